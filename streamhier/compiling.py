@@ -1,0 +1,49 @@
+"""How kernels are compiled: by numba, without the GIL, cached on disk."""
+
+import logging
+import threading
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+log = logging.getLogger("streamhier")
+
+_SETTINGS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function of arrays and scalars on first use.
+
+    Nothing checks bounds, so the caller must. numba's cache does not notice that a callee in another file has
+    changed: keep a kernel and its callees in one file.
+    """
+    try:
+        return cast(Function, numba.njit(cache=True, **_SETTINGS)(function))
+    except RuntimeError:  # No cache folder is writable.
+        return cast(Function, numba.njit(**_SETTINGS)(function))
+
+
+def callee(function: Function) -> Function:
+    """Compile a function that only kernels call. It allocates nothing, so it skips reference counting."""
+    return cast(Function, numba.njit(no_cpython_wrapper=True, forceinline=True, _nrt=False, **_SETTINGS)(function))
+
+
+class _FirstUse(event.Listener):
+    """Explains the pause when the cache is cold."""
+
+    def __init__(self) -> None:
+        self._said = threading.Lock()
+
+    def on_start(self, started: event.Event) -> None:
+        ours = started.data["dispatcher"].py_func.__module__.startswith("streamhier.")
+        if ours and self._said.acquire(blocking=False):
+            log.info("Compiling kernels for this machine: this happens on first use only")
+
+    def on_end(self, ended: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _FirstUse())

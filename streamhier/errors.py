@@ -1,0 +1,17 @@
+"""The errors that streamhier raises on purpose. The command line prints them and exits with status 2."""
+
+
+class StreamhierError(Exception):
+    """Something that the user can put right; the message says how."""
+
+
+class InputError(StreamhierError, ValueError):
+    """A document or taxonomy that cannot be used. The message starts with `file:line:` where there is one."""
+
+
+class OptionError(StreamhierError, ValueError):
+    """An option, or a combination of options, that cannot work."""
+
+
+class ModelError(StreamhierError):
+    """A model that is missing, damaged, in use, or of a newer format."""

@@ -1,0 +1,1 @@
+"""Tokenising, hashing and weighting."""

@@ -1,0 +1,1 @@
+"""Node solvers, and the tasks that run them."""

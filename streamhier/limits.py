@@ -1,0 +1,5 @@
+"""Stated limits on input. Past one, the input is refused before it can exhaust memory."""
+
+MAX_ROW_BYTES = 16 << 20
+MAX_DEPTH = 250
+MAX_NODES = 4_000_000

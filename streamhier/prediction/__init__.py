@@ -1,0 +1,1 @@
+"""Top-down search, calibration and output."""

@@ -1,0 +1,1 @@
+"""Adapting the routing tree to the data."""

@@ -1,0 +1,1 @@
+"""Readers: any source of documents, as blocks that workers parse into batches."""

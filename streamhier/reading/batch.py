@@ -1,0 +1,66 @@
+"""What every reader produces."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from streamhier.strings import Strings
+
+
+class Label(NamedTuple):
+    """A label as the document gave it: a path from the top level down, or one bare id or name."""
+
+    parts: tuple[str, ...]
+    bare: bool = False
+
+    def __str__(self) -> str:
+        return " > ".join(self.parts)
+
+
+class Vectors(NamedTuple):
+    """Sparse rows with finite values. Indices are as the source gave them: never shifted, perhaps unsorted."""
+
+    offsets: np.ndarray  # int64, (rows + 1)
+    indices: np.ndarray  # int64, not negative
+    values: np.ndarray  # float32
+
+
+class Reject(NamedTuple):
+    """A row that could not be used."""
+
+    row: int  # within the batch
+    reason: str  # cause and remedy, without the file and line
+    content: str  # the row as it was written
+
+
+@dataclass
+class Batch:
+    """Consecutive records of one source. A rejected record keeps its row, with no text, vector or label."""
+
+    source: str  # the name to use in messages
+    lines: np.ndarray  # int64, (rows): the line, from 1, where each record starts
+    content: Strings | Vectors
+    ids: Strings  # empty where a record has none
+    labels: list[Label]  # the distinct labels of this batch
+    label_offsets: np.ndarray  # int64, (rows + 1)
+    label_codes: np.ndarray  # int32: positions in `labels`, distinct within a row
+    kept: dict[str, Sequence[Any]] = field(default_factory=dict)  # the columns named by `keep`
+    rejects: list[Reject] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def where(self, row: int) -> str:
+        return f"{self.source}:{self.lines[row]}"
+
+
+class Block(Protocol):
+    """A piece of a source that any thread or process can parse."""
+
+    @property
+    def size(self) -> int:
+        """The bytes of the source, as stored, that this block accounts for."""
+
+    def parse(self) -> Batch: ...

@@ -1,0 +1,1 @@
+"""The user's taxonomy, its files, and the routing tree derived from it."""
