@@ -8,6 +8,8 @@ import numpy as np
 
 from streamhier.strings import Strings
 
+MAX_BLOCK_ROWS = 16_384
+
 
 class Label(NamedTuple):
     """A label as the document gave it: a path from the top level down, or one bare id or name."""

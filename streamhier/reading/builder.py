@@ -1,0 +1,125 @@
+"""Making a batch in Python, one row at a time."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamhier.errors import InputError
+from streamhier.limits import MAX_ROW_BYTES
+from streamhier.reading.batch import Batch, Label, Reject, Vectors
+from streamhier.reading.labels import Labels
+from streamhier.reading.values import BadRow, OverLimit
+from streamhier.strings import Strings
+
+NO_LABEL = "the row has no label; give it one"
+TOO_LONG = f"this document is over the limit of {MAX_ROW_BYTES >> 20} MB; shorten or split it"
+
+Features = tuple[list[int], list[float]]
+
+
+class Row:
+    """What a format has made of one record so far. A rejected row keeps its id and its kept columns."""
+
+    __slots__ = ("content", "id", "kept", "labels")
+
+    def __init__(self) -> None:
+        self.id = ""
+        self.kept: Sequence[Any] = ()
+        self.content: str | Features | None = None
+        self.labels: Labels = ()
+
+
+class Shape(NamedTuple):
+    """What the batches of a source hold."""
+
+    labelled: bool
+    vectors: bool = False
+    keep: tuple[str, ...] = ()
+
+
+def _written(record: Any) -> str:
+    return record.decode("utf-8", "backslashreplace").rstrip("\r") if isinstance(record, bytes) else str(record)
+
+
+class BatchBuilder:
+    """`fill(row, record)` is the format's part: it sets the row's fields, or raises BadRow."""
+
+    def __init__(
+        self, source: str, shape: Shape, fill: Callable[[Row, Any], None], written: Callable[[Any], str] = _written
+    ) -> None:
+        self.rows: list[Row] = []
+        self.rejects: list[Reject] = []
+        self.weight = 0  # about the bytes of content so far
+        self._lines: list[int] = []
+        self._source, self._shape, self._fill, self._written = source, shape, fill, written
+
+    def add(self, line: int, record: Any) -> None:
+        row = Row()
+        try:
+            self._fill(row, record)
+            if self._shape.labelled and not row.labels:
+                raise BadRow(NO_LABEL)
+            self.weight += _weight(row.content)
+        except BadRow as fault:
+            row.content, row.labels = None, ()
+            self.rejects.append(Reject(len(self.rows), str(fault), self._written(record)))
+            self.weight += len(self.rejects[-1].content)
+        except OverLimit as fault:
+            raise InputError(f"{self._source}:{line}: {fault}") from None
+        self.rows.append(row)
+        self._lines.append(line)
+
+    def finish(self) -> Batch:
+        rows = self.rows
+        contents: list[Any] = [row.content for row in rows]
+        codes: dict[Label, int] = {}
+        label_codes = [codes.setdefault(label, len(codes)) for row in rows for label in row.labels]
+        return Batch(
+            self._source,
+            np.array(self._lines, np.int64),
+            _vectors(contents) if self._shape.vectors else Strings.of([text or "" for text in contents]),
+            Strings.of([row.id for row in rows]),
+            list(codes),
+            _offsets([len(row.labels) for row in rows]),
+            np.array(label_codes, np.int32),
+            {name: [row.kept[at] if row.kept else None for row in rows] for at, name in enumerate(self._shape.keep)},
+            self.rejects,
+        )
+
+
+def _weight(content: str | Features | None) -> int:
+    if isinstance(content, str):
+        if len(content) > MAX_ROW_BYTES:
+            raise OverLimit(TOO_LONG)
+        return len(content)
+    return 16 * len(content[0]) if content else 0
+
+
+def _offsets(lengths: list[int]) -> np.ndarray:
+    return np.array([0, *lengths], np.int64).cumsum()
+
+
+def _vectors(contents: list[Features | None]) -> Vectors:
+    rows = [features or ([], []) for features in contents]
+    return Vectors(
+        _offsets([len(indices) for indices, _ in rows]),
+        np.array([index for indices, _ in rows for index in indices], np.int64),
+        np.array([value for _, values in rows for value in values], np.float32),
+    )
+
+
+def no_ids(rows: int) -> Strings:
+    return Strings(np.empty(0, np.uint8), np.zeros(rows + 1, np.int64))
+
+
+@dataclass(frozen=True)
+class ReadyBlock:
+    """A batch that the driver had to make itself, from objects that may not pickle or may not last."""
+
+    batch: Batch
+    size: int = 0
+
+    def parse(self) -> Batch:
+        return self.batch

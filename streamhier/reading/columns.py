@@ -1,0 +1,166 @@
+"""Which columns of a table, or keys of a record, hold the text, the label and the id."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from streamhier.reading.options import ReadOptions
+from streamhier.reading.values import shown
+
+LABEL_KEYS = ("path", "paths", "label", "labels")  # of a record, in order of preference
+TEXT_NAMES = (
+    *("title", "name", "headline", "subject", "product", "product name", "product title", "item name"),
+    *("summary", "abstract", "description", "body", "content", "contents", "document", "sentence", "message"),
+)
+_ID_NAMES = ("id", "doc id", "docid", "document id", "product id", "item id", "sku", "uuid")
+_LABEL_NAMES = (
+    (*LABEL_KEYS, "category", "categories", "class", "category path", "taxonomy", "classification"),
+    ("category id", "category code", "category name", "class id", "product category", "google product category"),
+    ("topic", "tags", "target", "code"),
+)
+_LABEL_WORD = re.compile(r"\b(sub ?)*(labels?|paths?|category|categories|class|taxonomy|level|topic|code|target)\b")
+_TEXT_ENDING = re.compile(r" (text|description)$")
+_NUMBERED_LEVEL = re.compile(r"((?:(?:category|label|class|cat) ?)?(?:level|lvl|tier|l)?) ?(\d\d?)")
+_SUB_LEVEL = re.compile(r"((?:sub ?)*)(category|class|topic)")
+
+
+class UnknownColumns(Exception):
+    """The columns cannot be told. `recognised` says that the names did look like a header."""
+
+    def __init__(self, cause: str, remedy: str, names: Sequence[str], *, recognised: bool) -> None:
+        found = ", ".join(shown(name) for name in names[:40]) + (", ..." if len(names) > 40 else "")
+        super().__init__(f"{cause} (found: {found or 'none'}); {remedy}")
+        self.recognised = recognised
+
+
+class Columns(NamedTuple):
+    """Positions in `names`."""
+
+    names: tuple[str, ...]
+    text: tuple[int, ...]
+    label: tuple[int, ...]  # several: one a level. Empty if labels are not wanted
+    id: int | None
+    keep: tuple[int, ...]
+
+    @property
+    def used(self) -> list[int]:
+        return sorted({*self.text, *self.label, *self.keep, *(() if self.id is None else (self.id,))})
+
+    @property
+    def reading(self) -> str:
+        roles = {
+            "text from": self.text,
+            "levels from" if len(self.label) > 1 else "label from": self.label,
+            "id from": () if self.id is None else (self.id,),
+            "not using": [at for at in sorted(set(range(len(self.names))) - set(self.used)) if self.names[at]][:12],
+        }
+        return "; ".join(
+            f"{role} {', '.join(shown(self.names[at]) for at in positions)}"
+            for role, positions in roles.items()
+            if positions
+        )
+
+
+def plain_name(name: str) -> str:
+    """A column's name without its case, spacing and punctuation: " Product_Name" is "product name"."""
+    return " ".join(re.split(r"[\s_\-.\ufeff]+", unicodedata.normalize("NFKC", name).casefold())).strip()
+
+
+def find_columns(names: Sequence[str], options: ReadOptions, *, labelled: bool, records: bool = False) -> Columns:
+    """With `records`, the names are the keys of some records, and others may carry their label under LABEL_KEYS."""
+    header = _Header(names, options)
+    text = header.named("--text", options.text)
+    keep = header.named("--keep", options.keep)
+    id_column = header.named("--id", [options.id]) if options.id else header.usual_id()
+    if options.label:
+        label = header.named("--label", [name for name in options.label if labelled or header.matches(name)])
+    else:
+        label = header.usual_label(set(text), labelled=labelled, records=records)
+    if set(text) & set(label):
+        raise header.fault("a column cannot be both text and label", "change --text or --label")
+    text = text or header.usual_text({*label}, {*id_column, *keep})
+    if labelled and not label:
+        rest = header.others({*text, *id_column})
+        if len(rest) == 1 and options.code_levels:
+            label = rest
+        elif rest or not records:
+            raise header.fault("cannot tell which column holds the label", "name it with --label (once a level)")
+    return Columns(tuple(names), text, label if labelled else (), id_column[0] if id_column else None, keep)
+
+
+class _Header:
+    def __init__(self, names: Sequence[str], options: ReadOptions) -> None:
+        self._names = names
+        self._plain = [plain_name(name) if len(name) < 200 else "?" for name in names]
+        given = map(plain_name, (*options.text, *options.label, *options.keep, options.id or "id"))
+        known = {"text", *TEXT_NAMES, *_ID_NAMES, *_LABEL_NAMES[0], *given}
+        self._recognised = not known.isdisjoint(self._plain)
+
+    def fault(self, cause: str, remedy: str) -> UnknownColumns:
+        return UnknownColumns(cause, remedy, self._names, recognised=self._recognised)
+
+    def matches(self, name: str) -> list[int]:
+        exact = [at for at, own in enumerate(self._names) if own == name]
+        return exact or self._among([plain_name(name)])
+
+    def named(self, flag: str, names: Sequence[str]) -> tuple[int, ...]:
+        positions = []
+        for name in names:
+            found = self.matches(name)
+            if not found:
+                raise self.fault(f"there is no column {shown(name)}", f"correct {flag}")
+            positions += self._distinct(found)
+        return tuple(positions)
+
+    def others(self, taken: set[int]) -> tuple[int, ...]:
+        return tuple(at for at, name in enumerate(self._plain) if name and at not in taken)
+
+    def usual_id(self) -> tuple[int, ...]:
+        return next((self._distinct(found) for name in _ID_NAMES if (found := self._among([name]))), ())
+
+    def usual_label(self, taken: set[int], *, labelled: bool, records: bool) -> tuple[int, ...]:
+        if records and (keys := [self._names.index(key) for key in LABEL_KEYS if key in self._names]):
+            return (keys[0],)
+        levels = self._levels()
+        for tier, names in enumerate(_LABEL_NAMES):
+            found = tuple(at for at in self._among(names) if at not in taken and at not in levels)
+            if labelled and len(found) + bool(levels) > 1:
+                choices = " or ".join(shown(self._names[at]) for at in (*found, *levels[:1]))
+                raise self.fault(f"the label could be in {choices}", "choose with --label (once a level)")
+            if found or (levels and tier == 0):
+                return found + levels
+        return ()
+
+    def usual_text(self, label: set[int], taken: set[int]) -> tuple[int, ...]:
+        """A column such as "category description" would give the label away, so it is never taken unasked."""
+        free = [at for at in self.others(label) if not _LABEL_WORD.search(self._plain[at])]
+        found = [at for at in free if self._plain[at] == "text"]
+        found = found or [at for at in free if self._plain[at] in TEXT_NAMES or _TEXT_ENDING.search(self._plain[at])]
+        rest = [at for at in free if at not in taken]
+        if not found and len(rest) == 1 and self._recognised and len(self._names) > 1:
+            found = rest
+        if not found:
+            raise self.fault("cannot tell which column holds the text", "name it with --text")
+        return self._distinct(found)
+
+    def _levels(self) -> tuple[int, ...]:
+        """Columns such as "level 1" and "level 2", or "category" and "subcategory", from the top."""
+        families: dict[str, list[tuple[int, int]]] = {}
+        for at, name in enumerate(self._plain):
+            if (match := _NUMBERED_LEVEL.fullmatch(name)) and match[1]:
+                families.setdefault(match[1].strip() + "#", []).append((int(match[2]), at))
+            elif match := _SUB_LEVEL.fullmatch(name):
+                families.setdefault(match[2], []).append((match[1].count("sub"), at))
+        # "label 1" and "label 2" are as likely to be two labels as two levels.
+        found = [sorted(family) for stem, family in families.items() if len(family) > 1 and stem != "label#"]
+        return self._distinct([at for _, at in found[0]]) if len(found) == 1 else ()
+
+    def _among(self, names: Sequence[str]) -> list[int]:
+        return [at for at, name in enumerate(self._plain) if name in names]
+
+    def _distinct(self, positions: Sequence[int]) -> tuple[int, ...]:
+        names = [self._plain[at] for at in positions]
+        if len(set(names)) < len(names):
+            raise self.fault(f"two columns are named {shown(max(names, key=names.count))}", "rename one")
+        return tuple(positions)

@@ -1,0 +1,81 @@
+"""Telling the format of a file of documents from its name and its first bytes."""
+
+import re
+
+from streamhier.errors import InputError
+from streamhier.reading.columns import UnknownColumns, find_columns
+from streamhier.reading.dialects import evenness, likely_dialects
+from streamhier.reading.options import ReadOptions
+from streamhier.reading.streams import Stream, plain_suffix
+
+SUFFIXES = {
+    **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),
+    **dict.fromkeys((".csv", ".tsv", ".tab", ".psv"), "csv"),  # whose delimiter is told from the content
+    **dict.fromkeys((".xlsx", ".xlsm", ".xls", ".ods"), "xlsx"),
+    **dict.fromkeys((".parquet", ".pq"), "parquet"),
+    **dict.fromkeys((".svm", ".svmlight", ".libsvm"), "svmlight"),
+    ".vw": "vw",
+}
+_LINE_PATTERNS = {
+    "jsonl": re.compile(r'\s*(\[\s*)?\{\s*"'),
+    "fasttext": re.compile(r"(.*\s)?__label__"),
+    "svmlight": re.compile(r"\s*([^\s:,]+( ?, ?[^\s:,]+)*,?\s+)?(qid:\d+\s+)?\d+:[-+.\w]+(\s+\d+:\S+|\s*$|\s*#)"),
+    "vw": re.compile(r"([-+\d.,]+( [\d.]+)?( '?\w\S*)? ?|'\S+ ?|\S+ )?\|[^|]*[^|\s]"),
+}
+
+
+def binary_format(stream: Stream, options: ReadOptions) -> str | None:
+    """ "xlsx" or "parquet" by the file's signature, whatever its name; None for text."""
+    if options.format in ("xlsx", "parquet"):
+        return options.format
+    if stream.head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        return "xlsx"
+    return "parquet" if stream.head.startswith(b"PAR1\x15") else None
+
+
+def text_format(name: str, head: str, options: ReadOptions, *, labelled: bool) -> str:
+    if options.format is not None:
+        return options.format
+    named = SUFFIXES.get(plain_suffix(name))
+    if named in ("xlsx", "parquet"):
+        named = None
+    if named is not None and named != "csv":
+        return named
+    lines = [line[:2000] for line in head.split("\n", 60)[:60] if line.strip() and not line.startswith("#")]
+    shares = {
+        kind: sum(bool(pattern.match(line)) for line in lines) / max(len(lines), 1)
+        for kind, pattern in _LINE_PATTERNS.items()
+    }
+    if lines and (_LINE_PATTERNS["jsonl"].match(lines[0]) or lines[0].strip() in ("[", "{")):
+        return "jsonl"
+    if options.delimiter or _has_header(head, options):
+        return "csv"
+    likeliest = max(shares, key=shares.__getitem__)
+    if shares[likeliest] >= 0.5 and (named is None or likeliest != "vw"):
+        return likeliest
+    if named or options.text or options.label:
+        return "csv"
+    return _table_or_text(name, head, labelled=labelled)
+
+
+def _has_header(head: str, options: ReadOptions) -> bool:
+    for dialect in likely_dialects(head):
+        rows = dialect.sample(head)
+        for _, cells in [row for row in rows[:10] if len(row[1]) > 1][:3] if evenness(rows) >= 0.5 else []:
+            try:
+                find_columns(cells, options, labelled=False)
+                return True
+            except UnknownColumns:
+                continue
+    return False
+
+
+def _table_or_text(name: str, head: str, *, labelled: bool) -> str:
+    """Lines of prose can have a comma each, but then a space follows it."""
+    dialect = likely_dialects(head)[0]
+    rows = dialect.sample(head)
+    if evenness(rows) >= 0.9 and (labelled or (len(rows) > 1 and not dialect.spaced)):
+        return "csv"
+    if labelled:
+        raise InputError(f"{name}:1: cannot tell the format, or the file has no labels; name it with --format")
+    return "text"

@@ -1,0 +1,67 @@
+"""One file or pipe of documents, as blocks."""
+
+from collections.abc import Callable, Iterator
+
+from streamhier.errors import InputError
+from streamhier.reading.batch import Block
+from streamhier.reading.builder import BatchBuilder, ReadyBlock, Shape
+from streamhier.reading.delimited import Delimited
+from streamhier.reading.detection import binary_format, text_format
+from streamhier.reading.lines import ChunkBlock, Parser, TextStream
+from streamhier.reading.request import Request
+from streamhier.reading.streams import Stream, open_stream
+
+
+def file_blocks(name: str, request: Request) -> Iterator[Block]:
+    with open_stream(name) as stream:
+        kind = binary_format(stream, request.options)
+        if kind == "xlsx":
+            from streamhier.reading.workbooks import workbook_blocks
+
+            yield from workbook_blocks(stream, request)
+        elif kind == "parquet":
+            from streamhier.reading.parquet import parquet_blocks
+
+            yield from parquet_blocks(stream, request)
+        else:
+            yield from _text_blocks(stream, request)
+
+
+def _text_blocks(stream: Stream, request: Request) -> Iterator[Block]:
+    options = request.options
+    text = TextStream(stream, options.encoding)
+    if stream.head_is_all and not text.head.strip():
+        request.readings.append(f"{text.name}: empty")
+        if stream.stored_bytes_read:
+            nothing = BatchBuilder(text.name, Shape(request.labelled, keep=options.keep), lambda row, record: None)
+            yield ReadyBlock(nothing.finish(), stream.stored_bytes_read)
+        return
+    kind = text_format(text.name, text.head, options, labelled=request.labelled)
+    if options.keep and kind not in ("jsonl", "csv", "tsv"):
+        raise InputError(f"{text.name}:1: the {kind} format has no columns to keep; leave out --keep")
+    parser = _parser_maker(kind)(text, options, labelled=request.labelled)
+    record_ends = parser.dialect.record_ends if isinstance(parser, Delimited) else None
+    entry = len(request.readings)
+    request.readings.append("")
+    for chunk in text.chunks(request.block_bytes, record_ends):
+        # Said afresh each time, since the encoding may show itself only late in the file.
+        storage = ", ".join(filter(None, (stream.compression, text.encoding)))
+        request.readings[entry] = f"{text.name} ({storage}): {parser.reading}"
+        yield ChunkBlock(chunk, parser)
+
+
+def _parser_maker(kind: str) -> Callable[..., Parser]:
+    """Imported late, because two of them bring in numba."""
+    if kind == "jsonl":
+        from streamhier.reading.jsonl import JsonLines
+
+        return JsonLines.of
+    if kind == "svmlight":
+        from streamhier.reading.svmlight import Svmlight
+
+        return Svmlight.of
+    from streamhier.reading.sentences import FastText, PlainText
+    from streamhier.reading.vowpal import VowpalWabbit
+
+    others: dict[str, Callable[..., Parser]] = {"fasttext": FastText.of, "text": PlainText.of, "vw": VowpalWabbit.of}
+    return others.get(kind, Delimited.of)

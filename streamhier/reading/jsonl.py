@@ -1,0 +1,152 @@
+"""JSON Lines: one object a line."""
+
+import codecs
+import json
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import orjson
+
+from streamhier.errors import InputError
+from streamhier.reading import jsonl_scanner as scanner
+from streamhier.reading.batch import Batch
+from streamhier.reading.builder import BatchBuilder, Row
+from streamhier.reading.columns import UnknownColumns, plain_name
+from streamhier.reading.labels import Labels, LabelSyntax
+from streamhier.reading.lines import Chunk, TextStream
+from streamhier.reading.options import ReadOptions
+from streamhier.reading.records import RecordLayout
+from streamhier.reading.spellings import SpelledLabels, no_labels
+from streamhier.reading.values import BadRow, decoded
+from streamhier.strings import Strings
+
+_SAMPLED_LINES = 1000
+
+
+@dataclass(frozen=True)
+class JsonLines:
+    layout: RecordLayout
+
+    @classmethod
+    def of(cls, text: TextStream, options: ReadOptions, *, labelled: bool) -> "JsonLines":
+        start = text.head.lstrip()
+        line = text.head.count("\n", 0, len(text.head) - len(start)) + 1
+        keys = _first_keys(start)
+        if start.partition("\n")[0].strip() in ("{", "[") or (start.startswith("[") and not keys):
+            raise InputError(
+                f"{text.name}:{line}: this is not JSON Lines, which has one object a line; "
+                "convert an array with jq -c '.[]', or indented objects with jq -c ."
+            )
+        keys = keys or [*(options.text or ["text"]), *options.label, *options.keep, options.id or "id"]
+        try:
+            return cls(RecordLayout.of(list(dict.fromkeys(keys)), options, labelled=labelled))
+        except UnknownColumns as fault:
+            raise InputError(f"{text.name}:{line}: {fault}") from None
+
+    @property
+    def reading(self) -> str:
+        return f"JSON Lines; {self.layout.reading}"
+
+    def parse(self, chunk: Chunk) -> Batch:
+        layout = self.layout
+        keys = [*layout.text, layout.id, *(key for key, _ in layout.labels)]
+        ordinary = len(layout.text) == 1 and len(set(keys)) == len(keys)
+        if ordinary and not (layout.keep or layout.levels or layout.shape.vectors):
+            return self._scan(chunk, Strings.of(keys))
+        return self.parse_in_python(chunk)
+
+    def parse_in_python(self, chunk: Chunk) -> Batch:
+        builder = BatchBuilder(chunk.source, self.layout.shape, self._fill)
+        for number, line in chunk.lines():
+            if line.strip(b" \t\r"):
+                builder.add(number, line)
+        return builder.finish()
+
+    def _fill(self, row: Row, line: bytes) -> None:
+        self.layout.fill(row, _load(line))
+
+    def _scan(self, chunk: Chunk, keys: Strings) -> Batch:
+        data, line_count = chunk.terminated()
+        text_bytes, id_bytes, scratch = (np.empty(len(data), np.uint8) for _ in range(3))
+        table = np.zeros((scanner.FIELDS, line_count), np.int64)
+        table = table[:, : scanner.scan(data, keys.data, keys.offsets, text_bytes, id_bytes, scratch, table)]
+        lines = table[scanner.LINE] + chunk.first_line
+        texts, ids = _strings(text_bytes, table[scanner.TEXT_END]), _strings(id_bytes, table[scanner.ID_END])
+        unsure, labels = table[scanner.UNSURE] > 0, None
+        if self.layout.shape.labelled:
+            spans = table[scanner.LABEL_START], table[scanner.LABEL_END]
+            labels = SpelledLabels(data, *spans, _interpret_label, self.layout.syntax)
+            unsure |= labels.unlabelled()
+        again = BatchBuilder(chunk.source, self.layout.shape, self._fill)
+        rows = np.flatnonzero(unsure).tolist()
+        for row in rows:
+            again.add(int(lines[row]), data[table[scanner.START, row] : table[scanner.END, row]].tobytes())
+        if rows:
+            texts = _replaced(texts, rows, [str(row.content or "") for row in again.rows])
+            ids = _replaced(ids, rows, [row.id for row in again.rows])
+            if labels:
+                labels.replace(rows, [row.labels for row in again.rows])
+        rejects = [reject._replace(row=rows[reject.row]) for reject in again.rejects]
+        ids = ids._replace(data=ids.data.copy())  # so as not to pin a buffer the size of the chunk
+        return Batch(
+            chunk.source, lines, texts, ids, *(labels.arrays() if labels else no_labels(len(lines))), {}, rejects
+        )
+
+
+def _load(line: bytes) -> dict[str, Any]:
+    try:
+        record = orjson.loads(line)
+    except orjson.JSONDecodeError:
+        record = _load_leniently(decoded(line.removeprefix(codecs.BOM_UTF8)))
+    if not isinstance(record, dict):
+        raise BadRow('the line is not a JSON object; write each document as {"text": ..., "path": [...]}')
+    return record
+
+
+def _load_leniently(line: str) -> Any:
+    """Python's own json module writes NaN for a missing value and halves of surrogate pairs; orjson refuses both."""
+    try:
+        record = json.loads(line, parse_constant=lambda word: None if word == "NaN" else float(word))
+        return json.loads(json.dumps(record, ensure_ascii=False).encode("utf-8", "replace"))
+    except json.JSONDecodeError as error:
+        cause = f"{error.msg.removesuffix(' at').lower()} at column {error.colno}"
+    except (ValueError, RecursionError):
+        cause = "it nests too deeply or has an enormous number"
+    raise BadRow(f"the line is not valid JSON: {cause}; write one whole object a line")
+
+
+def _first_keys(head: str) -> list[str]:
+    keys: dict[str, Any] = {}
+    for line in head.split("\n", _SAMPLED_LINES)[:_SAMPLED_LINES]:
+        try:
+            keys.update(_load(line.encode("utf-8", "replace")))
+        except BadRow:
+            continue
+    return list(keys)
+
+
+def _interpret_label(syntax: LabelSyntax, member: bytes) -> Labels:
+    """`member` is such as `"path": ["Arts", "Music"]`, or empty."""
+    for key, value in _load(b"{%b}" % member).items():
+        return syntax.from_field(key if key in ("path", "label") else plain_name(key), value)
+    return ()
+
+
+def _strings(data: np.ndarray, ends: np.ndarray) -> Strings:
+    offsets = np.zeros(len(ends) + 1, np.int64)
+    offsets[1:] = ends
+    return Strings(data[: offsets[-1]], offsets)
+
+
+def _replaced(strings: Strings, rows: list[int], replacements: list[str]) -> Strings:
+    data, offsets = strings.data.data, strings.offsets.tolist()
+    lengths = np.diff(strings.offsets)
+    joined, copied = bytearray(), 0
+    for row, replacement in zip(rows, replacements, strict=True):
+        encoded = replacement.encode("utf-8", "replace")
+        joined += data[copied : offsets[row]]
+        joined += encoded
+        lengths[row], copied = len(encoded), offsets[row + 1]
+    joined += data[copied:]
+    return _strings(np.frombuffer(joined, np.uint8), lengths.cumsum())

@@ -1,0 +1,107 @@
+"""Documents from Python: texts, (text, label) pairs, dicts and ready batches."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from streamhier.errors import InputError
+from streamhier.reading.batch import MAX_BLOCK_ROWS, Batch, Block
+from streamhier.reading.builder import BatchBuilder, ReadyBlock, Row, Shape, no_ids
+from streamhier.reading.columns import TEXT_NAMES, UnknownColumns, plain_name
+from streamhier.reading.labels import LabelSyntax
+from streamhier.reading.records import RecordLayout
+from streamhier.reading.request import Request
+from streamhier.reading.values import SEQUENCES, BadRow, as_text, as_vector, is_missing
+from streamhier.strings import Strings
+
+NAME = "<documents>"
+
+
+def few_texts(documents: Any, request: Request) -> Block | None:
+    """The short way for a list of texts that fits one block: someone is waiting for the answer."""
+    if request.labelled or request.options.keep or not isinstance(documents, list | tuple):
+        return None
+    rows = len(documents)
+    if not 0 < rows <= MAX_BLOCK_ROWS or set(map(type, documents)) != {str}:
+        return None
+    if sum(map(len, documents)) > request.block_bytes:
+        return None
+    encoded = [text.encode("utf-8", "replace") for text in documents]
+    offsets = np.array([0, *accumulate(map(len, encoded))], np.int64)
+    texts = Strings(np.frombuffer(bytearray().join(encoded), np.uint8), offsets)
+    request.readings.append(f"{NAME}: texts")
+    lines = np.arange(1, rows + 1, dtype=np.int64)
+    return ReadyBlock(Batch(NAME, lines, texts, no_ids(rows), [], np.zeros(rows + 1, np.int64), np.empty(0, np.int32)))
+
+
+def object_blocks(documents: Iterable[Any], request: Request) -> Iterator[Block]:
+    """Each document is read as it comes, since a generator may reuse its objects."""
+    reader: _ObjectReader | None = None
+    builder: BatchBuilder | None = None
+    for number, document in enumerate(documents, 1):
+        if builder and (isinstance(document, Batch) or _is_full(builder, request)):
+            yield ReadyBlock(builder.finish())
+            builder = None
+        if isinstance(document, Batch):
+            yield ReadyBlock(document)
+            continue
+        reader = reader or _ObjectReader(document, request)
+        builder = builder or BatchBuilder(NAME, reader.shape, reader.fill, repr)
+        builder.add(number, document)
+    if builder:
+        yield ReadyBlock(builder.finish())
+
+
+def _is_full(builder: BatchBuilder, request: Request) -> bool:
+    return len(builder.rows) >= MAX_BLOCK_ROWS or builder.weight >= request.block_bytes
+
+
+class _ObjectReader:
+    """The first document says whether these are texts or vectors, and the first dict which keys hold what."""
+
+    def __init__(self, first: Any, request: Request) -> None:
+        self._request = request
+        self._syntax = LabelSyntax.of(request.options)
+        self._layout = self._find_layout(first) if isinstance(first, Mapping) else None
+        vectors = self._layout.shape.vectors if self._layout else _is_pair(first) and isinstance(first[0], Mapping)
+        self.shape = Shape(request.labelled, vectors, request.options.keep)
+        kind = "pairs" if _is_pair(first) else "texts"
+        request.readings.append(f"{NAME}: " + (f"dicts; {self._layout.reading}" if self._layout else kind))
+
+    def fill(self, row: Row, document: Any) -> None:
+        if isinstance(document, Mapping):
+            self._layout = self._layout or self._find_layout(document)
+            if self._layout.shape.vectors != self.shape.vectors:
+                raise BadRow("texts and vectors are mixed; give one kind")
+            self._layout.fill(row, document)
+            return
+        if _is_pair(document):
+            content, label = document
+        elif isinstance(document, str | bytes) or is_missing(document):
+            content, label = document, None
+        else:
+            raise BadRow(f"{type(document).__name__} is not a document; give a text, a (text, label) pair or a dict")
+        row.content = as_vector(content) if self.shape.vectors else as_text(content)
+        if self.shape.labelled:
+            row.labels = self._syntax.from_cell("path" if isinstance(label, SEQUENCES) else "label", label)
+
+    def _find_layout(self, first: Mapping[Any, Any]) -> RecordLayout:
+        """One dict need not have every key that the others have."""
+        options = self._request.options
+        keys = [key for key in first if isinstance(key, str)]
+        named = filter(None, (*options.text, *options.label, *options.keep, options.id))
+        keys += [name for name in dict.fromkeys(named) if plain_name(name) not in map(plain_name, keys)]
+        try:
+            layout = RecordLayout.of(keys, options, labelled=self._request.labelled)
+        except UnknownColumns as fault:
+            raise InputError(f"{NAME}:1: {fault}") from None
+        if options.text or layout.text[0] not in TEXT_NAMES:
+            return layout
+        return replace(layout, text=(*layout.text, *(name for name in TEXT_NAMES if name not in keys)))
+
+
+def _is_pair(document: Any) -> bool:
+    return isinstance(document, Sequence | np.ndarray) and not isinstance(document, str | bytes) and len(document) == 2

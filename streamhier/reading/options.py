@@ -1,0 +1,93 @@
+"""How to read documents. This module imports nothing heavy, because `--help` needs it."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, Literal
+
+from streamhier.errors import OptionError
+
+FORMATS = ("jsonl", "csv", "tsv", "xlsx", "parquet", "svmlight", "fasttext", "vw", "text")
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """Whatever is left unset is told from the file's name and content."""
+
+    text: tuple[str, ...] = ()
+    label: tuple[str, ...] = ()  # several: one column a level
+    id: str | None = None
+    format: str | None = None
+    encoding: str | None = None
+    delimiter: str | None = None
+    separator: str | None = None  # between the levels of a path; unset, ">" with or without spaces
+    label_separator: str | None = None  # between the labels in one cell
+    code_levels: tuple[int, ...] = ()  # the lengths of the prefixes that are a code's ancestors
+    sheet: str | None = None
+    on_error: Literal["stop", "skip"] = "stop"
+    rejects: str | None = None
+    keep: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        tidied = {
+            "text": _column_names("--text", self.text),
+            "label": _column_names("--label", self.label),
+            "keep": _column_names("--keep", self.keep),
+            "code_levels": _code_levels(self.code_levels),
+            "delimiter": _delimiter(self.delimiter),
+            "rejects": os.fspath(self.rejects) if isinstance(self.rejects, os.PathLike) else self.rejects,
+        }
+        for name, value in tidied.items():
+            object.__setattr__(self, name, value)
+        self._check_strings()
+        self._check_choices()
+
+    def _check_strings(self) -> None:
+        for name in ("id", "encoding", "separator", "label_separator", "sheet", "rejects"):
+            value = getattr(self, name)
+            if value is not None and not (isinstance(value, str) and value):
+                raise OptionError(f"--{name.replace('_', '-')} must be text that is not empty, not {value!r}")
+        if self.label_separator is not None and self.label_separator == (self.separator or ">"):
+            raise OptionError("--label-separator must differ from --separator, which stands between levels")
+
+    def _check_choices(self) -> None:
+        if self.format is not None and self.format not in FORMATS:
+            raise OptionError(f"--format must be one of {', '.join(FORMATS)}, not {self.format!r}")
+        if self.on_error not in ("stop", "skip"):
+            raise OptionError(f"--on-error must be stop or skip, not {self.on_error!r}")
+        if self.code_levels and len(self.label) > 1:
+            raise OptionError("--code-levels takes its levels from one code: give --label once")
+        if self.encoding is not None:
+            try:
+                "a".encode(self.encoding)
+            except (LookupError, ValueError):
+                raise OptionError(f"--encoding {self.encoding!r} is unknown; try utf-8, cp1252 or utf-16") from None
+
+
+def _column_names(flag: str, given: Any) -> tuple[str, ...]:
+    if given is None:
+        return ()
+    names = tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else (given,)
+    if not all(isinstance(name, str) and name.strip() for name in names):
+        raise OptionError(f"{flag} takes the names of columns, not {given!r}")
+    return tuple(dict.fromkeys(names))
+
+
+def _code_levels(given: Any) -> tuple[int, ...]:
+    try:
+        parts = given.replace(",", " ").split() if isinstance(given, str) else given or ()
+        levels = tuple(int(str(part)) for part in parts)
+        if all(shorter < longer for shorter, longer in pairwise((0, *levels))):
+            return levels
+    except (TypeError, ValueError):
+        pass
+    raise OptionError(f"--code-levels takes rising lengths of prefixes, such as 2,4,6, not {given!r}")
+
+
+def _delimiter(given: Any) -> str | None:
+    if given in ("tab", "\\t"):
+        return "\t"
+    if given is None or (isinstance(given, str) and len(given) == 1 and given.isascii() and given not in '"\r\n'):
+        return given
+    raise OptionError(f"--delimiter must be one ASCII character other than a quote, or the word tab, not {given!r}")

@@ -1,0 +1,64 @@
+"""Documents as mappings: the objects of JSON Lines, and dicts from Python."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from streamhier.reading.builder import Row, Shape
+from streamhier.reading.columns import LABEL_KEYS, find_columns, plain_name
+from streamhier.reading.labels import Labels, LabelSyntax
+from streamhier.reading.options import ReadOptions
+from streamhier.reading.values import BadRow, as_name, as_text, as_vector, shown
+
+
+@dataclass(frozen=True)
+class RecordLayout:
+    """Which keys hold what."""
+
+    shape: Shape
+    syntax: LabelSyntax
+    text: tuple[str, ...]  # or the one key of the vector
+    labels: tuple[tuple[str, str], ...]  # each key and its plain name; the first that has a label counts
+    levels: tuple[str, ...]  # instead of `labels`: one key a level
+    id: str
+    keep: tuple[str, ...]
+    reading: str
+
+    @classmethod
+    def of(cls, keys: Sequence[str], options: ReadOptions, *, labelled: bool) -> "RecordLayout":
+        """From the keys of the first records. Raises UnknownColumns."""
+        vectors = "vector" in keys and "text" not in keys and not options.text
+        names = ["text" if vectors and key == "vector" else key for key in keys]
+        columns = find_columns(names, options, labelled=labelled, records=True)._replace(names=tuple(keys))
+        named = tuple(keys[at] for at in columns.label)
+        choices = named if options.label or not labelled else tuple(dict.fromkeys((*named, *LABEL_KEYS)))
+        if not options.label and labelled and set(named) <= set(LABEL_KEYS):
+            choices = LABEL_KEYS
+        return cls(
+            Shape(labelled, vectors, options.keep),
+            LabelSyntax.of(options),
+            text=tuple(keys[at] for at in columns.text),
+            labels=() if len(named) > 1 else tuple((key, plain_name(key)) for key in choices),
+            levels=named if len(named) > 1 else (),
+            id="id" if columns.id is None else keys[columns.id],
+            keep=tuple(keys[at] for at in columns.keep),
+            reading=columns.reading.replace("text from", "vectors from", 1) if vectors else columns.reading,
+        )
+
+    def fill(self, row: Row, record: Mapping[str, Any]) -> None:
+        if self.keep:
+            row.kept = [record.get(key) for key in self.keep]
+        row.id = as_name(record.get(self.id), "id")
+        values = [record[key] for key in self.text if key in record]
+        if not values:
+            raise BadRow(f"the record has no {shown(self.text[0])}; add it, or name the right key with --text")
+        row.content = as_vector(values[0]) if self.shape.vectors else "\n".join(filter(None, map(as_text, values)))
+        row.labels = self._labels(record)
+
+    def _labels(self, record: Mapping[str, Any]) -> Labels:
+        if self.levels:
+            return self.syntax.from_levels([record.get(key) for key in self.levels])
+        for key, name in self.labels:
+            if key in record and (labels := self.syntax.from_field(name, record[key])):
+                return labels
+        return ()

@@ -1,0 +1,62 @@
+"""What becomes of bad rows: the run stops, or they are counted and written to a file."""
+
+import itertools
+import json
+import logging
+from pathlib import Path
+from typing import Self, TextIO
+
+import numpy as np
+
+from streamhier.errors import InputError, OptionError
+from streamhier.reading.batch import Reject
+from streamhier.reading.options import ReadOptions
+
+log = logging.getLogger("streamhier")
+
+DEFAULT_PATH = "streamhier-rejects.jsonl"
+
+
+class Rejects:
+    """Takes the rejects of each batch, in order, from one thread."""
+
+    def __init__(self, options: ReadOptions) -> None:
+        self.count = 0
+        self.path = Path(options.rejects or DEFAULT_PATH)  # numbered, if the name turns out to be taken
+        self._skip = options.on_error == "skip"
+        self._file: TextIO | None = None
+        self._first = ""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._file is not None:
+            self._file.close()
+            self._file = None
+            rows = "1 bad row" if self.count == 1 else f"{self.count:,} bad rows"
+            log.warning("Skipped %s, written to %s. The first: %s", rows, self.path, self._first)
+
+    def take(self, batch_source: str, lines: np.ndarray, rejects: list[Reject]) -> None:
+        for reject in rejects:
+            line = int(lines[reject.row])
+            self._first = self._first or f"{batch_source}:{line}: {reject.reason}"
+            if not self._skip:
+                raise InputError(f"{self._first} (--on-error skip sets such rows aside and goes on)")
+            self._write({"file": batch_source, "line": line, "reason": reject.reason, "content": reject.content})
+            self.count += 1
+
+    def _write(self, record: dict[str, object]) -> None:
+        try:
+            self._file = self._file or self._create()
+            self._file.write(json.dumps(record, ensure_ascii=False) + "\n")
+        except OSError as error:
+            raise OptionError(f"{self.path}: {error.strerror}; name another file with --rejects") from None
+
+    def _create(self) -> TextIO:
+        """A file that holds something may be an input or an earlier run's rejects, so it is never written to."""
+        wanted = self.path
+        numbers = itertools.count(2)
+        while self.path.is_file() and self.path.stat().st_size:
+            self.path = wanted.with_stem(f"{wanted.stem}-{next(numbers)}")
+        return self.path.open("a", encoding="utf-8", errors="replace", newline="\n")

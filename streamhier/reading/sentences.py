@@ -1,0 +1,61 @@
+"""A text a line: plain, or with fastText's `__label__` words."""
+
+import re
+from dataclasses import dataclass
+
+from streamhier.errors import InputError
+from streamhier.reading.batch import Batch
+from streamhier.reading.builder import BatchBuilder, Row, Shape
+from streamhier.reading.labels import LabelSyntax
+from streamhier.reading.lines import Chunk, TextStream
+from streamhier.reading.options import ReadOptions
+from streamhier.reading.values import decoded
+
+_LABEL = re.compile(r"(?<![^\s\ufeff])__label__(\S*)\s*")
+
+
+@dataclass(frozen=True)
+class FastText:
+    syntax: LabelSyntax
+    labelled: bool
+    reading = "fastText lines"
+
+    @classmethod
+    def of(cls, text: TextStream, options: ReadOptions, *, labelled: bool) -> "FastText":
+        return cls(LabelSyntax.of(options), labelled)
+
+    def parse(self, chunk: Chunk) -> Batch:
+        builder = BatchBuilder(chunk.source, Shape(self.labelled), self._fill)
+        for number, line in chunk.lines():
+            if line.strip():
+                builder.add(number, line)
+        return builder.finish()
+
+    def _fill(self, row: Row, line: bytes) -> None:
+        """As in fastText, a label may stand anywhere in the line."""
+        pieces = _LABEL.split(decoded(line))
+        row.content = "".join(pieces[::2]).strip()
+        if self.labelled:
+            row.labels = self.syntax.from_names(pieces[1::2])
+
+
+@dataclass(frozen=True)
+class PlainText:
+    """A blank line is an empty document, so that the answers line up with the file."""
+
+    reading = "plain text, a document a line"
+
+    @classmethod
+    def of(cls, text: TextStream, options: ReadOptions, *, labelled: bool) -> "PlainText":
+        if labelled:
+            raise InputError(f"{text.name}:1: plain text has no labels; give another --format")
+        return cls()
+
+    def parse(self, chunk: Chunk) -> Batch:
+        builder = BatchBuilder(chunk.source, Shape(labelled=False), self._fill)
+        for number, line in chunk.lines():
+            builder.add(number, line)
+        return builder.finish()
+
+    def _fill(self, row: Row, line: bytes) -> None:
+        row.content = decoded(line).rstrip("\r")

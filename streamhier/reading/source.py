@@ -1,0 +1,97 @@
+"""Any source of documents, as blocks."""
+
+import glob
+import os
+import re
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+from streamhier.errors import InputError, OptionError
+from streamhier.reading.batch import Block
+from streamhier.reading.objects import few_texts, object_blocks
+from streamhier.reading.options import ReadOptions
+from streamhier.reading.request import Request
+
+
+class Source:
+    """Paths, globs, folders, "-" for standard input, a data frame, or an iterable of documents.
+
+    In a list, a str is a path when labels are wanted and a text when they are not; a PathLike is always a path.
+    """
+
+    def __init__(self, data: Any, options: ReadOptions, *, labelled: bool, block_bytes: int = 2 << 20) -> None:
+        if block_bytes < 1:
+            raise OptionError(f"a block must hold at least one byte, not {block_bytes}")
+        self.size: int | None = None  # stored bytes, if known; the sizes of the blocks add up to it
+        self.files: list[Path] = []  # the regular files, apart from those of a folder tree, which may be millions
+        self.readings: list[str] = []
+        self._request = Request(options, labelled, block_bytes, self.readings)
+        self._data = data
+        self._names: list[str] | None = None
+        if isinstance(data, str | os.PathLike):
+            self._locate([data])
+        elif isinstance(data, list | tuple):
+            if data and isinstance(data[0], (str, os.PathLike) if labelled else os.PathLike):
+                self._locate(data)
+        elif isinstance(data, Mapping | bytes) or not (isinstance(data, Iterable) or hasattr(data, "__getitem__")):
+            raise InputError(f"{type(data).__name__} is not a source; give a path, or a list of documents")
+
+    def blocks(self) -> Iterator[Block]:
+        if self._names is not None:
+            return self._stored_blocks(self._names)
+        if block := few_texts(self._data, self._request):
+            return iter((block,))
+        pandas = sys.modules.get("pandas")
+        if pandas is not None and isinstance(self._data, pandas.DataFrame):
+            from streamhier.reading.frames import frame_blocks
+
+            return frame_blocks(self._data, self._request)
+        return self._iterated_blocks()
+
+    def _iterated_blocks(self) -> Iterator[Block]:
+        items = iter(self._data)
+        first = list(islice(items, 1))
+        if first and isinstance(first[0], os.PathLike):  # such as Path.glob gives
+            yield from self._stored_blocks(self._locate([*first, *items]))
+        else:
+            yield from object_blocks(chain(first, items), self._request)
+
+    def _locate(self, paths: Iterable[Any]) -> list[str]:
+        from streamhier.reading.folders import corpus_files, tree_size
+
+        self._names = [name for path in paths for match in _matches(path) for name in corpus_files(match) or [match]]
+        if self._names.count("-") > 1:
+            raise InputError("standard input can be read only once; give - once")
+        stored = [Path(name) for name in self._names if name != "-"]
+        self.files = [path for path in stored if path.is_file()]
+        trees = [path for path in stored if path.is_dir()]
+        if len(self.files) + len(trees) == len(self._names):
+            self.size = sum(path.stat().st_size for path in self.files) + sum(map(tree_size, trees))
+        return self._names
+
+    def _stored_blocks(self, names: list[str]) -> Iterator[Block]:
+        from streamhier.reading.files import file_blocks
+        from streamhier.reading.folders import tree_blocks
+
+        for name in names:
+            yield from (tree_blocks if name != "-" and os.path.isdir(name) else file_blocks)(name, self._request)
+
+
+def _matches(path: Any) -> list[str]:
+    """A name that exists is never taken for a glob, whatever brackets it has."""
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"a list of paths also holds a {type(path).__name__}; give paths or documents, not both")
+    name = os.fsdecode(path)
+    if name == "-" or os.path.exists(name):
+        return [name]
+    expanded = os.path.expanduser(name)
+    found = [] if "\0" in name else sorted(glob.glob(expanded, recursive=True))
+    if "**" in name:  # It matches each folder as well as the files in it.
+        found = [match for match in found if not os.path.isdir(match)]
+    if not found:
+        cause = "no file matches this pattern" if re.search(r"[*?\[]", name) else "no such file"
+        raise InputError(f"{name[:300]}: {cause}; check the path")
+    return found

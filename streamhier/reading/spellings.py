@@ -1,0 +1,121 @@
+"""Labels for the compiled parsers: Python sees each distinct spelling once a block, and parses it about once a run."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from itertools import chain
+
+import numpy as np
+
+from streamhier.compiling import kernel
+from streamhier.reading.batch import Label
+from streamhier.reading.labels import Labels, LabelSyntax
+from streamhier.reading.values import BadRow, OverLimit
+
+Interpreter = Callable[[LabelSyntax, bytes], Labels]
+
+_MEMO_BYTES = 16 << 20
+
+
+class _Memo(dict[bytes, Labels]):
+    """Spelling to labels; none for a spelling at fault. Threads share it: a race costs only a second parse."""
+
+    def __init__(self, interpret: Interpreter, syntax: LabelSyntax) -> None:
+        self._interpret, self._syntax = interpret, syntax
+        self._bytes = 0
+
+    def __missing__(self, spelling: bytes) -> Labels:
+        try:
+            labels = self._interpret(self._syntax, spelling)
+        except (BadRow, OverLimit):
+            labels = ()
+        if self._bytes > _MEMO_BYTES:
+            self.clear()
+            self._bytes = 0
+        self._bytes += 150 + 2 * len(spelling) + sum(100 + 60 * len(label.parts) for label in labels)
+        self[spelling] = labels
+        return labels
+
+
+_memo = lru_cache(maxsize=2)(_Memo)
+
+
+@kernel
+def _gather_distinct(
+    data: np.ndarray, starts: np.ndarray, ends: np.ndarray, table: np.ndarray, codes: np.ndarray, joined: np.ndarray
+) -> int:
+    """Number the distinct spans data[starts[r]:ends[r]] into codes[r], and write each to `joined` with a line feed.
+
+    table: zeros, a power of two above the number of spans; it comes to hold 1 + the first row of each spelling.
+    Returns the bytes written.
+    """
+    mask = len(table) - 1
+    written = distinct = 0
+    for row in range(len(starts)):
+        start, length = starts[row], ends[row] - starts[row]
+        mixed = length
+        for at in range(start, start + length):
+            mixed = (mixed ^ data[at]) * 0x100000001B3
+        slot = (mixed ^ (mixed >> 29)) & mask
+        while table[slot]:
+            other = table[slot] - 1
+            same = 0
+            if ends[other] - starts[other] == length:
+                while same < length and data[start + same] == data[starts[other] + same]:
+                    same += 1
+                if same == length:
+                    break
+            slot = (slot + 1) & mask
+        if table[slot]:
+            codes[row] = codes[table[slot] - 1]
+            continue
+        table[slot], codes[row] = row + 1, distinct
+        distinct += 1
+        for at in range(length):
+            joined[written + at] = data[start + at]
+        joined[written + length] = 10
+        written += length + 1
+    return written
+
+
+class SpelledLabels:
+    """The labels of each row of a block, from the spans of `data` that spell them. No span holds a line feed."""
+
+    def __init__(
+        self, data: np.ndarray, starts: np.ndarray, ends: np.ndarray, interpret: Interpreter, syntax: LabelSyntax
+    ) -> None:
+        table = np.zeros(2 << len(starts).bit_length(), np.int64)
+        joined = np.empty(len(data) + len(starts), np.uint8)
+        self._codes = np.empty(len(starts), np.int64)
+        written = _gather_distinct(data, starts, ends, table, self._codes, joined)
+        spellings = joined[:written].tobytes().split(b"\n")[:-1]
+        self._meanings = list(map(_memo(interpret, syntax).__getitem__, spellings))
+
+    def unlabelled(self) -> np.ndarray:
+        """For each row, whether its spelling is empty or at fault."""
+        if all(self._meanings):
+            return np.zeros(len(self._codes), bool)
+        return np.array([not labels for labels in self._meanings])[self._codes]
+
+    def replace(self, rows: list[int], labels: list[Labels]) -> None:
+        """Give these rows other labels. Spellings that no row has any more must not bring theirs to the batch."""
+        meanings = self._meanings + labels
+        self._codes[rows] = np.arange(len(self._meanings), len(meanings))
+        used, self._codes = np.unique(self._codes, return_inverse=True)
+        self._meanings = [meanings[code] for code in used.tolist()]
+
+    def arrays(self) -> tuple[list[Label], np.ndarray, np.ndarray]:
+        """A batch's labels, label_offsets and label_codes."""
+        flat = list(chain.from_iterable(self._meanings))
+        if len(flat) == len(self._meanings) == len(set(flat)) and all(self._meanings):
+            return flat, np.arange(len(self._codes) + 1, dtype=np.int64), self._codes.astype(np.int32)
+        distinct: dict[Label, int] = {}
+        flat_codes = np.array([distinct.setdefault(label, len(distinct)) for label in flat], np.int32)
+        sizes = np.fromiter(map(len, self._meanings), np.int64, len(self._meanings))
+        counts = sizes[self._codes]
+        offsets = np.append(0, counts.cumsum())
+        shifts = (sizes.cumsum() - sizes)[self._codes] - offsets[:-1]
+        return list(distinct), offsets, flat_codes[np.repeat(shifts, counts) + np.arange(offsets[-1])]
+
+
+def no_labels(rows: int) -> tuple[list[Label], np.ndarray, np.ndarray]:
+    return [], np.zeros(rows + 1, np.int64), np.empty(0, np.int32)

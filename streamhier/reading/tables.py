@@ -1,0 +1,128 @@
+"""Documents as rows of cells: what CSV, workbooks, Parquet and data frames have in common."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from streamhier.errors import InputError
+from streamhier.reading.batch import Batch
+from streamhier.reading.builder import BatchBuilder, Row, Shape
+from streamhier.reading.columns import Columns, UnknownColumns, find_columns, plain_name
+from streamhier.reading.labels import Labels, LabelSyntax
+from streamhier.reading.options import ReadOptions
+from streamhier.reading.values import as_name, as_text
+
+HEADER_SEARCH_ROWS = 40
+
+
+class TableLayout(NamedTuple):
+    columns: Columns
+    shape: Shape
+    syntax: LabelSyntax
+    header_line: int = 0  # 0 if the names are not a row of the table
+
+    @classmethod
+    def of(cls, names: Sequence[str], options: ReadOptions, *, labelled: bool, header_line: int = 0) -> "TableLayout":
+        """Raises UnknownColumns."""
+        columns = find_columns(names, options, labelled=labelled)
+        return cls(columns, Shape(labelled, keep=options.keep), LabelSyntax.of(options), header_line)
+
+    @property
+    def reading(self) -> str:
+        return (f"header on line {self.header_line}; " if self.header_line > 1 else "") + self.columns.reading
+
+    def narrowed(self) -> "TableLayout":
+        """The layout of rows that hold only the columns in `columns.used`."""
+        names, text, label, id_column, keep = self.columns
+        used = self.columns.used
+        text, label, keep = (tuple(map(used.index, positions)) for positions in (text, label, keep))
+        id_column = None if id_column is None else used.index(id_column)
+        return self._replace(columns=Columns(tuple(names[at] for at in used), text, label, id_column, keep))
+
+
+class RowFiller:
+    """Fills rows from cells, which are as many as the columns. It serves one block, and remembers its labels."""
+
+    def __init__(self, layout: TableLayout) -> None:
+        self._columns, self._syntax = layout.columns, layout.syntax
+        self._label_name = plain_name(layout.columns.names[layout.columns.label[0]]) if layout.columns.label else ""
+        self._known: dict[tuple[str, ...], Labels] = {}
+
+    def identify(self, row: Row, cells: Sequence[Any]) -> None:
+        if self._columns.keep:
+            row.kept = [cells[at] for at in self._columns.keep]
+        if self._columns.id is not None:
+            row.id = as_name(cells[self._columns.id], "id")
+
+    def fill(self, row: Row, cells: Sequence[Any]) -> None:
+        self.identify(row, cells)
+        text = self._columns.text
+        if len(text) == 1:
+            row.content = as_text(cells[text[0]])
+        else:
+            row.content = "\n".join(filter(None, [as_text(cells[at]) for at in text]))
+        if self._columns.label:
+            row.labels = self._labels(tuple([cells[at] for at in self._columns.label]))
+
+    def _labels(self, values: tuple[Any, ...]) -> Labels:
+        try:
+            return self._known[values]
+        except (KeyError, TypeError):  # A list cannot be a key.
+            pass
+        if len(values) > 1:
+            labels = self._syntax.from_levels(values)
+        else:
+            labels = self._syntax.from_cell(self._label_name, values[0])
+        if all(isinstance(value, str) for value in values):  # As keys, 1 and True are the same.
+            self._known[values] = labels
+        return labels
+
+
+@dataclass(frozen=True)
+class RowsBlock:
+    source: str
+    layout: TableLayout
+    lines: Sequence[int]
+    rows: Sequence[Sequence[Any]]
+    size: int
+
+    def parse(self) -> Batch:
+        builder = BatchBuilder(self.source, self.layout.shape, RowFiller(self.layout).fill, _written)
+        for line, cells in zip(self.lines, self.rows, strict=True):
+            builder.add(line, cells)
+        return builder.finish()
+
+
+def _written(cells: Sequence[Any]) -> str:
+    return "\t".join("" if cell is None else str(cell) for cell in cells)
+
+
+def find_header(
+    source: str, rows: Sequence[tuple[int, Sequence[str]]], options: ReadOptions, *, labelled: bool
+) -> TableLayout:
+    """The layout of a table whose first rows, with their lines, are these. A title may stand above the header."""
+    widest = max(len(cells) for _, cells in rows)
+    if _names_positions(options, rows[0][1]):
+        rows = [(0, [str(position) for position in range(1, widest + 1)])]
+    filled = [sum(1 for cell in cells if cell.strip()) for _, cells in rows]
+    usual = sorted(filled)[len(filled) // 2]
+    faults: list[tuple[int, UnknownColumns]] = []
+    for (line, cells), count in zip(rows, filled, strict=True):
+        if count == 1 < usual:
+            continue
+        try:
+            return TableLayout.of([cell.strip() for cell in cells], options, labelled=labelled, header_line=line)
+        except UnknownColumns as fault:
+            faults.append((max(line, 1), fault))
+            # Below a full row that is no header, a row that looks like one is a document.
+            if count >= max(filled) and (fault.recognised or len(faults) > 3 or count == 1):
+                break
+    line, first = next((found for found in faults if found[1].recognised), faults[0])
+    hint = "" if first.recognised else ". Without a header, number the columns: --text 2 --label 1"
+    raise InputError(f"{source}:{line}: {first}{hint}")
+
+
+def _names_positions(options: ReadOptions, first_row: Sequence[str]) -> bool:
+    """Whether the user gave columns by number, which says that there is no header."""
+    named = {*options.text, *options.label}
+    return bool(options.text) and all(map(str.isdecimal, named)) and not named <= {cell.strip() for cell in first_row}

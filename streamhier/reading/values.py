@@ -1,0 +1,99 @@
+"""The text of a cell or a field, whatever type its format gave it."""
+
+import datetime
+import math
+from typing import Any
+
+import numpy as np
+
+
+class BadRow(Exception):
+    """This row cannot be used. The message is the cause and the remedy."""
+
+
+class OverLimit(Exception):
+    """This row is past a stated limit, which stops the run even when bad rows are skipped."""
+
+
+NOT_UTF8 = "the row has bytes that are not UTF-8; mend them, or give the file's --encoding"
+SEQUENCES = (list, tuple, np.ndarray)
+
+
+def shown(value: Any) -> str:
+    """A value as a message quotes it."""
+    text = str(value)
+    text = text if len(text) <= 60 else text[:57] + "..."
+    return '"' + "".join(character if character.isprintable() else repr(character)[1:-1] for character in text) + '"'
+
+
+def is_missing(value: Any) -> bool:
+    if isinstance(value, float | np.floating):
+        return math.isnan(value)
+    return value is None or type(value).__name__ in ("NAType", "NaTType")
+
+
+def as_name(value: Any, role: str) -> str:
+    """An id or a part of a label. Spreadsheets and data frames hold 7 as 7.0; all of them mean "7"."""
+    if isinstance(value, str):
+        return str(value).strip()
+    if isinstance(value, float) and abs(value) > 2**53:
+        raise BadRow(f"the {role} {value} is a number too long to be exact; store it as text")
+    if role == "label" and isinstance(value, datetime.date | datetime.time) and not is_missing(value):
+        raise BadRow(f"the label {value} is a date or time, perhaps a code that a spreadsheet changed; make it text")
+    return _scalar_text(value, role).strip()
+
+
+def as_text(value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    if isinstance(value, SEQUENCES):
+        return "\n".join(_scalar_text(part, "text") for part in value)
+    return _scalar_text(value, "text")
+
+
+def _scalar_text(value: Any, role: str) -> str:
+    if is_missing(value):
+        return ""
+    if isinstance(value, bool | np.bool_):
+        return "true" if value else "false"
+    if isinstance(value, float | np.floating) and value.is_integer():
+        return str(int(value))
+    if isinstance(value, bytes):
+        return decoded(value)
+    if isinstance(value, str) or not hasattr(value, "__iter__"):
+        return str(value)
+    raise BadRow(f"the {role} is a nested {type(value).__name__}; give a string or a number")
+
+
+def decoded(data: bytes) -> str:
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        raise BadRow(NOT_UTF8) from None
+
+
+def as_vector(value: Any) -> tuple[list[int], list[float]]:
+    """The indices and values of {index: value}."""
+    if not hasattr(value, "items"):
+        raise BadRow('the vector is not a mapping; write it as {"index": value, ...}')
+    indices, values = [], []
+    for index, number in value.items():
+        digits = str(index)
+        if not (digits.isascii() and digits.isdigit() and len(digits) <= 18):
+            raise BadRow(f"the feature index {shown(index)} is not a whole number of at most 18 digits; renumber it")
+        indices.append(int(digits))
+        values.append(as_feature_value(number))
+    return indices, values
+
+
+LARGEST_VALUE = float(np.finfo(np.float32).max)
+
+
+def as_feature_value(number: Any) -> float:
+    try:
+        value = float(number)
+    except (TypeError, ValueError, OverflowError):
+        value = math.nan
+    if not abs(value) <= LARGEST_VALUE:
+        raise BadRow(f"the feature value {shown(number)} is not a finite 32-bit number; correct or remove it")
+    return value
