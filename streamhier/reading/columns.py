@@ -64,7 +64,7 @@ class Columns(NamedTuple):
 
 def plain_name(name: str) -> str:
     """A column's name without its case, spacing and punctuation: " Product_Name" is "product name"."""
-    return " ".join(re.split(r"[\s_\-.\ufeff]+", unicodedata.normalize("NFKC", name).casefold())).strip()
+    return " ".join(re.split(r"[\s_\-.\ufeff]+", unicodedata.normalize("NFKC", name[:200]).casefold())).strip()
 
 
 def find_columns(names: Sequence[str], options: ReadOptions, *, labelled: bool, records: bool = False) -> Columns:
@@ -89,10 +89,23 @@ def find_columns(names: Sequence[str], options: ReadOptions, *, labelled: bool, 
     return Columns(tuple(names), text, label if labelled else (), id_column[0] if id_column else None, keep)
 
 
+def level_columns(names: Sequence[str]) -> tuple[int, ...]:
+    """Columns such as "level 1" and "level 2", or "category" and "subcategory", from the top."""
+    families: dict[str, list[tuple[int, int]]] = {}
+    for at, name in enumerate(map(plain_name, names)):
+        if (match := _NUMBERED_LEVEL.fullmatch(name)) and match[1]:
+            families.setdefault(match[1].strip() + "#", []).append((int(match[2]), at))
+        elif match := _SUB_LEVEL.fullmatch(name):
+            families.setdefault(match[2], []).append((match[1].count("sub"), at))
+    # "label 1" and "label 2" are as likely to be two labels as two levels.
+    found = [sorted(family) for stem, family in families.items() if len(dict(family)) > 1 and stem != "label#"]
+    return tuple(at for _, at in found[0]) if len(found) == 1 else ()
+
+
 class _Header:
     def __init__(self, names: Sequence[str], options: ReadOptions) -> None:
         self._names = names
-        self._plain = [plain_name(name) if len(name) < 200 else "?" for name in names]
+        self._plain = [plain_name(name) for name in names]
         given = map(plain_name, (*options.text, *options.label, *options.keep, options.id or "id"))
         known = {"text", *TEXT_NAMES, *_ID_NAMES, *_LABEL_NAMES[0], *given}
         self._recognised = not known.isdisjoint(self._plain)
@@ -122,7 +135,7 @@ class _Header:
     def usual_label(self, taken: set[int], *, labelled: bool, records: bool) -> tuple[int, ...]:
         if records and (keys := [self._names.index(key) for key in LABEL_KEYS if key in self._names]):
             return (keys[0],)
-        levels = self._levels()
+        levels = self._distinct(level_columns(self._names))
         for tier, names in enumerate(_LABEL_NAMES):
             found = tuple(at for at in self._among(names) if at not in taken and at not in levels)
             if labelled and len(found) + bool(levels) > 1:
@@ -143,18 +156,6 @@ class _Header:
         if not found:
             raise self.fault("cannot tell which column holds the text", "name it with --text")
         return self._distinct(found)
-
-    def _levels(self) -> tuple[int, ...]:
-        """Columns such as "level 1" and "level 2", or "category" and "subcategory", from the top."""
-        families: dict[str, list[tuple[int, int]]] = {}
-        for at, name in enumerate(self._plain):
-            if (match := _NUMBERED_LEVEL.fullmatch(name)) and match[1]:
-                families.setdefault(match[1].strip() + "#", []).append((int(match[2]), at))
-            elif match := _SUB_LEVEL.fullmatch(name):
-                families.setdefault(match[2], []).append((match[1].count("sub"), at))
-        # "label 1" and "label 2" are as likely to be two labels as two levels.
-        found = [sorted(family) for stem, family in families.items() if len(family) > 1 and stem != "label#"]
-        return self._distinct([at for _, at in found[0]]) if len(found) == 1 else ()
 
     def _among(self, names: Sequence[str]) -> list[int]:
         return [at for at, name in enumerate(self._plain) if name in names]

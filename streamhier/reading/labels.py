@@ -16,7 +16,6 @@ _PATH_FIELDS = ("path", "paths")
 _PLURAL_FIELDS = ("labels", "paths", "tags")
 _QUOTED = r"""(?:"[^"\\\n]*"|'[^'\\\n]*')"""
 _LIST_IN_CELL = re.compile(rf"\[{_QUOTED}(?:, ?{_QUOTED}){{0,999}}\]")
-_CODE = re.compile(r"[^\W_].*")
 
 
 class LabelSyntax(NamedTuple):
@@ -66,11 +65,12 @@ class LabelSyntax(NamedTuple):
         return checked_path(parts if parts[0] else parts[1:])
 
     def prefixes(self, code: str) -> tuple[str, ...]:
-        if len(code) not in self.code_levels or not _CODE.fullmatch(code):
+        prefixes = [code[:length] for length in self.code_levels if length <= len(code)]
+        if len(code) not in self.code_levels or not all(prefix[-1].isalnum() for prefix in prefixes):
             levels = ",".join(map(str, self.code_levels))
             hint = "has it lost a leading zero?" if code.isdigit() else "correct the code or the option"
             raise BadRow(f"the label {shown(code)} is not a code that fits --code-levels {levels}; {hint}")
-        return checked_path([code[:length] for length in self.code_levels if length <= len(code)])
+        return checked_path(prefixes)
 
     def _label(self, name: str) -> Label | None:
         parts = self.split(name)

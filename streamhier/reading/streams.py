@@ -120,6 +120,10 @@ class Stream:
     def stored_bytes_read(self) -> int:
         return self._stored.given
 
+    def stored_size(self) -> int:
+        """For a pipe or a compressed file, this is right once all has been read."""
+        return self.plain_path.stat().st_size if self.plain_path else self.stored_bytes_read
+
     def readinto(self, buffer: Any) -> int:
         with self._faults():
             return self._content.readinto(buffer)

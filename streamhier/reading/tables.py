@@ -1,6 +1,6 @@
 """Documents as rows of cells: what CSV, workbooks, Parquet and data frames have in common."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -91,6 +91,20 @@ class RowsBlock:
         for line, cells in zip(self.lines, self.rows, strict=True):
             builder.add(line, cells)
         return builder.finish()
+
+
+def column_blocks(
+    source: str, layout: TableLayout, columns: list[list[Any]], first_line: int, size: int, block_bytes: int
+) -> Iterator[RowsBlock]:
+    """Consecutive rows, given by column, in blocks of about `block_bytes`. The last accounts for `size`."""
+    rows = list(zip(*columns, strict=True))
+    start = weight = 0
+    for end, cells in enumerate(rows[:-1], 1):
+        weight += sum([len(cell) for cell in cells if isinstance(cell, str | bytes)])
+        if weight >= block_bytes:
+            yield RowsBlock(source, layout, range(first_line + start, first_line + end), rows[start:end], 0)
+            start, weight = end, 0
+    yield RowsBlock(source, layout, range(first_line + start, first_line + len(rows)), rows[start:], size)
 
 
 def _written(cells: Sequence[Any]) -> str:

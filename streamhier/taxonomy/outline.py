@@ -14,3 +14,4 @@ class Outline:
     parents: list[tuple[int, ...]]  # positions in `names`; -1 is the root
     titles: list[str]  # empty where there is none
     descriptions: list[str]  # empty where there is none
+    root: str = ""  # the single top node that the file had, and that was left out

@@ -1,0 +1,53 @@
+"""Parquet, through pyarrow, reading only the columns that are used."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from streamhier.errors import InputError
+from streamhier.reading.batch import Block
+from streamhier.reading.columns import UnknownColumns
+from streamhier.reading.request import Request
+from streamhier.reading.streams import Stream, seekable_path
+from streamhier.reading.tables import TableLayout, column_blocks
+
+_ROWS_AT_MOST = 8192
+
+
+def parquet_blocks(stream: Stream, request: Request) -> Iterator[Block]:
+    try:
+        import pyarrow
+        import pyarrow.parquet
+    except ImportError:
+        raise InputError(f"{stream.name}:1: Parquet needs an extra; run: pip install 'streamhier[parquet]'") from None
+    try:
+        # With its default buffering, pyarrow holds most of the file in memory.
+        with (
+            seekable_path(stream) as path,
+            pyarrow.parquet.ParquetFile(path, pre_buffer=False, buffer_size=1 << 20) as file,
+        ):
+            yield from _blocks(stream, file, request)
+    except UnknownColumns as fault:
+        raise InputError(f"{stream.name}:1: {fault}") from None
+    except (pyarrow.ArrowException, OSError, UnicodeError, OverflowError) as error:
+        raise InputError(
+            f"{stream.name}:{stream.line}: the Parquet data is damaged or cut short ({error}); copy the file again"
+        ) from None
+
+
+def _blocks(stream: Stream, file: Any, request: Request) -> Iterator[Block]:
+    """A row's line is its number."""
+    layout = TableLayout.of(file.schema_arrow.names, request.options, labelled=request.labelled)
+    request.readings.append(f"{stream.name}: Parquet; {layout.reading}")
+    layout = layout.narrowed()
+    names, total, stored = list(layout.columns.names), file.metadata.num_rows, stream.stored_size()
+    groups = map(file.metadata.row_group, range(file.metadata.num_row_groups))
+    row_bytes = max((group.total_byte_size // max(group.num_rows, 1) for group in groups), default=1)
+    step = max(1, min(_ROWS_AT_MOST, request.block_bytes // max(row_bytes, 1)))
+    if total == 0:
+        yield from column_blocks(stream.name, layout, [[]], 1, stored, request.block_bytes)
+    for batch in file.iter_batches(step, columns=names, use_threads=False):
+        done = stream.line - 1
+        size = stored * (done + len(batch)) // max(total, 1) - stored * done // max(total, 1)
+        columns = [batch.column(name).to_pylist() for name in names]
+        yield from column_blocks(stream.name, layout, columns, stream.line, size, request.block_bytes)
+        stream.line += len(batch)

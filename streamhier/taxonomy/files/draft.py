@@ -1,0 +1,145 @@
+"""A taxonomy while it is being read, and the checks that make it an outline."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+from streamhier.errors import InputError
+from streamhier.limits import MAX_DEPTH, MAX_NODES
+from streamhier.reading.values import BadRow, OverLimit, shown
+from streamhier.taxonomy.outline import Outline
+
+ROOT = -1
+
+Rows = Sequence[tuple[int, list[str]]]  # each row's line and its cells
+
+
+class Draft:
+    """The reader keeps `line` current, so that every fault can name its place; 0 where there are no lines."""
+
+    def __init__(self, source: str, *, has_ids: bool) -> None:
+        self.source, self.has_ids = source, has_ids
+        self.line = 0
+        self.names: list[str] = []
+        self.titles: list[str] = []
+        self.descriptions: list[str] = []
+        self._positions: dict[str | tuple[int, str], int] = {}
+        self._parent: list[int | None] = []
+        self._parent_line: list[int] = []
+        self._further_parents: dict[int, dict[int, int]] = {}  # few nodes have any; node -> parent -> line
+
+    def fault(self, message: str) -> InputError:
+        return InputError(f"{self.source}:{self.line}: {message}" if self.line else f"{self.source}: {message}")
+
+    @contextmanager
+    def locating(self) -> Iterator[None]:
+        """A taxonomy has no rows to spare: a bad one stops the reading."""
+        try:
+            yield
+        except (BadRow, OverLimit) as fault:
+            raise self.fault(str(fault)) from None
+
+    def find(self, node_id: str) -> int | None:
+        return self._positions.get(node_id)
+
+    def node(self, node_id: str) -> int:
+        position = self._positions.get(node_id)
+        return self._add(node_id, node_id) if position is None else position
+
+    def child(self, parent: int, name: str) -> int:
+        """The node of this id or name under `parent`, which is made if it is new."""
+        key = name if self.has_ids else (parent, name)
+        position = self._positions.get(key)
+        if position is None:
+            position = self._add(key, name)
+        if self._parent[position] != parent:
+            self.link(parent, position)
+        return position
+
+    def path(self, names: Iterable[str]) -> int:
+        node = ROOT
+        for name in names:
+            node = self.child(node, name)
+        return node
+
+    def link(self, parent: int, child: int) -> None:
+        if self._parent[child] is None:
+            self._parent[child], self._parent_line[child] = parent, self.line
+        elif self._parent[child] != parent:
+            self._further_parents.setdefault(child, {}).setdefault(parent, self.line)
+
+    def describe(self, node: int, title: str, description: str = "") -> None:
+        if title and self.titles[node] not in ("", title):
+            raise self.fault(
+                f"{shown(self.names[node])} is ambiguous: it is both {shown(self.titles[node])} and {shown(title)}; "
+                "give each node an id of its own"
+            )
+        self.titles[node] = title or self.titles[node]
+        self.descriptions[node] = self.descriptions[node] or description
+
+    def finish(self, reading: str, *, single_top_is_root: bool = False, root: str = "") -> Outline:
+        """Nodes that were given no parent are at the top. `root` names one that was never made a node."""
+        self.line = 0
+        if not self.names:
+            raise self.fault("the taxonomy has no nodes; check the file, or name its --taxonomy-format")
+        parents: list[tuple[int, ...]] = [(ROOT if parent is None else parent,) for parent in self._parent]
+        for node, further in self._further_parents.items():
+            parents[node] += tuple(further)
+        tops = [node for node, own in enumerate(parents) if ROOT in own]
+        rooted = single_top_is_root and len(tops) == 1 and len(parents) > 1
+        self._check_descent(parents, MAX_DEPTH + rooted)
+        if rooted:
+            top = tops[0]
+            root = self.names[top]
+            del self.names[top], self.titles[top], self.descriptions[top], parents[top]
+            moved = [*range(top), ROOT, *range(top, len(parents))]
+            parents = [tuple([moved[parent] for parent in own]) for own in parents]
+        if root:
+            reading += f", under the root {shown(root)}, which is left out"
+        return Outline(self.source, reading, self.has_ids, self.names, parents, self.titles, self.descriptions, root)
+
+    def _add(self, key: str | tuple[int, str], name: str) -> int:
+        position = self._positions[key] = len(self.names)
+        if position > MAX_NODES:  # One more may be the root.
+            raise self.fault(f"the taxonomy is over the limit of {MAX_NODES:,} nodes; is this the right file?")
+        if not name:
+            raise self.fault("a node has no id or name; give it one")
+        self.names.append(name)
+        self.titles.append("")
+        self.descriptions.append("")
+        self._parent.append(None)
+        self._parent_line.append(self.line)
+        return position
+
+    def _check_descent(self, parents: list[tuple[int, ...]], deepest: int) -> None:
+        """Go down level by level, taking a node once all its parents are taken. Only a cycle leaves some over."""
+        children: dict[int, list[int]] = {}
+        for node, own in enumerate(parents):
+            for parent in own:
+                children.setdefault(parent, []).append(node)
+        waiting = list(map(len, parents))
+        level, depth = [ROOT], 0
+        while level:
+            if depth > deepest:
+                self.line = self._parent_line[level[0]]
+                name = shown(self.names[level[0]])
+                raise self.fault(f"{name} lies deeper than the limit of {MAX_DEPTH} levels; check --taxonomy-format")
+            above, level, depth = level, [], depth + 1
+            for parent in above:
+                for child in children.get(parent, ()):
+                    waiting[child] -= 1
+                    if not waiting[child]:
+                        level.append(child)
+        if any(waiting):
+            raise self._cycle(parents, waiting)
+
+    def _cycle(self, parents: list[tuple[int, ...]], waiting: list[int]) -> InputError:
+        steps: dict[int, int] = {}
+        node = next(node for node, count in enumerate(waiting) if count)
+        while node not in steps:
+            steps[node] = next(parent for parent in parents[node] if parent != ROOT and waiting[parent])
+            node = steps[node]
+        cycle = list(steps)[list(steps).index(node) :]
+        self.line = max(self._further_parents.get(at, {}).get(steps[at], self._parent_line[at]) for at in cycle)
+        names = [shown(self.names[at]) for at in (node, *reversed(cycle))]
+        route = " > ".join(names if len(names) <= 12 else [*names[:6], "...", *names[-5:]])
+        return self.fault(f"the taxonomy has a cycle, {route}; remove one of these links")

@@ -1,0 +1,103 @@
+"""Taxonomies as bare rows of ids: pairs, a parent and then its children, or a path a row."""
+
+import logging
+from dataclasses import replace
+
+from streamhier.reading.labels import checked_path
+from streamhier.taxonomy.files.draft import Draft, Rows
+from streamhier.taxonomy.files.paths import Entry, read_entries
+from streamhier.taxonomy.files.tables import Roles, read_parent_table
+from streamhier.taxonomy.outline import Outline
+
+log = logging.getLogger("streamhier")
+
+_READINGS = {
+    "pairs": "parent-child pairs",
+    "child-parent": "child-parent pairs",
+    "children": "a parent and then its children on each line",
+}
+
+
+def read_rows(source: str, rows: Rows, kind: str | None, *, spaced: bool) -> Outline:
+    """Rows without a header. `spaced` says that only spaces part the cells, as in LSHTC's files of ids."""
+    other = None
+    if kind in (None, "table") and (parent := _parent_column(rows, sure=kind == "table")):
+        roles = Roles(id=0, parent=parent, title=3 - parent, description=3)
+        return read_parent_table(
+            source, rows, roles, f"a table without a header, with the parent in column {parent + 1}"
+        )
+    if kind in (None, "paths") and not spaced and _is_ids_then_paths(rows):
+        entries = (Entry(line, cells[1:], cells[0]) for line, cells in rows)
+        return read_entries(source, entries, "an id and then a path of names on each line", with_ids=True)
+    if kind is None:
+        kind, other = _likeliest(rows, spaced=spaced)
+    outline = _read_paths(source, rows, spaced=spaced) if kind == "paths" else read_links(source, rows, kind)
+    return outline if other is None else with_doubt(outline, other)
+
+
+def with_doubt(outline: Outline, other: str) -> Outline:
+    reading = f"{outline.reading}; if that is wrong, give --taxonomy-format {other}"
+    log.warning("%s could be read two ways, and was read as %s", outline.source, reading)
+    return replace(outline, reading=reading)
+
+
+def read_links(source: str, rows: Rows, kind: str) -> Outline:
+    draft = Draft(source, has_ids=True)
+    for draft.line, cells in rows:
+        if kind != "children" and len(cells) > 2:
+            raise draft.fault(f"the line has {len(cells)} ids, not a pair; correct it, or change --taxonomy-format")
+        parent, *children = cells[::-1] if kind == "child-parent" else cells
+        above = draft.node(parent) if parent else None
+        for child in filter(None, children):
+            node = draft.node(child)
+            if above is not None:
+                draft.link(above, node)
+    return draft.finish(_READINGS[kind], single_top_is_root=True)
+
+
+def _read_paths(source: str, rows: Rows, *, spaced: bool) -> Outline:
+    draft = Draft(source, has_ids=spaced)
+    with draft.locating():
+        for draft.line, cells in rows:
+            draft.path(checked_path(cells))
+    return draft.finish(f"a path of {'ids' if spaced else 'names'} on each line")
+
+
+def _likeliest(rows: Rows, *, spaced: bool) -> tuple[str, str | None]:
+    """The format that the rows' shape suggests, and another if that would make sense too."""
+    firsts = {cells[0] for _, cells in rows}
+    later = {cell for _, cells in rows for cell in cells[1:] if cell != cells[0]}
+    distinct_rows = len({tuple(cells) for _, cells in rows})
+    firsts_recur, chained = len(firsts) < distinct_rows, not firsts.isdisjoint(later)
+    wide = sum(len(cells) > 2 for _, cells in rows)
+    if wide == 0 or (firsts_recur and chained and wide < len(rows) / 5):
+        seconds_recur = len(later) < len({tuple(cells) for _, cells in rows if len(cells) > 1})
+        if seconds_recur and not firsts_recur:
+            return "child-parent", "pairs"
+        if not chained and not spaced and firsts_recur:
+            return "paths", "pairs" if seconds_recur or len(firsts) == 1 else None
+        return "pairs", None if firsts_recur or len(rows) == 1 else "child-parent"
+    if firsts_recur:
+        return ("children", "paths") if chained and len(firsts) > distinct_rows / 2 else ("paths", None)
+    return "children", None if chained else "paths"
+
+
+def _parent_column(rows: Rows, *, sure: bool) -> int | None:
+    """In rows of an id, a parent and a title, the parents are ids of the first column, and they recur."""
+    ids = {cells[0] for _, cells in rows}
+    if not sure and (len(ids) < 0.8 * len(rows) or not 3 <= max(len(cells) for _, cells in rows) <= 4):
+        return None
+    for column in (1, 2):
+        named = [cells[column] for _, cells in rows if len(cells) > column and cells[column] in ids]
+        if len(named) >= len(rows) / 2 and len(set(named)) < len(named):
+            return column
+    return 1 if sure else None
+
+
+def _is_ids_then_paths(rows: Rows) -> bool:
+    """As in Google's spreadsheet: a number of its own for each row, and names in the other cells."""
+    if not all(cells[0].isdigit() and len(cells) > 1 for _, cells in rows):
+        return False
+    names = sum(any(map(str.isalpha, cells[-1])) for _, cells in rows)
+    distinct = len({cells[0] for _, cells in rows}) == len({tuple(cells[1:]) for _, cells in rows}) == len(rows)
+    return distinct and names > 0.9 * len(rows)

@@ -1,0 +1,182 @@
+"""Taxonomies as nested JSON, or as the same shapes from Python."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from streamhier.errors import InputError
+from streamhier.limits import MAX_DEPTH
+from streamhier.reading.labels import LabelSyntax, checked_path
+from streamhier.reading.values import SEQUENCES, BadRow, as_name, as_text, shown
+from streamhier.taxonomy.files.draft import ROOT, Draft
+from streamhier.taxonomy.files.links import read_links
+from streamhier.taxonomy.files.paths import Entry, read_codes
+from streamhier.taxonomy.files.tables import find_roles, read_table
+from streamhier.taxonomy.outline import Outline
+
+_ID_KEYS = ("id", "code")
+_TITLE_KEYS = ("title", "name", "label")
+_CHILDREN_KEYS = ("children", "subcategories", "narrower", "nodes", "categories")
+
+
+def read_json(source: str, text: str, syntax: LabelSyntax) -> Outline:
+    """One JSON value, or one a line. Numbers stay as they were typed."""
+    decoder = json.JSONDecoder(object_pairs_hook=_distinct_keys, parse_int=str, parse_float=str)
+    place = Draft(source, has_ids=False)
+    try:
+        with place.locating():
+            try:
+                return read_objects(source, decoder.decode(text), syntax, kind="JSON")
+            except json.JSONDecodeError as error:
+                if error.msg != "Extra data":
+                    raise
+            values = []
+            for place.line, line in enumerate(text.split("\n"), 1):
+                values += [decoder.decode(line)] if line.strip() else []
+        return read_objects(source, values, syntax, kind="JSON")
+    except json.JSONDecodeError as error:
+        place.line = place.line or error.lineno
+        raise place.fault(f"not valid JSON: {error.msg.removesuffix(' at')} at column {error.colno}; mend it") from None
+    except RecursionError:
+        raise place.fault(f"the JSON nests deeper than the limit of {MAX_DEPTH} levels; flatten it") from None
+
+
+def _distinct_keys(members: list[tuple[str, Any]]) -> dict[str, Any]:
+    mapping: dict[str, Any] = {}
+    for key, value in members:
+        if mapping.setdefault(key, value) != value:
+            raise BadRow(f"the key {shown(key)} is ambiguous: one object has it twice; merge or rename them")
+    return mapping
+
+
+def read_objects(source: str, value: Any, syntax: LabelSyntax, *, kind: str = "Python") -> Outline:
+    place = Draft(source, has_ids=False)
+    if not isinstance(value, Iterable) or isinstance(value, str | bytes) or hasattr(value, "columns"):
+        raise place.fault(f"{type(value).__name__} is not a taxonomy; give a file, a nested dict or a list of paths")
+    with place.locating():
+        value = _unwrapped(value) if isinstance(value, Mapping) else list(value)
+        if isinstance(value, Mapping) and _is_adjacency(value):
+            rows = [(0, [_name(name) for name in (parent, *(own or ()))]) for parent, own in value.items()]
+            return read_links(source, rows, "children")
+        if isinstance(value, list) and value:
+            if all(_is_flat_record(item) for item in value) and (table := _read_records(source, value, syntax)):
+                return table
+            if not any(isinstance(item, Mapping) for item in value):
+                return _read_paths(place, value, syntax)
+    return _read_nested(source, value, f"nested {kind}" + " objects" * (kind == "Python"))
+
+
+def _name(value: Any) -> str:
+    return as_name(value, "label")
+
+
+def _first(node: Mapping[Any, Any], keys: tuple[str, ...]) -> Any:
+    return next((node[key] for key in keys if node.get(key) is not None), None)
+
+
+def _is_node(value: Any) -> bool:
+    """Whether this is {"id": ..., "children": [...]} rather than a mapping of names to their children."""
+    return isinstance(value, Mapping) and isinstance(_first(value, (*_ID_KEYS, *_TITLE_KEYS)), str | int | float)
+
+
+def _unwrapped(value: Mapping[Any, Any]) -> Any:
+    """The list in {"version": "3", "categories": [{"id": ...}]}."""
+    lists = [own for own in value.values() if isinstance(own, list | Mapping)]
+    if len(lists) == 1 and isinstance(lists[0], list) and lists[0] and all(map(_is_node, lists[0])):
+        return value if _is_node(value) and _first(value, _CHILDREN_KEYS) else lists[0]
+    return value
+
+
+def _is_adjacency(value: Mapping[Any, Any]) -> bool:
+    """Whether each key lists its children, some of which are keys in turn."""
+    lists = {parent: own or [] for parent, own in value.items() if own is None or isinstance(own, list | tuple)}
+    if len(lists) < len(value) or not all(isinstance(child, str | int) for own in lists.values() for child in own):
+        return False
+    return any(child != parent and child in lists for parent, own in lists.items() for child in own)
+
+
+def _is_flat_record(item: Any) -> bool:
+    if not isinstance(item, Mapping) or any(key in item for key in _CHILDREN_KEYS):
+        return False
+    return _is_node(item) or "path" in item or "parent" in item
+
+
+def _read_records(source: str, records: list[Mapping[Any, Any]], syntax: LabelSyntax) -> Outline | None:
+    """Records are rows of a table; a list of parents is a row for each."""
+    keys = list({key: None for record in records for key in record})
+    names = list(map(str, keys))
+    roles = find_roles(names)
+    if roles is None or (roles.parent is None and any(_nested_key(record) for record in records)):
+        return None
+    rows = []
+    for record in records:
+        cells = [record.get(key) for key in keys]
+        if roles.path is not None and isinstance(cells[roles.path], SEQUENCES):
+            cells[roles.path] = "\x1f".join(map(_name, cells[roles.path]))
+            syntax = syntax._replace(separator="\x1f")
+        parents = None if roles.parent is None else cells[roles.parent]
+        for parent in (list(parents) or [None]) if isinstance(parents, SEQUENCES) else [parents]:
+            own = [parent if at == roles.parent else cell for at, cell in enumerate(cells)]
+            rows.append(
+                (0, [_name(cell) if at in roles[:5] or at in roles.levels else "" for at, cell in enumerate(own)])
+            )
+    return read_table(source, (0, names), roles, rows, syntax)
+
+
+def _read_paths(draft: Draft, paths: list[Any], syntax: LabelSyntax) -> Outline:
+    if syntax.code_levels and not any(isinstance(path, SEQUENCES) for path in paths):
+        return read_codes(draft.source, (Entry(0, (), _name(code)) for code in paths), syntax)
+    for path in paths:
+        draft.path(checked_path(list(map(_name, path))) if isinstance(path, SEQUENCES) else syntax.split(_name(path)))
+    return draft.finish("a list of paths")
+
+
+def _nested_key(node: Mapping[Any, Any]) -> Any:
+    """The key of a node's children: one of the usual ones, or else whichever holds nodes."""
+    usual = next((key for key in _CHILDREN_KEYS if key in node), None)
+    return usual or next((key for key, own in node.items() if isinstance(own, list) and any(map(_is_node, own))), None)
+
+
+def _members(value: Any) -> Iterator[tuple[Any, Any]]:
+    """The children that `value` lists, each as a node object or a name, with what lies below it."""
+    for item in value if isinstance(value, list | tuple | set) else [value]:
+        if _is_node(item):
+            yield item, item.get(_nested_key(item))
+        elif isinstance(item, Mapping):
+            for name, below in item.items():
+                if below and isinstance(below, str):
+                    raise BadRow(f"{shown(name)} has text in place of children; give a list, an object or null")
+                yield name, below or None
+        elif item is not None:
+            yield item, None
+
+
+def _read_nested(source: str, value: Any, reading: str) -> Outline:
+    place = Draft(source, has_ids=False)
+    with place.locating():
+        tops = list(_members(value))
+        rooted = _is_node(value) and bool(tops[0][1])
+        members = list(_members(tops[0][1])) if rooted else tops
+        has_ids = any(isinstance(node, Mapping) and _first(node, _ID_KEYS) is not None for node, _ in members)
+        draft = Draft(source, has_ids=has_ids)
+        open_levels = [(ROOT, iter(members))]
+        while open_levels:
+            parent, rest = open_levels[-1]
+            if (member := next(rest, None)) is None:
+                open_levels.pop()
+            elif len(open_levels) > MAX_DEPTH:
+                raise InputError(f"{source}: the taxonomy nests deeper than the limit of {MAX_DEPTH}; is it circular?")
+            else:
+                open_levels.append((_add(draft, parent, member[0]), _members(member[1])))
+        return draft.finish(reading, root=_name(_first(value, (*_ID_KEYS, *_TITLE_KEYS))) if rooted else "")
+
+
+def _add(draft: Draft, parent: int, node: Any) -> int:
+    if not isinstance(node, Mapping):
+        return draft.child(parent, _name(node))
+    node_id, title = _name(_first(node, _ID_KEYS)), _name(_first(node, _TITLE_KEYS))
+    if bool(node_id) != draft.has_ids:
+        raise BadRow(f"some nodes have ids and some do not, such as {shown(title or node_id)}; give all or none")
+    position = draft.child(parent, node_id or title)
+    draft.describe(position, title if node_id else "", as_text(_first(node, ("description", "definition"))))
+    return position

@@ -1,0 +1,108 @@
+"""Taxonomies that give each node's whole path: written out, as prefixes of a code, or by indentation."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from streamhier.reading.labels import LabelSyntax, checked_path
+from streamhier.reading.values import shown
+from streamhier.taxonomy.files.draft import ROOT, Draft
+from streamhier.taxonomy.outline import Outline
+
+Lines = Sequence[tuple[int, str]]
+
+_ID_THEN_PATH = re.compile(r"(\d+)\s+[-–]\s+(.+)|([^\s>]+)\t\s*([^>\s].*)|(\d+)[,;|] ?(\D.*)")
+_BULLET = re.compile(r"[-*+•] +")
+
+
+class Entry(NamedTuple):
+    line: int
+    path: Sequence[str]
+    id: str = ""
+    title: str = ""
+    description: str = ""
+
+
+def read_path_lines(source: str, lines: Lines, syntax: LabelSyntax) -> Outline:
+    """`A > B`, or as Google writes it with ids, `7 - A > B`."""
+    with_ids = sum(bool(_ID_THEN_PATH.fullmatch(text.strip())) for _, text in lines[:1000]) > len(lines[:1000]) / 2
+    place = Draft(source, has_ids=False)
+
+    def entry(line: int, text: str) -> Entry:
+        place.line, text, node_id = line, _unquoted(text.strip()), ""
+        if with_ids:
+            if not (match := _ID_THEN_PATH.fullmatch(text)):
+                raise place.fault(f"{shown(text)} has no id, unlike the other lines; write it as: id - path")
+            node_id, text = filter(None, match.groups())
+        return Entry(line, syntax.split(_unquoted(text)), node_id)
+
+    with place.locating():
+        entries = (entry(line, text) for line, text in lines)
+        return read_entries(source, entries, "path lines" + " with ids" * with_ids, with_ids=with_ids)
+
+
+def _unquoted(text: str) -> str:
+    """A spreadsheet quotes a line that has a comma."""
+    inner = text[1:-1]
+    return inner.replace('""', '"') if inner and text[0] == text[-1] == '"' not in inner.replace('""', "") else text
+
+
+def read_entries(source: str, entries: Iterable[Entry], reading: str, *, with_ids: bool) -> Outline:
+    """Paths of names. Without ids, a path brings its ancestors with it; with ids, each needs an entry."""
+    draft = Draft(source, has_ids=with_ids)
+    with draft.locating():
+        if with_ids:
+            _add_identified(draft, list(entries))
+        else:
+            for entry in entries:
+                draft.line = entry.line
+                if path := checked_path(list(entry.path)):
+                    draft.describe(draft.path(path), entry.title, entry.description)
+    return draft.finish(reading)
+
+
+def _add_identified(draft: Draft, entries: list[Entry]) -> None:
+    nodes: dict[tuple[str, ...], int] = {(): ROOT}
+    paths = []
+    for entry in entries:
+        draft.line = entry.line
+        path, node = checked_path(list(entry.path)), draft.node(entry.id)
+        if not path:
+            raise draft.fault(f"{shown(entry.id)} has no path; give it one")
+        if nodes.setdefault(path, node) != node:
+            ids = f"{shown(draft.names[nodes[path]])} and {shown(entry.id)}"
+            raise draft.fault(f"{shown(' > '.join(path))} is ambiguous: it has the ids {ids}; remove or rename one")
+        draft.describe(node, entry.title or path[-1], entry.description)
+        paths.append(path)
+    for entry, path in zip(entries, paths, strict=True):
+        draft.line = entry.line
+        if path[:-1] not in nodes:
+            parent = shown(" > ".join(path[:-1]))
+            raise draft.fault(f"{shown(path[-1])} is an orphan: its parent {parent} has no line and so no id; add it")
+        draft.link(nodes[path[:-1]], nodes[path])
+
+
+def read_codes(source: str, entries: Iterable[Entry], syntax: LabelSyntax) -> Outline:
+    """Each entry's id is a code, and its prefixes are its ancestors whether they are listed or not."""
+    draft = Draft(source, has_ids=True)
+    with draft.locating():
+        for entry in entries:
+            draft.line = entry.line
+            draft.describe(draft.path(syntax.prefixes(entry.id)), entry.title, entry.description)
+    return draft.finish(f"codes under their prefixes of lengths {','.join(map(str, syntax.code_levels))}")
+
+
+def read_indented(source: str, lines: Lines) -> Outline:
+    draft = Draft(source, has_ids=False)
+    above: list[tuple[int, int]] = []  # the indentation and the node of each open level
+    for draft.line, text in lines:
+        name = text.lstrip()
+        indent = len(text[: len(text) - len(name)].expandtabs(8))
+        closed = indent
+        while above and above[-1][0] >= indent:
+            closed = above.pop()[0]
+        if closed != indent:
+            raise draft.fault(f"{shown(name)} is not in line with any level above it; correct its indentation")
+        bullet = _BULLET.match(name)
+        above.append((indent, draft.child(above[-1][1] if above else ROOT, name[bullet.end() if bullet else 0 :])))
+    return draft.finish("an indented outline")
