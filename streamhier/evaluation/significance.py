@@ -1,0 +1,43 @@
+"""Whether two classifiers really differ: two tests from Yang and Liu (1999), with two-sided p-values."""
+
+import numpy as np
+from scipy import special
+
+from streamhier.errors import InputError
+
+
+def sign_test(right_a: np.ndarray, right_b: np.ndarray) -> float:
+    """The micro sign test (s-test), given for each document whether each classifier was right.
+
+    If neither is better, each document on which just one is right is a fair coin. The binomial tail is exact at every
+    size, where the paper approximates it above 12 documents.
+    """
+    a, b = _paired(right_a, right_b, bool)
+    wins, losses = np.count_nonzero(a & ~b), np.count_nonzero(b & ~a)
+    if wins == losses:
+        return 1.0
+    return min(1.0, 2 * float(special.bdtr(min(wins, losses), wins + losses, 0.5)))
+
+
+def macro_t_test(f1_a: np.ndarray, f1_b: np.ndarray) -> float:
+    """The macro t-test (T-test), given each classifier's F1 for each class.
+
+    As in the paper, only the n classes whose F1 differs count: t = mean / standard error of their differences, with
+    n - 1 degrees of freedom. Fewer than two such classes are no evidence.
+    """
+    a, b = _paired(f1_a, f1_b, float)
+    differences = (a - b)[a != b]
+    if len(differences) < 2:
+        return 1.0
+    standard_error = differences.std(ddof=1) / np.sqrt(len(differences))
+    if standard_error == 0:
+        return 0.0
+    return 2 * float(special.stdtr(len(differences) - 1, -abs(differences.mean()) / standard_error))
+
+
+def _paired(first: np.ndarray, second: np.ndarray, dtype: type) -> tuple[np.ndarray, np.ndarray]:
+    a: np.ndarray = np.asarray(first, dtype)
+    b: np.ndarray = np.asarray(second, dtype)
+    if a.shape != b.shape:
+        raise InputError(f"a paired test needs results for the same items, but got shapes {a.shape} and {b.shape}")
+    return a, b
