@@ -1,0 +1,1 @@
+"""streamhier beside its peers: `python -m tools.benchmark --help`."""

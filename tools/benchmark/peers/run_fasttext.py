@@ -1,0 +1,36 @@
+"""fastText's own program, on lower-case words."""
+
+import subprocess
+
+from tools.benchmark.peers.documents import Documents
+from tools.benchmark.peers.job import Job, serve
+
+PREFIX = b"__label__"
+
+
+def train(job: Job, documents: Documents) -> None:
+    data, lines = job.scratch("train.txt"), documents.take_words()
+    with data.open("wb") as stream:
+        stream.writelines(b"%b%d %b\n" % (PREFIX, documents.labels[r], lines[r]) for r in documents.shuffled_rows())
+    del lines
+    options = {"input": data, "output": job.model / "fasttext", "thread": job.threads, "verbose": 0}
+    options |= _feature_options(job.features) | job.setting
+    words = [word for name, value in options.items() for word in (f"-{name}", str(value))]
+    subprocess.run(["fasttext", "supervised", *words], check=True)
+    (job.model / "fasttext.vec").unlink()  # A text copy of the word vectors, which labelling does not need.
+
+
+def label(job: Job, documents: Documents) -> list[int]:
+    data = job.scratch("test.txt")
+    data.write_bytes(b"\n".join(documents.take_words()) + b"\n")
+    answers = subprocess.check_output(["fasttext", "predict", str(job.model / "fasttext.bin"), str(data)])
+    return [int(line.removeprefix(PREFIX) or -1) for line in answers.splitlines()]
+
+
+def _feature_options(features: list[str]) -> dict[str, int]:
+    widths = [int(name.removeprefix("chars:")) for name in features if name.startswith("chars:")]
+    return {"wordNgrams": 1 + ("pairs" in features), "minn": min(widths, default=0), "maxn": max(widths, default=0)}
+
+
+if __name__ == "__main__":
+    serve(train, label)

@@ -1,0 +1,53 @@
+"""PECOS XR-Linear, on the label tree that it builds by default, with scikit-learn's vectoriser or its own."""
+
+import numpy as np
+from pecos.xmc import Indexer, LabelEmbeddingFactory
+from pecos.xmc.xlinear.model import XLinearModel
+from scipy import sparse
+
+from tools.benchmark.peers.documents import Documents
+from tools.benchmark.peers.job import Job, serve
+from tools.benchmark.peers.vectors import canonical, ngram_ranges, vectors
+
+
+def train(job: Job, documents: Documents) -> None:
+    matrix = _vectors(job, documents)
+    rows = len(documents.labels)
+    labels = sparse.csr_matrix((np.ones(rows, np.float32), documents.labels, np.arange(rows + 1)))
+    embeddings = LabelEmbeddingFactory.create(labels, matrix, method="pifa", threads=job.threads)
+    tree = Indexer.gen(embeddings, indexer_type="hierarchicalkmeans", threads=job.threads)
+    del embeddings
+    cost = job.setting["C"]
+    model = XLinearModel.train(matrix, labels, C=tree, Cp=cost, Cn=cost, threads=job.threads)
+    model.save(str(job.model / "xlinear"))
+
+
+def label(job: Job, documents: Documents) -> list[int]:
+    model = XLinearModel.load(str(job.model / "xlinear"), is_predict_only=True)
+    best = model.predict(_vectors(job, documents), only_topk=1, threads=job.threads)
+    numbers = np.full(best.shape[0], -1)
+    numbers[np.diff(best.indptr) > 0] = best.indices
+    return numbers.tolist()
+
+
+def _vectors(job: Job, documents: Documents) -> sparse.csr_matrix:
+    if not job.setting.get("own_vectoriser"):
+        return vectors(job, documents)
+    from pecos.utils.featurization.text.vectorizers import Tfidf
+
+    texts = [line.decode() for line in documents.take_words()]
+    if job.output is None:
+        weighting = {"sublinear_tf": True, "add_one_idf": True, "threads": job.threads}
+        parts = [
+            {"analyzer": analyzer, "ngram_range": orders, **weighting}
+            for analyzer, orders in ngram_ranges(job.features or ["words"])
+        ]
+        vectoriser = Tfidf.train(texts, {"base_vect_configs": parts, "threads": job.threads})
+        vectoriser.save(str(job.model / "tfidf"))
+    else:
+        vectoriser = Tfidf.load(str(job.model / "tfidf"))
+    return canonical(vectoriser.predict(texts, threads=job.threads))
+
+
+if __name__ == "__main__":
+    serve(train, label)

@@ -1,0 +1,1 @@
+"""Builders of corpora for the demo and the benchmark."""
