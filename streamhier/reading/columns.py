@@ -118,7 +118,7 @@ class _Header:
         return exact or self._among([plain_name(name)])
 
     def named(self, flag: str, names: Sequence[str]) -> tuple[int, ...]:
-        positions = []
+        positions: list[int] = []
         for name in names:
             found = self.matches(name)
             if not found:

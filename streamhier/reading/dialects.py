@@ -1,6 +1,7 @@
 """How a delimited file is punctuated, and where its records end."""
 
 import csv
+import io
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -76,9 +77,7 @@ class Dialect(NamedTuple):
 
 def split_lines(text: str) -> list[str]:
     """Lines with their line feeds. str.splitlines would also break at form feeds and other characters of the text."""
-    lines = text.split("\n")
-    last = lines.pop()
-    return [line + "\n" for line in lines] + ([last] if last else [])
+    return io.StringIO(text, newline="\n").readlines()
 
 
 def likely_dialects(head: str, delimiter: str | None = None) -> list[Dialect]:

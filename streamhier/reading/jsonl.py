@@ -12,7 +12,7 @@ from streamhier.errors import InputError
 from streamhier.reading import jsonl_scanner as scanner
 from streamhier.reading.batch import Batch
 from streamhier.reading.builder import BatchBuilder, Row
-from streamhier.reading.columns import UnknownColumns, plain_name
+from streamhier.reading.columns import LABEL_KEYS, UnknownColumns, plain_name
 from streamhier.reading.labels import Labels, LabelSyntax
 from streamhier.reading.lines import Chunk, TextStream
 from streamhier.reading.options import ReadOptions
@@ -53,7 +53,7 @@ class JsonLines:
         keys = [*layout.text, layout.id, *(key for key, _ in layout.labels)]
         ordinary = len(layout.text) == 1 and len(set(keys)) == len(keys)
         if ordinary and not (layout.keep or layout.levels or layout.shape.vectors):
-            return self._scan(chunk, Strings.of(keys))
+            return self._scan(chunk, keys)
         return self.parse_in_python(chunk)
 
     def parse_in_python(self, chunk: Chunk) -> Batch:
@@ -66,13 +66,14 @@ class JsonLines:
     def _fill(self, row: Row, line: bytes) -> None:
         self.layout.fill(row, _load(line))
 
-    def _scan(self, chunk: Chunk, keys: Strings) -> Batch:
+    def _scan(self, chunk: Chunk, keys: list[str]) -> Batch:
         data, line_count = chunk.terminated()
-        text_bytes, id_bytes, scratch = (np.empty(len(data), np.uint8) for _ in range(3))
+        spelled_keys = bytearray().join(key.encode("utf-8", "replace") + bytes([scanner.KEY_END]) for key in keys)
+        out = np.empty(3 * len(data), np.uint8)
         table = np.zeros((scanner.FIELDS, line_count), np.int64)
-        table = table[:, : scanner.scan(data, keys.data, keys.offsets, text_bytes, id_bytes, scratch, table)]
+        table = table[:, : scanner.scan(data, np.frombuffer(spelled_keys, np.uint8), out, table)]
         lines = table[scanner.LINE] + chunk.first_line
-        texts, ids = _strings(text_bytes, table[scanner.TEXT_END]), _strings(id_bytes, table[scanner.ID_END])
+        texts, ids = _strings(out, table[scanner.TEXT_END]), _strings(out[len(data) :], table[scanner.ID_END])
         unsure, labels = table[scanner.UNSURE] > 0, None
         if self.layout.shape.labelled:
             spans = table[scanner.LABEL_START], table[scanner.LABEL_END]
@@ -129,7 +130,7 @@ def _first_keys(head: str) -> list[str]:
 def _interpret_label(syntax: LabelSyntax, member: bytes) -> Labels:
     """`member` is such as `"path": ["Arts", "Music"]`, or empty."""
     for key, value in _load(b"{%b}" % member).items():
-        return syntax.from_field(key if key in ("path", "label") else plain_name(key), value)
+        return syntax.from_field(key if key in LABEL_KEYS else plain_name(key), value)
     return ()
 
 

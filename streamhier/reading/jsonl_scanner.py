@@ -7,6 +7,8 @@ Every callee takes a position and returns the position after what it read, or -1
 feed, which no token may contain, so that no loop needs to test for the end.
 """
 
+from typing import cast
+
 import numpy as np
 
 from streamhier.compiling import callee, kernel
@@ -15,9 +17,13 @@ from streamhier.compiling import callee, kernel
 LINE, START, END, UNSURE, LABEL_START, LABEL_END, TEXT_END, ID_END = range(8)
 FIELDS = 8
 TEXT_KEY, ID_KEY, FIRST_LABEL_KEY = range(3)
+KEY_END = 0xFF  # never part of UTF-8
+
+_IN_RECORD = 0b11
+_ORIGIN = cast(int, np.int64(0))  # For a literal 0, numba would compile each callee a second time.
 
 _QUOTE, _BACKSLASH, _COMMA, _COLON, _MINUS, _DOT, _ZERO = b'"\\,:-.0'
-_OPEN_LIST, _CLOSE_LIST, _OPEN_OBJECT, _CLOSE_OBJECT = b"[]{}"
+_CLOSE_LIST, _OPEN_OBJECT, _CLOSE_OBJECT = b"]{}"
 _TRUE, _NULL, _FALSE = (int.from_bytes(word, "big") for word in (b"true", b"null", b"false"))
 
 _PLAIN = np.array([32 <= byte < 128 and byte not in b'"\\' for byte in range(256)], np.uint8)
@@ -108,165 +114,132 @@ def _string(data: np.ndarray, at: int, out: np.ndarray, written: int) -> tuple[i
 
 
 @callee
-def _digits(data: np.ndarray, at: int) -> int:
-    """One to 18 digits: a longer number might not survive orjson."""
-    start = at
-    while 48 <= data[at] <= 57:
-        at += 1
-    return at if 0 < at - start <= 18 else -1
-
-
-@callee
-def _whole_number(data: np.ndarray, at: int) -> int:
-    return at + 1 if data[at] == _ZERO else _digits(data, at)
-
-
-@callee
 def _number_or_word(data: np.ndarray, at: int) -> int:
+    """true, false, null, or a short number without an exponent: a long one might not survive orjson."""
     word, start = 0, at
     while 97 <= data[at] <= 122 and at < start + 6:
         word = (word << 8) | data[at]
         at += 1
     if word:
-        return at if word == _TRUE or word == _NULL or word == _FALSE else -1  # noqa: SIM109
-    at = _whole_number(data, at + (data[at] == _MINUS))
-    return _digits(data, at + 1) if at >= 0 and data[at] == _DOT else at
+        return at if (word == _TRUE) | (word == _NULL) | (word == _FALSE) else -1
+    at = start = at + (data[at] == _MINUS)
+    dot = -1
+    while 48 <= data[at] <= 57 or (data[at] == _DOT and dot < 0):
+        dot = at if data[at] == _DOT else dot
+        at += 1
+    whole = (at if dot < 0 else dot) - start
+    return at if (0 < whole <= 18) & (dot != at - 1) & ((whole == 1) | (data[start] != _ZERO)) else -1
 
 
 @callee
-def _skip_value(data: np.ndarray, at: int, scratch: np.ndarray) -> int:
-    """Any value that nests at most 30 deep. `nesting` has a bit for each open bracket, set for an object."""
-    nesting, is_key = 1, False
-    while nesting < 1 << 30:
-        byte = data[at]
-        if byte == _QUOTE:
-            at = _string(data, at, scratch, 0)[0]
-        elif is_key:
-            return -1
-        elif byte == _OPEN_LIST or byte == _OPEN_OBJECT:  # noqa: SIM109
-            at = _skip_spaces(data, at + 1)
-            if data[at] != byte + 2:
-                is_key = byte == _OPEN_OBJECT
-                nesting = 2 * nesting + is_key
-                continue
-            at += 1
+def _which_key(out: np.ndarray, start: int, end: int, keys: np.ndarray) -> int:
+    """The number of the key spelled by out[start:end], or -1."""
+    key, at = 0, start
+    for position in range(len(keys)):
+        if keys[position] != KEY_END:
+            at = at + 1 if at < end and out[at] == keys[position] else end + 1
+        elif at == end:
+            return key
         else:
-            at = _number_or_word(data, at)
-        while at >= 0 and nesting > 1:
-            at = _skip_spaces(data, at)
-            if is_key or data[at] != (_CLOSE_OBJECT if nesting & 1 else _CLOSE_LIST):
-                break
-            nesting >>= 1
-            at += 1
-        if at < 0 or nesting == 1:
-            return at
-        if data[at] != (_COLON if is_key else _COMMA):
-            return -1
-        is_key = not is_key and nesting & 1 == 1
-        at = _skip_spaces(data, at + 1)
+            key, at = key + 1, start
     return -1
 
 
 @callee
-def _which_key(name: np.ndarray, length: int, keys: np.ndarray, key_offsets: np.ndarray) -> int:
-    for key in range(len(key_offsets) - 1):
-        if key_offsets[key + 1] - key_offsets[key] == length:
-            same = 0
-            while same < length and name[same] == keys[key_offsets[key] + same]:
-                same += 1
-            if same == length:
-                return key
-    return -1
+def _copy_digits(data: np.ndarray, start: int, end: int, out: np.ndarray, written: int) -> int:
+    """Returns the new end of `out`, or -1 if data[start:end] is more than digits."""
+    for at in range(start, end):
+        if not 48 <= data[at] <= 57:
+            return -1
+        out[written + at - start] = data[at]
+    return written + end - start
 
 
 @callee
-def _id(data: np.ndarray, at: int, ids: np.ndarray, written: int) -> tuple[int, int]:
-    """A whole number, or a string with nothing at either end that Python might strip."""
-    if data[at] == _QUOTE:
-        at, end = _string(data, at, ids, written)
-        tidy = end == written or (32 < ids[written] < 128 and 32 < ids[end - 1] < 128)
-        return (at if tidy else -1), end
-    end = _whole_number(data, at)
-    for digit in range(at, end):
-        ids[written + digit - at] = data[digit]
-    return end, written + end - at
+def _close_brackets(data: np.ndarray, at: int, nesting: int) -> tuple[int, int]:
+    """Pass what ends after a value, but not the record's own brace."""
+    at = _skip_spaces(data, at)
+    while nesting > _IN_RECORD and data[at] == (_CLOSE_OBJECT if nesting & 1 else _CLOSE_LIST):
+        at, nesting = _skip_spaces(data, at + 1), nesting >> 1
+    return at, nesting
 
 
 @callee
-def _record(
-    data: np.ndarray,
-    at: int,
-    keys: np.ndarray,
-    key_offsets: np.ndarray,
-    texts: np.ndarray,
-    ids: np.ndarray,
-    scratch: np.ndarray,
-    table: np.ndarray,
-    row: int,
-) -> int:
-    """Read one object, adding to `texts` and `ids` at the ends that table[:, row] holds."""
-    seen, opener = 0, _OPEN_OBJECT
-    while data[at] == opener:
-        at, opener = _skip_spaces(data, at + 1), _COMMA
-        if data[at] != _QUOTE:
-            return -1
-        key_start = at
-        at, length = _string(data, at, scratch, 0)
-        if at < 0:
-            return -1
-        at = _skip_spaces(data, at)
-        key = _which_key(scratch, length, keys, key_offsets)
-        if data[at] != _COLON or (key >= 0 and seen >> key & 1):
-            return -1
+def _members(data: np.ndarray, at: int, keys: np.ndarray, out: np.ndarray, table: np.ndarray, row: int) -> int:
+    """Read the members of a record, a token a turn, up to the comma that is missing after the last.
+
+    `nesting` has a bit for each open bracket, set for an object. One loop serves every depth, because each further
+    call of `_string` would add half a second to the compilation.
+    """
+    nesting, is_key, key, seen, member = _ORIGIN + _IN_RECORD, True, -1, 0, at
+    while True:
         start = _skip_spaces(data, at + 1)
-        if key == TEXT_KEY:
-            if data[start] != _QUOTE:
-                return -1
-            at, table[TEXT_END, row] = _string(data, start, texts, table[TEXT_END, row])
-        elif key == ID_KEY:
-            at, table[ID_END, row] = _id(data, start, ids, table[ID_END, row])
-        else:
-            at = _skip_value(data, start, scratch)
-        if at < 0:
+        byte = data[start]
+        wanted = not is_key and TEXT_KEY <= key <= ID_KEY
+        written = end = table[TEXT_END + key, row] if wanted else 2 * len(data)
+        if byte == _QUOTE:
+            at, end = _string(data, start, out, written)
+        elif is_key or key == TEXT_KEY or nesting >> 30:
             return -1
-        if key >= FIRST_LABEL_KEY and (seen & ((1 << key) - 1)) >> FIRST_LABEL_KEY == 0:
-            table[LABEL_START, row], table[LABEL_END, row] = key_start, at
-        seen |= 1 << key if key >= 0 else 0
-        at = _skip_spaces(data, at)
-    return _skip_spaces(data, at + 1) if data[at] == _CLOSE_OBJECT and seen >> TEXT_KEY & 1 else -1
+        elif byte | 32 == _OPEN_OBJECT and not wanted:  # or a list: the two brackets differ in that bit
+            at, nesting = start + 1, 2 * nesting + (byte == _OPEN_OBJECT)
+            if data[at] != byte + 2:
+                at, is_key = start, byte == _OPEN_OBJECT
+                continue
+        else:
+            at = _number_or_word(data, start)
+            end = _copy_digits(data, start, at, out, written) if wanted else end
+        if at < 0 or end < 0:
+            return -1
+        if is_key:
+            at, is_key = _skip_spaces(data, at), False
+            if nesting == _IN_RECORD:
+                key, member = _which_key(out, written, end, keys), start
+            if data[at] != _COLON:
+                return -1
+            continue
+        if wanted:
+            table[TEXT_END + key, row] = end
+        at, nesting = _close_brackets(data, at, nesting)
+        if nesting == _IN_RECORD and key >= 0:
+            if seen >> key & 1:
+                return -1
+            if key >= FIRST_LABEL_KEY and (seen & ((1 << key) - 1)) >> FIRST_LABEL_KEY == 0:
+                table[LABEL_START, row], table[LABEL_END, row] = member, at
+            seen |= 1 << key
+        if data[at] != _COMMA:
+            return at if nesting == _IN_RECORD and seen >> TEXT_KEY & 1 else -1
+        is_key = nesting & 1 == 1
 
 
 @kernel
-def scan(
-    data: np.ndarray,
-    keys: np.ndarray,
-    key_offsets: np.ndarray,
-    texts: np.ndarray,
-    ids: np.ndarray,
-    scratch: np.ndarray,
-    table: np.ndarray,
-) -> int:
+def scan(data: np.ndarray, keys: np.ndarray, out: np.ndarray, table: np.ndarray) -> int:
     """Decode each line's text and id, find the span of its label's key and value, and return the number of rows.
 
-    data: ends in a line feed. keys: those of the text and the id, then those of the label, best first.
-    texts, ids, scratch: as long as data. table: zeros, (FIELDS, lines). An unsure row has no text, id or label.
+    data: ends in a line feed. keys: of the text, the id, then the label (best first), each followed by KEY_END.
+    out: three times as long as data, for the texts, the ids and scratch. table: zeros, (FIELDS, lines).
+    An unsure row has no text, id or label.
     """
-    at = row = line = text_end = id_end = 0
+    at = row = line = text_end = _ORIGIN
+    id_end = len(data)
     while at < len(data):
-        start = _skip_spaces(data, at)
-        if data[start] != 10:
+        end = _skip_spaces(data, at)
+        if data[end] != 10:
             table[LINE, row], table[START, row] = line, at
             table[TEXT_END, row], table[ID_END, row] = text_end, id_end
-            at = _record(data, start, keys, key_offsets, texts, ids, scratch, table, row)
-            if at >= 0 and data[at] == 10:
-                start, text_end, id_end = at, table[TEXT_END, row], table[ID_END, row]
+            at = _members(data, end, keys, out, table, row) if data[end] == _OPEN_OBJECT else -1
+            sure = at >= 0 and data[at] == _CLOSE_OBJECT
+            end = _skip_spaces(data, at + 1) if sure else end
+            last = table[ID_END, row] - 1
+            # Python strips an id, and knows more kinds of space than this.
+            if sure and data[end] == 10 and (last < id_end or (32 < out[id_end] < 128 and 32 < out[last] < 128)):
+                text_end, id_end = table[TEXT_END, row], last + 1
             else:
                 table[UNSURE, row], table[LABEL_END, row] = 1, table[LABEL_START, row]
-                table[TEXT_END, row], table[ID_END, row] = text_end, id_end
-                while data[start] != 10:
-                    start += 1
-            table[END, row] = start
+                while data[end] != 10:
+                    end += 1
+            table[TEXT_END, row], table[ID_END, row], table[END, row] = text_end, id_end - len(data), end
             row += 1
-        at = start + 1
+        at = end + 1
         line += 1
     return row

@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from streamhier.limits import MAX_DEPTH
@@ -53,9 +53,9 @@ class LabelSyntax(NamedTuple):
         """Several labels, each a bare name or a path with separators."""
         return tuple(dict.fromkeys(label for name in names if (label := self._label(name.strip()))))
 
-    def from_levels(self, values: Sequence[Any]) -> Labels:
+    def from_levels(self, values: Iterable[Any]) -> Labels:
         """One value a level, from the top. The deeper ones may be empty."""
-        parts = checked_path([as_name(value, "label") for value in values])
+        parts = checked_path([value.strip() if type(value) is str else as_name(value, "label") for value in values])
         return (Label(parts),) if parts else ()
 
     def split(self, path: str) -> tuple[str, ...]:
@@ -79,7 +79,7 @@ class LabelSyntax(NamedTuple):
         return Label(parts, len(parts) == 1) if parts else None
 
     def _from_list(self, name: str, values: Any) -> Labels:
-        nested = any(isinstance(value, SEQUENCES) for value in values)
+        nested = not set(map(type, values)).isdisjoint(SEQUENCES)
         if not nested and not self._lists_labels(name, len(values)):
             return self.from_levels(values)
         labels: list[Label] = []

@@ -7,6 +7,7 @@ from typing import Any
 from streamhier.reading.builder import Row, Shape
 from streamhier.reading.columns import LABEL_KEYS, find_columns, plain_name
 from streamhier.reading.labels import Labels, LabelSyntax
+from streamhier.reading.memo import shared_memo
 from streamhier.reading.options import ReadOptions
 from streamhier.reading.values import BadRow, as_name, as_text, as_vector, shown
 
@@ -31,9 +32,9 @@ class RecordLayout:
         names = ["text" if vectors and key == "vector" else key for key in keys]
         columns = find_columns(names, options, labelled=labelled, records=True)._replace(names=tuple(keys))
         named = tuple(keys[at] for at in columns.label)
-        choices = named if options.label or not labelled else tuple(dict.fromkeys((*named, *LABEL_KEYS)))
-        if not options.label and labelled and set(named) <= set(LABEL_KEYS):
-            choices = LABEL_KEYS
+        choices = named
+        if labelled and not options.label:
+            choices = (*(key for key in named if key not in LABEL_KEYS), *LABEL_KEYS)
         return cls(
             Shape(labelled, vectors, options.keep),
             LabelSyntax.of(options),
@@ -59,6 +60,17 @@ class RecordLayout:
         if self.levels:
             return self.syntax.from_levels([record.get(key) for key in self.levels])
         for key, name in self.labels:
-            if key in record and (labels := self.syntax.from_field(name, record[key])):
+            if key in record and (labels := self._field_labels(name, record[key])):
                 return labels
         return ()
+
+    def _field_labels(self, name: str, value: Any) -> Labels:
+        if type(value) is list and set(map(type, value)) == {str}:
+            remembered = shared_memo(_interpret_list, self.syntax)[name, *value]
+            return remembered or self.syntax.from_field(name, value)
+        return self.syntax.from_field(name, value)
+
+
+def _interpret_list(syntax: LabelSyntax, spelling: tuple[str, ...]) -> Labels:
+    """`spelling` is the name of the key, then the items of its list."""
+    return syntax.from_field(spelling[0], spelling[1:])

@@ -1,7 +1,5 @@
-"""Labels for the compiled parsers: Python sees each distinct spelling once a block, and parses it about once a run."""
+"""Labels for the compiled parsers: Python sees each distinct spelling once a block."""
 
-from collections.abc import Callable
-from functools import lru_cache
 from itertools import chain
 
 import numpy as np
@@ -9,34 +7,7 @@ import numpy as np
 from streamhier.compiling import kernel
 from streamhier.reading.batch import Label
 from streamhier.reading.labels import Labels, LabelSyntax
-from streamhier.reading.values import BadRow, OverLimit
-
-Interpreter = Callable[[LabelSyntax, bytes], Labels]
-
-_MEMO_BYTES = 16 << 20
-
-
-class _Memo(dict[bytes, Labels]):
-    """Spelling to labels; none for a spelling at fault. Threads share it: a race costs only a second parse."""
-
-    def __init__(self, interpret: Interpreter, syntax: LabelSyntax) -> None:
-        self._interpret, self._syntax = interpret, syntax
-        self._bytes = 0
-
-    def __missing__(self, spelling: bytes) -> Labels:
-        try:
-            labels = self._interpret(self._syntax, spelling)
-        except (BadRow, OverLimit):
-            labels = ()
-        if self._bytes > _MEMO_BYTES:
-            self.clear()
-            self._bytes = 0
-        self._bytes += 150 + 2 * len(spelling) + sum(100 + 60 * len(label.parts) for label in labels)
-        self[spelling] = labels
-        return labels
-
-
-_memo = lru_cache(maxsize=2)(_Memo)
+from streamhier.reading.memo import Interpreter, shared_memo
 
 
 @kernel
@@ -88,7 +59,7 @@ class SpelledLabels:
         self._codes = np.empty(len(starts), np.int64)
         written = _gather_distinct(data, starts, ends, table, self._codes, joined)
         spellings = joined[:written].tobytes().split(b"\n")[:-1]
-        self._meanings = list(map(_memo(interpret, syntax).__getitem__, spellings))
+        self._meanings = list(map(shared_memo(interpret, syntax).__getitem__, spellings))
 
     def unlabelled(self) -> np.ndarray:
         """For each row, whether its spelling is empty or at fault."""

@@ -9,6 +9,7 @@ from streamhier.reading.batch import Batch
 from streamhier.reading.builder import BatchBuilder, Row, Shape
 from streamhier.reading.columns import Columns, UnknownColumns, find_columns, plain_name
 from streamhier.reading.labels import Labels, LabelSyntax
+from streamhier.reading.memo import shared_memo
 from streamhier.reading.options import ReadOptions
 from streamhier.reading.values import as_name, as_text
 
@@ -41,12 +42,12 @@ class TableLayout(NamedTuple):
 
 
 class RowFiller:
-    """Fills rows from cells, which are as many as the columns. It serves one block, and remembers its labels."""
+    """Fills rows from cells, which are as many as the columns."""
 
     def __init__(self, layout: TableLayout) -> None:
         self._columns, self._syntax = layout.columns, layout.syntax
         self._label_name = plain_name(layout.columns.names[layout.columns.label[0]]) if layout.columns.label else ""
-        self._known: dict[tuple[str, ...], Labels] = {}
+        self._memo = shared_memo(_interpret_cells, layout.syntax)
 
     def identify(self, row: Row, cells: Sequence[Any]) -> None:
         if self._columns.keep:
@@ -62,20 +63,17 @@ class RowFiller:
         else:
             row.content = "\n".join(filter(None, [as_text(cells[at]) for at in text]))
         if self._columns.label:
-            row.labels = self._labels(tuple([cells[at] for at in self._columns.label]))
+            row.labels = self._labels((self._label_name, *[cells[at] for at in self._columns.label]))
 
-    def _labels(self, values: tuple[Any, ...]) -> Labels:
-        try:
-            return self._known[values]
-        except (KeyError, TypeError):  # A list cannot be a key.
-            pass
-        if len(values) > 1:
-            labels = self._syntax.from_levels(values)
-        else:
-            labels = self._syntax.from_cell(self._label_name, values[0])
-        if all(isinstance(value, str) for value in values):  # As keys, 1 and True are the same.
-            self._known[values] = labels
-        return labels
+    def _labels(self, spelling: tuple[Any, ...]) -> Labels:
+        # Only text is remembered: a list cannot be a key, and as keys 1 and True are the same.
+        remembered = self._memo[spelling] if set(map(type, spelling)) == {str} else ()
+        return remembered or _interpret_cells(self._syntax, spelling)
+
+
+def _interpret_cells(syntax: LabelSyntax, spelling: tuple[Any, ...]) -> Labels:
+    """`spelling` is the name of the first label column, then the cells."""
+    return syntax.from_cell(*spelling) if len(spelling) == 2 else syntax.from_levels(spelling[1:])
 
 
 @dataclass(frozen=True)

@@ -130,9 +130,9 @@ def _read_text(source: str, text: str, kind: str | None, syntax: LabelSyntax) ->
         return _read_cells(source, table, kind, syntax)
     if syntax.separator is not None and syntax.separator not in text:  # It was meant for the documents.
         syntax = syntax._replace(separator=None)
-    separated = any((syntax.separator or ">") in content for content in sample)
     indented = len({len(content) - len(content.lstrip()) for _, content in lines[:_SAMPLE]}) > 1
     dialect = next((own for own in dialects if _share(sample, own.delimiter) > 0.6), None)
+    separated = _share(sample, syntax.separator or ">") > (0.2 if dialect and dialect.delimiter == "\t" else 0)
     if kind == "codes" or (kind is None and syntax.code_levels and _looks_coded(sample, syntax)):
         return paths.read_codes(source, (_code_entry(line, content) for line, content in lines), syntax)
     if kind in (None, "paths") and separated:

@@ -4,6 +4,7 @@ import logging
 from dataclasses import replace
 
 from streamhier.reading.labels import checked_path
+from streamhier.reading.values import shown
 from streamhier.taxonomy.files.draft import Draft, Rows
 from streamhier.taxonomy.files.paths import Entry, read_entries
 from streamhier.taxonomy.files.tables import Roles, read_parent_table
@@ -32,10 +33,10 @@ def read_rows(source: str, rows: Rows, kind: str | None, *, spaced: bool) -> Out
     if kind is None:
         kind, other = _likeliest(rows, spaced=spaced)
     outline = _read_paths(source, rows, spaced=spaced) if kind == "paths" else read_links(source, rows, kind)
-    return outline if other is None else with_doubt(outline, other)
+    return outline if other is None else _with_doubt(outline, other)
 
 
-def with_doubt(outline: Outline, other: str) -> Outline:
+def _with_doubt(outline: Outline, other: str) -> Outline:
     reading = f"{outline.reading}; if that is wrong, give --taxonomy-format {other}"
     log.warning("%s could be read two ways, and was read as %s", outline.source, reading)
     return replace(outline, reading=reading)
@@ -52,7 +53,20 @@ def read_links(source: str, rows: Rows, kind: str) -> Outline:
             node = draft.node(child)
             if above is not None:
                 draft.link(above, node)
+    _point_out_loners(source, rows)
     return draft.finish(_READINGS[kind], single_top_is_root=True)
+
+
+def _point_out_loners(source: str, rows: Rows) -> None:
+    """A title above the links would otherwise become a class, and keep the root from being seen, in silence."""
+    alone = {cells[0]: line for line, cells in reversed(rows) if len(cells) == 1}
+    for _, cells in rows if alone else ():
+        for cell in cells if len(cells) > 1 else ():
+            alone.pop(cell, None)
+    if alone:
+        name = min(alone, key=alone.__getitem__)
+        message = "%s:%d: %s has neither parent nor child, and is read as a top-level class; remove it if it is a title"
+        log.warning(message, source, alone[name], shown(name))
 
 
 def _read_paths(source: str, rows: Rows, *, spaced: bool) -> Outline:

@@ -111,8 +111,8 @@ def _read_records(source: str, records: list[Mapping[Any, Any]], syntax: LabelSy
     rows = []
     for record in records:
         cells = [record.get(key) for key in keys]
-        if roles.path is not None and isinstance(cells[roles.path], SEQUENCES):
-            cells[roles.path] = "\x1f".join(map(_name, cells[roles.path]))
+        if roles.path is not None and isinstance(path := cells[roles.path], SEQUENCES):
+            cells[roles.path] = "\x1f".join(map(_name, path))
             syntax = syntax._replace(separator="\x1f")
         parents = None if roles.parent is None else cells[roles.parent]
         for parent in (list(parents) or [None]) if isinstance(parents, SEQUENCES) else [parents]:

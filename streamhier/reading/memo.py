@@ -1,0 +1,36 @@
+"""A corpus spells the same labels over and over, so each spelling is parsed about once a run."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+from streamhier.reading.labels import Labels, LabelSyntax
+from streamhier.reading.values import BadRow, OverLimit
+
+Interpreter = Callable[[LabelSyntax, Any], Labels]
+
+MEMO_BYTES = 16 << 20
+
+
+class Memo(dict[Any, Labels]):
+    """Spelling to labels; none for a spelling at fault. Threads share it: a race costs only a second parse."""
+
+    def __init__(self, interpret: Interpreter, syntax: LabelSyntax) -> None:
+        self._interpret, self._syntax = interpret, syntax
+        self._bytes = 0
+
+    def __missing__(self, spelling: Any) -> Labels:
+        try:
+            labels = self._interpret(self._syntax, spelling)
+        except (BadRow, OverLimit):
+            labels = ()
+        if self._bytes > MEMO_BYTES:
+            self.clear()
+            self._bytes = 0
+        written = len(spelling) if isinstance(spelling, bytes) else sum(60 + len(part) for part in spelling[1:])
+        self._bytes += 150 + 2 * written + sum([100 + 60 * len(label.parts) for label in labels])
+        self[spelling] = labels
+        return labels
+
+
+shared_memo = lru_cache(maxsize=2)(Memo)
