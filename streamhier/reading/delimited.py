@@ -9,7 +9,7 @@ from typing import NamedTuple
 from streamhier.errors import InputError
 from streamhier.reading.batch import Batch
 from streamhier.reading.builder import BatchBuilder, Row
-from streamhier.reading.dialects import Dialect, likely_dialects, split_lines
+from streamhier.reading.dialects import ONE_COLUMN, Dialect, likely_dialects, split_lines
 from streamhier.reading.lines import Chunk, TextStream
 from streamhier.reading.options import ReadOptions
 from streamhier.reading.tables import HEADER_SEARCH_ROWS, RowFiller, TableLayout, find_header
@@ -52,15 +52,15 @@ class Delimited:
     @classmethod
     def of(cls, text: TextStream, options: ReadOptions, *, labelled: bool) -> "Delimited":
         """The right delimiter is the likeliest under which there is a header."""
+        delimiter = options.delimiter or ("\t" if options.format == "tsv" else None)
         faults = []
-        for dialect in likely_dialects(text.head, options.delimiter or ("\t" if options.format == "tsv" else None)):
-            if rows := dialect.sample(text.head)[:HEADER_SEARCH_ROWS]:
+        for dialect in [*likely_dialects(text.head, delimiter), ONE_COLUMN]:
+            if rows := dialect.sample(text.head)[: 1 if dialect is ONE_COLUMN else HEADER_SEARCH_ROWS]:
                 try:
-                    return cls(dialect, find_header(text.name, rows, options, labelled=labelled))
+                    layout = find_header(text.name, rows, options, labelled=labelled)
+                    return cls(dialect if delimiter or len(layout.columns.names) > 1 else ONE_COLUMN, layout)
                 except InputError as fault:
                     faults.append(fault)
-        if single := _single_column(text, options, labelled=labelled):
-            return single
         raise faults[0] if faults else InputError(f"{text.name}:1: there is no header row; check its quotes")
 
     @property
@@ -129,16 +129,6 @@ class Delimited:
         if len(lines) < 2 or (width + len(lines) < 5 and mark != "\t") or width < 2:
             return False
         return all(line.count(mark) - line.count(mark + " ") == width - 1 for line in lines)
-
-
-def _single_column(text: TextStream, options: ReadOptions, *, labelled: bool) -> Delimited | None:
-    """A list of texts under a header is one column, whatever punctuation the texts have."""
-    dialect = Dialect("\x1f")
-    rows = dialect.sample(text.head)[:1]
-    try:
-        return Delimited(dialect, find_header(text.name, rows, options, labelled=labelled)) if rows else None
-    except InputError:
-        return None
 
 
 def _written(record: Record) -> str:

@@ -20,12 +20,12 @@ _LINE_PATTERNS = {
     "jsonl": re.compile(r'\s*(\[\s*)?\{\s*"'),
     "fasttext": re.compile(r"(.*\s)?__label__"),
     "svmlight": re.compile(r"\s*([^\s:,]+( ?, ?[^\s:,]+)*,?\s+)?(qid:\d+\s+)?\d+:[-+.\w]+(\s+\d+:\S+|\s*$|\s*#)"),
-    "vw": re.compile(r"([-+\d.,]+( [\d.]+)?( '?\w\S*)? ?|'\S+ ?|\S+ )?\|[^|]*[^|\s]"),
+    "vw": re.compile(r"([-+\d.,]+( [\d.]+)?( \w\S*)? ?|(\S+ )?'\S+ ?|\S+ (?=\|\w))?\|[^|]*[^|\s]"),
 }
 
 
 def binary_format(stream: Stream, options: ReadOptions) -> str | None:
-    """ "xlsx" or "parquet" by the file's signature, whatever its name; None for text."""
+    """Either "xlsx" or "parquet", by the file's signature, whatever its name; None for text."""
     if options.format in ("xlsx", "parquet"):
         return options.format
     if stream.head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
@@ -51,7 +51,7 @@ def text_format(name: str, head: str, options: ReadOptions, *, labelled: bool) -
     if options.delimiter or _has_header(head, options):
         return "csv"
     likeliest = max(shares, key=shares.__getitem__)
-    if shares[likeliest] >= 0.5 and (named is None or likeliest != "vw"):
+    if shares[likeliest] >= 0.5 and (named is None or likeliest == "fasttext"):
         return likeliest
     if named or options.text or options.label:
         return "csv"
@@ -59,9 +59,14 @@ def text_format(name: str, head: str, options: ReadOptions, *, labelled: bool) -
 
 
 def _has_header(head: str, options: ReadOptions) -> bool:
+    if head.lstrip().partition("\n")[0].strip().lower() == "text":
+        return True
     for dialect in likely_dialects(head):
         rows = dialect.sample(head)
-        for _, cells in [row for row in rows[:10] if len(row[1]) > 1][:3] if evenness(rows) >= 0.5 else []:
+        candidates = rows[:10] if evenness(rows) >= 0.5 else rows[:1]
+        for cells in [cells for _, cells in candidates if len(cells) > 1][:3]:
+            if dialect.spaced and any(len(cell.split()) > 2 for cell in cells):  # It is a sentence.
+                continue
             try:
                 find_columns(cells, options, labelled=False)
                 return True

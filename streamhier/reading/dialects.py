@@ -24,6 +24,8 @@ class Dialect(NamedTuple):
     spaced: bool = False  # a space follows each delimiter
 
     def __str__(self) -> str:
+        if self == ONE_COLUMN:
+            return "one-column"
         return f"{DELIMITERS.get(self.delimiter, repr(self.delimiter))}-separated" + (
             "" if self.quoted else " without quoting"
         )
@@ -73,6 +75,9 @@ class Dialect(NamedTuple):
         toggles = at_start.cumsum()
         is_open = (toggles - np.maximum.accumulate(np.where(at_start, 0, toggles))) % 2 == 1
         return line_ends[~np.append(False, is_open)[np.searchsorted(runs, line_ends)]]
+
+
+ONE_COLUMN = Dialect("\x1f")  # for a list of texts under a header, whatever punctuation they have
 
 
 def split_lines(text: str) -> list[str]:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
+from streamhier.reading.batch import Label
 from streamhier.reading.labels import Labels, LabelSyntax
 from streamhier.reading.values import BadRow, OverLimit
 
@@ -18,6 +19,9 @@ class Memo(dict[Any, Labels]):
     def __init__(self, interpret: Interpreter, syntax: LabelSyntax) -> None:
         self._interpret, self._syntax = interpret, syntax
         self._bytes = 0
+        self._spellings: dict[Label, Any] = {}
+        # While this holds, distinct spellings are distinct labels, which spares each block a pass under the GIL.
+        self.one_to_one = True
 
     def __missing__(self, spelling: Any) -> Labels:
         try:
@@ -25,8 +29,13 @@ class Memo(dict[Any, Labels]):
         except (BadRow, OverLimit):
             labels = ()
         if self._bytes > MEMO_BYTES:
+            self.one_to_one = False
+            self._spellings.clear()
             self.clear()
             self._bytes = 0
+        owners = self._spellings
+        if labels and self.one_to_one and (len(labels) > 1 or owners.setdefault(labels[0], spelling) != spelling):
+            self.one_to_one = False
         written = len(spelling) if isinstance(spelling, bytes) else sum(60 + len(part) for part in spelling[1:])
         self._bytes += 150 + 2 * written + sum([100 + 60 * len(label.parts) for label in labels])
         self[spelling] = labels

@@ -59,17 +59,19 @@ class SpelledLabels:
         self._codes = np.empty(len(starts), np.int64)
         written = _gather_distinct(data, starts, ends, table, self._codes, joined)
         spellings = joined[:written].tobytes().split(b"\n")[:-1]
-        self._meanings = list(map(shared_memo(interpret, syntax).__getitem__, spellings))
+        memo = shared_memo(interpret, syntax)
+        self._meanings = list(map(memo.__getitem__, spellings))
+        self._one_to_one = memo.one_to_one and all(self._meanings)
 
     def unlabelled(self) -> np.ndarray:
         """For each row, whether its spelling is empty or at fault."""
-        if all(self._meanings):
+        if self._one_to_one:
             return np.zeros(len(self._codes), bool)
         return np.array([not labels for labels in self._meanings])[self._codes]
 
     def replace(self, rows: list[int], labels: list[Labels]) -> None:
         """Give these rows other labels. Spellings that no row has any more must not bring theirs to the batch."""
-        meanings = self._meanings + labels
+        meanings, self._one_to_one = self._meanings + labels, False
         self._codes[rows] = np.arange(len(self._meanings), len(meanings))
         used, self._codes = np.unique(self._codes, return_inverse=True)
         self._meanings = [meanings[code] for code in used.tolist()]
@@ -77,7 +79,7 @@ class SpelledLabels:
     def arrays(self) -> tuple[list[Label], np.ndarray, np.ndarray]:
         """A batch's labels, label_offsets and label_codes."""
         flat = list(chain.from_iterable(self._meanings))
-        if len(flat) == len(self._meanings) == len(set(flat)) and all(self._meanings):
+        if self._one_to_one:
             return flat, np.arange(len(self._codes) + 1, dtype=np.int64), self._codes.astype(np.int32)
         distinct: dict[Label, int] = {}
         flat_codes = np.array([distinct.setdefault(label, len(distinct)) for label in flat], np.int32)

@@ -15,7 +15,7 @@ from streamhier.reading.spellings import SpelledLabels, no_labels
 from streamhier.reading.values import BadRow, decoded, shown
 
 # "documents features labels", or the word that LSHTC's Wikipedia files start with.
-_HEADER = re.compile(r"\s*(\d+[ \t]+\d+[ \t]+\d+|Data)[ \t\r]*(?=\n|$)")
+_HEADER = re.compile(r"\s*(?:#.*\n\s*){0,99}(\d+[ \t]+\d+[ \t]+\d+|Data)[ \t\r]*(?=\n|$)")
 
 
 @dataclass(frozen=True)

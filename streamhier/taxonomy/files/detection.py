@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from streamhier.errors import InputError
 from streamhier.reading.delimited import records
 from streamhier.reading.detection import binary_format
-from streamhier.reading.dialects import Dialect, likely_dialects
+from streamhier.reading.dialects import ONE_COLUMN, Dialect, likely_dialects
 from streamhier.reading.labels import LabelSyntax
 from streamhier.reading.lines import TextStream
 from streamhier.reading.options import ReadOptions
@@ -14,7 +15,7 @@ from streamhier.reading.streams import Stream, open_stream, plain_suffix
 from streamhier.reading.values import NOT_UTF8, as_text
 from streamhier.taxonomy.files import paths
 from streamhier.taxonomy.files.draft import Rows
-from streamhier.taxonomy.files.links import read_rows
+from streamhier.taxonomy.files.links import read_rows, with_doubt
 from streamhier.taxonomy.files.nested import read_json
 from streamhier.taxonomy.files.paths import Entry, Lines
 from streamhier.taxonomy.files.tables import find_roles, read_table
@@ -81,7 +82,7 @@ def _lines(text: str) -> Iterator[tuple[int, str]]:
     """Without blank lines and comments. Once the nodes have begun, "#1 Hits" is a name."""
     begun = False
     for line, content in enumerate(text.split("\n"), 1):
-        if content.strip(" \t\r,;\xa0") and not content.startswith(("# ", "##") if begun else "#"):
+        if content.strip(" \t\r,;").strip() and not content.startswith(("# ", "##") if begun else "#"):
             begun = True
             yield line, content.rstrip()
 
@@ -123,25 +124,27 @@ def _read_text(source: str, text: str, kind: str | None, syntax: LabelSyntax) ->
         raise InputError(f"{source}:1: the taxonomy is empty; give another file")
     if kind == "flat":
         return _read_flat(source, lines)
-    sample = [content for _, content in lines[:: max(1, len(lines) // _SAMPLE)]]
-    head = "\n".join(content for _, content in lines[:200])
+    if kind == "indented":
+        return paths.read_indented(source, lines)
+    head = "\n".join(content for _, content in lines[:200])[: 1 << 20]
     dialects = likely_dialects(head)
-    if kind != "indented" and (table := _headed_table(source, text, lines, head, dialects)):
+    if table := _headed_table(source, text, lines, head, dialects):
         return _read_cells(source, table, kind, syntax)
     if syntax.separator is not None and syntax.separator not in text:  # It was meant for the documents.
         syntax = syntax._replace(separator=None)
-    indented = len({len(content) - len(content.lstrip()) for _, content in lines[:_SAMPLE]}) > 1
+    sample = [content for _, content in lines[:: max(1, len(lines) // _SAMPLE)]]
     dialect = next((own for own in dialects if _share(sample, own.delimiter) > 0.6), None)
     separated = _share(sample, syntax.separator or ">") > (0.2 if dialect and dialect.delimiter == "\t" else 0)
     if kind == "codes" or (kind is None and syntax.code_levels and _looks_coded(sample, syntax)):
         return paths.read_codes(source, (_code_entry(line, content) for line, content in lines), syntax)
     if kind in (None, "paths") and separated:
         return paths.read_path_lines(source, lines, syntax)
-    if kind == "indented" or (kind is None and indented and not _looks_spaced(sample, dialect)):
+    spaced = dialect is None and _looks_spaced(lines, sample, kind)
+    if kind is None and not spaced and _looks_indented(lines) and not (dialect and dialect.delimiter == "\t"):
         return paths.read_indented(source, lines)
     if dialect:
         return _read_cells(source, _rows(source, text, lines, dialect), kind, syntax)
-    if kind in (*_LINKS, "table") or _looks_spaced(sample, None):
+    if spaced:
         return _read_cells(source, [(line, content.split()) for line, content in lines], kind, syntax, spaced=True)
     return _read_names(source, lines, sample, syntax)
 
@@ -150,7 +153,7 @@ def _headed_table(source: str, text: str, lines: Lines, head: str, dialects: lis
     for dialect in dialects:
         first = [(line, _trimmed(cells)) for line, cells in dialect.sample(head)]
         if (at := _find_header(first)) is not None:
-            return _rows(source, text, lines, dialect if len(first[at][1]) > 1 else Dialect("\x1f"))
+            return _rows(source, text, lines, dialect if len(first[at][1]) > 1 else ONE_COLUMN)
     return None
 
 
@@ -158,14 +161,26 @@ def _share(sample: list[str], mark: str) -> float:
     return sum(mark in content.strip() for content in sample) / len(sample)
 
 
-def _looks_spaced(sample: list[str], dialect: Dialect | None) -> bool:
-    """Whether the lines are rows of ids rather than names, which may have spaces too."""
-    rows = [content.split(dialect.delimiter if dialect else None) for content in map(str.strip, sample)]
+def _looks_indented(lines: Lines) -> bool:
+    """One stray space does not make an outline."""
+    indents = [content[: len(content) - len(content.lstrip())] for _, content in lines[:_SAMPLE]]
+    deeper = [indent for indent in indents if indent != indents[0]]
+    return len(deeper) > len(indents) / 4 or any(indent.strip(" ") or len(indent) > 1 for indent in deeper)
+
+
+def _looks_spaced(lines: Lines, sample: list[str], kind: str | None) -> bool:
+    """Whether the lines are rows of ids. Names have spaces too, but their words do not link up into a tree."""
+    if kind in (*_LINKS, "table"):
+        return True
+    rows = [content.split() for content in sample]
     words = [word for row in rows for word in row]
     if sum(len(row) > 1 for row in rows) <= len(rows) / 2 or "-" in words or "&" in words:
         return False
-    numbered = sum(any(map(str.isdigit, word)) for word in words) > 0.7 * len(words)
-    return numbered or all(len(row) > 1 for row in rows)
+    if kind == "paths" or sum(any(map(str.isdigit, word)) for word in words) > 0.7 * len(words):
+        return True
+    firsts = {content.split(None, 1)[0] for _, content in lines}
+    tops = firsts.difference(word for _, content in lines for word in content.split()[1:])
+    return len(tops) <= max(1, len(firsts) / 3)
 
 
 def _looks_coded(sample: list[str], syntax: LabelSyntax) -> bool:
@@ -194,7 +209,9 @@ def _read_names(source: str, lines: Lines, sample: list[str], syntax: LabelSynta
             f"{source}:{lines[0][0]}: most lines have {mark!r}; if it stands between levels, give --separator "
             f"'{mark}', and otherwise --taxonomy-format flat"
         )
-    return paths.read_path_lines(source, lines, syntax)
+    outline = paths.read_path_lines(source, lines, syntax)
+    doubtful = not outline.has_ids and _share(sample, " ") == 1
+    return with_doubt(replace(outline, reading="a name on each line"), "paths") if doubtful else outline
 
 
 def _read_cells(source: str, rows: Rows, kind: str | None, syntax: LabelSyntax, *, spaced: bool = False) -> Outline:

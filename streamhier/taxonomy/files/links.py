@@ -33,10 +33,10 @@ def read_rows(source: str, rows: Rows, kind: str | None, *, spaced: bool) -> Out
     if kind is None:
         kind, other = _likeliest(rows, spaced=spaced)
     outline = _read_paths(source, rows, spaced=spaced) if kind == "paths" else read_links(source, rows, kind)
-    return outline if other is None else _with_doubt(outline, other)
+    return outline if other is None else with_doubt(outline, other)
 
 
-def _with_doubt(outline: Outline, other: str) -> Outline:
+def with_doubt(outline: Outline, other: str) -> Outline:
     reading = f"{outline.reading}; if that is wrong, give --taxonomy-format {other}"
     log.warning("%s could be read two ways, and was read as %s", outline.source, reading)
     return replace(outline, reading=reading)

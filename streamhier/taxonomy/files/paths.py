@@ -1,7 +1,7 @@
 """Taxonomies that give each node's whole path: written out, as prefixes of a code, or by indentation."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from streamhier.reading.labels import LabelSyntax, checked_path
@@ -26,19 +26,19 @@ class Entry(NamedTuple):
 def read_path_lines(source: str, lines: Lines, syntax: LabelSyntax) -> Outline:
     """`A > B`, or as Google writes it with ids, `7 - A > B`."""
     with_ids = sum(bool(_ID_THEN_PATH.fullmatch(text.strip())) for _, text in lines[:1000]) > len(lines[:1000]) / 2
-    place = Draft(source, has_ids=False)
+    entries = _path_entries(Draft(source, has_ids=False), lines, syntax, with_ids=with_ids)
+    return read_entries(source, entries, "path lines" + " with ids" * with_ids, with_ids=with_ids)
 
-    def entry(line: int, text: str) -> Entry:
-        place.line, text, node_id = line, _unquoted(text.strip()), ""
-        if with_ids:
-            if not (match := _ID_THEN_PATH.fullmatch(text)):
-                raise place.fault(f"{shown(text)} has no id, unlike the other lines; write it as: id - path")
-            node_id, text = filter(None, match.groups())
-        return Entry(line, syntax.split(_unquoted(text)), node_id)
 
+def _path_entries(place: Draft, lines: Lines, syntax: LabelSyntax, *, with_ids: bool) -> Iterator[Entry]:
     with place.locating():
-        entries = (entry(line, text) for line, text in lines)
-        return read_entries(source, entries, "path lines" + " with ids" * with_ids, with_ids=with_ids)
+        for place.line, written in lines:
+            node_id, text = "", _unquoted(written.strip())
+            if with_ids:
+                if not (match := _ID_THEN_PATH.fullmatch(text)):
+                    raise place.fault(f"{shown(text)} has no id, unlike the other lines; write it as: id - path")
+                node_id, text = filter(None, match.groups())
+            yield Entry(place.line, syntax.split(_unquoted(text)), node_id)
 
 
 def _unquoted(text: str) -> str:
