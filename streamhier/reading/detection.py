@@ -63,7 +63,7 @@ def _has_header(head: str, options: ReadOptions) -> bool:
         return True
     for dialect in likely_dialects(head):
         rows = dialect.sample(head)
-        candidates = rows[:10] if evenness(rows) >= 0.5 else rows[:1]
+        candidates = rows[:10] if evenness(rows) >= 0.5 and not dialect.spaced else rows[:1]
         for cells in [cells for _, cells in candidates if len(cells) > 1][:3]:
             if dialect.spaced and any(len(cell.split()) > 2 for cell in cells):  # It is a sentence.
                 continue

@@ -51,3 +51,5 @@ def _blocks(stream: Stream, file: Any, request: Request) -> Iterator[Block]:
         columns = [batch.column(name).to_pylist() for name in names]
         yield from column_blocks(stream.name, layout, columns, stream.line, size, request.block_bytes)
         stream.line += len(batch)
+    if stream.line - 1 != total:
+        raise OSError(f"it should have {total:,} rows")

@@ -67,7 +67,7 @@ class SpelledLabels:
         """For each row, whether its spelling is empty or at fault."""
         if self._one_to_one:
             return np.zeros(len(self._codes), bool)
-        return np.array([not labels for labels in self._meanings])[self._codes]
+        return np.array([not labels for labels in self._meanings], bool)[self._codes]
 
     def replace(self, rows: list[int], labels: list[Labels]) -> None:
         """Give these rows other labels. Spellings that no row has any more must not bring theirs to the batch."""

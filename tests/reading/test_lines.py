@@ -14,6 +14,10 @@ def test_svmlight_as_its_publishers_write_it(write, read):
     assert list(result.contents[0]) == [8, 0]
 
 
+def test_a_block_of_nothing_but_comments_has_no_rows(write, read):
+    assert read(write("a.svm", "1,2 3:4\n" + "# and so on\n" * 9), block_bytes=8).contents == [{3: 4}]
+
+
 def test_indices_are_never_shifted(write, read):
     assert read([write("a.txt", "1 0:1 5:1\n"), write("b.txt", "1 5:1\n")]).contents == [{0: 1, 5: 1}, {5: 1}]
 

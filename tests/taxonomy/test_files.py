@@ -25,11 +25,9 @@ def load(tmp_path_factory):
 
 def routes(outline):
     def of(node):
-        return (
-            [""]
-            if node < 0
-            else [f"{up}/{outline.names[node]}" for parent in outline.parents[node] for up in of(parent)]
-        )
+        if node < 0:
+            return [""]
+        return [f"{above}/{outline.names[node]}" for parent in outline.parents[node] for above in of(parent)]
 
     return sorted(route[1:] for node in range(len(outline.names)) for route in of(node))
 
@@ -187,6 +185,7 @@ def test_options_meant_for_the_documents_do_no_harm(load):
         ('{"A": ["x"], "A": ["y"]}', ": .*twice"),
         (SKOS + ":03 skos:broader :gone .", ": .*orphan"),
         (SKOS + ":03 oops", r":\d+: not valid Turtle"),
+        ('{"A\\ud800": {}}', ": .*half a character"),
         ("# nothing\n", ":1: .*empty"),
         pytest.param(">".join("a" * (MAX_DEPTH + 1)), ":1: .*limit", id="deep path"),
         pytest.param("".join(f"{n} {n + 1}\n" for n in range(3000)), f":{MAX_DEPTH + 1}: .*limit", id="deep pairs"),

@@ -81,6 +81,7 @@ class Draft:
         self.line = 0
         if not self.names:
             raise self.fault("the taxonomy has no nodes; check the file, or name its --taxonomy-format")
+        self._check_characters()
         parents: list[tuple[int, ...]] = [(ROOT if parent is None else parent,) for parent in self._parent]
         for node, further in self._further_parents.items():
             parents[node] += tuple(further)
@@ -109,6 +110,15 @@ class Draft:
         self._parent.append(None)
         self._parent_line.append(self.line)
         return position
+
+    def _check_characters(self) -> None:
+        """An escape in JSON or Turtle can spell half a surrogate pair, which could not be stored."""
+        for texts in (self.names, self.titles, self.descriptions):
+            try:
+                "\n".join(texts).encode()
+            except UnicodeEncodeError as error:
+                around = error.object[max(0, error.start - 20) : error.end]
+                raise self.fault(f"{shown(around)} ends in half a character; correct its \\u escape") from None
 
     def _check_descent(self, parents: list[tuple[int, ...]], deepest: int) -> None:
         """Go down level by level, taking a node once all its parents are taken. Only a cycle leaves some over."""
