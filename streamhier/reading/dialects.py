@@ -1,7 +1,6 @@
 """How a delimited file is punctuated, and where its records end."""
 
 import csv
-import io
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -82,7 +81,9 @@ ONE_COLUMN = Dialect("\x1f")  # for a list of texts under a header, whatever pun
 
 def split_lines(text: str) -> list[str]:
     """Lines with their line feeds. str.splitlines would also break at form feeds and other characters of the text."""
-    return io.StringIO(text, newline="\n").readlines()
+    lines = text.split("\n")
+    last = lines.pop()
+    return [line + "\n" for line in lines] + ([last] if last else [])
 
 
 def likely_dialects(head: str, delimiter: str | None = None) -> list[Dialect]:

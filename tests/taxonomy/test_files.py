@@ -44,7 +44,7 @@ TITLED = {
     "Google's spreadsheet": '01,Arts,\n011,Arts,"Music, live"\n012,Arts,Film\n02,Café,\n',
     "table": 'id,parent,title\n011,01,"Music, live"\n01,,Arts\n012,01,Film\n02,,Café\n',
     "table without a header": "01\t\tArts\n011\t01\tMusic, live\n012\t01\tFilm\n02\t\tCafé\n",
-    "table under a title": "Our classes\n\nName;Parent_ID;Code\nArts;NULL;01\nMusic, live;01;011\nFilm;01;012\nCafé;0;02",
+    "table under a title": "Ours\n\nName;Parent_ID;Code\nArts;NULL;01\nMusic, live;01;011\nFilm;01;012\nCafé;0;02",
     "root its own parent": 'key,description,parent\n01,Arts,T\n011,"Music, live",01\n012,Film,01\n02,Café,T\nT,All,T\n',
     "parents by title": "id|name|parent\n01|Arts|\n011|Music, live|Arts\n012|Film|Arts\n02|Café|\n",
     "ids and paths": 'id,path\n01,Arts\n011,"Arts>Music, live"\n012,Arts>Film\n02,Café\n',

@@ -17,6 +17,7 @@ from streamhier.taxonomy.files import paths
 from streamhier.taxonomy.files.draft import Rows
 from streamhier.taxonomy.files.links import read_rows, with_doubt
 from streamhier.taxonomy.files.nested import read_json
+from streamhier.taxonomy.files.numbered import Numbered
 from streamhier.taxonomy.files.paths import Entry, Lines
 from streamhier.taxonomy.files.tables import find_roles, read_table
 from streamhier.taxonomy.outline import Outline
@@ -95,16 +96,19 @@ def _trimmed(cells: list[str]) -> list[str]:
 
 
 def _rows(source: str, text: str, lines: Lines, dialect: Dialect) -> Rows:
-    wanted = {line for line, _ in lines}
-    text = text.split("\n", lines[0][0] - 1)[-1]
-    rows = []
-    for record in records(source, text, lines[0][0], dialect):
-        if record.line in wanted:
-            if record.cells is None:
-                raise InputError(f'{source}:{record.line}: a cell has a stray quote; quote the cell and write it as ""')
-            if cells := _trimmed(record.cells):
-                rows.append((record.line, cells))
-    return rows
+    """The records that start on one of `lines`, which leaves out comments."""
+    wanted = bytearray(text.count("\n") + 2)
+    for line, _ in lines:
+        wanted[line] = True
+
+    def rows() -> Iterator[tuple[int, tuple[str, ...]]]:
+        for line, cells, _ in records(source, text.split("\n", lines[0][0] - 1)[-1], lines[0][0], dialect):
+            if wanted[line] and cells is None:
+                raise InputError(f'{source}:{line}: a cell has a stray quote; quote the cell and write it as ""')
+            if wanted[line] and cells and (cells := _trimmed(cells)):
+                yield line, tuple(cells)
+
+    return Numbered.of(rows(), list)
 
 
 def _find_header(rows: Rows) -> int | None:
@@ -119,7 +123,7 @@ def _find_header(rows: Rows) -> int | None:
 
 
 def _read_text(source: str, text: str, kind: str | None, syntax: LabelSyntax) -> Outline:
-    lines = list(_lines(text))
+    lines = Numbered.of(_lines(text), str)
     if not lines:
         raise InputError(f"{source}:1: the taxonomy is empty; give another file")
     if kind == "flat":
@@ -145,7 +149,7 @@ def _read_text(source: str, text: str, kind: str | None, syntax: LabelSyntax) ->
     if dialect:
         return _read_cells(source, _rows(source, text, lines, dialect), kind, syntax)
     if spaced:
-        return _read_cells(source, [(line, content.split()) for line, content in lines], kind, syntax, spaced=True)
+        return _read_cells(source, lines.split(), kind, syntax, spaced=True)
     return _read_names(source, lines, sample, syntax)
 
 

@@ -1,5 +1,6 @@
 """A taxonomy while it is being read, and the checks that make it an outline."""
 
+from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -24,7 +25,7 @@ class Draft:
         self.descriptions: list[str] = []
         self._positions: dict[str | tuple[int, str], int] = {}
         self._parent: list[int | None] = []
-        self._parent_line: list[int] = []
+        self._parent_line = array("q")
         self._further_parents: dict[int, dict[int, int]] = {}  # few nodes have any; node -> parent -> line
 
     def fault(self, message: str) -> InputError:
@@ -82,7 +83,9 @@ class Draft:
         if not self.names:
             raise self.fault("the taxonomy has no nodes; check the file, or name its --taxonomy-format")
         self._check_characters()
-        parents: list[tuple[int, ...]] = [(ROOT if parent is None else parent,) for parent in self._parent]
+        self._positions.clear()
+        alone = {parent: (ROOT if parent is None else parent,) for parent in set(self._parent)}  # shared by siblings
+        parents: list[tuple[int, ...]] = [alone[parent] for parent in self._parent]
         for node, further in self._further_parents.items():
             parents[node] += tuple(further)
         tops = [node for node, own in enumerate(parents) if ROOT in own]
@@ -92,8 +95,8 @@ class Draft:
             top = tops[0]
             root = self.names[top]
             del self.names[top], self.titles[top], self.descriptions[top], parents[top]
-            moved = [*range(top), ROOT, *range(top, len(parents))]
-            parents = [tuple([moved[parent] for parent in own]) for own in parents]
+            moved = {own: tuple(ROOT if at == top else at - (at > top) for at in own) for own in set(parents)}
+            parents = [moved[own] for own in parents]
         if root:
             reading += f", under the root {shown(root)}, which is left out"
         return Outline(self.source, reading, self.has_ids, self.names, parents, self.titles, self.descriptions, root)

@@ -59,7 +59,7 @@ def read_links(source: str, rows: Rows, kind: str) -> Outline:
 
 def _point_out_loners(source: str, rows: Rows) -> None:
     """A title above the links would otherwise become a class, and keep the root from being seen, in silence."""
-    alone = {cells[0]: line for line, cells in reversed(rows) if len(cells) == 1}
+    alone = {cells[0]: line for line, cells in rows if len(cells) == 1}
     for _, cells in rows if alone else ():
         for cell in cells if len(cells) > 1 else ():
             alone.pop(cell, None)
@@ -81,11 +81,11 @@ def _likeliest(rows: Rows, *, spaced: bool) -> tuple[str, str | None]:
     """The format that the rows' shape suggests, and another if that would make sense too."""
     firsts = {cells[0] for _, cells in rows}
     later = {cell for _, cells in rows for cell in cells[1:] if cell != cells[0]}
-    distinct_rows = len({tuple(cells) for _, cells in rows})
+    distinct_rows, distinct_links = _distinct_rows(rows)
     firsts_recur, chained = len(firsts) < distinct_rows, not firsts.isdisjoint(later)
     wide = sum(len(cells) > 2 for _, cells in rows)
     if wide == 0 or (firsts_recur and chained and wide < len(rows) / 5):
-        seconds_recur = len(later) < len({tuple(cells) for _, cells in rows if len(cells) > 1})
+        seconds_recur = len(later) < distinct_links
         if seconds_recur and not firsts_recur:
             return "child-parent", "pairs"
         if not chained and not spaced and firsts_recur:
@@ -96,10 +96,18 @@ def _likeliest(rows: Rows, *, spaced: bool) -> tuple[str, str | None]:
     return "children", None if chained else "paths"
 
 
+def _distinct_rows(rows: Rows) -> tuple[int, int]:
+    """The number of different rows, and of those that have more than one cell."""
+    distinct = {"\n".join(cells) for _, cells in rows}
+    return len(distinct), sum("\n" in row for row in distinct)
+
+
 def _parent_column(rows: Rows, *, sure: bool) -> int | None:
     """In rows of an id, a parent and a title, the parents are ids of the first column, and they recur."""
+    if not sure and not 3 <= max((len(cells) for _, cells in rows[:1000]), default=0) <= 4:
+        return None
     ids = {cells[0] for _, cells in rows}
-    if not sure and (len(ids) < 0.8 * len(rows) or not 3 <= max(len(cells) for _, cells in rows) <= 4):
+    if not sure and len(ids) < 0.8 * len(rows):
         return None
     for column in (1, 2):
         named = [cells[column] for _, cells in rows if len(cells) > column and cells[column] in ids]
@@ -110,6 +118,7 @@ def _parent_column(rows: Rows, *, sure: bool) -> int | None:
 
 def _is_ids_then_paths(rows: Rows) -> bool:
     """As in Google's spreadsheet: a number of its own for each row, and names in the other cells."""
+    rows = rows[:1000]
     if not all(cells[0].isdigit() and len(cells) > 1 for _, cells in rows):
         return False
     names = sum(any(map(str.isalpha, cells[-1])) for _, cells in rows)

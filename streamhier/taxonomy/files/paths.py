@@ -52,7 +52,7 @@ def read_entries(source: str, entries: Iterable[Entry], reading: str, *, with_id
     draft = Draft(source, has_ids=with_ids)
     with draft.locating():
         if with_ids:
-            _add_identified(draft, list(entries))
+            _add_identified(draft, entries)
         else:
             for entry in entries:
                 draft.line = entry.line
@@ -61,25 +61,28 @@ def read_entries(source: str, entries: Iterable[Entry], reading: str, *, with_id
     return draft.finish(reading)
 
 
-def _add_identified(draft: Draft, entries: list[Entry]) -> None:
-    nodes: dict[tuple[str, ...], int] = {(): ROOT}
-    paths = []
+def _add_identified(draft: Draft, entries: Iterable[Entry]) -> None:
+    """A parent's line may come after its child's. Paths are keyed as strings, which take far less memory."""
+    nodes = {"": ROOT}
+    early: list[tuple[int, str, int]] = []
     for entry in entries:
         draft.line = entry.line
         path, node = checked_path(list(entry.path)), draft.node(entry.id)
         if not path:
             raise draft.fault(f"{shown(entry.id)} has no path; give it one")
-        if nodes.setdefault(path, node) != node:
-            ids = f"{shown(draft.names[nodes[path]])} and {shown(entry.id)}"
+        if (owner := nodes.setdefault("\0".join(path), node)) != node:
+            ids = f"{shown(draft.names[owner])} and {shown(entry.id)}"
             raise draft.fault(f"{shown(' > '.join(path))} is ambiguous: it has the ids {ids}; remove or rename one")
         draft.describe(node, entry.title or path[-1], entry.description)
-        paths.append(path)
-    for entry, path in zip(entries, paths, strict=True):
-        draft.line = entry.line
-        if path[:-1] not in nodes:
-            parent = shown(" > ".join(path[:-1]))
-            raise draft.fault(f"{shown(path[-1])} is an orphan: its parent {parent} has no line and so no id; add it")
-        draft.link(nodes[path[:-1]], nodes[path])
+        if (above := "\0".join(path[:-1])) in nodes:
+            draft.link(nodes[above], node)
+        else:
+            early.append((entry.line, above, node))
+    for draft.line, above, node in early:
+        if above not in nodes:
+            title, parent = shown(draft.titles[node]), shown(above.replace("\0", " > "))
+            raise draft.fault(f"{title} is an orphan: its parent {parent} has no line and so no id; add it")
+        draft.link(nodes[above], node)
 
 
 def read_codes(source: str, entries: Iterable[Entry], syntax: LabelSyntax) -> Outline:

@@ -56,7 +56,8 @@ def find_roles(names: Sequence[str]) -> Roles | None:
 def read_table(source: str, header: tuple[int, list[str]], roles: Roles, rows: Rows, syntax: LabelSyntax) -> Outline:
     draft = Draft(source, has_ids=False)
     names = header[1]
-    rows = [row for row in rows if row[1] != names]
+    if any(cells == names for _, cells in rows):  # Files were joined.
+        rows = [row for row in rows if row[1] != names]
     for draft.line, cells in rows:
         if len(cells) > len(names):
             raise draft.fault(f"the row has {len(cells)} cells and the header {len(names)}; quote cells as needed")
@@ -113,18 +114,25 @@ def _read_path_table(place: Draft, rows: Rows, roles: Roles, syntax: LabelSyntax
 def read_parent_table(source: str, rows: Rows, roles: Roles, reading: str, *, pairs: bool = False) -> Outline:
     """A node with several parents has a row for each. With `pairs`, a parent needs no row of its own."""
     draft = Draft(source, has_ids=True)
-    links = []
+    unknown: dict[str, int] = {}
     for draft.line, cells in rows:
-        node = draft.node(node_id := _cell(cells, roles.id))
+        node = draft.node(_cell(cells, roles.id))
         draft.describe(node, _cell(cells, roles.title), _cell(cells, roles.description))
-        parent = _cell(cells, roles.parent)
-        links.append((draft.line, "" if parent == node_id else parent, node))
-    unknown = {parent: line for line, parent, _ in reversed(links) if draft.find(parent) is None}
+        if draft.find(parent := _parent(cells, roles)) is None:
+            unknown.setdefault(parent, draft.line)
+    unknown = {parent: line for parent, line in unknown.items() if draft.find(parent) is None}
     stand_ins = _stand_ins(draft, unknown, pairs=pairs)
-    for draft.line, parent, node in links:
-        draft.link(stand_ins[parent] if parent in stand_ins else draft.node(parent), node)
+    for draft.line, cells in rows:
+        parent = _parent(cells, roles)
+        draft.link(stand_ins[parent] if parent in stand_ins else draft.node(parent), draft.node(_cell(cells, roles.id)))
     roots = [name for name, node in stand_ins.items() if node == ROOT and name and name.lower() not in _NO_PARENT[1:-1]]
     return draft.finish(reading, single_top_is_root=not roots, root=roots[0] if roots else "")
+
+
+def _parent(cells: list[str], roles: Roles) -> str:
+    """Some tables mark a top node by making it its own parent."""
+    parent = _cell(cells, roles.parent)
+    return "" if parent == _cell(cells, roles.id) else parent
 
 
 def _stand_ins(draft: Draft, unknown: dict[str, int], *, pairs: bool) -> dict[str, int]:
@@ -136,7 +144,7 @@ def _stand_ins(draft: Draft, unknown: dict[str, int], *, pairs: bool) -> dict[st
         if title in unknown:
             titled.setdefault(title, []).append(node)
     stand_ins = {}
-    for parent, draft.line in sorted(unknown.items(), key=lambda item: item[1]):
+    for parent, draft.line in unknown.items():
         if not parent or parent.lower() in _NO_PARENT or len(unknown) == 1:
             stand_ins[parent] = ROOT
         elif len(titled.get(parent, ())) == 1:
