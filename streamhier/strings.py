@@ -1,6 +1,7 @@
 """Many strings as one UTF-8 array with offsets: the form that kernels and the store take."""
 
 from collections.abc import Iterable
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -28,4 +29,4 @@ class Strings(NamedTuple):
 
     def tolist(self) -> list[str]:
         data, ends = self.data.tobytes(), self.offsets.tolist()
-        return [data[start:end].decode("utf-8", "replace") for start, end in zip(ends, ends[1:], strict=False)]
+        return [data[start:end].decode("utf-8", "replace") for start, end in pairwise(ends)]

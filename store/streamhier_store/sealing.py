@@ -1,0 +1,69 @@
+"""JSON documents that carry their format and a checksum, and the writes that make files durable."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from xxhash import xxh3_64_hexdigest
+
+from streamhier_store.errors import Damaged, StoreError
+
+FORMAT = 1
+MAX_DOCUMENT_BYTES = 256 << 20
+
+
+def checksum(document: Any) -> str:
+    return xxh3_64_hexdigest(json.dumps(document, sort_keys=True, separators=(",", ":")).encode())
+
+
+def check_format(path: Path, found: object) -> None:
+    if isinstance(found, int) and found > FORMAT:
+        raise StoreError(
+            f"{path}: the model has the newer format {found}, and this streamhier reads up to {FORMAT}; "
+            "upgrade streamhier"
+        )
+    if found != FORMAT:
+        raise Damaged(path, f"the file is damaged: {found!r} is not a format number")
+
+
+def read_sealed(path: Path) -> dict[str, Any]:
+    try:
+        if path.stat().st_size > MAX_DOCUMENT_BYTES:
+            raise ValueError
+        document = json.loads(path.read_bytes())
+    except FileNotFoundError:
+        raise Damaged(path, "the file is missing") from None
+    except (ValueError, RecursionError):
+        raise Damaged(path, "the file is damaged or truncated: it is not JSON") from None
+    if not isinstance(document, dict):
+        raise Damaged(path, "the file is damaged: it is not a JSON object")
+    check_format(path, document.get("format"))
+    if document.pop("checksum", None) != checksum(document):
+        raise Damaged(path, "the file was edited or damaged: its checksum does not match")
+    return document
+
+
+def write_sealed(path: Path, document: dict[str, Any], *, durable: bool = True) -> None:
+    """Replace `path` in one step."""
+    # The round trip makes keys strings, so that they sort as the reader will see them.
+    document = json.loads(json.dumps({"format": FORMAT, **document}))
+    draft = path.with_name(path.name + ".tmp")
+    with open(draft, "w", encoding="ascii") as file:
+        file.write(json.dumps({**document, "checksum": checksum(document)}))
+        if durable:
+            file.flush()
+            os.fsync(file.fileno())
+    os.replace(draft, path)
+    if durable:
+        sync_folder(path.parent)
+
+
+def sync_folder(folder: Path) -> None:
+    if os.name == "nt":  # Windows cannot open a folder, and journals its entries itself.
+        return
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

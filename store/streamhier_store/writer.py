@@ -1,0 +1,195 @@
+"""Changing a store: one writer at a time, new files only, and one atomic step that makes them current."""
+
+import contextlib
+import secrets
+import shutil
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from streamhier_store.errors import Damaged, StoreError
+from streamhier_store.pins import retire
+from streamhier_store.sealing import read_sealed, sync_folder, write_sealed
+from streamhier_store.segment import Pieces, Segment, write_segment
+from streamhier_store.versions import (
+    LOCK,
+    MANIFEST,
+    SEGMENT_NAME,
+    Manifest,
+    is_store,
+    listed_segments,
+    read_manifest,
+    read_version,
+    version_path,
+)
+
+
+@dataclass(frozen=True)
+class Outbox:
+    """Where tasks write. Every file gets a new name, so a task may run twice."""
+
+    folder: Path
+
+    def write(
+        self, kind: str, arrays: Mapping[str, np.ndarray | Pieces], attributes: Mapping[str, Any] | None = None
+    ) -> Segment:
+        return write_segment(self.folder / "segments" / f"{kind}-{secrets.token_hex(8)}.h5", arrays, attributes)
+
+    def scratch(self) -> Path:
+        """A name for a file that lasts no longer than the writer."""
+        return self.folder / "work" / "scratch" / secrets.token_hex(8)
+
+
+class Writer:
+    """Holds a store's write lock, as a context manager. The operating system frees the lock of a dead process."""
+
+    def __init__(self, folder: Path, *, create: bool = False, replace: bool = False) -> None:
+        self.folder = folder.absolute()
+        self.outbox = Outbox(self.folder)
+        self.manifest = Manifest()
+        self._create, self._replace = create, replace
+        self._existed = self.folder.exists()
+        self._work = self.folder / "work"
+        self._receipts: Path | None = None
+
+    def __enter__(self) -> Self:
+        from filelock import FileLock, Timeout
+
+        self._check_folder()
+        self._lock = FileLock(self.folder / LOCK, thread_local=False)
+        try:
+            self._lock.acquire(timeout=0)
+        except Timeout:
+            raise StoreError(f"{self.folder}: another process is changing this model; wait for it to finish") from None
+        try:
+            for part in ("segments", "versions"):
+                (self.folder / part).mkdir(exist_ok=True)
+            self._read_manifest()
+            shutil.rmtree(self._work / "scratch", ignore_errors=True)
+            (self._work / "scratch").mkdir(parents=True, exist_ok=True)
+        except BaseException:
+            self._lock.release()
+            raise
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        try:
+            shutil.rmtree(self._work / "scratch", ignore_errors=True)
+            if kind is None and self._receipts:
+                shutil.rmtree(self._work, ignore_errors=True)
+            self._collect()
+        finally:
+            self._lock.release()
+        if self.manifest.latest == 0 and not any((self.folder / "segments").iterdir()):
+            self._withdraw()
+
+    def begin(self, job: str) -> None:
+        """Keep the finished tasks of an interrupted run of this job, and drop those of any other."""
+        self._receipts = self._work / job
+        for other in self._work.iterdir():
+            if other.name not in ("scratch", job):
+                shutil.rmtree(other, ignore_errors=True)
+        self._receipts.mkdir(exist_ok=True)
+
+    def remember(self, task: str, segments: Iterable[Segment]) -> None:
+        if self._receipts:
+            write_sealed(self._receipts / f"{task}.json", {"segments": _listing(segments)}, durable=False)
+
+    def recall(self, task: str) -> list[Segment] | None:
+        """What a task wrote, if it finished and its files are whole."""
+        if not self._receipts or not (path := self._receipts / f"{task}.json").exists():
+            return None
+        try:
+            segments = list(listed_segments(path, self.folder, read_sealed(path)).values())
+            for segment in segments:
+                segment.verify()
+        except StoreError:
+            return None
+        return segments
+
+    def discard(self, segments: Iterable[Segment]) -> None:
+        """Delete segments that this writer made and no longer needs."""
+        for segment in segments:
+            segment.path.unlink(missing_ok=True)
+
+    def commit(self, state: dict[str, Any], segments: Iterable[Segment]) -> int:
+        number = self.manifest.latest + 1
+        sync_folder(self.folder / "segments")
+        document = {"version": number, "segments": _listing(segments), "state": state}
+        write_sealed(version_path(self.folder, number), document)
+        self._swap(Manifest(number, self.manifest.current, number))
+        return number
+
+    def rollback(self) -> int:
+        if self.manifest.previous is None:
+            raise StoreError(f"{self.folder}: there is no earlier version; only the one before the last change is kept")
+        for segment in read_version(self.folder, self.manifest.previous).segments.values():
+            segment.verify()
+        number = self.manifest.previous
+        self._swap(Manifest(number, None, self.manifest.latest))
+        return number
+
+    def _swap(self, manifest: Manifest) -> None:
+        write_sealed(self.folder / MANIFEST, asdict(manifest))
+        self.manifest = manifest
+
+    def _check_folder(self) -> None:
+        if self.folder.is_file():
+            cause = "is a file, not a folder" if self._create else "is a file; an export is for prediction only"
+            raise StoreError(f"{self.folder}: this {cause}; give a model folder")
+        if not self._create:
+            read_manifest(self.folder)
+        elif not is_store(self.folder):
+            self.folder.mkdir(parents=True, exist_ok=True)
+            if any(self.folder.iterdir()):
+                raise StoreError(f"{self.folder}: this folder holds files and is not a model; give a new or empty one")
+
+    def _read_manifest(self) -> None:
+        try:
+            self.manifest = read_manifest(self.folder)
+        except Damaged:
+            if not self._replace:
+                raise
+            self.manifest = Manifest(latest=max(self._numbers(), default=0))
+            return
+        if self._create and not self._replace and self.manifest.current is not None:
+            raise StoreError(f"{self.folder}: a model is already here; use --force to replace it, or `update`")
+        if not (self.folder / MANIFEST).exists():
+            self._swap(self.manifest)
+
+    def _numbers(self) -> list[int]:
+        return [int(path.stem) for path in (self.folder / "versions").glob("*.json") if path.stem.isdecimal()]
+
+    def _collect(self) -> None:
+        """Delete what no kept version, pinned version or finished task needs. In doubt, delete nothing."""
+        needed: set[str] = set()
+        with contextlib.suppress(StoreError, OSError):
+            manifest = read_manifest(self.folder)
+            for number in self._numbers():
+                if number in (manifest.current, manifest.previous) or not retire(version_path(self.folder, number)):
+                    needed.update(read_version(self.folder, number).segments)
+            for receipt in self._work.glob("*/*.json"):
+                with contextlib.suppress(StoreError):
+                    needed.update(listed_segments(receipt, self.folder, read_sealed(receipt)))
+            if manifest.current and not version_path(self.folder, manifest.current).exists():
+                return
+            for path in (self.folder / "segments").iterdir():
+                if path.name not in needed and SEGMENT_NAME.fullmatch(path.name):
+                    path.unlink()
+
+    def _withdraw(self) -> None:
+        """Leave no trace of a first training that got nowhere."""
+        with contextlib.suppress(OSError):
+            for part in ("work", "versions", "segments"):
+                shutil.rmtree(self.folder / part, ignore_errors=True)
+            for part in (MANIFEST, MANIFEST + ".tmp", LOCK):
+                (self.folder / part).unlink(missing_ok=True)
+            if not self._existed:
+                self.folder.rmdir()
+
+
+def _listing(segments: Iterable[Segment]) -> dict[str, str]:
+    return {segment.name: segment.checksum for segment in segments}

@@ -1,0 +1,3 @@
+from streamhier.cli.main import run
+
+run()

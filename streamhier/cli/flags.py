@@ -1,0 +1,143 @@
+"""The flags that verbs share. A flag that is not given is None, so the option classes alone hold the defaults."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+from streamhier.options import LEARNERS, SOLVERS, FeatureOptions, LearningOptions, PruningOptions, SearchOptions
+from streamhier.reading.options import FORMATS, ReadOptions
+from streamhier.taxonomy.files import TAXONOMY_FORMATS
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+Decorator = Callable[[Command], Command]
+
+
+def option(*names: str, metavar: str | None = None, help: str, default: object = None, **more: Any) -> Decorator:
+    """`default` is only shown."""
+    return click.option(
+        *names, metavar=metavar, help=help if default is None else f"{help}  [default: {default}]", default=None, **more
+    )
+
+
+def switch(*names: str, help: str) -> Decorator:
+    return click.option(*names, is_flag=True, default=None, help=help)
+
+
+def together(*decorators: Decorator) -> Decorator:
+    def apply(command: Command) -> Command:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return apply
+
+
+data = click.argument("data", nargs=-1, required=True)
+model = click.option("--model", required=True, metavar="DIR", help="The model's folder.")
+as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+beam = option(
+    "--beam", type=int, metavar="B", help="Nodes to follow at each depth; 1 is greedy.", default=SearchOptions.beam
+)
+precision = option(
+    "--precision", type=float, metavar="P", help="Answer with the deepest node that keeps this share of answers right."
+)
+threshold = option("--threshold", type=float, metavar="P", help="Give the set of labels whose score is at least this.")
+cost = option(
+    "-C",
+    "C",
+    type=float,
+    metavar="X",
+    help="The weight of the loss against the regulariser.",
+    default="6; logistic 100",
+)
+seed = option("--seed", type=int, metavar="N", help="Of all random choices.", default=LearningOptions.seed)
+
+reading = together(
+    option("--text", metavar="COL", multiple=True, help="A column of text; repeat for several.", default="by name"),
+    option(
+        "--label",
+        metavar="COL",
+        multiple=True,
+        help="The label column; repeat for one column a level.",
+        default="by name",
+    ),
+    option("--id", metavar="COL", help="The column of document ids.", default="by name"),
+    option("--format", metavar="NAME", help=f"One of {', '.join(FORMATS)}.", default="from the file"),
+    option("--encoding", metavar="NAME", help="Of text files, such as cp1251.", default="from the file"),
+    option("--delimiter", metavar="CHAR", help="Between a table's cells.", default="from the file"),
+    option("--separator", metavar="TEXT", help="Between the levels of a path.", default=">"),
+    option("--label-separator", metavar="TEXT", help="Between several labels in one cell."),
+    option(
+        "--code-levels", metavar="2,4,6", help="Labels are codes, whose prefixes of these lengths are their ancestors."
+    ),
+    option("--sheet", metavar="NAME", help="Of a workbook."),
+    option(
+        "--on-error", type=click.Choice(["stop", "skip"]), help="What a bad row does.", default=ReadOptions.on_error
+    ),
+    option("--rejects", metavar="FILE", help="Where skipped rows go.", default="streamhier-rejects.jsonl"),
+)
+taxonomy = together(
+    option("--taxonomy", metavar="FILE", help="The taxonomy, if the documents' own paths are not to make it."),
+    option("--taxonomy-format", metavar="NAME", help=f"One of {', '.join(TAXONOMY_FORMATS)}.", default="from the file"),
+)
+titles = option("--titles/--no-titles", help="Count a class's title and description as a document.", default="titles")
+features = together(
+    option(
+        "--features",
+        metavar="LIST",
+        help="auto, or a comma list of words, pairs and chars:N.",
+        default=FeatureOptions.features,
+    ),
+    option(
+        "--ignore-feature", type=int, metavar="N", multiple=True, help="Leave this index out of vectors; repeatable."
+    ),
+)
+learning = together(
+    option(
+        "--learner", type=click.Choice(LEARNERS), help="The classifier at each node.", default=LearningOptions.learner
+    ),
+    option(
+        "--solver",
+        type=click.Choice(SOLVERS),
+        help="sdca is SGD in its dual form; adagrad is the classic one.",
+        default="sdca for svm",
+    ),
+    cost,
+    option("--epochs", type=int, metavar="N", help="Passes over each node's documents.", default="until it converges"),
+    seed,
+)
+pruning = together(
+    option(
+        "--budget",
+        type=float,
+        metavar="N",
+        help="The work that auto or validation may do, in trainings.",
+        default="10, or more if small",
+    ),
+    option(
+        "--gap-scale",
+        type=float,
+        metavar="X",
+        help="Above 1, bound and margin prune more.",
+        default=PruningOptions.gap_scale,
+    ),
+    option(
+        "--max-width",
+        type=int,
+        metavar="N",
+        help="The most children that pruning may give a node.",
+        default=PruningOptions.max_width,
+    ),
+    option("--meta-model", metavar="FILE", help="A meta-classifier of your own, for the method meta."),
+)
+resources = together(
+    option("--memory", metavar="SIZE", help="The most resident memory to use, 384MB or more.", default="2GB"),
+    option("--workers", type=int, metavar="N", help="Threads.", default="all cores"),
+    option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster, over a shared folder."),
+    switch("--quiet", help="Show no progress, only results, warnings and errors."),
+)
+
+
+def given(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None and value != ()}

@@ -1,0 +1,101 @@
+"""How the command starts and ends: logging, errors, Ctrl-C, closed pipes and exit status."""
+
+import contextlib
+import errno
+import io
+import os
+import signal
+import sys
+import threading
+from types import FrameType
+from typing import Any, NoReturn
+
+import click
+
+from streamhier.cli import console
+from streamhier.errors import StreamhierError
+
+USER_ERROR, FAILURE, INTERRUPTED = 2, 1, 130
+_GRACE_SECONDS = 1.0
+_USERS_TO_MEND = (
+    errno.ENOENT,
+    errno.EACCES,
+    errno.EPERM,
+    errno.EROFS,
+    errno.ENOTDIR,
+    errno.EISDIR,
+    errno.EEXIST,
+    errno.ENAMETOOLONG,
+)
+_NO_ROOM = (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)
+
+
+class Verbs(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        console.start_logging(quiet="--quiet" in args)
+        return super().resolve_command(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            result = super().invoke(ctx)
+            sys.stdout.flush()
+        except StreamhierError as error:
+            console.complain(str(error))
+            ctx.exit(USER_ERROR)
+        except BrokenPipeError:  # Whoever was reading has all that they wanted.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            ctx.exit(0)
+        except OSError as error:
+            remedy = "free some disk space" if error.errno in _NO_ROOM else "check the path and its permissions"
+            where = f"{error.filename}: " if error.filename else ""
+            console.complain(f"{where}{error.strerror or error}; {remedy}, and run the command again. Nothing was lost")
+            ctx.exit(USER_ERROR if error.errno in _USERS_TO_MEND else FAILURE)
+        except MemoryError:
+            console.complain("the system refused more memory; give a --memory that it allows. Nothing was lost")
+            ctx.exit(FAILURE)
+        except KeyboardInterrupt:
+            _leave_interrupted()
+        return result
+
+
+def run_process(main: click.Group) -> NoReturn:
+    # Threads come from the workers. Those of a BLAS would only cost memory and time to start.
+    for library in ("OPENBLAS", "OMP", "MKL"):
+        os.environ.setdefault(f"{library}_NUM_THREADS", "1")
+    sys.setswitchinterval(0.0005)  # A worker that returns from a kernel should not wait long for the GIL.
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    if signal.getsignal(signal.SIGINT) is not signal.SIG_IGN:
+        signal.signal(signal.SIGINT, _interrupt)
+    try:
+        main(prog_name="streamhier")
+    except SystemExit as stop:
+        _leave(stop.code if isinstance(stop.code, int) else FAILURE)
+
+
+def _interrupt(number: int, frame: FrameType | None) -> None:
+    """Unwind if that is quick. The store is safe against a kill at any moment, so nothing is worth waiting for."""
+    sys.unraisablehook = lambda _: None  # The interrupt may land in a callback from the compiler, which swallows it.
+    timer = threading.Timer(_GRACE_SECONDS, _leave_interrupted)
+    timer.daemon = True
+    timer.start()
+    raise KeyboardInterrupt
+
+
+def _leave_interrupted() -> NoReturn:
+    os.write(2, b"\nInterrupted. Nothing was damaged; the same command goes on from where it stopped.\n")
+    os._exit(INTERRUPTED)
+
+
+def _leave(status: int) -> NoReturn:
+    """Without the interpreter's own shutdown, which takes longer than labelling a small file."""
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(OSError):
+            stream.flush()
+    if "distributed" in sys.modules:
+        sys.exit(status)
+    os._exit(status)

@@ -1,0 +1,209 @@
+"""The results of the verbs, for people to read."""
+
+from typing import Any
+
+from streamhier.cli.console import counted, percent, say, say_table, size
+
+Result = dict[str, Any]
+_LISTED = 20
+
+
+def trained(info: Result, model: str, seconds: float) -> None:
+    counts = counted(info["documents"], "document"), counted(info["classes"], "class", "classes")
+    say(
+        f"Trained on {counts[0]} in {counts[1]}, in {seconds:.1f} s: {model} "
+        f"({size(info['bytes'])}; {info['features']})"
+    )
+    if pruning := info["history"][-1].get("pruning"):
+        say(f"Pruned {counted(pruning['nodes_pruned'], 'node')} ({pruning['chosen']})")
+    _estimate(info)
+
+
+def _estimate(info: Result) -> None:
+    if held_out := info["held_out"]:
+        say(f"Held-out accuracy: {percent(held_out['accuracy'])} on {counted(held_out['documents'], 'document')}")
+    else:
+        say("Held-out accuracy: not measured, because there are too few documents to hold any out")
+    if not info["calibrated"]:
+        say("Scores are not calibrated: too few documents. They rank answers, but are not probabilities.")
+
+
+def evaluated(figures: Result) -> None:
+    hierarchical = " / ".join(percent(figures[f"hierarchical_{name}"]) for name in ("precision", "recall", "f1"))
+    rows = [
+        ("Documents", f"{figures['documents']:,}"),
+        ("Accuracy", percent(figures["accuracy"])),
+        (f"Top-{figures['top_k']} accuracy", percent(figures["top_k_accuracy"])),
+        ("Macro-F1", percent(figures["macro_f1"])),
+    ]
+    if "threshold" in figures:
+        rows[-1] = (f"Macro-F1 at threshold {figures['threshold']:g}", percent(figures["macro_f1"]))
+        rows.append((f"Micro-F1 at threshold {figures['threshold']:g}", percent(figures["micro_f1"])))
+        rows.append((f"Precision at 1 to {figures['top_k']}", "  ".join(map(percent, figures["precision_at_k"]))))
+    rows += [
+        ("Hierarchical precision / recall / F1", hierarchical),
+        ("Mean tree distance", f"{figures['tree_distance']:.2f}"),
+        ("Accuracy by level", "  ".join(map(percent, figures["accuracy_by_level"]))),
+        ("Calibration error", f"{figures['calibration_error']:.3f}"),
+    ]
+    if "coverage" in figures:
+        rows += [("Precision reached", percent(figures["precision"])), ("Coverage", percent(figures["coverage"]))]
+        rows += [
+            ("Exact class given", percent(figures["exact_coverage"])),
+            ("Mean depth", f"{figures['mean_depth']:.2f}"),
+        ]
+    if figures["unseen_documents"]:
+        classes = counted(figures["unseen_classes"], "class", "classes")
+        rows.append(
+            ("In classes never seen (errors)", f"{counted(figures['unseen_documents'], 'document')}, {classes}")
+        )
+    if figures["no_evidence"]:
+        rows.append(("With no known feature", counted(figures["no_evidence"], "document")))
+    say_table(rows, left=2)
+
+
+def updated(report: Result, dry_run: bool) -> None:
+    for change, nodes in report.get("taxonomy", {}).items():
+        say(f"{change.capitalize()}: {counted(len(nodes), 'node')}")
+        _list(
+            [
+                f"{_path(node['from'])}  ->  {_path(node['to'])}" if isinstance(node, dict) else _path(node)
+                for node in nodes
+            ]
+        )
+    if report.get("vanished_documents"):
+        say(f"In classes that have vanished: {counted(report['vanished_documents'], 'stored document')}")
+    if "accuracy_before" in report:
+        new = f"; {percent(report['in_new_classes'])} are in new classes" if report["in_new_classes"] else ""
+        say(
+            f"Accuracy on this batch before learning it: {percent(report['accuracy_before'])} "
+            f"of {counted(report['scored'], 'document')}{new}"
+        )
+    say(
+        "Documents: "
+        + ", ".join(f"{report[count]:,} {count}" for count in ("added", "replaced", "unchanged", "removed"))
+    )
+    if "nodes" in report:
+        say(
+            f"Nodes: {report['nodes_retrained']:,} retrained "
+            f"and {report['nodes_adjusted']:,} adjusted, of {report['nodes']:,}"
+        )
+    if held_out := report.get("held_out"):
+        say(f"Held-out accuracy: {percent(held_out['accuracy'])} on {counted(held_out['documents'], 'document')}")
+    _outcome(report, dry_run)
+    if report["changed"] and report["removed"]:
+        say(
+            "The removed documents stay on the disk, hashed, in the version kept for rollback: "
+            "until the next change, such as `update --refit`."
+        )
+    if report.get("refit_due"):
+        say("A refit is due: most documents have changed since the idf was computed. Run `streamhier update --refit`.")
+
+
+def pruned(report: Result, dry_run: bool) -> None:
+    if report["method"] == "auto" and report["trials"]:
+        rows = [
+            (
+                t["method"],
+                f"{t['C']:g}",
+                f"{t['nodes_pruned']:,}",
+                "over budget" if t["accuracy"] is None else percent(t["accuracy"]),
+            )
+            for t in report["trials"]
+        ]
+        say_table([("Tried", "C", "Pruned", "Held-out"), *rows])
+        say(f"Chosen: {report['chosen']}, with C = {report['C']:g}")
+    say(
+        f"Pruned {counted(report['nodes_pruned'], 'node')}; "
+        f"classifiers: {report['nodes_before']:,} before, {report['nodes_after']:,} after"
+    )
+    _list([f"{_path(node['path'])}: {node['reason']}" for node in report["pruned"]])
+    if report["held_out_documents"]:
+        figures = f"{percent(report['accuracy_before'])} before, {percent(report['accuracy_after'])} after"
+        say(
+            f"Held-out accuracy: {figures}, on {counted(report['held_out_documents'], 'document')} "
+            f"with a beam of {report['beam']}"
+        )
+    if "nodes_retrained" in report:
+        say(f"Retrained {counted(report['nodes_retrained'], 'node')}")
+    _outcome(report, dry_run)
+
+
+def inspected(info: Result, depth: int | None) -> None:
+    learner = (
+        info["learner"] if info["learner"] == "bayes" else f"{info['learner']} by {info['solver']}, C = {info['C']:g}"
+    )
+    shape = "flat" if info["flat"] else f"{counted(info['pruned_nodes'], 'node')} pruned"
+    rows = [
+        (
+            "Version",
+            f"{info['version']} (format {info['format']}{'; exported, for prediction only' * info['exported']})",
+        ),
+        ("Documents", f"{info['documents']:,}{', some with several labels' * info['several_labels']}"),
+        (
+            "Taxonomy",
+            f"{counted(info['taxonomy_nodes'], 'node')} in {counted(info['depth'], 'level')}; "
+            f"{counted(info['classes'], 'class', 'classes')}; {info['untrained_nodes']:,} untrained",
+        ),
+        (
+            "Routing tree",
+            f"{counted(info['classifiers'], 'classifier')}, the widest of {info['widest']:,} children; {shape}",
+        ),
+        ("Features", f"{info['features']}; {info['weighting']}; {info['vocabulary']:,} seen"),
+        ("Learner", learner),
+        ("Size", f"{size(info['bytes'])}, of which {size(info['weight_bytes'])} are weights"),
+    ]
+    say_table(rows, left=2)
+    _estimate(info)
+    if info["refit_due"]:
+        say("A refit is due: run `streamhier update --refit`.")
+    say("", "History" + (f" (the last {_LISTED}; --json has all)" if len(info["history"]) > _LISTED else ""))
+    say_table(map(_event, info["history"][-_LISTED:]), left=4)
+    if info["tree"]:
+        say("")
+        say_table(
+            [
+                ("Node", "State", "Documents", "Own", "Children", "f*", "|w|", "C(v)", "Passes"),
+                *map(_node, info["tree"]),
+            ],
+            left=2,
+        )
+        if depth is not None and depth < info["depth"]:
+            say(f"Levels below {depth} are not shown; --depth {info['depth']} shows all.")
+
+
+def _event(event: Result) -> tuple[object, ...]:
+    notes = [f"{event[count]:,} {count}" for count in ("added", "replaced", "removed") if event.get(count)]
+    notes += [f"{count:,} nodes {change}" for change, count in event.get("edition", {}).items() if count]
+    if event["action"] == "prune":
+        notes.append(
+            f"{event['chosen']}: {counted(event['nodes_pruned'], 'node')} pruned, "
+            f"held-out {percent(event['accuracy_before'])} to {percent(event['accuracy_after'])}"
+        )
+    elif "accuracy_before" in event:
+        notes.append(f"{percent(event['accuracy_before'])} right before learning")
+    return f"  {event['version']}", event["time"][:16].replace("T", " ") + " UTC", event["action"], ", ".join(notes)
+
+
+def _node(node: Result) -> tuple[object, ...]:
+    name = "  " * (len(node["path"]) - 1) + f"{node['path'][-1]} {node['title']}".strip()[:60]
+    counts = [f"{node[count]:,}" for count in ("documents", "own_documents", "children")]
+    figures = ["" if node[figure] is None else f"{node[figure]:.1f}" for figure in ("objective", "norm", "distance")]
+    return name, node["state"], *counts, *figures, node["epochs"] or ""
+
+
+def _outcome(report: Result, dry_run: bool) -> None:
+    unchanged = (
+        f"{'This was a dry run' if dry_run else 'Nothing has changed'}: the model stays at version {report['version']}"
+    )
+    say(f"The model is now at version {report['version']}" if report["changed"] else unchanged)
+
+
+def _list(lines: list[str]) -> None:
+    say(*(f"  {line}" for line in lines[:_LISTED]))
+    if len(lines) > _LISTED:
+        say(f"  and {len(lines) - _LISTED:,} more; --json lists all")
+
+
+def _path(path: list[str]) -> str:
+    return " > ".join(path)

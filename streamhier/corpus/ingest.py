@@ -1,0 +1,177 @@
+"""From a source to spool files, with every label placed in the taxonomy."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import chain
+
+import numpy as np
+
+from streamhier.corpus.dealing import Deal, Relabelling
+from streamhier.corpus.records import TITLE
+from streamhier.corpus.shards import Shard
+from streamhier.corpus.spool import BINS, Parsed, Spooled, SpoolFile, Values, label_hash, spool, write_spool
+from streamhier.errors import InputError
+from streamhier.features.recipe import SAMPLE_BYTES, Recipe
+from streamhier.features.tokeniser import tokenise
+from streamhier.options import FeatureOptions
+from streamhier.reading.batch import Batch, Block, Label, Reject
+from streamhier.reading.options import ReadOptions
+from streamhier.reading.rejects import Rejects
+from streamhier.reading.source import Source
+from streamhier.strings import Strings
+from streamhier.taxonomy.lookup import Lookup, lookalikes
+from streamhier.taxonomy.tree import Taxonomy, check_size
+from streamhier.workers import Workers
+from streamhier_store.writer import Outbox
+
+log = logging.getLogger("streamhier")
+_UNKNOWN, _NEW = -1, -2
+_TITLES_A_BLOCK = 16_384
+
+
+@dataclass
+class Ingest:
+    """Reads labelled documents into the spool, growing the taxonomy unless it was given."""
+
+    taxonomy: Taxonomy
+    recipe: Recipe
+    outbox: Outbox
+    workers: Workers
+    taxonomy_name: str = "the model's taxonomy"
+    id_prefix: str = ""
+    documents: int = 0
+    with_ids: int = 0
+    empty: int = 0
+    most_labels: int = 0
+    digest: int = 0
+    values: Values = field(default_factory=Values)
+    first_fraction: str = ""  # the first source whose vectors are not counts
+    _files: list[SpoolFile] = field(default_factory=list)
+    _bins: np.ndarray = field(default_factory=lambda: np.zeros(BINS))
+    _classes: dict[int, int] = field(default_factory=dict)  # by the hash of a label
+    _branches: dict[int, tuple[int, str]] = field(default_factory=dict)  # for new labels: a node, and a path below it
+
+    def read(self, source: Source, blocks: Iterator[Block], options: ReadOptions, number: int) -> None:
+        """Spool the blocks as batch `number`."""
+        lookup = Lookup(self.taxonomy, codes=bool(options.code_levels))
+        with Rejects(options) as rejects, self.workers.stage("Reading", source.size, "B") as advance:
+            for block in self.workers.map(partial(spool, self.outbox, self.recipe, number, self.id_prefix), blocks):
+                unknown = self._place(block, lookup)
+                refused = self._refuse(block, unknown, lookup, options) if len(unknown) else []
+                rejects.take(block.source, block.lines, sorted(block.rejects + refused))
+                self._count(block, len(refused))
+                advance(block.size)
+        self._grow()
+
+    def add_titles(self, texts: Mapping[int, str]) -> None:
+        """Spool one document for each of these nodes."""
+        nodes = [node for node, text in texts.items() if text.strip()] if not self.recipe.vectors else []
+        for start in range(0, len(nodes), _TITLES_A_BLOCK):
+            part = nodes[start : start + _TITLES_A_BLOCK]
+            hashes = [label_hash(Label(("", "title", str(node)))) for node in part]
+            self._classes.update(zip(hashes, part, strict=True))
+            terms = tokenise(Strings.of(texts[node] for node in part), *self.recipe.families)
+            labels = np.arange(len(part) + 1), np.array(hashes, np.uint64)
+            self._add(*write_spool(self.outbox.scratch(), terms, np.zeros(len(part), np.uint64), *labels, TITLE))
+
+    def classes(self) -> np.ndarray:
+        """Whether each node has a document here."""
+        found = np.zeros(len(self.taxonomy), bool)
+        found[[node for node in self._classes.values() if node >= 0]] = True
+        return found
+
+    def deal(self, ranks: np.ndarray) -> list[Shard]:
+        hashes = np.fromiter(self._classes, np.uint64, len(self._classes))
+        classes, order = np.fromiter(self._classes.values(), np.int32, len(hashes)), np.argsort(hashes)
+        deal = Deal(self.outbox, tuple(self._files), Relabelling(hashes[order], classes[order]), ranks)
+        return deal.run(self._bins, self.workers) if self._bins.any() else []
+
+    def clear(self) -> None:
+        """Give the spool's disk space back."""
+        for file in self._files:
+            file.remove()
+        self._files.clear()
+        self._classes.clear()
+        label_hash.cache_clear()
+
+    def _place(self, block: Spooled, lookup: Lookup) -> np.ndarray:
+        """Find the block's labels, and return the positions of those that the taxonomy cannot take."""
+        hashes = block.hashes.tolist()
+        classes = list(map(self._classes.get, hashes))
+        for code in [code for code, found in enumerate(classes) if found is None] if None in classes else ():
+            place = lookup.find(block.labels[code])
+            found = place.node if place.found else _UNKNOWN if self.taxonomy.given or place.ambiguous else _NEW
+            classes[code] = self._classes[hashes[code]] = found
+            if found == _NEW:
+                self._branches[hashes[code]] = place.node, "\0".join(place.rest)
+        check_size(len(self._branches))
+        return np.flatnonzero(np.array(classes) == _UNKNOWN) if _UNKNOWN in classes else np.empty(0, np.int64)
+
+    def _refuse(self, block: Spooled, unknown: np.ndarray, lookup: Lookup, options: ReadOptions) -> list[Reject]:
+        entries = np.flatnonzero(np.isin(block.label_codes, unknown))
+        rows, firsts = np.unique(np.searchsorted(block.label_offsets, entries, "right") - 1, return_index=True)
+        codes = block.label_codes[entries[firsts]].tolist()
+        if len(unknown) == len(block.labels) > 1 and not self.documents and options.on_error == "stop":
+            raise InputError(f"{block.source}:{block.lines[rows[0]]}: {self._no_match(block, len(rows))}")
+        suggested = list(dict.fromkeys(codes))[:3]  # Suggestions are slow.
+        reasons = {code: lookup.complaint(block.labels[code], self.taxonomy_name) for code in suggested}
+        for code in set(codes) - reasons.keys():
+            reasons[code] = f'category "{block.labels[code]}" is not in {self.taxonomy_name}'
+        return [
+            Reject(row, reasons[code], str(block.labels[code])) for row, code in zip(rows.tolist(), codes, strict=True)
+        ]
+
+    def _no_match(self, block: Spooled, documents: int) -> str:
+        theirs = ", ".join(f'"{label}"' for label in block.labels[:3])
+        ours = ", ".join(f'"{self.taxonomy.names.get(node)}"' for node in self.taxonomy.nodes[-3:])
+        return (
+            f"none of the {len(block.labels):,} labels of the first {documents:,} documents is in "
+            f"{self.taxonomy_name}: the data has {theirs}, and the taxonomy has {ours}; most likely "
+            "--label names the wrong column, one has ids and the other names, leading zeros were lost, or the "
+            "taxonomy is another edition (give that one with --taxonomy)"
+        )
+
+    def _count(self, block: Spooled, refused: int) -> None:
+        labels = np.diff(block.label_offsets)
+        self.documents += int(np.count_nonzero(labels)) - refused
+        self.most_labels = max(self.most_labels, int(labels.max(initial=0)))
+        self.with_ids += block.with_ids
+        self.empty += block.empty
+        self.values += block.values
+        if not self.first_fraction and (block.values.fractions or block.values.negatives):
+            self.first_fraction = block.source
+        self._add(block.file, block.bins, block.digest)
+
+    def _add(self, file: SpoolFile, bins: np.ndarray, digest: int) -> None:
+        self._files.append(file)
+        self._bins += bins
+        self.digest = (self.digest + digest) % (1 << 64)
+
+    def _grow(self) -> None:
+        """New nodes get their ids in sorted order, so that the order of the input makes no difference."""
+        before, hashes = len(self.taxonomy), sorted(self._branches, key=self._branches.__getitem__)
+        branches = map(self._branches.pop, hashes)
+        self.taxonomy, nodes = self.taxonomy.grown((node, path.split("\0")) for node, path in branches)
+        self._classes.update(zip(hashes, nodes, strict=True))
+        if len(self.taxonomy) > before and (alike := lookalikes(self.taxonomy, before)):
+            example = " and ".join(f'"{self.taxonomy.describe(node)}"' for node in alike[0][:2])
+            log.warning(
+                "%s differ only in case or spacing, and are separate classes; `check` lists all such labels (%d sets)",
+                example,
+                len(alike),
+            )
+
+
+def sample_recipe(blocks: Iterator[Block], options: FeatureOptions) -> tuple[Recipe, list[Batch], Iterator[Block]]:
+    """Choose features from the first blocks; returns those as a sample too, and all the blocks again."""
+    parsed: list[Parsed] = []
+    size = 0
+    for block in blocks:
+        parsed.append(Parsed(block.parse(), block.size))
+        size += int(parsed[-1].batch.content.offsets[-1])
+        if size >= SAMPLE_BYTES // 2 or len(parsed) == 64:
+            break
+    sample = [block.batch for block in parsed if block.batch.content.offsets[-1]]
+    return Recipe.choose(options, sample), sample, chain(parsed, blocks)

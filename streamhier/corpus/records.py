@@ -1,0 +1,305 @@
+"""Documents as records in an array of 32-bit words, and the kernels that walk them.
+
+A record is a header, its labels, its terms and, in a corpus of vectors, a float32 value for each term. In a shard a
+label is a class, and a document has one record for each of its labels. In the spool a label is a 64-bit hash of its
+spelling, and a document has one record.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamhier.compiling import callee, kernel
+from streamhier.features.terms import FEATURE_SHIFT
+
+# The header. KEY and its low half are a hash of the terms: duplicates share it, and any range of it is a fair sample.
+LENGTH, CLASS, LABELS, TERMS, BATCH, KEY, KEY_LOW, ID, ID_LOW, HEADER = range(10)
+KEYS = 1 << 32
+TITLE = 0xFFFFFFFF  # the batch of a record made from a class's title
+TITLE_KEYS = 3 << 30  # titles take keys from here up, which are never held out
+
+# The columns of a census, which has a row for each class.
+RECORDS, SIZE, DIGEST, TITLES, DOCUMENTS, COLUMNS = range(6)
+
+_STEP = np.uint64(0x9E3779B97F4A7C15)
+_HALF = np.uint64(32)
+
+
+class Choice(NamedTuple):
+    """Which records to use. Ranges are of keys, without their upper ends."""
+
+    skip_low: int = 0
+    skip_high: int = 0
+    fresh_low: int = 0  # Records in this range, or of this batch, are the ones being added to a model.
+    fresh_high: int = 0
+    fresh_batch: int = -1
+    replay_low: int = 0  # The others are used if they are in this range, which wraps around.
+    replay_width: int = KEYS
+
+    @classmethod
+    def only(cls, low: int = 0, high: int = 0, batch: int = -1) -> "Choice":
+        return cls(fresh_low=low, fresh_high=high, fresh_batch=batch, replay_width=0)
+
+    def array(self) -> np.ndarray:
+        return np.array(self, np.int64)
+
+    def may_take(self, low: int, high: int, last_batch: int) -> bool:
+        """Whether a shard with this range of keys can hold a chosen record."""
+        replayed = (low - self.replay_low) % KEYS < self.replay_width or (
+            self.replay_width > 0 and low <= self.replay_low < high
+        )
+        return replayed or 0 <= self.fresh_batch <= last_batch or (low < self.fresh_high and self.fresh_low < high)
+
+
+@callee
+def _mix(state: np.uint64, value: np.uint64) -> np.uint64:
+    state = (np.uint64(state) ^ np.uint64(value)) * _STEP
+    return state ^ (state >> np.uint64(29))
+
+
+@callee
+def _pair(words: np.ndarray, at: int) -> np.uint64:
+    return np.uint64(words[at]) << _HALF | np.uint64(words[at + 1])
+
+
+@callee
+def _is_fresh(words: np.ndarray, at: int, choice: np.ndarray) -> bool:
+    return (words[at + BATCH] == choice[4]) | ((choice[2] <= words[at + KEY]) & (words[at + KEY] < choice[3]))
+
+
+@callee
+def _is_chosen(words: np.ndarray, at: int, choice: np.ndarray) -> bool:
+    key = np.int64(words[at + KEY])
+    replayed = (key - choice[5]) & (KEYS - 1) < choice[6]
+    return (replayed | _is_fresh(words, at, choice)) & ((key < choice[0]) | (key >= choice[1]))
+
+
+@callee
+def _position(ordered: np.ndarray, value: int) -> int:
+    """The first position whose item is not less than `value`."""
+    low, high = 0, len(ordered)
+    while low < high:
+        middle = (low + high) >> 1
+        if ordered[middle] < value:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+@callee
+def _copy(source: np.ndarray, start: int, count: int, target: np.ndarray, at: int) -> None:
+    for k in range(np.uint64(count)):
+        target[np.uint64(at) + k] = source[np.uint64(start) + k]
+
+
+@kernel
+def hash_ids(data: np.ndarray, offsets: np.ndarray, prefix: np.ndarray) -> np.ndarray:
+    """A hash of the prefix (uint8) and each string, which is 0 only for an empty string."""
+    hashes, start = np.zeros(len(offsets) - 1, np.uint64), _STEP
+    for byte in prefix:
+        start = _mix(start, byte)
+    for row in range(len(hashes)):
+        state = start
+        for at in range(offsets[row], offsets[row + 1]):
+            state = _mix(state, data[at])
+        if offsets[row + 1] > offsets[row]:
+            hashes[row] = max(_mix(state, 0), np.uint64(1))
+    return hashes
+
+
+@kernel
+def pack(
+    offsets: np.ndarray,
+    terms: np.ndarray,
+    values: np.ndarray,
+    ids: np.ndarray,
+    label_offsets: np.ndarray,
+    labels: np.ndarray,
+    batch: int,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Spool records for the documents that have labels, and where each starts. `values` holds float32 bits."""
+    rows = len(ids)
+    words = np.empty(HEADER * rows + 2 * len(labels) + len(terms) + len(values), np.uint32)
+    starts, count, at = np.empty(rows, np.int64), 0, 0
+    for row in range(rows):
+        first, size, tags = offsets[row], offsets[row + 1] - offsets[row], label_offsets[row + 1] - label_offsets[row]
+        if tags == 0:
+            continue
+        key = _STEP
+        for k in range(first, first + size):
+            key = _mix(key, np.uint64(values[k] if len(values) else 0) << _HALF | np.uint64(terms[k]))
+        key = _mix(key, 0) | (np.uint64(TITLE_KEYS if batch == TITLE else 0) << _HALF)
+        body = at + HEADER + 2 * tags
+        words[at + CLASS], words[at + LABELS], words[at + TERMS], words[at + BATCH] = 0, 2 * tags, size, batch
+        words[at + KEY], words[at + KEY_LOW] = key >> _HALF, key
+        words[at + ID], words[at + ID_LOW] = ids[row] >> _HALF, ids[row]
+        for k in range(tags):
+            label = labels[label_offsets[row] + k]
+            words[at + HEADER + 2 * k], words[at + HEADER + 2 * k + 1] = label >> _HALF, label
+        _copy(terms, first, size, words, body)
+        if len(values):
+            _copy(values, first, size, words, body + size)
+        words[at + LENGTH] = body - at + (2 * size if len(values) else size)
+        starts[count] = at
+        at, count = at + words[at + LENGTH], count + 1
+    return words[:at], starts[:count]
+
+
+@kernel
+def find_starts(words: np.ndarray) -> np.ndarray:
+    count = at = 0
+    while at < len(words):
+        at, count = at + words[at + LENGTH], count + 1
+    starts, at = np.empty(count, np.int64), 0
+    for row in range(count):
+        starts[row] = at
+        at += words[at + LENGTH]
+    return starts
+
+
+@kernel
+def gather(words: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """The records at `starts`, in that order."""
+    size = at = 0
+    for start in starts:
+        size += words[start + LENGTH]
+    gathered = np.empty(size, np.uint32)
+    for start in starts:
+        _copy(words, start, words[start + LENGTH], gathered, at)
+        at += words[start + LENGTH]
+    return gathered
+
+
+@kernel
+def sift(words: np.ndarray, wanted: np.ndarray, choice: np.ndarray, vectors: bool, kept: np.ndarray, size: int) -> int:
+    """Append to kept[:size] the chosen records of the classes that are `wanted` (bool, by class).
+
+    Returns the new size, or -1 if a record is not valid. Everything read from a shard passes through here, so the
+    other kernels can trust it. `kept` has room for all of `words`.
+    """
+    at = 0
+    while at < len(words):
+        if at + HEADER > len(words):
+            return -1
+        length, labels, filed = words[at + LENGTH], words[at + LABELS], False
+        if at + length > len(words) or length != HEADER + labels + words[at + TERMS] * (1 + vectors):
+            return -1
+        for k in range(at + HEADER, at + HEADER + labels):
+            filed |= words[k] == words[at + CLASS]
+            if words[k] >= len(wanted):
+                return -1
+        if not filed:
+            return -1
+        if wanted[words[at + CLASS]] and _is_chosen(words, at, choice):
+            _copy(words, at, length, kept, size)
+            size += length
+        at += length
+    return size
+
+
+@kernel
+def refile(
+    words: np.ndarray, spooled: bool, labels: np.ndarray, classes: np.ndarray, dropped: np.ndarray
+) -> np.ndarray:
+    """Shard records for each document, with the label labels[i] (uint64, sorted) as the class classes[i].
+
+    A label whose class is negative goes, and so does a document with none left, or with an id in `dropped` (sorted).
+    """
+    filed, size, at = np.empty(len(words), np.uint32), 0, 0
+    while at < len(words):
+        start, body = at, at + HEADER + words[at + LABELS]
+        at += words[start + LENGTH]
+        id_ = _pair(words, start + ID)
+        place = _position(dropped, id_)
+        if (place < len(dropped) and dropped[place] == id_) or (
+            not spooled and words[start + CLASS] != words[start + HEADER]
+        ):
+            continue
+        if size + (at - start) * (body - start - HEADER) // (1 + spooled) > len(filed):
+            grown = np.empty(2 * size + (at - start) * (body - start - HEADER), np.uint32)
+            _copy(filed, 0, size, grown, 0)
+            filed = grown
+        first, count = size + HEADER, 0
+        for k in range(start + HEADER, body, 1 + spooled):
+            class_ = classes[_position(labels, _pair(words, k) if spooled else np.uint64(words[k]))]
+            place = 0
+            while place < count and filed[first + place] < class_:
+                place += 1
+            if class_ >= 0 and (place == count or filed[first + place] != class_):
+                for later in range(count, place, -1):
+                    filed[first + later] = filed[first + later - 1]
+                filed[first + place] = class_
+                count += 1
+        for k in range(count):
+            _copy(words, start, HEADER, filed, size)
+            _copy(filed, first, count, filed, size + HEADER)
+            _copy(words, body, at - body, filed, size + HEADER + count)
+            filed[size + LENGTH], filed[size + LABELS] = HEADER + count + at - body, count
+            filed[size + CLASS] = filed[first + k]
+            size += filed[size + LENGTH]
+    return filed[:size]
+
+
+@kernel
+def survey(words: np.ndarray, census: np.ndarray, frequencies: np.ndarray) -> None:
+    """Add the records to census (uint64, (classes, COLUMNS)) and, unless it is empty, to document frequencies.
+
+    A digest is a sum, so the digest of any set of classes or documents follows from those of its parts.
+    """
+    at = 0
+    while at < len(words):
+        class_, body = words[at + CLASS], at + HEADER + words[at + LABELS]
+        title, first = words[at + BATCH] == TITLE, class_ == words[at + HEADER]
+        census[class_, RECORDS] += np.uint64(1)
+        census[class_, SIZE] += np.uint64(words[at + LENGTH])
+        census[class_, DIGEST] += _mix(_pair(words, at + KEY), 1)
+        census[class_, TITLES] += np.uint64(title)
+        census[class_, DOCUMENTS] += np.uint64(first and not title)
+        for k in range(body, body + words[at + TERMS] if first and len(frequencies) else body):
+            frequencies[words[np.uint64(k)] >> FEATURE_SHIFT] += 1
+        at += words[at + LENGTH]
+
+
+@kernel
+def assign(
+    words: np.ndarray,
+    starts: np.ndarray,
+    filed: np.ndarray,
+    classes: np.ndarray,
+    children: np.ndarray,
+    choice: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """A node's documents, each once, and the children that each belongs to.
+
+    The records at `starts` are in order of their class, `filed`. The node sends classes[i] (sorted) to children[i].
+    Returns where each document's terms start and stop, whether it is fresh, and the offsets and values of its targets.
+    """
+    most = 0
+    for class_ in classes:
+        most += _position(filed, class_ + 1) - _position(filed, class_)
+    first_terms, last_terms, fresh = np.empty(most, np.int64), np.empty(most, np.int64), np.empty(most, np.bool_)
+    offsets, targets = np.empty(most + 1, np.int64), np.empty(most, np.int32)
+    offsets[0] = count = size = 0
+    for index in range(len(classes)):
+        if index and classes[index] == classes[index - 1]:
+            continue
+        for row in range(_position(filed, classes[index]), _position(filed, classes[index] + 1)):
+            at = starts[row]
+            body, wanted = at + HEADER + words[at + LABELS], _is_chosen(words, at, choice)
+            for k in range(at + HEADER, body if wanted else at):
+                place = index if words[k] == classes[index] else _position(classes, np.int32(words[k]))
+                while wanted and place < len(classes) and classes[place] == words[k]:
+                    wanted, known = place >= index, False  # A document is taken under the least of its classes here.
+                    for target in range(offsets[count], size):
+                        known |= targets[target] == children[place]
+                    if wanted and not known and size < most:
+                        targets[size] = children[place]
+                        size += 1
+                    place += 1
+            if wanted:
+                first_terms[count], last_terms[count] = body, body + words[at + TERMS]
+                fresh[count] = _is_fresh(words, at, choice)
+                count += 1
+                offsets[count] = size
+    return first_terms[:count], last_terms[:count], fresh[:count], offsets[: count + 1], targets[:size]

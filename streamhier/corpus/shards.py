@@ -1,0 +1,177 @@
+"""Shards: the stored documents, each shard a range of keys with its records sorted by class."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from streamhier.corpus import records
+from streamhier.corpus.records import BATCH, CLASS, HEADER, ID, ID_LOW, KEY, KEY_LOW, LABELS, LENGTH, TERMS, Choice
+from streamhier.features.weighting import Weighted, Weighting
+from streamhier.workers import checkpoint
+from streamhier_store.errors import Damaged
+from streamhier_store.segment import Segment
+from streamhier_store.writer import Outbox
+
+SHARD_WORDS = 1 << 21
+FENCE = np.dtype([("rank", "<u4"), ("start", "<u4")])
+IDENTITY = np.dtype([("id", "<u8"), ("text", "<u4"), ("labels", "<u4")])
+_FENCE_WORDS = 2048
+EVERYTHING = Choice()
+
+
+@dataclass(frozen=True, eq=False)
+class Shard:
+    segment: Segment
+    low: int  # its range of keys
+    high: int
+    size: int  # in words
+    last_batch: int
+
+    @classmethod
+    def of(cls, segment: Segment) -> "Shard":
+        return cls(segment, *segment.attributes["shard"])
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Shard, (self.segment, self.low, self.high, self.size, self.last_batch)
+
+    @cached_property
+    def fences(self) -> tuple[np.ndarray, np.ndarray]:
+        """The rank of the class, and the position, of a record every few kilobytes; then the end."""
+        fences = self.segment.read("fences", FENCE)
+        return fences["rank"].astype(np.int64), np.append(fences["start"].astype(np.int64), self.size)
+
+    def runs(self, firsts: np.ndarray, lasts: np.ndarray) -> Iterator[np.ndarray]:
+        """Runs of whole records that cover the classes ranked firsts[i] to lasts[i]."""
+        ranks, positions = self.fences
+        starts = positions[np.maximum(ranks.searchsorted(firsts) - 1, 0)].tolist()
+        stops = positions[ranks.searchsorted(lasts, "right")].tolist()
+        start, stop = starts[0], stops[0]
+        for low, high in zip(starts, stops, strict=True):
+            if low > stop + 4 * _FENCE_WORDS:
+                yield self.segment.read("records", np.uint32, start, stop)
+                start = low
+            stop = high
+        yield self.segment.read("records", np.uint32, start, stop)
+
+    def identities(self) -> np.ndarray:
+        return self.segment.read("ids", IDENTITY)
+
+
+def write_shard(outbox: Outbox, words: np.ndarray, starts: np.ndarray, ranks: np.ndarray, low: int, high: int) -> Shard:
+    """Write the records at `starts`, in an order that does not depend on the order in which they came."""
+    rank = ranks[words[starts + CLASS]]
+    starts = starts[np.argsort(rank.astype(np.uint64) << np.uint64(40) | _pairs(words, starts + KEY) >> np.uint64(24))]
+    lengths, batches = words[starts + LENGTH].astype(np.int64), words[starts + BATCH]
+    positions = np.cumsum(lengths) - lengths
+    fenced = np.flatnonzero(np.diff(positions // _FENCE_WORDS, prepend=-1))
+    fences = np.empty(len(fenced), FENCE)
+    fences["rank"], fences["start"] = ranks[words[starts[fenced] + CLASS]], positions[fenced]
+    arrays = {"records": records.gather(words, starts), "fences": fences, "ids": _identities(words, starts)}
+    last_batch = int(batches[batches != records.TITLE].max(initial=0))
+    return Shard.of(outbox.write("shard", arrays, {"shard": [low, high, int(lengths.sum()), last_batch]}))
+
+
+def _pairs(words: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    return words[positions].astype(np.uint64) << np.uint64(32) | words[positions + 1]
+
+
+def _identities(words: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """For each record that has an id, in order of id: enough to tell whether a document sent again has changed."""
+    starts = starts[(words[starts + ID] | words[starts + ID_LOW]) != 0]
+    ids = _pairs(words, starts + ID)
+    order = np.argsort(ids)
+    identities, starts = np.empty(len(starts), IDENTITY), starts[order]
+    classes = words[starts + CLASS]
+    identities["id"] = ids[order]
+    identities["text"] = np.where(classes == words[starts + HEADER], words[starts + KEY_LOW] | 1, 0)
+    identities["labels"] = (classes * np.uint32(0x9E3779B1) ^ classes >> 3) * (words[starts + KEY] | 1)
+    return identities
+
+
+class Records(NamedTuple):
+    """Records in memory, indexed in order of class."""
+
+    words: np.ndarray
+    starts: np.ndarray
+    classes: np.ndarray  # int32
+    vectors: bool
+
+    @classmethod
+    def of(cls, words: np.ndarray, vectors: bool) -> "Records":
+        starts = records.find_starts(words)
+        classes = words[starts + CLASS].view(np.int32)
+        order = np.argsort(classes, kind="stable")
+        return cls(words, starts[order], classes[order], vectors)
+
+    def documents(self) -> "Records":
+        """Each document once, without the titles."""
+        kept = (self.classes == self.words[self.starts + HEADER]) & (self.words[self.starts + BATCH] != records.TITLE)
+        return self.subset(kept)
+
+    def subset(self, rows: np.ndarray | slice) -> "Records":
+        return self._replace(starts=self.starts[rows], classes=self.classes[rows])
+
+    def field(self, field: int) -> np.ndarray:
+        return self.words[self.starts + field]
+
+    def labels(self) -> tuple[np.ndarray, np.ndarray]:
+        """The offsets and the classes of each record's labels."""
+        counts = self.field(LABELS).astype(np.int64)
+        offsets = np.concatenate([[0], np.cumsum(counts)])
+        positions = np.repeat(self.starts + HEADER - offsets[:-1], counts) + np.arange(offsets[-1])
+        return offsets, self.words[positions].astype(np.int32)
+
+    def weighed(self, weighting: Weighting) -> Weighted:
+        starts = self.starts + HEADER + self.field(LABELS)
+        stops = starts + self.field(TERMS)
+        values = self.words.view(np.float32)
+        return weighting.weigh_runs(self.words, values, starts, stops, stops if self.vectors else stops[:0])
+
+
+@dataclass(frozen=True, eq=False)
+class Shelf:
+    """Some shards, with what it takes to read them. This is what a task carries."""
+
+    shards: tuple[Shard, ...]
+    ranks: np.ndarray  # int32, by class: the order of records in a shard, which keeps a subtree's classes together
+    vectors: bool
+
+    @property
+    def size(self) -> int:
+        return sum(shard.size for shard in self.shards)
+
+    def holding(self, shards: Sequence[Shard]) -> "Shelf":
+        return Shelf(tuple(shards), self.ranks, self.vectors)
+
+    def taking(self, choice: Choice) -> "Shelf":
+        return self.holding([s for s in self.shards if choice.may_take(s.low, s.high, s.last_batch)])
+
+    def words(self, classes: np.ndarray | None = None, choice: Choice = EVERYTHING, expected: int = 0) -> np.ndarray:
+        """The chosen records of these classes, or of all. `expected` is a guess at their size."""
+        wanted = np.full(len(self.ranks), classes is None)
+        if classes is not None:
+            wanted[classes] = True
+        ranks = np.sort(self.ranks[wanted]).astype(np.int64)
+        breaks = np.flatnonzero(np.diff(ranks) > 1)
+        firsts, lasts = ranks[np.append(0, breaks + 1)], ranks[np.append(breaks, -1)]
+        kept, size, chosen = np.empty(expected, np.uint32), 0, choice.array()
+        for shard in self.taking(choice).shards:
+            checkpoint()
+            for run in shard.runs(firsts, lasts):
+                if size + len(run) > len(kept):
+                    kept, before = np.empty(size + size // 2 + len(run), np.uint32), kept
+                    kept[:size] = before[:size]
+                    del before
+                size = records.sift(run, wanted, chosen, self.vectors, kept, size)
+                if size < 0:
+                    raise Damaged(shard.segment.path, "the file is damaged: a record in it is not valid")
+        return kept[:size]
+
+    def read(self, classes: np.ndarray | None = None, choice: Choice = EVERYTHING, expected: int = 0) -> Records:
+        return Records.of(self.words(classes, choice, expected), self.vectors)
+
+    def one_by_one(self, choice: Choice = EVERYTHING) -> list["Shelf"]:
+        return [self.holding([shard]) for shard in self.taking(choice).shards]

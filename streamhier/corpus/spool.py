@@ -1,0 +1,124 @@
+"""The one pass over the input: workers parse, tokenise and write each block to a scratch file, sorted by key."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from xxhash import xxh3_64_intdigest
+
+from streamhier.corpus import records
+from streamhier.corpus.records import KEY, KEYS, LABELS, LENGTH
+from streamhier.features.recipe import Recipe
+from streamhier.features.terms import Terms
+from streamhier.reading.batch import Batch, Block, Label, Reject
+from streamhier.strings import Strings
+from streamhier_store.writer import Outbox
+
+BIN_BITS = 12
+BINS = 1 << BIN_BITS  # shards start and end at multiples of KEYS / BINS
+BIN_KEYS = KEYS // BINS
+
+
+class SpoolFile(NamedTuple):
+    """BINS + 1 offsets, in words, and then the records."""
+
+    path: str
+
+    def read(self, low: int, high: int) -> np.ndarray:
+        with open(self.path, "rb", buffering=0) as file:
+            offsets = np.frombuffer(file.read(4 * (high // BIN_KEYS + 1)), np.uint32)
+            start, stop = int(offsets[low // BIN_KEYS]), int(offsets[-1])
+            file.seek(4 * (BINS + 1 + start))
+            words = np.empty(stop - start, np.uint32)
+            if file.readinto(words.data) != words.nbytes:
+                raise OSError(f"{self.path}: a scratch file is shorter than it was written")
+            return words
+
+    def remove(self) -> None:
+        Path(self.path).unlink(missing_ok=True)
+
+
+@dataclass(frozen=True)
+class Values:
+    """What decides how vectors are weighted."""
+
+    fractions: int = 0  # values that are not whole
+    negatives: int = 0
+    square: float = 0.0
+
+    def __add__(self, other: "Values") -> "Values":
+        return Values(self.fractions + other.fractions, self.negatives + other.negatives, self.square + other.square)
+
+
+@dataclass
+class Spooled:
+    """What the driver needs to know of a block."""
+
+    file: SpoolFile
+    size: int  # of the source
+    source: str
+    lines: np.ndarray
+    labels: list[Label]
+    hashes: np.ndarray  # uint64, one for each of `labels`
+    label_offsets: np.ndarray
+    label_codes: np.ndarray
+    rejects: list[Reject]
+    bins: np.ndarray  # the words that each bin of keys will take in shards
+    digest: int  # of the documents, whatever their order
+    with_ids: int
+    empty: int
+    values: Values
+
+
+@lru_cache(1 << 16)
+def label_hash(label: Label) -> int:
+    return xxh3_64_intdigest("\0".join(label.parts).encode("utf-8", "replace"), label.bare)
+
+
+def spool(outbox: Outbox, recipe: Recipe, number: int, id_prefix: str, block: Block) -> Spooled:
+    """`number` is the batch that the documents belong to."""
+    batch = block.parse()
+    hashes = np.fromiter(map(label_hash, batch.labels), np.uint64, len(batch.labels))
+    terms, ids = recipe.terms(batch), records.hash_ids(*batch.ids, Strings.of([id_prefix]).data)
+    file, bins, digest = write_spool(
+        outbox.scratch(), terms, ids, batch.label_offsets, hashes[batch.label_codes], number
+    )
+    labelled = np.diff(batch.label_offsets) > 0
+    empty = int(np.count_nonzero(labelled & (np.diff(terms.offsets) == 0)))
+    labels = batch.labels, hashes, batch.label_offsets, batch.label_codes
+    counts = int(np.count_nonzero(ids[labelled])), empty, _values(terms.values)
+    return Spooled(file, block.size, batch.source, batch.lines, *labels, batch.rejects, bins, digest, *counts)
+
+
+def write_spool(
+    path: Path, terms: Terms, ids: np.ndarray, label_offsets: np.ndarray, labels: np.ndarray, number: int
+) -> tuple[SpoolFile, np.ndarray, int]:
+    values = terms.values.view(np.uint32)
+    words, starts = records.pack(terms.offsets, terms.terms, values, ids, label_offsets, labels, number)
+    bins = (words[starts + KEY] >> (32 - BIN_BITS)).astype(np.uint16)
+    lengths, counts = words[starts + LENGTH], words[starts + LABELS] // 2
+    offsets = np.concatenate([[0], np.cumsum(np.bincount(bins, lengths, BINS))]).astype(np.uint32)
+    with open(path, "wb") as file:
+        file.write(offsets.data)
+        file.write(records.gather(words, starts[np.argsort(bins, kind="stable")]).data)
+    rows = np.repeat(np.arange(len(starts)), counts)
+    marks = words[starts + records.KEY_LOW].astype(np.uint64) + ids[np.diff(label_offsets) > 0]
+    digest = int(((marks[rows] * np.uint64(2) + np.uint64(1)) * (labels ^ marks[rows] >> np.uint64(7))).sum())
+    return SpoolFile(str(path)), np.bincount(bins, (lengths - counts) * counts.astype(float), BINS), digest
+
+
+def _values(values: np.ndarray) -> Values:
+    square = float(np.square(values, dtype=np.float64).sum())
+    return Values(int(np.count_nonzero(values != np.rint(values))), int(np.count_nonzero(values < 0)), square)
+
+
+class Parsed(NamedTuple):
+    """A block that has been parsed already."""
+
+    batch: Batch
+    size: int
+
+    def parse(self) -> Batch:
+        return self.batch

@@ -1,0 +1,139 @@
+"""The figures of `evaluate`, added up batch by batch in memory that follows the taxonomy."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from streamhier.evaluation.marking import Marks, Truth
+from streamhier.options import SearchOptions
+from streamhier.prediction.answers import Answers
+from streamhier.taxonomy.tree import Taxonomy
+
+CALIBRATION_BINS = 15
+USUAL_THRESHOLD = 0.5
+
+
+class ClassCounts:
+    """Hits, answers and true labels by class."""
+
+    def __init__(self) -> None:
+        self.counts = np.zeros((3, 0), np.int64)
+
+    def add(self, hits: np.ndarray, answers: np.ndarray, labels: np.ndarray) -> None:
+        size = max(self.counts.shape[1], int(answers.max(initial=0)) + 1, int(labels.max(initial=0)) + 1)
+        self.counts = np.pad(self.counts, ((0, 0), (0, size - self.counts.shape[1])))
+        for counts, classes in zip(self.counts, (hits, answers, labels), strict=True):
+            np.add.at(counts, classes, 1)
+
+    @property
+    def f1(self) -> np.ndarray:
+        """By class; 0 for one that is neither answered nor true."""
+        return 2 * self.counts[0] / np.maximum(self.counts[1] + self.counts[2], 1)
+
+    @property
+    def macro_f1(self) -> float:
+        """Over the classes that are answered or true, as scikit-learn has it."""
+        return float(self.f1[self.counts.any(0)].mean())
+
+    @property
+    def micro_f1(self) -> float:
+        hits, answers, labels = self.counts.sum(1)
+        return float(2 * hits / (answers + labels))
+
+
+class Tally:
+    def __init__(self, taxonomy: Taxonomy, known: np.ndarray, options: SearchOptions, sets: bool) -> None:
+        """known: bool, the nodes that can be answers. With `sets`, F1 is of all answers above the threshold."""
+        self.taxonomy, self.options, self.sets = taxonomy, options, sets
+        self.classes = ClassCounts()
+        self.unseen: Counter[int] = Counter()
+        self.bins = np.zeros((3, CALIBRATION_BINS))  # documents, the sum of their scores, and right answers
+        self._known = np.append(known, False)
+        self._sums: Counter[str] = Counter()
+        self._hits = np.zeros(options.top_k)  # by rank
+        self._found = np.zeros(options.top_k)  # documents with a hit at this rank or before
+        self._levels: Counter[tuple[int, int]] = Counter()  # (true depth, levels right)
+
+    def add(self, answers: Answers, truth: Truth, marks: Marks) -> None:
+        right, lengths = marks.right, self.taxonomy.depths[answers.classes[:, 0]]
+        ranked = np.pad(right, ((0, 0), (0, max(0, self.options.top_k - right.shape[1]))))[:, : self.options.top_k]
+        self._hits += ranked.sum(0)
+        self._found += np.logical_or.accumulate(ranked, axis=1).sum(0)
+        given = np.arange(right.shape[1]) == np.zeros((len(right), 1))
+        if self.sets:
+            threshold = USUAL_THRESHOLD if self.options.threshold is None else self.options.threshold
+            given = (answers.scores >= threshold) & (answers.classes >= 0)
+        self.classes.add(answers.classes[given & right], answers.classes[given], truth.classes)
+        self.unseen.update(truth.classes[~self._known[np.minimum(truth.classes, len(self.taxonomy))]].tolist())
+        self._levels.update(zip(truth.depths[marks.nearest].tolist(), marks.shared.tolist(), strict=True))
+        bins = np.minimum(answers.scores[:, 0] * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)
+        self.bins += [
+            np.bincount(bins, weights, CALIBRATION_BINS) for weights in (None, answers.scores[:, 0], right[:, 0])
+        ]
+        answered = answers.depths > 0
+        sums = {
+            "documents": len(right),
+            "no_evidence": np.sum(~answers.evidence),
+            "shared": marks.shared.sum(),
+            "answered_nodes": lengths.sum(),
+            "true_nodes": self._true_nodes(truth),
+            "distance": marks.distances.sum(),
+            "answered": answered.sum(),
+            "covering": np.sum(answered & (answers.depths <= marks.shared)),
+            "exact": np.sum(
+                answered & (answers.depths == marks.shared) & (answers.depths == truth.depths[marks.nearest])
+            ),
+            "depth": answers.depths.sum(),
+        }
+        self._sums.update({name: int(amount) for name, amount in sums.items()})
+
+    @property
+    def documents(self) -> int:
+        return self._sums["documents"]
+
+    def figures(self) -> dict[str, Any]:
+        sums, documents = self._sums, self.documents
+        figures = {
+            "documents": documents,
+            "accuracy": float(self._hits[0] / documents),
+            "top_k": self.options.top_k,
+            "top_k_accuracy": float(self._found[-1] / documents),
+            "precision_at_k": (np.cumsum(self._hits) / np.arange(1, len(self._hits) + 1) / documents).tolist(),
+            "micro_f1": self.classes.micro_f1,
+            "macro_f1": self.classes.macro_f1,
+            "hierarchical_precision": sums["shared"] / sums["answered_nodes"],
+            "hierarchical_recall": sums["shared"] / sums["true_nodes"],
+            "hierarchical_f1": 2 * sums["shared"] / (sums["answered_nodes"] + sums["true_nodes"]),
+            "tree_distance": sums["distance"] / documents,
+            "accuracy_by_level": self._by_level(),
+            "calibration_error": float(np.abs(self.bins[1] - self.bins[2]).sum() / documents),
+            "unseen_classes": len(self.unseen),
+            "unseen_documents": self.unseen.total(),
+            "no_evidence": sums["no_evidence"],
+        }
+        if self.sets:
+            figures["threshold"] = USUAL_THRESHOLD if self.options.threshold is None else self.options.threshold
+        if self.options.precision is not None:
+            figures["precision"] = sums["covering"] / sums["answered"] if sums["answered"] else None
+            figures["coverage"] = sums["answered"] / documents
+            figures["exact_coverage"] = sums["exact"] / documents
+            figures["mean_depth"] = sums["depth"] / max(sums["answered"], 1)
+        return figures
+
+    def _by_level(self) -> list[float]:
+        """Among the documents whose class is that deep."""
+        depths, shared = np.array(list(self._levels)).T
+        counts = np.array(list(self._levels.values()))
+        return [
+            float(counts[shared >= level].sum() / counts[depths >= level].sum()) for level in range(1, depths.max() + 1)
+        ]
+
+    def _true_nodes(self, truth: Truth) -> int:
+        """The nodes on the documents' true paths, one that two paths share counting once."""
+        total = int(truth.depths.sum())
+        for row in np.flatnonzero(np.diff(truth.offsets) > 1).tolist():
+            nodes = truth.nodes[truth.offsets[row] : truth.offsets[row + 1]].tolist()
+            steps = [step for node in nodes for step in self.taxonomy.lineage(node)]
+            total -= len(steps) - len(set(steps))
+        return total

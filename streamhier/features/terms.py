@@ -1,0 +1,26 @@
+"""Documents as hashed terms, the form that the tokeniser gives and shards keep."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+FEATURE_BITS = 22
+FEATURES = 1 << FEATURE_BITS
+FEATURE_SHIFT = 32 - FEATURE_BITS
+FAMILY_SHIFT = 8
+MAX_COUNT = 255
+WORD, PAIR, GRAM = range(3)
+
+
+class Terms(NamedTuple):
+    """A term is feature << 10 | family << 8 | count; a document has each feature once."""
+
+    offsets: np.ndarray  # int64, (documents + 1)
+    terms: np.ndarray  # uint32
+    values: np.ndarray  # float32: for vector input, a value for each term, in place of its count; otherwise empty
+
+    def keys(self) -> np.ndarray:
+        """A hash of each document's terms, whatever their order."""
+        mixed = self.terms * np.uint64(0x9E3779B97F4A7C15)
+        sums = np.concatenate([np.zeros(1, np.uint64), np.cumsum(mixed ^ mixed >> np.uint64(29))])
+        return np.diff(sums[self.offsets])

@@ -1,0 +1,174 @@
+"""Terms to numbers. Training and prediction share one kernel, so they cannot weigh a document differently."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from streamhier.compiling import kernel
+from streamhier.features.terms import FAMILY_SHIFT, FEATURE_SHIFT, FEATURES, MAX_COUNT, Terms
+from streamhier.lanes import prefetch
+
+TFIDF, RAW, SCALED = range(3)
+MODES = ("tf-idf", "raw counts", "as given")
+IDF_STEPS = 12  # an idf is kept in a byte, in twelfths
+_TF = (1 + np.log(np.maximum(np.arange(MAX_COUNT + 1), 1))).astype(np.float32)
+_IDF = ((np.arange(256) / IDF_STEPS) ** 1.25).astype(np.float32)
+# Words, pairs and n-grams. There are more of the last two, and they are rarer, so unweighted they would drown the words.
+_FAMILY = np.array([1, 0.55, 0.6, 1], np.float32)
+_LARGEST = 1e6
+
+
+class Weighted(NamedTuple):
+    offsets: np.ndarray  # int64, (documents + 1)
+    features: np.ndarray  # uint32
+    values: np.ndarray  # float32
+    squares: np.ndarray  # float32, (documents): ‖x‖²
+
+
+class Numbering(NamedTuple):
+    """Features renumbered from 1 in the order in which they are met, so that a node's weights are compact."""
+
+    numbers: np.ndarray  # int32, by feature: number << 8 | idf, or 0 if not yet met
+    met: np.ndarray  # uint32, by number: the feature; met[0] is how many have been met
+
+    @classmethod
+    def empty(cls) -> "Numbering":
+        return cls(np.zeros(FEATURES, np.int32), np.zeros(FEATURES + 1, np.uint32))
+
+    @property
+    def size(self) -> int:
+        """The rows of a weight matrix: one for each feature met, after row 0 for the bias."""
+        return int(self.met[0]) + 1
+
+    def forget(self) -> None:
+        _forget(*self)
+
+
+_UNNUMBERED = Numbering(np.empty(0, np.int32), np.zeros(1, np.uint32))
+
+
+@dataclass(frozen=True, eq=False)
+class Weighting:
+    mode: int
+    idf: np.ndarray  # uint8, (FEATURES): 0 for a feature that training never saw
+    scale: float = 1.0  # for SCALED: one factor that gives the corpus unit mean square length
+
+    @classmethod
+    def unpack(cls, mode: int, packed: np.ndarray, scale: float) -> "Weighting":
+        idf = np.zeros(FEATURES, np.uint8)
+        idf[packed >> FEATURE_SHIFT] = packed.astype(np.uint8)
+        return cls(mode, idf, scale)
+
+    def pack(self) -> np.ndarray:
+        known = np.flatnonzero(self.idf)
+        return known.astype(np.uint32) << FEATURE_SHIFT | self.idf[known]
+
+    def extended(self, frequencies: np.ndarray, documents: int) -> "Weighting":
+        """With an idf for each feature that is new in `frequencies`. The others keep theirs."""
+        met = np.flatnonzero(frequencies)
+        new, idf = met[self.idf[met] == 0], self.idf.copy()
+        idf[new] = _idf(frequencies[new], documents)
+        return replace(self, idf=idf)
+
+    def without_singletons(self, documents: int) -> "Weighting":
+        """As a held-out document would find it, had it played no part: its own words would be unknown."""
+        return replace(self, idf=self.idf * (self.idf < _idf(np.ones(1), documents)[0]))
+
+    def weigh(self, terms: Terms) -> Weighted:
+        """Unknown features are left out."""
+        starts, stops = terms.offsets[:-1], terms.offsets[1:]
+        return self.weigh_runs(terms.terms, terms.values, starts, stops, starts if len(terms.values) else starts[:0])
+
+    def weigh_runs(
+        self,
+        terms: np.ndarray,
+        values: np.ndarray,
+        starts: np.ndarray,
+        stops: np.ndarray,
+        value_starts: np.ndarray,
+        numbering: Numbering = _UNNUMBERED,
+        bias: float = 0.0,
+    ) -> Weighted:
+        """Document i is terms[starts[i]:stops[i]], with values from value_starts[i] unless that array is empty."""
+        runs = terms, values, starts, stops, value_starts
+        return Weighted(*_weigh(*runs, self.idf, self.mode, self.scale, *numbering, bias))
+
+
+def _idf(frequencies: np.ndarray, documents: int) -> np.ndarray:
+    exact = 1 + np.log((1 + documents) / (1 + np.minimum(frequencies, documents)))
+    return np.clip(np.rint(exact * IDF_STEPS), 1, 255).astype(np.uint8)
+
+
+@kernel
+def _forget(numbers: np.ndarray, met: np.ndarray) -> None:
+    for number in range(1, met[0] + 1):
+        numbers[met[number]] = 0
+    met[0] = 0
+
+
+@kernel
+def _weigh(
+    terms: np.ndarray,
+    given: np.ndarray,
+    starts: np.ndarray,
+    stops: np.ndarray,
+    given_starts: np.ndarray,
+    idf: np.ndarray,
+    mode: int,
+    scale: float,
+    numbers: np.ndarray,
+    met: np.ndarray,
+    bias: float,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """TFIDF: (1 + ln count) × idf^1.25, at unit length. RAW: the counts. SCALED: the values times `scale`.
+
+    Features are renumbered unless `numbers` is empty. A `bias` that is not 0 joins each document as feature 0.
+    """
+    total = len(starts)
+    for row in range(len(starts)):
+        total += stops[row] - starts[row]
+    offsets, squares = np.empty(len(starts) + 1, np.int64), np.empty(len(starts), np.float32)
+    features, values = np.empty(total, np.uint32), np.empty(total, np.float32)
+    offsets[0] = size = 0
+    for row in range(len(starts)):
+        first, square = size, 0.0
+        ahead = min(row + 1, len(starts) - 1)
+        prefetch(terms, starts[min(row + 3, len(starts) - 1)])
+        for k in range(starts[ahead], min(stops[ahead], starts[ahead] + 128) if len(numbers) else 0):
+            prefetch(numbers, terms[np.uint64(k)] >> FEATURE_SHIFT)
+        for k in range(starts[row], stops[row]):
+            term = terms[np.uint64(k)]
+            feature = np.uint64(term >> FEATURE_SHIFT)
+            if len(numbers):
+                entry = np.int64(numbers[feature])
+                if entry == 0 and idf[feature]:
+                    met[0] += 1
+                    met[met[0]] = feature
+                    entry = numbers[feature] = np.int64(met[0]) << 8 | np.int64(idf[feature])
+                feature, rarity = np.uint64(entry >> 8), entry & 255
+            else:
+                rarity = np.int64(idf[feature])
+            if len(given_starts):
+                value = np.float64(given[given_starts[row] + k - starts[row]])
+                if mode == TFIDF:
+                    whole = int(min(max(value, 0), MAX_COUNT))
+                    value = _IDF[rarity] * (_TF[whole] if whole == value else 1 + np.log(value) if value > 1 else value)
+                value = min(max(value * scale, -_LARGEST), _LARGEST)
+            elif mode == TFIDF:
+                value = _TF[term & MAX_COUNT] * _FAMILY[term >> FAMILY_SHIFT & 3] * _IDF[rarity]
+            else:
+                value = term & MAX_COUNT
+            features[np.uint64(size)], values[np.uint64(size)] = feature, value
+            if rarity:
+                square += value * value
+                size += 1
+        if mode == TFIDF and square > 0:
+            shrink, square = np.float32(1 / np.sqrt(square)), 1.0
+            for k in range(first, size):
+                values[np.uint64(k)] *= shrink
+        if bias:
+            features[size], values[size] = 0, bias
+            size += 1
+        offsets[row + 1], squares[row] = size, square + bias * bias
+    return offsets, features[:size], values[:size], squares

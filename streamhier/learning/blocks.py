@@ -1,0 +1,177 @@
+"""A block: the stored weights of up to 128 of a node's children, in a form that is searched as it lies.
+
+In 32-bit words: a header; each child's scale, bias and slope (float32); where each bucket's entries start, and the
+end; the entries. A bucket holds the features with the same top bits. An entry is, from its high bits down, the rest of
+the feature, the child, and the weight in 12 bits: a sign, and a float with 4 bits of exponent and 7 of mantissa, as a
+share of the child's scale. Scales are powers of two, so that storing a weight again never changes it.
+
+While a block is being built, an entry is 64 bits: feature << 40 | child of the node << 12 | weight.
+"""
+
+import numpy as np
+
+from streamhier.compiling import kernel
+from streamhier.features.terms import FEATURE_BITS
+from streamhier.lanes import LANES, above, larger, load, lowest_bit, spread, store
+
+MOST_CHILDREN = 128
+CHILDREN, FIRST, CHILD_BITS, BUCKET_BITS, LINK, HEADER = range(6)
+CODE_BITS = 12
+_SIGN = 1 << (CODE_BITS - 1)
+_EXPONENT = (127 - 16) << 7
+_MAGNITUDES = ((np.arange(_SIGN, dtype=np.uint32) + _EXPONENT) << 16).view(np.float32)
+WEIGHT_OF_CODE = np.concatenate([_MAGNITUDES, -_MAGNITUDES])
+SMALLEST = float(_MAGNITUDES[0])
+_CHILD_MASK = (1 << 28) - 1
+_ENTRIES_A_BUCKET = 8
+
+
+def pack(entries: np.ndarray, first: int, link: int, constants: np.ndarray) -> np.ndarray:
+    """constants: float32, (3, children): scales, biases and slopes."""
+    children = constants.shape[1]
+    child_bits = (children - 1).bit_length()
+    bucket_bits = max(FEATURE_BITS + child_bits + CODE_BITS - 32, (len(entries) // _ENTRIES_A_BUCKET).bit_length())
+    bucket_bits = min(bucket_bits, FEATURE_BITS)
+    block = np.zeros(HEADER + 3 * children + (1 << bucket_bits) + 1 + len(entries), np.uint32)
+    block[:HEADER] = children, first, child_bits, bucket_bits, link
+    block[HEADER : HEADER + 3 * children] = constants.view(np.uint32).ravel()
+    _fill(entries, block)
+    return block
+
+
+def constants_of(block: np.ndarray) -> np.ndarray:
+    return block[HEADER : HEADER + 3 * block[CHILDREN]].view(np.float32).reshape(3, -1)
+
+
+@kernel
+def is_valid(block: np.ndarray, first: int, children: int) -> bool:
+    """Whether a kernel can search this block for these children without leaving it."""
+    if len(block) < HEADER or block[CHILDREN] != children or block[FIRST] != first or children > MOST_CHILDREN:
+        return False
+    if (
+        block[CHILD_BITS] > 7
+        or not FEATURE_BITS + block[CHILD_BITS] + CODE_BITS - 32 <= block[BUCKET_BITS] <= FEATURE_BITS
+    ):
+        return False
+    starts = HEADER + 3 * children
+    entries = starts + (1 << block[BUCKET_BITS]) + 1
+    if entries > len(block):
+        return False
+    valid = entries + block[entries - 1] == len(block) and block[starts] == 0
+    for at in range(HEADER, starts):
+        valid &= block[at] >> 23 & 255 != 255  # finite
+    for at in range(np.uint64(starts), np.uint64(entries - 1)):
+        valid &= block[at] <= block[at + np.uint64(1)]
+    return valid
+
+
+@kernel
+def _fill(entries: np.ndarray, block: np.ndarray) -> None:
+    """A counting sort by bucket."""
+    shift, starts = 40 + FEATURE_BITS - block[BUCKET_BITS], HEADER + 3 * block[CHILDREN]
+    body, child_bits, first = starts + (1 << block[BUCKET_BITS]) + 1, np.int64(block[CHILD_BITS]), block[FIRST]
+    for entry in entries:
+        block[np.uint64(starts + (entry >> shift))] += 1
+    for at in range(starts + 1, body):
+        block[at] += block[at - 1]
+    for entry in entries:
+        bucket = np.uint64(starts + (entry >> shift))
+        block[bucket] -= 1
+        child = (entry >> CODE_BITS & _CHILD_MASK) - first
+        block[np.uint64(body + block[bucket])] = ((entry >> 40) << child_bits | child) << CODE_BITS | entry & 4095
+
+
+@kernel
+def unpack(block: np.ndarray, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A block's entries for the features that have no number, and for those that have, by number."""
+    starts, child_bits = HEADER + 3 * block[CHILDREN], np.int64(block[CHILD_BITS])
+    body, low_bits = starts + (1 << block[BUCKET_BITS]) + 1, FEATURE_BITS - block[BUCKET_BITS]
+    entries = np.empty(len(block) - body + 1, np.int64)
+    others, numbered, at = 0, len(entries) - 1, body
+    for bucket in range(body - starts - 1):
+        for at in range(body + block[starts + bucket], body + block[starts + bucket + 1]):
+            word = np.int64(block[np.uint64(at)])
+            feature = bucket << low_bits | word >> (CODE_BITS + child_bits) & (1 << low_bits) - 1
+            child = min(word >> CODE_BITS & (1 << child_bits) - 1, block[CHILDREN] - 1) + block[FIRST]
+            number, rest = np.int64(numbers[np.uint64(feature)] >> 8), child << CODE_BITS | word & 4095
+            entries[np.uint64(others)], entries[np.uint64(numbered)] = feature << 40 | rest, number << 40 | rest
+            others += number == 0
+            numbered -= number != 0
+    return entries[:others], entries[numbered + 1 :]
+
+
+@kernel
+def load_weights(entries: np.ndarray, scales: np.ndarray, first: int, weights: np.ndarray) -> None:
+    """Set the weights of children first to first + len(scales) from numbered entries."""
+    for entry in entries:
+        child = (entry >> CODE_BITS & _CHILD_MASK) - first
+        if 0 <= child < len(scales):
+            weights[entry >> 40, child] = WEIGHT_OF_CODE[entry & 4095] * scales[child]
+
+
+@kernel
+def harvest(weights: np.ndarray, met: np.ndarray, first: int, cutoffs: np.ndarray, scales: np.ndarray) -> np.ndarray:
+    """Entries for the weights above their child's cutoff. cutoffs, scales: float32, one for each lane."""
+    width, size = weights.shape[1], 0
+    entries = np.empty(len(weights) + width, np.int64)
+    for row in range(1, len(weights)):
+        if size + width > len(entries):
+            grown = np.empty(size * 2 + width, np.int64)
+            for at in range(size):
+                grown[at] = entries[at]
+            entries = grown
+        for lane in range(0, width, LANES):
+            found = load(weights, row * width + lane)
+            mask = above(larger(found, spread(0) - found), load(cutoffs, lane))
+            while mask:
+                child = lane + lowest_bit(mask)
+                mask &= mask - 1
+                bits = np.int64(np.float32(weights[row, child] / scales[child]).view(np.uint32))
+                code = min(max(((bits & 0x7FFFFFFF) + 0x8000 >> 16) - _EXPONENT, 0), _SIGN - 1) | (bits >> 31) * _SIGN
+                entries[np.uint64(size)] = np.int64(met[row]) << 40 | (first + child) << CODE_BITS | code
+                size += 1
+    return entries[:size]
+
+
+@kernel
+def fold(weights: np.ndarray, sketch: np.ndarray, column: int) -> np.ndarray:
+    """Return each lane's ‖w‖², and add row r of the weights, with a random sign, to row r mod len(sketch) of the
+    sketch's columns from `column`. That keeps distances: exactly if no rows share, and otherwise on average."""
+    width, stride = weights.shape[1], sketch.shape[1]
+    squares, partial = np.zeros(width), np.zeros(width, np.float32)
+    for start in range(0, len(weights), len(sketch)):
+        for row in range(start, min(len(weights), start + len(sketch))):
+            sign = spread(1 - 2 * (((row * 0x9E3779B1 >> 15 ^ row) * 0x85EBCA6B >> 23) & 1))
+            for lane in range(0, width, LANES):
+                found, at = load(weights, row * width + lane), (row - start) * stride + column + lane
+                store(partial, lane, load(partial, lane) + found * found)
+                store(sketch, at, load(sketch, at) + sign * found)
+        for lane in range(width):
+            squares[lane] += partial[lane]
+            partial[lane] = 0
+    return squares
+
+
+@kernel
+def distances(sketch: np.ndarray, count: int) -> np.ndarray:
+    """For each of the first `count` columns, the sum of its Euclidean distances to the others."""
+    width = sketch.shape[1]
+    products = np.zeros((count, width), np.float32)
+    for row in range(len(sketch)):
+        for lane in range(0, width, LANES):
+            found = load(sketch, row * width + lane)
+            mask = above(found * found, spread(0))
+            while mask:
+                child = lane + lowest_bit(mask)
+                mask &= mask - 1
+                weight = spread(sketch[row, child])
+                for other in range(0, lane + LANES, LANES):
+                    at = child * width + other
+                    store(products, at, load(products, at) + weight * load(sketch, row * width + other))
+    sums = np.zeros(count)
+    for child in range(count):
+        for other in range(child):
+            square = np.float64(products[child, child]) + products[other, other] - 2.0 * products[child, other]
+            sums[child] += np.sqrt(max(square, 0.0))
+            sums[other] += np.sqrt(max(square, 0.0))
+    return sums

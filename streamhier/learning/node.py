@@ -1,0 +1,148 @@
+"""Learning one node, or up to 128 children of a wider one."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from streamhier.corpus.records import KEYS, Choice
+from streamhier.lanes import LANES
+from streamhier.learning import adagrad, bayes, blocks, sdca
+from streamhier.learning.cascade import STATISTICS, StoredBlock
+from streamhier.learning.examples import Examples, Stash
+from streamhier.learning.panel import HINGE, SIGMOID, SOFTMAX, Panel, padded, zero_rows
+from streamhier.learning.settings import Settings
+from streamhier_store.writer import Outbox
+
+_MANY_FEATURES = 1 << 20  # beyond this, panels are of 8 children rather than 16
+_SOFTMAX_WEIGHTS = 1 << 23  # A softmax needs all children at once; a larger node is learned one against the rest.
+_SKETCH_ROWS = 1 << 14
+_BLOCK_ENTRIES = 1 << 20
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    node: int
+    signature: int
+    width: int  # the node's children
+    first: int  # the children to learn
+    count: int
+    classes: np.ndarray  # int32, sorted: the node sends classes[i] to children[i]
+    children: np.ndarray
+    size: int  # the words of the records that `choice` takes, roughly
+    choice: Choice
+    old_blocks: tuple[StoredBlock, ...] = ()  # if any, they are adjusted to the fresh documents rather than replaced
+    old_statistics: np.ndarray | None = None
+
+
+def panel_lanes(settings: Settings, features: int, width: int, several_targets: bool = False) -> tuple[int, int]:
+    """The children in a panel, and their link. These depend on the data alone, never on the memory."""
+    lanes = LANES if features > _MANY_FEATURES else 2 * LANES
+    if settings.learner != "logistic":
+        return lanes, HINGE if settings.learner == "svm" else SOFTMAX
+    if width <= blocks.MOST_CHILDREN and features * padded(width) <= _SOFTMAX_WEIGHTS and not several_targets:
+        return padded(width), SOFTMAX
+    return lanes, SIGMOID
+
+
+def panel_bytes(settings: Settings, features: int, width: int) -> int:
+    """What learning and storing one panel takes, apart from its examples and their duals."""
+    lanes = min(padded(width), panel_lanes(settings, features, width)[0])
+    return features * (4 * lanes * (2 if settings.solver == "adagrad" else 1) + 28)
+
+
+class NodeFit:
+    """Iterate over `blocks()`; `statistics` is then complete."""
+
+    def __init__(self, job: Job, examples: Examples, settings: Settings, vocabulary: int, outbox: Outbox) -> None:
+        self.job, self.examples, self.settings = job, examples, settings
+        self.statistics = np.zeros(job.count, STATISTICS) if job.old_statistics is None else job.old_statistics.copy()
+        self._vocabulary, self._outbox = vocabulary, outbox
+        self._features = examples.numbering.size
+        self._lanes, self._link = panel_lanes(settings, self._features, job.width, examples.several_targets)
+
+    def blocks(self, room: int) -> Iterator[np.ndarray]:
+        """`room` is the memory for panels and duals."""
+        for old in self.job.old_blocks:
+            yield self._adjusted(old.read(), room)
+        if not self.job.old_blocks:
+            yield from self._fitted(room)
+
+    def _fitted(self, room: int) -> Iterator[np.ndarray]:
+        job, settings = self.job, self.settings
+        sketch = np.zeros((min(self._features, _SKETCH_ROWS), padded(job.count)), np.float32)
+        constants = np.empty((3, job.count), np.float32)
+        entries: list[np.ndarray] = []
+        start = 0
+        for panel in self._solved(job.first, job.count, room):
+            at, stop = panel.first - job.first, panel.first - job.first + panel.count
+            norms = np.sqrt(blocks.fold(panel.weights, sketch, at))[: panel.count]
+            scales = np.exp2(np.frexp(norms)[1] + 1.0)  # with room for updates to make a weight grow
+            if settings.learner == "bayes":
+                scales[:] = 32
+            cutoffs = np.maximum(np.minimum(settings.cutoff * norms, settings.cutoff_cap), scales * blocks.SMALLEST)
+            found = self.statistics[at:stop]
+            found["objective"], found["norm"], found["cutoff"] = panel.objectives, norms, cutoffs
+            found["features"], found["epochs"] = self._features - 1, panel.epochs
+            constants[:, at:stop] = scales, panel.weights[0, : panel.count] * settings.bias, panel.slopes
+            entries.append(self._harvest(panel, cutoffs, scales))
+            del panel
+            if stop == job.count or sum(map(len, entries)) > _BLOCK_ENTRIES:
+                joined, entries = entries[0] if len(entries) == 1 else np.concatenate(entries), []
+                yield blocks.pack(joined, job.first + start, self._link, constants[:, start:stop].copy())
+                start = stop
+        # In a wider node, the siblings in this job stand for all.
+        self.statistics["distance"] = blocks.distances(sketch, job.count) * (job.width - 1) / max(job.count - 1, 1)
+
+    def _adjusted(self, old: np.ndarray, room: int) -> np.ndarray:
+        first, count, self._link = (int(old[field]) for field in (blocks.FIRST, blocks.CHILDREN, blocks.LINK))
+        if self.settings.learner == "logistic":
+            self._lanes = padded(count) if self._link == SOFTMAX else 2 * LANES
+        constants = blocks.constants_of(old).copy()
+        untouched, numbered = blocks.unpack(old, self.examples.numbering.numbers)
+        del old
+        entries, cutoffs = [untouched], self.statistics["cutoff"][first - self.job.first :]
+        for panel in self._solved(first, count, room, numbered, constants):
+            part = slice(panel.first - first, panel.first - first + panel.count)
+            constants[1, part] = panel.weights[0, : panel.count] * self.settings.bias
+            entries.append(self._harvest(panel, cutoffs[part], constants[0, part]))
+            del panel
+        return blocks.pack(np.concatenate(entries), first, self._link, constants)
+
+    def _solved(
+        self, first: int, count: int, room: int, old: np.ndarray | None = None, constants: np.ndarray | None = None
+    ) -> Iterator[Panel]:
+        """One panel at a time is kindest to the cache; but a streamed node shares each reading among all that fit."""
+        each = panel_bytes(self.settings, self._features, self.job.width)
+        at_once = (
+            max(1, room // (each + 4 * self._lanes * self.examples.most_documents)) if self.examples.streamed else 1
+        )
+        starts = range(first, first + count, self._lanes)
+        for group in range(0, len(starts), at_once):
+            panels = []
+            for start in starts[group : group + at_once]:
+                size = min(self._lanes, first + count - start)
+                panels.append(Panel(start, size, zero_rows(self._features, padded(size)), self._link, old is not None))
+                if old is not None and constants is not None:
+                    scales, biases, _ = constants[:, start - first : start - first + size]
+                    blocks.load_weights(old, scales, start, panels[-1].weights)
+                    panels[-1].weights[0, :size] = biases / self.settings.bias
+            self._solve(panels, room - each * len(panels))
+            while panels:
+                yield panels.pop(0)
+
+    def _solve(self, panels: list[Panel], room: int) -> None:
+        seed = (self.job.signature + self.job.choice.replay_low + 0x9E3779B97F4A7C15 * self.settings.seed) % (1 << 62)
+        if self.settings.solver == "sdca":
+            stash = Stash(self._outbox, room if len(self.examples) > 1 else 1 << 62)
+            sdca.fit(self.examples, panels, self.settings, seed, stash)
+            stash.clear()
+        elif self.settings.solver == "adagrad":
+            adagrad.fit(self.examples, panels, self.settings, seed, self.job.choice.replay_width / KEYS)
+        else:
+            bayes.fit(self.examples, panels, self._vocabulary)
+
+    def _harvest(self, panel: Panel, cutoffs: np.ndarray, scales: np.ndarray) -> np.ndarray:
+        lanes = np.full((2, panel.width), np.inf, np.float32)
+        lanes[:, : panel.count] = cutoffs, scales
+        return blocks.harvest(panel.weights, self.examples.numbering.met, panel.first, lanes[0], lanes[1])

@@ -1,0 +1,39 @@
+"""The learning options with every choice made. They are stored, so that updates learn as the training did."""
+
+from dataclasses import dataclass
+
+from streamhier.options import LearningOptions
+
+_SOLVERS = {"svm": "sdca", "logistic": "adagrad", "bayes": "counting"}
+_COSTS = {"svm": 6.0, "logistic": 100.0, "bayes": 1.0}
+_EPOCHS = {"sdca": 30, "adagrad": 10, "counting": 1}
+_TOLERANCE = 0.25  # loose, because a pass measures the gap as it was before that pass
+
+
+@dataclass(frozen=True)
+class Settings:
+    learner: str
+    solver: str
+    C: float
+    epochs: int  # at most
+    tolerance: float  # of the duality gap, relative to the objective
+    seed: int
+    bias: float  # the value of the constant feature: small, so that rare classes are not pushed down
+    cutoff: float  # weights under this share of their vector's length are dropped, if also under `cutoff_cap`
+    cutoff_cap: float
+
+    @classmethod
+    def choose(cls, options: LearningOptions, *, grams: bool, dense: bool) -> "Settings":
+        """`grams` spread a word's weight over several features; `dense` documents each have most of the features."""
+        solver, bayes = options.solver or _SOLVERS[options.learner], options.learner == "bayes"
+        return cls(
+            learner=options.learner,
+            solver=solver,
+            C=options.C or _COSTS[options.learner],
+            epochs=options.epochs or _EPOCHS[solver],
+            tolerance=0.0 if options.epochs else _TOLERANCE,
+            seed=options.seed,
+            bias=1.0 if bayes else 0.2,
+            cutoff=0.0 if dense or bayes else 0.02,
+            cutoff_cap=(0.06 if grams else 0.1) * (2 if options.learner == "logistic" else 1),
+        )

@@ -1,0 +1,128 @@
+"""Which nodes of a routing tree can keep their weights, which can adjust them, and which must be learned afresh.
+
+A node's signature is a hash of the documents under each of its children, and nothing else. So training, updating,
+pruning and editing the taxonomy are one question: is there a stored node with this signature, either now or without
+the fresh documents?
+"""
+
+import os
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from streamhier.corpus.records import DIGEST, KEYS, RECORDS, SIZE, Choice
+from streamhier.learning.blocks import MOST_CHILDREN
+from streamhier.learning.cascade import Cascade
+from streamhier.learning.node import Job
+from streamhier.learning.tasks import CHUNK_WORDS
+from streamhier.taxonomy.routing import Routing
+
+REPLAYED = int(os.environ.get("REP", 4))  # old documents for each fresh one
+_LEAST_REPLAYED = 200
+# A node is learned afresh when this share of its documents came after its last full fit. The share differs from node
+# to node, so that a steady stream of documents does not make all of them fall due in the same update.
+_DEBT = eval(os.environ.get("DEBT", "(0.08, 0.20)"))
+_FEW_RECORDS = int(os.environ.get("FEW", 64))  # so few that adjusting saves nothing
+
+
+class Change(NamedTuple):
+    """What the routing tree has to have learned."""
+
+    census: np.ndarray  # of all the chosen records
+    choice: Choice
+    fresh: np.ndarray | None = None  # the census of those that the stored nodes have not seen
+
+
+@dataclass(frozen=True)
+class Plan:
+    jobs: list[Job]  # in depth-first order
+    kept: dict[int, int]  # node -> the stored node whose weights it takes
+    twins: dict[int, int]  # node -> an equal node of this tree, which has a job
+    digests: np.ndarray
+    records: np.ndarray
+
+    @property
+    def fitted(self) -> int:
+        return len({job.node for job in self.jobs if not job.old_blocks})
+
+    @property
+    def adjusted(self) -> int:
+        return len({job.node for job in self.jobs if job.old_blocks})
+
+
+def signatures(routing: Routing, digests: np.ndarray) -> np.ndarray:
+    """For each of routing.inner."""
+    if len(routing) == 1:
+        return digests[:0]
+    places = (np.arange(len(routing)) - routing.first_child[routing.parents]).astype(np.uint64)
+    mixed = (digests + (places + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)) * np.uint64(0xD6E8FEB86659FD93)
+    mixed = (mixed ^ mixed >> np.uint64(32)) * np.uint64(0xD6E8FEB86659FD93)
+    return np.add.reduceat(mixed, routing.first_child[routing.inner])
+
+
+def plan(routing: Routing, change: Change, stored: Cascade | None, *, adjustable: bool = True) -> Plan:
+    totals = routing.totals(change.census)
+    fresh = np.zeros_like(totals) if change.fresh is None else routing.totals(change.fresh)
+    now = signatures(routing, totals[:, DIGEST]).tolist()
+    before = signatures(routing, totals[:, DIGEST] - fresh[:, DIGEST]).tolist()
+    known: dict[int, int] = {}
+    if stored is not None:
+        old = signatures(stored.routing, stored.statistics["digest"])
+        known = dict(zip(old.tolist(), stored.routing.inner.tolist(), strict=True))
+    result = Plan([], {}, {}, totals[:, DIGEST], totals[:, RECORDS])
+    first_with: dict[int, int] = {}
+    for at in np.argsort(routing.leaf_starts[routing.inner], kind="stable").tolist():
+        node, signature = int(routing.inner[at]), now[at]
+        if signature in known:
+            result.kept[node] = known[signature]
+        elif first_with.setdefault(signature, node) != node:
+            result.twins[node] = first_with[signature]
+        else:
+            earlier = known.get(before[at]) if adjustable else None
+            if stored is not None and earlier is not None and _is_due(routing, node, totals, stored, earlier):
+                earlier = None
+            result.jobs.extend(
+                _jobs(routing, node, signature, totals[node], fresh[node], change.choice, stored, earlier)
+            )
+    return result
+
+
+def _is_due(routing: Routing, node: int, totals: np.ndarray, stored: Cascade, earlier: int) -> bool:
+    children, old = routing.children(node), stored.routing.children(earlier)
+    records, fitted = totals[children.start : children.stop, RECORDS], stored.statistics["fitted"][old.start : old.stop]
+    total, fitted_total = int(records.sum()), int(fitted.sum())
+    allowed = _DEBT[0] + (_DEBT[1] - _DEBT[0]) * (fitted_total * 0.6180339887 % 1)
+    if total <= _FEW_RECORDS or total - fitted_total > allowed * total:
+        return True
+    return bool(totals[node, SIZE] <= CHUNK_WORDS and (records > 2 * fitted).any())
+
+
+def _jobs(
+    routing: Routing,
+    node: int,
+    signature: int,
+    totals: np.ndarray,
+    fresh: np.ndarray,
+    choice: Choice,
+    stored: Cascade | None,
+    earlier: int | None,
+) -> list[Job]:
+    children, size = routing.children(node), int(totals[SIZE])
+    classes = routing.classes_of(node)
+    order = np.argsort(classes, kind="stable")
+    leaf_counts = routing.leaf_counts[children.start : children.stop]
+    routes = classes[order], np.repeat(np.arange(len(children), dtype=np.int32), leaf_counts)[order]
+    if stored is None or earlier is None:
+        parts = [(first, min(MOST_CHILDREN, len(children) - first)) for first in range(0, len(children), MOST_CHILDREN)]
+        return [Job(node, signature, len(children), *part, *routes, size, Choice(*choice[:2])) for part in parts]
+    new, old = int(fresh[RECORDS]), int(totals[RECORDS] - fresh[RECORDS])
+    share = min(1.0, max(REPLAYED * new, _LEAST_REPLAYED) / old)
+    choice = choice._replace(replay_width=max(1, int(share * KEYS)))
+    size = int(fresh[SIZE]) + int(share * (size - int(fresh[SIZE])))
+    statistics, jobs = stored.statistics[stored.routing.first_child[earlier] :], []
+    for block in stored.blocks_of(earlier):
+        part = block.first, block.children
+        found = statistics[block.first : block.first + block.children]
+        jobs.append(Job(node, signature, len(children), *part, *routes, size, choice, (block,), found))
+    return jobs

@@ -1,0 +1,142 @@
+"""Node tasks: each reads its own documents, learns one large node or many small ones, and writes its own output."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import groupby
+
+import numpy as np
+
+from streamhier.corpus.shards import SHARD_WORDS, Records, Shelf
+from streamhier.features.vocabulary import Vocabulary
+from streamhier.learning.blocks import CHILDREN, FIRST
+from streamhier.learning.cascade import BLOCK, SEGMENT_WORDS, STATISTICS
+from streamhier.learning.examples import Examples
+from streamhier.learning.node import Job, NodeFit, panel_bytes
+from streamhier.learning.settings import Settings
+from streamhier.options import MB
+from streamhier_store.segment import Segment
+from streamhier_store.writer import Outbox
+
+CHUNK_WORDS = SHARD_WORDS  # A node with more than this is visited a few shards at a time.
+_WORKING_BYTES = 64 * MB  # the numbering, one chunk as read and as weighed, the sketch, and output not yet written
+_TASK_WORK = 12 * CHUNK_WORDS
+_LEAST_TASKS = 8
+
+
+@dataclass(frozen=True, eq=False)
+class NodeTask:
+    """Its output is segments with `weights`, and `blocks` whose node is a position in `jobs`; the last one also has
+    the `statistics` of all the jobs' children."""
+
+    jobs: Sequence[Job]
+    shelf: Shelf
+    class_sizes: int  # the words of all the jobs' classes
+    settings: Settings
+    vocabulary: Vocabulary
+    outbox: Outbox
+    memory: int = 0
+
+    @property
+    def work(self) -> int:
+        return sum(map(work_of, self.jobs))
+
+    def needs(self) -> tuple[int, int]:
+        """The least memory that will do, and the most that is of use."""
+        words, known = max(job.size for job in self.jobs), self.vocabulary.size
+        # Heaps' law, generously: the distinct features among n terms.
+        panel = max(
+            panel_bytes(self.settings, min(known, job.size, int(40 * job.size**0.63)), job.width) for job in self.jobs
+        )
+        old = max(sum(block.stop - block.start for block in job.old_blocks) for job in self.jobs)
+        least = _WORKING_BYTES + panel + 16 * old
+        return least, least + (14 * words if words > CHUNK_WORDS else 0)
+
+    def run(self) -> list[Segment]:
+        output, weighting = _Output(self.outbox), self.vocabulary.weighting
+        shared = self._read_once()
+        for _, group in groupby(enumerate(self.jobs), lambda item: item[1].node):
+            jobs = list(group)
+            job = jobs[0][1]
+            sources = [lambda: shared] if shared is not None else self._chunks(job)
+            spare = self.memory - _WORKING_BYTES
+            room = partial(self._room_for_chunks, job, spare)
+            examples = Examples(sources, job.classes, job.children, job.choice, weighting, self.settings.bias, room)
+            for index, job in jobs:
+                fit = NodeFit(job, examples, self.settings, self.vocabulary.size, self.outbox)
+                for block in fit.blocks(spare - examples.kept_bytes):
+                    output.add(index, block)
+                output.statistics.append(fit.statistics)
+            del examples, fit
+        return output.finish()
+
+    def _room_for_chunks(self, job: Job, spare: int, features: int) -> int:
+        """Leaves a quarter for the duals, which are cheaper to keep than chunks."""
+        old = sum(block.stop - block.start for block in job.old_blocks)
+        return (spare - panel_bytes(self.settings, features, job.width) - 16 * old) * 3 // 4
+
+    def _read_once(self) -> Records | None:
+        if self.jobs[0].size > CHUNK_WORDS:
+            return None
+        classes = np.concatenate([job.classes for job in self.jobs])
+        choice = max((job.choice for job in self.jobs), key=lambda choice: choice.replay_width)
+        return self.shelf.read(classes, choice, min(self.class_sizes, CHUNK_WORDS) + (1 << 15))
+
+    def _chunks(self, job: Job) -> list[Callable[[], Records]]:
+        shards = self.shelf.taking(job.choice).shards
+        count = min(len(shards), -(-job.size // CHUNK_WORDS))
+        parts = [self.shelf.holding(shards[at::count]) for at in range(count)]
+        return [partial(part.read, job.classes, job.choice, job.size // count * 9 // 8) for part in parts]
+
+
+def work_of(job: Job) -> int:
+    """In words read by a pass, counting the preparation as one panel more and a little for the call."""
+    old = sum(block.stop - block.start for block in job.old_blocks)
+    return job.size * (1 + -(-job.count // 16)) + old + 20_000
+
+
+def bundles(jobs: Sequence[Job], class_sizes: np.ndarray) -> Iterator[tuple[list[Job], int]]:
+    """Consecutive jobs, in depth-first order, whose documents can be read together; and the size of those."""
+    most_work = min(_TASK_WORK, max(sum(map(work_of, jobs)) // _LEAST_TASKS, CHUNK_WORDS))
+    counted = np.full(len(class_sizes), -1)
+    bundle: list[Job] = []
+    size = work = number = 0
+    for job in jobs:
+        more = int(class_sizes[job.classes[counted[job.classes] != number]].sum())
+        if bundle and (size + more > CHUNK_WORDS or job.size > CHUNK_WORDS or work + work_of(job) > most_work):
+            yield bundle, size
+            bundle, size, work, number = [], 0, 0, number + 1
+            more = int(class_sizes[job.classes].sum())
+        bundle.append(job)
+        counted[job.classes] = number
+        size, work = max(size + more, job.size), work + work_of(job)
+    if bundle:
+        yield bundle, size
+
+
+class _Output:
+    def __init__(self, outbox: Outbox) -> None:
+        self.statistics: list[np.ndarray] = []
+        self._outbox = outbox
+        self._segments: list[Segment] = []
+        self._blocks: list[np.ndarray] = []
+        self._table: list[tuple[int, ...]] = []
+        self._size = 0
+
+    def add(self, job: int, block: np.ndarray) -> None:
+        if self._size >= SEGMENT_WORDS:
+            self._write()
+        self._blocks.append(block)
+        self._table.append((job, block[FIRST], block[CHILDREN], 0, self._size, self._size + len(block)))
+        self._size += len(block)
+
+    def finish(self) -> list[Segment]:
+        self._write(statistics=np.concatenate(self.statistics, dtype=STATISTICS))
+        return self._segments
+
+    def _write(self, **more: np.ndarray) -> None:
+        weights = self._blocks[0] if len(self._blocks) == 1 else np.concatenate(self._blocks)
+        self._blocks = []
+        arrays = {"weights": weights, "blocks": np.array(self._table, BLOCK), **more}
+        self._segments.append(self._outbox.write("weights", arrays))
+        self._table, self._size = [], 0

@@ -1,0 +1,115 @@
+"""Running the tasks of the stale nodes, and putting their output together as a cascade."""
+
+from dataclasses import asdict, dataclass, replace
+
+import numpy as np
+
+from streamhier.corpus.records import SIZE
+from streamhier.corpus.shards import Shelf
+from streamhier.features.vocabulary import Vocabulary
+from streamhier.learning.cascade import BLOCK, STATISTICS, Cascade
+from streamhier.learning.settings import Settings
+from streamhier.learning.staleness import Change, Plan, plan
+from streamhier.learning.tasks import NodeTask, bundles
+from streamhier.taxonomy.routing import Routing
+from streamhier.workers import Task, Workers
+from streamhier_store.segment import Segment
+from streamhier_store.versions import fingerprint
+from streamhier_store.writer import Writer
+
+_DRIVER_BYTES_A_NODE = 400
+
+
+@dataclass(frozen=True)
+class Trainer:
+    shelf: Shelf
+    vocabulary: Vocabulary
+    settings: Settings
+    writer: Writer
+    workers: Workers
+
+    def plan(self, routing: Routing, change: Change, stored: Cascade | None) -> Plan:
+        return plan(routing, change, stored, adjustable=self.settings.learner != "bayes")
+
+    def train(
+        self, routing: Routing, change: Change, stored: Cascade | None = None, name: str = "Training"
+    ) -> tuple[Cascade, Plan]:
+        """`stored` must have been learned with the same settings and idf."""
+        todo = self.plan(routing, change, stored)
+        held = _DRIVER_BYTES_A_NODE * len(routing)
+        tasks = self._tasks(todo, change, held)
+        keys = [self._key(task) for task in tasks]
+        outputs = [self.writer.recall(key) for key in keys]
+        waiting = [at for at, output in enumerate(outputs) if output is None]
+        with self.workers.stage(name, sum(tasks[at].work for at in waiting), " terms") as advance:
+
+            def finished(position: int, segments: list[Segment]) -> None:
+                at = waiting[position]
+                outputs[at] = segments
+                self.writer.remember(keys[at], segments)
+                advance(tasks[at].work)
+
+            if waiting:
+                self.workers.run([Task(tasks[at].run, tasks[at].memory) for at in waiting], finished, held)
+        return _assemble(routing, todo, stored, tasks, [output or [] for output in outputs]), todo
+
+    def _tasks(self, todo: Plan, change: Change, held: int) -> list[NodeTask]:
+        tasks = []
+        for jobs, size in bundles(todo.jobs, change.census[:, SIZE]):
+            task = NodeTask(jobs, self.shelf, size, self.settings, self.vocabulary, self.writer.outbox)
+            least, most = task.needs()
+            self.workers.require(least + held, "the largest node")
+            tasks.append(replace(task, memory=max(least, min(most, self.workers.share(held)))))
+        return sorted(tasks, key=lambda task: -task.work)
+
+    def _key(self, task: NodeTask) -> str:
+        jobs = [
+            (job.signature, job.first, job.choice, [(b.segment.checksum, b.start) for b in job.old_blocks])
+            for job in task.jobs
+        ]
+        shards = [(shard.low, shard.high, shard.size) for shard in self.shelf.shards]
+        return fingerprint(jobs, shards, asdict(self.settings), self.vocabulary.segment.checksum)
+
+
+def _assemble(
+    routing: Routing, todo: Plan, stored: Cascade | None, tasks: list[NodeTask], outputs: list[list[Segment]]
+) -> Cascade:
+    statistics, tables = np.zeros(len(routing), STATISTICS), [np.empty(0, BLOCK)]
+    segments = list(stored.segments) if stored is not None else []
+    for task, output in zip(tasks, outputs, strict=True):
+        nodes = np.array([job.node for job in task.jobs])
+        for segment in output:
+            table = segment.read("blocks", BLOCK)
+            table["node"], table["segment"] = nodes[table["node"]], len(segments)
+            tables.append(table)
+            segments.append(segment)
+        firsts, counts = np.array([(job.first, job.count) for job in task.jobs]).T
+        children = _ranges(routing.first_child[nodes] + firsts, counts)
+        statistics[children] = output[-1].read("statistics", STATISTICS)
+    afresh = statistics["fitted"] == 0
+    statistics["fitted"][afresh] = todo.records[afresh]
+    if stored is not None:
+        tables.append(_borrow(routing, statistics, todo.kept, stored))
+    tables.append(_borrow(routing, statistics, todo.twins, Cascade(routing, _sorted(tables), segments, statistics)))
+    statistics["digest"], statistics["records"] = todo.digests, todo.records
+    return Cascade(routing, _sorted(tables), segments, statistics)
+
+
+def _borrow(routing: Routing, statistics: np.ndarray, pairs: dict[int, int], lender: Cascade) -> np.ndarray:
+    """Copy the statistics of the lender's nodes to ours, and return their blocks as ours."""
+    ours, theirs = np.array(list(pairs.items()), np.int64).reshape(-1, 2).T
+    widths, counts = routing.widths[ours], np.diff(lender.first_block)[theirs]
+    borrowed = lender.statistics[_ranges(lender.routing.first_child[theirs], widths)]
+    statistics[_ranges(routing.first_child[ours], widths)] = borrowed
+    table = lender.blocks[_ranges(lender.first_block[theirs], counts)]
+    table["node"] = np.repeat(ours, counts)
+    return table
+
+
+def _sorted(tables: list[np.ndarray]) -> np.ndarray:
+    table = np.concatenate(tables, dtype=BLOCK)
+    return table[np.lexsort((table["first"], table["node"]))]
+
+
+def _ranges(starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    return np.repeat(starts - (np.cumsum(counts) - counts), counts) + np.arange(counts.sum())

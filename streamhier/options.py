@@ -1,0 +1,214 @@
+"""Every option and its default. The command line and the Python API both build these classes."""
+
+import math
+import os
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields
+from functools import cache
+from numbers import Integral, Real
+from typing import Any, TypeVar
+
+from streamhier.errors import OptionError
+
+LEARNERS = ("svm", "logistic", "bayes")
+SOLVERS = ("sdca", "adagrad")
+METHODS = ("auto", "none", "flat", "levels", "random", "validation", "bound", "margin", "meta")
+VANISHED = ("refuse", "parent", "drop")
+EVALUATED_TOP_K = 5
+MB = 1 << 20
+LEAST_MEMORY = 384 * MB
+USUAL_MEMORY = 2048 * MB
+
+Options = TypeVar("Options")
+
+
+@dataclass(frozen=True)
+class FeatureOptions:
+    features: str = "auto"
+    ignore_feature: tuple[int, ...] = ()
+
+    def __post_init__(self) -> None:
+        listed = self.features.split(",") if isinstance(self.features, str) else self.features
+        parts = sorted({part.strip().lower() for part in listed}, key=lambda part: ("wpc".find(part[:1]), part))
+        known = all(re.fullmatch(r"words|pairs|chars:([1-9]|1[0-6])", part) for part in parts)
+        if parts != ["auto"] and not (parts and known):
+            raise OptionError(
+                f"--features {self.features}: give auto, or a comma list of words, pairs and chars:N (N up to 16)"
+            )
+        given: Any = self.ignore_feature
+        ignored = tuple(given) if isinstance(given, Iterable) else (given,)
+        for index in ignored:
+            _whole("--ignore-feature", index, 0)
+        _settle(self, features=",".join(parts), ignore_feature=tuple(sorted(map(int, ignored))))
+
+
+@dataclass(frozen=True)
+class TaxonomyOptions:
+    taxonomy: Any = None  # a file; from Python also an iterable of paths, or a nested dict
+    taxonomy_format: str | None = None
+    titles: bool = True  # a class's title and description count as a document
+
+
+@dataclass(frozen=True)
+class UpdateOptions:
+    remove: Any = None  # a file of ids, one a line; from Python also an iterable of ids
+    refit: bool = False
+    mapping: Any = None  # a file of old and new classes; from Python also a dict
+    vanished: str = "refuse"
+    force: bool = False
+    id_prefix: str = ""
+    dry_run: bool = False
+
+    def __post_init__(self) -> None:
+        _one_of("--vanished", self.vanished, VANISHED)
+
+
+@dataclass(frozen=True)
+class OutputOptions:
+    output: Any = None
+    review: Any = None
+    review_size: int = 500
+
+    def __post_init__(self) -> None:
+        _whole("--review-size", self.review_size, 1)
+
+
+@dataclass(frozen=True)
+class LearningOptions:
+    learner: str = "svm"
+    solver: str | None = None  # sdca for svm, adagrad for logistic
+    C: float | None = None  # 6 for svm, 100 for logistic
+    epochs: int | None = None  # each node stops by its own test
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        _one_of("--learner", self.learner, LEARNERS)
+        if self.solver is not None:
+            _one_of("--solver", self.solver, SOLVERS)
+            if self.learner == "bayes" or (self.learner, self.solver) == ("logistic", "sdca"):
+                raise OptionError(f"--solver {self.solver} does not train --learner {self.learner}; leave it out")
+        if self.C is not None:
+            _settle(self, C=_between("-C", self.C, 1e-6, 1e6))
+        if self.epochs is not None:
+            _settle(self, epochs=_whole("--epochs", self.epochs, 1))
+        _settle(self, seed=_whole("--seed", self.seed, 0))
+
+
+@dataclass(frozen=True)
+class SearchOptions:
+    top_k: int = 1
+    beam: int = 10
+    threshold: float | None = None
+    precision: float | None = None
+    explain: bool = False
+
+    def __post_init__(self) -> None:
+        _settle(self, top_k=_whole("--top-k", self.top_k, 1), beam=_whole("--beam", self.beam, 1))
+        if self.threshold is not None:
+            _between("--threshold", self.threshold, 0, 1)
+        if self.precision is not None:
+            _between("--precision", self.precision, 0.01, 0.999)
+            if self.threshold is not None:
+                raise OptionError("--precision gives one answer and --threshold a set of them; give one or the other")
+
+
+@dataclass(frozen=True)
+class PruningOptions:
+    method: str = "auto"
+    budget: float | None = None  # in trainings
+    gap_scale: float = 1.0
+    max_width: int = 1000
+    meta_model: str | None = None
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"levels:[1-9]\d*(,[1-9]\d*)*", self.method):
+            _one_of("--method", self.method, tuple(name if name != "levels" else "levels:1,3" for name in METHODS))
+        if self.budget is not None:
+            _between("--budget", self.budget, 0, 1e6)
+        _between("--gap-scale", self.gap_scale, 0, 1e6)
+        _whole("--max-width", self.max_width, 2)
+
+    @property
+    def name(self) -> str:
+        return self.method.partition(":")[0]
+
+    @property
+    def levels(self) -> tuple[int, ...]:
+        return tuple(int(level) for level in self.method.partition(":")[2].split(",") if level)
+
+
+@dataclass(frozen=True)
+class Resources:
+    memory: int | str | None = None  # 2 GB, or half the machine's if that is less
+    workers: int | None = None  # all cores
+    scheduler: Any = None  # an address, or a distributed.Client
+    quiet: bool = False
+
+    def __post_init__(self) -> None:
+        if self.workers is not None:
+            _whole("--workers", self.workers, 1)
+        if self.memory is not None and self.bytes < LEAST_MEMORY:
+            raise OptionError(f"--memory {self.memory} is too little; the least that works is {LEAST_MEMORY // MB}MB")
+
+    @property
+    def bytes(self) -> int:
+        if self.memory is None:
+            return max(LEAST_MEMORY, min(USUAL_MEMORY, _machine_memory() // 2))
+        match = re.fullmatch(r"(\d+(?:\.\d+)?)\s*([kmgt]?)(?:i?b)?", str(self.memory).strip().lower())
+        if not match:
+            raise OptionError(f"--memory {self.memory}: give a size such as 512MB or 2GB")
+        return int(float(match[1]) * 1024 ** " kmgt".index(match[2] or " "))
+
+    @property
+    def cores(self) -> int:
+        if self.workers is not None:
+            return self.workers
+        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Keywords:
+    """Sorts a verb's keyword arguments into option classes, and refuses the ones that none of them has."""
+
+    def __init__(self, verb: str, given: Mapping[str, Any], *kinds: type) -> None:
+        self._given = {name: value for name, value in given.items() if value is not None}
+        known = {field.name for kind in kinds for field in fields(kind)}
+        if unknown := sorted(given.keys() - known):
+            raise OptionError(f"{verb} has no option {unknown[0]}; its options are {', '.join(sorted(known))}")
+
+    def given(self, kind: type) -> dict[str, Any]:
+        return {field.name: self._given[field.name] for field in fields(kind) if field.name in self._given}
+
+    def __getitem__(self, kind: type[Options]) -> Options:
+        return kind(**self.given(kind))
+
+
+@cache
+def _machine_memory() -> int:
+    if hasattr(os, "sysconf"):
+        return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    import psutil
+
+    return int(psutil.virtual_memory().total)
+
+
+def _settle(options: object, **values: object) -> None:
+    for name, value in values.items():
+        object.__setattr__(options, name, value)
+
+
+def _one_of(flag: str, value: object, choices: tuple[str, ...]) -> None:
+    if value not in choices:
+        raise OptionError(f"{flag} {value}: choose one of {', '.join(choices)}")
+
+
+def _whole(flag: str, value: Any, least: int) -> int:
+    if not isinstance(value, Integral) or not least <= int(value) < 1 << 62:
+        raise OptionError(f"{flag} {value}: give a whole number, {least} or more")
+    return int(value)
+
+
+def _between(flag: str, value: Any, low: float, high: float) -> float:
+    if not isinstance(value, Real) or math.isnan(value) or not low <= float(value) <= high:
+        raise OptionError(f"{flag} {value}: give a number from {low:g} to {high:g}")
+    return float(value)

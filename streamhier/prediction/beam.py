@@ -1,0 +1,236 @@
+"""The kernels of the beam search.
+
+A path's log-score never rises on the way down. So taking nodes best first, and at most `beam` of them from each depth,
+finds just what a level-by-level beam finds, and can stop at the K-th leaf. A document's frontier has a fixed number of
+slots for each depth. A document stops when it needs a node that is not in the cache, and goes on later from its slots.
+"""
+
+import numpy as np
+
+from streamhier.compiling import callee, kernel
+from streamhier.features.terms import FEATURE_BITS
+from streamhier.lanes import prefetch
+from streamhier.learning.blocks import (
+    BUCKET_BITS,
+    CHILD_BITS,
+    CHILDREN,
+    CODE_BITS,
+    FIRST,
+    HEADER,
+    LINK,
+    MOST_CHILDREN,
+    WEIGHT_OF_CODE,
+)
+from streamhier.learning.panel import HINGE, SOFTMAX
+
+# A document's row of `state`; then how many nodes it has taken from each depth.
+WAITING, FOUND, QUOTA, VISITS, TAKEN = range(5)
+FINISHED = -1
+# What is known of each level of the best path when it is found: see `_witness`.
+ANSWER, PREFIX, RIVAL, INSIDE, OUTSIDE, CLUES = range(6)
+_EMPTY = np.float32(-np.inf)
+_WORST = -1e30
+_AHEAD = 64
+
+
+@callee
+def _add_block(
+    words: np.ndarray, at: int, features: np.ndarray, values: np.ndarray, start: int, stop: int, work: np.ndarray
+) -> None:
+    """Put the margins of the block at words[at] in `work`, after the MOST_CHILDREN items that hold its sums."""
+    count, child_bits = np.int64(words[at + CHILDREN]), np.uint32(words[at + CHILD_BITS])
+    shift, buckets = np.uint32(FEATURE_BITS - words[at + BUCKET_BITS]), np.uint64(at + HEADER + 3 * count)
+    body = buckets + np.uint64((1 << words[at + BUCKET_BITS]) + 1)
+    tag_shift, child_mask = np.uint32(CODE_BITS + child_bits), np.uint32((1 << child_bits) - 1)
+    for child in range(1 << child_bits):
+        work[child] = 0
+    total = np.float32(0)
+    for low in range(start, stop, _AHEAD):
+        high = np.uint64(min(stop, low + _AHEAD))
+        for k in range(np.uint64(low), high):
+            prefetch(words, body + np.uint64(words[buckets + np.uint64(features[k] >> shift)]))
+        for k in range(np.uint64(low), high):
+            bucket, value = buckets + np.uint64(features[k] >> shift), values[k]
+            tag = np.uint32(features[k] << tag_shift) >> tag_shift
+            total += value
+            for place in range(body + np.uint64(words[bucket]), body + np.uint64(words[bucket + np.uint64(1)])):
+                entry = words[place]
+                if entry >> tag_shift == tag:
+                    work[np.uint64(entry >> CODE_BITS & child_mask)] += value * WEIGHT_OF_CODE[np.uint64(entry & 4095)]
+    for child in range(count):
+        scale = np.uint32(words[at + HEADER + child]).view(np.float32)
+        bias = np.uint32(words[at + HEADER + count + child]).view(np.float32)
+        slope = np.uint32(words[at + HEADER + 2 * count + child]).view(np.float32)
+        work[MOST_CHILDREN + words[at + FIRST] + child] = work[child] * scale + bias + slope * total
+
+
+@callee
+def _to_log_scores(margins: np.ndarray, link: int) -> None:
+    shift = 0.0
+    if link == SOFTMAX:
+        top, total = margins[0], 0.0
+        for margin in margins:
+            top = max(top, margin)
+        for margin in margins:
+            total += np.exp(np.float64(margin) - top)
+        shift = top + np.log(total)
+    for child in range(len(margins)):
+        margin = np.float64(margins[child])
+        if link == HINGE:
+            # The last term breaks ties among margins above 1 in favour of the greatest.
+            score = -((1 - margin) ** 3) - 1e-4 if margin < 1 else -1e-4 / margin
+        elif link == SOFTMAX:
+            score = min(margin - shift, 0.0)
+        else:
+            score = min(margin, 0.0) - np.log1p(np.exp(-abs(margin)))
+        margins[child] = score if score > _WORST else _WORST
+
+
+@callee
+def _offer(node: int, score: float, nodes: np.ndarray, scores: np.ndarray, start: int, stop: int) -> float:
+    """Put a node in the worst of a depth's slots if it is better; returns what a node must beat from now on."""
+    worst = start
+    for slot in range(start, stop):
+        if scores[slot] < scores[worst]:
+            worst = slot
+    if score <= scores[worst]:
+        return scores[worst]
+    bar, nodes[worst], scores[worst] = scores[worst], node, score
+    return bar
+
+
+@callee
+def _witness(
+    leaf: int,
+    score: float,
+    nodes: np.ndarray,
+    scores: np.ndarray,
+    first_child: np.ndarray,
+    classes: np.ndarray,
+    parents: np.ndarray,
+    levels: np.ndarray,
+    lineage: np.ndarray,
+    clues: np.ndarray,
+) -> None:
+    """For each taxonomy level of the answer: its log-score; that of the path down to the level; the best of the
+    frontier outside the level's subtree; and Σ exp(log-score - the answer's) over the frontier inside and outside."""
+    node = classes[leaf]
+    length = levels[node]
+    for level in range(length, 0, -1):
+        lineage[level] = node
+        node = parents[node]
+        clues[level - 1, ANSWER], clues[level - 1, PREFIX], clues[level - 1, RIVAL] = score, score, _WORST
+        clues[level - 1, INSIDE], clues[level - 1, OUTSIDE] = 1, 0
+    for slot in range(len(nodes)):
+        taken = nodes[slot] < 0
+        other = ~nodes[slot] if taken else nodes[slot]
+        own = node = classes[other]
+        if scores[slot] == _EMPTY or (own == classes[leaf] and first_child[other] == first_child[other + 1]):
+            continue  # Empty, or the answer itself by this route or another.
+        while levels[node] > length or (node and lineage[levels[node]] != node):
+            node = parents[node]
+        if taken:
+            for level in range(levels[node] if node == own else 0):  # An ancestor of the answer.
+                clues[level, PREFIX] = max(clues[level, PREFIX], scores[slot])
+            continue
+        shared = min(levels[node], length - 1)  # The last level is the class itself, not its subtree.
+        mass = np.exp(min(scores[slot] - score, 20.0))
+        for level in range(length):
+            clues[level, INSIDE if level < shared else OUTSIDE] += mass
+            if level >= shared:
+                clues[level, RIVAL] = max(clues[level, RIVAL], scores[slot])
+
+
+@kernel
+def advance(
+    rows: np.ndarray,
+    given: np.ndarray,
+    link: int,
+    offsets: np.ndarray,
+    features: np.ndarray,
+    values: np.ndarray,
+    state: np.ndarray,
+    slot_nodes: np.ndarray,
+    slot_scores: np.ndarray,
+    leaves: np.ndarray,
+    leaf_scores: np.ndarray,
+    clues: np.ndarray,
+    slot_starts: np.ndarray,
+    first_child: np.ndarray,
+    classes: np.ndarray,
+    first_block: np.ndarray,
+    parents: np.ndarray,
+    levels: np.ndarray,
+    words: np.ndarray,
+    places: np.ndarray,
+    ready: np.ndarray,
+    widest: int,
+) -> None:
+    """Take each of `rows` as far as the cache allows, leaving the node that it waits for in its state.
+
+    given: (len(rows), children), the margins of the one node that all these rows wait for, with its `link`; or empty.
+    slot_nodes, slot_scores: (documents, slots); a node that has been taken is stored as its complement.
+    leaves, leaf_scores: (documents, K). clues: (documents, taxonomy levels, CLUES).
+    """
+    work, lineage = np.empty(MOST_CHILDREN + widest, np.float32), np.empty(clues.shape[1] + 1, np.int64)
+    depths, wanted = len(slot_starts) - 1, leaves.shape[1]
+    for index in range(len(rows)):
+        row, has_margins = rows[index], len(given) > 0
+        nodes, scores = slot_nodes[row], slot_scores[row]
+        while True:
+            best, depth, top = -1, 0, _EMPTY
+            for level in range(depths):
+                if state[row, TAKEN + level] < state[row, QUOTA]:
+                    for slot in range(slot_starts[level], slot_starts[level + 1]):
+                        if nodes[slot] >= 0 and scores[slot] > top:
+                            best, depth, top = slot, level, scores[slot]
+            if best < 0 and state[row, QUOTA] < wanted:  # A narrow beam has its answer; go on for the alternatives.
+                state[row, QUOTA] = wanted
+                continue
+            if best < 0 or state[row, FOUND] == wanted:
+                state[row, WAITING] = FINISHED
+                break
+            node = nodes[best]
+            first, width = first_child[node], first_child[node + 1] - first_child[node]
+            if width and not has_margins and not ready[node]:
+                state[row, WAITING] = node
+                break
+            nodes[best] = ~node
+            state[row, TAKEN + depth] += 1
+            if width == 0:
+                found, new = state[row, FOUND], True
+                for earlier in range(found):
+                    new &= classes[leaves[row, earlier]] != classes[node]
+                if new:
+                    leaves[row, found], leaf_scores[row, found], state[row, FOUND] = node, top, found + 1
+                if found == 0:
+                    _witness(node, top, nodes, scores, first_child, classes, parents, levels, lineage, clues[row])
+                continue
+            margins, kind = work[MOST_CHILDREN : MOST_CHILDREN + width], link
+            if has_margins:
+                for child in range(width):
+                    margins[child] = given[index, child]
+                has_margins = False
+            else:
+                for block in range(first_block[node], first_block[node + 1]):
+                    _add_block(words, places[block], features, values, offsets[row], offsets[row + 1], work)
+                kind = words[places[first_block[node]] + LINK]
+            _to_log_scores(margins, kind)
+            state[row, VISITS] += 1
+            bar = _EMPTY
+            for child in range(width):
+                score = np.float32(max(top + margins[child], _WORST))
+                if score > bar:
+                    bar = _offer(first + child, score, nodes, scores, slot_starts[depth + 1], slot_starts[depth + 2])
+
+
+@kernel
+def add_margins(
+    block: np.ndarray, rows: np.ndarray, offsets: np.ndarray, features: np.ndarray, values: np.ndarray, out: np.ndarray
+) -> None:
+    """out[i, c] = the margin of child c for document rows[i], for the block's children."""
+    work, first = np.empty(MOST_CHILDREN + out.shape[1], np.float32), np.int64(block[FIRST])
+    for index in range(len(rows)):
+        _add_block(block, 0, features, values, offsets[rows[index]], offsets[rows[index] + 1], work)
+        for child in range(first, first + block[CHILDREN]):
+            out[index, child] = work[MOST_CHILDREN + child]

@@ -1,0 +1,218 @@
+"""From the search's clues to probabilities, and from a wanted precision to cut-offs.
+
+Three small logistic regressions, fitted on documents that the model had not learned, give the probability that the
+answer is right, that each level above it is, and that each alternative is.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from streamhier.compiling import kernel
+from streamhier.prediction.beam import ANSWER, CLUES, INSIDE, OUTSIDE, PREFIX, RIVAL
+from streamhier.prediction.search import Found
+
+LEAST_DOCUMENTS = 100
+MOST_DOCUMENTS = 5000
+CLASS, LEVEL, ALTERNATIVE, KINDS = range(4)
+# A claim is an answer, a level of its path or an alternative. `steps` counts from the answer; a CLASS claim comes first
+# for each document. `covers`: it is the true class or one of its ancestors.
+CLAIM = np.dtype([("clues", "<f4", CLUES), ("kind", "u1"), ("steps", "u1"), ("right", "u1"), ("covers", "u1")])
+TERMS = 10
+_SHARE = 1  # the term that is the log-odds of the claim's share of the frontier
+_PRECISIONS = np.append(np.arange(1, 200) / 200, [0.998, 0.999])
+_CUTS = np.append(np.arange(100) / 100, [0.995, 0.998, 2.0])
+_NEVER = 2.0
+
+
+class Probabilities(NamedTuple):
+    answers: np.ndarray  # (documents, K), 0 where there is no answer
+    levels: np.ndarray  # (documents, taxonomy levels): along the best path, ending with the answer's; then 0
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    coefficients: np.ndarray  # (KINDS, TERMS)
+    cutoffs: np.ndarray  # (precisions, 2): for the answer itself, and for a level above it; empty if not calibrated
+    documents: int = 0
+
+    @classmethod
+    def fit(cls, claims: np.ndarray) -> "Calibration":
+        """With too few documents, a score is just the claim's share of the frontier."""
+        coefficients = np.zeros((KINDS, TERMS))
+        coefficients[:, _SHARE] = 1
+        documents = int(np.count_nonzero(claims["kind"] == CLASS))
+        if documents < LEAST_DOCUMENTS:
+            return cls(coefficients, np.empty((0, 2)), documents)
+        terms = _terms(claims["clues"].copy(), claims["steps"].astype(np.int64))
+        for kind in range(KINDS):
+            rows = claims["kind"] == kind
+            coefficients[kind] = (
+                _logistic_fit(terms[rows], claims["right"][rows]) if rows.any() else coefficients[CLASS]
+            )
+        chances = _sigmoid(np.einsum("it,it->i", terms, coefficients[claims["kind"]]))
+        return cls(coefficients, _cutoffs(claims, chances), documents)
+
+    @property
+    def calibrated(self) -> bool:
+        return len(self.cutoffs) > 0
+
+    def probabilities(self, found: Found, tree: tuple[np.ndarray, ...], exclusive: bool) -> Probabilities:
+        """tree: each taxonomy node's parent, level and number of classes. `exclusive`: a document has one label."""
+        clues, kinds, steps = _claims(found.clues, found.classes, found.scores, tree[1])
+        terms = _terms(clues, steps)
+        return Probabilities(
+            *_combine(terms, kinds, self.coefficients, found.classes, *tree, found.clues.shape[1], exclusive)
+        )
+
+    def depths(self, probabilities: Probabilities, lengths: np.ndarray, precision: float) -> np.ndarray:
+        """How much of each best path to give, so that the answers reach this precision. 0 abstains."""
+        exact, partial = precision, precision
+        if self.calibrated:
+            exact, partial = self.cutoffs[min(np.searchsorted(_PRECISIONS, precision - 1e-9), len(self.cutoffs) - 1)]
+        above = (probabilities.levels >= partial) & (np.arange(probabilities.levels.shape[1]) < lengths[:, None] - 1)
+        return np.where(probabilities.answers[:, 0] >= exact, lengths, above.sum(1))
+
+
+def claims_of(found: Found, levels: np.ndarray, right: np.ndarray, shared: np.ndarray) -> np.ndarray:
+    """right: (documents, K). shared: the levels of the best path that are on a true path."""
+    clues, kinds, steps = _claims(found.clues, found.classes, found.scores, levels)
+    rows = np.cumsum(kinds == CLASS) - 1
+    covers = levels[found.classes[rows, 0]] - steps <= shared[rows]
+    claims = np.zeros(len(kinds), CLAIM)
+    claims["clues"], claims["kind"], claims["steps"], claims["covers"] = clues, kinds, np.minimum(steps, 255), covers
+    claims["right"] = np.where(kinds == LEVEL, covers, right[rows, steps * (kinds == ALTERNATIVE)])
+    return claims[found.evidence[rows]]
+
+
+def latest(claims: np.ndarray, documents: int) -> np.ndarray:
+    """The claims of the last so many documents."""
+    starts = np.flatnonzero(claims["kind"] == CLASS)
+    return claims[starts[-documents] :] if len(starts) > documents else claims
+
+
+def _sigmoid(logits: np.ndarray) -> np.ndarray:
+    return 1 / (1 + np.exp(-np.clip(logits, -30, 30)))
+
+
+def _logistic_fit(terms: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Newton's method, with a ridge and Platt's softened targets, so that all-right or all-wrong data stays finite."""
+    hits = int(right.sum())
+    targets = np.where(right, (hits + 1) / (hits + 2), 1 / (len(right) - hits + 2))
+    mean, spread = terms.mean(0), np.maximum(terms.std(0), 0.05)
+    mean[0], spread[0] = 0, 1
+    scaled, ridge = (terms - mean) / spread, np.diag([1e-6] + [1.0] * (TERMS - 1))
+    weights = np.zeros(TERMS)
+    for _ in range(50):
+        chances = _sigmoid(np.einsum("it,t->i", scaled, weights))
+        hessian = np.einsum("it,iu->tu", scaled * (chances * (1 - chances))[:, None], scaled) + ridge
+        step = np.linalg.solve(hessian, np.einsum("it,i->t", scaled, targets - chances) - ridge @ weights)
+        weights += step / max(1.0, np.abs(step).max() / 2)
+        if np.abs(step).max() < 1e-4:
+            break
+    weights /= spread
+    weights[0] -= weights @ mean
+    return weights
+
+
+def _cutoffs(claims: np.ndarray, chances: np.ndarray) -> np.ndarray:
+    """The whole answers and the shortened ones each reach the precision by themselves, so that backing off never
+    costs a whole answer. A claim counts as half its outcome and half its probability, which steadies a small sample."""
+    kinds = claims["kind"]
+    rows, answers, levels = np.cumsum(kinds == CLASS) - 1, kinds == CLASS, np.flatnonzero(kinds == LEVEL)
+    worth = claims["covers"] + (chances - claims["right"]) / 2
+    order = np.argsort(-chances[answers], kind="stable")
+    scores, count = chances[answers][order], len(order)
+    reached = np.maximum.accumulate((np.cumsum(worth[answers][order]) / np.arange(1, count + 1))[::-1])[::-1]
+    accepted = np.searchsorted(-reached, -_PRECISIONS, "right")
+    cutoffs = np.full((len(_PRECISIONS), 2), _NEVER)
+    cutoffs[:, 0] = np.where(accepted == count, 0, np.append(_NEVER, scores)[accepted])
+    for cut in _CUTS[::-1]:
+        passing = levels[chances[levels] >= cut]
+        deepest = passing[np.diff(rows[passing], prepend=-1) > 0]  # Levels are listed from the answer upwards.
+        given, total = np.zeros((2, count))
+        given[rows[deepest]], total[rows[deepest]] = 1, worth[deepest]
+        given, total = (np.append(np.cumsum(sums[order][::-1])[::-1], 0)[accepted] for sums in (given, total))
+        cutoffs[(given > 0) & (total >= _PRECISIONS * given), 1] = cut
+    return cutoffs
+
+
+@kernel
+def _claims(
+    level_clues: np.ndarray, classes: np.ndarray, scores: np.ndarray, levels: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each document's claims: the answer, its levels upwards, and the alternatives."""
+    most = len(classes) * (level_clues.shape[1] + classes.shape[1])
+    clues, kinds, steps = np.empty((most, CLUES), np.float32), np.empty(most, np.int64), np.empty(most, np.int64)
+    size = 0
+    for row in range(len(classes)):
+        length, top = levels[classes[row, 0]], size
+        for step in range(length):
+            for clue in range(CLUES):
+                clues[size, clue] = level_clues[row, length - 1 - step, clue]
+            kinds[size], steps[size] = LEVEL if step else CLASS, step
+            size += 1
+        for rank in range(1, classes.shape[1]):
+            if classes[row, rank] >= 0:
+                mass = np.exp(min(scores[row, rank] - scores[row, 0], 20.0))
+                clues[size, ANSWER], clues[size, PREFIX], clues[size, RIVAL] = (
+                    scores[row, rank],
+                    scores[row, 0],
+                    clues[top, RIVAL],
+                )
+                clues[size, INSIDE], clues[size, OUTSIDE] = mass, 1 + max(clues[top, OUTSIDE] - mass, 0)
+                kinds[size], steps[size] = ALTERNATIVE, rank
+                size += 1
+    return clues[:size], kinds[:size], steps[:size]
+
+
+@kernel
+def _terms(clues: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """Cube roots turn the SVM's log-scores back into margins, and tame those of the other learners."""
+    terms = np.empty((len(clues), TERMS))
+    for claim in range(len(clues)):
+        answer = min(-np.float64(clues[claim, ANSWER]), 1000.0) ** (1 / 3)
+        prefix = min(-np.float64(clues[claim, PREFIX]), 1000.0) ** (1 / 3)
+        rival = min(-np.float64(clues[claim, RIVAL]), answer**3 + 200.0) ** (1 / 3)
+        share = np.log((clues[claim, INSIDE] + 1e-6) / (clues[claim, OUTSIDE] + 1e-6))
+        lead = rival - answer
+        terms[claim, 0], terms[claim, _SHARE], terms[claim, 2], terms[claim, 3] = 1, share, answer, prefix
+        terms[claim, 4], terms[claim, 5], terms[claim, 6] = lead, lead / (0.2 + abs(lead)), share / (2 + abs(share))
+        terms[claim, 7], terms[claim, 8], terms[claim, 9] = min(answer, 1.0), 1 / (1 + steps[claim]), min(rival, 1.5)
+    return terms
+
+
+@kernel
+def _combine(
+    terms: np.ndarray,
+    kinds: np.ndarray,
+    coefficients: np.ndarray,
+    classes: np.ndarray,
+    parents: np.ndarray,
+    levels: np.ndarray,
+    class_counts: np.ndarray,
+    deepest: int,
+    exclusive: bool,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Probabilities that agree with each other: a level is at least as likely as the one below, and just as likely if
+    it has no other class; alternatives fall; and exclusive answers add up to no more than 1."""
+    answers, along = np.zeros(classes.shape), np.zeros((len(classes), deepest))
+    row, node, rank, left = -1, 0, 0, 1.0
+    for claim in range(len(terms)):
+        logit = 0.0
+        for term in range(TERMS):
+            logit += terms[claim, term] * coefficients[kinds[claim], term]
+        chance = 1 / (1 + np.exp(-min(max(logit, -30.0), 30.0)))
+        if kinds[claim] == CLASS:
+            row, node, rank, left = row + 1, classes[row + 1, 0], 0, 1 - chance
+            answers[row, 0] = along[row, levels[node] - 1] = chance
+        elif kinds[claim] == LEVEL:
+            below, alone = along[row, levels[node] - 1], class_counts[parents[node]] == class_counts[node]
+            node = parents[node]
+            along[row, levels[node] - 1] = below if alone else max(chance, below)
+        else:
+            rank += 1
+            answers[row, rank] = min(chance, answers[row, rank - 1], max(left, 0.0) if exclusive else 1.0)
+            left -= answers[row, rank]
+    return answers, along

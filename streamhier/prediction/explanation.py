@@ -1,0 +1,82 @@
+"""Why each step of a path was taken: the words that decided it against the runner-up."""
+
+import re
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+
+from streamhier.features.terms import FEATURE_SHIFT
+from streamhier.features.weighting import Weighted
+from streamhier.prediction.answers import Predictor
+from streamhier.reading.batch import Batch, Vectors
+from streamhier.strings import Strings
+
+WORDS_SHOWN = 10
+_WORD = re.compile(rb"[^\s!-/:-@\[-`{-~]+")
+_LONGEST_WORD = 40  # in bytes; a longer run is a sequence, or a script without spaces
+
+
+def explain(
+    predictor: Predictor, batch: Batch, documents: Weighted, row: int, leaf: int, most: int | None = WORDS_SHOWN
+) -> list[dict[str, Any]]:
+    """One entry for each choice on the way to the leaf, in which bias + Σ words + other_words = margin."""
+    run = slice(documents.offsets[row], documents.offsets[row + 1])
+    features, values = documents.features[run].copy(), documents.values[run].copy()
+    owners = _owners(predictor, batch, row, features)
+    # Each feature as a document of its own, and then an empty one for the bias.
+    singles = np.append(np.arange(len(features) + 1), len(features)), features, values
+    routing, steps = predictor.cascade.routing, []
+    while leaf:
+        node = int(routing.parents[leaf])
+        margins = predictor.searcher.margins(node, singles, np.arange(len(features) + 1))[0].astype(np.float64)
+        parts, chosen = margins[:-1] - margins[-1], leaf - routing.first_child[node]
+        totals = parts.sum(0) + margins[-1]
+        rival = int(np.argmax(np.where(np.arange(len(totals)) == chosen, -np.inf, totals)))
+        words = _by_word(owners, parts[:, chosen] - parts[:, rival])
+        step = {
+            "path": predictor.taxonomy.path(routing.nodes[leaf]),
+            "against": predictor.taxonomy.path(routing.nodes[routing.first_child[node] + rival]),
+            "margin": round(float(totals[chosen] - totals[rival]), 6),
+            "bias": round(float(margins[-1, chosen] - margins[-1, rival]), 6),
+            "words": [{"word": word, "weight": round(weight, 6)} for word, weight in words[:most]],
+            "other_words": round(sum(weight for _, weight in words[len(words[:most]) :]), 6),
+        }
+        steps.append(step)
+        leaf = node
+    return steps[::-1]
+
+
+def _by_word(owners: list[list[str]], contributions: np.ndarray) -> list[tuple[str, float]]:
+    """A pair or an n-gram is shared equally among the words that it touches."""
+    weights: dict[str, float] = defaultdict(float)
+    spellings: dict[str, str] = {}
+    for words, contribution in zip(owners, contributions.tolist(), strict=True):
+        for word in words if contribution else ():
+            weights[spellings.setdefault(word.casefold(), word)] += contribution / len(words)
+    return sorted(weights.items(), key=lambda item: -abs(item[1]))
+
+
+def _owners(predictor: Predictor, batch: Batch, row: int, features: np.ndarray) -> list[list[str]]:
+    if isinstance(batch.content, Strings):
+        return _words_of(predictor, batch.content.get(row), features)
+    offsets, indices, _ = batch.content
+    indices = indices[offsets[row] : offsets[row + 1]].copy()
+    each = predictor.recipe.hashed(Vectors(np.arange(len(indices) + 1), indices, np.ones(len(indices), np.float32)))
+    names = dict(zip((each.terms >> FEATURE_SHIFT).tolist(), indices[np.diff(each.offsets) > 0].tolist(), strict=True))
+    return [[f"feature {names[feature]}"] for feature in features.tolist()]
+
+
+def _words_of(predictor: Predictor, text: str, features: np.ndarray) -> list[list[str]]:
+    terms, spans = predictor.recipe.locate(text)
+    places = dict(zip((terms >> FEATURE_SHIFT).tolist(), spans.tolist(), strict=True))
+    data = text.encode()
+    words = [match for match in _WORD.finditer(data) if len(match[0]) <= _LONGEST_WORD]
+    starts, stops = [match.start() for match in words], [match.end() for match in words]
+    owners = []
+    for feature in features.tolist():
+        start, stop = places[feature]
+        touched = [match[0] for match in words[bisect_right(stops, start) : bisect_left(starts, max(stop, start + 1))]]
+        owners.append([word.decode("utf-8", "ignore") for word in touched or [data[start:stop].strip()]])
+    return owners

@@ -1,0 +1,110 @@
+"""Beam search over a batch, reading nodes from the store as documents come to need them."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from streamhier.features.weighting import Weighted
+from streamhier.learning.blocks import LINK
+from streamhier.learning.cascade import Cascade
+from streamhier.prediction import beam
+from streamhier.prediction.beam import CLUES, FINISHED, QUOTA, TAKEN, VISITS, WAITING
+from streamhier.prediction.cache import BlockCache
+from streamhier.taxonomy.tree import Taxonomy
+from streamhier.workers import checkpoint
+
+_STATE_BYTES = 16 << 20
+_MARGINS_AT_ONCE = 1 << 20
+_ROWS_A_CALL = 1024
+_NO_MARGINS = np.empty((0, 0), np.float32)
+
+
+class Found(NamedTuple):
+    leaves: np.ndarray  # int32, (documents, K): routing nodes, best first; -1 where there are no more
+    classes: np.ndarray  # the same, as taxonomy nodes
+    scores: np.ndarray  # float32: log-scores
+    clues: np.ndarray  # float32, (documents, taxonomy levels, CLUES): about the best path
+    visits: np.ndarray  # the nodes scored for each document
+    evidence: np.ndarray  # bool: the document has a feature that the model knows
+
+
+class Searcher:
+    """Safe to share among threads."""
+
+    def __init__(self, cascade: Cascade, taxonomy: Taxonomy, cache_bytes: int) -> None:
+        self.cascade, self.cache = cascade, BlockCache(cascade, cache_bytes)
+        routing = cascade.routing
+        self._levels = int(taxonomy.depths[routing.nodes].max())
+        self._tree = routing.first_child, routing.nodes, cascade.first_block, taxonomy.parents, taxonomy.depths
+        self._widest = int(routing.widths.max())
+        self._classes = np.append(routing.nodes, np.int32(-1))
+        self._leaves = len(routing) - len(routing.inner)
+        self._slot_starts = lru_cache(8)(self._lay_out_slots)
+
+    def search(self, documents: Weighted, width: int, top_k: int) -> Found:
+        count, top_k = len(documents.squares), min(top_k, self._leaves)
+        # One slot more than can be taken, so that even the narrowest beam sees the runner-up.
+        slot_starts = self._slot_starts(min(max(width, top_k), self._leaves) + 1)
+        leaves, scores = np.full((count, top_k), -1, np.int32), np.full((count, top_k), -np.inf, np.float32)
+        clues = np.zeros((count, self._levels, CLUES), np.float32)
+        state = np.zeros((count, TAKEN + len(slot_starts)), np.int32)
+        state[:, QUOTA] = min(width, self._leaves)
+        step = max(1, _STATE_BYTES // (8 * int(slot_starts[-1])))
+        for start in range(0, count, step):
+            rows = slice(start, start + step)
+            part = documents.offsets[start : start + step + 1], documents.features, documents.values
+            self._search(part, state[rows], (leaves[rows], scores[rows], clues[rows]), slot_starts)
+        evidence = documents.offsets[1:] > documents.offsets[:-1]
+        return Found(leaves, self._classes[leaves], scores, clues, state[:, VISITS], evidence)
+
+    def margins(self, node: int, documents: tuple[np.ndarray, ...], rows: np.ndarray) -> tuple[np.ndarray, int]:
+        """The margins of a node's children for some documents, and their link, reading one block at a time."""
+        margins, link = np.empty((len(rows), self.cascade.routing.widths[node]), np.float32), 0
+        for block in self.cache.blocks_of(node):
+            checkpoint()
+            beam.add_margins(block, rows, *documents[:3], margins)
+            link = int(block[LINK])
+        return margins, link
+
+    def _search(
+        self, documents: tuple[np.ndarray, ...], state: np.ndarray, out: tuple[np.ndarray, ...], slot_starts: np.ndarray
+    ) -> None:
+        nodes = np.zeros((len(state), slot_starts[-1]), np.int32)
+        scores = np.full(nodes.shape, -np.inf, np.float32)
+        scores[:, 0] = 0
+        cache, waiting = self.cache, state[:, WAITING]
+        arguments = (
+            *documents,
+            state,
+            nodes,
+            scores,
+            *out,
+            slot_starts,
+            *self._tree,
+            cache.words,
+            cache.places,
+            cache.ready,
+        )
+        rows = np.arange(len(state))
+        while True:
+            for start in range(0, len(rows), _ROWS_A_CALL):
+                checkpoint()
+                beam.advance(rows[start : start + _ROWS_A_CALL], _NO_MARGINS, 0, *arguments, self._widest)
+            rows = np.flatnonzero(waiting != FINISHED)
+            if not len(rows):
+                return
+            rows = rows[np.argsort(waiting[rows], kind="stable")]
+            needed, starts = np.unique(waiting[rows], return_index=True)
+            for node, start, stop in zip(
+                needed.tolist(), starts.tolist(), [*starts[1:].tolist(), len(rows)], strict=True
+            ):
+                if not cache.admit(node):
+                    step = max(1, _MARGINS_AT_ONCE // int(self.cascade.routing.widths[node]))
+                    for part in (rows[at : min(stop, at + step)] for at in range(start, stop, step)):
+                        beam.advance(part, *self.margins(node, documents, part), *arguments, self._widest)
+            rows = rows[cache.ready[waiting[rows]] & (waiting[rows] != FINISHED)]
+
+    def _lay_out_slots(self, slots: int) -> np.ndarray:
+        widths = np.diff(self.cascade.routing.level_starts)
+        return np.concatenate([[0], np.cumsum(np.minimum(widths, slots))])

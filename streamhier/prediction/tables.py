@@ -1,0 +1,74 @@
+"""Records as the rows of a table that is safe to open in a spreadsheet."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import orjson
+
+from streamhier.options import SearchOptions
+from streamhier.prediction.answers import Record
+
+_FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
+_NUMBER = re.compile(r"[+-]?\d*\.?\d+")
+_LEVELS = " > "
+
+
+def cell(value: Any) -> Any:
+    """Text that a spreadsheet would run as a formula gets the apostrophe that marks it as text."""
+    if isinstance(value, list | dict):
+        return json_bytes(value).decode()
+    if isinstance(value, str) and _FORMULA.match(value) and not _NUMBER.fullmatch(value):
+        return "'" + value
+    return value
+
+
+def json_bytes(value: Any, option: int = 0) -> bytes:
+    return orjson.dumps(value, default=str, option=option | orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS)
+
+
+def delimited(rows: Iterable[Sequence[Any]], delimiter: str = ",") -> bytes:
+    text = io.StringIO()
+    csv.writer(text, delimiter=delimiter).writerows(map(cell, row) for row in rows)
+    return text.getvalue().encode("utf-8", "replace")
+
+
+class Columns:
+    """The same columns for every row, whatever its record holds."""
+
+    def __init__(self, options: SearchOptions, titles: bool, kept: Sequence[str]) -> None:
+        self._options, self._kept = options, kept
+        self._fields = ["path", "score", "titles"] if titles else ["path", "score"]
+        self._ranks = range(2, options.top_k + 1 if options.threshold is None else 0)
+
+    @property
+    def header(self) -> list[str]:
+        names = ["id", *self._fields, *(f"{name}_{rank}" for rank in self._ranks for name in self._fields)]
+        names += ["labels", "label_scores"] * (self._options.threshold is not None)
+        return [*names, *["explanation"] * self._options.explain, "level_scores", "note", "model_version", *self._kept]
+
+    def row(self, record: Record) -> list[Any]:
+        row, others = [record["id"], *self._choice(record)], record.get("alternatives", ())
+        for rank in self._ranks:
+            row += self._choice(others[rank - 2]) if rank - 2 < len(others) else [None] * len(self._fields)
+        if self._options.threshold is not None:
+            labels = record.get("labels", ())
+            row += [
+                "; ".join(_LEVELS.join(one["path"]) for one in labels),
+                "; ".join(str(one["score"]) for one in labels),
+            ]
+        if self._options.explain:
+            row.append("; ".join(map(_reason, record.get("explanation", ()))))
+        note = f"skipped: {record['skipped']}" if "skipped" in record else "no evidence" * ("no_evidence" in record)
+        levels = _LEVELS.join(map(str, record["level_scores"]))
+        return [*row, levels, note, record["model_version"], *(record[name] for name in self._kept)]
+
+    def _choice(self, choice: Record) -> list[Any]:
+        return [choice[name] if name == "score" else _LEVELS.join(choice.get(name, ())) for name in self._fields]
+
+
+def _reason(step: Record) -> str:
+    words = ", ".join(f"{one['word']} {one['weight']:+.2f}" for one in step["words"][:5])
+    return f"{''.join(step['path'][-1:])} over {''.join(step['against'][-1:])} ({words})"

@@ -1,0 +1,44 @@
+"""Progress: a bar on a terminal, and otherwise an occasional line in the log."""
+
+import logging
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+log = logging.getLogger("streamhier")
+_LINE_SECONDS = 15.0
+
+Advance = Callable[[float], object]
+
+
+@contextmanager
+def stage(name: str, total: float | None, unit: str, *, quiet: bool) -> Iterator[Advance]:
+    """Yields the function that reports work done."""
+    if quiet:
+        yield lambda amount: None
+    elif sys.stderr is not None and sys.stderr.isatty():
+        from tqdm import tqdm
+
+        with tqdm(desc=name, total=total, unit=unit, unit_scale=True, leave=False, delay=0.3, smoothing=0.1) as bar:
+            yield bar.update
+    else:
+        yield _Lines(name, total, unit).advance
+
+
+class _Lines:
+    def __init__(self, name: str, total: float | None, unit: str) -> None:
+        self._name, self._total, self._unit = name, total, unit.strip()
+        self._started = self._said = time.monotonic()
+        self._done = 0.0
+
+    def advance(self, amount: float) -> None:
+        self._done += amount
+        if (now := time.monotonic()) - self._said < _LINE_SECONDS or not self._done:
+            return
+        self._said, rate = now, self._done / (now - self._started)
+        if self._total:
+            left = max(0, self._total - self._done) / rate
+            log.info("%s: %.0f%%, about %.0f s left", self._name, 100 * self._done / self._total, left)
+        else:
+            log.info("%s: %s %s, %s a second", self._name, f"{self._done:,.0f}", self._unit, f"{rate:,.0f}")

@@ -1,0 +1,136 @@
+"""Moving from one edition of a taxonomy to the next, so that nodes keep their identity."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from streamhier.errors import InputError
+from streamhier.reading.batch import Label
+from streamhier.taxonomy.lookup import Lookup
+from streamhier.taxonomy.outline import Outline
+from streamhier.taxonomy.tree import ROOT, Taxonomy
+
+GONE = -1
+
+
+class Move(NamedTuple):
+    """A line of a mapping: the old class becomes the new one."""
+
+    where: str
+    old: Label
+    new: Label
+
+
+@dataclass(frozen=True)
+class Edition:
+    old: Taxonomy
+    new: Taxonomy  # with the old ids for the nodes that carry on
+    ids: np.ndarray  # of the outline's nodes
+    classes: np.ndarray  # by old id: itself, the node that it is merged into, or GONE
+
+    @property
+    def removed(self) -> np.ndarray:
+        return self.old.nodes[self.classes[self.old.nodes] == GONE]
+
+    def surviving_ancestor(self, node: int) -> int:
+        """Or GONE, for a node whose whole line has gone."""
+        return next(
+            (int(self.classes[step]) for step in self.old.lineage(node)[::-1] if self.classes[step] != GONE), GONE
+        )
+
+    def difference(self) -> dict[str, list[object]]:
+        old, new, nodes = self.old, self.new, self.old.nodes
+        kept = nodes[self.classes[nodes] == nodes]
+        spellings = [list(zip(side.names.tolist(), side.titles.tolist(), strict=True)) for side in (old, new)]
+        renamed = [
+            node
+            for node in kept.tolist()
+            if spellings[0][node][0] != spellings[1][node][0]
+            or spellings[0][node][1] not in ("", spellings[1][node][1])
+        ]
+        moved = kept[old.parents[kept] != new.parents[kept]]
+        merged = nodes[(self.classes[nodes] != nodes) & (self.classes[nodes] != GONE)]
+
+        def pairs(found: Sequence[int] | np.ndarray) -> list[object]:
+            return [{"from": old.path(node), "to": new.path(self.classes[node])} for node in found]
+
+        return {
+            "added": [new.path(node) for node in new.nodes[new.nodes >= len(old)]],
+            "removed": [old.path(node) for node in self.removed],
+            "renamed": pairs(renamed),
+            "moved": pairs(moved),
+            "merged": pairs(merged),
+        }
+
+
+def match(old: Taxonomy, outline: Outline, moves: Sequence[Move] = ()) -> Edition:
+    """A new node is an old one if the mapping says so; or has its name, under the same parent; or, failing those, has
+    a name that no other unmatched node has on either side."""
+    fresh = Taxonomy.of(outline)
+    sources = _mapped(old, fresh, moves, outline.source)  # new node -> the old ones that become it; the first lives on
+    matcher = _Matcher(old, fresh, sources)
+    matcher.run(by_name=False)
+    matcher.run(by_name=True)
+    classes, ids, size = np.full(len(old), GONE, np.int32), np.zeros(len(fresh), np.int32), len(old)
+    classes[ROOT] = ROOT
+    for node in range(1, len(fresh)):
+        if sources[node]:
+            ids[node] = classes[sources[node]] = sources[node][0]
+        else:
+            ids[node], size = size, size + 1
+    return Edition(old, Taxonomy.of(outline, ids[1:].tolist(), size), ids[1:], classes)
+
+
+def _mapped(old: Taxonomy, fresh: Taxonomy, moves: Sequence[Move], source: str) -> dict[int, list[int]]:
+    sources: dict[int, list[int]] = defaultdict(list, {ROOT: [ROOT]})
+    sides, targets = (Lookup(old), Lookup(fresh)), dict[int, int]()
+    for move in moves:
+        for lookup, label, name in zip(sides, move[1:], ("the model's taxonomy", source), strict=True):
+            if not lookup.find(label).found:
+                raise InputError(f"{move.where}: {lookup.complaint(label, name)}")
+        before, after = sides[0].find(move.old).node, sides[1].find(move.new).node
+        if before not in targets:
+            sources[after].append(before)
+        if targets.setdefault(before, after) != after:
+            raise InputError(
+                f'{move.where}: "{move.old}" is mapped to two classes, and its documents cannot be split; '
+                "map it to one, and send the other documents again with their new labels"
+            )
+    return sources
+
+
+class _Matcher:
+    def __init__(self, old: Taxonomy, fresh: Taxonomy, sources: dict[int, list[int]]) -> None:
+        self._fresh, self._sources = fresh, sources
+        self._taken = {node for nodes in sources.values() for node in nodes}
+        self._old_names, self._names = old.names.tolist(), fresh.names.tolist()
+        # A model without ids may have known its nodes by what are now their titles.
+        self._titles = fresh.titles.tolist() if not old.has_ids else [""] * len(fresh)
+        self._old_nodes = old.nodes.tolist()
+        self._old_children = {(parent, self._old_names[node]): node for node, parent in old.edges().tolist()}
+
+    def run(self, *, by_name: bool) -> None:
+        unique = self._unique_names() if by_name else {}
+        parents = self._fresh.parents.tolist()
+        for node in np.argsort(self._fresh.depths, kind="stable")[1:].tolist():
+            names = [name for name in (self._names[node], self._titles[node]) if name]
+            found = [self._old_children.get((above, name)) for above in self._sources[parents[node]] for name in names]
+            for other in [*found, *(unique.get(name) for name in names)]:
+                if other is not None and other not in self._taken:
+                    self._taken.add(other)
+                    self._sources[node].insert(0, other)
+
+    def _unique_names(self) -> dict[str, int]:
+        old: dict[str, list[int]] = defaultdict(list)
+        new: dict[str, int] = defaultdict(int)
+        for node in self._old_nodes:
+            if node not in self._taken:
+                old[self._old_names[node]].append(node)
+        for node in range(1, len(self._fresh)):
+            same = [self._old_names[other] for other in self._sources[node]]
+            for name in {self._names[node], self._titles[node]}.difference(same):
+                new[name] += 1
+        return {name: nodes[0] for name, nodes in old.items() if len(nodes) == 1 == new[name]}

@@ -1,0 +1,202 @@
+"""The routing tree: what has classifiers, derived from the taxonomy and the classes that have documents.
+
+An inner node's own documents get a leaf, single-child chains collapse, pruned nodes are replaced by their children,
+a node with several parents appears under each, and the children of a very wide node are grouped.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import pairwise
+from typing import TypeAlias
+
+import numpy as np
+
+from streamhier.taxonomy.tree import ROOT, Taxonomy
+
+WIDE = 2000  # a node with more children than this has them grouped
+GROUP_BITS = 5  # groups nest by this many bits of their number
+MAX_ROUTES = 16
+NO_GROUP = -1
+
+# An inner node's id, the complement of a class's id for its leaf, or a group.
+Branch: TypeAlias = "int | list[Branch]"
+
+
+def _no_nodes() -> np.ndarray:
+    return np.empty(0, np.int32)
+
+
+@dataclass(frozen=True, eq=False)
+class Shape:
+    """How the routing tree departs from the taxonomy. It names taxonomy nodes, so it outlives updates."""
+
+    pruned: np.ndarray = field(default_factory=_no_nodes)  # int32, sorted
+    flat: bool = False
+    groups: np.ndarray = field(default_factory=_no_nodes)  # int32, by node: its group among its siblings
+
+    def pruning(self, nodes: list[int] | np.ndarray) -> "Shape":
+        return replace(self, pruned=np.union1d(self.pruned, np.asarray(nodes, np.int32)))
+
+
+@dataclass(frozen=True, eq=False)
+class Routing:
+    """Routing nodes in breadth-first order, so that a node's children are consecutive. 0 is the root."""
+
+    first_child: np.ndarray  # int32, (size + 1): node i has children first_child[i] to first_child[i + 1]
+    nodes: np.ndarray  # int32: the taxonomy node; for a leaf its class, for a group the node whose children it holds
+
+    def __len__(self) -> int:
+        return len(self.nodes)
+
+    def children(self, node: int) -> range:
+        return range(self.first_child[node], self.first_child[node + 1])
+
+    @cached_property
+    def widths(self) -> np.ndarray:
+        return np.diff(self.first_child)
+
+    @cached_property
+    def inner(self) -> np.ndarray:
+        return np.flatnonzero(self.widths)
+
+    @cached_property
+    def parents(self) -> np.ndarray:
+        return np.concatenate([[0], np.repeat(np.arange(len(self)), self.widths)])
+
+    @cached_property
+    def prunable(self) -> np.ndarray:
+        """Whether each is an inner node of the taxonomy: not a leaf, a group or the root."""
+        return (self.widths > 0) & (self.nodes != self.nodes[self.parents])
+
+    @cached_property
+    def level_starts(self) -> list[int]:
+        starts = [0, 1]
+        while starts[-1] < len(self):
+            starts.append(int(self.first_child[starts[-1]]))
+        return starts
+
+    def totals(self, by_class: np.ndarray) -> np.ndarray:
+        """The sum of by_class over each node's leaves."""
+        totals = by_class[self.nodes]
+        totals[self.inner] = 0
+        for start, stop in reversed(list(pairwise(self.level_starts))[1:]):
+            np.add.at(totals, self.parents[start:stop], totals[start:stop])
+        return totals
+
+    @cached_property
+    def leaf_counts(self) -> np.ndarray:
+        return self.totals(np.ones(self.nodes.max() + 1, np.int64))
+
+    @cached_property
+    def leaf_starts(self) -> np.ndarray:
+        """Where each node's leaves start in `classes`."""
+        before = np.cumsum(self.leaf_counts) - self.leaf_counts
+        starts = np.zeros(len(self), np.int64)
+        for start, stop in list(pairwise(self.level_starts))[1:]:
+            parents = self.parents[start:stop]
+            starts[start:stop] = starts[parents] + before[start:stop] - before[self.first_child[parents]]
+        return starts
+
+    @cached_property
+    def classes(self) -> np.ndarray:
+        """The leaves' classes, in depth-first order."""
+        leaves = np.flatnonzero(self.widths == 0)
+        classes = np.empty(len(leaves), np.int32)
+        classes[self.leaf_starts[leaves]] = self.nodes[leaves]
+        return classes
+
+    def classes_of(self, node: int) -> np.ndarray:
+        return self.classes[self.leaf_starts[node] : self.leaf_starts[node] + self.leaf_counts[node]]
+
+
+def route(taxonomy: Taxonomy, has_documents: np.ndarray, shape: Shape) -> Routing:
+    unfolding = _Unfolding(taxonomy, has_documents, shape)
+    queue: list[Branch] = [unfolding.collapse(ROOT)]
+    nodes, first_child = [ROOT], []
+    for at, branch in enumerate(queue):
+        first_child.append(len(queue))
+        if isinstance(branch, int):
+            nodes[at] = max(branch, ~branch)
+            branch = unfolding.branches(branch) if branch >= 0 else []
+        queue += branch
+        nodes += [nodes[at]] * len(branch)
+    return Routing(np.array([*first_child, len(queue)], np.int32), np.array(nodes, np.int32))
+
+
+def ranks_of(routing: Routing, classes: int) -> np.ndarray:
+    """An order of the classes that keeps each node's together; those not in the tree come last."""
+    places = np.arange(classes) + len(routing.classes)
+    places[routing.classes[::-1]] = np.arange(len(routing.classes))[::-1]
+    return np.argsort(np.argsort(places)).astype(np.int32)
+
+
+def usable_edges(taxonomy: Taxonomy) -> np.ndarray:
+    """The (node, parent) pairs, less the further parents that would give a node more than MAX_ROUTES routes."""
+    edges = taxonomy.edges()
+    if not len(taxonomy.other_parents):
+        return edges
+    parents, children = defaultdict(list), defaultdict(list)
+    for node, parent in edges.tolist():
+        parents[node].append(parent)
+        children[parent].append(node)
+    waiting = {node: len(above) for node, above in parents.items()}
+    routes, kept, ready = {ROOT: 1}, [], [ROOT]
+    for done in ready:
+        for node in children[done]:
+            waiting[node] -= 1
+            if not waiting[node]:
+                ready.append(node)
+                routes[node] = 0
+                for parent in parents[node]:
+                    if routes[node] + routes[parent] <= MAX_ROUTES:
+                        routes[node] += routes[parent]
+                        kept.append((node, parent))
+    return np.array(kept, np.int32).reshape(-1, 2)
+
+
+class _Unfolding:
+    def __init__(self, taxonomy: Taxonomy, has_documents: np.ndarray, shape: Shape) -> None:
+        edges = usable_edges(taxonomy)
+        populated = has_documents.copy()
+        while not populated[parents := edges[populated[edges[:, 0]], 1]].all():
+            populated[parents] = True
+        edges = edges[populated[edges[:, 0]]]
+        self._children: dict[int, list[int]] = {}
+        for node, parent in edges[np.argsort(edges[:, 0], kind="stable")].tolist():
+            self._children.setdefault(parent, []).append(node)
+        self._has_documents = has_documents.tolist()
+        self._flat, self._pruned, self._groups = shape.flat, set(shape.pruned.tolist()), shape.groups.tolist()
+
+    def collapse(self, node: int) -> int:
+        """Follow a single-child chain to its end."""
+        while len(children := self._children.get(node, ())) == 1 and not self._has_documents[node]:
+            node = self._children[node][0]
+        return node if children else ~node
+
+    def branches(self, node: int) -> list[Branch]:
+        members: dict[int, None] = {}
+        pending, seen = [node], set()
+        while pending:
+            branch = pending.pop()
+            if branch < 0 or not (branch == node or self._flat or branch in self._pruned):
+                members[branch] = None
+            elif branch not in seen:
+                seen.add(branch)
+                pending += [self.collapse(child) for child in reversed(self._children[branch])]
+                pending += [~branch] * self._has_documents[branch]
+        return list(members) if self._flat or len(members) <= WIDE else self._grouped(list(members))
+
+    def _grouped(self, members: list[int]) -> list[Branch]:
+        groups: dict[int, list[Branch]] = defaultdict(list)
+        for member in members:
+            node = max(member, ~member)
+            groups[self._groups[node] if node < len(self._groups) else NO_GROUP].append(member)
+        loose = groups.pop(NO_GROUP, [])
+        while True:
+            made = {number: group if len(group) > 1 else group[0] for number, group in sorted(groups.items())}
+            if len(made) <= 2 << GROUP_BITS:
+                return [*made.values(), *loose]
+            groups = defaultdict(list)
+            for number, branch in made.items():
+                groups[number >> GROUP_BITS].append(branch)

@@ -1,0 +1,141 @@
+"""The user's taxonomy. Nodes have permanent integer ids, and 0 is the root."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+from xxhash import xxh3_64
+
+from streamhier.errors import InputError
+from streamhier.limits import MAX_DEPTH, MAX_NODES
+from streamhier.strings import Strings
+from streamhier.taxonomy.outline import Outline
+
+ROOT = 0
+RETIRED = -1  # as a parent: the node left the taxonomy, and its id is not used again
+
+
+@dataclass(frozen=True, eq=False)
+class Taxonomy:
+    parents: np.ndarray  # int32: the first parent, through which a node's path is written; the root is its own
+    names: Strings  # ids, or names where the taxonomy has no ids
+    titles: Strings
+    other_parents: np.ndarray = field(default_factory=lambda: np.empty((0, 2), np.int32))  # (node, parent) pairs
+    has_ids: bool = False
+    given: bool = False  # it came from a file, so a label that is not in it is a mistake rather than a new class
+
+    @classmethod
+    def empty(cls) -> "Taxonomy":
+        return cls(np.zeros(1, np.int32), Strings.of([""]), Strings.of([""]))
+
+    @classmethod
+    def of(cls, outline: Outline, ids: Sequence[int] | None = None, size: int = 0) -> "Taxonomy":
+        """`ids` gives each of the outline's nodes its id, among `size`; by default they follow the file's order."""
+        ids = [*(range(1, len(outline.names) + 1) if ids is None else ids), ROOT]  # so that ids[-1] is the root
+        size = max(size, max(ids) + 1)
+        parents, names, titles = np.full(size, RETIRED, np.int32), [""] * size, [""] * size
+        parents[ROOT], names[ROOT] = ROOT, outline.root
+        parents[ids[:-1]] = [ids[above[0]] for above in outline.parents]
+        for node, name, title in zip(ids, outline.names, outline.titles, strict=False):
+            names[node], titles[node] = name, title
+        others = [(ids[at], ids[parent]) for at, above in enumerate(outline.parents) for parent in above[1:]]
+        other_parents = np.array(others, np.int32).reshape(-1, 2)
+        return cls(parents, Strings.of(names), Strings.of(titles), other_parents, outline.has_ids, given=True)
+
+    def __len__(self) -> int:
+        """The number of ids in use or retired, the root's included."""
+        return len(self.parents)
+
+    @cached_property
+    def nodes(self) -> np.ndarray:
+        """The ids in use, without the root."""
+        return np.flatnonzero(self.parents != RETIRED)[1:]
+
+    @property
+    def digest(self) -> str:
+        digest = xxh3_64()
+        for array in (self.parents, self.other_parents, *self.names, *self.titles):
+            digest.update(array.tobytes())
+        return digest.hexdigest()
+
+    @property
+    def has_titles(self) -> bool:
+        return len(self.titles.data) > 0
+
+    @cached_property
+    def depths(self) -> np.ndarray:
+        """Each node's level, from 1 at the root's children. Raises ValueError if the parents are not a tree."""
+        above = np.maximum(self.parents, ROOT)
+        depths = (np.arange(len(self)) != ROOT).astype(np.int32)
+        for _ in range(MAX_DEPTH.bit_length() + 1):
+            depths, above = depths + depths[above], above[above]
+        if above.any() or self.parents[ROOT] != ROOT:
+            raise ValueError("the taxonomy has a cycle")
+        return depths
+
+    def lineage(self, node: int) -> list[int]:
+        """From the top level down to `node`."""
+        nodes = []
+        while node > ROOT:
+            nodes.append(node)
+            node = self.parents.item(node)
+        return nodes[::-1]
+
+    def path(self, node: int) -> list[str]:
+        return [self.names.get(step) for step in self.lineage(node)]
+
+    def describe(self, node: int) -> str:
+        return " > ".join(self.path(node)) or "(root)"
+
+    def below(self, amounts: np.ndarray) -> np.ndarray:
+        """Each node's amount plus those of its descendants, along first parents."""
+        totals, order = amounts.copy(), self.nodes[np.argsort(-self.depths[self.nodes], kind="stable")]
+        for level in np.split(order, np.flatnonzero(np.diff(self.depths[order])) + 1):
+            np.add.at(totals, self.parents[level], totals[level])
+        return totals
+
+    def edges(self) -> np.ndarray:
+        """All (node, parent) pairs, first parents first."""
+        return np.concatenate([np.column_stack([self.nodes, self.parents[self.nodes]]), self.other_parents])
+
+    def children(self) -> dict[int, list[int]]:
+        """Along first parents, in order of id."""
+        children: dict[int, list[int]] = {}
+        for node, parent in zip(self.nodes.tolist(), self.parents[self.nodes].tolist(), strict=True):
+            children.setdefault(parent, []).append(node)
+        return children
+
+    def grown(self, branches: Iterable[tuple[int, Sequence[str]]]) -> tuple["Taxonomy", list[int]]:
+        """Add each (node, path below it), given in sorted order, and return the id of each path's last node."""
+        parents: list[int] = []
+        names: list[str] = []
+        ends: list[int] = []
+        trail: list[tuple[int, str, int]] = []  # the parent, name and id of each step of the path before
+        for node, path in branches:
+            for depth, name in enumerate(path):
+                if depth >= len(trail) or trail[depth][:2] != (node, name):
+                    trail[depth:] = [(node, name, len(self) + len(parents))]
+                    parents.append(node)
+                    names.append(name)
+                node = trail[depth][2]
+            ends.append(node)
+            check_size(len(self) + len(parents))
+        if not parents:
+            return self, ends
+        grown = np.concatenate([self.parents, np.array(parents, np.int32)])
+        titles = _joined(self.titles, Strings.of([""] * len(names)))
+        names_ = _joined(self.names, Strings.of(names))
+        return Taxonomy(grown, names_, titles, self.other_parents, self.has_ids, self.given), ends
+
+
+def check_size(nodes: int) -> None:
+    if nodes > MAX_NODES:
+        raise InputError(
+            f"the labels make more than {MAX_NODES:,} nodes, the limit; check that --label names the right column"
+        )
+
+
+def _joined(first: Strings, second: Strings) -> Strings:
+    offsets = np.concatenate([first.offsets, second.offsets[1:] + first.offsets[-1]])
+    return Strings(np.concatenate([first.data, second.data]), offsets)

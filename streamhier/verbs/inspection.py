@@ -1,0 +1,88 @@
+"""What a model is, and its tree with each node's statistics."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from streamhier.corpus.records import RECORDS, TITLES
+from streamhier.features.weighting import MODES
+from streamhier.taxonomy.tree import ROOT
+from streamhier.verbs.snapshot import Snapshot
+from streamhier_store.sealing import FORMAT
+
+_STATISTICS = ("objective", "norm", "distance")
+
+
+def summary(snapshot: Snapshot) -> dict[str, Any]:
+    syllabus, routing, version = snapshot.syllabus, snapshot.cascade.routing, snapshot.version
+    taxonomy, corpus, settings = syllabus.taxonomy, syllabus.corpus, asdict(syllabus.settings)
+    below = taxonomy.below(corpus.census[:, RECORDS])
+    return {
+        "version": snapshot.history[-1]["version"],
+        "format": FORMAT,
+        "exported": not corpus.shelf.shards,
+        "documents": corpus.documents,
+        "classes": len(np.unique(routing.classes)),
+        "taxonomy_nodes": len(taxonomy.nodes),
+        "untrained_nodes": int(np.count_nonzero(below[taxonomy.nodes] == 0)),
+        "depth": int(taxonomy.depths[taxonomy.nodes].max()),
+        "classifiers": len(routing.inner),
+        "widest": int(routing.widths.max()),
+        "flat": syllabus.shape.flat,
+        "pruned_nodes": int(np.count_nonzero(_pruned(snapshot))),
+        "several_labels": syllabus.several_labels,
+        "features": syllabus.recipe.features,
+        "weighting": MODES[syllabus.vocabulary.mode],
+        "vocabulary": syllabus.vocabulary.size,
+        **{name: settings[name] for name in ("learner", "solver", "C", "seed")},
+        "held_out": snapshot.held_out,
+        "calibrated": snapshot.calibration.calibrated,
+        "calibrated_on": snapshot.calibration.documents,
+        "refit_due": corpus.refit_due,
+        "weight_bytes": snapshot.cascade.size,
+        "bytes": sum(segment.path.stat().st_size for segment in version.segments.values()) if version else 0,
+        "history": snapshot.history,
+    }
+
+
+def tree(snapshot: Snapshot, depth: int | None = None) -> Iterator[dict[str, Any]]:
+    """The taxonomy's nodes down to `depth`, depth first, each under its first parent."""
+    taxonomy, cascade, census = snapshot.syllabus.taxonomy, snapshot.cascade, snapshot.syllabus.corpus.census
+    own, routing = census[:, RECORDS] - census[:, TITLES], cascade.routing
+    documents, records, pruned = taxonomy.below(own), taxonomy.below(census[:, RECORDS]), _pruned(snapshot)
+    routed = np.full(len(taxonomy), -1)
+    routed[routing.nodes[::-1]] = np.arange(len(routing))[::-1]  # the highest routing node of each
+    children, pending = taxonomy.children(), [ROOT]
+    while pending:
+        node = pending.pop()
+        if depth is None or taxonomy.depths[node] < depth:
+            pending += reversed(children.get(node, ()))
+        if node == ROOT:
+            continue
+        at = int(routed[node])
+        state = "pruned" if pruned[node] else "trained" if at >= 0 else "single child" if records[node] else "untrained"
+        row = {"path": taxonomy.path(node), "title": taxonomy.titles.get(node), "state": state}
+        row |= {
+            "documents": int(documents[node]),
+            "own_documents": int(own[node]),
+            "children": len(children.get(node, ())),
+        }
+        found = cascade.statistics[at] if at > 0 and not pruned[node] else None
+        values = [
+            None if found is None or np.isnan(found[name]) else float(f"{found[name]:.6g}") for name in _STATISTICS
+        ]
+        yield (
+            row
+            | dict(zip(_STATISTICS, values, strict=True))
+            | {"epochs": None if found is None else int(found["epochs"])}
+        )
+
+
+def _pruned(snapshot: Snapshot) -> np.ndarray:
+    taxonomy, shape = snapshot.syllabus.taxonomy, snapshot.syllabus.shape
+    pruned = np.zeros(len(taxonomy), bool)
+    pruned[taxonomy.edges()[:, 1] if shape.flat else shape.pruned] = True
+    pruned[ROOT] = False
+    return pruned & (taxonomy.parents >= 0)

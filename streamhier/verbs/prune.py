@@ -1,0 +1,177 @@
+"""Pruning: choose a shape for the routing tree, measure it, and learn the nodes whose children have changed."""
+
+import logging
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from streamhier.errors import OptionError
+from streamhier.learning.cascade import Cascade
+from streamhier.options import PruningOptions, SearchOptions
+from streamhier.prediction.output import drafted
+from streamhier.pruning import rules
+from streamhier.pruning.rules import Cut
+from streamhier.verbs.contest import Contest, Entry, pruned, unpruned
+from streamhier.verbs.held_out import Bench, HeldOut, Trial
+from streamhier.verbs.regrouping import regrouped
+from streamhier.verbs.snapshot import Snapshot, Syllabus
+
+log = logging.getLogger("streamhier")
+_WANTED = 8000  # held-out documents, for a choice between trees
+_NEED_WEIGHTS = ("bound", "margin")
+_NEED_TRIALS = ("validation", "auto")
+
+
+class Pruning:
+    """`stored` is the cascade of the model being pruned; without one, this is part of a training."""
+
+    def __init__(
+        self,
+        syllabus: Syllabus,
+        stored: Cascade | None,
+        options: PruningOptions,
+        bench: Bench,
+        beam: int = SearchOptions.beam,
+        seed: int | None = None,
+    ) -> None:
+        check_method(options, syllabus.settings.learner)
+        self.syllabus, self.stored, self.options, self.bench, self.beam = syllabus, stored, options, bench, beam
+        self.seed = syllabus.settings.seed if seed is None else seed
+        self.held_out = HeldOut(syllabus, bench, _WANTED) if options.name in _NEED_TRIALS else HeldOut(syllabus, bench)
+        self.contest = Contest(self.held_out, bench, options, beam)
+
+    def choose(self) -> tuple[Trial, dict[str, Any]]:
+        """The chosen tree, measured, and the report."""
+        name, before = self.options.name, None
+        if self.stored is not None or name in _NEED_WEIGHTS + _NEED_TRIALS:
+            before = self.held_out.trial(self.syllabus, self._reusable(), self.beam, claims=False)
+        if before is not None and name in _NEED_TRIALS:
+            entry = self._contested(before)
+        else:
+            syllabus, cut = self._decided(before)
+            trial = self.held_out.trial(
+                regrouped(syllabus, self.bench), before.cascades if before else (), self.beam, claims=False
+            )
+            entry = Entry(self.options.method, cut, trial)
+        if entry.cut.capped:
+            log.warning(
+                "%d nodes were spared, to keep their parents within --max-width %d",
+                entry.cut.capped,
+                self.options.max_width,
+            )
+        return entry.trial, self._report(before, entry)
+
+    def complete(self, trial: Trial, report: dict[str, Any]) -> Snapshot:
+        """Calibrate on the chosen tree, and learn all the documents."""
+        trial = self.held_out.trial(trial.syllabus, trial.cascades)
+        stored = self.stored if trial.syllabus.settings == self.syllabus.settings else None
+        snapshot, plan = self.held_out.complete(trial, stored)
+        report["nodes_retrained"] = plan.fitted if stored is not None else len(snapshot.cascade.routing.inner)
+        return snapshot
+
+    def _reusable(self) -> list[Cascade]:
+        """A stored node that has none of a fold's documents is as good as one trained without them."""
+        return [] if self.stored is None else [self.stored] * len(self.held_out.folds)
+
+    def _decided(self, before: Trial | None) -> tuple[Syllabus, Cut]:
+        name, given, taxonomy = self.options.name, unpruned(self.syllabus), self.syllabus.taxonomy
+        if before is not None and name in _NEED_WEIGHTS:
+            cut = self._by_weights(name, self.stored or self._any_cascade(before))
+            return pruned(self.syllabus, cut.reasons), cut
+        routing = given.routing()
+        if name in ("none", "flat"):
+            nodes = routing.nodes[routing.prunable].tolist() if name == "flat" else []
+            return unpruned(given, flat=name == "flat"), Cut(dict.fromkeys(nodes, "every class goes under the root"))
+        if name == "levels":
+            cut = rules.within_width(routing, rules.by_levels(routing, taxonomy, self.options.levels), math.inf)
+        elif name == "random":
+            cut = rules.within_width(routing, rules.at_random(routing, taxonomy, self.seed), self.options.max_width)
+        else:
+            cut = self._by_meta(given)
+        return pruned(given, cut.reasons), cut
+
+    def _contested(self, before: Trial) -> Entry:
+        if not len(before.results.right):
+            log.warning("There are too few documents to hold any out, so the tree stays as it is")
+            return Entry("none", Cut({}), before)
+        if self.options.name == "validation":
+            return self.contest.by_validation(before)
+        given, taxonomy = regrouped(unpruned(self.syllabus), self.bench), self.syllabus.taxonomy
+        start, routing = self.held_out.trial(given, before.cascades, self.beam, claims=False), given.routing()
+        names = _NEED_WEIGHTS if given.settings.learner != "bayes" else ()
+        cuts = {name: self._by_weights(name, start.cascades[0]) for name in names}
+        cuts["levels:1"] = rules.within_width(routing, rules.by_levels(routing, taxonomy, [1]), self.options.max_width)
+        return self.contest.automatically(start, cuts)
+
+    def _by_weights(self, name: str, cascade: Cascade) -> Cut:
+        scale, taxonomy = self.options.gap_scale, self.syllabus.taxonomy
+        reasons = rules.by_bound(cascade, taxonomy, scale) if name == "bound" else rules.by_margin(cascade, scale)
+        return rules.within_width(cascade.routing, reasons, self.options.max_width)
+
+    def _by_meta(self, given: Syllabus) -> Cut:
+        from streamhier.verbs.meta import choose_by_meta
+
+        return choose_by_meta(given, self.options, self.bench)
+
+    def _any_cascade(self, before: Trial) -> Cascade:
+        return before.cascades[0] if before.cascades else self.held_out.complete(before)[0].cascade
+
+    def _report(self, before: Trial | None, entry: Entry) -> dict[str, Any]:
+        taxonomy, after = self.syllabus.taxonomy, entry.trial
+        routings = [syllabus.routing() for syllabus in (self.syllabus, after.syllabus)]
+        inner = [routing.nodes[routing.prunable] for routing in routings]
+        report = {
+            "action": "prune",
+            "method": self.options.method,
+            "chosen": entry.method,
+            "C": after.syllabus.settings.C,
+            "pruned": [{"path": taxonomy.path(node), "reason": reason} for node, reason in entry.cut.reasons.items()],
+            "nodes_pruned": len(entry.cut.reasons),
+            "nodes_restored": len(np.setdiff1d(inner[1], inner[0])),
+            "nodes_capped": entry.cut.capped,
+            "nodes_before": len(routings[0].inner),
+            "nodes_after": len(routings[1].inner),
+            "held_out_documents": len(after.results.right),
+            "accuracy_before": before.results.accuracy if before else None,
+            "accuracy_after": after.results.accuracy,
+            "beam": self.beam,
+            "trials": self.contest.trials,
+        }
+        for side, trial in (("before", before), ("after", after)):
+            if trial and trial.cascades and self.syllabus.settings.learner != "bayes":  # D' of Babbar et al. 2013
+                report[f"squared_norms_{side}"] = float(
+                    np.square(trial.cascades[0].statistics["norm"], dtype=float).sum()
+                )
+        return report
+
+
+def check_method(options: PruningOptions, learner: str) -> None:
+    if learner == "bayes" and options.name in _NEED_WEIGHTS:
+        raise OptionError(
+            f"--method {options.name} ranks nodes by fitted weights, which bayes lacks; try meta or validation"
+        )
+
+
+def as_event(report: dict[str, Any]) -> dict[str, Any]:
+    """For the model's history, which stays small."""
+    return {name: value for name, value in report.items() if name != "pruned"} | {"trials": report["trials"][:100]}
+
+
+def write_tree(path: Path, syllabus: Syllabus) -> None:
+    """A path a line, without the pruned nodes. Where names are not ids, a promoted node carries its old parents'."""
+    taxonomy, routing = syllabus.taxonomy, unpruned(syllabus).routing()
+    gone = routing.nodes[routing.prunable] if syllabus.shape.flat else syllabus.shape.pruned
+    gone_set = set(taxonomy.nodes.tolist() if syllabus.shape.flat else gone.tolist())
+    with drafted(path) as draft, open(draft, "w", encoding="utf-8") as file:
+        for class_ in dict.fromkeys(routing.classes.tolist()):
+            steps, carried = [], ""
+            for node in taxonomy.lineage(class_):
+                name = " ".join(taxonomy.names.get(node).split())
+                if node in gone_set and node != class_:
+                    carried += "" if taxonomy.has_ids else f"{name} / "
+                else:
+                    steps.append(carried + name)
+                    carried = ""
+            file.write(" > ".join(steps) + "\n")

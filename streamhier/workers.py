@@ -1,0 +1,172 @@
+"""Where work runs: on threads of this process or on a Dask cluster, within the memory budget."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
+from typing import Any, NamedTuple, Self, TypeVar
+
+from streamhier.errors import OptionError
+from streamhier.options import MB, Resources
+from streamhier.progress import Advance, stage
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+BASE_BYTES = 215 * MB  # the interpreter, the libraries, the compiled kernels and the idf table
+WORKER_BYTES = 75 * MB  # the least that keeps a worker busy
+_thread = threading.local()
+
+
+class Task(NamedTuple):
+    run: Callable[[], Any]  # can be pickled, and run twice
+    memory: int = 0
+
+
+class _Stopped(Exception):
+    """Ends a task whose result is no longer wanted."""
+
+
+def checkpoint() -> None:
+    """Long tasks call this between kernels, so that Ctrl-C or another task's failure stops them."""
+    if (stopping := getattr(_thread, "stopping", None)) and stopping.is_set():
+        raise _Stopped
+
+
+class Workers:
+    """A context manager; when it exits, no task is still running on this machine."""
+
+    def __init__(self, resources: Resources) -> None:
+        self.resources = resources
+        self.spare = resources.bytes - BASE_BYTES
+        self._client: Any = None
+        self._stopping = threading.Event()
+        self._pool: ThreadPoolExecutor | None = None
+        self.threads = max(1, min(resources.cores, self.spare // WORKER_BYTES))
+
+    def __enter__(self) -> Self:
+        if self.resources.scheduler is not None:
+            self._client = _connect(self.resources.scheduler)
+            self.threads = max(1, min(max(self._client.nthreads().values(), default=1), self.spare // WORKER_BYTES))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stopping.set()
+        if self._pool:
+            self._pool.shutdown(cancel_futures=True)
+        if self._client is not None and self._client is not self.resources.scheduler:
+            self._client.close()
+
+    @property
+    def remote(self) -> bool:
+        return self._client is not None
+
+    @property
+    def count(self) -> int:
+        return max(1, sum(self._client.nthreads().values())) if self.remote else self.threads
+
+    def share(self, held: int = 0) -> int:
+        """The memory that each of the tasks running at once may use, while the driver holds `held` bytes."""
+        return max(0, self.spare - held) // self.threads
+
+    def require(self, needed: int, what: str) -> None:
+        if needed > self.spare:
+            least = -(-(needed + BASE_BYTES) // (16 * MB)) * 16
+            raise OptionError(f"--memory is too little for {what}; the least that works is --memory {least}MB")
+
+    def stage(
+        self, name: str, total: float | None, unit: str, *, quiet: bool = False
+    ) -> AbstractContextManager[Advance]:
+        return stage(name, total, unit, quiet=quiet or self.resources.quiet)
+
+    def map(self, function: Callable[[Item], Result], items: Iterable[Item], *, here: bool = False) -> Iterator[Result]:
+        """Results in order, with only a few items in flight. `here` keeps the work in this process."""
+        remote = self.remote and not here
+        executor = self._client.get_executor(pure=False) if remote else self._executor()
+        count = self.count if remote else self.threads
+        pending: deque[Future[Result]] = deque()
+        window = count + (count > 1) * max(2, count // 2)
+        try:
+            for item in items:
+                pending.append(executor.submit(function, item))
+                while pending and (len(pending) >= window or pending[0].done()):
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+        finally:
+            for future in pending:
+                future.cancel()
+
+    def run(self, tasks: Sequence[Task], finished: Callable[[int, Any], object], held: int = 0) -> None:
+        """Run independent tasks as a Dask graph, roughly in order; call finished(position, result) for each."""
+        if self.remote:
+            _run_remotely(self._client, tasks, finished)
+            return
+        from dask.threaded import get
+
+        gate = _Gate(self.spare - held)
+        # Of independent tasks, Dask starts the one with the greatest key first.
+        graph = {f"{len(tasks) - at:012d}": (partial(gate.admit, task),) for at, task in enumerate(tasks)}
+
+        def after(key: str, result: Any, *_: object) -> None:
+            finished(len(tasks) - int(key), result)
+
+        get(graph, list(graph), pool=self._executor(), callbacks=[(None, None, None, after, None)], chunksize=1)
+
+    def _executor(self) -> Executor:
+        if self._pool is None:
+            start = partial(setattr, _thread, "stopping", self._stopping)
+            self._pool = ThreadPoolExecutor(self.threads, "streamhier", initializer=start)
+        return self._pool
+
+
+class _Gate:
+    """Admits tasks in turn while their estimates fit: Dask's threaded scheduler knows nothing of memory."""
+
+    def __init__(self, capacity: int) -> None:
+        self._capacity, self._used = capacity, 0
+        self._turn, self._changed = threading.Lock(), threading.Condition()
+
+    def admit(self, task: Task) -> Any:
+        with self._holding(task.memory):
+            checkpoint()
+            return task.run()
+
+    @contextmanager
+    def _holding(self, memory: int) -> Iterator[None]:
+        with self._turn, self._changed:
+            self._changed.wait_for(lambda: not self._used or self._used + memory <= self._capacity)
+            self._used += memory
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._used -= memory
+                self._changed.notify_all()
+
+
+def _connect(scheduler: Any) -> Any:
+    if not isinstance(scheduler, str):
+        return scheduler
+    try:
+        from distributed import Client
+    except ImportError:
+        raise OptionError("--scheduler needs dask.distributed: install streamhier's `cluster` extra") from None
+    try:
+        return Client(scheduler, timeout=10, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise OptionError(f"--scheduler {scheduler}: {error}; check that `dask scheduler` runs there") from None
+
+
+def _run_remotely(client: Any, tasks: Sequence[Task], finished: Callable[[int, Any], object]) -> None:
+    from distributed import as_completed
+
+    futures = {client.submit(task.run, pure=False, priority=-at): at for at, task in enumerate(tasks)}
+    try:
+        for future in as_completed(list(futures), loop=client.loop):
+            finished(futures.pop(future), future.result())
+            future.release()
+    finally:
+        client.cancel(list(futures))
