@@ -1,4 +1,4 @@
-"""Eight float32 lanes as one value inside kernels, and two other instructions that numba does not expose.
+"""Eight float32 lanes as one value inside kernels, and a few other instructions that numba does not expose.
 
 LLVM keeps such a value in a register on any processor. Written as loops, the same sums go through memory at every
 step. Multiplies and adds are never fused, so that all machines compute the same model.
@@ -40,6 +40,11 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return builder.gep(data, [context.cast(builder, arguments[1], signature.args[1], types.intp)])
 
 
+def _broadcast(builder: Any, scalar: Any) -> Any:
+    vector = builder.insert_element(ir.VectorType(scalar.type, LANES)(ir.Undefined), scalar, _INT(0))
+    return builder.shuffle_vector(vector, vector, ir.VectorType(_INT, LANES)([0] * LANES))
+
+
 @intrinsic
 def load(_: Any, array: Any, index: Any) -> Any:
     """array.flat[index : index + 8]"""
@@ -67,9 +72,7 @@ def spread(_: Any, number: Any) -> Any:
     """The number in every lane."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        single = context.cast(builder, arguments[0], signature.args[0], types.float32)
-        vector = builder.insert_element(_VECTOR(ir.Undefined), single, _INT(0))
-        return builder.shuffle_vector(vector, vector, ir.VectorType(_INT, LANES)([0] * LANES))
+        return _broadcast(builder, context.cast(builder, arguments[0], signature.args[0], types.float32))
 
     return _lanes(number), emit
 
@@ -99,6 +102,20 @@ def above(_: Any, left: Any, right: Any) -> Any:
         return builder.zext(builder.bitcast(builder.fcmp_ordered(">", *arguments), ir.IntType(LANES)), ir.IntType(64))
 
     return types.int64(_lanes, _lanes), emit
+
+
+@intrinsic
+def matching(_: Any, words: Any, index: Any, shift: Any, tag: Any) -> Any:
+    """A mask with bit i set where words[index + i] >> shift == tag, for eight uint32 words."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind = ir.VectorType(_INT, LANES)
+        pointer = builder.bitcast(_address(context, builder, signature, arguments), kind.as_pointer())
+        shifts, tags = (_broadcast(builder, argument) for argument in arguments[2:])
+        equal = builder.icmp_unsigned("==", builder.lshr(builder.load(pointer, align=4, typ=kind), shifts), tags)
+        return builder.zext(builder.bitcast(equal, ir.IntType(LANES)), ir.IntType(64))
+
+    return (types.int64(words, index, types.uint32, types.uint32), emit) if words.dtype == types.uint32 else None
 
 
 @intrinsic

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamhier.compiling import kernel
-from streamhier.features.terms import FAMILY_SHIFT, FEATURE_SHIFT, FEATURES, MAX_COUNT, Terms
+from streamhier.compiling import callee, kernel
+from streamhier.features.terms import FEATURE_SHIFT, FEATURES, MAX_COUNT, Terms
 from streamhier.lanes import prefetch
 
 TFIDF, RAW, SCALED = range(3)
@@ -14,9 +14,11 @@ MODES = ("tf-idf", "raw counts", "as given")
 IDF_STEPS = 12  # an idf is kept in a byte, in twelfths
 _TF = (1 + np.log(np.maximum(np.arange(MAX_COUNT + 1), 1))).astype(np.float32)
 _IDF = ((np.arange(256) / IDF_STEPS) ** 1.25).astype(np.float32)
-# Words, pairs and n-grams. There are more of the last two, and they are rarer, so unweighted they would drown the words.
+# Words, pairs and n-grams. The last two are many and rare, so unweighted they would drown the words.
 _FAMILY = np.array([1, 0.55, 0.6, 1], np.float32)
+_TF_OF_TERM = np.outer(_FAMILY, _TF).ravel()  # by a term's low bits
 _LARGEST = 1e6
+_AHEAD = 32
 
 
 class Weighted(NamedTuple):
@@ -29,12 +31,12 @@ class Weighted(NamedTuple):
 class Numbering(NamedTuple):
     """Features renumbered from 1 in the order in which they are met, so that a node's weights are compact."""
 
-    numbers: np.ndarray  # int32, by feature: number << 8 | idf, or 0 if not yet met
+    numbers: np.ndarray  # int32, by feature: number << 8 | idf, the number being 0 until it is met
     met: np.ndarray  # uint32, by number: the feature; met[0] is how many have been met
 
     @classmethod
-    def empty(cls) -> "Numbering":
-        return cls(np.zeros(FEATURES, np.int32), np.zeros(FEATURES + 1, np.uint32))
+    def of(cls, idf: np.ndarray) -> "Numbering":
+        return cls(idf.astype(np.int32), np.zeros(FEATURES + 2, np.uint32))
 
     @property
     def size(self) -> int:
@@ -103,8 +105,32 @@ def _idf(frequencies: np.ndarray, documents: int) -> np.ndarray:
 @kernel
 def _forget(numbers: np.ndarray, met: np.ndarray) -> None:
     for number in range(1, met[0] + 1):
-        numbers[met[number]] = 0
+        numbers[met[number]] &= 255
     met[0] = 0
+
+
+@callee
+def _look_up(features: np.ndarray, count: int, idf: np.ndarray, numbers: np.ndarray, met: np.ndarray) -> None:
+    """Replace each feature by (its number, or itself) << 8 | idf.
+
+    The tables are far larger than the processor's cache. So this is a loop of its own, with no branch that depends on
+    them, in which many reads are under way at once.
+    """
+    if not len(numbers):
+        for k in range(np.uint64(count)):
+            prefetch(idf, features[k + np.uint64(_AHEAD)])
+            features[k] = features[k] << 8 | idf[features[k]]
+        return
+    seen = np.int64(met[0])
+    for k in range(np.uint64(count)):
+        prefetch(numbers, features[k + np.uint64(_AHEAD)])
+        feature = features[k]
+        entry = np.int64(numbers[feature])
+        new = np.int64(np.uint64(entry - 1) < np.uint64(255))
+        met[np.uint64(seen + 1)] = feature
+        seen += new
+        numbers[feature] = features[k] = entry | (seen << 8) & -new
+    met[0] = seen
 
 
 @kernel
@@ -125,50 +151,48 @@ def _weigh(
 
     Features are renumbered unless `numbers` is empty. A `bias` that is not 0 joins each document as feature 0.
     """
-    total = len(starts)
-    for row in range(len(starts)):
-        total += stops[row] - starts[row]
-    offsets, squares = np.empty(len(starts) + 1, np.int64), np.empty(len(starts), np.float32)
-    features, values = np.empty(total, np.uint32), np.empty(total, np.float32)
-    offsets[0] = size = 0
-    for row in range(len(starts)):
+    rows, count = len(starts), 0
+    for row in range(rows):
+        count += stops[row] - starts[row]
+    offsets, squares = np.empty(rows + 1, np.int64), np.empty(rows, np.float32)
+    features, values = np.empty(rows + count + _AHEAD, np.uint32), np.empty(rows + count, np.float32)
+    # The terms wait at the far end, leaving room for the biases as they move up.
+    waiting, at = features[rows:], np.uint64(0)
+    for row in range(rows):
+        prefetch(terms, starts[min(row + 2, rows - 1)])
+        for k in range(np.uint64(starts[row]), np.uint64(stops[row])):
+            waiting[at] = terms[k] >> FEATURE_SHIFT
+            at += np.uint64(1)
+    _look_up(waiting, count, idf, numbers, met)
+    at = size = np.uint64(0)
+    offsets[0] = 0
+    for row in range(rows):
         first, square = size, 0.0
-        ahead = min(row + 1, len(starts) - 1)
-        prefetch(terms, starts[min(row + 3, len(starts) - 1)])
-        for k in range(starts[ahead], min(stops[ahead], starts[ahead] + 128) if len(numbers) else 0):
-            prefetch(numbers, terms[np.uint64(k)] >> FEATURE_SHIFT)
-        for k in range(starts[row], stops[row]):
-            term = terms[np.uint64(k)]
-            feature = np.uint64(term >> FEATURE_SHIFT)
-            if len(numbers):
-                entry = np.int64(numbers[feature])
-                if entry == 0 and idf[feature]:
-                    met[0] += 1
-                    met[met[0]] = feature
-                    entry = numbers[feature] = np.int64(met[0]) << 8 | np.int64(idf[feature])
-                feature, rarity = np.uint64(entry >> 8), entry & 255
-            else:
-                rarity = np.int64(idf[feature])
+        for k in range(np.uint64(starts[row]), np.uint64(stops[row])):
+            entry = waiting[at]
+            at += np.uint64(1)
+            if entry & 255 == 0:
+                continue
             if len(given_starts):
-                value = np.float64(given[given_starts[row] + k - starts[row]])
+                value = np.float64(given[np.uint64(given_starts[row] - starts[row]) + k])
                 if mode == TFIDF:
                     whole = int(min(max(value, 0), MAX_COUNT))
-                    value = _IDF[rarity] * (_TF[whole] if whole == value else 1 + np.log(value) if value > 1 else value)
+                    value = _TF[whole] if whole == value else 1 + np.log(value) if value > 1 else value
+                    value *= _IDF[entry & 255]
                 value = min(max(value * scale, -_LARGEST), _LARGEST)
             elif mode == TFIDF:
-                value = _TF[term & MAX_COUNT] * _FAMILY[term >> FAMILY_SHIFT & 3] * _IDF[rarity]
+                value = _TF_OF_TERM[np.uint64(terms[k] & 1023)] * _IDF[np.uint64(entry & 255)]
             else:
-                value = term & MAX_COUNT
-            features[np.uint64(size)], values[np.uint64(size)] = feature, value
-            if rarity:
-                square += value * value
-                size += 1
+                value = terms[k] & MAX_COUNT
+            features[size], values[size] = entry >> 8, value
+            square += value * value
+            size += np.uint64(1)
         if mode == TFIDF and square > 0:
             shrink, square = np.float32(1 / np.sqrt(square)), 1.0
             for k in range(first, size):
-                values[np.uint64(k)] *= shrink
+                values[k] *= shrink
         if bias:
             features[size], values[size] = 0, bias
-            size += 1
+            size += np.uint64(1)
         offsets[row + 1], squares[row] = size, square + bias * bias
-    return offsets, features[:size], values[:size], squares
+    return offsets, features[: offsets[rows]], values[: offsets[rows]], squares

@@ -1,9 +1,10 @@
 """A block: the stored weights of up to 128 of a node's children, in a form that is searched as it lies.
 
 In 32-bit words: a header; each child's scale, bias and slope (float32); where each bucket's entries start, and the
-end; the entries. A bucket holds the features with the same top bits. An entry is, from its high bits down, the rest of
-the feature, the child, and the weight in 12 bits: a sign, and a float with 4 bits of exponent and 7 of mantissa, as a
-share of the child's scale. Scales are powers of two, so that storing a weight again never changes it.
+end; the entries; eight zeros, so that entries can be compared eight at a time. A bucket holds the features with the
+same top bits. An entry is, from its high bits down, the rest of the feature, the child, and the weight in 12 bits: a
+sign, and a float with 4 bits of exponent and 7 of mantissa, as a share of the child's scale. Scales are powers of two,
+so that storing a weight again never changes it.
 
 While a block is being built, an entry is 64 bits: feature << 40 | child of the node << 12 | weight.
 """
@@ -23,7 +24,7 @@ _MAGNITUDES = ((np.arange(_SIGN, dtype=np.uint32) + _EXPONENT) << 16).view(np.fl
 WEIGHT_OF_CODE = np.concatenate([_MAGNITUDES, -_MAGNITUDES])
 SMALLEST = float(_MAGNITUDES[0])
 _CHILD_MASK = (1 << 28) - 1
-_ENTRIES_A_BUCKET = 8
+_ENTRIES_A_BUCKET = 6  # at most, on average
 
 
 def pack(entries: np.ndarray, first: int, link: int, constants: np.ndarray) -> np.ndarray:
@@ -32,7 +33,7 @@ def pack(entries: np.ndarray, first: int, link: int, constants: np.ndarray) -> n
     child_bits = (children - 1).bit_length()
     bucket_bits = max(FEATURE_BITS + child_bits + CODE_BITS - 32, (len(entries) // _ENTRIES_A_BUCKET).bit_length())
     bucket_bits = min(bucket_bits, FEATURE_BITS)
-    block = np.zeros(HEADER + 3 * children + (1 << bucket_bits) + 1 + len(entries), np.uint32)
+    block = np.zeros(HEADER + 3 * children + (1 << bucket_bits) + 1 + len(entries) + LANES, np.uint32)
     block[:HEADER] = children, first, child_bits, bucket_bits, link
     block[HEADER : HEADER + 3 * children] = constants.view(np.uint32).ravel()
     _fill(entries, block)
@@ -57,7 +58,7 @@ def is_valid(block: np.ndarray, first: int, children: int) -> bool:
     entries = starts + (1 << block[BUCKET_BITS]) + 1
     if entries > len(block):
         return False
-    valid = entries + block[entries - 1] == len(block) and block[starts] == 0
+    valid = entries + block[entries - 1] + LANES == len(block) and block[starts] == 0
     for at in range(HEADER, starts):
         valid &= block[at] >> 23 & 255 != 255  # finite
     for at in range(np.uint64(starts), np.uint64(entries - 1)):

@@ -45,8 +45,9 @@ class Examples:
         room: Callable[[int], int],
     ) -> None:
         """The node sends classes[i] (sorted) to children[i]. room(features) is the memory for keeping chunks."""
-        if not hasattr(_thread, "numbering"):
-            _thread.numbering = Numbering.empty()
+        if getattr(_thread, "weighting", None) is not weighting:
+            _thread.numbering = None
+            _thread.numbering, _thread.weighting = Numbering.of(weighting.idf), weighting
         self.numbering: Numbering = _thread.numbering
         self.numbering.forget()
         self._sources, self._weighting, self._bias = sources, weighting, bias

@@ -9,7 +9,7 @@ import numpy as np
 
 from streamhier.compiling import callee, kernel
 from streamhier.features.terms import FEATURE_BITS
-from streamhier.lanes import prefetch
+from streamhier.lanes import LANES, lowest_bit, matching, prefetch
 from streamhier.learning.blocks import (
     BUCKET_BITS,
     CHILD_BITS,
@@ -30,12 +30,34 @@ FINISHED = -1
 ANSWER, PREFIX, RIVAL, INSIDE, OUTSIDE, CLUES = range(6)
 _EMPTY = np.float32(-np.inf)
 _WORST = -1e30
-_AHEAD = 64
+_AHEAD = 128
+_FEW_ROWS = 32
+
+
+@callee
+def _add_hits(
+    words: np.ndarray, hits: np.ndarray, size: int, values: np.ndarray, first: int, child_mask: int, sums: np.ndarray
+) -> None:
+    """A hit is the place of eight entries << 24 | a feature's position after `first` << 8 | the entries that match."""
+    for index in range(size):
+        hit = hits[index]
+        value, mask = values[np.uint64(first) + np.uint64(hit >> LANES & 0xFFFF)], hit & 255
+        while mask:
+            entry = words[np.uint64((hit >> 24) + lowest_bit(mask))]
+            mask &= mask - 1
+            sums[np.uint64(entry >> CODE_BITS & child_mask)] += value * WEIGHT_OF_CODE[np.uint64(entry & 4095)]
 
 
 @callee
 def _add_block(
-    words: np.ndarray, at: int, features: np.ndarray, values: np.ndarray, start: int, stop: int, work: np.ndarray
+    words: np.ndarray,
+    at: int,
+    features: np.ndarray,
+    values: np.ndarray,
+    start: int,
+    stop: int,
+    hits: np.ndarray,
+    work: np.ndarray,
 ) -> None:
     """Put the margins of the block at words[at] in `work`, after the MOST_CHILDREN items that hold its sums."""
     count, child_bits = np.int64(words[at + CHILDREN]), np.uint32(words[at + CHILD_BITS])
@@ -45,18 +67,32 @@ def _add_block(
     for child in range(1 << child_bits):
         work[child] = 0
     total = np.float32(0)
+    # Each step is a loop of its own without branches that depend on the data, so that its reads of memory overlap.
     for low in range(start, stop, _AHEAD):
-        high = np.uint64(min(stop, low + _AHEAD))
-        for k in range(np.uint64(low), high):
-            prefetch(words, body + np.uint64(words[buckets + np.uint64(features[k] >> shift)]))
-        for k in range(np.uint64(low), high):
-            bucket, value = buckets + np.uint64(features[k] >> shift), values[k]
-            tag = np.uint32(features[k] << tag_shift) >> tag_shift
-            total += value
-            for place in range(body + np.uint64(words[bucket]), body + np.uint64(words[bucket + np.uint64(1)])):
-                entry = words[place]
-                if entry >> tag_shift == tag:
-                    work[np.uint64(entry >> CODE_BITS & child_mask)] += value * WEIGHT_OF_CODE[np.uint64(entry & 4095)]
+        first, last = np.uint64(low), np.uint64(min(stop, low + _AHEAD))
+        for k in range(first, last):
+            prefetch(words, buckets + np.uint64(features[k] >> shift))
+        for k in range(first, last):
+            place = body + np.uint64(words[buckets + np.uint64(features[k] >> shift)])
+            prefetch(words, place)
+            prefetch(words, place + np.uint64(LANES - 1))
+        size = np.uint64(0)
+        for k in range(first, last):
+            bucket = buckets + np.uint64(features[k] >> shift)
+            place, end = np.int64(body) + words[bucket], np.int64(body) + words[bucket + np.uint64(1)]
+            tag = np.uint32(np.uint32(features[k] << tag_shift) >> tag_shift)
+            total += values[k]
+            while True:
+                mask = matching(words, place, tag_shift, tag) & (1 << min(end - place, LANES)) - 1
+                hits[size] = place << 24 | np.int64(k - first) << LANES | mask
+                size += np.uint64(mask != 0)
+                place += LANES
+                if place >= end:
+                    break
+                if size >= _AHEAD:
+                    _add_hits(words, hits, size, values, first, child_mask, work)
+                    size = np.uint64(0)
+        _add_hits(words, hits, size, values, first, child_mask, work)
     for child in range(count):
         scale = np.uint32(words[at + HEADER + child]).view(np.float32)
         bias = np.uint32(words[at + HEADER + count + child]).view(np.float32)
@@ -168,14 +204,16 @@ def advance(
 ) -> None:
     """Take each of `rows` as far as the cache allows, leaving the node that it waits for in its state.
 
+    Many rows go one node at a time: sorted by node between calls, they find its weights in the processor's cache.
+
     given: (len(rows), children), the margins of the one node that all these rows wait for, with its `link`; or empty.
     slot_nodes, slot_scores: (documents, slots); a node that has been taken is stored as its complement.
     leaves, leaf_scores: (documents, K). clues: (documents, taxonomy levels, CLUES).
     """
     work, lineage = np.empty(MOST_CHILDREN + widest, np.float32), np.empty(clues.shape[1] + 1, np.int64)
-    depths, wanted = len(slot_starts) - 1, leaves.shape[1]
+    hits, depths, wanted = np.empty(2 * _AHEAD + 1, np.int64), len(slot_starts) - 1, leaves.shape[1]
     for index in range(len(rows)):
-        row, has_margins = rows[index], len(given) > 0
+        row, has_margins, moved = rows[index], len(given) > 0, False
         nodes, scores = slot_nodes[row], slot_scores[row]
         while True:
             best, depth, top = -1, 0, _EMPTY
@@ -192,7 +230,7 @@ def advance(
                 break
             node = nodes[best]
             first, width = first_child[node], first_child[node + 1] - first_child[node]
-            if width and not has_margins and not ready[node]:
+            if width and not has_margins and (moved or not ready[node]):
                 state[row, WAITING] = node
                 break
             nodes[best] = ~node
@@ -213,10 +251,11 @@ def advance(
                 has_margins = False
             else:
                 for block in range(first_block[node], first_block[node + 1]):
-                    _add_block(words, places[block], features, values, offsets[row], offsets[row + 1], work)
+                    _add_block(words, places[block], features, values, offsets[row], offsets[row + 1], hits, work)
                 kind = words[places[first_block[node]] + LINK]
             _to_log_scores(margins, kind)
             state[row, VISITS] += 1
+            moved = len(rows) > _FEW_ROWS
             bar = _EMPTY
             for child in range(width):
                 score = np.float32(max(top + margins[child], _WORST))
@@ -230,7 +269,8 @@ def add_margins(
 ) -> None:
     """out[i, c] = the margin of child c for document rows[i], for the block's children."""
     work, first = np.empty(MOST_CHILDREN + out.shape[1], np.float32), np.int64(block[FIRST])
+    hits = np.empty(2 * _AHEAD + 1, np.int64)
     for index in range(len(rows)):
-        _add_block(block, 0, features, values, offsets[rows[index]], offsets[rows[index] + 1], work)
+        _add_block(block, 0, features, values, offsets[rows[index]], offsets[rows[index] + 1], hits, work)
         for child in range(first, first + block[CHILDREN]):
             out[index, child] = work[MOST_CHILDREN + child]

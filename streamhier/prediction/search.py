@@ -16,7 +16,7 @@ from streamhier.workers import checkpoint
 
 _STATE_BYTES = 16 << 20
 _MARGINS_AT_ONCE = 1 << 20
-_ROWS_A_CALL = 1024
+_ROWS_A_CALL = 8192
 _NO_MARGINS = np.empty((0, 0), np.float32)
 
 
@@ -95,15 +95,13 @@ class Searcher:
             if not len(rows):
                 return
             rows = rows[np.argsort(waiting[rows], kind="stable")]
-            needed, starts = np.unique(waiting[rows], return_index=True)
-            for node, start, stop in zip(
-                needed.tolist(), starts.tolist(), [*starts[1:].tolist(), len(rows)], strict=True
-            ):
+            absent = rows[~cache.ready[waiting[rows]]]
+            for group in np.split(absent, np.flatnonzero(np.diff(waiting[absent])) + 1) if len(absent) else ():
+                node = int(waiting[group[0]])
                 if not cache.admit(node):
                     step = max(1, _MARGINS_AT_ONCE // int(self.cascade.routing.widths[node]))
-                    for part in (rows[at : min(stop, at + step)] for at in range(start, stop, step)):
+                    for part in (group[at : at + step] for at in range(0, len(group), step)):
                         beam.advance(part, *self.margins(node, documents, part), *arguments, self._widest)
-            rows = rows[cache.ready[waiting[rows]] & (waiting[rows] != FINISHED)]
 
     def _lay_out_slots(self, slots: int) -> np.ndarray:
         widths = np.diff(self.cascade.routing.level_starts)
