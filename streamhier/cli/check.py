@@ -1,0 +1,113 @@
+"""The verb `check`, and its result for people to read."""
+
+from typing import Any
+
+import click
+
+from streamhier.cli import flags
+from streamhier.cli.console import counted, say, say_json, say_table, size
+from streamhier.options import MB
+
+Result = dict[str, Any]
+_LISTED = 20
+_PROBLEMS = {
+    "bad_rows": "Rows that cannot be read",
+    "unknown_labels": "Rows whose label is not in the taxonomy",
+    "empty_texts": "Documents with no features, which teach only how common their class is",
+    "conflicting_labels": "Texts that occur with different labels",
+    "repeated_ids": "Documents that repeat an id, so that an update would replace them together",
+    "lookalike_labels": "Sets of labels that differ only in case or spacing, and would be separate classes",
+    "similar_labels": "Sets of labels that may be spellings of one",
+    "leaks": "Features that give the label away",
+}
+
+
+@click.command()
+@flags.data
+@flags.together(flags.taxonomy, flags.features, flags.learning, flags.reading, flags.resources, flags.as_json)
+def check(data: tuple[str, ...], as_json: bool, **options: Any) -> None:
+    """Say what looks wrong in the data, and what training will need."""
+    from streamhier.verbs.check import check as check_data
+
+    (say_json if as_json else checked)(check_data(list(data), **flags.given(options)))
+
+
+def checked(result: Result) -> None:
+    say("Read as")
+    _list(result["readings"])
+    say("")
+    rows = _documents(result) + _taxonomy(result["taxonomy"])
+    if result["documents"]:
+        rows += _classes(result["classes"]) + _needs(result["needs"])
+    say_table(rows, left=2)
+    for problem in result["problems"]:
+        say("", f"{_PROBLEMS[problem['kind']]}: {'about ' * problem['estimated']}{problem['count']:,}")
+        _list(problem["examples"])
+    say("", _verdict(result))
+
+
+def _documents(result: Result) -> list[tuple[str, str]]:
+    documents = f"{result['documents']:,} of {counted(result['rows'], 'row')}"
+    documents += _some(result["with_ids"], "with an id") + _some(result["with_several_labels"], "with several labels")
+    documents += _some(
+        result["duplicates"], "repeating an earlier one" + " (estimated)" * result["duplicates_estimated"]
+    )
+    features = f"{result['features']}; {result['vocabulary']:,} seen, {result['features_a_document']:.0f} a document"
+    return [("Documents", documents), ("Features", features)]
+
+
+def _taxonomy(shape: Result) -> list[tuple[str, str]]:
+    if not shape["nodes"]:
+        return []
+    nodes = f"{counted(shape['nodes'], 'node')}, {'as given' if shape['given'] else 'made from the labels'}"
+    leaves = f"{shape['leaves']:,}" + _some(shape["leaves_without_documents"], "without documents")
+    widest = shape["widest"]
+    return [
+        ("Taxonomy", nodes + _some(shape["with_several_parents"], "with several parents")),
+        ("Nodes by level", "  ".join(f"{count:,}" for count in shape["nodes_by_level"])),
+        ("Leaves", leaves + _some(shape["documents_on_inner_nodes"], "documents are on inner nodes")),
+        ("Widest node", f"{_path(widest['path'])}, with {counted(widest['children'], 'child', 'children')}"),
+    ]
+
+
+def _classes(classes: Result) -> list[tuple[str, str]]:
+    largest = classes["largest"][0]
+    small = _some(classes["with_one_document"], "with one document")
+    small += _some(classes["with_under_5_documents"], "with fewer than 5")
+    return [
+        ("Classes", f"{classes['count']:,}{small}"),
+        ("Class sizes", f"from {classes['smallest']:,} to {largest['documents']:,}; median {classes['median']:,g}"),
+        ("Largest class", _path(largest["path"])),
+    ]
+
+
+def _needs(needs: Result) -> list[tuple[str, str]]:
+    memory = f"up to about {size(needs['memory'])} with {counted(needs['workers'], 'worker')}"
+    return [
+        ("Memory to train", f"{memory}; the least that works is --memory {needs['least_memory'] // MB}MB"),
+        ("Disk to train", f"roughly {size(needs['disk'])} at the peak, and {size(needs['model_bytes'])} for the model"),
+    ]
+
+
+def _verdict(result: Result) -> str:
+    if not result["documents"]:
+        return "There are no documents to learn from."
+    if stopping := sum(problem["count"] for problem in result["problems"] if problem["stops_training"]):
+        return f"{counted(stopping, 'row')} would stop the training: mend them, or train with --on-error skip."
+    if result["needs"]["least_memory"] > result["needs"]["memory_budget"]:
+        return f"Training needs more memory: give it --memory {result['needs']['least_memory'] // MB}MB."
+    return "None of this stops the training." if result["problems"] else "Nothing looks wrong."
+
+
+def _some(count: int, what: str) -> str:
+    return f"; {count:,} {what}" if count else ""
+
+
+def _path(path: list[str]) -> str:
+    return " > ".join(path) or "the root"
+
+
+def _list(lines: list[str]) -> None:
+    say(*("  " + line.replace("\n", " ") for line in lines[:_LISTED]))
+    if len(lines) > _LISTED:
+        say(f"  and {len(lines) - _LISTED:,} more; --json lists all")

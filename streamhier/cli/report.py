@@ -1,0 +1,26 @@
+"""The verb `report`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+import streamhier
+from streamhier.cli import flags
+from streamhier.cli.console import counted, percent, say, size
+from streamhier.options import EVALUATED_TOP_K
+
+
+@click.command()
+@flags.data
+@flags.model
+@click.option("--output", required=True, metavar="FILE.html", help="The page to write.")
+@flags.option("--top-k", type=int, metavar="K", help="For top-k accuracy.", default=EVALUATED_TOP_K)
+@flags.together(flags.beam, flags.threshold, flags.reading, flags.resources)
+def report(data: tuple[str, ...], model: str, output: str, **options: Any) -> None:
+    """Measure a model on labelled documents, and show where it errs in one HTML page."""
+    figures = streamhier.load(model).report(list(data), output, **flags.given(options))
+    say(
+        f"Wrote {output} ({size(Path(output).stat().st_size)}): "
+        f"{percent(figures['accuracy'])} right of {counted(figures['documents'], 'document')}"
+    )

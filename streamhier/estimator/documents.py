@@ -1,0 +1,64 @@
+"""scikit-learn's X as the engine's batches."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from streamhier.errors import InputError
+from streamhier.reading.batch import MAX_BLOCK_ROWS, Batch, Label, Vectors
+from streamhier.reading.builder import no_ids
+from streamhier.reading.values import is_missing
+from streamhier.strings import Strings
+
+_BATCH_BYTES = 2 << 20
+_BYTES_A_VALUE = 12
+
+
+def as_texts(X: Any) -> list[str] | None:
+    """The texts, if X is a sequence or a table of them; a row's cells are joined. None if it may be a matrix."""
+    if isinstance(X, str | bytes):
+        raise InputError("X is one string; give a list of texts")
+    if sparse.issparse(X):
+        return None
+    cells = np.asarray(X, object) if isinstance(X, list | tuple) else np.asarray(X)
+    if cells.dtype.kind not in "OUT" or cells.ndim not in (1, 2):
+        return None
+    if not all(isinstance(cell, str) or is_missing(cell) for cell in cells.flat) or not cells.size:
+        return None
+    rows = cells.reshape(len(cells), -1).tolist()
+    return ["\n".join(cell for cell in row if isinstance(cell, str)) for row in rows]
+
+
+def batches(X: Any, labels: Sequence[Label] = ()) -> Iterator[Batch]:
+    """X is a list of texts, an array or a CSR matrix. Only one batch of it is copied at a time."""
+    ends, start = np.cumsum(_row_bytes(X)), 0
+    while start < len(ends):
+        full = int(np.searchsorted(ends, ends[start] + _BATCH_BYTES, "right"))
+        stop = min(full, start + MAX_BLOCK_ROWS)
+        yield _batch(X[start:stop], labels[start:stop], start, stop)
+        start = stop
+
+
+def _row_bytes(X: Any) -> np.ndarray:
+    if isinstance(X, list):
+        return np.fromiter(map(len, X), np.int64, len(X))
+    values = np.diff(X.indptr).astype(np.int64) if sparse.issparse(X) else np.full(len(X), X.shape[1])
+    return _BYTES_A_VALUE * values
+
+
+def _batch(rows: Any, labels: Sequence[Label], start: int, stop: int) -> Batch:
+    codes: dict[Label, int] = {}
+    label_codes = np.array([codes.setdefault(label, len(codes)) for label in labels], np.int32)
+    offsets = np.arange(stop - start + 1, dtype=np.int64) * bool(labels)
+    content = Strings.of(rows) if isinstance(rows, list) else _vectors(rows)
+    lines = np.arange(start + 1, stop + 1, dtype=np.int64)
+    return Batch("X", lines, content, no_ids(stop - start), list(codes), offsets, label_codes)
+
+
+def _vectors(rows: Any) -> Vectors:
+    matrix = sparse.csr_array(rows)
+    if np.abs(matrix.data).max(initial=0) > np.finfo(np.float32).max:
+        raise InputError("X has a value too large for a 32-bit number; scale the features")
+    return Vectors(matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64), matrix.data.astype(np.float32))

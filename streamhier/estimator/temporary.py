@@ -1,0 +1,49 @@
+"""A model in a temporary folder, which lasts as long as the object does and travels inside its pickle."""
+
+import os
+import shutil
+import tempfile
+import weakref
+from pathlib import Path
+from typing import Any
+
+from streamhier.model import Model, train
+
+
+class _Folder:
+    def __init__(self) -> None:
+        self.path = Path(tempfile.mkdtemp(prefix="streamhier-"))
+        self.remove = weakref.finalize(self, _remove, self.path, os.getpid())
+
+
+def _remove(path: Path, owner: int) -> None:
+    if os.getpid() == owner:  # A forked child has a copy of the object, but not of the folder.
+        shutil.rmtree(path, ignore_errors=True)
+
+
+class TemporaryModel(Model):
+    def __init__(self, folder: _Folder) -> None:
+        super().__init__(folder.path)
+        self._folder = folder  # Last, so that the model's files are closed first: Windows cannot delete open ones.
+
+    @classmethod
+    def trained(cls, source: Any, **options: Any) -> "TemporaryModel":
+        folder = _Folder()
+        try:
+            train(source, folder.path, **options)
+        except BaseException:
+            folder.remove()  # The traceback would keep it for as long as anyone keeps the error.
+            raise
+        return cls(folder)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        files = [path for path in sorted(self.path.rglob("*")) if path.is_file()]
+        return _unpacked, ({path.relative_to(self.path).as_posix(): path.read_bytes() for path in files},)
+
+
+def _unpacked(files: dict[str, bytes]) -> TemporaryModel:
+    folder = _Folder()
+    for name, content in files.items():
+        (folder.path / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder.path / name).write_bytes(content)
+    return TemporaryModel(folder)

@@ -1,0 +1,78 @@
+"""Labels that look like mistakes: second spellings of a sibling, and labels that stand in their own texts."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from streamhier.reading.batch import Batch
+from streamhier.strings import Strings
+from streamhier.taxonomy.lookup import normal
+from streamhier.taxonomy.tree import Taxonomy
+
+_ORNAMENTS = re.compile("[-_.,:;/'’\u0300-\u036f]")
+_LEAST_LETTERS = 6  # Shorter names are often one letter apart on purpose.
+_RARER = 10  # A slip is at least this many times rarer than the spelling that was meant.
+_MOST_MEANT = 2000
+_LEAST_SAMPLED, _MOST_SAMPLED = 20, 2000
+_TELLING_SHARE = 0.95
+
+
+def misspellings(taxonomy: Taxonomy, documents: np.ndarray) -> Iterator[list[int]]:
+    """Sets of siblings that differ in punctuation, accents, a plural, or one letter of a rare spelling.
+
+    documents: at or below each node. Names with digits are codes, which are meant to be alike.
+    """
+    names = taxonomy.names.tolist()
+    for siblings in taxonomy.children().values():
+        alike = defaultdict(list)
+        for node in siblings if len(siblings) > 1 else ():
+            if not any(map(str.isdigit, names[node])):
+                alike[_essence(names[node])].append(node)
+        yield from (nodes for nodes in alike.values() if len({normal(names[node]) for node in nodes}) > 1)
+        commonest = {name: max(nodes, key=documents.item) for name, nodes in alike.items()}
+        yield from _slips({name: node for name, node in commonest.items() if len(name) >= _LEAST_LETTERS}, documents)
+
+
+def labels_in_texts(sample: Sequence[Batch]) -> list[str]:
+    """A warning if nearly every text spells out its own label, as when the label's column is read as text."""
+    batch = max(sample, key=len, default=None)
+    if batch is None or not isinstance(batch.content, Strings) or len(batch.labels) < 2:
+        return []
+    rows = np.flatnonzero(np.diff(batch.label_offsets))
+    rows = rows[:: 1 + len(rows) // _MOST_SAMPLED]
+    names = [_words(batch.labels[code].parts[-1]) for code in batch.label_codes[batch.label_offsets[rows]]]
+    telling = sum(name in _words(batch.content.get(row)) for row, name in zip(rows, names, strict=True))
+    if len(rows) < _LEAST_SAMPLED or telling < _TELLING_SHARE * len(rows):
+        return []
+    return [
+        f"{batch.source}: {telling:,} of {len(rows):,} sampled texts contain their own label; "
+        "if new documents will not, choose other columns with --text"
+    ]
+
+
+def _words(text: str) -> str:
+    return " " + " ".join(re.findall(r"\w+", text.casefold())) + " "
+
+
+def _essence(name: str) -> str:
+    plain = _ORNAMENTS.sub("", unicodedata.normalize("NFKD", normal(name).replace("&", "and")))
+    return plain.removesuffix("s") if len(plain) > 3 else plain
+
+
+def _slips(nodes: dict[str, int], documents: np.ndarray) -> Iterator[list[int]]:
+    """Two names are a slip apart if leaving at most one letter out of each makes them equal."""
+    common = [name for name, node in nodes.items() if documents[node] >= _RARER]
+    common = sorted(common, key=lambda name: -documents[nodes[name]])[:_MOST_MEANT]
+    meant = {hash(shorter): nodes[name] for name in reversed(common) for shorter in _shortenings(name)}
+    for name, node in nodes.items() if meant else ():
+        others = (meant.get(hash(shorter), node) for shorter in _shortenings(name))
+        if (other := max(others, key=documents.item)) != node and documents[other] >= _RARER * documents[node]:
+            yield [other, node]
+
+
+def _shortenings(name: str) -> Iterator[str]:
+    yield name
+    yield from (name[:at] + name[at + 1 :] for at in range(min(len(name), 100)))

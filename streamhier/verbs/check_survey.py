@@ -1,0 +1,146 @@
+"""The one pass of `check`: workers parse and tokenise, and the driver counts. Memory follows the labels alone."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from streamhier.corpus.records import HEADER, hash_ids
+from streamhier.features.recipe import Recipe
+from streamhier.features.terms import FEATURE_SHIFT, FEATURES, Terms
+from streamhier.reading.batch import Batch, Block, Label
+from streamhier.strings import Strings
+from streamhier.taxonomy.lookup import Lookup
+from streamhier.taxonomy.tree import Taxonomy, check_size
+from streamhier.verbs.check_repeats import ENTRY, Repeats
+
+EXAMPLES = 5
+_NO_TEXTS = Strings.of([])
+
+
+class Scanned(NamedTuple):
+    batch: Batch  # without its content
+    size: int
+    features: np.ndarray
+    lengths: np.ndarray  # each row's terms
+    keys: np.ndarray  # equal for rows that a model cannot tell apart
+    ids: np.ndarray
+
+
+def scan(recipe: Recipe, block: Block) -> Scanned:
+    batch = block.parse()
+    terms = recipe.terms(batch)
+    keyed = terms
+    if len(terms.values):
+        keyed = Terms(terms.offsets, terms.terms.astype(np.uint64) << 32 | terms.values.view(np.uint32), terms.values)
+    ids, features = hash_ids(*batch.ids, _NO_TEXTS.data), terms.terms >> FEATURE_SHIFT
+    return Scanned(replace(batch, content=_NO_TEXTS), block.size, features, np.diff(terms.offsets), keyed.keys(), ids)
+
+
+@dataclass
+class Cases:
+    """How often something was found, and the first few."""
+
+    count: int = 0
+    examples: list[str] = field(default_factory=list)
+
+    def add(self, count: int, examples: Iterable[str]) -> None:
+        self.count += count
+        self.examples += islice(examples, EXAMPLES - len(self.examples))
+
+
+class Survey:
+    """A class is a node of the taxonomy or, numbered past those, a path that the taxonomy lacks."""
+
+    def __init__(self, taxonomy: Taxonomy, recipe: Recipe, *, codes: bool, name: str) -> None:
+        self.taxonomy, self.recipe = taxonomy, recipe
+        self.rows = self.documents = self.several_labels = self.terms = self.with_ids = self.blocks = 0
+        self.bad_rows, self.unknown, self.empty = Cases(), Cases(), Cases()
+        self.texts, self.ids = Repeats(), Repeats()
+        self.seen = np.zeros(FEATURES, bool)
+        self.files: dict[str, int] = {}
+        self.new_paths: dict[tuple[str, ...], int] = {}
+        self.unknown_labels: set[Label] = set()
+        self.sizes = np.zeros((2, len(taxonomy)), np.int64)  # by class: documents, and their words in shards
+        self._lookup, self._name = Lookup(taxonomy, codes=codes), name
+        self._classes: dict[Label, int] = {}  # -1 for a label that a given taxonomy lacks
+
+    def add(self, scanned: Scanned) -> None:
+        batch = scanned.batch
+        self.rows, self.blocks = self.rows + len(batch), self.blocks + 1
+        self.bad_rows.add(len(batch.rejects), (f"{batch.where(row)}: {reason}" for row, reason, _ in batch.rejects))
+        self.seen[scanned.features] = True
+        counts = np.diff(batch.label_offsets)
+        rows, classes = np.repeat(np.arange(len(batch)), counts), self._place(batch)[batch.label_codes]
+        usable = (counts > 0) & ~self._refuse(batch, rows, classes)
+        self.documents += int(usable.sum())
+        self.several_labels += int(np.sum(usable & (counts > 1)))
+        self.terms += int(scanned.lengths[usable].sum())
+        empty = np.flatnonzero(usable & (scanned.lengths == 0))
+        self.empty.add(len(empty), map(batch.where, empty))
+        rows, classes = rows[usable[rows]], classes[usable[rows]]
+        words = HEADER + counts + scanned.lengths * (2 if self.recipe.vectors else 1)
+        self._count(classes, words[rows])
+        self._remember(scanned, rows, classes)
+
+    def finish(self) -> tuple[Taxonomy, np.ndarray]:
+        """The taxonomy as training would grow it, and each class's node in it."""
+        paths = sorted(self.new_paths)
+        taxonomy, ends = self.taxonomy.grown((0, path) for path in paths)
+        nodes = np.arange(len(self.taxonomy) + len(paths))
+        nodes[[self.new_paths[path] for path in paths]] = ends
+        return taxonomy, nodes
+
+    def where(self, entry: np.ndarray) -> str:
+        return f"{next(islice(self.files, int(entry['file']), None))}:{entry['line']}"
+
+    def _place(self, batch: Batch) -> np.ndarray:
+        if not self.taxonomy.given:
+            paths, first = self.new_paths, len(self.taxonomy)
+            classes = [paths.setdefault(label.parts, first + len(paths)) for label in batch.labels]
+        else:
+            for label in [label for label in batch.labels if label not in self._classes]:
+                place = self._lookup.find(label)
+                self._classes[label] = place.node if place.found else -1
+            classes = [self._classes[label] for label in batch.labels]
+        check_size(len(self.new_paths) + len(self.unknown_labels))
+        return np.array(classes, np.int64)
+
+    def _refuse(self, batch: Batch, rows: np.ndarray, classes: np.ndarray) -> np.ndarray:
+        """Whether each row has a label that the taxonomy lacks. Each such label is one example at most."""
+        entries = np.flatnonzero(classes < 0)
+        firsts = np.sort(entries[np.unique(batch.label_codes[entries], return_index=True)[1]])
+        labels = {batch.labels[batch.label_codes[at]]: rows[at] for at in firsts}
+        refused = np.bincount(rows[entries], minlength=len(batch)) > 0
+        complaints = (
+            f"{batch.where(row)}: {self._lookup.complaint(label, self._name)}"
+            for label, row in labels.items()
+            if label not in self.unknown_labels
+        )
+        self.unknown.add(int(refused.sum()), complaints)
+        self.unknown_labels.update(labels)
+        return refused
+
+    def _count(self, classes: np.ndarray, words: np.ndarray) -> None:
+        if (needed := len(self.taxonomy) + len(self.new_paths)) > self.sizes.shape[1]:
+            self.sizes = np.pad(self.sizes, ((0, 0), (0, needed)))
+        np.add.at(self.sizes[0], classes, 1)
+        np.add.at(self.sizes[1], classes, words)
+
+    def _remember(self, scanned: Scanned, rows: np.ndarray, classes: np.ndarray) -> None:
+        if not len(rows):
+            return
+        rows, starts = np.unique(rows, return_index=True)
+        mixed = (classes.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+        entries = np.ones(len(rows), ENTRY)
+        entries["key"], entries["mark"] = scanned.keys[rows], np.add.reduceat(mixed ^ mixed >> np.uint64(29), starts)
+        entries["class"] = np.where(np.diff(starts, append=len(classes)) == 1, classes[starts], -1)
+        entries["file"] = self.files.setdefault(scanned.batch.source, len(self.files))
+        entries["line"] = scanned.batch.lines[rows]
+        self.texts.add(entries[scanned.lengths[rows] > 0])
+        # With its place as its mark, every repeat of an id is a clash.
+        entries["key"], entries["mark"] = scanned.ids[rows], self.rows - len(scanned.batch) + rows
+        self.with_ids += int(np.count_nonzero(entries["key"]))
+        self.ids.add(entries[entries["key"] != 0])
