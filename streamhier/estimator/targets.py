@@ -52,7 +52,8 @@ class Classes:
     @classmethod
     def of(cls, parts: list[Targets], taxonomy: Taxonomy, nodes: Iterable[int], separator: str | None) -> "Classes":
         """`nodes` are the model's answers, which include any class that it knows only by its title."""
-        form, lookup, spelled = parts[0].form, Lookup(taxonomy), {}
+        form, lookup = parts[0].form, Lookup(taxonomy)
+        spelled: dict[tuple[str, ...], tuple[Any, Label]] = {}
         for part in parts:
             firsts = {label: row for row, label in reversed(list(enumerate(part.labels)))}
             for label, row in sorted(firsts.items(), key=lambda item: item[1]):

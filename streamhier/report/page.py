@@ -28,8 +28,9 @@ def write_report(snapshot: Snapshot, labelling: Labelling, output: Path) -> dict
         raise OptionError(f"--output {output}: the report is a web page; end the name in .html")
     examiner, tally = labelling.tally()
     findings = Findings(snapshot.syllabus.taxonomy, snapshot.calibration)
-    for marked in labelling.marked(examiner, content=True):
-        findings.add(*marked)
+    for batch, rows, answers, truth, marks in labelling.marked(examiner, content=True):
+        tally.add(answers, truth, marks)
+        findings.add(batch, rows, answers, truth, marks)
     figures, info = labelling.figures(examiner, tally), inspection.summary(snapshot)
     name, nodes = labelling.model.name, Nodes(snapshot)
     main = tag("main", results.headline(figures), *_sections(info, tally, findings, nodes))

@@ -44,7 +44,7 @@ def labels_in_texts(sample: Sequence[Batch]) -> list[str]:
     rows = np.flatnonzero(np.diff(batch.label_offsets))
     rows = rows[:: 1 + len(rows) // _MOST_SAMPLED]
     names = [_words(batch.labels[code].parts[-1]) for code in batch.label_codes[batch.label_offsets[rows]]]
-    telling = sum(name in _words(batch.content.get(row)) for row, name in zip(rows, names, strict=True))
+    telling = sum(name in _words(batch.content.get(row)) for row, name in zip(rows.tolist(), names, strict=True))
     if len(rows) < _LEAST_SAMPLED or telling < _TELLING_SHARE * len(rows):
         return []
     return [

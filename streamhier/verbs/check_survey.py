@@ -79,7 +79,7 @@ class Survey:
         self.several_labels += int(np.sum(usable & (counts > 1)))
         self.terms += int(scanned.lengths[usable].sum())
         empty = np.flatnonzero(usable & (scanned.lengths == 0))
-        self.empty.add(len(empty), map(batch.where, empty))
+        self.empty.add(len(empty), map(batch.where, empty.tolist()))
         rows, classes = rows[usable[rows]], classes[usable[rows]]
         words = HEADER + counts + scanned.lengths * (2 if self.recipe.vectors else 1)
         self._count(classes, words[rows])
