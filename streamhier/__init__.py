@@ -6,13 +6,34 @@ from typing import TYPE_CHECKING, Any
 from streamhier.errors import InputError, ModelError, OptionError, StreamhierError
 
 if TYPE_CHECKING:
+    from streamhier.estimator import HierarchicalClassifier
     from streamhier.model import Model, load, train
+    from streamhier.verbs.check import check
+    from streamhier.verbs.compare import compare
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "Model", "ModelError", "OptionError", "StreamhierError", "load", "train"]
+__all__ = [
+    "HierarchicalClassifier",
+    "InputError",
+    "Model",
+    "ModelError",
+    "OptionError",
+    "StreamhierError",
+    "check",
+    "compare",
+    "load",
+    "train",
+]
 
 # Imported on first use, so that `streamhier --help` loads no numba, and `train` no scikit-learn.
-_HOMES = {"Model": "model", "load": "model", "train": "model"}
+_HOMES = {
+    "Model": "model",
+    "load": "model",
+    "train": "model",
+    "HierarchicalClassifier": "estimator",
+    "check": "verbs.check",
+    "compare": "verbs.compare",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -5,14 +5,16 @@ import logging
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from streamhier.errors import OptionError
+from streamhier.errors import InputError, OptionError
 from streamhier.options import (
     EVALUATED_TOP_K,
+    TAU,
+    USUAL_THRESHOLD,
     FeatureOptions,
     Keywords,
     LearningOptions,
@@ -118,10 +120,15 @@ class Model:
 
     def evaluate(self, source: Any, **options: Any) -> dict[str, Any]:
         """Accuracy and the other figures on labelled documents, as fractions."""
-        keywords = Keywords("evaluate", self._resources | options, ReadOptions, SearchOptions, Resources)
-        searching = SearchOptions(**{"top_k": EVALUATED_TOP_K} | keywords.given(SearchOptions))
-        with self._labelling(source, keywords, searching, labelled=True) as labelling:
+        with self._examining("evaluate", source, options) as labelling:
             return labelling.evaluate()
+
+    def report(self, source: Any, output: PathLike, **options: Any) -> dict[str, Any]:
+        """Write one HTML page on how the model does on labelled documents. Returns the figures of `evaluate`."""
+        from streamhier.report.page import write_report
+
+        with self._examining("report", source, options) as labelling:
+            return write_report(self._snapshot, labelling, Path(output))
 
     def update(self, source: Any = None, **options: Any) -> dict[str, Any]:
         """Learn more documents, `remove` some, move to a new `taxonomy`, or `refit`. Returns what was done."""
@@ -164,10 +171,28 @@ class Model:
                 write_tree(Path(output), trial.syllabus)
         return report | {"version": version, "changed": not dry_run}
 
-    def inspect(self, *, depth: int | None = 0) -> dict[str, Any]:
-        """What the model is, and its `tree` down to `depth` (None for all of it)."""
+    def inspect(
+        self,
+        *,
+        depth: int | None = 0,
+        diagnostics: bool = False,
+        validation: Any = None,
+        tau: float = TAU,
+        **options: Any,
+    ) -> dict[str, Any]:
+        """What the model is, and its `tree` down to `depth` (None for all of it).
+
+        diagnostics: add those of the papers; with `validation` documents, each node's confusion too.
+        """
+        snapshot = self._snapshot
         with store_errors():
-            return inspection.summary(self._snapshot) | {"tree": list(inspection.tree(self._snapshot, depth))}
+            info = inspection.summary(snapshot) | {"tree": list(inspection.tree(snapshot, depth))}
+            if diagnostics or validation is not None:
+                from streamhier.verbs import diagnostics as papers
+
+                confusion = papers.confusion(snapshot, validation, tau=tau, **self._resources | options)
+                info["diagnostics"] = papers.diagnostics(snapshot) | {"confusion": confusion}
+        return info
 
     def verify(self) -> dict[str, Any]:
         """Check every byte of this version and the one kept for rollback. Raises ModelError if any is wrong."""
@@ -197,6 +222,18 @@ class Model:
 
     def __repr__(self) -> str:
         return f"<streamhier.Model {self.path}, version {self.version}>"
+
+    def _repr_html_(self) -> str:
+        from streamhier.report.notebook import summary_html
+
+        return summary_html(self.inspect(depth=1))
+
+    def _examining(self, verb: str, source: Any, options: dict[str, Any]) -> AbstractContextManager[Labelling]:
+        keywords = Keywords(verb, self._resources | options, ReadOptions, SearchOptions, Resources)
+        usual: dict[str, Any] = {"top_k": EVALUATED_TOP_K}
+        if self._snapshot.syllabus.several_labels and keywords[SearchOptions].precision is None:
+            usual["threshold"] = USUAL_THRESHOLD
+        return self._labelling(source, keywords, SearchOptions(**usual | keywords.given(SearchOptions)), labelled=True)
 
     def _open(self, version: int | None = None) -> None:
         with store_errors():
@@ -235,7 +272,11 @@ def _bench(path: Path, resources: Resources, **how: bool) -> Iterator["Bench"]:
     from streamhier.verbs.held_out import Bench
 
     with store_errors(), Writer(path, **how) as writer, Workers(resources) as workers:
-        yield Bench(writer, workers)
+        try:
+            yield Bench(writer, workers)
+        except InputError:
+            writer.abandon()
+            raise
 
 
 def _as_source(source: Any) -> Any:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from functools import cache
 from numbers import Integral, Real
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from streamhier.errors import OptionError
 
@@ -16,6 +16,9 @@ SOLVERS = ("sdca", "adagrad")
 METHODS = ("auto", "none", "flat", "levels", "random", "validation", "bound", "margin", "meta")
 VANISHED = ("refuse", "parent", "drop")
 EVALUATED_TOP_K = 5
+USUAL_THRESHOLD = 0.5  # for evaluating a model whose documents have several labels
+THRESHOLD_CANDIDATES = 20
+TAU = 0.1  # for the confusion G(τ)
 MB = 1 << 20
 LEAST_MEMORY = 384 * MB
 USUAL_MEMORY = 2048 * MB
@@ -29,7 +32,7 @@ class FeatureOptions:
     ignore_feature: tuple[int, ...] = ()
 
     def __post_init__(self) -> None:
-        listed = self.features.split(",") if isinstance(self.features, str) else self.features
+        listed = map(str, self.features) if isinstance(self.features, list | tuple) else str(self.features).split(",")
         parts = sorted({part.strip().lower() for part in listed}, key=lambda part: ("wpc".find(part[:1]), part))
         known = all(re.fullmatch(r"words|pairs|chars:([1-9]|1[0-6])", part) for part in parts)
         if parts != ["auto"] and not (parts and known):
@@ -62,6 +65,9 @@ class UpdateOptions:
 
     def __post_init__(self) -> None:
         _one_of("--vanished", self.vanished, VANISHED)
+        for flag, given in ("--remove", self.remove), ("--mapping", self.mapping):
+            if not isinstance(given, os.PathLike | Iterable | None):
+                raise OptionError(f"{flag} {given}: give a file, or a collection")
 
 
 @dataclass(frozen=True)
@@ -122,7 +128,7 @@ class PruningOptions:
     meta_model: str | None = None
 
     def __post_init__(self) -> None:
-        if not re.fullmatch(r"levels:[1-9]\d*(,[1-9]\d*)*", self.method):
+        if not re.fullmatch(r"levels:[1-9]\d*(,[1-9]\d*)*", str(self.method)):
             _one_of("--method", self.method, tuple(name if name != "levels" else "levels:1,3" for name in METHODS))
         if self.budget is not None:
             _between("--budget", self.budget, 0, 1e6)
@@ -148,6 +154,8 @@ class Resources:
     def __post_init__(self) -> None:
         if self.workers is not None:
             _whole("--workers", self.workers, 1)
+        if not (self.scheduler is None or isinstance(self.scheduler, str) or hasattr(self.scheduler, "submit")):
+            raise OptionError(f"--scheduler {self.scheduler}: give an address such as tcp://host:8786, or a Client")
         if self.memory is not None and self.bytes < LEAST_MEMORY:
             raise OptionError(f"--memory {self.memory} is too little; the least that works is {LEAST_MEMORY // MB}MB")
 
@@ -172,15 +180,21 @@ class Keywords:
 
     def __init__(self, verb: str, given: Mapping[str, Any], *kinds: type) -> None:
         self._given = {name: value for name, value in given.items() if value is not None}
-        known = {field.name for kind in kinds for field in fields(kind)}
+        known = set().union(*map(_names, kinds))
         if unknown := sorted(given.keys() - known):
             raise OptionError(f"{verb} has no option {unknown[0]}; its options are {', '.join(sorted(known))}")
+        self._made = {kind: kind(**self.given(kind)) for kind in kinds}
 
     def given(self, kind: type) -> dict[str, Any]:
-        return {field.name: self._given[field.name] for field in fields(kind) if field.name in self._given}
+        return {name: value for name, value in self._given.items() if name in _names(kind)}
 
     def __getitem__(self, kind: type[Options]) -> Options:
-        return kind(**self.given(kind))
+        return cast(Options, self._made[kind])
+
+
+@cache
+def _names(kind: type) -> frozenset[str]:
+    return frozenset(field.name for field in fields(kind))
 
 
 @cache

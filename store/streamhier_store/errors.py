@@ -1,5 +1,7 @@
 """What can be wrong with a store."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 
@@ -8,9 +10,24 @@ class StoreError(Exception):
 
 
 class Damaged(StoreError):
-    def __init__(self, path: Path | str, cause: str) -> None:
+    def __init__(self, path: Path, cause: str) -> None:
         super().__init__(path, cause)
+        self.path, self.cause = path, cause
 
     def __str__(self) -> str:
-        path, cause = self.args
-        return f"{path}: {cause}; restore the model from a backup, roll it back, or train it again with --force"
+        if self.path.suffix in (".h5", ".hdf5") and self.path.parent.name != "segments":
+            return f"{self.path}: {self.cause}; copy or export the model again"
+        rollback = "" if self.path.name == "manifest.json" else "roll it back, "
+        return f"{self.path}: {self.cause}; restore the model from a backup, {rollback}or train it again with --force"
+
+
+@contextmanager
+def as_previous(number: int) -> Iterator[None]:
+    """Damage found here is to the version kept for rollback, which needs another remedy."""
+    try:
+        yield
+    except Damaged as error:
+        raise StoreError(
+            f"{error.path}: {error.cause}. It is part of version {number}, kept for rollback, which the next change "
+            "will drop; to go back to it, restore the model from a backup"
+        ) from None

@@ -8,11 +8,14 @@ block points to an index of the arrays and the checksums of their pages.
 import json
 import os
 import struct
-from collections.abc import Iterable, Mapping
+import threading
+import weakref
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import cached_property
 from io import BufferedRandom
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -44,12 +47,29 @@ class _Index(NamedTuple):
 
 
 class Segment:
-    """Reads verified slices. It holds no open file, so it can be shared by threads and sent to other processes."""
+    """Reads verified slices. It can be shared by threads, and sent to other processes."""
 
     def __init__(self, path: Path, checksum: str | None = None) -> None:
         """`checksum` is the one to expect of the file's index, which covers every page."""
         self.path = path
         self._expected = checksum
+        self._held: tuple[BinaryIO, threading.Lock] | None = None
+
+    @classmethod
+    def held(cls, path: Path) -> "Segment":
+        """A file outside a store, kept open so that it can be replaced while it is in use."""
+        segment, file = cls(path), open(path, "rb", buffering=0)  # noqa: SIM115
+        weakref.finalize(segment, file.close)
+        segment._held = file, threading.Lock()
+        if not _MAGIC.startswith(file.read(len(_MAGIC)) or b" "):
+            raise StoreError(f"{path}: not a model, or damaged at its start; give a model folder or an export")
+        return segment
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Segment) and (self.path, self.checksum) == (other.path, other.checksum)
+
+    def __hash__(self) -> int:
+        return hash(self.checksum)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Segment, (self.path, self.checksum)
@@ -91,12 +111,12 @@ class Segment:
         for array, (_, size, _) in self._index.arrays.items():
             for start in range(0, size, _STRIDE):
                 self.read(array, np.uint8, start, min(size, start + _STRIDE))
-        with open(self.path, "rb") as file:
+        with self._opened() as file:
             file.seek(_HEADER.size)
             recorded, *_ = struct.unpack("<Q", file.read(8))
             if recorded != _frame_checksum(file, self._index.arrays.values()):
                 raise Damaged(self.path, "the file was damaged or edited: its HDF5 structure has changed")
-        return self.path.stat().st_size
+            return file.seek(0, os.SEEK_END)
 
     def _place(self, array: str) -> tuple[int, int, int]:
         if array not in self._index.arrays:
@@ -105,27 +125,37 @@ class Segment:
 
     def _bytes(self, offset: int, size: int) -> np.ndarray:
         data = np.empty(size, np.uint8)
+        with self._opened() as file:
+            file.seek(offset)
+            done = 0
+            while done < size:
+                if not (count := file.readinto(data[done:].data)):
+                    raise Damaged(self.path, "the file is truncated")
+                done += count
+        return data
+
+    @contextmanager
+    def _opened(self) -> Iterator[Any]:
+        """A store's files are opened for each read, since a model may have more than a process can hold open."""
+        if self._held:
+            with self._held[1]:
+                yield self._held[0]
+            return
         try:
             with open(self.path, "rb", buffering=0) as file:
-                file.seek(offset)
-                done = 0
-                while done < size:
-                    if not (count := file.readinto(data[done:].data)):
-                        raise Damaged(self.path, "the file is truncated")
-                    done += count
+                yield file
         except FileNotFoundError:
             raise Damaged(self.path, "the file is missing") from None
-        return data
 
     @cached_property
     def _index(self) -> _Index:
         magic, format_, size, offset, length, json_length, checksum = _HEADER.unpack(self._bytes(0, _HEADER.size).data)
         if magic != _MAGIC:
-            if self._expected is None:
-                raise StoreError(f"{self.path}: not a model, or damaged at its start; give a model folder or an export")
             raise Damaged(self.path, "the file was damaged or replaced: it has no header")
         check_format(self.path, format_)
-        if (actual := self.path.stat().st_size) != size:
+        with self._opened() as file:
+            actual = file.seek(0, os.SEEK_END)
+        if actual != size:
             cause = "truncated" if actual < size else "edited or damaged"
             raise Damaged(self.path, f"the file is {cause}: it has {actual:,} bytes, not {size:,}")
         if not json_length <= length <= size - offset or (length - json_length) % 8:

@@ -68,7 +68,7 @@ def open_version(path: Path, number: int | None = None) -> Version:
     """Open and pin a version of a store, by default the current one; or open an exported file."""
     path = path.absolute()
     if path.is_file():
-        segment = Segment(path)
+        segment = Segment.held(path)
         attributes = segment.attributes
         if not {"version", "state"} <= attributes.keys():
             raise StoreError(f"{path}: this is one part of a model; give the model's folder, or an exported file")

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from streamhier_store.errors import Damaged, StoreError
+from streamhier_store.errors import Damaged, StoreError, as_previous
 from streamhier_store.pins import retire
 from streamhier_store.sealing import read_sealed, sync_folder, write_sealed
 from streamhier_store.segment import Pieces, Segment, write_segment
@@ -94,6 +94,11 @@ class Writer:
                 shutil.rmtree(other, ignore_errors=True)
         self._receipts.mkdir(exist_ok=True)
 
+    def abandon(self) -> None:
+        """This job will not be run again, so its finished tasks need not be kept."""
+        if self._receipts:
+            shutil.rmtree(self._receipts, ignore_errors=True)
+
     def remember(self, task: str, segments: Iterable[Segment]) -> None:
         if self._receipts:
             write_sealed(self._receipts / f"{task}.json", {"segments": _listing(segments)}, durable=False)
@@ -120,17 +125,29 @@ class Writer:
         sync_folder(self.folder / "segments")
         document = {"version": number, "segments": _listing(segments), "state": state}
         write_sealed(version_path(self.folder, number), document)
-        self._swap(Manifest(number, self.manifest.current, number))
+        self._swap(Manifest(number, self.manifest.current if not self._replace or self._is_sound() else None, number))
         return number
 
     def rollback(self) -> int:
         if self.manifest.previous is None:
             raise StoreError(f"{self.folder}: there is no earlier version; only the one before the last change is kept")
-        for segment in read_version(self.folder, self.manifest.previous).segments.values():
-            segment.verify()
         number = self.manifest.previous
+        with as_previous(number):
+            self._verify(number)
         self._swap(Manifest(number, None, self.manifest.latest))
         return number
+
+    def _verify(self, number: int) -> None:
+        for segment in read_version(self.folder, number).segments.values():
+            segment.verify()
+
+    def _is_sound(self) -> bool:
+        """Whether the version being replaced is worth keeping for rollback."""
+        try:
+            self._verify(self.manifest.current or 0)
+        except StoreError:
+            return False
+        return True
 
     def _swap(self, manifest: Manifest) -> None:
         write_sealed(self.folder / MANIFEST, asdict(manifest))

@@ -5,7 +5,15 @@ from typing import Any, TypeVar
 
 import click
 
-from streamhier.options import LEARNERS, SOLVERS, FeatureOptions, LearningOptions, PruningOptions, SearchOptions
+from streamhier.options import (
+    LEARNERS,
+    SOLVERS,
+    THRESHOLD_CANDIDATES,
+    FeatureOptions,
+    LearningOptions,
+    PruningOptions,
+    SearchOptions,
+)
 from streamhier.reading.options import FORMATS, ReadOptions
 from streamhier.taxonomy.files import TAXONOMY_FORMATS
 
@@ -42,7 +50,12 @@ beam = option(
 precision = option(
     "--precision", type=float, metavar="P", help="Answer with the deepest node that keeps this share of answers right."
 )
-threshold = option("--threshold", type=float, metavar="P", help="Give the set of labels whose score is at least this.")
+threshold = option(
+    "--threshold",
+    type=float,
+    metavar="P",
+    help=f"Give the set of labels that score this or more: of the best {THRESHOLD_CANDIDATES}, or K.",
+)
 cost = option(
     "-C",
     "C",

@@ -9,12 +9,16 @@ from typing import Any
 import click
 
 import streamhier
-from streamhier.cli import console, flags, summaries
+from streamhier.cli import console, diagnostics, flags, summaries
+from streamhier.cli.check import check
+from streamhier.cli.compare import compare
 from streamhier.cli.flags import given, option, switch
 from streamhier.cli.process import Verbs, run_process
+from streamhier.cli.report import report
 from streamhier.options import (
     EVALUATED_TOP_K,
     METHODS,
+    TAU,
     VANISHED,
     OutputOptions,
     PruningOptions,
@@ -74,11 +78,11 @@ def train(data: tuple[str, ...], model: str, as_json: bool, **options: Any) -> N
 @flags.together(flags.learning, flags.reading, flags.resources, flags.as_json)
 def update(data: tuple[str, ...], model: str, as_json: bool, **options: Any) -> None:
     """Learn more documents, remove some, or move to a new taxonomy."""
-    report = streamhier.load(model).update(list(data) or None, **given(options))
+    done = streamhier.load(model).update(list(data) or None, **given(options))
     if as_json:
-        console.say_json(report)
+        console.say_json(done)
     else:
-        summaries.updated(report, bool(options["dry_run"]))
+        summaries.updated(done, bool(options["dry_run"]))
 
 
 @main.command()
@@ -129,11 +133,11 @@ def evaluate(data: tuple[str, ...], model: str, as_json: bool, **options: Any) -
 @flags.together(flags.pruning, flags.beam, flags.seed, flags.resources, flags.as_json)
 def prune(model: str, as_json: bool, **options: Any) -> None:
     """Adapt the routing tree to the documents. Answers stay in your taxonomy."""
-    report = streamhier.load(model).prune(**given(options))
+    done = streamhier.load(model).prune(**given(options))
     if as_json:
-        console.say_json(report)
+        console.say_json(done)
     else:
-        summaries.pruned(report, bool(options["dry_run"]))
+        summaries.pruned(done, bool(options["dry_run"]))
 
 
 @main.command()
@@ -145,14 +149,20 @@ def prune(model: str, as_json: bool, **options: Any) -> None:
     help="The levels of the tree to show.",
     default=f"{_INSPECTED_DEPTH}; all with --json",
 )
-@flags.as_json
-def inspect(model: str, depth: int | None, as_json: bool) -> None:
-    """Show what a model is, its history, and its tree."""
+@option(
+    "--validation", metavar="FILE", help="Labelled documents that the model has not learned, for each node's confusion."
+)
+@option("--tau", type=float, metavar="X", help="Two scores within twice this are confused.", default=TAU)
+@flags.together(flags.reading, flags.resources, flags.as_json)
+def inspect(model: str, depth: int | None, as_json: bool, **options: Any) -> None:
+    """Show what a model is, its history, its tree, and the papers' diagnostics."""
+    depth = _INSPECTED_DEPTH if depth is None and not as_json else depth
+    info = streamhier.load(model).inspect(depth=depth, diagnostics=True, **given(options))
     if as_json:
-        console.say_json(streamhier.load(model).inspect(depth=depth))
+        console.say_json(info)
     else:
-        depth = _INSPECTED_DEPTH if depth is None else depth
-        summaries.inspected(streamhier.load(model).inspect(depth=depth), depth)
+        summaries.inspected(info, depth)
+        diagnostics.show(info["diagnostics"])
 
 
 @main.command()
@@ -160,9 +170,9 @@ def inspect(model: str, depth: int | None, as_json: bool) -> None:
 def verify(model: str) -> None:
     """Check every byte of a model."""
     found = streamhier.load(model).verify()
-    versions = " and ".join(map(str, found["versions"]))
+    versions = f"version {found['versions'][0]}" + " and the one before" * (len(found["versions"]) > 1)
     files = console.counted(found["files"], "file")
-    console.say(f"The model is sound: version {versions}, {files}, {console.size(found['bytes'])}")
+    console.say(f"The model is sound: {versions}, {files}, {console.size(found['bytes'])}")
 
 
 @main.command()
@@ -181,6 +191,10 @@ def export(model: str, output: str) -> None:
     """Write one compact file for prediction only, with no documents or ids."""
     streamhier.load(model).export(output)
     console.say(f"Exported to {output} ({console.size(Path(output).stat().st_size)})")
+
+
+for command in (check, compare, report):
+    main.add_command(command)
 
 
 def run() -> None:

@@ -65,12 +65,7 @@ def evaluated(figures: Result) -> None:
 def updated(report: Result, dry_run: bool) -> None:
     for change, nodes in report.get("taxonomy", {}).items():
         say(f"{change.capitalize()}: {counted(len(nodes), 'node')}")
-        _list(
-            [
-                f"{_path(node['from'])}  ->  {_path(node['to'])}" if isinstance(node, dict) else _path(node)
-                for node in nodes
-            ]
-        )
+        _list([_change(node) if isinstance(node, dict) else _path(node) for node in nodes])
     if report.get("vanished_documents"):
         say(f"In classes that have vanished: {counted(report['vanished_documents'], 'stored document')}")
     if "accuracy_before" in report:
@@ -190,6 +185,11 @@ def _node(node: Result) -> tuple[object, ...]:
     counts = [f"{node[count]:,}" for count in ("documents", "own_documents", "children")]
     figures = ["" if node[figure] is None else f"{node[figure]:.1f}" for figure in ("objective", "norm", "distance")]
     return name, node["state"], *counts, *figures, node["epochs"] or ""
+
+
+def _change(pair: Result) -> str:
+    sides = zip((pair["from"], pair["to"]), pair.get("titles", ("", "")), strict=True)
+    return "  ->  ".join(_path(path) + (f" ({title})" if title else "") for path, title in sides)
 
 
 def _outcome(report: Result, dry_run: bool) -> None:

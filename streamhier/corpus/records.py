@@ -5,6 +5,7 @@ label is a class, and a document has one record for each of its labels. In the s
 spelling, and a document has one record.
 """
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -35,6 +36,8 @@ class Choice(NamedTuple):
     fresh_batch: int = -1
     replay_low: int = 0  # The others are used if they are in this range, which wraps around.
     replay_width: int = KEYS
+    part_low: int = 0  # The fresh ones are used if they are in this range.
+    part_high: int = KEYS
 
     @classmethod
     def only(cls, low: int = 0, high: int = 0, batch: int = -1) -> "Choice":
@@ -48,7 +51,21 @@ class Choice(NamedTuple):
         replayed = (low - self.replay_low) % KEYS < self.replay_width or (
             self.replay_width > 0 and low <= self.replay_low < high
         )
-        return replayed or 0 <= self.fresh_batch <= last_batch or (low < self.fresh_high and self.fresh_low < high)
+        fresh = 0 <= self.fresh_batch <= last_batch or (low < self.fresh_high and self.fresh_low < high)
+        return replayed or (fresh and low < self.part_high and self.part_low < high)
+
+    def parts(self, count: int, seams: np.ndarray) -> list["Choice"]:
+        """Split the chosen records into fair samples. A cut moves to one of the `seams` (sorted keys) if that is near."""
+        low, high = (0, KEYS) if self.fresh_batch >= 0 else (self.fresh_low, self.fresh_high)
+        fresh = np.linspace(low, high, count + 1).astype(np.int64).tolist()
+        cuts = np.linspace(0, self.replay_width, count + 1).astype(np.int64)
+        offsets = np.sort((seams - self.replay_low) % KEYS)
+        nearest = offsets[np.searchsorted((offsets[1:] + offsets[:-1]) // 2, cuts[1:-1])]
+        cuts[1:-1] = np.where(np.abs(nearest - cuts[1:-1]) < self.replay_width / count / 4, nearest, cuts[1:-1])
+        return [
+            Choice(*self[:5], (self.replay_low + start) % KEYS, stop - start, *part)
+            for (start, stop), part in zip(pairwise(cuts.tolist()), pairwise(fresh), strict=True)
+        ]
 
 
 @callee
@@ -70,8 +87,11 @@ def _is_fresh(words: np.ndarray, at: int, choice: np.ndarray) -> bool:
 @callee
 def _is_chosen(words: np.ndarray, at: int, choice: np.ndarray) -> bool:
     key = np.int64(words[at + KEY])
-    replayed = (key - choice[5]) & (KEYS - 1) < choice[6]
-    return (replayed | _is_fresh(words, at, choice)) & ((key < choice[0]) | (key >= choice[1]))
+    if choice[0] <= key < choice[1]:
+        return False
+    if _is_fresh(words, at, choice):
+        return choice[7] <= key < choice[8]
+    return (key - choice[5]) & (KEYS - 1) < choice[6]
 
 
 @callee

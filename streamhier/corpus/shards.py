@@ -173,5 +173,11 @@ class Shelf:
     def read(self, classes: np.ndarray | None = None, choice: Choice = EVERYTHING, expected: int = 0) -> Records:
         return Records.of(self.words(classes, choice, expected), self.vectors)
 
+    def layers(self) -> list["Shelf"]:
+        """Usually just this shelf. But where a mass of duplicates fills several shards, each is read by itself."""
+        first: dict[tuple[int, int], Shard] = {}
+        crowded = [s for s in self.shards if first.setdefault((s.low, s.high), s) is not s and s.size > SHARD_WORDS]
+        return [self.holding([s for s in self.shards if s not in crowded]), *(self.holding([s]) for s in crowded)]
+
     def one_by_one(self, choice: Choice = EVERYTHING) -> list["Shelf"]:
         return [self.holding([shard]) for shard in self.taking(choice).shards]

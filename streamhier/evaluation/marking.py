@@ -47,8 +47,10 @@ class Examiner:
         """The rows that have labels, and those labels."""
         places = [self._places.get(label) or self._place(batch, code) for code, label in enumerate(batch.labels)]
         classes, nodes, depths = np.array(places, np.int64).reshape(-1, 3)[batch.label_codes].T
-        rows = np.flatnonzero(np.diff(batch.label_offsets))
-        return rows, Truth(np.append(batch.label_offsets[rows], len(classes)), classes, nodes, depths)
+        owners = np.repeat(np.arange(len(batch)), np.diff(batch.label_offsets))
+        distinct = np.unique(owners << 32 | classes, return_index=True)[1]  # Two spellings may mean one class.
+        rows, starts = np.unique(owners[distinct], return_index=True)
+        return rows, Truth(np.append(starts, len(distinct)), classes[distinct], nodes[distinct], depths[distinct])
 
     def describe(self, class_: int) -> str:
         if class_ < len(self.taxonomy):

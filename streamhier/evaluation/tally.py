@@ -11,7 +11,6 @@ from streamhier.prediction.answers import Answers
 from streamhier.taxonomy.tree import Taxonomy
 
 CALIBRATION_BINS = 15
-USUAL_THRESHOLD = 0.5
 
 
 class ClassCounts:
@@ -43,9 +42,9 @@ class ClassCounts:
 
 
 class Tally:
-    def __init__(self, taxonomy: Taxonomy, known: np.ndarray, options: SearchOptions, sets: bool) -> None:
-        """known: bool, the nodes that can be answers. With `sets`, F1 is of all answers above the threshold."""
-        self.taxonomy, self.options, self.sets = taxonomy, options, sets
+    def __init__(self, taxonomy: Taxonomy, known: np.ndarray, options: SearchOptions) -> None:
+        """known: bool, the nodes that can be answers. With a threshold, F1 is of all the answers above it."""
+        self.taxonomy, self.options = taxonomy, options
         self.classes = ClassCounts()
         self.unseen: Counter[int] = Counter()
         self.bins = np.zeros((3, CALIBRATION_BINS))  # documents, the sum of their scores, and right answers
@@ -61,9 +60,8 @@ class Tally:
         self._hits += ranked.sum(0)
         self._found += np.logical_or.accumulate(ranked, axis=1).sum(0)
         given = np.arange(right.shape[1]) == np.zeros((len(right), 1))
-        if self.sets:
-            threshold = USUAL_THRESHOLD if self.options.threshold is None else self.options.threshold
-            given = (answers.scores >= threshold) & (answers.classes >= 0)
+        if self.options.threshold is not None:
+            given = (answers.scores >= self.options.threshold) & (answers.classes >= 0)
         self.classes.add(answers.classes[given & right], answers.classes[given], truth.classes)
         self.unseen.update(truth.classes[~self._known[np.minimum(truth.classes, len(self.taxonomy))]].tolist())
         self._levels.update(zip(truth.depths[marks.nearest].tolist(), marks.shared.tolist(), strict=True))
@@ -112,8 +110,8 @@ class Tally:
             "unseen_documents": self.unseen.total(),
             "no_evidence": sums["no_evidence"],
         }
-        if self.sets:
-            figures["threshold"] = USUAL_THRESHOLD if self.options.threshold is None else self.options.threshold
+        if self.options.threshold is not None:
+            figures["threshold"] = self.options.threshold
         if self.options.precision is not None:
             figures["precision"] = sums["covering"] / sums["answered"] if sums["answered"] else None
             figures["coverage"] = sums["answered"] / documents

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
-from pathlib import Path
 
 import numpy as np
 
@@ -27,9 +26,9 @@ class Vocabulary:
 
     @property
     def weighting(self) -> Weighting:
-        return _load(self.segment.path, self.segment.checksum, self.mode, self.scale)
+        return _load(self)
 
 
 @lru_cache(1)
-def _load(path: Path, checksum: str, mode: int, scale: float) -> Weighting:
-    return Weighting.unpack(mode, Segment(path, checksum).read("vocabulary", np.uint32), scale)
+def _load(vocabulary: Vocabulary) -> Weighting:
+    return Weighting.unpack(vocabulary.mode, vocabulary.segment.read("vocabulary", np.uint32), vocabulary.scale)

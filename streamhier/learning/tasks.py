@@ -83,10 +83,13 @@ class NodeTask:
         return self.shelf.read(classes, choice, min(self.class_sizes, CHUNK_WORDS) + (1 << 15))
 
     def _chunks(self, job: Job) -> list[Callable[[], Records]]:
-        shards = self.shelf.taking(job.choice).shards
-        count = min(len(shards), -(-job.size // CHUNK_WORDS))
-        parts = [self.shelf.holding(shards[at::count]) for at in range(count)]
-        return [partial(part.read, job.classes, job.choice, job.size // count * 9 // 8) for part in parts]
+        """Each is a fair sample of the job's documents, however they came to be in their shards."""
+        shelf, sources = self.shelf.taking(job.choice), list[Callable[[], Records]]()
+        count = -(-job.size // CHUNK_WORDS)
+        for choice in job.choice.parts(count, np.unique([shard.low for shard in shelf.shards])):
+            for layer in shelf.taking(choice).layers():
+                sources.append(partial(layer.read, job.classes, choice, job.size // count * 9 // 8))
+        return sources
 
 
 def work_of(job: Job) -> int:

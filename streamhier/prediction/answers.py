@@ -11,14 +11,13 @@ from streamhier.features.recipe import Recipe
 from streamhier.features.vocabulary import Vocabulary
 from streamhier.features.weighting import Weighted
 from streamhier.learning.cascade import Cascade
-from streamhier.options import SearchOptions
+from streamhier.options import THRESHOLD_CANDIDATES, SearchOptions
 from streamhier.prediction.calibration import Calibration, Probabilities
 from streamhier.prediction.search import Found, Searcher
 from streamhier.reading.batch import Batch
 from streamhier.taxonomy.tree import Taxonomy
 
 Record = dict[str, Any]
-THRESHOLD_CANDIDATES = 20
 _DECIMALS = 5
 
 
@@ -59,7 +58,7 @@ class Predictor:
         return self.weighting.weigh(self.recipe.terms(batch))
 
     def search(self, documents: Weighted, options: SearchOptions) -> Found:
-        wanted = options.top_k if options.threshold is None or options.top_k > 1 else THRESHOLD_CANDIDATES
+        wanted = options.top_k if options.threshold is None else max(options.top_k, THRESHOLD_CANDIDATES)
         return self.searcher.search(documents, options.beam, wanted)
 
     def answer(self, found: Found, options: SearchOptions) -> Answers:

@@ -33,13 +33,17 @@ def json_lines(records: Iterable[Record]) -> bytes:
 
 
 def check_target(flag: str, path: Path, inputs: Iterable[Path], model: Path) -> None:
-    if path.exists() and any(other.exists() and path.samefile(other) for other in (*inputs, model)):
+    if path.is_file() and any(_holds(place, path) for place in [*inputs, *[model] * model.is_file()]):
         raise OptionError(f"{flag} {path} is also an input, and would be lost; give another name")
     if model.resolve() in path.resolve().parents:
         raise OptionError(f"{flag} {path} is inside the model's folder; give a name outside it")
     if path.is_dir() or not path.parent.is_dir():
         cause = "is a folder" if path.is_dir() else "is in a folder that does not exist"
         raise OptionError(f"{flag} {path} {cause}; give the name of a file")
+
+
+def _holds(place: Path, file: Path) -> bool:
+    return place.resolve() in file.resolve().parents if place.is_dir() else place.exists() and file.samefile(place)
 
 
 @contextlib.contextmanager

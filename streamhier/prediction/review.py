@@ -8,7 +8,7 @@ import numpy as np
 
 from streamhier.prediction.answers import Answers
 from streamhier.prediction.output import drafted
-from streamhier.prediction.tables import delimited
+from streamhier.prediction.tables import delimited, path_cell
 from streamhier.strings import Strings
 from streamhier.taxonomy.tree import Taxonomy
 
@@ -57,10 +57,10 @@ class Review:
             header += [f"candidate_{rank}", f"score_{rank}", *[f"meaning_{rank}"] * taxonomy.has_titles]
         table: list[list[object]] = [list(header)]
         for row in sorted(self._rows.values(), key=lambda row: -row.worth)[: self._size]:
-            cells: list[object] = [row.id, row.text, taxonomy.describe(row.classes[0]), row.occurrences]
+            cells: list[object] = [row.id, row.text, path_cell(taxonomy.path(row.classes[0])), row.occurrences]
             for node, score in zip(row.classes, row.scores, strict=True):
                 if node >= 0:
-                    cells += [taxonomy.describe(node), score, *[taxonomy.titles.get(node)] * taxonomy.has_titles]
+                    cells += [path_cell(taxonomy.path(node)), score, *[taxonomy.titles.get(node)] * taxonomy.has_titles]
             table.append(cells + [""] * (len(header) - len(cells)))
         with drafted(path) as draft:
             draft.write_bytes(b"\xef\xbb\xbf" + delimited(table, "\t" if path.suffix.lower() == ".tsv" else ","))

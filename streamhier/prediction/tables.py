@@ -2,7 +2,6 @@
 
 import csv
 import io
-import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -10,9 +9,8 @@ import orjson
 
 from streamhier.options import SearchOptions
 from streamhier.prediction.answers import Record
+from streamhier.reading.formulas import guarded
 
-_FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
-_NUMBER = re.compile(r"[+-]?\d*\.?\d+")
 _LEVELS = " > "
 
 
@@ -20,9 +18,12 @@ def cell(value: Any) -> Any:
     """Text that a spreadsheet would run as a formula gets the apostrophe that marks it as text."""
     if isinstance(value, list | dict):
         return json_bytes(value).decode()
-    if isinstance(value, str) and _FORMULA.match(value) and not _NUMBER.fullmatch(value):
-        return "'" + value
-    return value
+    return guarded(value) if isinstance(value, str) else value
+
+
+def path_cell(path: Sequence[str]) -> str:
+    """A list, where a name holds the separator. Readers take either form."""
+    return repr(list(path)) if any(">" in name for name in path) else _LEVELS.join(path)
 
 
 def json_bytes(value: Any, option: int = 0) -> bytes:
@@ -56,7 +57,7 @@ class Columns:
         if self._options.threshold is not None:
             labels = record.get("labels", ())
             row += [
-                "; ".join(_LEVELS.join(one["path"]) for one in labels),
+                "; ".join(path_cell(one["path"]) for one in labels),
                 "; ".join(str(one["score"]) for one in labels),
             ]
         if self._options.explain:
@@ -66,7 +67,7 @@ class Columns:
         return [*row, levels, note, record["model_version"], *(record[name] for name in self._kept)]
 
     def _choice(self, choice: Record) -> list[Any]:
-        return [choice[name] if name == "score" else _LEVELS.join(choice.get(name, ())) for name in self._fields]
+        return [choice[name] if name == "score" else path_cell(choice.get(name, ())) for name in self._fields]
 
 
 def _reason(step: Record) -> str:

@@ -27,6 +27,7 @@ class Source:
             raise OptionError(f"a block must hold at least one byte, not {block_bytes}")
         self.size: int | None = None  # stored bytes, if known; the sizes of the blocks add up to it
         self.files: list[Path] = []  # the regular files, apart from those of a folder tree, which may be millions
+        self.places: list[Path] = []  # all that is read: files, folders, and whatever standard input is
         self.readings: list[str] = []
         self._request = Request(options, labelled, block_bytes, self.readings)
         self._data = data
@@ -67,6 +68,7 @@ class Source:
             raise InputError("standard input can be read only once; give - once")
         stored = [Path(name) for name in self._names if name != "-"]
         self.files = [path for path in stored if path.is_file()]
+        self.places = stored + [Path("/dev/stdin")] * ("-" in self._names)
         trees = [path for path in stored if path.is_dir()]
         if len(self.files) + len(trees) == len(self._names):
             self.size = sum(path.stat().st_size for path in self.files) + sum(map(tree_size, trees))

@@ -8,6 +8,7 @@ from streamhier.errors import InputError
 from streamhier.reading.batch import Batch
 from streamhier.reading.builder import BatchBuilder, Row, Shape
 from streamhier.reading.columns import Columns, UnknownColumns, find_columns, plain_name
+from streamhier.reading.formulas import REVIEW_COLUMNS, unguarded
 from streamhier.reading.labels import Labels, LabelSyntax
 from streamhier.reading.memo import shared_memo
 from streamhier.reading.options import ReadOptions
@@ -48,6 +49,7 @@ class RowFiller:
         self._columns, self._syntax = layout.columns, layout.syntax
         self._label_name = plain_name(layout.columns.names[layout.columns.label[0]]) if layout.columns.label else ""
         self._memo = shared_memo(_interpret_cells, layout.syntax)
+        self._review = set(REVIEW_COLUMNS) <= set(layout.columns.names)
 
     def identify(self, row: Row, cells: Sequence[Any]) -> None:
         if self._columns.keep:
@@ -56,6 +58,8 @@ class RowFiller:
             row.id = as_name(cells[self._columns.id], "id")
 
     def fill(self, row: Row, cells: Sequence[Any]) -> None:
+        if self._review:
+            cells = [unguarded(cell) if isinstance(cell, str) else cell for cell in cells]
         self.identify(row, cells)
         text = self._columns.text
         if len(text) == 1:

@@ -51,11 +51,16 @@ class Edition:
             if spellings[0][node][0] != spellings[1][node][0]
             or spellings[0][node][1] not in ("", spellings[1][node][1])
         ]
-        moved = kept[old.parents[kept] != new.parents[kept]]
+        links = [edges[:, 0].astype(np.int64) << 32 | edges[:, 1] for edges in (old.edges(), new.edges())]
+        moved = np.intersect1d(kept, np.setxor1d(*links) >> 32)
         merged = nodes[(self.classes[nodes] != nodes) & (self.classes[nodes] != GONE)]
 
         def pairs(found: Sequence[int] | np.ndarray) -> list[object]:
-            return [{"from": old.path(node), "to": new.path(self.classes[node])} for node in found]
+            return [{"from": old.path(node), "to": new.path(self.classes[node])} | retitled(node) for node in found]
+
+        def retitled(node: int) -> dict[str, list[str]]:
+            titles = [old.titles.get(node), new.titles.get(self.classes[node])]
+            return {"titles": titles} if titles[0] != titles[1] else {}
 
         return {
             "added": [new.path(node) for node in new.nodes[new.nodes >= len(old)]],

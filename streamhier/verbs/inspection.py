@@ -63,7 +63,7 @@ def tree(snapshot: Snapshot, depth: int | None = None) -> Iterator[dict[str, Any
             continue
         at = int(routed[node])
         state = "pruned" if pruned[node] else "trained" if at >= 0 else "single child" if records[node] else "untrained"
-        row = {"path": taxonomy.path(node), "title": taxonomy.titles.get(node), "state": state}
+        row: dict[str, Any] = {"path": taxonomy.path(node), "title": taxonomy.titles.get(node), "state": state}
         row |= {
             "documents": int(documents[node]),
             "own_documents": int(own[node]),

@@ -26,6 +26,7 @@ from streamhier.reading.rejects import Rejects
 from streamhier.reading.source import Source
 from streamhier.strings import Strings
 from streamhier.verbs.snapshot import open_snapshot
+from streamhier.wording import counted
 from streamhier.workers import Workers
 from streamhier_store.versions import fingerprint
 
@@ -101,7 +102,7 @@ class Labelling:
             for record, explanation in zip(records, explanations, strict=False):
                 record["explanation"] = explanation
             for row, reason, _ in batch.rejects:
-                blank = {name: [] if isinstance(value, list) else value for name, value in records[row].items()}
+                blank: Record = {name: [] if isinstance(value, list) else value for name, value in records[row].items()}
                 blank.pop("no_evidence", None)
                 records[row] = blank | {"score": None, "skipped": reason}
             for name, values in batch.kept.items():
@@ -109,6 +110,11 @@ class Labelling:
                     record[kept_name(name)] = value
             rows += len(records)
             yield records
+
+    def check_target(self, flag: str, path: Path) -> None:
+        check_target(flag, path, self.source.places, self.model)
+        if self.reading.on_error == "skip" and path.resolve() == Rejects(self.reading).path.resolve():
+            raise OptionError(f"--rejects and {flag} name the same file; give each its own")
 
     def review(self, options: OutputOptions) -> Review | None:
         if options.review is None:
@@ -119,12 +125,12 @@ class Labelling:
             )
         if options.output is not None and Path(options.output).resolve() == Path(options.review).resolve():
             raise OptionError("--review and --output name the same file; give each its own")
-        check_target("--review", Path(options.review), self.source.files, self.model)
+        self.check_target("--review", Path(options.review))
         return Review(options.review_size)
 
     def write(self, path: Path, review: Review | None) -> int:
         """Returns the number of rows."""
-        check_target("--output", path, self.source.files, self.model)
+        self.check_target("--output", path)
         columns = Columns(
             self.options, self.predictor.taxonomy.has_titles, [kept_name(name) for name in self.reading.keep]
         )
@@ -149,10 +155,8 @@ class Labelling:
         predictor, routing = self.predictor, self.predictor.cascade.routing
         known = np.zeros(len(predictor.taxonomy), bool)
         known[routing.classes] = True
-        sets = predictor.several_labels or self.options.threshold is not None
-        return Examiner(predictor.taxonomy, codes=bool(self.reading.code_levels)), Tally(
-            predictor.taxonomy, known, self.options, sets
-        )
+        examiner = Examiner(predictor.taxonomy, codes=bool(self.reading.code_levels))
+        return examiner, Tally(predictor.taxonomy, known, self.options)
 
     def evaluate(self) -> dict[str, Any]:
         examiner, tally = self.tally()
@@ -167,11 +171,9 @@ class Labelling:
             )
         examples = [examiner.describe(class_) for class_, _ in tally.unseen.most_common(5)]
         if examples:
-            counts = f"{tally.unseen.total():,}", f"{len(tally.unseen):,}"
+            counts = counted(len(tally.unseen), "class", "classes"), counted(tally.unseen.total(), "document")
             log.warning(
-                '%s documents are in %s classes that training never saw, such as "%s": they count as errors',
-                *counts,
-                examples[0],
+                'Training never saw %s here, such as "%s"; that makes errors of %s', counts[0], examples[0], counts[1]
             )
         return tally.figures() | {"unseen_examples": examples, "model_version": self.predictor.version}
 

@@ -2,6 +2,7 @@
 
 import csv
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -11,7 +12,7 @@ from streamhier.reading.encodings import declared_encoding, guessed_encoding
 from streamhier.reading.streams import open_stream
 from streamhier.taxonomy.editions import Move
 
-_HEADERS = {"old", "new", "from", "to", "before", "after", "source", "target"}
+_HEADING = re.compile(r"(old|new|from|to|before|after|source|target)([ _-]?(class|category|code|id|label|name|path))?")
 
 
 def read_ids(source: Any) -> list[str]:
@@ -45,9 +46,7 @@ def _pairs(source: Any) -> Iterator[tuple[str, str, str]]:
         cells = next((cells for cells in readings if len(cells) == 2 and all(map(str.strip, cells))), None)
         if cells is None:
             raise InputError(f"{source}:{number}: expected an old class and a new one; write them as `old -> new`")
-        if not (
-            first and all(cell.lower().replace("_", " ").split()[0] in _HEADERS and ">" not in cell for cell in cells)
-        ):
+        if not (first and all(_HEADING.fullmatch(cell.strip().lower()) for cell in cells)):
             yield f"{source}:{number}", cells[0], cells[1]
         first = False
 

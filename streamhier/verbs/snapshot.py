@@ -17,7 +17,7 @@ from streamhier.features.recipe import Recipe
 from streamhier.features.vocabulary import Vocabulary
 from streamhier.learning.cascade import BLOCK, Cascade
 from streamhier.learning.settings import Settings
-from streamhier.options import LearningOptions
+from streamhier.options import FeatureOptions, LearningOptions
 from streamhier.prediction.answers import Predictor
 from streamhier.prediction.calibration import CLAIM, KINDS, TERMS, Calibration
 from streamhier.strings import Strings
@@ -136,14 +136,25 @@ class Snapshot:
         vocabulary = self.syllabus.vocabulary.segment.read("vocabulary", np.uint32)
         history = [{name: value for name, value in event.items() if name != "digest"} for event in self.history]
         state = _state(self, "", "", [""]) | {"history": history, "corpus": None}
-        arrays = {**_arrays(self, table, statistics, census), "vocabulary": vocabulary, "weights": weights}
+        arrays: dict[str, Any] = {
+            **_arrays(self, table, statistics, census),
+            "vocabulary": vocabulary,
+            "weights": weights,
+        }
         write_segment(path, arrays, {"version": history[-1]["version"], "state": state})
 
 
 def open_snapshot(path: Path, number: int | None = None) -> Snapshot:
     version = open_version(path, number)
-    try:
+    with _fitting(path):
         return _read(version)
+
+
+@contextmanager
+def _fitting(path: Path) -> Iterator[None]:
+    """Right checksums do not make a stranger's model right."""
+    try:
+        yield
     except (KeyError, TypeError, ValueError, IndexError) as error:
         raise Damaged(path, f"the model was edited or damaged: its parts do not fit together ({error})") from None
 
@@ -203,6 +214,10 @@ def _read(version: Version) -> Snapshot:
         raise ValueError("the routing tree is not valid")
     weighting = state["vocabulary"]
     recipe = Recipe(state["recipe"]["features"], tuple(state["recipe"]["ignored"]))
+    if not recipe.vectors and not FeatureOptions(recipe.features).features == recipe.features != "auto":
+        raise ValueError("the features are not valid")
+    if not isinstance(state["history"][-1]["version"], int):
+        raise ValueError("the history is not valid")
     syllabus = Syllabus(
         taxonomy,
         Shape(tree.read("pruned", np.int32), state["flat"], tree.read("groups", np.int32)),
@@ -242,6 +257,10 @@ class _LazyCorpus:
 
     @cached_property
     def corpus(self) -> Corpus:
+        with _fitting(self.version.path):
+            return self._read()
+
+    def _read(self) -> Corpus:
         tree, listed = self.version.segment(self.version.state["tree"]), self.version.state["corpus"]
         census = tree.read("census", np.uint64, 0, self.classes * COLUMNS).reshape(-1, COLUMNS)
         if listed is None:

@@ -30,6 +30,7 @@ from streamhier.verbs.held_out import Bench, learn_afresh
 from streamhier.verbs.prune import Pruning, as_event, check_method
 from streamhier.verbs.regrouping import regrouped
 from streamhier.verbs.snapshot import Corpus, Syllabus
+from streamhier.wording import counted
 from streamhier_store.versions import fingerprint
 
 log = logging.getLogger("streamhier")
@@ -125,12 +126,11 @@ def dealt(ingest: Ingest, ranks: np.ndarray, bench: Bench, task: str = "shards")
 
 def warn_about(ingest: Ingest, shards: tuple[Shard, ...]) -> None:
     if ingest.empty:
-        log.warning(
-            "%s of the documents have no features, and teach only how common their class is", f"{ingest.empty:,}"
-        )
+        log.warning("No features in %s: these teach only how common their class is", counted(ingest.empty, "document"))
     if repeats := count_repeats(shards, ingest.with_ids):
         log.warning(
-            "%s documents repeat an id. All are learned; an update with that id would replace them all", f"{repeats:,}"
+            "An id is repeated in %s. All are learned; an update with that id would replace them all",
+            counted(repeats, "document"),
         )
 
 

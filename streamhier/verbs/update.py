@@ -31,6 +31,7 @@ from streamhier.verbs.lists import read_ids, read_mapping
 from streamhier.verbs.regrouping import regrouped
 from streamhier.verbs.snapshot import Snapshot
 from streamhier.verbs.train import dealt, read_outline, relearning, title_texts, warn_about
+from streamhier.wording import counted
 from streamhier_store.versions import fingerprint
 
 log = logging.getLogger("streamhier")
@@ -125,7 +126,8 @@ class Update:
         if lost and self.options.vanished != "drop":
             names = ", ".join(f'"{edition.old.describe(node)}"' for node in lost[:5])
             message = (
-                f"{documents[lost].sum():,} stored documents are in {len(lost):,} classes that the new taxonomy lacks, "
+                f"the new taxonomy lacks {counted(len(lost), 'class', 'classes')} with "
+                f"{counted(int(documents[lost].sum()), 'stored document')}, "
                 f"such as {names}; say what these became with --mapping FILE, move their documents up with "
                 "--vanished parent (if there is one), or give them up with --vanished drop"
             )
@@ -165,7 +167,9 @@ class Update:
         present = find_ids(corpus.shelf.shards, distinct, removals)
         if not present.all():
             missing = ", ".join(f'"{ids[at]}"' for at in np.sort(firsts[~present])[:3])
-            log.warning("%s of the ids to remove are not in the model, such as %s", f"{(~present).sum():,}", missing)
+            log.warning(
+                "The model does not have %s to remove, such as %s", counted(int((~present).sum()), "id"), missing
+            )
         self._discard(removals)
         self.report["removed"] += corpus.documents - self.syllabus.corpus.documents
 

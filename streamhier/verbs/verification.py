@@ -1,5 +1,6 @@
 """Checking a stored model: every byte against its checksum, and every part against the others."""
 
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -10,19 +11,21 @@ from streamhier.corpus.records import DIGEST
 from streamhier.options import Resources
 from streamhier.verbs.snapshot import Snapshot, open_snapshot
 from streamhier.workers import Workers
-from streamhier_store.errors import Damaged
+from streamhier_store.errors import Damaged, as_previous
 from streamhier_store.segment import Segment
 
 
 def verify(path: Path, version: int, previous: int | None) -> dict[str, Any]:
-    numbers = [version] if previous in (None, version) else [version, previous]
-    snapshots = [open_snapshot(path, number) for number in numbers]
-    segments = {name: segment for one in snapshots if one.version for name, segment in one.version.segments.items()}
+    numbers, sizes = [version] if previous in (None, version) else [version, previous or 0], dict[str, int]()
     with Workers(Resources()) as workers:
-        size = sum(workers.map(Segment.verify, segments.values()))
-        for snapshot in snapshots:
-            _check_parts(path, snapshot, workers)
-    return {"versions": numbers, "files": len(segments), "bytes": size}
+        for number in numbers:
+            with as_previous(number) if number != version else nullcontext():
+                snapshot = open_snapshot(path, number)
+                listed = snapshot.version.segments if snapshot.version else {}
+                new = {name: segment for name, segment in listed.items() if name not in sizes}
+                sizes.update(zip(new, workers.map(Segment.verify, new.values()), strict=True))
+                _check_parts(path, snapshot, workers)
+    return {"versions": numbers, "files": len(sizes), "bytes": sum(sizes.values())}
 
 
 def _check_parts(path: Path, snapshot: Snapshot, workers: Workers) -> None:

@@ -1,0 +1,15 @@
+"""The apostrophe that keeps a spreadsheet from running a cell as a formula."""
+
+import re
+
+_FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
+_NUMBER = re.compile(r"[+-]?\d*\.?\d+")
+REVIEW_COLUMNS = ("occurrences", "candidate_1")  # A table with these is a review of ours, coming back.
+
+
+def guarded(cell: str) -> str:
+    return "'" + cell if _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
+
+
+def unguarded(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and guarded(cell[1:]) == cell else cell
