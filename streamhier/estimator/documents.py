@@ -58,7 +58,8 @@ def _batch(rows: Any, labels: Sequence[Label], start: int, stop: int) -> Batch:
 
 
 def _vectors(rows: Any) -> Vectors:
-    matrix = sparse.csr_array(rows)
+    matrix = sparse.csr_array(rows, copy=True)
+    matrix.sum_duplicates()  # It also sorts each row, so that equal matrices give equal models.
     if np.abs(matrix.data).max(initial=0) > np.finfo(np.float32).max:
         raise InputError("X has a value too large for a 32-bit number; scale the features")
     return Vectors(matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64), matrix.data.astype(np.float32))

@@ -16,6 +16,7 @@ from streamhier.taxonomy.lookup import Lookup
 from streamhier.taxonomy.tree import Taxonomy
 
 PLAIN, PATHS, COLUMNS = "single labels", "paths", "a table with a column for each level"
+_ONE_LABEL = "a document needs exactly one label here; `streamhier.train` takes several"
 
 
 class Targets(NamedTuple):
@@ -31,6 +32,8 @@ class Targets(NamedTuple):
         for row, value in enumerate(values.tolist()):
             spelling = value if form == PLAIN else tuple(value)
             try:
+                if form == PATHS and any(isinstance(step, SEQUENCES) for step in spelling):
+                    raise BadRow(_ONE_LABEL)
                 if spelling not in known:
                     known[spelling] = _label(syntax, spelling, named)
             except (BadRow, OverLimit) as fault:
@@ -98,8 +101,8 @@ def _form_and_values(y: Any) -> tuple[str, np.ndarray]:
         return PATHS, values
     values = column_or_1d(values, warn=True)
     assert_all_finite(values, input_name="y")
-    if values.dtype.kind != "U" and not all(isinstance(value, str) for value in values):
-        check_classification_targets(values[:0] if values.dtype.kind in "iub" else values)
+    if values.dtype.kind not in "iubU" and not all(isinstance(value, str) for value in values):
+        check_classification_targets(values)
     return PLAIN, values
 
 
@@ -110,7 +113,7 @@ def _are_paths(values: Any) -> bool:
 def _label(syntax: LabelSyntax, spelling: Any, named: bool) -> Label:
     labels = syntax.from_levels(spelling) if isinstance(spelling, tuple) else syntax.from_cell("label", spelling)
     if len(labels) != 1:
-        raise BadRow("a document needs exactly one label here; `streamhier.train` takes several")
+        raise BadRow(_ONE_LABEL)
     return Label(labels[0].parts, labels[0].bare and named)
 
 

@@ -18,7 +18,7 @@ from streamhier.verbs.labelling import Labelling
 from streamhier.verbs.snapshot import Snapshot
 
 _FILES_NAMED = 3
-_CONTENTS = {"taxonomy": "Taxonomy", "errors": "Errors", "coverage": "Scores", "sizes": "Model", "history": "History"}
+_CONTENTS = {"taxonomy": "Taxonomy", "errors": "Errors", "coverage": "Scores", "model": "Model", "history": "History"}
 
 
 def write_report(snapshot: Snapshot, labelling: Labelling, output: Path) -> dict[str, Any]:

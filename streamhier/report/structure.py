@@ -135,7 +135,7 @@ def _notes(event: Event) -> str:
     notes = [f"{event[count]:,} {count}" for count in ("added", "replaced", "removed") if event.get(count)]
     notes += [f"nodes {change}: {count:,}" for change, count in event.get("edition", {}).items() if count]
     if pruned := event if event["action"] == "prune" else event.get("pruning"):
-        notes.append(f"nodes pruned by {pruned['chosen']}: {pruned['nodes_pruned']:,}")
+        notes.append(f"nodes pruned: {pruned['nodes_pruned']:,} ({pruned['chosen']})")
         notes += [f"held-out accuracy {_change(pruned)}"] * (pruned["accuracy_after"] is not None)
     elif "accuracy_before" in event:
         notes.append(f"{percent(event['accuracy_before'])} of the batch right before learning it")
