@@ -157,7 +157,10 @@ def fitted(corpora: Sequence[np.ndarray], shape: dict[str, int]) -> MetaClassifi
     positive = examples["gain"] > 0
     if positive.all() or not positive.any():
         raise InputError("the examples need prunings that helped and prunings that harmed; collect more")
-    return MetaClassifier.of(boost(examples["features"], positive, **shape, seed=0))
+    try:
+        return MetaClassifier.of(boost(examples["features"], positive, **shape, seed=0))
+    except ValueError as error:  # Boosting cannot start from a forest that is no better than chance.
+        raise InputError(f"these examples teach nothing ({error}); collect more") from None
 
 
 def rates(classifier: MetaClassifier, examples: np.ndarray) -> Rates:
