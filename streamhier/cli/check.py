@@ -5,8 +5,9 @@ from typing import Any
 import click
 
 from streamhier.cli import flags
-from streamhier.cli.console import counted, say, say_json, say_table, size
+from streamhier.cli.console import say, say_json, say_table, size
 from streamhier.options import MB
+from streamhier.wording import counted
 
 Result = dict[str, Any]
 _LISTED = 20
@@ -24,7 +25,9 @@ _PROBLEMS = {
 
 @click.command()
 @flags.data
-@flags.together(flags.taxonomy, flags.features, flags.learning, flags.reading, flags.resources, flags.as_json)
+@flags.together(
+    flags.taxonomy, flags.titles, flags.features, flags.learning, flags.reading, flags.resources, flags.as_json
+)
 def check(data: tuple[str, ...], as_json: bool, **options: Any) -> None:
     """Say what looks wrong in the data, and what training will need."""
     from streamhier.verbs.check import check as check_data

@@ -19,4 +19,4 @@ def summary_html(info: dict[str, Any]) -> str:
         rows.append(("Top level", "; ".join(named + ["…"] * (len(branches) > len(largest)))))
     caption = tag("caption", f"streamhier model, version {info['version']}", style=f"{_LEFT}; caption-side: top")
     lines = (tag("tr", tag("th", name, style=_LEFT), tag("td", value, style=_LEFT)) for name, value in rows)
-    return str.__str__(tag("table", caption, *lines, class_="tex2jax_ignore mathjax_ignore"))
+    return tag("table", caption, *lines, class_="tex2jax_ignore mathjax_ignore")  # A "$" in a name is no formula.

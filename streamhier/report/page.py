@@ -1,6 +1,7 @@
 """The report: one pass over labelled documents, and one HTML page that needs nothing else."""
 
 from base64 import b64encode
+from dataclasses import replace
 from hashlib import sha256
 from importlib.resources import files
 from pathlib import Path
@@ -8,7 +9,8 @@ from typing import Any
 
 from streamhier.errors import OptionError
 from streamhier.evaluation.tally import Tally
-from streamhier.prediction.output import check_target, drafted
+from streamhier.options import MB
+from streamhier.prediction.output import drafted
 from streamhier.report import results, structure
 from streamhier.report.findings import Findings
 from streamhier.report.markup import Html, joined, note, tag
@@ -16,23 +18,21 @@ from streamhier.report.nodes import Nodes
 from streamhier.verbs import inspection
 from streamhier.verbs.labelling import Labelling
 from streamhier.verbs.snapshot import Snapshot
+from streamhier.wording import counted
 
 _FILES_NAMED = 3
+_FINDINGS_BYTES = 32 * MB  # mostly the confusions' examples
+_BYTES_A_NODE = 400  # for looking labels up, and for the counts
 _CONTENTS = {"taxonomy": "Taxonomy", "errors": "Errors", "coverage": "Scores", "model": "Model", "history": "History"}
 
 
 def write_report(snapshot: Snapshot, labelling: Labelling, output: Path) -> dict[str, Any]:
     """`labelling` is of a labelled source. Returns the figures of `evaluate`."""
-    check_target("--output", output, labelling.source.files, labelling.model)
+    labelling.check_target("--output", output)
     if output.suffix.lower() not in (".html", ".htm"):
         raise OptionError(f"--output {output}: the report is a web page; end the name in .html")
-    examiner, tally = labelling.tally()
-    findings = Findings(snapshot.syllabus.taxonomy, snapshot.calibration)
-    for batch, rows, answers, truth, marks in labelling.marked(examiner, content=True):
-        tally.add(answers, truth, marks)
-        findings.add(batch, rows, answers, truth, marks)
-    figures, info = labelling.figures(examiner, tally), inspection.summary(snapshot)
-    name, nodes = labelling.model.name, Nodes(snapshot)
+    figures, tally, findings = _measure(snapshot, labelling)
+    name, info, nodes = labelling.model.name, inspection.summary(snapshot), Nodes(snapshot)
     main = tag("main", results.headline(figures), *_sections(info, tally, findings, nodes))
     page = _document(name, _header(name, info, figures, labelling), main, nodes.script(findings))
     with drafted(output) as draft:
@@ -40,11 +40,24 @@ def write_report(snapshot: Snapshot, labelling: Labelling, output: Path) -> dict
     return figures
 
 
+def _measure(snapshot: Snapshot, labelling: Labelling) -> tuple[dict[str, Any], Tally, Findings]:
+    """With a cache of its own, which leaves room for the findings and is gone before the page is made."""
+    taxonomy = snapshot.syllabus.taxonomy
+    room = labelling.predictor.cache_bytes - _FINDINGS_BYTES - _BYTES_A_NODE * len(taxonomy)
+    labelling = replace(labelling, predictor=snapshot.predictor(max(0, room)))
+    examiner, tally = labelling.tally()
+    findings = Findings(taxonomy, snapshot.calibration)
+    for batch, rows, answers, truth, marks in labelling.marked(examiner, content=True):
+        tally.add(answers, truth, marks)
+        findings.add(batch, rows, answers, truth, marks)
+    return labelling.figures(examiner, tally), tally, findings
+
+
 def _header(name: str, info: dict[str, Any], figures: dict[str, Any], labelling: Labelling) -> Html:
     sources = [path.name for path in labelling.source.files]
     named = ", ".join(sources[:_FILES_NAMED] + ["…"] * (len(sources) > _FILES_NAMED))
     about = note(
-        f"Version {info['version']}, measured on {figures['documents']:,} documents",
+        f"Version {info['version']}, measured on {counted(figures['documents'], 'document')}",
         joined([" of ", tag("bdi", named)]) if named else "",
         f" with a beam of {labelling.options.beam}",
     )

@@ -7,6 +7,7 @@ import numpy as np
 from streamhier.report.charts import Axis, Chart, Point
 from streamhier.report.markup import Html, joined, note, percent, table, tag
 from streamhier.report.nodes import Nodes
+from streamhier.wording import counted
 
 Event = dict[str, Any]
 _RANKS_DRAWN = 300
@@ -16,12 +17,12 @@ _EVENTS_LISTED = 200
 def facts(info: dict[str, Any]) -> list[tuple[str, str]]:
     """info: as `Model.inspect` gives it."""
     learner, held_out = info["learner"], info["held_out"]
-    shape = "flat" if info["flat"] else f"nodes pruned: {info['pruned_nodes']:,}"
+    shape = "flat" if info["flat"] else f"{counted(info['pruned_nodes'], 'node')} pruned"
     estimate = f"{percent(held_out['accuracy'])} of {held_out['documents']:,}" if held_out else "too few documents"
     return [
         ("Documents", f"{info['documents']:,}"),
         ("Classes", f"{info['classes']:,}"),
-        ("Taxonomy nodes", f"{info['taxonomy_nodes']:,}; levels: {info['depth']}"),
+        ("Taxonomy", f"{counted(info['taxonomy_nodes'], 'node')} in {counted(info['depth'], 'level')}"),
         ("Classifiers", f"{info['classifiers']:,}; {shape}"),
         ("Features", f"{info['features']}; {info['vocabulary']:,} seen"),
         ("Learner", learner if learner == "bayes" else f"{learner} by {info['solver']}, C = {info['C']:g}"),
@@ -133,9 +134,9 @@ def _change(event: Event) -> str:
 
 def _notes(event: Event) -> str:
     notes = [f"{event[count]:,} {count}" for count in ("added", "replaced", "removed") if event.get(count)]
-    notes += [f"nodes {change}: {count:,}" for change, count in event.get("edition", {}).items() if count]
+    notes += [f"{counted(count, 'node')} {change}" for change, count in event.get("edition", {}).items() if count]
     if pruned := event if event["action"] == "prune" else event.get("pruning"):
-        notes.append(f"nodes pruned: {pruned['nodes_pruned']:,} ({pruned['chosen']})")
+        notes.append(f"{counted(pruned['nodes_pruned'], 'node')} pruned ({pruned['chosen']})")
         notes += [f"held-out accuracy {_change(pruned)}"] * (pruned["accuracy_after"] is not None)
     elif "accuracy_before" in event:
         notes.append(f"{percent(event['accuracy_before'])} of the batch right before learning it")

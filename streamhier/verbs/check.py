@@ -31,37 +31,32 @@ def check(source: Any, **options: Any) -> Result:
     """
     keywords = Keywords("check", options, ReadOptions, FeatureOptions, TaxonomyOptions, LearningOptions, Resources)
     reading, learning = keywords[ReadOptions], keywords[LearningOptions]
-    taxonomy, name, understood = _given_taxonomy(keywords)
+    outline = read_outline(keywords[TaxonomyOptions], reading)
+    taxonomy = Taxonomy.of(outline) if outline else Taxonomy.empty()
     data = Source(source, reading, labelled=True)
     recipe, sample, blocks = sample_recipe(data.blocks(), keywords[FeatureOptions])
     leaks = leak_warnings(sample, recipe.ignored) + labels_in_texts(sample)
     del sample
-    survey = Survey(taxonomy, recipe, codes=bool(reading.code_levels), name=name)
+    survey = Survey(taxonomy, recipe, codes=bool(reading.code_levels), name=outline.source if outline else "")
     with Workers(keywords[Resources]) as workers, workers.stage("Checking", data.size, "B") as advance:
         for scanned in workers.map(partial(scan, recipe), blocks):
             survey.add(scanned)
             advance(scanned.size)
+    if outline and keywords[TaxonomyOptions].titles and not recipe.vectors:
+        survey.add_titles(outline)
     taxonomy, nodes = survey.finish()
     documents, words = sizes = np.zeros((2, len(taxonomy)), np.int64)
     sizes[:, nodes] = survey.sizes[:, : len(nodes)]
     problems = _row_problems(survey, taxonomy, nodes) + _label_problems(taxonomy, documents)
     problems.append(_problem("leaks", Cases(len(leaks), leaks)))
     return {
-        "readings": [*data.readings, *understood],
+        "readings": [*data.readings, *([f"{outline.source}: {outline.reading}"] if outline else [])],
         **_corpus(survey),
         "taxonomy": _shape(taxonomy, documents),
         "classes": _class_sizes(taxonomy, documents) if survey.documents else None,
         "problems": [problem for problem in problems if problem["count"]],
         "needs": _workload(survey, taxonomy, documents, words, learning).needs(workers) if survey.documents else None,
     }
-
-
-def _given_taxonomy(keywords: Keywords) -> tuple[Taxonomy, str, list[str]]:
-    """With its name for messages, and how it was read."""
-    outline = read_outline(keywords[TaxonomyOptions], keywords[ReadOptions])
-    if outline is None:
-        return Taxonomy.empty(), "", []
-    return Taxonomy.of(outline), outline.source, [f"{outline.source}: {outline.reading}"]
 
 
 def _corpus(survey: Survey) -> Result:
@@ -149,4 +144,4 @@ def _workload(
     settings = Settings.choose(
         options, grams=survey.recipe.grams, dense=survey.terms / survey.documents > vocabulary / 4
     )
-    return Workload(route(taxonomy, documents > 0, Shape()), documents, words, vocabulary, survey.blocks, settings)
+    return Workload(route(taxonomy, words > 0, Shape()), documents, words, vocabulary, survey.blocks, settings)

@@ -10,9 +10,11 @@ import numpy as np
 from streamhier.corpus.records import HEADER, hash_ids
 from streamhier.features.recipe import Recipe
 from streamhier.features.terms import FEATURE_SHIFT, FEATURES, Terms
-from streamhier.reading.batch import Batch, Block, Label
+from streamhier.features.tokeniser import tokenise
+from streamhier.reading.batch import MAX_BLOCK_ROWS, Batch, Block, Label
 from streamhier.strings import Strings
 from streamhier.taxonomy.lookup import Lookup
+from streamhier.taxonomy.outline import Outline
 from streamhier.taxonomy.tree import Taxonomy, check_size
 from streamhier.verbs.check_repeats import ENTRY, Repeats
 
@@ -84,6 +86,17 @@ class Survey:
         words = HEADER + counts + scanned.lengths * (2 if self.recipe.vectors else 1)
         self._count(classes, words[rows])
         self._remember(scanned, rows, classes)
+
+    def add_titles(self, outline: Outline) -> None:
+        """Training learns the titles of the nodes that can be answers, so they take room as documents do."""
+        inner = np.bincount(self.taxonomy.edges()[:, 1], minlength=len(self.taxonomy)) > 0
+        answers = np.flatnonzero((~inner | (self.sizes[0] > 0))[1:]) + 1
+        for nodes in np.array_split(answers, 1 + len(answers) // MAX_BLOCK_ROWS):
+            texts = Strings.of(f"{outline.titles[node - 1]}\n{outline.descriptions[node - 1]}" for node in nodes)
+            terms = tokenise(texts, *self.recipe.families)
+            lengths = np.diff(terms.offsets)
+            self.seen[terms.terms >> FEATURE_SHIFT] = True
+            self.sizes[1, nodes] += (HEADER + 1 + lengths) * (lengths > 0)
 
     def finish(self) -> tuple[Taxonomy, np.ndarray]:
         """The taxonomy as training would grow it, and each class's node in it."""

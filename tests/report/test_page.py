@@ -10,7 +10,6 @@ from streamhier.reading.objects import object_blocks
 from streamhier.reading.options import ReadOptions
 from streamhier.reading.request import Request
 from streamhier.report.findings import Confusions
-from streamhier.report.notebook import summary_html
 from tests import corpora
 
 ROWS = corpora.documents(400, seed=1, noise=0.5)
@@ -138,6 +137,6 @@ def test_the_command(cli, stock, tmp_path):
 
 def test_the_summary_for_notebooks_keeps_names_as_text(tmp_path):
     model = streamhier.train([("one", ["<img src=x>"]), ("two", ["b"])], tmp_path / "model")
-    summary = summary_html(model.inspect(depth=1))
+    summary = model._repr_html_()
     assert "&lt;img src=x&gt; (1)" in summary and "<img" not in summary
     assert re.search("Documents</th><td[^>]*>2<", summary)

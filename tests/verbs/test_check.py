@@ -32,6 +32,14 @@ def test_the_disk_estimate_is_near_a_real_model(tmp_path):
     assert needs["disk"] > info["bytes"]
 
 
+def test_titles_take_room_as_they_do_in_training(tmp_path):
+    taxonomy, rows = tmp_path / "taxonomy.csv", [("purr", "10")]
+    taxonomy.write_text("id,parent,title\n1,,Animals\n10,1,Cats\n9,1,Dogs\n2,,Plants\n20,2,Ferns\n")
+    result, info = check(rows, taxonomy=taxonomy), streamhier.train(rows, tmp_path / "m", taxonomy=taxonomy).inspect()
+    assert (result["documents"], result["vocabulary"]) == (1, info["vocabulary"])
+    assert result["needs"]["corpus_bytes"] > check(rows, taxonomy=taxonomy, titles=False)["needs"]["corpus_bytes"]
+
+
 def test_the_least_memory_is_what_training_asks_for(tmp_path, monkeypatch, stock_documents):
     for module in (workers, check_needs):
         monkeypatch.setattr(module, "BASE_BYTES", options.LEAST_MEMORY)
