@@ -27,7 +27,7 @@ def stock_documents():
 @pytest.fixture(scope="session")
 def stock(tmp_path_factory, stock_documents):
     """A calibrated model that makes some mistakes. Tests share it, so they must not change it."""
-    return streamhier.train(stock_documents, tmp_path_factory.mktemp("stock") / "model")
+    return streamhier.train(stock_documents, tmp_path_factory.mktemp("stock") / "model", features="words")
 
 
 @pytest.fixture

@@ -3,11 +3,12 @@
 import csv
 import json
 import random
+from functools import cache
 from itertools import product
 
 LETTERS = "abcdefghijklmnopqrstuvwxyz"
 COMMON_WORDS = 300
-JARGON_WORDS = 12
+JARGON_WORDS = 6
 
 
 def tree(*widths):
@@ -19,24 +20,20 @@ def tree(*widths):
 PATHS = tree(3, 3, 2)
 
 
-def word(owner, number):
-    return "".join(random.Random(f"{owner}:{number}").choices(LETTERS, k=7))
+@cache
+def _words(owner, count):
+    chance = random.Random(repr(owner))
+    return ["".join(chance.choices(LETTERS, k=7)) for _ in range(count)]
 
 
-def jargon(path):
-    """The words that belong to the node at the end of this path."""
-    key = tuple(path)
-    if key not in _JARGON:
-        _JARGON[key] = [word(key, number) for number in range(JARGON_WORDS if path else COMMON_WORDS)]
-    return _JARGON[key]
-
-
-_JARGON = {}
+def jargon(path, depth):
+    """The words of a class at one level: those of its ancestor there, and at the last level its very own."""
+    return _words((*path[: depth + 1], depth + 1 >= len(path)), JARGON_WORDS)
 
 
 def typical(path):
     """A text that any sound model puts in this class."""
-    return " ".join(one for depth in range(len(path)) for one in jargon(path[: depth + 1]))
+    return " ".join(word for depth in range(len(path)) for word in jargon(path, depth))
 
 
 def documents(count, paths=PATHS, *, seed=0, noise=0.0, ids=True):
@@ -47,10 +44,10 @@ def documents(count, paths=PATHS, *, seed=0, noise=0.0, ids=True):
     chance, made = random.Random(seed), []
     for number in range(count):
         path = paths[number % len(paths)]
-        words = chance.choices(jargon(()), k=4)
+        words = chance.choices(_words("common", COMMON_WORDS), k=4)
         for depth in [*range(len(path))] * 2:
             owner = chance.choice(paths) if chance.random() < noise else path
-            words.append(chance.choice(jargon(owner[: depth + 1])))
+            words.append(chance.choice(jargon(owner, depth)))
         chance.shuffle(words)
         made.append({"id": f"{seed}-{number}"} if ids else {})
         made[-1] |= {"text": " ".join(words), "path": list(path)}

@@ -1,0 +1,130 @@
+"""What only a real process shows: imports, signals, pipes and terminals."""
+
+import contextlib
+import json
+import os
+import select
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+import streamhier
+from tests.corpora import PROBES, answers, documents, write_jsonl
+
+pty = pytest.importorskip("pty")
+termios = pytest.importorskip("termios")
+
+PATIENCE = 300  # Seconds: enough to compile every kernel on a busy machine.
+
+
+@contextlib.contextmanager
+def started(*arguments, python=(), **streams):
+    command = [sys.executable, *python, "-m", "streamhier", *map(str, arguments)]
+    with subprocess.Popen(command, **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | streams) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def wait_until(condition, process):
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        assert process.poll() is None, "the command ended too soon"
+        assert time.monotonic() < deadline
+        time.sleep(0.002)
+
+
+def imported_by(*arguments):
+    with started(*arguments, python=["-X", "importtime"]) as process:
+        lines = process.communicate(timeout=PATIENCE)[1].decode().splitlines()
+    assert process.returncode == 0
+    return {line.rpartition("|")[2].strip() for line in lines}
+
+
+@pytest.fixture(scope="module")
+def many_rows(tmp_path_factory):
+    path = write_jsonl(tmp_path_factory.mktemp("rows") / "rows.jsonl", [{"text": text} for text in PROBES])
+    path.write_bytes(path.read_bytes() * 600)
+    return path
+
+
+def test_help_imports_nothing_heavy():
+    modules = imported_by("train", "--help")
+    assert "click" in modules
+    assert not modules & {"numba", "h5py", "dask", "scipy", "sklearn"}
+
+
+def test_labelling_imports_neither_scikit_learn_nor_dask(stock, tmp_path):
+    modules = imported_by("predict", write_jsonl(tmp_path / "a.jsonl", documents(3)), "--model", stock.path)
+    assert "numba" in modules
+    assert not modules & {"sklearn", "dask", "distributed", "pandas"}
+
+
+def test_ctrl_c_stops_training_at_once_and_damages_nothing(model, stock, tmp_path):
+    data, before = write_jsonl(tmp_path / "a.jsonl", documents(3000, noise=0.5)), set(model.path.glob("segments/*"))
+    with started("train", data, "--model", model.path, "--force", "--solver", "adagrad", "--epochs", 10**6) as process:
+        wait_until(lambda: set(model.path.glob("segments/vocabulary-*")) - before, process)
+        time.sleep(0.5)
+        process.send_signal(signal.SIGINT)
+        said = process.communicate(timeout=10)[1].decode()
+    assert (process.returncode, said.count("Interrupted"), "Traceback" in said) == (130, 1, False)
+    assert answers(streamhier.load(model.path)) == answers(stock)
+    assert model.update(documents(3, seed=1))["version"] == 2
+
+
+def test_a_killed_run_resumes_and_gives_the_same_file(cli, stock, tmp_path, many_rows):
+    command = "predict", many_rows, "--model", stock.path, "--workers", 1, "--output"
+    with started(*command, tmp_path / "out.csv") as process:
+        wait_until((tmp_path / ".out.csv.progress").exists, process)
+    assert not (tmp_path / "out.csv").exists()
+    assert "Resuming after" in cli(*command, "out.csv").stderr
+    cli(*command, "whole.csv")
+    assert (tmp_path / "out.csv").read_bytes() == (tmp_path / "whole.csv").read_bytes()
+    assert sorted(os.listdir(tmp_path)) == ["out.csv", "whole.csv"]
+
+
+def test_a_closed_pipe_ends_it_quietly(stock, many_rows):
+    with started("predict", many_rows, "--model", stock.path, "--quiet") as process:
+        assert json.loads(process.stdout.readline())["id"] == "1"
+        process.stdout.close()
+        assert (process.wait(PATIENCE), process.stderr.read()) == (0, b"")
+
+
+def test_the_output_never_replaces_the_file_on_standard_input(stock, tmp_path):
+    data = write_jsonl(tmp_path / "a.jsonl", documents(3))
+    before = data.read_bytes()
+    with data.open() as file, started("predict", "-", "--model", stock.path, "--output", data, stdin=file) as process:
+        said = process.communicate(timeout=PATIENCE)[1]
+    assert (process.returncode, b"Traceback" in said, data.read_bytes()) == (2, False, before)
+
+
+def test_a_terminal_shows_a_bar_with_the_rate_and_the_time_left(stock, tmp_path, many_rows):
+    ours, theirs = pty.openpty()
+    termios.tcsetwinsize(theirs, (24, 100))
+    command, shown = (
+        ["predict", *[many_rows] * 50, "--model", stock.path, "--output", tmp_path / "out.csv"],
+        bytearray(),
+    )
+
+    def bar_is_shown():
+        if select.select([ours], [], [], 0.1)[0]:
+            shown.extend(os.read(ours, 4096))
+        return b"B/s]" in shown
+
+    with open(ours, "rb"), open(theirs, "wb") as terminal, started(*command, stderr=terminal) as process:
+        wait_until(bar_is_shown, process)
+    assert all(part in shown for part in (b"\rLabelling: ", b"%|", b"<"))
+
+
+def test_a_cold_cache_is_explained_and_ctrl_c_stops_the_compiler(stock, tmp_path):
+    data = write_jsonl(tmp_path / "a.jsonl", documents(3))
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    with started("predict", data, "--model", stock.path, env=environment) as process:
+        assert b"Compiling kernels" in process.stderr.readline()
+        process.send_signal(signal.SIGINT)
+        said = process.communicate(timeout=10)[1]
+    assert (process.returncode, b"Traceback" in said) == (130, False)
