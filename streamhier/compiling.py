@@ -11,7 +11,7 @@ from numba.core import event
 Function = Callable[..., Any]  # numba converts among number types as Python's type checkers do not
 log = logging.getLogger("streamhier")
 
-_SETTINGS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_SETTINGS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 def kernel(function: Function) -> Function:
@@ -28,22 +28,28 @@ def kernel(function: Function) -> Function:
 
 def callee(function: Function) -> Function:
     """Compile a function that only kernels call. It allocates nothing, so it skips reference counting."""
-    return cast(Function, numba.njit(no_cpython_wrapper=True, forceinline=True, _nrt=False, **_SETTINGS)(function))
+    inlined: dict[str, Any] = _SETTINGS | {"no_cpython_wrapper": True, "forceinline": True, "_nrt": False}
+    return cast(Function, numba.njit(**inlined)(function))
 
 
 class _FirstUse(event.Listener):
     """Explains the pause when the cache is cold."""
 
     def __init__(self) -> None:
-        self._said = threading.Lock()
+        self.said = threading.Lock()
 
     def on_start(self, started: event.Event) -> None:
         ours = started.data["dispatcher"].py_func.__module__.startswith("streamhier.")
-        if ours and self._said.acquire(blocking=False):
+        if ours and self.said.acquire(blocking=False):
             log.info("Compiling kernels for this machine: this happens on first use only")
 
     def on_end(self, ended: event.Event) -> None:
         pass
 
 
-event.register("numba:compile", _FirstUse())
+def has_compiled() -> bool:
+    return _first_use.said.locked()
+
+
+_first_use = _FirstUse()
+event.register("numba:compile", _first_use)

@@ -238,11 +238,11 @@ class Model:
     def _open(self, version: int | None = None) -> None:
         with store_errors():
             self._snapshot: Snapshot = open_snapshot(self.path, version)
-        self._predictor: Predictor | None = None
+        self._ready: tuple[object, Predictor] | None = None  # with the resources that it was made for
 
     @contextmanager
     def _changing(self, resources: Resources) -> Iterator["Bench"]:
-        self._predictor = None  # Its cache would count against the budget.
+        self._ready = None  # Its cache would count against the budget.
         with _bench(self.path, resources) as bench:
             yield bench
             self._open()  # before the writer cleans up, so that this no longer pins an old version
@@ -255,10 +255,10 @@ class Model:
         source = Source(data, reading, labelled=labelled)
         with store_errors(), Workers(keywords[Resources]) as workers:
             cascade = self._snapshot.cascade
-            predictor, room = self._predictor, cache_bytes(workers, cascade)
-            if predictor is None or predictor.cache_bytes != room:
-                predictor = self._predictor = self._snapshot.predictor(room)
-            yield Labelling(predictor, self.path, source, reading, options, workers)
+            ready, budget = self._ready, (workers.resources.bytes, workers.threads)
+            if ready is None or ready[0] != budget:
+                ready = self._ready = budget, self._snapshot.predictor(cache_bytes(workers, cascade))
+            yield Labelling(ready[1], self.path, source, reading, options, workers)
 
 
 def rollback(path: Path) -> int:

@@ -8,6 +8,8 @@ from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from typing import Any, NamedTuple, Self, TypeVar
 
+from streamhier import heap
+from streamhier.compiling import has_compiled
 from streamhier.errors import OptionError
 from streamhier.options import MB, Resources
 from streamhier.progress import Advance, stage
@@ -16,6 +18,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 BASE_BYTES = 215 * MB  # the interpreter, the libraries, the compiled kernels and the idf table
+_COMPILER_BYTES = 70 * MB  # what stays behind in a process that has had to compile the kernels
 WORKER_BYTES = 75 * MB  # the least that keeps a worker busy
 _thread = threading.local()
 
@@ -40,11 +43,11 @@ class Workers:
 
     def __init__(self, resources: Resources) -> None:
         self.resources = resources
-        self.spare = resources.bytes - BASE_BYTES
+        self._budget = resources.bytes - BASE_BYTES
         self._client: Any = None
         self._stopping = threading.Event()
         self._pool: ThreadPoolExecutor | None = None
-        self.threads = max(1, min(resources.cores, self.spare // WORKER_BYTES))
+        self.threads = max(1, min(resources.cores, self._budget // WORKER_BYTES))
 
     def __enter__(self) -> Self:
         if self.resources.scheduler is not None:
@@ -60,6 +63,11 @@ class Workers:
             self._client.close()
 
     @property
+    def spare(self) -> int:
+        """The memory that is left for the work itself."""
+        return self._budget - _COMPILER_BYTES * has_compiled()
+
+    @property
     def remote(self) -> bool:
         return self._client is not None
 
@@ -72,7 +80,7 @@ class Workers:
         return max(0, self.spare - held) // self.threads
 
     def require(self, needed: int, what: str) -> None:
-        if needed > self.spare:
+        if needed > self._budget:
             least = -(-(needed + BASE_BYTES) // (16 * MB)) * 16
             raise OptionError(f"--memory is too little for {what}; the least that works is --memory {least}MB")
 
@@ -95,6 +103,7 @@ class Workers:
                     yield pending.popleft().result()
             while pending:
                 yield pending.popleft().result()
+            heap.release()
         finally:
             for future in pending:
                 future.cancel()
@@ -114,9 +123,11 @@ class Workers:
             finished(len(tasks) - int(key), result)
 
         get(graph, list(graph), pool=self._executor(), callbacks=[(None, None, None, after, None)], chunksize=1)
+        heap.release()
 
     def _executor(self) -> Executor:
         if self._pool is None:
+            heap.release()
             start = partial(setattr, _thread, "stopping", self._stopping)
             self._pool = ThreadPoolExecutor(self.threads, "streamhier", initializer=start)
         return self._pool
@@ -142,6 +153,8 @@ class _Gate:
         try:
             yield
         finally:
+            if memory > WORKER_BYTES * 3 // 2:
+                heap.release()
             with self._changed:
                 self._used -= memory
                 self._changed.notify_all()

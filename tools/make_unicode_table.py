@@ -40,7 +40,7 @@ def fold(character: str) -> str:
 
 
 def main() -> None:
-    table, expansions = np.zeros(END, np.uint32), []
+    table, expansions = np.zeros(END, np.uint32), list[int]()
     for point in range(END):
         entries = [ord(character) << 3 | kind(character) for character in fold(chr(point))]
         if len(entries) == 1:

@@ -9,7 +9,7 @@ from typing import Any
 
 from streamhier.wording import counted as counted
 
-_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_CONTROLS = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def harmless(text: str) -> str:
@@ -27,12 +27,12 @@ def complain(message: str) -> None:
 
 
 def say_json(result: Any) -> None:
-    say(json.dumps(result, indent=2, ensure_ascii=False))
+    say(*json.dumps(result, indent=2, ensure_ascii=False).split("\n"))
 
 
 def say_table(rows: Iterable[Sequence[object]], *, left: int = 1) -> None:
     """The first `left` columns are aligned to the left, and the others to the right."""
-    table = [[harmless(str(cell)).replace("\n", " ") for cell in row] for row in rows]
+    table = [[harmless(str(cell)) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     for row in table:
         cells = [cell.ljust(widths[at]) if at < left else cell.rjust(widths[at]) for at, cell in enumerate(row)]

@@ -111,7 +111,10 @@ def predict(data: tuple[str, ...], model: str, **options: Any) -> None:
         options["output"] = None
     records = streamhier.load(model).stream([Path(name) for name in data], **given(options))
     while lines := json_lines(islice(records, _RECORDS_A_WRITE)):
-        sys.stdout.buffer.write(console.harmless(lines.decode()).encode() if sys.stdout.isatty() else lines)
+        if sys.stdout.isatty():
+            console.say(*lines.decode().split("\n")[:-1])
+        else:
+            sys.stdout.buffer.write(lines)
 
 
 @main.command()

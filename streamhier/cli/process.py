@@ -61,7 +61,7 @@ class Verbs(click.Group):
         return result
 
 
-def run_process(main: click.Group) -> NoReturn:
+def run_process(main: click.Group) -> None:
     # Threads come from the workers. Those of a BLAS would only cost memory and time to start.
     for library in ("OPENBLAS", "OMP", "MKL"):
         os.environ.setdefault(f"{library}_NUM_THREADS", "1")

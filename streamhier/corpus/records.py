@@ -55,7 +55,7 @@ class Choice(NamedTuple):
         return replayed or (fresh and low < self.part_high and self.part_low < high)
 
     def parts(self, count: int, seams: np.ndarray) -> list["Choice"]:
-        """Split the chosen records into fair samples. A cut moves to one of the `seams` (sorted keys) if that is near."""
+        """Split the chosen records into fair samples. A cut moves to one of the `seams` (keys) if that is near."""
         low, high = (0, KEYS) if self.fresh_batch >= 0 else (self.fresh_low, self.fresh_high)
         fresh = np.linspace(low, high, count + 1).astype(np.int64).tolist()
         cuts = np.linspace(0, self.replay_width, count + 1).astype(np.int64)

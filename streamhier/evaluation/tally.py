@@ -11,6 +11,7 @@ from streamhier.prediction.answers import Answers
 from streamhier.taxonomy.tree import Taxonomy
 
 CALIBRATION_BINS = 15
+_USUAL_RANKS = 100  # A larger K than both this and the taxonomy lists no more ranks.
 
 
 class ClassCounts:
@@ -50,13 +51,14 @@ class Tally:
         self.bins = np.zeros((3, CALIBRATION_BINS))  # documents, the sum of their scores, and right answers
         self._known = np.append(known, False)
         self._sums: Counter[str] = Counter()
-        self._hits = np.zeros(options.top_k)  # by rank
-        self._found = np.zeros(options.top_k)  # documents with a hit at this rank or before
+        self._ranks = min(options.top_k, max(len(taxonomy), _USUAL_RANKS))
+        self._hits = np.zeros(self._ranks)  # by rank
+        self._found = np.zeros(self._ranks)  # documents with a hit at this rank or before
         self._levels: Counter[tuple[int, int]] = Counter()  # (true depth, levels right)
 
     def add(self, answers: Answers, truth: Truth, marks: Marks) -> None:
         right, lengths = marks.right, self.taxonomy.depths[answers.classes[:, 0]]
-        ranked = np.pad(right, ((0, 0), (0, max(0, self.options.top_k - right.shape[1]))))[:, : self.options.top_k]
+        ranked = np.pad(right, ((0, 0), (0, max(0, self._ranks - right.shape[1]))))[:, : self._ranks]
         self._hits += ranked.sum(0)
         self._found += np.logical_or.accumulate(ranked, axis=1).sum(0)
         given = np.arange(right.shape[1]) == np.zeros((len(right), 1))

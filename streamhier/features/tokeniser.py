@@ -38,7 +38,8 @@ _NO_SPANS = np.empty((0, 2), np.int64)
 
 def tokenise(texts: Strings, words: bool, pairs: bool, grams: np.ndarray) -> Terms:
     """`grams` (int64) holds the lengths of the character n-grams."""
-    return Terms(*_tokenise(*texts, characters.table(), words, pairs, grams, _NO_SPANS), _NO_VALUES)
+    offsets, terms = _tokenise(*texts, characters.table(), words, pairs, grams, _NO_SPANS)
+    return Terms(offsets, terms, _NO_VALUES)
 
 
 def locate(text: str, words: bool, pairs: bool, grams: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -109,7 +110,7 @@ def _units(data: np.ndarray, start: int, end: int, table: np.ndarray, units: np.
 
 
 @callee
-def _slot(feature: np.int64, slots: np.ndarray, mask: int, terms: np.ndarray) -> int:
+def _slot(feature: int, slots: np.ndarray, mask: int, terms: np.ndarray) -> int:
     """The slot of an open-addressing table that holds the feature's position in `terms`, or -1 if it is new."""
     slot = feature & mask
     while slots[slot] >= 0 and np.int64(terms[np.uint32(slots[slot])]) >> FEATURE_SHIFT != feature:

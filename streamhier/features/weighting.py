@@ -174,7 +174,7 @@ def _weigh(
             if entry & 255 == 0:
                 continue
             if len(given_starts):
-                value = np.float64(given[np.uint64(given_starts[row] - starts[row]) + k])
+                value: float = np.float64(given[np.uint64(given_starts[row] - starts[row]) + k])
                 if mode == TFIDF:
                     whole = int(min(max(value, 0), MAX_COUNT))
                     value = _TF[whole] if whole == value else 1 + np.log(value) if value > 1 else value

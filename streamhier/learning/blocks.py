@@ -127,7 +127,7 @@ def harvest(weights: np.ndarray, met: np.ndarray, first: int, cutoffs: np.ndarra
             while mask:
                 child = lane + lowest_bit(mask)
                 mask &= mask - 1
-                bits = np.int64(np.float32(weights[row, child] / scales[child]).view(np.uint32))
+                bits = int(np.float32(weights[row, child] / scales[child]).view(np.uint32)) & 0xFFFFFFFF
                 code = min(max(((bits & 0x7FFFFFFF) + 0x8000 >> 16) - _EXPONENT, 0), _SIGN - 1) | (bits >> 31) * _SIGN
                 entries[np.uint64(size)] = np.int64(met[row]) << 40 | (first + child) << CODE_BITS | code
                 size += 1

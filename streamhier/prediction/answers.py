@@ -9,7 +9,7 @@ import numpy as np
 
 from streamhier.features.recipe import Recipe
 from streamhier.features.vocabulary import Vocabulary
-from streamhier.features.weighting import Weighted
+from streamhier.features.weighting import Weighted, Weighting
 from streamhier.learning.cascade import Cascade
 from streamhier.options import THRESHOLD_CANDIDATES, SearchOptions
 from streamhier.prediction.calibration import Calibration, Probabilities
@@ -51,7 +51,7 @@ class Predictor:
         return Searcher(self.cascade, self.taxonomy, self.cache_bytes)
 
     @cached_property
-    def weighting(self) -> Any:
+    def weighting(self) -> Weighting:
         return self.vocabulary.weighting
 
     def weigh(self, batch: Batch) -> Weighted:

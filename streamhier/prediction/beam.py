@@ -114,7 +114,7 @@ def _to_log_scores(margins: np.ndarray, link: int) -> None:
         margin = np.float64(margins[child])
         if link == HINGE:
             # The last term breaks ties among margins above 1 in favour of the greatest.
-            score = -((1 - margin) ** 3) - 1e-4 if margin < 1 else -1e-4 / margin
+            score: float = -((1 - margin) ** 3) - 1e-4 if margin < 1 else -1e-4 / margin
         elif link == SOFTMAX:
             score = min(margin - shift, 0.0)
         else:

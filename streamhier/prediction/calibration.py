@@ -70,7 +70,9 @@ class Calibration:
         """How much of each best path to give, so that the answers reach this precision. 0 abstains."""
         exact, partial = precision, precision
         if self.calibrated:
-            exact, partial = self.cutoffs[min(np.searchsorted(_PRECISIONS, precision - 1e-9), len(self.cutoffs) - 1)]
+            exact, partial = self.cutoffs[
+                min(int(np.searchsorted(_PRECISIONS, precision - 1e-9)), len(self.cutoffs) - 1)
+            ]
         above = (probabilities.levels >= partial) & (np.arange(probabilities.levels.shape[1]) < lengths[:, None] - 1)
         return np.where(probabilities.answers[:, 0] >= exact, lengths, above.sum(1))
 

@@ -11,14 +11,15 @@ from streamhier.corpus.shards import Records, Shelf
 from streamhier.evaluation.marking import Truth, mark
 from streamhier.features.weighting import Weighting
 from streamhier.learning.cascade import Cascade
-from streamhier.options import SearchOptions
+from streamhier.options import MB, SearchOptions
 from streamhier.prediction.calibration import CLAIM, claims_of
 from streamhier.prediction.search import Searcher
 from streamhier.taxonomy.tree import Taxonomy
-from streamhier.workers import Workers
+from streamhier.workers import WORKER_BYTES, Workers
 
 MOST_EXAMINED = 10_000
 _ROWS_A_TASK = 1500
+_EXAM_BYTES = 60 * MB  # the shards being read, and the results
 
 
 class Results(NamedTuple):
@@ -65,7 +66,9 @@ class Exam:
     def sit(
         self, cascade: Cascade, workers: Workers, beam: int = SearchOptions.beam, *, claims: bool = True
     ) -> Results:
-        searcher = Searcher(cascade, self.taxonomy, workers.spare // 2)
+        searcher = Searcher(
+            cascade, self.taxonomy, workers.spare - workers.threads * WORKER_BYTES * 2 // 3 - _EXAM_BYTES
+        )
         wanted = 1 if not claims else 10 if self.several_labels else 3
 
         def answer(documents: Records) -> Results:

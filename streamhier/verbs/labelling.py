@@ -1,6 +1,7 @@
 """Labelling a source: blocks go to the workers, and their answers come back in order."""
 
 import logging
+import threading
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from functools import lru_cache, partial
@@ -67,7 +68,7 @@ class Labelling:
         blocks = self.source.blocks()
         passed = sum(block.size for block in islice(blocks, skip))
         first = list(islice(blocks, 2))
-        predictor = _Stored(self.model, self.predictor) if self.workers.remote else self.predictor
+        predictor = _Stored.of(self.model, self.predictor) if self.workers.remote else self.predictor
         label = partial(_label, predictor, self.options, self.words_shown, content)
         # One block needs no threads, and no progress bar.
         results = (
@@ -132,7 +133,9 @@ class Labelling:
         """Returns the number of rows."""
         self.check_target("--output", path)
         columns = Columns(
-            self.options, self.predictor.taxonomy.has_titles, [kept_name(name) for name in self.reading.keep]
+            replace(self.options, top_k=min(self.options.top_k, max(len(self.predictor.taxonomy), 100))),
+            self.predictor.taxonomy.has_titles,
+            [kept_name(name) for name in self.reading.keep],
         )
         with OutputFile(path, columns, None if review else self._job()) as output:
             if output.blocks:
@@ -184,8 +187,8 @@ class Labelling:
         ]
         if not files or self.source.size != sum(size for _, size, _ in files):
             return None
-        weights = [segment.checksum for segment in self.predictor.cascade.segments]
-        return fingerprint(files, weights, self.predictor.version, asdict(self.reading), asdict(self.options))
+        model = _Stored.of(self.model, self.predictor)
+        return fingerprint(files, model.contents, model.version, asdict(self.reading), asdict(self.options))
 
 
 def kept_name(column: str) -> str:
@@ -202,28 +205,36 @@ def cache_bytes(workers: Workers, cascade: Cascade) -> int:
     return max(0, workers.spare - needed)
 
 
+@dataclass(frozen=True)
 class _Stored:
-    """A predictor on its way to another process, where it is opened once."""
+    """What another process needs to open the driver's predictor for itself."""
 
-    def __init__(self, path: Path, predictor: Predictor) -> None:
-        self._address = (
-            path,
-            predictor.version,
-            predictor.cache_bytes,
-            predictor.cascade.segments[0].checksum if predictor.cascade.segments else "",
-        )
+    path: Path
+    version: int
+    cache_bytes: int
+    contents: str  # A path and a version do not name a model: it may have been deleted and trained again.
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _reopen, self._address
+    @classmethod
+    def of(cls, path: Path, predictor: Predictor) -> "_Stored":
+        parts = [segment.checksum for segment in (predictor.vocabulary.segment, *predictor.cascade.segments)]
+        return cls(path, predictor.version, predictor.cache_bytes, fingerprint(parts, predictor.taxonomy.digest))
+
+
+_opening = threading.Lock()
 
 
 @lru_cache(1)
-def _reopen(path: Path, version: int, cache: int, _unique: str) -> Predictor:
+def _reopen(stored: _Stored) -> Predictor:
     """The driver's pin keeps the version on the disk; the worker's own ends here."""
-    return open_snapshot(path, version).predictor(cache)
+    return open_snapshot(stored.path, stored.version).predictor(stored.cache_bytes)
 
 
-def _label(predictor: Any, options: SearchOptions, words: int | None, content: bool, block: Block) -> Labelled:
+def _label(
+    predictor: Predictor | _Stored, options: SearchOptions, words: int | None, content: bool, block: Block
+) -> Labelled:
+    if isinstance(predictor, _Stored):
+        with _opening:
+            predictor = _reopen(predictor)
     batch = block.parse()
     terms = predictor.recipe.terms(batch)
     documents = predictor.weighting.weigh(terms)

@@ -1,0 +1,60 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from streamhier.features.terms import FEATURES
+from streamhier.learning import blocks
+from streamhier.learning.panel import padded
+from streamhier.prediction.beam import add_margins
+
+NO_NUMBERS = np.zeros(FEATURES, np.int32)
+
+
+def block_of(weights, features, cutoff=0.0, first=0):
+    count = weights.shape[1]
+    rows = np.zeros((len(weights) + 1, padded(count)), np.float32)
+    rows[1:, :count] = weights
+    lanes = np.full((2, padded(count)), np.inf, np.float32)
+    lanes[:, :count] = [[cutoff], [16]]
+    entries = blocks.harvest(rows, np.append(0, features).astype(np.uint32), first, *lanes)
+    return entries, blocks.pack(entries, first, 0, np.array([[16] * count, range(count), [0] * count], np.float32))
+
+
+@settings(max_examples=40, derandomize=True, deadline=None)
+@given(st.integers(0, 400), st.integers(1, 128), st.sampled_from([0.001, 0.5]), st.integers(0, 1000))
+def test_a_block_scores_as_its_matrix_does_and_unpacks_to_its_entries(rows, children, cutoff, seed):
+    random = np.random.default_rng(seed)
+    features = random.choice(FEATURES, rows + 20, replace=False).astype(np.uint32)
+    weights, values = random.normal(size=(rows, children)), random.normal(size=rows + 20).astype(np.float32)
+    entries, block = block_of(weights, features[:rows], cutoff, first=128)
+    assert blocks.is_valid(block, 128, children)
+    found = np.zeros((1, 128 + children), np.float32)
+    add_margins(block, np.zeros(1, np.int64), np.array([0, rows + 20]), features, values, found)
+    kept = weights * (np.abs(weights.astype(np.float32)) > np.float32(cutoff))
+    error = np.abs(found[0, 128:] - values[:rows] @ kept - np.arange(children))
+    assert np.all(error <= np.abs(values[:rows]) @ np.abs(kept) / 250 + 1e-4)
+    assert sorted(blocks.unpack(block, NO_NUMBERS)[0]) == sorted(entries)
+
+
+def test_storing_weights_again_changes_nothing():
+    features = np.arange(1, 51)
+    entries, _ = block_of(np.random.default_rng(0).normal(size=(50, 8)), features, 0.001)
+    loaded = np.zeros((51, 8), np.float32)
+    blocks.load_weights(entries, np.full(8, 16, np.float32), 0, loaded)
+    assert np.array_equal(block_of(loaded[1:], features, 0.0005)[0], entries)
+
+
+@pytest.mark.parametrize("word", [0, 1, 2, 3, 5, 20, 30])
+def test_a_block_that_would_lead_a_kernel_astray_is_not_valid(word):
+    _, block = block_of(np.ones((200, 5)), np.arange(200) * 20_000)
+    block[word] = 0x7FFFFFFF
+    assert not blocks.is_valid(block, 0, 5)
+
+
+def test_the_sketch_of_many_features_keeps_distances():
+    weights = np.random.default_rng(0).laplace(size=(200_000, 8)).astype(np.float32) + 1
+    sketch = np.zeros((1 << 14, 8), np.float32)
+    assert blocks.fold(weights, sketch, 0) == pytest.approx((weights.astype(float) ** 2).sum(0), rel=1e-4)
+    exact = [sum(np.linalg.norm(one - other) for other in weights.T) for one in weights.T]
+    assert blocks.distances(sketch, 8) == pytest.approx(exact, rel=0.015)

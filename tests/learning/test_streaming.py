@@ -1,0 +1,87 @@
+"""What must not change the model, on corpora of many shards and nodes of many chunks."""
+
+import numpy as np
+import pytest
+
+import streamhier
+from streamhier.corpus import dealing, identities, shards
+from streamhier.learning import examples, sdca, staleness, tasks
+from streamhier.verbs import held_out
+from streamhier.workers import Workers
+from tests import corpora, engine
+
+PATHS = corpora.tree(20, 2)
+ROWS = corpora.documents(4000, PATHS, noise=0.4)
+
+
+@pytest.fixture(autouse=True)
+def _small_shards(monkeypatch):
+    for module in (shards, dealing, tasks, staleness, held_out):
+        for name in {"SHARD_WORDS", "CHUNK_WORDS", "_SMALL_WORDS"} & vars(module).keys():
+            monkeypatch.setattr(module, name, 8000)
+    monkeypatch.setattr(shards, "_FENCE_WORDS", 64)
+    monkeypatch.setattr(identities, "_IDS_AT_ONCE", 150)
+
+
+def train(rows, path, **options):
+    return streamhier.train(rows, path, features="words", **options)
+
+
+@pytest.mark.parametrize("options", [{}, {"solver": "adagrad"}, {"learner": "logistic"}, {"learner": "bayes"}], ids=str)
+def test_a_streamed_node_has_the_weights_of_one_in_memory(tmp_path, monkeypatch, options):
+    streamed, spilled, stream, put = [], [], examples.Examples.streamed.fget, examples.Stash.clear
+    monkeypatch.setattr(
+        examples.Examples, "streamed", property(lambda self: streamed.append(stream(self)) or stream(self))
+    )
+    monkeypatch.setattr(examples.Stash, "clear", lambda self: spilled.extend(self._places.values()) or put(self))
+    roomy = train(ROWS, tmp_path / "roomy", **options)
+    assert len(roomy._snapshot.syllabus.corpus.shelf.shards) > 5
+    assert not any(streamed)
+    monkeypatch.setattr(Workers, "share", lambda *_: 0)
+    tight = train(ROWS, tmp_path / "tight", workers=1, **options)
+    assert any(streamed)
+    assert options or any(hasattr(place, "unlink") for place in spilled)
+    assert engine.all_weights(tight) == engine.all_weights(roomy)
+
+
+def test_a_file_sorted_by_label_gives_the_very_same_model(tmp_path):
+    ordered = train(sorted(ROWS, key=lambda row: row["path"]), tmp_path / "sorted")
+    assert engine.all_weights(ordered) == engine.all_weights(train(ROWS, tmp_path / "shuffled"))
+
+
+def test_each_chunk_is_a_fair_sample_even_when_the_recent_shards_are_of_one_class(tmp_path, monkeypatch):
+    rows = corpora.documents(8000, corpora.tree(2))
+    first, second = ([row for row in rows if row["path"] == [name]] for name in "ab")
+    model, shares, fit = train(first + second[:1000], tmp_path / "model"), [], sdca.fit
+
+    def watched(chunks, *more):
+        shares.extend(np.mean(chunks[index].targets == 1) for index in range(len(chunks)))
+        assert chunks.documents == 5441
+        fit(chunks, *more)
+
+    monkeypatch.setattr(sdca, "fit", watched)
+    model.update([*second[1000:1440], {"text": "new", "path": ["c"]}])
+    assert model._snapshot.syllabus.corpus.recent
+    assert len(shares) > 5
+    assert shares == pytest.approx([1440 / 5441] * len(shares), abs=0.07)
+
+
+def test_a_mass_of_duplicates_is_learned_in_shards_of_bounded_size(tmp_path):
+    copies = [{"text": "out of stock", "path": ["z"]}] * 40_000
+    model = train([*copies, *ROWS], tmp_path / "model")
+    sizes = [shard.size for shard in model._snapshot.syllabus.corpus.shelf.shards]
+    assert max(sizes) < sum(sizes) / 2
+    assert model.inspect()["documents"] == 44_000
+    assert corpora.best(model, ["out of stock"]) == [["z"]]
+    assert corpora.finds(model, PATHS)
+
+
+def test_ids_are_matched_across_many_shards_and_parts(tmp_path):
+    model = train(ROWS, tmp_path / "model")
+    moved = [row | {"path": PATHS[0]} for row in ROWS[1:1001:40]]
+    report = model.update(
+        [*moved, *ROWS[2000:2700], *corpora.documents(300, PATHS, seed=1)], remove=["0-3999", "0-3998"]
+    )
+    assert [report[count] for count in ("added", "replaced", "unchanged", "removed")] == [300, 25, 700, 2]
+    assert model.inspect()["documents"] == 4298
+    assert model.verify()["versions"] == [2, 1]
