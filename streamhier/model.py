@@ -42,7 +42,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("streamhier")
 PathLike = str | os.PathLike[str]
-_LIKE_A_FILE = re.compile(r"-|\S*\.(jsonl?|ndjson|[ct]sv|txt|svm|vw|xlsx|parquet|gz|bz2|xz|zst)", re.IGNORECASE)
+_FILE_ENDING = re.compile(r"\.(jsonl?|ndjson|[ct]sv|txt|svm|vw|xlsx|parquet|gz|bz2|xz|zst)$", re.IGNORECASE)
 
 
 def train(
@@ -91,8 +91,9 @@ class Model:
         return int(self._snapshot.history[-1]["version"])
 
     def predict(self, source: Any, **options: Any) -> list[Record]:
-        """One record for each text or document, in order. A str is a path if it looks like one, and otherwise a text.
+        """One record for each text or document, in order.
 
+        A lone str is a path if it looks like one, and otherwise a text; in a list, a str is always a text.
         With `output`, the records go to that file, and none are returned.
         """
         return list(self.stream(source, **options))
@@ -114,7 +115,7 @@ class Model:
 
     def explain(self, text: str, *, words: int | None = WORDS_SHOWN, beam: int = SearchOptions.beam) -> list[Record]:
         """For each step of a text's path, the `words` (None for all) that most decided it against the runner-up."""
-        keywords = Keywords("explain", self._resources, Resources)
+        keywords = Keywords("explain", self._resources, ReadOptions, Resources)
         with self._labelling([text], keywords, SearchOptions(beam=beam, explain=True)) as labelling:
             return list(next(replace(labelling, words_shown=words).records())[0]["explanation"])
 
@@ -282,6 +283,8 @@ def _bench(path: Path, resources: Resources, **how: bool) -> Iterator["Bench"]:
 def _as_source(source: Any) -> Any:
     if isinstance(source, dict):
         return [source]
-    if not isinstance(source, str) or _LIKE_A_FILE.fullmatch(source) or os.path.exists(source):
+    if not isinstance(source, str) or source == "-":
         return source
-    return source if "*" in source and " " not in source and glob.glob(source) else [source]
+    if _FILE_ENDING.search(source):
+        return source if " " not in source or glob.glob(source) or os.path.exists(source) else [source]
+    return source if ("/" in source or os.sep in source) and os.path.exists(source) else [source]

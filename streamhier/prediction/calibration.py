@@ -24,6 +24,7 @@ _SHARE = 1  # the term that is the log-odds of the claim's share of the frontier
 _PRECISIONS = np.append(np.arange(1, 200) / 200, [0.998, 0.999])
 _CUTS = np.append(np.arange(100) / 100, [0.995, 0.998, 2.0])
 _NEVER = 2.0
+_MOST_BELOW = 0.4
 
 
 class Probabilities(NamedTuple):
@@ -137,7 +138,8 @@ def _cutoffs(claims: np.ndarray, chances: np.ndarray) -> np.ndarray:
         given[rows[deepest]], total[rows[deepest]] = 1, worth[deepest]
         given, total = (np.append(np.cumsum(sums[order][::-1])[::-1], 0)[accepted] for sums in (given, total))
         cutoffs[(given > 0) & (total >= _PRECISIONS * given), 1] = cut
-    return cutoffs
+    # Easy held-out documents could carry any number of guesses, which on harder input would break the promise.
+    return np.maximum(cutoffs, _PRECISIONS[:, None] - _MOST_BELOW)
 
 
 @kernel

@@ -60,7 +60,7 @@ class LabelSyntax(NamedTuple):
 
     def split(self, path: str) -> tuple[str, ...]:
         if self.separator is None and path.rfind(">") == 0:  # ">50K" is a name
-            return (path,)
+            return checked_path([path])
         parts = [part.strip() for part in path.split(self.separator or ">")]
         return checked_path(parts if parts[0] else parts[1:])
 
@@ -110,6 +110,8 @@ def checked_path(parts: list[str]) -> tuple[str, ...]:
         parts.pop()
     if len(parts) > MAX_DEPTH:
         raise OverLimit(f"the path has {len(parts):,} levels, over the limit of {MAX_DEPTH}; check --separator")
+    if "\0" in "".join(parts):
+        raise BadRow(f"the label {shown(' > '.join(parts))} holds a NUL character; remove it")
     if "" in parts:
         raise BadRow(f"level {parts.index('') + 1} of the path {shown(' > '.join(parts))} is empty; fill it in")
     return tuple(parts)

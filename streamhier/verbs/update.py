@@ -179,7 +179,9 @@ class Update:
         seen = [event["version"] for event in self.before.history if digest and event.get("digest") == digest]
         if seen and ingest.with_ids < ingest.documents and not self.options.force:
             log.warning(
-                "These documents were learned in version %d, and are left out; --force adds them again", seen[-1]
+                "This batch was sent before, in version %d, and is left out. If some of its rows were skipped or removed "
+                "since, send only those; --force adds all of it again",
+                seen[-1],
             )
             self.report["unchanged"] = ingest.documents
             return
