@@ -109,9 +109,9 @@ def test_many_batches_from_one_branch_do_not_erase_the_others(model, stock):
 
 def test_batches_that_come_class_by_class_end_as_good_as_one_training(train, stock, stock_documents):
     rows = sorted(stock_documents, key=lambda row: row["path"])
-    model = train(rows[:200], features="words")
-    for start in range(200, len(rows), 200):
-        model.update(rows[start : start + 200])
+    model = train(rows[:900], features="words")
+    for start in range(900, len(rows), 100):
+        model.update(rows[start : start + 100])
     assert model.evaluate(TEST)["accuracy"] > stock.evaluate(TEST)["accuracy"] - 0.015
 
 

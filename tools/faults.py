@@ -22,6 +22,7 @@ import traceback
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
@@ -32,6 +33,7 @@ from streamhier.cli.main import main as streamhier_main
 
 KILLED = -signal.SIGKILL
 HANG_SECONDS = 120.0
+ATTEMPTS = 50
 CLEAR_CAUSES = ("damaged", "edited", "truncated", "newer format")
 
 
@@ -61,11 +63,12 @@ class Job:
     largest_file: int
 
 
-def run(*arguments: object, kill_after: float = HANG_SECONDS, file_limit: int | None = None) -> Outcome:
+def run(*arguments: object, kill_after: float = HANG_SECONDS, trap: Callable[[], None] | None = None) -> Outcome:
+    """`trap` is called in the command's process, before it starts."""
     reader, writer = os.pipe()
     started, child = time.monotonic(), os.fork()
     if not child:
-        _be_the_command([str(argument) for argument in arguments], writer, file_limit)
+        _be_the_command([str(argument) for argument in arguments], writer, trap)
     os.close(writer)
     output = b""
     with open(reader, "rb", buffering=0) as pipe:
@@ -79,12 +82,12 @@ def run(*arguments: object, kill_after: float = HANG_SECONDS, file_limit: int | 
     return Outcome(status, output.decode(errors="replace"), time.monotonic() - started)
 
 
-def _be_the_command(arguments: list[str], pipe: int, file_limit: int | None) -> NoReturn:
+def _be_the_command(arguments: list[str], pipe: int, trap: Callable[[], None] | None) -> NoReturn:
     status = 1
     try:
         sys.stdout = sys.stderr = open(pipe, "w", encoding="utf-8")  # noqa: SIM115
-        if file_limit is not None:
-            resource.setrlimit(resource.RLIMIT_FSIZE, (file_limit, file_limit))
+        if trap:
+            trap()
         streamhier_main(arguments)
     except SystemExit as stop:
         status = stop.code if isinstance(stop.code, int) else 1
@@ -93,6 +96,22 @@ def _be_the_command(arguments: list[str], pipe: int, file_limit: int | None) -> 
     finally:
         sys.stdout.flush()
         os._exit(status)
+
+
+def _die_in_the_commit(steps: int) -> None:
+    """Be killed so many operations on files after the new version's own file is begun."""
+    left = None
+
+    def count(event: str, details: tuple[Any, ...]) -> None:
+        nonlocal left
+        if left is None and event == "open" and Path(str(details[0])).match("versions/*.tmp"):
+            left = steps
+        elif left is not None and event in ("open", "os.rename", "os.remove", "os.rmdir"):
+            left -= 1
+        if left == 0 and event != "os.kill":
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    sys.addaudithook(count)
 
 
 def require(kept: bool, promise: str, outcome: Outcome | None = None) -> None:
@@ -143,22 +162,24 @@ class Rig:
 
     def kill(self, round_: int) -> str:
         job = self.jobs[round_ % len(self.jobs)]
-        while True:
+        for _ in range(ATTEMPTS):
             self.reset()
-            # The commit is a small part of the time and most of the risk, so a third of the kills aim at the end.
-            moment = job.seconds * self.chance.uniform(self.chance.choice([0, 0, 0.85]), 1.03)
-            outcome = run(*job.arguments, kill_after=moment)
+            if round_ % 3:
+                outcome = run(*job.arguments, kill_after=self.chance.uniform(0, job.seconds))
+            else:  # The commit and the cleaning up are a fiftieth of the time, and most of the risk.
+                outcome = run(*job.arguments, trap=partial(_die_in_the_commit, int(self.chance.expovariate(1 / 10))))
             if outcome.status == KILLED:
-                job.seconds *= 1.01  # Together with the line below, this follows the machine's changing load.
+                require(outcome.seconds < HANG_SECONDS, "the command hung", outcome)
                 return self.recover(job)
             require(outcome.status == 0, "the command failed before it was killed", outcome)
-            job.seconds = (job.seconds + outcome.seconds) / 2
+            job.seconds = outcome.seconds
+        raise Broken("no kill came before the command's end")
 
     def fail_a_write(self, round_: int) -> str:
         job = self.jobs[round_ % len(self.jobs)]
         self.reset()
-        share = self.chance.random() ** 3  # Small limits are the only ones that reach the small files.
-        outcome = run(*job.arguments, file_limit=int(share * job.largest_file))
+        limit = int(self.chance.random() ** 3 * job.largest_file)  # Only small limits reach the small files.
+        outcome = run(*job.arguments, trap=partial(resource.setrlimit, resource.RLIMIT_FSIZE, (limit, limit)))
         said = "free some disk space" in outcome.output and "Traceback" not in outcome.output
         require(outcome.status == 1 and said, "a failed write must be reported in one message", outcome)
         return self.recover(job)
@@ -168,6 +189,7 @@ class Rig:
         require(found in (self.old, job.new), f"version {found.version} is neither the old model nor the new one")
         again = run(*job.arguments)
         require(again.status == 0, "the command must succeed when run again", again)
+        job.seconds = max(0.98 * job.seconds, again.seconds)  # This follows the machine's changing load.
         require(self.state(self.model)[1:] == job.new[1:], "the second run must give the model of an unbroken run")
         needed, kept = streamhier.load(self.model).verify()["files"], len(list(self.model.glob("segments/*")))
         require(kept == needed, f"{kept - needed} files of the broken run were left behind")

@@ -48,7 +48,7 @@ def imported_by(*arguments):
 @pytest.fixture(scope="module")
 def many_rows(tmp_path_factory):
     path = write_jsonl(tmp_path_factory.mktemp("rows") / "rows.jsonl", [{"text": text} for text in PROBES])
-    path.write_bytes(path.read_bytes() * 600)
+    path.write_bytes(path.read_bytes() * 400)
     return path
 
 

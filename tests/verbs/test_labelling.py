@@ -72,6 +72,11 @@ def test_a_text_a_dict_a_list_and_a_file_are_all_sources(stock, tmp_path):
         stock.predict("missing.csv")
 
 
+def test_a_word_that_names_a_folder_is_still_a_text(stock, tmp_path, monkeypatch, parts):
+    monkeypatch.chdir(tmp_path)
+    assert stock.predict(parts[0].parent.name) == stock.predict([parts[0].parent.name])
+
+
 def test_alternatives_are_other_classes_in_falling_order(stock):
     for record, alone in zip(stock.predict(PROBES, top_k=4), stock.predict(PROBES), strict=True):
         choices = [record, *record.pop("alternatives")]

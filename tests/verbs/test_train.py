@@ -55,6 +55,15 @@ def test_a_single_document_makes_a_model_that_can_grow(tmp_path):
     assert finds(model, PATHS)
 
 
+def test_a_label_with_a_nul_is_never_split(tmp_path):
+    try:
+        model = streamhier.train([("one", "x\0y"), ("two", "z")], tmp_path / "model")
+    except InputError as error:
+        assert ":1: " in str(error)
+    else:
+        assert best(model, ["one"]) == [["x\0y"]]
+
+
 def test_a_hundred_levels(tmp_path):
     spine = [f"level {depth}" for depth in range(100)]
     paths = [spine, *([*spine[:depth], "side"] for depth in range(100))]

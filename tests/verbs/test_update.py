@@ -1,4 +1,6 @@
+import random
 import shutil
+from collections import Counter
 
 import pytest
 
@@ -103,11 +105,10 @@ def test_a_removed_document_takes_its_influence_with_it(model, stock, tmp_path, 
     assert [margins(model, path) for path in PATHS] == [margins(stock, path) for path in PATHS]
 
 
-def test_removed_bytes_leave_the_disk_with_the_next_change_as_the_command_says(cli, model, tmp_path):
+def test_removed_bytes_leave_the_disk_with_the_next_change_as_the_command_says(cli, stock, tmp_path):
     mark = hash_ids(*Strings.of(["0-7"]), Strings.of([""]).data).tobytes()
     (tmp_path / "ids").write_text("0-7\n")
-    path = model.path
-    model._snapshot = None  # A reader would keep its version on the disk.
+    path = shutil.copytree(stock.path, tmp_path / "model")
     assert "until the next change" in cli("update", "--model", path, "--remove", "ids").stdout
     assert any(mark in data for data in contents(path).values())
     cli("update", "--model", path, "--refit")
@@ -228,3 +229,43 @@ def test_an_interrupted_update_is_not_resumed_with_other_ids(model, interrupt):
     interrupt(None)
     model.update(BATCH, id_prefix="right/")
     assert counts(model.update(remove=["right/1-0"], dry_run=True)) == {"removed": 1}
+
+
+def test_any_run_of_changes_leaves_the_documents_that_a_dict_would_hold(tmp_path):
+    chance, classes = random.Random(0), [*PATHS[:5], ["a"], ["a", "aa"], ["z"]]
+
+    def drawn(count):
+        ids = chance.sample(range(300), count)
+        labels = [chance.sample(classes, chance.choice([1, 1, 1, 2])) for _ in ids]
+        return {
+            str(id_): {"id": str(id_), "text": f"w{id_} {typical(paths[0])}", "paths": paths}
+            for id_, paths in zip(ids, labels, strict=True)
+        }
+
+    held = drawn(150)
+    model = streamhier.train(list(held.values()), tmp_path / "model", features="words")
+    for _ in range(10):
+        batch, gone = drawn(chance.choice([0, 1, 5, 60])), chance.sample(sorted(held), chance.choice([0, 0, 1, 20]))
+        if chance.random() < 0.2:
+            model.prune(chance.choice(["flat", "levels:1", "none"]))
+        report = model.update(list(batch.values()), remove=gone, refit=chance.random() < 0.1, force=True)
+        if report["changed"] and chance.random() < 0.2:
+            model.rollback()
+        else:
+            held = {id_: row for id_, row in held.items() if id_ not in gone} | batch
+        info = model.inspect(depth=None)
+        own = Counter({tuple(row["path"]): row["own_documents"] for row in info["tree"]})
+        assert own == Counter(tuple(path) for row in held.values() for path in row["paths"])
+        assert (info["documents"], model.verify()["versions"][0]) == (len(held), model.version)
+
+
+def test_a_corpus_of_several_shards_takes_additions_corrections_and_removals(tmp_path):
+    rows = [row | {"text": row["text"] * 8} for row in documents(12_000)]
+    model = streamhier.train(rows, tmp_path / "model", features="chars:2,chars:3,chars:4,chars:5", epochs=1)
+    assert len(list(model.path.glob("segments/shard-*"))) > 1
+    corrected = [row | {"path": ["moved"]} for row in rows[:: len(PATHS)]]
+    removed = [row["id"] for row in rows[1 :: len(PATHS)]]
+    report = model.update([*corrected, *rows[2:5], ODD], remove=removed)
+    assert counts(report) == {"added": 1, "replaced": len(corrected), "unchanged": 3, "removed": len(removed)}
+    assert best(model, [rows[0]["text"], rows[2]["text"]]) == [["moved"], PATHS[2]]
+    assert (model.inspect()["classes"], model.verify()["versions"]) == (18, [2, 1])
