@@ -21,8 +21,8 @@ from streamhier.verbs.snapshot import Snapshot
 from streamhier.wording import counted
 
 _FILES_NAMED = 3
-_FINDINGS_BYTES = 32 * MB  # mostly the confusions' examples
-_BYTES_A_NODE = 400  # for looking labels up, and for the counts
+_FINDINGS_BYTES = 16 * MB  # mostly the confusions' examples
+_BYTES_A_NODE = 200  # for looking labels up, and for the counts
 _CONTENTS = {"taxonomy": "Taxonomy", "errors": "Errors", "coverage": "Scores", "model": "Model", "history": "History"}
 
 
