@@ -291,7 +291,8 @@ class _Learner:
     def _label(self, cascade: Cascade, beam: int) -> tuple[_Marks, float]:
         """The marks, and the documents labelled in a second."""
         started, workers, weighting = perf_counter(), self.bench.workers, self.given.vocabulary.weighting
-        searcher = Searcher(cascade, self.given.taxonomy, cache_bytes(workers, cascade))
+        # Less than `predict` takes, because this process has also trained.
+        searcher = Searcher(cascade, self.given.taxonomy, cache_bytes(workers, cascade) // 3)
 
         def answer(segment: Segment) -> tuple[np.ndarray, Truth]:
             terms, rows, truth = _unspool(segment)

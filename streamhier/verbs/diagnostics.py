@@ -96,7 +96,8 @@ def measured_bound(syllabus: Syllabus, cascade: Cascade, workers: Workers) -> Re
     error = 1 - float(exam.sit(cascade, workers, 1, claims=False).right.mean())
     if syllabus.settings.learner == "bayes":
         return bound_terms(syllabus, cascade, None) | {"training_error": error, "bound_confidence": None}
-    searcher, leads, square = Searcher(cascade, syllabus.taxonomy, cache_bytes(workers, cascade)), [], 0.0
+    # Each node is visited once for a shard, so a large cache would buy little.
+    searcher, leads, square = Searcher(cascade, syllabus.taxonomy, cache_bytes(workers, cascade) // 4), [], 0.0
     for documents in (shelf.read(None, exam.choice).documents() for shelf in corpus.shelf.one_by_one(exam.choice)):
         vectors = documents.weighed(weighting)
         leads.append(_least_leads(searcher, (vectors, documents.classes)))
