@@ -76,7 +76,7 @@ def test_merged_classes_pool_their_documents(model):
 
 def test_documents_of_a_vanished_class_are_never_dropped_in_silence(model, caplog):
     before = contents(model.path)
-    with pytest.raises(InputError, match=r'200 stored documents are in 2 classes.*"a > ab > aba".*--mapping'):
+    with pytest.raises(InputError, match=r'2 classes with 200 stored documents.*"a > ab > aba".*--mapping'):
         model.update(taxonomy=edition(ab=None))
     with pytest.raises(InputError, match="600 stored documents"):
         model.update(taxonomy=edition(a=None), vanished="parent")
@@ -155,3 +155,14 @@ def test_validation_documents_follow_their_classes(tmp_path):
     dropped = copy.update(taxonomy=edition(a=None), vanished="drop", refit=True)["held_out"]
     assert (merged["documents"], dropped["documents"]) == (36, 24)
     assert min(merged["accuracy"], dropped["accuracy"]) > 0.7
+
+
+def test_a_very_wide_node_takes_additions_removals_and_a_new_edition(tmp_path):
+    rows = [{"id": at, "text": f"own{at} group{at % 50}", "path": ["wide", f"c{at}"]} for at in range(3000)]
+    model = streamhier.train(rows, tmp_path / "model", features="words")
+    model.update([("late", ["wide", "late"])], remove=range(0, 3000, 2))
+    paths = [["other" if at % 3 == 0 else "wide", f"c{at}"] for at in range(3000)]
+    model.update(taxonomy=paths, vanished="parent")
+    assert best(model, ["late", rows[7]["text"], rows[9]["text"]]) == [["wide"], paths[7], paths[9]]
+    assert (model.inspect()["documents"], model.verify()["versions"]) == (1501, [3, 2])
+    assert model.explain(rows[7]["text"])[-1]["path"] == paths[7]

@@ -236,7 +236,7 @@ def test_no_documents_is_an_input_error(tmp_path):
 @pytest.mark.parametrize("count", [1, 60])
 def test_documents_with_no_features_at_all_give_the_commonest_class(tmp_path, caplog, count):
     model = streamhier.train([("", "common")] * 2 * count + [("", "rare")] * count, tmp_path / "model")
-    assert "no features" in caplog.text
+    assert f"No features in {3 * count} documents" in caplog.text
     record = model.predict(["anything"])[0]
     assert (record["path"], record["no_evidence"]) == (["common"], True)
 

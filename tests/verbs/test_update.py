@@ -100,7 +100,7 @@ def test_a_removed_document_takes_its_influence_with_it(model, stock, tmp_path, 
     model.update([ODD])
     (tmp_path / "ids.csv").write_text('id\r\n"odd"\r\nnobody\r\n\r\nodd\r\n')
     assert counts(model.update(remove=tmp_path / "ids.csv")) == {"removed": 1}
-    assert '1 of the ids to remove are not in the model, such as "nobody"' in caplog.text
+    assert 'does not have 1 id to remove, such as "nobody"' in caplog.text
     assert (model.inspect()["documents"], model.inspect()["classes"]) == (1800, 18)
     assert [margins(model, path) for path in PATHS] == [margins(stock, path) for path in PATHS]
 
