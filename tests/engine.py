@@ -28,6 +28,8 @@ def stored_weights(model, node):
     rows, columns, values, biases, slopes = [], [], [], [], []
     for stored in model._snapshot.cascade.blocks_of(node):
         block = stored.read()
+        if stored.first >= model._snapshot.cascade.routing.widths[node]:
+            continue  # centroids
         count, first, child_bits, bucket_bits, link = block[:5].tolist()
         scales, bias, slope = block[5 : 5 + 3 * count].view(np.float32).reshape(3, count)
         starts = block[5 + 3 * count :][: (1 << bucket_bits) + 1].astype(int)

@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import gc
 import io
 import os
 import signal
@@ -65,6 +66,7 @@ def run_process(main: click.Group) -> None:
     # Threads come from the workers. Those of a BLAS would only cost memory and time to start.
     for library in ("OPENBLAS", "OMP", "MKL"):
         os.environ.setdefault(f"{library}_NUM_THREADS", "1")
+    gc.set_threshold(100_000)  # Importing and labelling make many objects, and hardly any cycles.
     sys.setswitchinterval(0.0005)  # A worker that returns from a kernel should not wait long for the GIL.
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

@@ -101,13 +101,14 @@ def pruned(report: Result, dry_run: bool) -> None:
             (
                 t["method"],
                 f"{t['C']:g}",
+                f"{t['blend']:g}",
                 f"{t['nodes_pruned']:,}",
                 "over budget" if t["accuracy"] is None else percent(t["accuracy"]),
             )
             for t in report["trials"]
         ]
-        say_table([("Tried", "C", "Pruned", "Held-out"), *rows])
-        say(f"Chosen: {report['chosen']}, with C = {report['C']:g}")
+        say_table([("Tried", "C", "Re-ranking", "Pruned", "Held-out"), *rows])
+        say(f"Chosen: {report['chosen']}, with C = {report['C']:g}{_reranking(report)}")
     say(
         f"Pruned {counted(report['nodes_pruned'], 'node')}; "
         f"classifiers: {report['nodes_before']:,} before, {report['nodes_after']:,} after"
@@ -145,7 +146,7 @@ def inspected(info: Result, depth: int | None) -> None:
             f"{counted(info['classifiers'], 'classifier')}, the widest of {info['widest']:,} children; {shape}",
         ),
         ("Features", f"{info['features']}; {info['weighting']}; {info['vocabulary']:,} seen"),
-        ("Learner", learner),
+        ("Learner", learner + _reranking(info)),
         ("Size", f"{size(info['bytes'])}, of which {size(info['weight_bytes'])} are weights"),
     ]
     say_table(rows, left=2)
@@ -185,6 +186,10 @@ def _node(node: Result) -> tuple[object, ...]:
     counts = [f"{node[count]:,}" for count in ("documents", "own_documents", "children")]
     figures = ["" if node[figure] is None else f"{node[figure]:.1f}" for figure in ("objective", "norm", "distance")]
     return name, node["state"], *counts, *figures, node["epochs"] or ""
+
+
+def _reranking(result: Result) -> str:
+    return f"; leaves re-ranked by their centroids, at weight {result['blend']:g}" if result["blend"] else ""
 
 
 def _change(pair: Result) -> str:

@@ -9,7 +9,7 @@ softmax over siblings does that.
 import numpy as np
 
 from streamhier.compiling import kernel
-from streamhier.learning.examples import Examples
+from streamhier.learning.examples import Chunk, Examples
 from streamhier.learning.panel import Panel
 
 
@@ -17,13 +17,17 @@ def fit(examples: Examples, panels: list[Panel], vocabulary: int) -> None:
     for index in range(len(examples)):
         chunk = examples[index]
         for panel in panels:
-            _count(*chunk[:3], *chunk[4:6], panel.weights, panel.first, panel.count)
+            add_by_child(chunk, panel.weights, panel.first, panel.count)
     for panel in panels:
         counts = panel.weights
         panel.slopes[:] = -np.log(counts[1:, : panel.count].sum(0, dtype=np.float64) + max(vocabulary, 1))
         counts[0] = np.log(np.maximum(counts[0], 1))
         np.log1p(counts[1:], out=counts[1:])
         panel.objectives[:], panel.epochs = np.nan, 1
+
+
+def add_by_child(chunk: Chunk, sums: np.ndarray, first: int, count: int) -> None:
+    _count(*chunk[:3], *chunk[4:6], sums, first, count)
 
 
 @kernel

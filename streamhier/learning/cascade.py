@@ -69,6 +69,11 @@ class Cascade:
         return np.searchsorted(self.blocks["node"], np.arange(len(self.routing) + 1))
 
     @cached_property
+    def reranks(self) -> bool:
+        """Whether there are blocks of centroids, which number their children after the real ones."""
+        return bool((self.blocks["first"] >= self.routing.widths[self.blocks["node"]]).any())
+
+    @cached_property
     def block_words(self) -> np.ndarray:
         return (self.blocks["stop"] - self.blocks["start"]).astype(np.int64)
 
@@ -102,6 +107,12 @@ class Cascade:
             return False
         if (table["node"] >= size).any() or not np.all((table["start"] < table["stop"]) & (table["stop"] < 1 << 40)):
             return False
+        widths = self.routing.widths[table["node"]]
+        if (table["first"].astype(np.int64) + table["count"] > 2 * widths).any() or (
+            np.diff(table["node"].astype(int)) < 0
+        ).any():
+            return False
+        table = table[table["first"] < widths]
         counts = table["count"].astype(np.int64)
         tiled = first_child[table["node"]] + table["first"].astype(np.int64) == 1 + np.cumsum(counts) - counts
         inside = table["first"] + counts <= self.routing.widths[table["node"]]

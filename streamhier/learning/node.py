@@ -7,7 +7,7 @@ import numpy as np
 
 from streamhier.corpus.records import KEYS, Choice
 from streamhier.lanes import LANES
-from streamhier.learning import adagrad, bayes, blocks, sdca
+from streamhier.learning import adagrad, bayes, blocks, centroids, sdca
 from streamhier.learning.cascade import STATISTICS, StoredBlock
 from streamhier.learning.examples import Examples, Stash
 from streamhier.learning.panel import HINGE, SIGMOID, SOFTMAX, Panel, padded, zero_rows
@@ -63,10 +63,16 @@ class NodeFit:
 
     def blocks(self, room: int) -> Iterator[np.ndarray]:
         """`room` is the memory for panels and duals."""
-        for old in self.job.old_blocks:
-            yield self._adjusted(old.read(), room)
-        if not self.job.old_blocks:
+        job = self.job
+        for old in job.old_blocks:
+            # Centroids need all the documents, so they wait for the node's next full fit.
+            yield self._adjusted(old.read(), room) if old.first < job.width else old.read()
+        if not job.old_blocks:
             yield from self._fitted(room)
+            leaves = np.bincount(job.children)[job.first : job.first + job.count] == 1 if self.settings.blend else None
+            if leaves is not None and leaves.any():
+                lanes = min(self._lanes, 2 * LANES)
+                yield centroids.block_of(self.examples, job.first, leaves, job.width, lanes, self.settings.blend)
 
     def _fitted(self, room: int) -> Iterator[np.ndarray]:
         job, settings = self.job, self.settings

@@ -21,6 +21,7 @@ class Settings:
     bias: float  # the value of the constant feature: small, so that rare classes are not pushed down
     cutoff: float  # weights under this share of their vector's length are dropped, if also under `cutoff_cap`
     cutoff_cap: float
+    blend: float = 0.0  # the weight of the cosine to a class's centroid in re-ranking the best leaves; 0 for none
 
     @classmethod
     def choose(cls, options: LearningOptions, *, grams: bool, dense: bool) -> "Settings":

@@ -122,7 +122,7 @@ def _jobs(
     size = int(fresh[SIZE]) + int(share * (size - int(fresh[SIZE])))
     statistics, jobs = stored.statistics[stored.routing.first_child[earlier] :], []
     for block in stored.blocks_of(earlier):
-        part = block.first, block.children
-        found = statistics[block.first : block.first + block.children]
+        part = (block.first, block.children) if block.first < len(children) else (0, 0)  # centroids
+        found = statistics[part[0] : part[0] + part[1]]
         jobs.append(Job(node, signature, len(children), *part, *routes, size, choice, (block,), found))
     return jobs

@@ -123,16 +123,28 @@ def _to_log_scores(margins: np.ndarray, link: int) -> None:
 
 
 @callee
-def _offer(node: int, score: float, nodes: np.ndarray, scores: np.ndarray, start: int, stop: int) -> float:
-    """Put a node in the worst of a depth's slots if it is better; returns what a node must beat from now on."""
+def _worst_slot(scores: np.ndarray, start: int, stop: int) -> int:
     worst = start
     for slot in range(start, stop):
         if scores[slot] < scores[worst]:
             worst = slot
-    if score <= scores[worst]:
-        return scores[worst]
-    bar, nodes[worst], scores[worst] = scores[worst], node, score
-    return bar
+    return worst
+
+
+@callee
+def _rerank(leaves: np.ndarray, scores: np.ndarray, bonuses: np.ndarray, count: int) -> None:
+    """Sort the first `count` leaves by log-score plus bonus, keeping all the scores falling and negative."""
+    most = bonuses[0]
+    for rank in range(count):
+        most = max(most, bonuses[rank])
+    for rank in range(count):
+        leaf, score, place = leaves[rank], scores[rank] + min(bonuses[rank] - most, np.float32(0)), rank
+        while place and scores[place - 1] < score:
+            leaves[place], scores[place] = leaves[place - 1], scores[place - 1]
+            place -= 1
+        leaves[place], scores[place] = leaf, score
+    for rank in range(count, len(leaves)):
+        scores[rank] = min(scores[rank], scores[rank - 1])
 
 
 @callee
@@ -188,8 +200,10 @@ def advance(
     state: np.ndarray,
     slot_nodes: np.ndarray,
     slot_scores: np.ndarray,
+    slot_bonuses: np.ndarray,
     leaves: np.ndarray,
     leaf_scores: np.ndarray,
+    leaf_bonuses: np.ndarray,
     clues: np.ndarray,
     slot_starts: np.ndarray,
     first_child: np.ndarray,
@@ -201,21 +215,23 @@ def advance(
     places: np.ndarray,
     ready: np.ndarray,
     widest: int,
+    reranked: int,
 ) -> None:
     """Take each of `rows` as far as the cache allows, leaving the node that it waits for in its state.
 
     Many rows go one node at a time: sorted by node between calls, they find its weights in the processor's cache.
 
-    given: (len(rows), children), the margins of the one node that all these rows wait for, with its `link`; or empty.
+    given: (len(rows), 2 × children), the margins and bonuses of the one node that all these rows wait for, with its
+    `link`; or empty. A bonus comes from a leaf's centroid, and reorders the first `reranked` leaves that are found.
     slot_nodes, slot_scores: (documents, slots); a node that has been taken is stored as its complement.
     leaves, leaf_scores: (documents, K). clues: (documents, taxonomy levels, CLUES).
     """
-    work, lineage = np.empty(MOST_CHILDREN + widest, np.float32), np.empty(clues.shape[1] + 1, np.int64)
+    work, lineage = np.empty(MOST_CHILDREN + 2 * widest, np.float32), np.empty(clues.shape[1] + 1, np.int64)
     hits, depths, wanted = np.empty(2 * _AHEAD + 1, np.int64), len(slot_starts) - 1, leaves.shape[1]
     for index in range(len(rows)):
         row, has_margins, moved = rows[index], len(given) > 0, False
-        nodes, scores = slot_nodes[row], slot_scores[row]
-        while True:
+        nodes, scores, bonuses = slot_nodes[row], slot_scores[row], slot_bonuses[row]
+        while state[row, WAITING] != FINISHED:
             best, depth, top = -1, 0, _EMPTY
             for level in range(depths):
                 if state[row, TAKEN + level] < state[row, QUOTA]:
@@ -226,6 +242,22 @@ def advance(
                 state[row, QUOTA] = wanted
                 continue
             if best < 0 or state[row, FOUND] == wanted:
+                if reranked:
+                    count = min(reranked, state[row, FOUND])
+                    ranked, ranks = leaves[row], leaf_scores[row]
+                    _rerank(ranked, ranks, leaf_bonuses[row], count)
+                    _witness(
+                        ranked[0],
+                        ranks[0],
+                        ranked[:count],
+                        ranks[:count],
+                        first_child,
+                        classes,
+                        parents,
+                        levels,
+                        lineage,
+                        clues[row],
+                    )
                 state[row, WAITING] = FINISHED
                 break
             node = nodes[best]
@@ -241,26 +273,28 @@ def advance(
                     new &= classes[leaves[row, earlier]] != classes[node]
                 if new:
                     leaves[row, found], leaf_scores[row, found], state[row, FOUND] = node, top, found + 1
-                if found == 0:
+                    leaf_bonuses[row, found] = bonuses[best]
+                if found == 0 and not reranked:
                     _witness(node, top, nodes, scores, first_child, classes, parents, levels, lineage, clues[row])
                 continue
-            margins, kind = work[MOST_CHILDREN : MOST_CHILDREN + width], link
+            margins, kind = work[MOST_CHILDREN : MOST_CHILDREN + 2 * width], link
+            for child in range(2 * width):
+                margins[child] = given[index, child] if has_margins else 0
             if has_margins:
-                for child in range(width):
-                    margins[child] = given[index, child]
                 has_margins = False
             else:
                 for block in range(first_block[node], first_block[node + 1]):
                     _add_block(words, places[block], features, values, offsets[row], offsets[row + 1], hits, work)
                 kind = words[places[first_block[node]] + LINK]
-            _to_log_scores(margins, kind)
+            _to_log_scores(margins[:width], kind)
             state[row, VISITS] += 1
             moved = len(rows) > _FEW_ROWS
-            bar = _EMPTY
+            slot = _worst_slot(scores, slot_starts[depth + 1], slot_starts[depth + 2])
             for child in range(width):
                 score = np.float32(max(top + margins[child], _WORST))
-                if score > bar:
-                    bar = _offer(first + child, score, nodes, scores, slot_starts[depth + 1], slot_starts[depth + 2])
+                if score > scores[slot]:
+                    nodes[slot], scores[slot], bonuses[slot] = first + child, score, margins[width + child]
+                    slot = _worst_slot(scores, slot_starts[depth + 1], slot_starts[depth + 2])
 
 
 @kernel

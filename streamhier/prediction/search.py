@@ -14,6 +14,7 @@ from streamhier.prediction.cache import BlockCache
 from streamhier.taxonomy.tree import Taxonomy
 from streamhier.workers import checkpoint
 
+RERANKED = 10
 _STATE_BYTES = 16 << 20
 _MARGINS_AT_ONCE = 1 << 20
 _ROWS_A_CALL = 8192
@@ -43,54 +44,64 @@ class Searcher:
         self._slot_starts = lru_cache(8)(self._lay_out_slots)
 
     def search(self, documents: Weighted, width: int, top_k: int) -> Found:
-        count, top_k = len(documents.squares), min(top_k, self._leaves)
+        reranked = min(width, RERANKED, self._leaves) if self.cascade.reranks and width > 1 else 0
+        count, given = len(documents.squares), min(top_k, self._leaves)
+        top_k = max(given, reranked)
         # One slot more than can be taken, so that even the narrowest beam sees the runner-up.
         slot_starts = self._slot_starts(min(max(width, top_k), self._leaves) + 1)
         leaves, scores = np.full((count, top_k), -1, np.int32), np.full((count, top_k), -np.inf, np.float32)
         clues = np.zeros((count, self._levels, CLUES), np.float32)
         state = np.zeros((count, TAKEN + len(slot_starts)), np.int32)
         state[:, QUOTA] = min(width, self._leaves)
-        step = max(1, _STATE_BYTES // (8 * int(slot_starts[-1])))
+        step = max(1, _STATE_BYTES // (12 * int(slot_starts[-1])))
         for start in range(0, count, step):
             rows = slice(start, start + step)
             part = documents.offsets[start : start + step + 1], documents.features, documents.values
-            self._search(part, state[rows], (leaves[rows], scores[rows], clues[rows]), slot_starts)
+            self._search(
+                part,
+                state[rows],
+                (leaves[rows], scores[rows], np.empty_like(scores[rows]), clues[rows]),
+                slot_starts,
+                reranked,
+            )
         evidence = documents.offsets[1:] > documents.offsets[:-1]
-        return Found(leaves, self._classes[leaves], scores, clues, state[:, VISITS], evidence)
+        leaves = leaves[:, :given]
+        return Found(
+            leaves, self._classes[leaves], np.ascontiguousarray(scores[:, :given]), clues, state[:, VISITS], evidence
+        )
 
     def margins(self, node: int, documents: tuple[np.ndarray, ...], rows: np.ndarray) -> tuple[np.ndarray, int]:
-        """The margins of a node's children for some documents, and their link, reading one block at a time."""
-        margins, link = np.empty((len(rows), self.cascade.routing.widths[node]), np.float32), 0
+        """The margins of a node's children for some documents, and their link."""
+        margins, link = self._with_bonuses(node, documents, rows)
+        return margins[:, : margins.shape[1] // 2], link
+
+    def _with_bonuses(self, node: int, documents: tuple[np.ndarray, ...], rows: np.ndarray) -> tuple[np.ndarray, int]:
+        margins, link = np.zeros((len(rows), 2 * self.cascade.routing.widths[node]), np.float32), 0
         for block in self.cache.blocks_of(node):
             checkpoint()
             beam.add_margins(block, rows, *documents[:3], margins)
-            link = int(block[LINK])
+            link = max(link, int(block[LINK]))  # That of centroids is 0.
         return margins, link
 
     def _search(
-        self, documents: tuple[np.ndarray, ...], state: np.ndarray, out: tuple[np.ndarray, ...], slot_starts: np.ndarray
+        self,
+        documents: tuple[np.ndarray, ...],
+        state: np.ndarray,
+        out: tuple[np.ndarray, ...],
+        slot_starts: np.ndarray,
+        reranked: int,
     ) -> None:
         nodes = np.zeros((len(state), slot_starts[-1]), np.int32)
         scores = np.full(nodes.shape, -np.inf, np.float32)
         scores[:, 0] = 0
         cache, waiting = self.cache, state[:, WAITING]
-        arguments = (
-            *documents,
-            state,
-            nodes,
-            scores,
-            *out,
-            slot_starts,
-            *self._tree,
-            cache.words,
-            cache.places,
-            cache.ready,
-        )
+        slots, store = (nodes, scores, np.empty_like(scores)), (cache.words, cache.places, cache.ready)
+        arguments = *documents, state, *slots, *out, slot_starts, *self._tree, *store, self._widest, reranked
         rows = np.arange(len(state))
         while True:
             for start in range(0, len(rows), _ROWS_A_CALL):
                 checkpoint()
-                beam.advance(rows[start : start + _ROWS_A_CALL], _NO_MARGINS, 0, *arguments, self._widest)
+                beam.advance(rows[start : start + _ROWS_A_CALL], _NO_MARGINS, 0, *arguments)
             rows = np.flatnonzero(waiting != FINISHED)
             if not len(rows):
                 return
@@ -101,7 +112,7 @@ class Searcher:
                 if not cache.admit(node):
                     step = max(1, _MARGINS_AT_ONCE // int(self.cascade.routing.widths[node]))
                     for part in (group[at : at + step] for at in range(0, len(group), step)):
-                        beam.advance(part, *self.margins(node, documents, part), *arguments, self._widest)
+                        beam.advance(part, *self._with_bonuses(node, documents, part), *arguments)
 
     def _lay_out_slots(self, slots: int) -> np.ndarray:
         widths = np.diff(self.cascade.routing.level_starts)

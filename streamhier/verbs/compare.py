@@ -236,7 +236,8 @@ class _Learner:
         started = perf_counter()
         syllabus, note = self._choose(options, seed)
         syllabus, choosing = regrouped(syllabus, self.bench), perf_counter() - started
-        cascade, seconds, work = self._train(syllabus, self.cascade)
+        stored = self.cascade if syllabus.settings == self.given.settings else None
+        cascade, seconds, work = self._train(syllabus, stored)
         # Shared nodes are not learned again, so they are charged their share of the given tree's time.
         shared = self._work(syllabus) - work
         row: Row = {
@@ -250,7 +251,7 @@ class _Learner:
         gone = int(self.cascade.routing.prunable.sum()) - int(cascade.routing.prunable.sum())
         row |= {"nodes_pruned": gone, "model_bytes": cascade.size, "note": note}
         row |= measured_bound(syllabus, cascade, self.bench.workers)
-        self.bench.writer.discard(cascade.segments[len(self.cascade.segments) :])
+        self.bench.writer.discard(cascade.segments[len(stored.segments) if stored else 0 :])
         return row
 
     def _choose(self, options: PruningOptions, seed: int) -> tuple[Syllabus, str | None]:

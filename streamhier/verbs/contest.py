@@ -22,6 +22,9 @@ _EXAM_WORK = 30  # for each word examined
 _TRIAL_WORK = 2e6
 _WIDTHS = (32, 128, 512, 2000)
 _C_STEP = 3.0
+_BLENDS = (6.0, 18.0)
+# Standard errors by which a tree must win: among eight, one would do so by luck too often. A setting needs one.
+_CLEAR_TREE = 2.0
 
 
 class Entry(NamedTuple):
@@ -55,8 +58,7 @@ class Contest:
 
     def enter(self, method: str, syllabus: Syllabus, cut: Cut, base: Trial | None, spare: float = 0) -> Entry | None:
         """Train and measure, if that leaves `spare` of the budget."""
-        record = {"method": method, "C": syllabus.settings.C, "nodes_pruned": len(cut.reasons), "accuracy": None}
-        self.trials.append(record)
+        record = self._record(method, syllabus, cut)
         if (cost := self._cost(syllabus, base)) > self._left - spare:
             return None
         self._left -= cost
@@ -89,9 +91,7 @@ class Contest:
         """`start` is of the given tree, which stays unless another is clearly better. `cuts` are the papers'."""
         self.start(start)
         syllabus, given = start.syllabus, Entry("none", Cut({}), start)
-        self.trials.append(
-            {"method": "none", "C": syllabus.settings.C, "nodes_pruned": 0, "accuracy": start.results.accuracy}
-        )
+        self._record("none", syllabus, given.cut)["accuracy"] = start.results.accuracy
         routing = syllabus.routing()
         records = routing.totals(syllabus.corpus.census[:, RECORDS])
         everything = Cut(dict.fromkeys(routing.nodes[routing.prunable].tolist(), "every class goes under the root"))
@@ -100,7 +100,7 @@ class Contest:
             for width in _WIDTHS
         }
         best, seen = given, {frozenset[int]()}
-        spare = min(self._left / 3, 2 * self._cost(syllabus, None))  # for choosing C
+        spare = min(self._left / 3, 4 * self._cost(syllabus, None))  # for re-ranking and C
         for method, cut in [*list(widths.items())[:3], ("flat", everything), *list(widths.items())[3:], *cuts.items()]:
             if frozenset(cut.reasons) not in seen:
                 seen.add(frozenset(cut.reasons))
@@ -112,23 +112,42 @@ class Contest:
                     start,
                     spare,
                 )
-                if entry and _is_clear(entry, given) and _gain(entry, best)[0] > 0:
+                if entry and _is_clear(entry, given, _CLEAR_TREE) and _gain(entry, best)[0] > 0:
                     best, entry = entry, best
                 self._clear(entry, best, start)
         return self._tuned(best, start)
 
     def _tuned(self, best: Entry, start: Trial) -> Entry:
-        """Try a larger and a smaller C, unless the user has chosen one."""
+        """Try re-ranking by centroids; then a larger and a smaller C, unless the user has chosen one."""
         syllabus = best.trial.syllabus
-        if syllabus.options.C is not None or syllabus.settings.learner == "bayes":
+        if syllabus.settings.learner == "bayes":
             return best
-        for factor in (_C_STEP, 1 / _C_STEP):
-            settings = replace(syllabus.settings, C=float(f"{syllabus.settings.C * factor:.2g}"))
-            entry = self.enter(best.method, replace(syllabus, settings=settings), best.cut, None)
+        plain = best
+        for blend in _BLENDS:
+            entry = self._enter_with(plain, blend=blend)
+            promising = entry and _gain(entry, best)[0] > 0
+            if entry and promising and _is_clear(entry, plain):
+                best, entry = entry, best
+            self._clear(entry, best, start)
+            if not promising:
+                break
+        for factor in (_C_STEP, 1 / _C_STEP) if syllabus.options.C is None else ():
+            entry = self._enter_with(best, C=float(f"{syllabus.settings.C * factor:.2g}"))
             if entry and _is_clear(entry, best):
                 return entry
             self._clear(entry, best, start)
         return best
+
+    def _record(self, method: str, syllabus: Syllabus, cut: Cut) -> dict[str, Any]:
+        settings = {"C": syllabus.settings.C, "blend": syllabus.settings.blend}
+        self.trials.append({"method": method, **settings, "nodes_pruned": len(cut.reasons), "accuracy": None})
+        return self.trials[-1]
+
+    def _enter_with(self, entry: Entry, **changes: Any) -> Entry | None:
+        syllabus = entry.trial.syllabus
+        return self.enter(
+            entry.method, replace(syllabus, settings=replace(syllabus.settings, **changes)), entry.cut, None
+        )
 
     def _cost(self, syllabus: Syllabus, base: Trial | None) -> float:
         change, folds = self.held_out.folds[0].change, len(self.held_out.folds)
@@ -153,6 +172,6 @@ def _gain(entry: Entry, other: Entry) -> tuple[float, float]:
     return float(differences.mean()), float(differences.std() / math.sqrt(len(differences)))
 
 
-def _is_clear(entry: Entry, other: Entry) -> bool:
+def _is_clear(entry: Entry, other: Entry, errors: float = 1.0) -> bool:
     gain, error = _gain(entry, other)
-    return gain > error
+    return gain > errors * error

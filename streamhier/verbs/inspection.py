@@ -36,7 +36,7 @@ def summary(snapshot: Snapshot) -> dict[str, Any]:
         "features": syllabus.recipe.features,
         "weighting": MODES[syllabus.vocabulary.mode],
         "vocabulary": syllabus.vocabulary.size,
-        **{name: settings[name] for name in ("learner", "solver", "C", "seed")},
+        **{name: settings[name] for name in ("learner", "solver", "C", "blend", "seed")},
         "held_out": snapshot.held_out,
         "calibrated": snapshot.calibration.calibrated,
         "calibrated_on": snapshot.calibration.documents,

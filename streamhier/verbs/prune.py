@@ -2,6 +2,7 @@
 
 import logging
 import math
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -51,9 +52,7 @@ class Pruning:
             entry = self._contested(before)
         else:
             syllabus, cut = self._decided(before)
-            trial = self.held_out.trial(
-                regrouped(syllabus, self.bench), before.cascades if before else (), self.beam, claims=False
-            )
+            trial = self._trial(regrouped(syllabus, self.bench), before)
             entry = Entry(self.options.method, cut, trial)
         if entry.cut.capped:
             log.warning(
@@ -71,12 +70,16 @@ class Pruning:
         report["nodes_retrained"] = plan.fitted if stored is not None else len(snapshot.cascade.routing.inner)
         return snapshot
 
+    def _trial(self, syllabus: Syllabus, before: Trial | None) -> Trial:
+        base = before.cascades if before and before.syllabus.settings == syllabus.settings else []
+        return self.held_out.trial(syllabus, base, self.beam, claims=False)
+
     def _reusable(self) -> list[Cascade]:
         """A stored node that has none of a fold's documents is as good as one trained without them."""
         return [] if self.stored is None else [self.stored] * len(self.held_out.folds)
 
     def _decided(self, before: Trial | None) -> tuple[Syllabus, Cut]:
-        name, given, taxonomy = self.options.name, unpruned(self.syllabus), self.syllabus.taxonomy
+        name, given, taxonomy = self.options.name, _as_given(self.syllabus), self.syllabus.taxonomy
         if before is not None and name in _NEED_WEIGHTS:
             cut = self._by_weights(name, self.stored or self._any_cascade(before))
             return pruned(self.syllabus, cut.reasons), cut
@@ -98,8 +101,8 @@ class Pruning:
             return Entry("none", Cut({}), before)
         if self.options.name == "validation":
             return self.contest.by_validation(before)
-        given, taxonomy = regrouped(unpruned(self.syllabus), self.bench), self.syllabus.taxonomy
-        start, routing = self.held_out.trial(given, before.cascades, self.beam, claims=False), given.routing()
+        given, taxonomy = regrouped(_as_given(self.syllabus), self.bench), self.syllabus.taxonomy
+        start, routing = self._trial(given, before), given.routing()
         names = _NEED_WEIGHTS if given.settings.learner != "bayes" else ()
         cuts = {name: self._by_weights(name, start.cascades[0]) for name in names}
         cuts["levels:1"] = rules.within_width(routing, rules.by_levels(routing, taxonomy, [1]), self.options.max_width)
@@ -127,6 +130,7 @@ class Pruning:
             "method": self.options.method,
             "chosen": entry.method,
             "C": after.syllabus.settings.C,
+            "blend": after.syllabus.settings.blend,
             "pruned": [{"path": taxonomy.path(node), "reason": reason} for node, reason in entry.cut.reasons.items()],
             "nodes_pruned": len(entry.cut.reasons),
             "nodes_restored": len(np.setdiff1d(inner[1], inner[0])),
@@ -145,6 +149,10 @@ class Pruning:
                     np.square(trial.cascades[0].statistics["norm"], dtype=float).sum()
                 )
         return report
+
+
+def _as_given(syllabus: Syllabus) -> Syllabus:
+    return replace(unpruned(syllabus), settings=replace(syllabus.settings, blend=0.0))
 
 
 def check_method(options: PruningOptions, learner: str) -> None:

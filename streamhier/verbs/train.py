@@ -154,6 +154,8 @@ def relearning(syllabus: Syllabus, options: LearningOptions, bench: Bench) -> Sy
     elif options.learner == "bayes" != syllabus.options.learner:
         raise OptionError("--learner bayes needs counts, and this model's vectors are not; use svm or logistic")
     vocabulary, settings, _ = survey(corpus.shelf, syllabus.recipe, mode, scale, options, bench)
+    if replace(options, seed=syllabus.options.seed, epochs=syllabus.options.epochs) == syllabus.options:
+        settings = replace(settings, C=syllabus.settings.C, blend=syllabus.settings.blend)  # as pruning chose them
     return replace(syllabus.with_corpus(changed=0), vocabulary=vocabulary, settings=settings, options=options)
 
 

@@ -179,8 +179,8 @@ class Update:
         seen = [event["version"] for event in self.before.history if digest and event.get("digest") == digest]
         if seen and ingest.with_ids < ingest.documents and not self.options.force:
             log.warning(
-                "This batch was sent before, in version %d, and is left out. If some of its rows were skipped or removed "
-                "since, send only those; --force adds all of it again",
+                "This batch was sent before, in version %d, and is left out. If some of its rows were skipped or "
+                "removed since, send only those; --force adds all of it again",
                 seen[-1],
             )
             self.report["unchanged"] = ingest.documents

@@ -1,0 +1,59 @@
+"""The examples in the README and the manual run as they are written."""
+
+import gzip
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+import streamhier
+from tests import corpora
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL)
+
+
+def commands(page):
+    lines = [line for block in blocks(page, "sh") for line in block.splitlines()]
+    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("streamhier ")]
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if commands(page)], ids=lambda page: page.name)
+def test_the_commands_run(page, cli, tmp_path):
+    train, test = corpora.documents(240, noise=0.2), corpora.documents(60, seed=1, noise=0.2)
+    for name, rows in {"train": train, "test": test, "more": corpora.documents(20, seed=2)}.items():
+        (tmp_path / f"{name}.jsonl.gz").write_bytes(
+            gzip.compress(corpora.write_jsonl(tmp_path / f"{name}.jsonl", rows).read_bytes())
+        )
+        corpora.write_table(tmp_path / f"{name}.csv", rows)
+    corpora.write_table(tmp_path / "new.csv", [{"text": text} for text in corpora.texts(test)])
+    taxonomy = "".join(" > ".join(path) + "\n" for path in corpora.PATHS)
+    (tmp_path / "taxonomy.txt").write_text(taxonomy)
+    (tmp_path / "edition-2.txt").write_text(taxonomy.replace("aaa", "first"))
+    (tmp_path / "changes.txt").write_text("aaa -> first\n")
+    (tmp_path / "ids.txt").write_text("0-1\n")
+    if commands(page)[0][0] != "train":
+        streamhier.train(train, tmp_path / "model")
+    for arguments in commands(page):
+        assert cli(*arguments).output
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
+def test_the_python_runs(page, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    exec("\n".join(blocks(page, "python")), {})
+    assert capsys.readouterr().out
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        linked = page.parent / target if target else page
+        assert linked.exists()
+        headings = re.findall(r"^#+ (.*)", linked.read_text(encoding="utf-8"), re.MULTILINE) if anchor else []
+        assert not anchor or anchor in [re.sub(r"[^\w -]", "", name).lower().replace(" ", "-") for name in headings]
