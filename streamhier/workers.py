@@ -17,7 +17,7 @@ from streamhier.progress import Advance, stage
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-BASE_BYTES = 215 * MB  # the interpreter, the libraries, the compiled kernels and the idf table
+BASE_BYTES = 250 * MB  # the interpreter, libraries, kernels and idf table, and what the allocator keeps in hand
 _COMPILER_BYTES = 70 * MB  # what stays behind in a process that has had to compile the kernels
 WORKER_BYTES = 75 * MB  # the least that keeps a worker busy
 _thread = threading.local()

@@ -46,8 +46,9 @@ def test_the_commands_run(page, cli, tmp_path):
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
 def test_the_python_runs(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    exec("\n".join(blocks(page, "python")), {})
-    assert capsys.readouterr().out
+    code = "\n".join(blocks(page, "python"))
+    exec(code, {})
+    assert capsys.readouterr().out or "assert " in code  # An example shows its result one way or the other.
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

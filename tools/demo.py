@@ -25,7 +25,7 @@ def streamhier(*arguments: str | Path) -> None:
     words = [str(argument) for argument in arguments]
     click.secho(f"\n$ streamhier {shlex.join(words)}", bold=True)
     # Through this interpreter, because its environment need not be on PATH.
-    program = [sys.executable, "-c", "from streamhier.cli.main import main; main(prog_name='streamhier')"]
+    program = [sys.executable, "-m", "streamhier"]
     if status := subprocess.run([*program, *words], check=False).returncode:
         raise SystemExit(status)
 

@@ -59,6 +59,11 @@ def write_sealed(path: Path, document: dict[str, Any], *, durable: bool = True) 
         sync_folder(path.parent)
 
 
+def sync_file(path: Path) -> None:
+    with open(path, "r+b", buffering=0) as file:
+        os.fsync(file.fileno())
+
+
 def sync_folder(folder: Path) -> None:
     if os.name == "nt":  # Windows cannot open a folder, and journals its entries itself.
         return

@@ -177,7 +177,7 @@ class Segment:
 def write_segment(
     path: Path, arrays: Mapping[str, np.ndarray | Pieces], attributes: Mapping[str, Any] | None = None
 ) -> Segment:
-    """Write a new file and flush it to the disk. An existing file is never reused."""
+    """Write a new file, which is not durable until it is synced. An existing file is never reused."""
     sizes = {name: array.size * array.dtype.itemsize for name, array in arrays.items()}
     first_pages = np.cumsum([0, *(-(-size // PAGE) for size in sizes.values())]).tolist()
 
@@ -202,8 +202,6 @@ def write_segment(
         file.seek(0)
         file.write(_HEADER.pack(_MAGIC, FORMAT, size, offsets["index"], index_length, json_length, checksum))
         file.write(struct.pack("<Q", frame))
-        file.flush()
-        os.fsync(file.fileno())
     return Segment(path, f"{checksum:016x}")
 
 

@@ -3,7 +3,8 @@
 import contextlib
 import secrets
 import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -12,7 +13,7 @@ import numpy as np
 
 from streamhier_store.errors import Damaged, StoreError, as_previous
 from streamhier_store.pins import retire
-from streamhier_store.sealing import read_sealed, sync_folder, write_sealed
+from streamhier_store.sealing import read_sealed, sync_file, sync_folder, write_sealed
 from streamhier_store.segment import Pieces, Segment, write_segment
 from streamhier_store.versions import (
     LOCK,
@@ -54,6 +55,9 @@ class Writer:
         self._existed = self.folder.exists()
         self._work = self.folder / "work"
         self._receipts: Path | None = None
+        # Finished tasks' files go to the disk while the workers get on with the next.
+        self._flusher = ThreadPoolExecutor(1, "streamhier-flush")
+        self._flushes: dict[str, Future[None]] = {}
 
     def __enter__(self) -> Self:
         from filelock import FileLock, Timeout
@@ -77,6 +81,7 @@ class Writer:
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         try:
+            self._flusher.shutdown(cancel_futures=True)
             shutil.rmtree(self._work / "scratch", ignore_errors=True)
             if kind is None and self._receipts:
                 shutil.rmtree(self._work, ignore_errors=True)
@@ -99,8 +104,9 @@ class Writer:
         if self._receipts:
             shutil.rmtree(self._receipts, ignore_errors=True)
 
-    def remember(self, task: str, segments: Iterable[Segment]) -> None:
+    def remember(self, task: str, segments: Sequence[Segment]) -> None:
         if self._receipts:
+            self._flush(segments)
             write_sealed(self._receipts / f"{task}.json", {"segments": _listing(segments)}, durable=False)
 
     def recall(self, task: str) -> list[Segment] | None:
@@ -120,8 +126,10 @@ class Writer:
         for segment in segments:
             segment.path.unlink(missing_ok=True)
 
-    def commit(self, state: dict[str, Any], segments: Iterable[Segment]) -> int:
+    def commit(self, state: dict[str, Any], segments: Sequence[Segment]) -> int:
         number = self.manifest.latest + 1
+        for flush in self._flush(segments):
+            flush.result()
         sync_folder(self.folder / "segments")
         document = {"version": number, "segments": _listing(segments), "state": state}
         write_sealed(version_path(self.folder, number), document)
@@ -136,6 +144,12 @@ class Writer:
             self._verify(number)
         self._swap(Manifest(number, None, self.manifest.latest))
         return number
+
+    def _flush(self, segments: Sequence[Segment]) -> list[Future[None]]:
+        for segment in segments:
+            if segment.name not in self._flushes:
+                self._flushes[segment.name] = self._flusher.submit(sync_file, segment.path)
+        return [self._flushes[segment.name] for segment in segments]
 
     def _verify(self, number: int) -> None:
         for segment in read_version(self.folder, number).segments.values():

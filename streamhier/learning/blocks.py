@@ -13,7 +13,7 @@ import numpy as np
 
 from streamhier.compiling import kernel
 from streamhier.features.terms import FEATURE_BITS
-from streamhier.lanes import LANES, above, larger, load, lowest_bit, spread, store
+from streamhier.lanes import LANES, above, larger, load, lowest_bit, matching, prefetch, spread, store
 
 MOST_CHILDREN = 128
 CHILDREN, FIRST, CHILD_BITS, BUCKET_BITS, LINK, HEADER = range(6)
@@ -83,22 +83,64 @@ def _fill(entries: np.ndarray, block: np.ndarray) -> None:
 
 
 @kernel
-def unpack(block: np.ndarray, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A block's entries for the features that have no number, and for those that have, by number."""
+def take(block: np.ndarray, met: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The entries of the features met[1] to met[met[0]], with those numbers in place of the features; whether each of
+    the block's entries is left; and how many each bucket gave up."""
     starts, child_bits = HEADER + 3 * block[CHILDREN], np.int64(block[CHILD_BITS])
-    body, low_bits = starts + (1 << block[BUCKET_BITS]) + 1, FEATURE_BITS - block[BUCKET_BITS]
-    entries = np.empty(len(block) - body + 1, np.int64)
-    others, numbered, at = 0, len(entries) - 1, body
-    for bucket in range(body - starts - 1):
-        for at in range(body + block[starts + bucket], body + block[starts + bucket + 1]):
-            word = np.int64(block[np.uint64(at)])
-            feature = bucket << low_bits | word >> (CODE_BITS + child_bits) & (1 << low_bits) - 1
-            child = min(word >> CODE_BITS & (1 << child_bits) - 1, block[CHILDREN] - 1) + block[FIRST]
-            number, rest = np.int64(numbers[np.uint64(feature)] >> 8), child << CODE_BITS | word & 4095
-            entries[np.uint64(others)], entries[np.uint64(numbered)] = feature << 40 | rest, number << 40 | rest
-            others += number == 0
-            numbered -= number != 0
-    return entries[:others], entries[numbered + 1 :]
+    body, shift = starts + (1 << block[BUCKET_BITS]) + 1, FEATURE_BITS - block[BUCKET_BITS]
+    left, given = np.ones(block[body - 1], np.uint8), np.zeros(body - starts, np.int32)
+    entries, size, tag_shift, last = (
+        np.empty(len(left), np.int64),
+        0,
+        np.uint32(CODE_BITS + child_bits),
+        np.int64(met[0]),
+    )
+    for number in range(1, last + 1):
+        prefetch(block, starts + (np.int64(met[min(number + 16, last)]) >> shift))
+        prefetch(block, body + block[starts + (np.int64(met[min(number + 8, last)]) >> shift)])
+        bucket, tag = np.int64(met[number]) >> shift, np.uint32(np.uint32(met[number] << tag_shift) >> tag_shift)
+        end = np.int64(block[starts + bucket + 1])
+        for place in range(block[starts + bucket], end, LANES):
+            mask = matching(block, body + place, tag_shift, tag) & (1 << min(end - place, LANES)) - 1
+            while mask:
+                at = place + lowest_bit(mask)
+                mask &= mask - 1
+                word = np.int64(block[body + at])
+                child = min(word >> CODE_BITS & (1 << child_bits) - 1, block[CHILDREN] - 1) + block[FIRST]
+                entries[size], left[at] = number << 40 | child << CODE_BITS | word & 4095, 0
+                given[bucket] += 1
+                size += 1
+    return entries[:size], left, given
+
+
+@kernel
+def merge(block: np.ndarray, left: np.ndarray, given: np.ndarray, entries: np.ndarray) -> np.ndarray:
+    """The block with the entries that `take` left, and these new ones. The old ones are copied without being decoded."""
+    starts, child_bits = HEADER + 3 * block[CHILDREN], np.int64(block[CHILD_BITS])
+    body, shift = starts + (1 << block[BUCKET_BITS]) + 1, 40 + FEATURE_BITS - block[BUCKET_BITS]
+    added, gaps = np.zeros(len(given), np.int32), np.zeros(len(left) + 1, np.int32)
+    for entry in entries:  # New entries go at the start of their bucket.
+        added[entry >> shift] += 1
+        gaps[block[starts + (entry >> shift)]] += 1
+    merged, moved = np.empty(len(block) + len(entries), np.uint32), 0
+    for at in range(starts):
+        merged[at] = block[at]
+    for bucket in range(np.uint64(len(given))):
+        merged[np.uint64(starts) + bucket] = block[np.uint64(starts) + bucket] + moved
+        moved += added[bucket] - given[bucket]
+    place = np.uint64(body)
+    for at in range(np.uint64(len(left))):
+        place += np.uint64(gaps[at])
+        merged[place] = block[np.uint64(body) + at]
+        place += np.uint64(left[at])
+    for entry in entries:
+        added[entry >> shift] -= 1
+        child = (entry >> CODE_BITS & _CHILD_MASK) - block[FIRST]
+        at = body + merged[starts + (entry >> shift)] + added[entry >> shift]
+        merged[at] = ((entry >> 40) << child_bits | child) << CODE_BITS | entry & 4095
+    for at in range(body + merged[body - 1], body + merged[body - 1] + LANES):
+        merged[at] = 0
+    return merged[: body + merged[body - 1] + LANES]
 
 
 @kernel

@@ -32,7 +32,7 @@ STATISTICS = np.dtype(
     ]
 )
 SEGMENT_WORDS = 1 << 21
-_LEAST_LIVE = 0.85
+_LEAST_LIVE = 0.75
 _MOST_SMALL_SEGMENTS = 8
 
 

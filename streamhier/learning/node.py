@@ -104,16 +104,15 @@ class NodeFit:
         first, count, self._link = (int(old[field]) for field in (blocks.FIRST, blocks.CHILDREN, blocks.LINK))
         if self.settings.learner == "logistic":
             self._lanes = padded(count) if self._link == SOFTMAX else 2 * LANES
-        constants = blocks.constants_of(old).copy()
-        untouched, numbered = blocks.unpack(old, self.examples.numbering.numbers)
-        del old
-        entries, cutoffs = [untouched], self.statistics["cutoff"][first - self.job.first :]
+        constants = blocks.constants_of(old)
+        numbered, *rest = blocks.take(old, self.examples.numbering.met)
+        entries, cutoffs = [], self.statistics["cutoff"][first - self.job.first :]
         for panel in self._solved(first, count, room, numbered, constants):
             part = slice(panel.first - first, panel.first - first + panel.count)
             constants[1, part] = panel.weights[0, : panel.count] * self.settings.bias
             entries.append(self._harvest(panel, cutoffs[part], constants[0, part]))
             del panel
-        return blocks.pack(np.concatenate(entries), first, self._link, constants)
+        return blocks.merge(old, *rest, np.concatenate(entries))
 
     def _solved(
         self, first: int, count: int, room: int, old: np.ndarray | None = None, constants: np.ndarray | None = None

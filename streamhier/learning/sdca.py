@@ -20,7 +20,7 @@ from streamhier.learning.examples import Examples, Stash
 from streamhier.learning.panel import Panel
 from streamhier.learning.settings import Settings
 
-WARM_EPOCHS = int(__import__("os").environ.get("WARM", 3))
+WARM_EPOCHS = 2
 _EPOCHS_A_CALL = 32  # keeps a kernel call well under a second
 _DUAL, _GAP = range(2)
 

@@ -5,7 +5,6 @@ pruning and editing the taxonomy are one question: is there a stored node with t
 the fresh documents?
 """
 
-import os
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -18,12 +17,12 @@ from streamhier.learning.node import Job
 from streamhier.learning.tasks import CHUNK_WORDS
 from streamhier.taxonomy.routing import Routing
 
-REPLAYED = int(os.environ.get("REP", 4))  # old documents for each fresh one
-_LEAST_REPLAYED = 200
+REPLAYED = 4  # old documents for each fresh one
+_LEAST_REPLAYED = 32
 # A node is learned afresh when this share of its documents came after its last full fit. The share differs from node
 # to node, so that a steady stream of documents does not make all of them fall due in the same update.
-_DEBT = eval(os.environ.get("DEBT", "(0.08, 0.20)"))
-_FEW_RECORDS = int(os.environ.get("FEW", 64))  # so few that adjusting saves nothing
+_DEBT = (0.08, 0.20)
+_FEW_RECORDS = 64  # so few that adjusting saves nothing
 
 
 class Change(NamedTuple):

@@ -52,9 +52,9 @@ class Exam:
     several_labels: bool
 
     @staticmethod
-    def sample(documents: int) -> Choice:
+    def sample(documents: int, most: int = MOST_EXAMINED) -> Choice:
         """A fair sample of so many documents, as large as is worth examining."""
-        return Choice.only(0, KEYS * MOST_EXAMINED // max(documents, MOST_EXAMINED))
+        return Choice.only(0, KEYS * most // max(documents, most))
 
     def parts(self) -> Iterator[Records]:
         for shelf in self.shelf.one_by_one(self.choice):

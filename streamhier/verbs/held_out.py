@@ -4,7 +4,6 @@ They are ranges of keys, so duplicates fall together, and the same ones can be h
 validation documents, if there are any, take their place and are never learned.
 """
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -30,7 +29,7 @@ _LEAST_DOCUMENTS = 40
 _WANTED = 1000
 _WORDS_A_DOCUMENT = 4000  # The folds together may train on this many words for each document wanted.
 _MOST_FOLDS = 5  # Together they must stay under the keys of titles.
-_SMALL_WORDS = int(float(os.environ.get("SMALL", 4e6)))  # Training on a corpus this small takes about a second.
+_SMALL_WORDS = 4_000_000  # Training on a corpus this small takes about a second, so it is simply done again.
 
 
 @dataclass(frozen=True)

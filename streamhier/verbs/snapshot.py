@@ -24,6 +24,7 @@ from streamhier.strings import Strings
 from streamhier.taxonomy.routing import Routing, Shape, route
 from streamhier.taxonomy.tree import RETIRED, Taxonomy
 from streamhier_store.errors import Damaged, StoreError
+from streamhier_store.sealing import sync_file
 from streamhier_store.segment import Pieces, Segment, write_segment
 from streamhier_store.versions import Version, open_version
 from streamhier_store.writer import Writer
@@ -142,6 +143,7 @@ class Snapshot:
             "weights": weights,
         }
         write_segment(path, arrays, {"version": history[-1]["version"], "state": state})
+        sync_file(path)
 
 
 def open_snapshot(path: Path, number: int | None = None) -> Snapshot:

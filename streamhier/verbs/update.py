@@ -36,6 +36,7 @@ from streamhier_store.versions import fingerprint
 
 log = logging.getLogger("streamhier")
 _MOST_RECENT = 0.1  # the share of the stored words that may wait outside the main shards
+_MOST_SCORED = 2500  # enough for a standard error of one point
 _MANY_REWRITTEN = 5
 _MOST_UNKNOWN = 0.2  # A batch with more of its documents in new classes says little about calibration.
 
@@ -201,7 +202,7 @@ class Update:
         self._score(
             Exam(
                 batch,
-                Exam.sample(added),
+                Exam.sample(added, _MOST_SCORED),
                 ingest.taxonomy,
                 self.syllabus.vocabulary.weighting,
                 self.syllabus.several_labels,

@@ -8,7 +8,14 @@ from streamhier.learning import blocks
 from streamhier.learning.panel import padded
 from streamhier.prediction.beam import add_margins
 
-NO_NUMBERS = np.zeros(FEATURES, np.int32)
+
+def met(features):
+    return np.append(len(features), features).astype(np.uint32)
+
+
+def every_entry(block, features):
+    numbered = blocks.take(block, met(features))[0]
+    return sorted(met(features)[numbered >> 40].astype(np.int64) << 40 | numbered % (1 << 40))
 
 
 def block_of(weights, features, cutoff=0.0, first=0):
@@ -23,7 +30,7 @@ def block_of(weights, features, cutoff=0.0, first=0):
 
 @settings(max_examples=40, derandomize=True, deadline=None)
 @given(st.integers(0, 400), st.integers(1, 128), st.sampled_from([0.001, 0.5]), st.integers(0, 1000))
-def test_a_block_scores_as_its_matrix_does_and_unpacks_to_its_entries(rows, children, cutoff, seed):
+def test_a_block_scores_as_its_matrix_does_and_gives_back_its_entries(rows, children, cutoff, seed):
     random = np.random.default_rng(seed)
     features = random.choice(FEATURES, rows + 20, replace=False).astype(np.uint32)
     weights, values = random.normal(size=(rows, children)), random.normal(size=rows + 20).astype(np.float32)
@@ -34,7 +41,20 @@ def test_a_block_scores_as_its_matrix_does_and_unpacks_to_its_entries(rows, chil
     kept = weights * (np.abs(weights.astype(np.float32)) > np.float32(cutoff))
     error = np.abs(found[0, 128:] - values[:rows] @ kept - np.arange(children))
     assert np.all(error <= np.abs(values[:rows]) @ np.abs(kept) / 250 + 1e-4)
-    assert sorted(blocks.unpack(block, NO_NUMBERS)[0]) == sorted(entries)
+    assert every_entry(block, features) == sorted(entries)
+
+
+@settings(max_examples=40, derandomize=True, deadline=None)
+@given(st.integers(0, 300), st.integers(0, 300), st.integers(0, 300), st.integers(1, 20), st.integers(0, 1000))
+def test_merging_replaces_the_weights_of_the_features_taken(kept, replaced, added, children, seed):
+    random = np.random.default_rng(seed)
+    features = random.choice(FEATURES, kept + replaced + added, replace=False)
+    old, block = block_of(random.normal(size=(kept + replaced, children)), features[: kept + replaced], 1.0)
+    new, _ = block_of(random.normal(size=(replaced + added, children)), features[kept:], 1.0)
+    merged = blocks.merge(block, *blocks.take(block, met(features[kept:]))[1:], new)
+    assert blocks.is_valid(merged, 0, children)
+    assert every_entry(merged, features) == sorted([*old[np.isin(old >> 40, features[:kept])], *new])
+    assert len(merged) - len(block) == len(every_entry(merged, features)) - len(old)
 
 
 def test_storing_weights_again_changes_nothing():

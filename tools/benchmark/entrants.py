@@ -11,7 +11,7 @@ from tools.benchmark.peer_list import PEERS, Setting
 from tools.benchmark.peers.job import Job
 
 # What the installed command runs, whether or not its folder is on PATH.
-STREAMHIER = [sys.executable, "-c", "from streamhier.cli.main import main; main(prog_name='streamhier')"]
+STREAMHIER = [sys.executable, "-m", "streamhier"]
 MODEL, LABELS, EXPORT = "model", "labels.jsonl", "export.h5"
 WARM_UP_DOCUMENTS = 3000
 
