@@ -39,10 +39,6 @@ class Recipe:
     def vectors(self) -> bool:
         return self.features == VECTORS
 
-    @property
-    def grams(self) -> bool:
-        return self.features not in ("words", VECTORS)
-
     def terms(self, batch: Batch) -> Terms:
         content = batch.content
         if isinstance(content, Vectors) and self.vectors:

@@ -115,7 +115,7 @@ def take(block: np.ndarray, met: np.ndarray) -> tuple[np.ndarray, np.ndarray, np
 
 @kernel
 def merge(block: np.ndarray, left: np.ndarray, given: np.ndarray, entries: np.ndarray) -> np.ndarray:
-    """The block with the entries that `take` left, and these new ones. The old ones are copied without being decoded."""
+    """The block with the entries that `take` left, copied without being decoded, and these new ones."""
     starts, child_bits = HEADER + 3 * block[CHILDREN], np.int64(block[CHILD_BITS])
     body, shift = starts + (1 << block[BUCKET_BITS]) + 1, 40 + FEATURE_BITS - block[BUCKET_BITS]
     added, gaps = np.zeros(len(given), np.int32), np.zeros(len(left) + 1, np.int32)

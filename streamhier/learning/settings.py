@@ -7,6 +7,9 @@ from streamhier.options import LearningOptions
 _SOLVERS = {"svm": "sdca", "logistic": "adagrad", "bayes": "counting"}
 _COSTS = {"svm": 6.0, "logistic": 100.0, "bayes": 1.0}
 _EPOCHS = {"sdca": 30, "adagrad": 10, "counting": 1}
+# Each costs about 0.2 points or less. Pairs and n-grams spread a word's weight over several features.
+_CUTOFFS = {"words": (0.025, 0.125), "vectors": (0.02, 0.1)}
+_GRAM_CUTOFFS = (0.02, 0.06)
 _TOLERANCE = 0.25  # loose, because a pass measures the gap as it was before that pass
 
 
@@ -24,9 +27,10 @@ class Settings:
     blend: float = 0.0  # the weight of the cosine to a class's centroid in re-ranking the best leaves; 0 for none
 
     @classmethod
-    def choose(cls, options: LearningOptions, *, grams: bool, dense: bool) -> "Settings":
-        """`grams` spread a word's weight over several features; `dense` documents each have most of the features."""
+    def choose(cls, options: LearningOptions, *, features: str, dense: bool) -> "Settings":
+        """`features` is the recipe's; `dense` documents each have most of the features."""
         solver, bayes = options.solver or _SOLVERS[options.learner], options.learner == "bayes"
+        cutoff, cap = _CUTOFFS.get(features, _GRAM_CUTOFFS)
         return cls(
             learner=options.learner,
             solver=solver,
@@ -35,6 +39,6 @@ class Settings:
             tolerance=0.0 if options.epochs else _TOLERANCE,
             seed=options.seed,
             bias=1.0 if bayes else 0.2,
-            cutoff=0.0 if dense or bayes else 0.02,
-            cutoff_cap=(0.06 if grams else 0.1) * (2 if options.learner == "logistic" else 1),
+            cutoff=0.0 if dense or bayes else cutoff,
+            cutoff_cap=cap * (2 if options.learner == "logistic" else 1),
         )

@@ -19,6 +19,7 @@ from streamhier.taxonomy.routing import Routing
 
 REPLAYED = 4  # old documents for each fresh one
 _LEAST_REPLAYED = 32
+_AMPLE_WORDS = 1 << 25  # A smaller corpus can afford a least replay that is so many times larger.
 # A node is learned afresh when this share of its documents came after its last full fit. The share differs from node
 # to node, so that a steady stream of documents does not make all of them fall due in the same update.
 _DEBT = (0.08, 0.20)
@@ -70,6 +71,7 @@ def plan(routing: Routing, change: Change, stored: Cascade | None, *, adjustable
         old = signatures(stored.routing, stored.statistics["digest"])
         known = dict(zip(old.tolist(), stored.routing.inner.tolist(), strict=True))
     result = Plan([], {}, {}, totals[:, DIGEST], totals[:, RECORDS])
+    least = _LEAST_REPLAYED * max(1, _AMPLE_WORDS // int(totals[0, SIZE]))
     first_with: dict[int, int] = {}
     for at in np.argsort(routing.leaf_starts[routing.inner], kind="stable").tolist():
         node, signature = int(routing.inner[at]), now[at]
@@ -82,7 +84,7 @@ def plan(routing: Routing, change: Change, stored: Cascade | None, *, adjustable
             if stored is not None and earlier is not None and _is_due(routing, node, totals, stored, earlier):
                 earlier = None
             result.jobs.extend(
-                _jobs(routing, node, signature, totals[node], fresh[node], change.choice, stored, earlier)
+                _jobs(routing, node, signature, totals[node], fresh[node], change.choice, stored, earlier, least)
             )
     return result
 
@@ -106,6 +108,7 @@ def _jobs(
     choice: Choice,
     stored: Cascade | None,
     earlier: int | None,
+    least_replayed: int,
 ) -> list[Job]:
     children, size = routing.children(node), int(totals[SIZE])
     classes = routing.classes_of(node)
@@ -116,7 +119,7 @@ def _jobs(
         parts = [(first, min(MOST_CHILDREN, len(children) - first)) for first in range(0, len(children), MOST_CHILDREN)]
         return [Job(node, signature, len(children), *part, *routes, size, Choice(*choice[:2])) for part in parts]
     new, old = int(fresh[RECORDS]), int(totals[RECORDS] - fresh[RECORDS])
-    share = min(1.0, max(REPLAYED * new, _LEAST_REPLAYED) / old)
+    share = min(1.0, max(REPLAYED * new, least_replayed) / old)
     choice = choice._replace(replay_width=max(1, int(share * KEYS)))
     size = int(fresh[SIZE]) + int(share * (size - int(fresh[SIZE])))
     statistics, jobs = stored.statistics[stored.routing.first_child[earlier] :], []

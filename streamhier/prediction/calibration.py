@@ -21,6 +21,7 @@ CLASS, LEVEL, ALTERNATIVE, KINDS = range(4)
 CLAIM = np.dtype([("clues", "<f4", CLUES), ("kind", "u1"), ("steps", "u1"), ("right", "u1"), ("covers", "u1")])
 TERMS = 10
 _SHARE = 1  # the term that is the log-odds of the claim's share of the frontier
+_SHORTFALL = 2  # the term that is how far the answer's margins fall short of 1
 _PRECISIONS = np.append(np.arange(1, 200) / 200, [0.998, 0.999])
 _CUTS = np.append(np.arange(100) / 100, [0.995, 0.998, 2.0])
 _NEVER = 2.0
@@ -39,10 +40,11 @@ class Calibration:
     documents: int = 0
 
     @classmethod
-    def fit(cls, claims: np.ndarray) -> "Calibration":
-        """With too few documents, a score is just the claim's share of the frontier."""
+    def fit(cls, claims: np.ndarray, exclusive: bool) -> "Calibration":
+        """With too few documents, a score is just the claim's share of the frontier; or, where labels are not
+        `exclusive` and so do not compete, a sigmoid of its margin."""
         coefficients = np.zeros((KINDS, TERMS))
-        coefficients[:, _SHARE] = 1
+        coefficients[:, [0, _SHARE, _SHORTFALL]] = (0, 1, 0) if exclusive else (4, 0, -4)
         documents = int(np.count_nonzero(claims["kind"] == CLASS))
         if documents < LEAST_DOCUMENTS:
             return cls(coefficients, np.empty((0, 2)), documents)
@@ -181,7 +183,8 @@ def _terms(clues: np.ndarray, steps: np.ndarray) -> np.ndarray:
         rival = min(-np.float64(clues[claim, RIVAL]), answer**3 + 200.0) ** (1 / 3)
         share = np.log((clues[claim, INSIDE] + 1e-6) / (clues[claim, OUTSIDE] + 1e-6))
         lead = rival - answer
-        terms[claim, 0], terms[claim, _SHARE], terms[claim, 2], terms[claim, 3] = 1, share, answer, prefix
+        terms[claim, 0], terms[claim, _SHARE], terms[claim, _SHORTFALL] = 1, share, answer
+        terms[claim, 3] = prefix
         terms[claim, 4], terms[claim, 5], terms[claim, 6] = lead, lead / (0.2 + abs(lead)), share / (2 + abs(share))
         terms[claim, 7], terms[claim, 8], terms[claim, 9] = min(answer, 1.0), 1 / (1 + steps[claim]), min(rival, 1.5)
     return terms

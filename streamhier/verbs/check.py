@@ -142,6 +142,6 @@ def _workload(
 ) -> Workload:
     vocabulary = int(np.count_nonzero(survey.seen))
     settings = Settings.choose(
-        options, grams=survey.recipe.grams, dense=survey.terms / survey.documents > vocabulary / 4
+        options, features=survey.recipe.features, dense=survey.terms / survey.documents > vocabulary / 4
     )
     return Workload(route(taxonomy, words > 0, Shape()), documents, words, vocabulary, survey.blocks, settings)

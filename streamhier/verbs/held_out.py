@@ -101,7 +101,9 @@ class HeldOut:
         name = "Learning the held-out documents" if change.fresh is not None else "Training"
         cascade, plan = self._bench.trainer(syllabus).train(syllabus.routing(), change, stored, name)
         claims = latest(trial.results.claims, MOST_DOCUMENTS)
-        return Snapshot(syllabus, cascade, Calibration.fit(claims), claims, trial.results.summary()), plan
+        return Snapshot(
+            syllabus, cascade, Calibration.fit(claims, not syllabus.several_labels), claims, trial.results.summary()
+        ), plan
 
 
 def fold_ranges(corpus: Corpus, wanted: int = _WANTED) -> list[tuple[int, int]]:

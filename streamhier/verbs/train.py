@@ -143,7 +143,7 @@ def survey(
     weighting = Weighting(mode, np.zeros(FEATURES, np.uint8), scale).extended(frequencies, documents)
     vocabulary = Vocabulary.write(weighting, bench.writer.outbox)
     terms = float(frequencies.sum(dtype=np.int64)) / documents
-    return vocabulary, Settings.choose(options, grams=recipe.grams, dense=terms > vocabulary.size / 4), census
+    return vocabulary, Settings.choose(options, features=recipe.features, dense=terms > vocabulary.size / 4), census
 
 
 def relearning(syllabus: Syllabus, options: LearningOptions, bench: Bench) -> Syllabus:

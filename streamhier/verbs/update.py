@@ -292,7 +292,11 @@ class Update:
                 self.report |= {"action": "refit", "held_out": after.held_out}
         else:
             cascade, plan = trainer.train(routing, change, stored, "Updating")
-            calibration = self.before.calibration if self.claims is self.before.claims else Calibration.fit(self.claims)
+            calibration = (
+                self.before.calibration
+                if self.claims is self.before.claims
+                else Calibration.fit(self.claims, not syllabus.several_labels)
+            )
             after = replace(
                 self.before, syllabus=syllabus, cascade=cascade, calibration=calibration, stored_claims=self.claims
             )

@@ -156,3 +156,10 @@ def test_a_title_lets_a_class_without_documents_be_predicted(tmp_path):
     assert {"path": "1 > 11", "titles": "Animals > Cats"}.items() <= read_table(tmp_path / "out.csv")[0].items()
     assert (model.inspect()["documents"], model.inspect()["classes"]) == (2, 3)
     assert streamhier.train(rows, tmp_path / "bare", taxonomy=file, titles=False).inspect()["classes"] == 2
+
+
+def test_without_calibration_several_labels_can_still_pass_a_threshold(tmp_path):
+    rows = [{"text": "oak lamp", "paths": [["wood"], ["light"]]}, {"text": "wool sock", "paths": [["cloth"]]}] * 5
+    model = streamhier.train([*rows, {"text": "oak", "paths": [["wood"]]}], tmp_path / "model")
+    (record,) = model.predict(["oak lamp"], threshold=0.7)
+    assert sorted(label["path"] for label in record["labels"]) == [["light"], ["wood"]]
