@@ -19,6 +19,7 @@ Result = TypeVar("Result")
 
 BASE_BYTES = 250 * MB  # the interpreter, libraries, kernels and idf table, and what the allocator keeps in hand
 _COMPILER_BYTES = 70 * MB  # what stays behind in a process that has had to compile the kernels
+NODE_BYTES = 600
 WORKER_BYTES = 75 * MB  # the least that keeps a worker busy
 _thread = threading.local()
 
@@ -44,6 +45,7 @@ class Workers:
     def __init__(self, resources: Resources) -> None:
         self.resources = resources
         self._budget = resources.bytes - BASE_BYTES
+        self._held = 0
         self._client: Any = None
         self._stopping = threading.Event()
         self._pool: ThreadPoolExecutor | None = None
@@ -65,7 +67,7 @@ class Workers:
     @property
     def spare(self) -> int:
         """The memory that is left for the work itself."""
-        return self._budget - _COMPILER_BYTES * has_compiled()
+        return self._budget - self._held - _COMPILER_BYTES * has_compiled()
 
     @property
     def remote(self) -> bool:
@@ -75,13 +77,18 @@ class Workers:
     def count(self) -> int:
         return max(1, sum(self._client.nthreads().values())) if self.remote else self.threads
 
-    def share(self, held: int = 0) -> int:
-        """The memory that each of the tasks running at once may use, while the driver holds `held` bytes."""
-        return max(0, self.spare - held) // self.threads
+    def share(self) -> int:
+        """The memory that each of the tasks running at once may use."""
+        return max(0, self.spare) // self.threads
+
+    def hold(self, nodes: int) -> None:
+        """Set aside what the driver takes to train a tree of so many nodes."""
+        self._held = max(self._held, NODE_BYTES * nodes)
+        self.require(WORKER_BYTES, f"a taxonomy of {nodes:,} nodes")
 
     def require(self, needed: int, what: str) -> None:
-        if needed > self._budget:
-            least = -(-(needed + BASE_BYTES) // (16 * MB)) * 16
+        if needed + self._held > self._budget:
+            least = -(-(needed + self._held + BASE_BYTES) // (16 * MB)) * 16
             raise OptionError(f"--memory is too little for {what}; the least that works is --memory {least}MB")
 
     def stage(
@@ -108,14 +115,14 @@ class Workers:
             for future in pending:
                 future.cancel()
 
-    def run(self, tasks: Sequence[Task], finished: Callable[[int, Any], object], held: int = 0) -> None:
+    def run(self, tasks: Sequence[Task], finished: Callable[[int, Any], object]) -> None:
         """Run independent tasks as a Dask graph, roughly in order; call finished(position, result) for each."""
         if self.remote:
             _run_remotely(self._client, tasks, finished)
             return
         from dask.threaded import get
 
-        gate = _Gate(self.spare - held)
+        gate = _Gate(self.spare)
         # Of independent tasks, Dask starts the one with the greatest key first.
         graph = {f"{len(tasks) - at:012d}": (partial(gate.admit, task),) for at, task in enumerate(tasks)}
 

@@ -55,6 +55,7 @@ class Ingest:
 
     def read(self, source: Source, blocks: Iterator[Block], options: ReadOptions, number: int) -> None:
         """Spool the blocks as batch `number`."""
+        self.workers.hold(len(self.taxonomy))
         lookup = Lookup(self.taxonomy, codes=bool(options.code_levels))
         with Rejects(options) as rejects, self.workers.stage("Reading", source.size, "B") as advance:
             for block in self.workers.map(partial(spool, self.outbox, self.recipe, number, self.id_prefix), blocks):
@@ -155,6 +156,7 @@ class Ingest:
         branches = map(self._branches.pop, hashes)
         self.taxonomy, nodes = self.taxonomy.grown((node, path.split("\0")) for node, path in branches)
         self._classes.update(zip(hashes, nodes, strict=True))
+        self.workers.hold(len(self.taxonomy))
         if len(self.taxonomy) > before and (alike := lookalikes(self.taxonomy, before)):
             example = " and ".join(f'"{self.taxonomy.describe(node)}"' for node in alike[0][:2])
             log.warning(

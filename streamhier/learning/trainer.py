@@ -17,8 +17,6 @@ from streamhier_store.segment import Segment
 from streamhier_store.versions import fingerprint
 from streamhier_store.writer import Writer
 
-_DRIVER_BYTES_A_NODE = 400
-
 
 @dataclass(frozen=True)
 class Trainer:
@@ -36,8 +34,8 @@ class Trainer:
     ) -> tuple[Cascade, Plan]:
         """`stored` must have been learned with the same settings and idf."""
         todo = self.plan(routing, change, stored)
-        held = _DRIVER_BYTES_A_NODE * len(routing)
-        tasks = self._tasks(todo, change, held)
+        self.workers.hold(len(routing))
+        tasks = self._tasks(todo, change)
         keys = [self._key(task) for task in tasks]
         outputs = [self.writer.recall(key) for key in keys]
         waiting = [at for at, output in enumerate(outputs) if output is None]
@@ -50,16 +48,16 @@ class Trainer:
                 advance(tasks[at].work)
 
             if waiting:
-                self.workers.run([Task(tasks[at].run, tasks[at].memory) for at in waiting], finished, held)
+                self.workers.run([Task(tasks[at].run, tasks[at].memory) for at in waiting], finished)
         return _assemble(routing, todo, stored, tasks, [output or [] for output in outputs]), todo
 
-    def _tasks(self, todo: Plan, change: Change, held: int) -> list[NodeTask]:
+    def _tasks(self, todo: Plan, change: Change) -> list[NodeTask]:
         tasks = []
         for jobs, size in bundles(todo.jobs, change.census[:, SIZE]):
             task = NodeTask(jobs, self.shelf, size, self.settings, self.vocabulary, self.writer.outbox)
             least, most = task.needs()
-            self.workers.require(least + held, "the largest node")
-            tasks.append(replace(task, memory=max(least, min(most, self.workers.share(held)))))
+            self.workers.require(least, "the largest node")
+            tasks.append(replace(task, memory=max(least, min(most, self.workers.share()))))
         return sorted(tasks, key=lambda task: -task.work)
 
     def _key(self, task: NodeTask) -> str:

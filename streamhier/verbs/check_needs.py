@@ -13,12 +13,11 @@ from streamhier.learning.blocks import MOST_CHILDREN
 from streamhier.learning.node import Job
 from streamhier.learning.settings import Settings
 from streamhier.learning.tasks import NodeTask
-from streamhier.learning.trainer import _DRIVER_BYTES_A_NODE
 from streamhier.options import LEAST_MEMORY, MB
 from streamhier.taxonomy.routing import Routing
 from streamhier.verbs.held_out import fold_ranges
 from streamhier.verbs.snapshot import Corpus
-from streamhier.workers import BASE_BYTES, Workers
+from streamhier.workers import BASE_BYTES, NODE_BYTES, Workers
 
 _WORD = 4
 _LARGEST_NODES = 256  # No smaller node decides the memory.
@@ -38,7 +37,7 @@ class Workload:
 
     def needs(self, workers: Workers) -> dict[str, int]:
         """In bytes. Training refuses to run in less than `least_memory`, and has no use for more than `memory`."""
-        held = _DRIVER_BYTES_A_NODE * len(self.routing)
+        held = NODE_BYTES * len(self.routing)
         tasks = self._task_needs()
         least = BASE_BYTES + held + max((least for least, _ in tasks), default=0)
         running = sorted(max(least, min(most, workers.share(held))) for least, most in tasks)[-workers.threads :]

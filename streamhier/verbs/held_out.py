@@ -24,7 +24,6 @@ from streamhier.workers import Workers
 from streamhier_store.writer import Writer
 
 SHARE = 0.05
-_FEW_DOCUMENTS = 5000  # With fewer, twice the share is held out.
 _LEAST_DOCUMENTS = 40
 _WANTED = 1000
 _WORDS_A_DOCUMENT = 4000  # The folds together may train on this many words for each document wanted.
@@ -111,7 +110,8 @@ def fold_ranges(corpus: Corpus, wanted: int = _WANTED) -> list[tuple[int, int]]:
     documents, words = corpus.documents, int(corpus.census[:, SIZE].sum())
     if documents < _LEAST_DOCUMENTS or corpus.validation:
         return []
-    share = 2 * SHARE if documents < _FEW_DOCUMENTS else min(SHARE, MOST_EXAMINED / documents)
+    # Twice the usual share, where the most folds of that would not give the documents wanted.
+    share = min(SHARE * (2 if _MOST_FOLDS * SHARE * documents < 1.25 * wanted else 1), MOST_EXAMINED / documents)
     count = int(
         np.clip(min(np.ceil(wanted / (share * documents)), _WORDS_A_DOCUMENT * wanted // words), 1, _MOST_FOLDS)
     )

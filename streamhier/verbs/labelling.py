@@ -36,7 +36,7 @@ _FIELDS = {"id", "path", "score", "titles", "level_scores", "alternatives", "lab
 _FIELDS |= {"model_version", "no_evidence", "skipped", "note"}
 _WORKER_BYTES = 40 * MB  # a block as read, tokenised, weighed and searched
 _DRIVER_BYTES = 20 * MB
-_NODE_BYTES = 120
+_NODE_BYTES = 320  # the trees, and finding the labels of a labelled source in them
 _NO_TEXTS = Strings.of([])
 
 

@@ -1,7 +1,7 @@
 """Models of each released format keep opening, and give the answers that were recorded when they were made.
 
-`format-1/` is a folder model of two versions, with titles, a second parent and a pruned node; `format-1.h5` is its export.
-Never make them again: add a new pair for a new format.
+`format-1/` is a folder model of two versions, with titles, a second parent and a pruned node;
+`format-1.h5` is its export. Never make them again: add a new pair for a new format.
 """
 
 import json

@@ -252,3 +252,13 @@ def test_a_run_with_other_options_or_data_does_not_resume(tmp_path, stock, stock
     model = streamhier.train(stock_documents, tmp_path / "model", features="words")
     assert answers(model) == answers(stock)
     assert len(list(model.path.glob("segments/*"))) == model.verify()["files"]
+
+
+def test_a_taxonomy_too_large_for_the_budget_is_refused_with_the_least_that_works(tmp_path, monkeypatch):
+    monkeypatch.setattr("streamhier.workers.NODE_BYTES", 10 << 20)
+    with pytest.raises(
+        OptionError, match=r"a taxonomy of 31 nodes; the least that works is --memory (\d+MB)"
+    ) as refusal:
+        streamhier.train(documents(36), tmp_path / "model", memory="384MB")
+    assert not (tmp_path / "model").exists()
+    assert streamhier.train(documents(36), tmp_path / "model", memory=str(refusal.value).split()[-1]).version == 1
