@@ -89,17 +89,13 @@ def take(block: np.ndarray, met: np.ndarray) -> tuple[np.ndarray, np.ndarray, np
     starts, child_bits = HEADER + 3 * block[CHILDREN], np.int64(block[CHILD_BITS])
     body, shift = starts + (1 << block[BUCKET_BITS]) + 1, FEATURE_BITS - block[BUCKET_BITS]
     left, given = np.ones(block[body - 1], np.uint8), np.zeros(body - starts, np.int32)
-    entries, size, tag_shift, last = (
-        np.empty(len(left), np.int64),
-        0,
-        np.uint32(CODE_BITS + child_bits),
-        np.int64(met[0]),
-    )
+    entries, size = np.empty(len(left), np.int64), 0
+    tag_shift, last = np.uint32(CODE_BITS + child_bits), int(np.int64(met[0]))
     for number in range(1, last + 1):
         prefetch(block, starts + (np.int64(met[min(number + 16, last)]) >> shift))
         prefetch(block, body + block[starts + (np.int64(met[min(number + 8, last)]) >> shift)])
         bucket, tag = np.int64(met[number]) >> shift, np.uint32(np.uint32(met[number] << tag_shift) >> tag_shift)
-        end = np.int64(block[starts + bucket + 1])
+        end = int(np.int64(block[starts + bucket + 1]))
         for place in range(block[starts + bucket], end, LANES):
             mask = matching(block, body + place, tag_shift, tag) & (1 << min(end - place, LANES)) - 1
             while mask:
