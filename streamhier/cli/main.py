@@ -13,7 +13,7 @@ from streamhier.cli import console, diagnostics, flags, summaries
 from streamhier.cli.check import check
 from streamhier.cli.compare import compare
 from streamhier.cli.flags import given, option, switch
-from streamhier.cli.process import Verbs, run_process
+from streamhier.cli.process import Verbs, load_numba_quickly, run_process
 from streamhier.cli.report import report
 from streamhier.options import (
     EVALUATED_TOP_K,
@@ -78,6 +78,7 @@ def train(data: tuple[str, ...], model: str, as_json: bool, **options: Any) -> N
 @flags.together(flags.learning, flags.reading, flags.resources, flags.as_json)
 def update(data: tuple[str, ...], model: str, as_json: bool, **options: Any) -> None:
     """Learn more documents, remove some, or move to a new taxonomy."""
+    load_numba_quickly()
     done = streamhier.load(model).update(list(data) or None, **given(options))
     if as_json:
         console.say_json(done)
@@ -107,6 +108,7 @@ def predict(data: tuple[str, ...], model: str, **options: Any) -> None:
     """Label documents: one record out for each record in."""
     from streamhier.prediction.output import json_lines
 
+    load_numba_quickly()
     if options["output"] in ("-", "/dev/stdout"):
         options["output"] = None
     records = streamhier.load(model).stream([Path(name) for name in data], **given(options))

@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import gc
+import importlib
 import io
 import os
 import signal
@@ -18,6 +19,7 @@ from streamhier.errors import StreamhierError
 
 USER_ERROR, FAILURE, INTERRUPTED = 2, 1, 130
 _GRACE_SECONDS = 1.0
+_BLAS = "scipy.linalg.cython_blas"
 _USERS_TO_MEND = (
     errno.ENOENT,
     errno.EACCES,
@@ -77,6 +79,20 @@ def run_process(main: click.Group) -> None:
         main(prog_name="streamhier")
     except SystemExit as stop:
         _leave(stop.code if isinstance(stop.code, int) else FAILURE)
+
+
+def load_numba_quickly() -> None:
+    """For verbs that may take only a second, a sixth of it numba's import of scipy.linalg to see if there is a BLAS.
+
+    No kernel uses one. Hiding a module is safe only before there are threads, so the library itself does not do this.
+    """
+    if _BLAS not in sys.modules:
+        sys.modules[_BLAS] = None  # type: ignore[assignment]
+        try:
+            with contextlib.suppress(ImportError):
+                importlib.import_module("numba.np.arraymath")
+        finally:
+            del sys.modules[_BLAS]
 
 
 def _interrupt(number: int, frame: FrameType | None) -> None:
