@@ -1,6 +1,5 @@
 """Beam search over a batch, reading nodes from the store as documents come to need them."""
 
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -41,14 +40,14 @@ class Searcher:
         self._widest = int(routing.widths.max())
         self._classes = np.append(routing.nodes, np.int32(-1))
         self._leaves = len(routing) - len(routing.inner)
-        self._slot_starts = lru_cache(8)(self._lay_out_slots)
+        self._level_sizes = np.concatenate([[0], np.diff(routing.level_starts)])
 
     def search(self, documents: Weighted, width: int, top_k: int) -> Found:
         reranked = min(width, RERANKED, self._leaves) if self.cascade.reranks and width > 1 else 0
         count, given = len(documents.squares), min(top_k, self._leaves)
         top_k = max(given, reranked)
         # One slot more than can be taken, so that even the narrowest beam sees the runner-up.
-        slot_starts = self._slot_starts(min(max(width, top_k), self._leaves) + 1)
+        slot_starts = np.minimum(self._level_sizes, min(max(width, top_k), self._leaves) + 1).cumsum()
         leaves, scores = np.full((count, top_k), -1, np.int32), np.full((count, top_k), -np.inf, np.float32)
         clues = np.zeros((count, self._levels, CLUES), np.float32)
         state = np.zeros((count, TAKEN + len(slot_starts)), np.int32)
@@ -113,7 +112,3 @@ class Searcher:
                     step = max(1, _MARGINS_AT_ONCE // int(self.cascade.routing.widths[node]))
                     for part in (group[at : at + step] for at in range(0, len(group), step)):
                         beam.advance(part, *self._with_bonuses(node, documents, part), *arguments)
-
-    def _lay_out_slots(self, slots: int) -> np.ndarray:
-        widths = np.diff(self.cascade.routing.level_starts)
-        return np.concatenate([[0], np.cumsum(np.minimum(widths, slots))])

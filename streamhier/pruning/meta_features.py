@@ -37,6 +37,12 @@ class Describer:
         self._similarities = lru_cache(_SETS_KEPT)(self._similarities_of)
         self._children = lru_cache(_SETS_KEPT)(self._describe_children)
 
+    def forget(self) -> None:
+        """The caches refer back to this object, so without this they would stay until the next garbage collection."""
+        self._held.clear()
+        for cache in (self._shared, self._similarities, self._children):
+            cache.cache_clear()
+
     def describe(self, parent: int, members: Sequence[int], candidates: Sequence[int]) -> np.ndarray:
         """(candidates, NODE_FEATURES). `members` are the parent's children as they stand, the candidates among them."""
         by_length = sorted(members, key=self._lengths.__getitem__)

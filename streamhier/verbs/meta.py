@@ -34,7 +34,9 @@ def describing(syllabus: Syllabus, routing: Routing, bench: Bench, choice: Choic
     words_only = not recipe.vectors and "words" in recipe.features.split(",")
     sizes = corpus.census[:, SIZE].astype("int64")
     counts = count_terms(corpus.shelf, routing, sizes, bench.writer.outbox, words_only=words_only, choice=choice)
+    describer = Describer(counts, routing, bench.workers.spare // 4)
     try:
-        yield Describer(counts, routing, bench.workers.spare // 4)
+        yield describer
     finally:
+        describer.forget()
         bench.writer.discard([counts.segment])
