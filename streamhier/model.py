@@ -62,6 +62,11 @@ def train(
     """
     from streamhier.verbs.train import train_into
 
+    if not isinstance(model, str | os.PathLike):
+        raise OptionError(
+            f"the second argument is the model's folder, not a {type(model).__name__}; "
+            'to train on texts and labels, give zip(texts, labels), "folder/"'
+        )
     kinds = ReadOptions, FeatureOptions, TaxonomyOptions, LearningOptions, PruningOptions, Resources
     keywords = Keywords("train", options | {"method": prune}, *kinds)
     with _bench(Path(model), keywords[Resources], create=True, replace=force) as bench:
@@ -163,14 +168,14 @@ class Model:
                 bench.writer.begin(fingerprint("prune", before.history[-1]))
             pruning = Pruning(before.syllabus, before.cascade, pruning_options, bench, beam, seed)
             trial, report = pruning.choose()
-            version = before.history[-1]["version"]
-            if not dry_run:
+            version, changed = before.history[-1]["version"], not dry_run and pruning.alters(trial)
+            if changed:
                 version = replace(pruning.complete(trial, report), history=before.history).commit(
                     bench.writer, as_event(report)
                 )
             if output is not None:
                 write_tree(Path(output), trial.syllabus)
-        return report | {"version": version, "changed": not dry_run}
+        return report | {"version": version, "changed": changed}
 
     def inspect(
         self,
@@ -252,7 +257,7 @@ class Model:
     def _labelling(
         self, data: Any, keywords: Keywords, options: SearchOptions, *, labelled: bool = False
     ) -> Iterator[Labelling]:
-        reading = keywords[ReadOptions]
+        reading = keywords[ReadOptions].following(self._snapshot.syllabus.habits)
         source = Source(data, reading, labelled=labelled)
         with store_errors(), Workers(keywords[Resources]) as workers:
             cascade = self._snapshot.cascade

@@ -194,7 +194,7 @@ class Keywords:
 
 @cache
 def _names(kind: type) -> frozenset[str]:
-    return frozenset(field.name for field in fields(kind))
+    return frozenset(field.name for field in fields(kind) if not field.metadata.get("internal"))
 
 
 @cache
@@ -218,11 +218,11 @@ def _one_of(flag: str, value: object, choices: tuple[str, ...]) -> None:
 
 def _whole(flag: str, value: Any, least: int) -> int:
     if not isinstance(value, Integral) or not least <= int(value) < 1 << 62:
-        raise OptionError(f"{flag} {value}: give a whole number, {least} or more")
+        raise OptionError(f"{flag} {value!r}: give a whole number, {least} or more")
     return int(value)
 
 
 def _between(flag: str, value: Any, low: float, high: float) -> float:
     if not isinstance(value, Real) or math.isnan(value) or not low <= float(value) <= high:
-        raise OptionError(f"{flag} {value}: give a number from {low:g} to {high:g}")
+        raise OptionError(f"{flag} {value!r}: give a number from {low:g} to {high:g}")
     return float(value)

@@ -41,7 +41,7 @@ def evaluated(figures: Result) -> None:
         rows.append((f"Micro-F1 at threshold {figures['threshold']:g}", percent(figures["micro_f1"])))
         rows.append((f"Precision at 1 to {figures['top_k']}", "  ".join(map(percent, figures["precision_at_k"]))))
     rows += [
-        ("Hierarchical precision / recall / F1", hierarchical),
+        ("Hierarchical precision / recall / F1" + " of the best answer" * ("threshold" in figures), hierarchical),
         ("Mean tree distance", f"{figures['tree_distance']:.2f}"),
         ("Accuracy by level", "  ".join(map(percent, figures["accuracy_by_level"]))),
         ("Calibration error", f"{figures['calibration_error']:.3f}"),
@@ -78,7 +78,10 @@ def updated(report: Result, dry_run: bool) -> None:
         "Documents: "
         + ", ".join(f"{report[count]:,} {count}" for count in ("added", "replaced", "unchanged", "removed"))
     )
-    if "nodes" in report:
+    if report["new_classes"]:
+        say(f"New classes: {len(report['new_classes']):,}")
+        _list(list(map(_path, report["new_classes"])))
+    if report["nodes_retrained"] or report["nodes_adjusted"] or report["changed"]:
         say(
             f"Nodes: {report['nodes_retrained']:,} retrained "
             f"and {report['nodes_adjusted']:,} adjusted, of {report['nodes']:,}"
@@ -120,7 +123,7 @@ def pruned(report: Result, dry_run: bool) -> None:
             f"Held-out accuracy: {figures}, on {counted(report['held_out_documents'], 'document')} "
             f"with a beam of {report['beam']}"
         )
-    if "nodes_retrained" in report:
+    if report["changed"]:
         say(f"Retrained {counted(report['nodes_retrained'], 'node')}")
     _outcome(report, dry_run)
 

@@ -17,6 +17,7 @@ from streamhier.features.recipe import SAMPLE_BYTES, Recipe
 from streamhier.features.tokeniser import tokenise
 from streamhier.options import FeatureOptions
 from streamhier.reading.batch import Batch, Block, Label, Reject
+from streamhier.reading.columns import UNUSED
 from streamhier.reading.options import ReadOptions
 from streamhier.reading.rejects import Rejects
 from streamhier.reading.source import Source
@@ -29,6 +30,7 @@ from streamhier_store.writer import Outbox
 log = logging.getLogger("streamhier")
 _UNKNOWN, _NEW = -1, -2
 _TITLES_A_BLOCK = 16_384
+_READINGS_SHOWN = 3
 
 
 @dataclass
@@ -64,6 +66,9 @@ class Ingest:
                 rejects.take(block.source, block.lines, sorted(block.rejects + refused))
                 self._count(block, len(refused))
                 advance(block.size)
+        if not (options.text and options.label):
+            for reading in [reading for reading in source.readings if UNUSED in reading][:_READINGS_SHOWN]:
+                log.info("Read %s", reading)
         self._grow()
 
     def add_titles(self, texts: Mapping[int, str]) -> None:

@@ -15,7 +15,7 @@ from streamhier.learning.examples import Examples
 from streamhier.learning.panel import HINGE, SOFTMAX, Panel, zero_rows
 from streamhier.learning.settings import Settings
 
-WARM_EPOCHS = 3
+WARM_EPOCHS = 5
 _RATE = 0.3
 _LEARN, _MEASURE, _RECALL = range(3)
 

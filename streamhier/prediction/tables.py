@@ -26,6 +26,13 @@ def path_cell(path: Sequence[str]) -> str:
     return repr(list(path)) if any(">" in name for name in path) else _LEVELS.join(path)
 
 
+def paths_cell(paths: Sequence[Sequence[str]]) -> str:
+    """A list of lists, where a name holds either separator."""
+    if any(mark in name for path in paths for name in path for mark in ">;"):
+        return repr(list(map(list, paths)))
+    return "; ".join(map(_LEVELS.join, paths))
+
+
 def json_bytes(value: Any, option: int = 0) -> bytes:
     return orjson.dumps(value, default=str, option=option | orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS)
 
@@ -57,7 +64,7 @@ class Columns:
         if self._options.threshold is not None:
             labels = record.get("labels", ())
             row += [
-                "; ".join(path_cell(one["path"]) for one in labels),
+                paths_cell([one["path"] for one in labels]),
                 "; ".join(str(one["score"]) for one in labels),
             ]
         if self._options.explain:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from streamhier.reading.options import ReadOptions
 from streamhier.reading.values import shown
 
+UNUSED = "not using"
 LABEL_KEYS = ("path", "paths", "label", "labels")  # of a record, in order of preference
 TEXT_NAMES = (
     *("title", "name", "headline", "subject", "product", "product name", "product title", "item name"),
@@ -53,7 +54,7 @@ class Columns(NamedTuple):
             "text from": self.text,
             "levels from" if len(self.label) > 1 else "label from": self.label,
             "id from": () if self.id is None else (self.id,),
-            "not using": [at for at in sorted(set(range(len(self.names))) - set(self.used)) if self.names[at]][:12],
+            UNUSED: [at for at in sorted(set(range(len(self.names))) - set(self.used)) if self.names[at]][:12],
         }
         return "; ".join(
             f"{role} {', '.join(shown(self.names[at]) for at in positions)}"
@@ -69,14 +70,16 @@ def plain_name(name: str) -> str:
 
 def find_columns(names: Sequence[str], options: ReadOptions, *, labelled: bool, records: bool = False) -> Columns:
     """With `records`, the names are the keys of some records, and others may carry their label under LABEL_KEYS."""
-    header = _Header(names, options)
-    text = header.named("--text", options.text)
+    header, habits = _Header(names, options), options.habits
+    text = header.named("--text", options.text) or header.habitual(habits.text, options.label)
     keep = header.named("--keep", options.keep)
-    id_column = header.named("--id", [options.id]) if options.id else header.usual_id()
+    id_column = header.named("--id", [options.id] if options.id else [])
+    id_column = id_column or header.habitual([habits.id] if habits.id else [], ()) or header.usual_id()
     if options.label:
         label = header.named("--label", [name for name in options.label if labelled or header.matches(name)])
     else:
-        label = header.usual_label(set(text), labelled=labelled, records=records)
+        label = header.habitual(habits.label, options.text)
+        label = label or header.usual_label(set(text), labelled=labelled, records=records)
     if set(text) & set(label):
         raise header.fault("a column cannot be both text and label", "change --text or --label")
     text = text or header.usual_text({*label}, {*id_column, *keep})
@@ -84,8 +87,10 @@ def find_columns(names: Sequence[str], options: ReadOptions, *, labelled: bool, 
         rest = header.others({*text, *id_column})
         if len(rest) == 1 and options.code_levels:
             label = rest
-        elif rest or not records:
+        elif rest:
             raise header.fault("cannot tell which column holds the label", "name it with --label (once a level)")
+        elif not records:
+            raise header.fault("there is no column left for the label", "give a file with labels, or correct --text")
     return Columns(tuple(names), text, label if labelled else (), id_column[0] if id_column else None, keep)
 
 
@@ -106,7 +111,8 @@ class _Header:
     def __init__(self, names: Sequence[str], options: ReadOptions) -> None:
         self._names = names
         self._plain = [plain_name(name) for name in names]
-        given = map(plain_name, (*options.text, *options.label, *options.keep, options.id or "id"))
+        habitual = (name for name in (*options.habits.text, *options.habits.label) if not name.isdecimal())
+        given = map(plain_name, (*options.text, *options.label, *options.keep, options.id or "id", *habitual))
         known = {"text", *TEXT_NAMES, *_ID_NAMES, *_LABEL_NAMES[0], *given}
         self._recognised = not known.isdisjoint(self._plain)
 
@@ -125,6 +131,14 @@ class _Header:
                 raise self.fault(f"there is no column {shown(name)}", f"correct {flag}")
             positions += self._distinct(found)
         return tuple(positions)
+
+    def habitual(self, names: Sequence[str], claimed: Sequence[str]) -> tuple[int, ...]:
+        """The columns that training used, if all are here and the user has not `claimed` one for something else."""
+        taken = {at for name in claimed for at in self.matches(name)}
+        found = [self.matches(name) for name in names if not name.isdecimal()]
+        if len(found) < len(names) or not all(len(one) == 1 and one[0] not in taken for one in found):
+            return ()
+        return tuple(one[0] for one in found)
 
     def others(self, taken: set[int]) -> tuple[int, ...]:
         return tuple(at for at, name in enumerate(self._plain) if name and at not in taken)

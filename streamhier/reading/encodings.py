@@ -12,6 +12,8 @@ _MARKS = (
     (codecs.BOM_UTF8, "utf-8"),
 )
 _BEYOND_ASCII = re.compile(rb"[\x80-\xff]+")
+# Signs such as ³ and ¹ inside a word: these bytes are letters in the Central European code pages.
+_SIGN_IN_WORD = re.compile(rb"[a-zA-Z][\xa3\xa5\xb1\xb3\xb6\xb9\xbe\xbf][a-z]")
 
 
 def declared_encoding(head: bytes, given: str | None) -> tuple[str | None, int]:
@@ -42,7 +44,14 @@ def guessed_encoding(data: bytes) -> str | None:
         return "utf-8"
     runs = list(map(len, _BEYOND_ASCII.findall(data)))
     western = sum(run for run in runs if run <= 3) >= 0.7 * sum(runs)
+    western = western and len(_SIGN_IN_WORD.findall(data)) <= len(runs) / 20
     return "cp1252" if western and "\ufffd" not in data.decode("cp1252", "replace") else None
+
+
+def first_accented_word(data: bytes) -> str:
+    """As cp1252 has it, so that a person can see whether that is right."""
+    found = re.search(rb"[a-zA-Z]{0,20}[\x80-\xff][a-zA-Z\x80-\xff]{0,20}", data)
+    return found[0].decode("cp1252", "replace") if found else ""
 
 
 def is_binary(head: bytes) -> bool:

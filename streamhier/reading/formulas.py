@@ -3,8 +3,7 @@
 import re
 
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
-_NUMBER = re.compile(r"[+-]?\d*\.?\d+")
-REVIEW_COLUMNS = ("occurrences", "candidate_1")  # A table with these is a review of ours, coming back.
+_NUMBER = re.compile(r"[+-]?\d*[.,]?\d+")
 
 
 def guarded(cell: str) -> str:

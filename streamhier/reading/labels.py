@@ -15,7 +15,8 @@ Labels = tuple[Label, ...]  # of one document, distinct
 _PATH_FIELDS = ("path", "paths")
 _PLURAL_FIELDS = ("labels", "paths", "tags")
 _QUOTED = r"""(?:"[^"\\\n]*"|'[^'\\\n]*')"""
-_LIST_IN_CELL = re.compile(rf"\[{_QUOTED}(?:, ?{_QUOTED}){{0,999}}\]")
+_LIST = rf"\[{_QUOTED}(?:, ?{_QUOTED}){{0,999}}\]"
+_LIST_IN_CELL = re.compile(rf"{_LIST}|\[{_LIST}(?:, ?{_LIST}){{0,999}}\]")
 
 
 class LabelSyntax(NamedTuple):

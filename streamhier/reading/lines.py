@@ -12,8 +12,9 @@ import numpy as np
 from streamhier.errors import InputError
 from streamhier.limits import MAX_ROW_BYTES
 from streamhier.reading.batch import MAX_BLOCK_ROWS, Batch
-from streamhier.reading.encodings import declared_encoding, guessed_encoding, is_binary
+from streamhier.reading.encodings import declared_encoding, first_accented_word, guessed_encoding, is_binary
 from streamhier.reading.streams import Stream
+from streamhier.reading.values import shown
 
 log = logging.getLogger("streamhier")
 
@@ -179,10 +180,14 @@ class TextStream:
             line = self._stream.line + data.count(b"\n", 0, int(np.argmax(np.frombuffer(data, np.uint8) > 127)))
             raise InputError(
                 f"{self.name}:{line}: the text is not UTF-8 and does not look like Western Windows text; "
-                "give its --encoding, such as cp1251, shift_jis or gb18030"
+                "give its --encoding, such as cp1250, cp1251, shift_jis or gb18030"
             )
         if self._guessed == "cp1252":
-            log.warning("%s is not UTF-8: reading it as cp1252; give --encoding if that is wrong", self.name)
+            log.warning(
+                "%s is not UTF-8: reading it as cp1252, which gives %s; give --encoding if that is wrong",
+                self.name,
+                shown(first_accented_word(data)),
+            )
 
     def _from_cp1252(self, data: bytes) -> str:
         if len(data) - len(data.decode("ascii", "ignore")) > 8 and guessed_encoding(data) == "utf-8":

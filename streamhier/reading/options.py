@@ -2,13 +2,29 @@
 
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields, replace
 from itertools import pairwise
 from typing import Any, Literal
 
 from streamhier.errors import OptionError
 
 FORMATS = ("jsonl", "csv", "tsv", "xlsx", "parquet", "svmlight", "fasttext", "vw", "text")
+
+
+@dataclass(frozen=True)
+class Habits:
+    """The options that say what a user's data means, as given to `train`. A model keeps them for its other verbs."""
+
+    text: tuple[str, ...] = ()
+    label: tuple[str, ...] = ()
+    id: str | None = None
+    separator: str | None = None
+    label_separator: str | None = None
+    code_levels: tuple[int, ...] = ()
+
+    @classmethod
+    def of(cls, options: "ReadOptions") -> "Habits":
+        return cls(*(getattr(options, one.name) for one in fields(cls)))
 
 
 @dataclass(frozen=True)
@@ -28,6 +44,7 @@ class ReadOptions:
     on_error: Literal["stop", "skip"] = "stop"
     rejects: str | None = None
     keep: tuple[str, ...] = ()
+    habits: Habits = field(default=Habits(), metadata={"internal": True})
 
     def __post_init__(self) -> None:
         tidied = {
@@ -42,6 +59,13 @@ class ReadOptions:
             object.__setattr__(self, name, value)
         self._check_strings()
         self._check_choices()
+
+    def following(self, habits: Habits) -> "ReadOptions":
+        """The habits fill in what was not given and does not clash with it. Their columns count where they exist."""
+        separator = self.separator or (habits.separator if habits.separator != self.label_separator else None)
+        between = self.label_separator or (habits.label_separator if habits.label_separator != separator else None)
+        levels = self.code_levels or (habits.code_levels if len(self.label) < 2 else ())
+        return replace(self, separator=separator, label_separator=between, code_levels=levels, habits=habits)
 
     def _check_strings(self) -> None:
         for name in ("id", "encoding", "separator", "label_separator", "sheet", "rejects"):

@@ -8,13 +8,15 @@ from streamhier.errors import InputError
 from streamhier.reading.batch import Batch
 from streamhier.reading.builder import BatchBuilder, Row, Shape
 from streamhier.reading.columns import Columns, UnknownColumns, find_columns, plain_name
-from streamhier.reading.formulas import REVIEW_COLUMNS, unguarded
+from streamhier.reading.formulas import unguarded
 from streamhier.reading.labels import Labels, LabelSyntax
 from streamhier.reading.memo import shared_memo
 from streamhier.reading.options import ReadOptions
 from streamhier.reading.values import as_name, as_text
 
 HEADER_SEARCH_ROWS = 40
+# A table with either pair of columns is a review or an output of ours, coming back.
+_OUR_COLUMNS = ({"occurrences", "candidate_1"}, {"level_scores", "model_version"})
 
 
 class TableLayout(NamedTuple):
@@ -22,12 +24,17 @@ class TableLayout(NamedTuple):
     shape: Shape
     syntax: LabelSyntax
     header_line: int = 0  # 0 if the names are not a row of the table
+    ours: bool = False
 
     @classmethod
     def of(cls, names: Sequence[str], options: ReadOptions, *, labelled: bool, header_line: int = 0) -> "TableLayout":
         """Raises UnknownColumns."""
         columns = find_columns(names, options, labelled=labelled)
-        return cls(columns, Shape(labelled, keep=options.keep), LabelSyntax.of(options), header_line)
+        syntax, ours = LabelSyntax.of(options), any(pair <= set(names) for pair in _OUR_COLUMNS)
+        if ours and [names[at] for at in columns.label] in (["path"], ["paths"]):
+            several = ";" if "paths" in names else options.label_separator
+            syntax = syntax._replace(separator=None, label_separator=several)
+        return cls(columns, Shape(labelled, keep=options.keep), syntax, header_line, ours)
 
     @property
     def reading(self) -> str:
@@ -49,7 +56,7 @@ class RowFiller:
         self._columns, self._syntax = layout.columns, layout.syntax
         self._label_name = plain_name(layout.columns.names[layout.columns.label[0]]) if layout.columns.label else ""
         self._memo = shared_memo(_interpret_cells, layout.syntax)
-        self._review = set(REVIEW_COLUMNS) <= set(layout.columns.names)
+        self._guarded = layout.ours
 
     def identify(self, row: Row, cells: Sequence[Any]) -> None:
         if self._columns.keep:
@@ -58,7 +65,7 @@ class RowFiller:
             row.id = as_name(cells[self._columns.id], "id")
 
     def fill(self, row: Row, cells: Sequence[Any]) -> None:
-        if self._review:
+        if self._guarded:
             cells = [unguarded(cell) if isinstance(cell, str) else cell for cell in cells]
         self.identify(row, cells)
         text = self._columns.text
@@ -134,7 +141,8 @@ def find_header(
             if count >= max(filled) and (fault.recognised or len(faults) > 3 or count == 1):
                 break
     line, first = next((found for found in faults if found[1].recognised), faults[0])
-    hint = "" if first.recognised else ". Without a header, number the columns: --text 2 --label 1"
+    numbers = "--text 2 --label 1" if labelled else f"--text {min(widest, 2)}"
+    hint = "" if first.recognised else f". Without a header, number the columns: {numbers}"
     raise InputError(f"{source}:{line}: {first}{hint}")
 
 

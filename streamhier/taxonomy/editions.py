@@ -95,7 +95,7 @@ def _mapped(old: Taxonomy, fresh: Taxonomy, moves: Sequence[Move], source: str) 
     for move in moves:
         for lookup, label, name in zip(sides, move[1:], ("the model's taxonomy", source), strict=True):
             if not lookup.find(label).found:
-                raise InputError(f"{move.where}: {lookup.complaint(label, name)}")
+                raise InputError(f"{move.where}: {lookup.complaint(label, name, 'write the old class, then the new')}")
         before, after = sides[0].find(move.old).node, sides[1].find(move.new).node
         if before not in targets:
             sources[after].append(before)

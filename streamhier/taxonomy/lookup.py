@@ -49,7 +49,7 @@ class Lookup:
             node = child
         return Place(node)
 
-    def complaint(self, label: Label, source: str) -> str:
+    def complaint(self, label: Label, source: str, remedy: str = "correct it, or add it to the taxonomy") -> str:
         """Why a label was not found, and what to do."""
         place, describe = self.find(label), self.taxonomy.describe
         part = place.rest[0]
@@ -62,7 +62,7 @@ class Lookup:
         close = [name for name in (normal(part), normal(part).lstrip("0"), "0" + part) if name in names]
         close = close or difflib.get_close_matches(normal(part), list(names)[:_SUGGEST_AMONG], 1, 0.7)
         if not close:
-            return f'category "{label}" is not in {source}; correct it, or add it to the taxonomy'
+            return f'category "{label}" is not in {source}; {remedy}'
         meant = self._names[names[close[0]]] if label.bare else describe(names[close[0]])
         return f'category "{label}" is not in {source}; did you mean "{meant}"?'
 

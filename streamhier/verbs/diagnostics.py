@@ -130,7 +130,8 @@ def confusion(snapshot: Snapshot, source: Any = None, *, tau: float = TAU, **opt
     with store_errors(), Workers(keywords[Resources]) as workers:
         if source is None and not syllabus.corpus.validation:
             return None
-        parts = _validation(syllabus) if source is None else _weighed(source, syllabus, keywords[ReadOptions], workers)
+        reading = keywords[ReadOptions].following(syllabus.habits)
+        parts = _validation(syllabus) if source is None else _weighed(source, syllabus, reading, workers)
         searcher = Searcher(snapshot.cascade, syllabus.taxonomy, cache_bytes(workers, snapshot.cascade))
         seen, close = _count_close(searcher, parts, 2 * tau, syllabus.settings.learner == "logistic")
     nodes = [

@@ -15,11 +15,11 @@ from streamhier.errors import InputError, OptionError
 from streamhier.evaluation.marking import Examiner, Marks, Truth, mark
 from streamhier.evaluation.tally import Tally
 from streamhier.learning.cascade import Cascade
-from streamhier.options import MB, OutputOptions, SearchOptions
+from streamhier.options import MB, USUAL_THRESHOLD, OutputOptions, SearchOptions
 from streamhier.prediction.answers import Answers, Predictor, Record
 from streamhier.prediction.explanation import WORDS_SHOWN, explain
 from streamhier.prediction.output import OutputFile, check_target
-from streamhier.prediction.review import CANDIDATES, Review
+from streamhier.prediction.review import Review
 from streamhier.prediction.tables import Columns
 from streamhier.reading.batch import Batch, Block
 from streamhier.reading.options import ReadOptions
@@ -89,8 +89,8 @@ class Labelling:
     def records(self, *, skip: int = 0, rows: int = 0, review: Review | None = None) -> Iterator[list[Record]]:
         """A list for each block after the first `skip`, which held so many `rows`."""
         searching = self
-        if review and self.options.threshold is None and self.options.top_k < CANDIDATES:
-            searching = replace(self, options=replace(self.options, top_k=CANDIDATES))
+        if review and self.options.threshold is None and self.options.top_k < review.candidates:
+            searching = replace(self, options=replace(self.options, top_k=review.candidates))
         for batch, _, answers, explanations, keys in searching.blocks(skip=skip, content=review is not None):
             ids = [id_ or str(row) for row, id_ in enumerate(batch.ids.tolist(), rows + 1)]
             if review and isinstance(batch.content, Strings):
@@ -127,7 +127,8 @@ class Labelling:
         if options.output is not None and Path(options.output).resolve() == Path(options.review).resolve():
             raise OptionError("--review and --output name the same file; give each its own")
         self.check_target("--review", Path(options.review))
-        return Review(options.review_size)
+        threshold = USUAL_THRESHOLD if self.options.threshold is None else self.options.threshold
+        return Review(options.review_size, threshold if self.predictor.several_labels else None)
 
     def write(self, path: Path, review: Review | None) -> int:
         """Returns the number of rows."""

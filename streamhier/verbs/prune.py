@@ -23,6 +23,7 @@ log = logging.getLogger("streamhier")
 _WANTED = 8000  # held-out documents, for a choice between trees
 _NEED_WEIGHTS = ("bound", "margin")
 _NEED_TRIALS = ("validation", "auto")
+_SHAPE_ARRAYS = ("pruned", "groups")
 
 
 class Pruning:
@@ -61,6 +62,12 @@ class Pruning:
                 self.options.max_width,
             )
         return entry.trial, self._report(before, entry)
+
+    def alters(self, trial: Trial) -> bool:
+        """A version that changed nothing would still use up the one rollback."""
+        old, new = self.syllabus, trial.syllabus
+        same_nodes = all(np.array_equal(getattr(old.shape, name), getattr(new.shape, name)) for name in _SHAPE_ARRAYS)
+        return not (same_nodes and old.shape.flat == new.shape.flat and old.settings == new.settings)
 
     def complete(self, trial: Trial, report: dict[str, Any]) -> Snapshot:
         """Calibrate on the chosen tree, and learn all the documents."""
@@ -134,6 +141,7 @@ class Pruning:
             "pruned": [{"path": taxonomy.path(node), "reason": reason} for node, reason in entry.cut.reasons.items()],
             "nodes_pruned": len(entry.cut.reasons),
             "nodes_restored": len(np.setdiff1d(inner[1], inner[0])),
+            "nodes_retrained": 0,
             "nodes_capped": entry.cut.capped,
             "nodes_before": len(routings[0].inner),
             "nodes_after": len(routings[1].inner),

@@ -12,7 +12,7 @@ import numpy as np
 
 from streamhier.corpus.records import COLUMNS, DIGEST, DOCUMENTS, RECORDS
 from streamhier.corpus.shards import Shard, Shelf
-from streamhier.errors import ModelError
+from streamhier.errors import ModelError, OptionError
 from streamhier.features.recipe import Recipe
 from streamhier.features.vocabulary import Vocabulary
 from streamhier.learning.cascade import BLOCK, Cascade
@@ -20,6 +20,7 @@ from streamhier.learning.settings import Settings
 from streamhier.options import FeatureOptions, LearningOptions
 from streamhier.prediction.answers import Predictor
 from streamhier.prediction.calibration import CLAIM, KINDS, TERMS, Calibration
+from streamhier.reading.options import Habits, ReadOptions
 from streamhier.strings import Strings
 from streamhier.taxonomy.routing import Routing, Shape, route
 from streamhier.taxonomy.tree import RETIRED, Taxonomy
@@ -70,6 +71,7 @@ class Syllabus:
     settings: Settings
     several_labels: bool
     titles: bool  # the titles of classes count as documents
+    habits: Habits
     stored_corpus: "Corpus | _LazyCorpus"
 
     @property
@@ -157,7 +159,7 @@ def _fitting(path: Path) -> Iterator[None]:
     """Right checksums do not make a stranger's model right."""
     try:
         yield
-    except (KeyError, TypeError, ValueError, IndexError) as error:
+    except (OptionError, KeyError, TypeError, ValueError, IndexError) as error:
         raise Damaged(path, f"the model was edited or damaged: its parts do not fit together ({error})") from None
 
 
@@ -178,6 +180,7 @@ def _state(snapshot: Snapshot, tree: str, vocabulary: str, weights: list[str]) -
         "settings": asdict(syllabus.settings),
         "several_labels": syllabus.several_labels,
         "titles": syllabus.titles,
+        "reading": asdict(syllabus.habits),
         "calibrated_on": snapshot.calibration.documents,
         "held_out": snapshot.held_out,
     }
@@ -229,6 +232,7 @@ def _read(version: Version) -> Snapshot:
         Settings(**state["settings"]),
         state["several_labels"],
         state["titles"],
+        Habits.of(ReadOptions(**state.get("reading", {}))),
         _LazyCorpus(version, len(taxonomy), recipe.vectors),
     )
     coefficients = tree.read("coefficients", np.float64).reshape(KINDS, TERMS)

@@ -20,7 +20,7 @@ from streamhier.features.vocabulary import Vocabulary
 from streamhier.features.weighting import RAW, SCALED, TFIDF, Weighting
 from streamhier.learning.settings import Settings
 from streamhier.options import FeatureOptions, Keywords, LearningOptions, PruningOptions, TaxonomyOptions
-from streamhier.reading.options import ReadOptions
+from streamhier.reading.options import Habits, ReadOptions
 from streamhier.reading.source import Source
 from streamhier.taxonomy.files import read_taxonomy
 from streamhier.taxonomy.outline import Outline
@@ -35,6 +35,7 @@ from streamhier_store.versions import fingerprint
 
 log = logging.getLogger("streamhier")
 FIRST_BATCH = 1
+_MANY_LONE_CLASSES = 50
 
 
 def train_into(bench: Bench, data: Any, validation: Any, keywords: Keywords, pruning: PruningOptions | None) -> None:
@@ -69,6 +70,7 @@ def prepare(data: Any, validation: Any, keywords: Keywords, bench: Bench) -> tup
     held = Ingest(ingest.taxonomy, recipe, bench.writer.outbox, bench.workers, ingest.taxonomy_name)
     if held_source is not None:
         held.read(held_source, held_source.blocks(), reading, FIRST_BATCH)
+    _warn_of_mix_ups(ingest, held)
     ingest.taxonomy = taxonomy = held.taxonomy
     if outline and structure.titles:
         ingest.add_titles(title_texts(outline, np.arange(1, len(outline.names) + 1), ingest))
@@ -82,8 +84,9 @@ def prepare(data: Any, validation: Any, keywords: Keywords, bench: Bench) -> tup
     mode, scale = _weighting_for(options, ingest.values, ingest.documents)
     vocabulary, settings, census = survey(shelf, recipe, mode, scale, options, bench)
     corpus = Corpus(shelf, census, validation=dealt(held, ranks, bench, "validation"), batches=FIRST_BATCH)
+    several, habits = ingest.most_labels > 1, Habits.of(reading)
     syllabus = Syllabus(
-        taxonomy, Shape(), recipe, vocabulary, options, settings, ingest.most_labels > 1, structure.titles, corpus
+        taxonomy, Shape(), recipe, vocabulary, options, settings, several, structure.titles, habits, corpus
     )
     return syllabus, {"action": "train", "added": ingest.documents, "digest": f"{ingest.digest:016x}"}
 
@@ -132,6 +135,13 @@ def warn_about(ingest: Ingest, shards: tuple[Shard, ...]) -> None:
             "An id is repeated in %s. All are learned; an update with that id would replace them all",
             counted(repeats, "document"),
         )
+
+
+def _warn_of_mix_ups(ingest: Ingest, held: Ingest) -> None:
+    if held.digest == ingest.digest:
+        log.warning("--validation has the training documents, so accuracy and scores will be too high; leave it out")
+    if not ingest.taxonomy.given and np.count_nonzero(ingest.classes()) == ingest.documents >= _MANY_LONE_CLASSES:
+        log.warning("Every document has a class of its own; check that --label names the right column")
 
 
 def survey(

@@ -69,24 +69,31 @@ class Update:
         if not self.syllabus.corpus.documents:
             raise InputError("this update would leave the model with no documents; train a new one instead")
         changed = any(self.report[count] for count in ("added", "replaced", "removed"))
-        if not (changed or self.options.refit or self.syllabus.taxonomy.digest != self.before.syllabus.taxonomy.digest):
-            return self.report | {"version": self.before.history[-1]["version"], "changed": False}
-        after = self._learn(learning)
+        changed |= self.options.refit or self.syllabus.taxonomy.digest != self.before.syllabus.taxonomy.digest
+        self.report |= {"nodes": len(self.before.cascade.routing.inner), "nodes_retrained": 0, "nodes_adjusted": 0}
+        after = self._learn(learning) if changed else None
         event = {name: value for name, value in self.report.items() if name != "taxonomy"}
         version = self.before.history[-1]["version"] if after is None else after.commit(self.bench.writer, event)
+        del self.report["digest"]
         return self.report | {
+            "new_classes": [] if edition else self._new_classes(),
             "version": version,
             "changed": after is not None,
             "refit_due": self.syllabus.corpus.refit_due,
         }
 
+    def _new_classes(self) -> list[list[str]]:
+        """Those that the batch added to the taxonomy, where a misspelt label would show."""
+        known, taxonomy = len(self.before.syllabus.taxonomy), self.syllabus.taxonomy
+        return [taxonomy.path(node) for node in (known + np.flatnonzero(self.fresh[known:, RECORDS])).tolist()]
+
     def _learning_options(self, data: Any) -> LearningOptions:
         given, options = self.keywords.given(LearningOptions), self.options
         taxonomy = self.keywords[TaxonomyOptions].taxonomy
-        if data is None and taxonomy is None and options.remove is None and not options.refit:
-            raise OptionError("there is nothing to update with; give documents, --taxonomy, --remove or --refit")
         if options.mapping is not None and taxonomy is None:
             raise OptionError("--mapping needs the new edition; give it with --taxonomy")
+        if data is None and taxonomy is None and options.remove is None and not options.refit:
+            raise OptionError("there is nothing to update with; give documents, --taxonomy, --remove or --refit")
         stored = asdict(self.syllabus.options)
         if given.get("learner", stored["learner"]) != stored["learner"]:
             stored = {"seed": stored["seed"]}
@@ -102,8 +109,9 @@ class Update:
         if outline:
             ingest.taxonomy_name = outline.source
         if data is not None:
-            source = Source(data, self.reading, labelled=True)
-            ingest.read(source, source.blocks(), self.reading, self.number)
+            reading = self.reading.following(self.syllabus.habits)
+            source = Source(data, reading, labelled=True)
+            ingest.read(source, source.blocks(), reading, self.number)
         if ingest.first_fraction and self.syllabus.vocabulary.mode != SCALED:
             raise InputError(
                 f"{ingest.first_fraction}: these vectors are not counts, and the model's were; give counts"
@@ -194,6 +202,7 @@ class Update:
         batch = batch.holding(removals.apply(batch, workers))
         self._discard(removals)
         replaced = corpus.documents - self.syllabus.corpus.documents
+        self.syllabus = self.syllabus.with_corpus(changed=corpus.changed)  # A replacement counts once, as it comes.
         self.fresh, frequencies = count_features(batch, workers)
         added = int(self.fresh[:, DOCUMENTS].sum())
         self.report |= {"added": max(0, added - replaced), "replaced": replaced, "unchanged": ingest.documents - added}
@@ -215,13 +224,18 @@ class Update:
         self.syllabus = replace(self.syllabus, vocabulary=vocabulary, several_labels=several)
 
     def _check_overlap(self, overlap: Overlap) -> None:
-        kept = overlap.unchanged + overlap.relabelled
-        if overlap.rewritten >= _MANY_REWRITTEN and overlap.rewritten > kept and not self.options.force:
+        if overlap.rewritten <= overlap.unchanged + overlap.relabelled or self.options.force:
+            return
+        if overlap.rewritten >= _MANY_REWRITTEN:
             raise InputError(
                 f"{overlap.rewritten:,} ids of this batch belong to stored documents with different texts, as when an "
                 "export restarts its ids at 1; to keep both, give this batch an --id-prefix such as 2026-03/; "
                 "to replace the stored ones, use --force"
             )
+        log.warning(
+            "This batch replaces the text of %s. If its ids are only row numbers, `rollback` and give an --id-prefix",
+            counted(overlap.rewritten, "stored document"),
+        )
 
     def _score(self, exam: Exam) -> None:
         """How the model does on the batch before learning it: the user's view of drift, and fresh calibration data."""

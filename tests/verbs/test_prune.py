@@ -58,7 +58,8 @@ def test_the_methods_that_go_by_data(model, method):
     report = model.prune(method, budget=15)
     assert sorted(node["path"] for node in report["pruned"]) == sorted(gone(model))
     assert all(node["reason"] for node in report["pruned"])
-    assert model.version == report["version"] == 2
+    assert report["changed"] or not report["pruned"]
+    assert model.version == report["version"] == 1 + report["changed"]
     assert finds(model, PATHS)
     assert all(record["path"] in PATHS for record in model.predict(PROBES))
 
