@@ -19,6 +19,7 @@ Result = TypeVar("Result")
 
 BASE_BYTES = 250 * MB  # the interpreter, libraries, kernels and idf table, and what the allocator keeps in hand
 _COMPILER_BYTES = 70 * MB  # what stays behind in a process that has had to compile the kernels
+_MAPPED_BYTES = 56 * MB  # stacks and freed blocks, which count against a cap on the heap without being resident
 NODE_BYTES = 600
 WORKER_BYTES = 75 * MB  # the least that keeps a worker busy
 _thread = threading.local()
@@ -45,11 +46,12 @@ class Workers:
     def __init__(self, resources: Resources) -> None:
         self.resources = resources
         self._budget = resources.bytes - BASE_BYTES
+        self._usable = int(min(resources.bytes, heap.cap() - _MAPPED_BYTES)) - BASE_BYTES
         self._held = 0
         self._client: Any = None
         self._stopping = threading.Event()
         self._pool: ThreadPoolExecutor | None = None
-        self.threads = max(1, min(resources.cores, self._budget // WORKER_BYTES))
+        self.threads = max(1, min(resources.cores, self._usable // WORKER_BYTES))
 
     def __enter__(self) -> Self:
         if self.resources.scheduler is not None:
@@ -67,7 +69,7 @@ class Workers:
     @property
     def spare(self) -> int:
         """The memory that is left for the work itself."""
-        return self._budget - self._held - _COMPILER_BYTES * has_compiled()
+        return self._usable - self._held - _COMPILER_BYTES * has_compiled()
 
     @property
     def remote(self) -> bool:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamhier.compiling import callee, kernel
+from streamhier.lanes import prefetch
 from streamhier.features.terms import FEATURE_SHIFT
 
 # The header. KEY and its low half are a hash of the terms: duplicates share it, and any range of it is a fair sample.
@@ -168,8 +169,11 @@ def pack(
 
 @kernel
 def find_starts(words: np.ndarray) -> np.ndarray:
-    count = at = 0
+    count = at = fetched = 0
     while at < len(words):
+        while fetched < at + 512:  # Each length says where the next is, so the processor cannot read ahead by itself.
+            prefetch(words, fetched)
+            fetched += 16
         at, count = at + words[at + LENGTH], count + 1
     starts, at = np.empty(count, np.int64), 0
     for row in range(count):

@@ -8,6 +8,9 @@ For each child, one against its siblings, with y = ±1:
 A step takes one document and maximises D over its α, in closed form. P - D is a sum over the documents, which a pass
 adds up as it meets them; a panel stops when that is a small share of D for every child.
 
+With many documents for each feature the gap closes slowly, long after accuracy has stopped rising, because whole steps
+keep the weights jittering. So a node of millions of documents gets a few passes, the last of them with shorter steps.
+
 At the optimum α = 2C max(0, 1 - y w·x). So duals are not stored: to adjust stored weights to fresh documents, the
 replayed old ones get their α back from their margins, and hold the weights in place wherever they are affected.
 """
@@ -23,11 +26,17 @@ from streamhier.learning.settings import Settings
 WARM_EPOCHS = 2
 _EPOCHS_A_CALL = 32  # keeps a kernel call well under a second
 _DUAL, _GAP = range(2)
+MOST_VISITS = 5_000_000  # of documents, by the passes over a node together; but it always gets the closing passes
+_CLOSING_STEPS = (0.5, 0.25, 0.1)
 
 
 def fit(examples: Examples, panels: list[Panel], settings: Settings, seed: int, stash: Stash) -> None:
     warm = panels[0].warm
     epochs, tolerance = (WARM_EPOCHS, 0.0) if warm else (settings.epochs, settings.tolerance)
+    affordable = max(len(_CLOSING_STEPS), MOST_VISITS // max(examples.documents, 1))
+    steps = [1.0] * epochs
+    if tolerance and len(examples) > 1 and affordable < epochs:
+        epochs, steps = affordable, [*steps[len(_CLOSING_STEPS) : affordable], *_CLOSING_STEPS]
     sums = {panel.first: np.zeros((2, panel.width)) for panel in panels}
 
     def sweep(active: list[Panel], index: int, shuffle: int, passes: int, whole: bool) -> None:
@@ -35,7 +44,9 @@ def fit(examples: Examples, panels: list[Panel], settings: Settings, seed: int, 
         for panel in active:
             duals = stash.take((panel.first, index), chunk.documents * panel.width)
             place = panel.weights, panel.first, panel.count, duals, sums[panel.first]
-            done = _sweep(*chunk, *place, settings.C, shuffle, passes, tolerance if whole else -1.0)
+            done = _sweep(
+                *chunk, *place, settings.C, steps[panel.epochs], shuffle, passes, tolerance if whole else -1.0
+            )
             panel.epochs += done if whole else 0
             stash.put((panel.first, index), duals)
 
@@ -99,6 +110,7 @@ def _sweep(
     duals: np.ndarray,
     sums: np.ndarray,
     cost: float,
+    share: float,
     seed: int,
     passes: int,
     tolerance: float,
@@ -106,7 +118,8 @@ def _sweep(
     """Shuffled passes over a chunk; returns how many. With no passes, set the old documents' duals instead.
 
     weights: (features, 8 or 16). duals: (documents × width). sums: (2, width), D and the gap. A tolerance that is not
-    negative says that the chunk is the whole node, so the gap is that of the last pass and ends the passes.
+    negative says that the chunk is the whole node, so the gap is that of the last pass and ends the passes. Each step
+    is this `share` of the best one.
     """
     documents, width = len(squares), weights.shape[1]
     order = np.empty(documents + 2, np.int32)
@@ -149,7 +162,7 @@ def _sweep(
                     store(duals, row * width + lane, zero if fresh[row] else loss / damping)
                     continue
                 slope = slack - damping * before
-                after = larger(before + slope / curvature, zero)
+                after = larger(before + spread(share) * slope / curvature, zero)
                 step = after - before
                 apart = spread(cost) * loss * loss + before * (half * damping * before - slack)
                 store(lanes, gap + lane, load(lanes, gap + lane) + apart)

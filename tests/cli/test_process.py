@@ -128,3 +128,18 @@ def test_a_cold_cache_is_explained_and_ctrl_c_stops_the_compiler(stock, tmp_path
         process.send_signal(signal.SIGINT)
         said = process.communicate(timeout=10)[1]
     assert (process.returncode, b"Traceback" in said) == (130, False)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limit")
+def test_a_cap_on_the_heap_leaves_room_for_what_is_mapped_but_not_resident():
+    script = (
+        "import resource\n"
+        "from streamhier.options import Resources\n"
+        "from streamhier.workers import Workers\n"
+        "print(Workers(Resources(memory='512MB')).spare)\n"
+        "resource.setrlimit(resource.RLIMIT_DATA, (512 << 20, 512 << 20))\n"
+        "print(Workers(Resources(memory='512MB')).spare, Workers(Resources(memory='2GB')).spare)\n"
+    )
+    printed = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stdout
+    free, capped, ample = map(int, printed.split())
+    assert 0 < capped == ample < free

@@ -85,3 +85,16 @@ def test_ids_are_matched_across_many_shards_and_parts(tmp_path):
     assert [report[count] for count in ("added", "replaced", "unchanged", "removed")] == [300, 25, 700, 2]
     assert model.inspect()["documents"] == 4298
     assert model.verify()["versions"] == [2, 1]
+
+
+def test_a_node_of_very_many_documents_gets_few_passes_unless_the_user_counts_them(tmp_path, monkeypatch):
+    def passes(model):
+        return {node["epochs"] for node in model.inspect(depth=1)["tree"]}
+
+    test = corpora.documents(2000, PATHS, seed=1, noise=0.4)
+    converged = train(ROWS, tmp_path / "converged", validation=test)
+    monkeypatch.setattr(sdca, "MOST_VISITS", 1000)
+    hurried = train(ROWS, tmp_path / "hurried", validation=test)
+    assert max(passes(hurried)) == 3 < max(passes(converged))
+    assert hurried.evaluate(test)["accuracy"] > converged.evaluate(test)["accuracy"] - 0.01
+    assert passes(train(ROWS, tmp_path / "counted", epochs=6)) == {6}
