@@ -106,7 +106,7 @@ def update(data: tuple[str, ...], model: str, as_json: bool, **options: Any) -> 
 @flags.together(flags.reading, flags.resources)
 def predict(data: tuple[str, ...], model: str, **options: Any) -> None:
     """Label documents: one record out for each record in."""
-    from streamhier.prediction.output import json_lines
+    from streamhier.prediction.tables import json_lines
 
     load_numba_quickly()
     if options["output"] in ("-", "/dev/stdout"):

@@ -13,7 +13,7 @@ from xxhash import xxh3_64
 
 from streamhier.errors import OptionError
 from streamhier.prediction.answers import Record
-from streamhier.prediction.tables import Columns, delimited, json_bytes
+from streamhier.prediction.tables import Columns, delimited, json_bytes, json_lines
 from streamhier_store.errors import StoreError
 from streamhier_store.sealing import read_sealed, write_sealed
 
@@ -26,10 +26,6 @@ _FORMATS = {
     ".parquet": "parquet",
 }
 _ROW_GROUP = 1 << 14
-
-
-def json_lines(records: Iterable[Record]) -> bytes:
-    return b"".join([json_bytes(record, orjson.OPT_APPEND_NEWLINE) for record in records])
 
 
 def check_target(flag: str, path: Path, inputs: Iterable[Path], model: Path) -> None:

@@ -12,6 +12,7 @@ from streamhier.prediction.answers import Record
 from streamhier.reading.formulas import guarded
 
 _LEVELS = " > "
+_ANY_VALUE = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS  # as kept columns may hold
 
 
 def cell(value: Any) -> Any:
@@ -33,8 +34,13 @@ def paths_cell(paths: Sequence[Sequence[str]]) -> str:
     return "; ".join(map(_LEVELS.join, paths))
 
 
-def json_bytes(value: Any, option: int = 0) -> bytes:
-    return orjson.dumps(value, default=str, option=option | orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS)
+def json_bytes(value: Any) -> bytes:
+    return orjson.dumps(value, str, _ANY_VALUE)
+
+
+def json_lines(records: Iterable[Record]) -> bytes:
+    dumps, option = orjson.dumps, _ANY_VALUE | orjson.OPT_APPEND_NEWLINE
+    return b"".join([dumps(record, str, option) for record in records])
 
 
 def delimited(rows: Iterable[Sequence[Any]], delimiter: str = ",") -> bytes:
