@@ -168,25 +168,35 @@ def _witness(
         lineage[level] = node
         node = parents[node]
         clues[level - 1, ANSWER], clues[level - 1, PREFIX], clues[level - 1, RIVAL] = score, score, _WORST
-        clues[level - 1, INSIDE], clues[level - 1, OUTSIDE] = 1, 0
+        clues[level - 1, INSIDE], clues[level - 1, OUTSIDE] = 0, 0
+    parent = fork = -1  # Neighbouring slots are often siblings, which leave the answer's path at the same node.
     for slot in range(len(nodes)):
+        if scores[slot] == _EMPTY:
+            continue
         taken = nodes[slot] < 0
         other = ~nodes[slot] if taken else nodes[slot]
-        own = node = classes[other]
-        if scores[slot] == _EMPTY or (own == classes[leaf] and first_child[other] == first_child[other + 1]):
-            continue  # Empty, or the answer itself by this route or another.
-        while levels[node] > length or (node and lineage[levels[node]] != node):
-            node = parents[node]
+        own = classes[other]
+        if own == classes[leaf] and first_child[other] == first_child[other + 1]:
+            continue  # The answer itself, by this route or another.
+        on_path = own == 0 or (levels[own] <= length and lineage[levels[own]] == own)
         if taken:
-            for level in range(levels[node] if node == own else 0):  # An ancestor of the answer.
+            for level in range(levels[own] if on_path else 0):
                 clues[level, PREFIX] = max(clues[level, PREFIX], scores[slot])
             continue
-        shared = min(levels[node], length - 1)  # The last level is the class itself, not its subtree.
-        mass = np.exp(min(scores[slot] - score, 20.0))
-        for level in range(length):
-            clues[level, INSIDE if level < shared else OUTSIDE] += mass
-            if level >= shared:
-                clues[level, RIVAL] = max(clues[level, RIVAL], scores[slot])
+        if not on_path and parents[own] != parent:
+            parent = fork = parents[own]
+            while levels[fork] > length or (fork and lineage[levels[fork]] != fork):
+                fork = parents[fork]
+        shared = min(levels[own if on_path else fork], length - 1)  # The last level is the class, not its subtree.
+        clues[shared, OUTSIDE] += np.exp(np.float32(min(scores[slot] - score, 20.0)))
+        clues[shared, RIVAL] = max(clues[shared, RIVAL], scores[slot])
+    # What leaves the path at one level is inside all those above it, and outside all those below.
+    clues[length - 1, INSIDE] = 1
+    for level in range(length - 1, 0, -1):
+        clues[level - 1, INSIDE] = clues[level, INSIDE] + clues[level, OUTSIDE]
+    for level in range(1, length):
+        clues[level, OUTSIDE] += clues[level - 1, OUTSIDE]
+        clues[level, RIVAL] = max(clues[level, RIVAL], clues[level - 1, RIVAL])
 
 
 @kernel
