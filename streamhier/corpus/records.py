@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from streamhier.compiling import callee, kernel
-from streamhier.lanes import prefetch
 from streamhier.features.terms import FEATURE_SHIFT
+from streamhier.lanes import prefetch
 
 # The header. KEY and its low half are a hash of the terms: duplicates share it, and any range of it is a fair sample.
 LENGTH, CLASS, LABELS, TERMS, BATCH, KEY, KEY_LOW, ID, ID_LOW, HEADER = range(10)
