@@ -34,9 +34,9 @@ def fit(examples: Examples, panels: list[Panel], settings: Settings, seed: int, 
     warm = panels[0].warm
     epochs, tolerance = (WARM_EPOCHS, 0.0) if warm else (settings.epochs, settings.tolerance)
     affordable = max(len(_CLOSING_STEPS), MOST_VISITS // max(examples.documents, 1))
-    steps = [1.0] * epochs
+    shares: dict[int, float] = {}  # of a whole step, by pass
     if tolerance and len(examples) > 1 and affordable < epochs:
-        epochs, steps = affordable, [*steps[len(_CLOSING_STEPS) : affordable], *_CLOSING_STEPS]
+        epochs, shares = affordable, dict(enumerate(_CLOSING_STEPS, affordable - len(_CLOSING_STEPS)))
     sums = {panel.first: np.zeros((2, panel.width)) for panel in panels}
 
     def sweep(active: list[Panel], index: int, shuffle: int, passes: int, whole: bool) -> None:
@@ -44,9 +44,8 @@ def fit(examples: Examples, panels: list[Panel], settings: Settings, seed: int, 
         for panel in active:
             duals = stash.take((panel.first, index), chunk.documents * panel.width)
             place = panel.weights, panel.first, panel.count, duals, sums[panel.first]
-            done = _sweep(
-                *chunk, *place, settings.C, steps[panel.epochs], shuffle, passes, tolerance if whole else -1.0
-            )
+            share = shares.get(panel.epochs, 1.0)
+            done = _sweep(*chunk, *place, settings.C, share, shuffle, passes, tolerance if whole else -1.0)
             panel.epochs += done if whole else 0
             stash.put((panel.first, index), duals)
 

@@ -40,9 +40,8 @@ class Workload:
         held = NODE_BYTES * len(self.routing)
         tasks = self._task_needs()
         least = BASE_BYTES + held + max((least for least, _ in tasks), default=0)
-        running = sorted(max(least, min(most, (workers.spare - held) // workers.threads)) for least, most in tasks)[
-            -workers.threads :
-        ]
+        share = (workers.spare - held) // workers.threads
+        running = sorted(max(least, min(most, share)) for least, most in tasks)[-workers.threads :]
         corpus, weights = _WORD * int(self.words.sum()), self._weight_bytes()
         spool = corpus + _WORD * (int(self.documents.sum()) + (BINS + 1) * self.blocks)
         model = corpus + weights + _WORD * self.vocabulary

@@ -23,7 +23,6 @@ log = logging.getLogger("streamhier")
 _WANTED = 8000  # held-out documents, for a choice between trees
 _NEED_WEIGHTS = ("bound", "margin")
 _NEED_TRIALS = ("validation", "auto")
-_SHAPE_ARRAYS = ("pruned", "groups")
 
 
 class Pruning:
@@ -65,9 +64,9 @@ class Pruning:
 
     def alters(self, trial: Trial) -> bool:
         """A version that changed nothing would still use up the one rollback."""
-        old, new = self.syllabus, trial.syllabus
-        same_nodes = all(np.array_equal(getattr(old.shape, name), getattr(new.shape, name)) for name in _SHAPE_ARRAYS)
-        return not (same_nodes and old.shape.flat == new.shape.flat and old.settings == new.settings)
+        old, new = self.syllabus.shape, trial.syllabus.shape
+        same_nodes = np.array_equal(old.pruned, new.pruned) and np.array_equal(old.groups, new.groups)
+        return not (same_nodes and old.flat == new.flat and self.syllabus.settings == trial.syllabus.settings)
 
     def complete(self, trial: Trial, report: dict[str, Any]) -> Snapshot:
         """Calibrate on the chosen tree, and learn all the documents."""
