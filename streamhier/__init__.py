@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from streamhier.errors import InputError, ModelError, OptionError, StreamhierError
 
 if TYPE_CHECKING:
+    from streamhier import metrics
     from streamhier.estimator import HierarchicalClassifier
     from streamhier.model import Model, load, train
     from streamhier.verbs.check import check
@@ -22,6 +23,7 @@ __all__ = [
     "check",
     "compare",
     "load",
+    "metrics",
     "train",
 ]
 
@@ -37,6 +39,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "metrics":
+        return import_module("streamhier.metrics")
     if name not in _HOMES:
         raise AttributeError(f"module 'streamhier' has no attribute {name!r}")
     return getattr(import_module(f"streamhier.{_HOMES[name]}"), name)

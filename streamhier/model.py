@@ -34,7 +34,7 @@ from streamhier.verbs import inspection
 from streamhier.verbs.labelling import Labelling, cache_bytes
 from streamhier.verbs.snapshot import Snapshot, open_snapshot, store_errors
 from streamhier.workers import Workers
-from streamhier_store.versions import fingerprint, read_manifest
+from streamhier_store.versions import read_manifest
 from streamhier_store.writer import Writer
 
 if TYPE_CHECKING:
@@ -93,7 +93,7 @@ class Model:
 
     @property
     def version(self) -> int:
-        return int(self._snapshot.history[-1]["version"])
+        return self._snapshot.number
 
     def predict(self, source: Any, **options: Any) -> list[Record]:
         """One record for each text or document, in order.
@@ -156,26 +156,17 @@ class Model:
         **options: Any,
     ) -> dict[str, Any]:
         """Adapt the routing tree, and report what went and why. `output` gets the adapted tree, a path a line."""
-        from streamhier.verbs.prune import Pruning, as_event, write_tree
+        from streamhier.verbs.prune import prune_stored, write_tree
 
         keywords = Keywords("prune", self._resources | options | {"method": method}, PruningOptions, Resources)
-        pruning_options, beam = keywords[PruningOptions], SearchOptions(beam=beam).beam
+        pruning, beam = keywords[PruningOptions], SearchOptions(beam=beam).beam
         if output is not None:
             check_target("--output", Path(output), (), self.path)
         with self._changing(keywords[Resources]) as bench:
-            before = open_snapshot(self.path)
-            if not dry_run:
-                bench.writer.begin(fingerprint("prune", before.history[-1]))
-            pruning = Pruning(before.syllabus, before.cascade, pruning_options, bench, beam, seed)
-            trial, report = pruning.choose()
-            version, changed = before.history[-1]["version"], not dry_run and pruning.alters(trial)
-            if changed:
-                version = replace(pruning.complete(trial, report), history=before.history).commit(
-                    bench.writer, as_event(report)
-                )
+            chosen, report = prune_stored(open_snapshot(self.path), pruning, bench, beam, seed, dry_run=dry_run)
             if output is not None:
-                write_tree(Path(output), trial.syllabus)
-        return report | {"version": version, "changed": changed}
+                write_tree(Path(output), chosen)
+        return report
 
     def inspect(
         self,
@@ -191,6 +182,7 @@ class Model:
         diagnostics: add those of the papers; with `validation` documents, each node's confusion too.
         """
         snapshot = self._snapshot
+        Keywords("inspect", options, ReadOptions, Resources)  # A misspelt option is refused, needed or not.
         with store_errors():
             info = inspection.summary(snapshot) | {"tree": list(inspection.tree(snapshot, depth))}
             if diagnostics or validation is not None:

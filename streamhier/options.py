@@ -13,7 +13,10 @@ from streamhier.errors import OptionError
 
 LEARNERS = ("svm", "logistic", "bayes")
 SOLVERS = ("sdca", "adagrad")
-METHODS = ("auto", "none", "flat", "levels", "random", "validation", "bound", "margin", "meta")
+METHODS = ("auto", "none", "flat", "levels:1,3", "random", "validation", "bound", "margin", "meta")
+USUAL_COSTS = {"svm": 6.0, "logistic": 100.0, "bayes": 1.0}
+USUAL_BUDGET = 10  # trainings
+BASELINE_TRIALS = 4
 VANISHED = ("refuse", "parent", "drop")
 EVALUATED_TOP_K = 5
 USUAL_THRESHOLD = 0.5  # for evaluating a model whose documents have several labels
@@ -84,7 +87,7 @@ class OutputOptions:
 class LearningOptions:
     learner: str = "svm"
     solver: str | None = None  # sdca for svm, adagrad for logistic
-    C: float | None = None  # 6 for svm, 100 for logistic
+    C: float | None = None  # by USUAL_COSTS
     epochs: int | None = None  # each node stops by its own test
     seed: int = 0
 
@@ -129,7 +132,7 @@ class PruningOptions:
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"levels:[1-9]\d*(,[1-9]\d*)*", str(self.method)):
-            _one_of("--method", self.method, tuple(name if name != "levels" else "levels:1,3" for name in METHODS))
+            _one_of("--method", self.method, METHODS)
         if self.budget is not None:
             _between("--budget", self.budget, 0, 1e6)
         _between("--gap-scale", self.gap_scale, 0, 1e6)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 log = logging.getLogger("streamhier")
+timings = logging.getLogger("streamhier.timings")
 _LINE_SECONDS = 15.0
 
 Advance = Callable[[float], object]
@@ -15,6 +16,19 @@ Advance = Callable[[float], object]
 @contextmanager
 def stage(name: str, total: float | None, unit: str, *, quiet: bool) -> Iterator[Advance]:
     """Yields the function that reports work done."""
+    with timed(name), _shown(name, total, unit, quiet) as advance:
+        yield advance
+
+
+@contextmanager
+def timed(name: str) -> Iterator[None]:
+    started = time.perf_counter()
+    yield
+    timings.debug("%s: %.4f", name, time.perf_counter() - started)
+
+
+@contextmanager
+def _shown(name: str, total: float | None, unit: str, quiet: bool) -> Iterator[Advance]:
     if quiet:
         yield lambda amount: None
     elif sys.stderr is not None and sys.stderr.isatty():

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple, Self, TypeVar
 from streamhier import heap
 from streamhier.compiling import has_compiled
 from streamhier.errors import OptionError
-from streamhier.options import MB, Resources
-from streamhier.progress import Advance, stage
+from streamhier.options import LEAST_MEMORY, MB, Resources
+from streamhier.progress import Advance, stage, timed
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -20,6 +20,7 @@ Result = TypeVar("Result")
 BASE_BYTES = 250 * MB  # the interpreter, libraries, kernels and idf table, and what the allocator keeps in hand
 _COMPILER_BYTES = 70 * MB  # what stays behind in a process that has had to compile the kernels
 _MAPPED_BYTES = 56 * MB  # stacks and freed blocks, which count against a cap on the heap without being resident
+_BUDGET_STEP = 16 * MB
 NODE_BYTES = 600
 WORKER_BYTES = 75 * MB  # the least that keeps a worker busy
 _thread = threading.local()
@@ -38,6 +39,11 @@ def checkpoint() -> None:
     """Long tasks call this between kernels, so that Ctrl-C or another task's failure stops them."""
     if (stopping := getattr(_thread, "stopping", None)) and stopping.is_set():
         raise _Stopped
+
+
+def least_budget(needed: int) -> int:
+    """The --memory, in bytes and rounded up, that leaves so much for the work."""
+    return max(LEAST_MEMORY, -(-(BASE_BYTES + needed) // _BUDGET_STEP) * _BUDGET_STEP)
 
 
 class Workers:
@@ -86,11 +92,11 @@ class Workers:
     def hold(self, nodes: int) -> None:
         """Set aside what the driver takes to train a tree of so many nodes."""
         self._held = max(self._held, NODE_BYTES * nodes)
-        self.require(WORKER_BYTES, f"a taxonomy of {nodes:,} nodes")
 
-    def require(self, needed: int, what: str) -> None:
+    def require(self, needed: int, what: str, *, later: int = 0) -> None:
+        """The budget that a refusal names also covers what a `later` stage will need, so that there is only one."""
         if needed + self._held > self._budget:
-            least = -(-(needed + self._held + BASE_BYTES) // (16 * MB)) * 16
+            least = least_budget(max(needed, later) + self._held) // MB
             raise OptionError(f"--memory is too little for {what}; the least that works is --memory {least}MB")
 
     def stage(
@@ -150,7 +156,7 @@ class _Gate:
         self._turn, self._changed = threading.Lock(), threading.Condition()
 
     def admit(self, task: Task) -> Any:
-        with self._holding(task.memory):
+        with self._holding(task.memory), timed("task"):
             checkpoint()
             return task.run()
 

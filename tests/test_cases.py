@@ -58,7 +58,7 @@ def test_a_node_without_documents_is_kept_and_learned_when_they_come(train):
     untrained = [row["path"] for row in model.inspect(depth=None)["tree"] if row["state"] == "untrained"]
     assert untrained == [["c", "cc"], *PATHS[-2:]]
     model.update(documents(8, PATHS[-2:], seed=1))
-    assert model.inspect()["untrained_nodes"] == 0
+    assert model.inspect()["nodes_untrained"] == 0
     assert finds(model, PATHS[-2:])
 
 

@@ -74,7 +74,7 @@ class Trials:
     def __init__(self, syllabus: Syllabus, census: np.ndarray, classes: np.ndarray, bench: Bench) -> None:
         self.syllabus, self.bench, self.shape = syllabus, bench, syllabus.shape
         self.change = Change(census * np.isin(np.arange(len(census)), classes)[:, None], _SKIPPING)
-        self.routing = syllabus.routing(self.change.census)
+        self.routing = syllabus.routing(self.change.census[:, RECORDS] > 0)
         self.weighting = syllabus.vocabulary.weighting
         self.held_out = syllabus.corpus.shelf.read(classes, Choice.only(0, _HELD_OUT)).documents()
         self.cascade = bench.trainer(syllabus).train(self.routing, self.change)[0]

@@ -5,12 +5,11 @@ from typing import Any
 import click
 
 from streamhier.cli import flags
-from streamhier.cli.console import say, say_json, say_table, size
+from streamhier.cli.console import say, say_json, say_list, say_table
 from streamhier.options import MB
-from streamhier.wording import counted
+from streamhier.wording import counted, path_text, size
 
 Result = dict[str, Any]
-_LISTED = 20
 _PROBLEMS = {
     "bad_rows": "Rows that cannot be read",
     "unknown_labels": "Rows whose label is not in the taxonomy",
@@ -37,7 +36,7 @@ def check(data: tuple[str, ...], as_json: bool, **options: Any) -> None:
 
 def checked(result: Result) -> None:
     say("Read as")
-    _list(result["readings"])
+    say_list(result["readings"])
     say("")
     rows = _documents(result) + _taxonomy(result["taxonomy"])
     if result["documents"]:
@@ -45,7 +44,7 @@ def checked(result: Result) -> None:
     say_table(rows, left=2)
     for problem in result["problems"]:
         say("", f"{_PROBLEMS[problem['kind']]}: {'about ' * problem['estimated']}{problem['count']:,}")
-        _list(problem["examples"])
+        say_list(problem["examples"])
     say("", _verdict(result))
 
 
@@ -69,7 +68,7 @@ def _taxonomy(shape: Result) -> list[tuple[str, str]]:
         ("Taxonomy", nodes + _some(shape["with_several_parents"], "with several parents")),
         ("Nodes by level", "  ".join(f"{count:,}" for count in shape["nodes_by_level"])),
         ("Leaves", leaves + _some(shape["documents_on_inner_nodes"], "documents are on inner nodes")),
-        ("Widest node", f"{_path(widest['path'])}, with {counted(widest['children'], 'child', 'children')}"),
+        ("Widest node", f"{path_text(widest['path'])}, with {counted(widest['children'], 'child', 'children')}"),
     ]
 
 
@@ -80,7 +79,7 @@ def _classes(classes: Result) -> list[tuple[str, str]]:
     return [
         ("Classes", f"{classes['count']:,}{small}"),
         ("Class sizes", f"from {classes['smallest']:,} to {largest['documents']:,}; median {classes['median']:,g}"),
-        ("Largest class", _path(largest["path"])),
+        ("Largest class", path_text(largest["path"])),
     ]
 
 
@@ -104,13 +103,3 @@ def _verdict(result: Result) -> str:
 
 def _some(count: int, what: str) -> str:
     return f"; {count:,} {what}" if count else ""
-
-
-def _path(path: list[str]) -> str:
-    return " > ".join(path) or "the root"
-
-
-def _list(lines: list[str]) -> None:
-    say(*("  " + line.replace("\n", " ") for line in lines[:_LISTED]))
-    if len(lines) > _LISTED:
-        say(f"  and {len(lines) - _LISTED:,} more; --json lists all")

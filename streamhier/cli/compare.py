@@ -6,14 +6,13 @@ from typing import Any
 import click
 
 from streamhier.cli import console, flags
-from streamhier.cli.console import percent
 from streamhier.cli.diagnostics import figure
 from streamhier.cli.flags import option
-from streamhier.options import LEARNERS, METHODS, SOLVERS, LearningOptions
+from streamhier.options import BASELINE_TRIALS, LEARNERS, SOLVERS, LearningOptions
+from streamhier.wording import percent, size
 
 Row = dict[str, Any]
 Column = tuple[str, str, Callable[[Any], str]]  # heading, key, spelling
-_METHODS = ", ".join(METHODS).replace("levels", "levels:1,3")
 
 
 def _p_value(value: float) -> str:
@@ -40,7 +39,7 @@ _COSTS: list[Column] = [
     ("Nodes pruned", "nodes_pruned", _whole),
     ("Choosing", "choosing_seconds", _seconds),
     ("Training", "training_seconds", _seconds),
-    ("Weights", "model_bytes", console.size),
+    ("Weights", "model_bytes", size),
 ]
 _THEORY: list[Column] = [
     ("CR", "complexity_ratio", figure),
@@ -67,13 +66,20 @@ _THEORY: list[Column] = [
     "--method",
     metavar="METHOD",
     multiple=True,
-    help=f"Repeatable: {_METHODS}, lomtree, filtertree or all. The given tree, none, is always there.",
+    help=f"Repeatable: {flags.METHOD_LIST}, lomtree, filtertree or all. The given tree, none, is always there.",
     default="those that need no held-out trials",
 )
-@option("--baseline-trials", type=click.IntRange(1), metavar="N", help="Settings to try for lomtree and filtertree.")
+@option(
+    "--baseline-trials",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Settings to try for lomtree and filtertree.",
+    default=BASELINE_TRIALS,
+)
 @option("--solver", type=click.Choice(SOLVERS), help="For svm.")
-@option("--epochs", type=int, metavar="N", help="Passes over each node's documents.", default="until it converges")
-@flags.together(flags.cost, flags.seed, flags.beam, flags.taxonomy, flags.titles, flags.features, flags.pruning)
+@flags.together(
+    flags.epochs, flags.cost, flags.seed, flags.beam, flags.taxonomy, flags.titles, flags.features, flags.pruning
+)
 @flags.together(flags.reading, flags.resources, flags.as_json)
 def compare(train: str, test: str, as_json: bool, **options: Any) -> None:
     """Train each learner with each pruning method on TRAIN, and measure them all on TEST."""

@@ -7,8 +7,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from streamhier.wording import counted as counted
-
+LISTED = 20
 _CONTROLS = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
@@ -30,6 +29,12 @@ def say_json(result: Any) -> None:
     say(*json.dumps(result, indent=2, ensure_ascii=False).split("\n"))
 
 
+def say_list(lines: Sequence[str]) -> None:
+    say(*("  " + line.replace("\n", " ") for line in lines[:LISTED]))
+    if len(lines) > LISTED:
+        say(f"  and {len(lines) - LISTED:,} more; --json lists all")
+
+
 def say_table(rows: Iterable[Sequence[object]], *, left: int = 1) -> None:
     """The first `left` columns are aligned to the left, and the others to the right."""
     table = [[harmless(str(cell)) for cell in row] for row in rows]
@@ -37,14 +42,6 @@ def say_table(rows: Iterable[Sequence[object]], *, left: int = 1) -> None:
     for row in table:
         cells = [cell.ljust(widths[at]) if at < left else cell.rjust(widths[at]) for at, cell in enumerate(row)]
         print("  ".join(cells).rstrip())
-
-
-def percent(share: float | None) -> str:
-    return "-" if share is None else f"{100 * share:.1f}%"
-
-
-def size(count: float) -> str:
-    return f"{count / 2**30:.1f} GB" if count >= 2**30 else f"{count / 2**20:.1f} MB"
 
 
 class _Handler(logging.Handler):

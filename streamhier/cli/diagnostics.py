@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from streamhier.cli.console import counted, percent, say, say_table
+from streamhier.cli.console import say, say_table
+from streamhier.wording import counted, path_text, percent
 
 Result = dict[str, Any]
 _LISTED = 10
@@ -76,5 +77,5 @@ def _pruning(pruning: Result) -> list[tuple[str, ...]]:
 
 
 def _confused(node: Result) -> tuple[str, ...]:
-    name = " > ".join(node["path"])[-70:] or "(root)"
+    name = path_text(node["path"])[-70:]
     return name, f"{node['children']:,}", f"{node['documents']:,}", percent(node["confusion"])

@@ -7,15 +7,23 @@ import click
 
 from streamhier.options import (
     LEARNERS,
+    LEAST_MEMORY,
+    MB,
+    METHODS,
     SOLVERS,
     THRESHOLD_CANDIDATES,
+    USUAL_BUDGET,
+    USUAL_COSTS,
+    USUAL_MEMORY,
     FeatureOptions,
     LearningOptions,
     PruningOptions,
     SearchOptions,
 )
-from streamhier.reading.options import FORMATS, ReadOptions
+from streamhier.reading.options import FORMATS, USUAL_REJECTS, ReadOptions
 from streamhier.taxonomy.files import TAXONOMY_FORMATS
+
+METHOD_LIST = ", ".join(METHODS)
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 Decorator = Callable[[Command], Command]
@@ -62,7 +70,10 @@ cost = option(
     type=float,
     metavar="X",
     help="The weight of the loss against the regulariser.",
-    default="6; logistic 100",
+    default="{svm:g}; logistic {logistic:g}".format(**USUAL_COSTS),
+)
+epochs = option(
+    "--epochs", type=int, metavar="N", help="Passes over each node's documents.", default="until it converges"
 )
 seed = option("--seed", type=int, metavar="N", help="Of all random choices.", default=LearningOptions.seed)
 
@@ -88,7 +99,7 @@ reading = together(
     option(
         "--on-error", type=click.Choice(["stop", "skip"]), help="What a bad row does.", default=ReadOptions.on_error
     ),
-    option("--rejects", metavar="FILE", help="Where skipped rows go.", default="streamhier-rejects.jsonl"),
+    option("--rejects", metavar="FILE", help="Where skipped rows go.", default=USUAL_REJECTS),
 )
 taxonomy = together(
     option("--taxonomy", metavar="FILE", help="The taxonomy, if the documents' own paths are not to make it."),
@@ -117,7 +128,7 @@ learning = together(
         default="sdca for svm",
     ),
     cost,
-    option("--epochs", type=int, metavar="N", help="Passes over each node's documents.", default="until it converges"),
+    epochs,
     seed,
 )
 pruning = together(
@@ -126,7 +137,7 @@ pruning = together(
         type=float,
         metavar="N",
         help="The work that auto or validation may do, in trainings.",
-        default="10, or more if small",
+        default=f"{USUAL_BUDGET}, or more if small",
     ),
     option(
         "--gap-scale",
@@ -145,7 +156,12 @@ pruning = together(
     option("--meta-model", metavar="FILE", help="A meta-classifier of your own, for the method meta."),
 )
 resources = together(
-    option("--memory", metavar="SIZE", help="The most resident memory to use, 384MB or more.", default="2GB"),
+    option(
+        "--memory",
+        metavar="SIZE",
+        help=f"The most resident memory to use, {LEAST_MEMORY // MB}MB or more.",
+        default=f"{USUAL_MEMORY >> 30}GB",
+    ),
     option("--workers", type=int, metavar="N", help="Threads.", default="all cores"),
     option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster, over a shared folder."),
     switch("--quiet", help="Show no progress, only results, warnings and errors."),

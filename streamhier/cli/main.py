@@ -17,7 +17,6 @@ from streamhier.cli.process import Verbs, load_numba_quickly, run_process
 from streamhier.cli.report import report
 from streamhier.options import (
     EVALUATED_TOP_K,
-    METHODS,
     TAU,
     VANISHED,
     OutputOptions,
@@ -25,8 +24,8 @@ from streamhier.options import (
     SearchOptions,
     UpdateOptions,
 )
+from streamhier.wording import counted, size
 
-_METHODS = ", ".join(METHODS).replace("levels", "levels:1,3")
 _RECORDS_A_WRITE = 1024
 _INSPECTED_DEPTH = 2
 
@@ -47,7 +46,7 @@ def main() -> None:
 @flags.taxonomy
 @flags.titles
 @option("--validation", metavar="FILE", help="Measure and calibrate on these documents, rather than on held-out ones.")
-@option("--prune", metavar="METHOD", help=f"Prune as part of the training: {_METHODS}.")
+@option("--prune", metavar="METHOD", help=f"Prune as part of the training: {flags.METHOD_LIST}.")
 @flags.together(flags.features, flags.learning, flags.pruning, flags.reading, flags.resources, flags.as_json)
 def train(data: tuple[str, ...], model: str, as_json: bool, **options: Any) -> None:
     """Train a model on labelled documents."""
@@ -132,7 +131,7 @@ def evaluate(data: tuple[str, ...], model: str, as_json: bool, **options: Any) -
 
 @main.command()
 @flags.model
-@option("--method", metavar="METHOD", help=f"One of {_METHODS}.", default=PruningOptions.method)
+@option("--method", metavar="METHOD", help=f"One of {flags.METHOD_LIST}.", default=PruningOptions.method)
 @switch("--dry-run", help="Report, and change nothing.")
 @option("--output", metavar="FILE", help="Write the adapted tree here, a path a line.")
 @flags.together(flags.pruning, flags.beam, flags.seed, flags.resources, flags.as_json)
@@ -176,8 +175,8 @@ def verify(model: str) -> None:
     """Check every byte of a model."""
     found = streamhier.load(model).verify()
     versions = f"version {found['versions'][0]}" + " and the one before" * (len(found["versions"]) > 1)
-    files = console.counted(found["files"], "file")
-    console.say(f"The model is sound: {versions}, {files}, {console.size(found['bytes'])}")
+    files = counted(found["files"], "file")
+    console.say(f"The model is sound: {versions}, {files}, {size(found['bytes'])}")
 
 
 @main.command()
@@ -195,7 +194,7 @@ def rollback(model: str) -> None:
 def export(model: str, output: str) -> None:
     """Write one compact file for prediction only, with no documents or ids."""
     streamhier.load(model).export(output)
-    console.say(f"Exported to {output} ({console.size(Path(output).stat().st_size)})")
+    console.say(f"Exported to {output} ({size(Path(output).stat().st_size)})")
 
 
 for command in (check, compare, report):

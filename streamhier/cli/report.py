@@ -7,9 +7,9 @@ import click
 
 import streamhier
 from streamhier.cli import flags
-from streamhier.cli.console import percent, say, size
+from streamhier.cli.console import say
 from streamhier.options import EVALUATED_TOP_K
-from streamhier.wording import counted
+from streamhier.wording import counted, percent, size
 
 
 @click.command()

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from streamhier.cli.console import counted, percent, say, say_table, size
+from streamhier.cli.console import LISTED, say, say_list, say_table
+from streamhier.wording import counted, path_text, percent, size
 
 Result = dict[str, Any]
-_LISTED = 20
 
 
 def trained(info: Result, model: str, seconds: float) -> None:
@@ -65,7 +65,7 @@ def evaluated(figures: Result) -> None:
 def updated(report: Result, dry_run: bool) -> None:
     for change, nodes in report.get("taxonomy", {}).items():
         say(f"{change.capitalize()}: {counted(len(nodes), 'node')}")
-        _list([_change(node) if isinstance(node, dict) else _path(node) for node in nodes])
+        say_list([_change(node) if isinstance(node, dict) else path_text(node) for node in nodes])
     if report.get("vanished_documents"):
         say(f"In classes that have vanished: {counted(report['vanished_documents'], 'stored document')}")
     if "accuracy_before" in report:
@@ -80,11 +80,11 @@ def updated(report: Result, dry_run: bool) -> None:
     )
     if report["new_classes"]:
         say(f"New classes: {len(report['new_classes']):,}")
-        _list(list(map(_path, report["new_classes"])))
+        say_list(list(map(path_text, report["new_classes"])))
     if report["nodes_retrained"] or report["nodes_adjusted"] or report["changed"]:
         say(
             f"Nodes: {report['nodes_retrained']:,} retrained "
-            f"and {report['nodes_adjusted']:,} adjusted, of {report['nodes']:,}"
+            f"and {report['nodes_adjusted']:,} adjusted, of {report['classifiers']:,}"
         )
     if held_out := report.get("held_out"):
         say(f"Held-out accuracy: {percent(held_out['accuracy'])} on {counted(held_out['documents'], 'document')}")
@@ -104,7 +104,7 @@ def pruned(report: Result, dry_run: bool) -> None:
             (
                 t["method"],
                 f"{t['C']:g}",
-                f"{t['blend']:g}",
+                f"{t['reranking']:g}",
                 f"{t['nodes_pruned']:,}",
                 "over budget" if t["accuracy"] is None else percent(t["accuracy"]),
             )
@@ -114,9 +114,9 @@ def pruned(report: Result, dry_run: bool) -> None:
         say(f"Chosen: {report['chosen']}, with C = {report['C']:g}{_reranking(report)}")
     say(
         f"Pruned {counted(report['nodes_pruned'], 'node')}; "
-        f"classifiers: {report['nodes_before']:,} before, {report['nodes_after']:,} after"
+        f"classifiers: {report['classifiers_before']:,} before, {report['classifiers_after']:,} after"
     )
-    _list([f"{_path(node['path'])}: {node['reason']}" for node in report["pruned"]])
+    say_list([f"{path_text(node['path'])}: {node['reason']}" for node in report["pruned"]])
     if report["held_out_documents"]:
         figures = f"{percent(report['accuracy_before'])} before, {percent(report['accuracy_after'])} after"
         say(
@@ -132,7 +132,7 @@ def inspected(info: Result, depth: int | None) -> None:
     learner = (
         info["learner"] if info["learner"] == "bayes" else f"{info['learner']} by {info['solver']}, C = {info['C']:g}"
     )
-    shape = "flat" if info["flat"] else f"{counted(info['pruned_nodes'], 'node')} pruned"
+    shape = "flat" if info["flat"] else f"{counted(info['nodes_pruned'], 'node')} pruned"
     rows = [
         (
             "Version",
@@ -141,8 +141,8 @@ def inspected(info: Result, depth: int | None) -> None:
         ("Documents", f"{info['documents']:,}{', some with several labels' * info['several_labels']}"),
         (
             "Taxonomy",
-            f"{counted(info['taxonomy_nodes'], 'node')} in {counted(info['depth'], 'level')}; "
-            f"{counted(info['classes'], 'class', 'classes')}; {info['untrained_nodes']:,} untrained",
+            f"{counted(info['nodes'], 'node')} in {counted(info['depth'], 'level')}; "
+            f"{counted(info['classes'], 'class', 'classes')}; {info['nodes_untrained']:,} untrained",
         ),
         (
             "Routing tree",
@@ -156,8 +156,8 @@ def inspected(info: Result, depth: int | None) -> None:
     _estimate(info)
     if info["refit_due"]:
         say("A refit is due: run `streamhier update --refit`.")
-    say("", "History" + (f" (the last {_LISTED}; --json has all)" if len(info["history"]) > _LISTED else ""))
-    say_table(map(_event, info["history"][-_LISTED:]), left=4)
+    say("", "History" + (f" (the last {LISTED}; --json has all)" if len(info["history"]) > LISTED else ""))
+    say_table(map(_event, info["history"][-LISTED:]), left=4)
     if info["tree"]:
         say("")
         say_table(
@@ -192,12 +192,12 @@ def _node(node: Result) -> tuple[object, ...]:
 
 
 def _reranking(result: Result) -> str:
-    return f"; leaves re-ranked by their centroids, at weight {result['blend']:g}" if result["blend"] else ""
+    return f"; leaves re-ranked by their centroids, at weight {result['reranking']:g}" if result["reranking"] else ""
 
 
 def _change(pair: Result) -> str:
     sides = zip((pair["from"], pair["to"]), pair.get("titles", ("", "")), strict=True)
-    return "  ->  ".join(_path(path) + (f" ({title})" if title else "") for path, title in sides)
+    return "  ->  ".join(path_text(path) + (f" ({title})" if title else "") for path, title in sides)
 
 
 def _outcome(report: Result, dry_run: bool) -> None:
@@ -205,13 +205,3 @@ def _outcome(report: Result, dry_run: bool) -> None:
         f"{'This was a dry run' if dry_run else 'Nothing has changed'}: the model stays at version {report['version']}"
     )
     say(f"The model is now at version {report['version']}" if report["changed"] else unchanged)
-
-
-def _list(lines: list[str]) -> None:
-    say(*(f"  {line}" for line in lines[:_LISTED]))
-    if len(lines) > _LISTED:
-        say(f"  and {len(lines) - _LISTED:,} more; --json lists all")
-
-
-def _path(path: list[str]) -> str:
-    return " > ".join(path)

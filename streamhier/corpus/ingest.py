@@ -11,12 +11,13 @@ import numpy as np
 from streamhier.corpus.dealing import Deal, Relabelling
 from streamhier.corpus.records import TITLE
 from streamhier.corpus.shards import Shard
-from streamhier.corpus.spool import BINS, Parsed, Spooled, SpoolFile, Values, label_hash, spool, write_spool
+from streamhier.corpus.spool import BINS, Spooled, SpoolFile, Values, label_hash, spool, write_spool
 from streamhier.errors import InputError
 from streamhier.features.recipe import SAMPLE_BYTES, Recipe
 from streamhier.features.tokeniser import tokenise
 from streamhier.options import FeatureOptions
 from streamhier.reading.batch import Batch, Block, Label, Reject
+from streamhier.reading.builder import ReadyBlock
 from streamhier.reading.columns import UNUSED
 from streamhier.reading.options import ReadOptions
 from streamhier.reading.rejects import Rejects
@@ -57,7 +58,6 @@ class Ingest:
 
     def read(self, source: Source, blocks: Iterator[Block], options: ReadOptions, number: int) -> None:
         """Spool the blocks as batch `number`."""
-        self.workers.hold(len(self.taxonomy))
         lookup = Lookup(self.taxonomy, codes=bool(options.code_levels))
         with Rejects(options) as rejects, self.workers.stage("Reading", source.size, "B") as advance:
             for block in self.workers.map(partial(spool, self.outbox, self.recipe, number, self.id_prefix), blocks):
@@ -81,6 +81,11 @@ class Ingest:
             terms = tokenise(Strings.of(texts[node] for node in part), *self.recipe.families)
             labels = np.arange(len(part) + 1), np.array(hashes, np.uint64)
             self._add(*write_spool(self.outbox.scratch(), terms, np.zeros(len(part), np.uint64), *labels, TITLE))
+
+    @property
+    def words(self) -> int:
+        """That the documents will take in shards."""
+        return int(self._bins.sum())
 
     def classes(self) -> np.ndarray:
         """Whether each node has a document here."""
@@ -161,7 +166,6 @@ class Ingest:
         branches = map(self._branches.pop, hashes)
         self.taxonomy, nodes = self.taxonomy.grown((node, path.split("\0")) for node, path in branches)
         self._classes.update(zip(hashes, nodes, strict=True))
-        self.workers.hold(len(self.taxonomy))
         if len(self.taxonomy) > before and (alike := lookalikes(self.taxonomy, before)):
             example = " and ".join(f'"{self.taxonomy.describe(node)}"' for node in alike[0][:2])
             log.warning(
@@ -173,10 +177,10 @@ class Ingest:
 
 def sample_recipe(blocks: Iterator[Block], options: FeatureOptions) -> tuple[Recipe, list[Batch], Iterator[Block]]:
     """Choose features from the first blocks; returns those as a sample too, and all the blocks again."""
-    parsed: list[Parsed] = []
+    parsed: list[ReadyBlock] = []
     size = 0
     for block in blocks:
-        parsed.append(Parsed(block.parse(), block.size))
+        parsed.append(ReadyBlock(block.parse(), block.size))
         size += int(parsed[-1].batch.content.offsets[-1])
         if size >= SAMPLE_BYTES // 2 or len(parsed) == 64:
             break

@@ -12,7 +12,7 @@ from streamhier.corpus import records
 from streamhier.corpus.records import KEY, KEYS, LABELS, LENGTH
 from streamhier.features.recipe import Recipe
 from streamhier.features.terms import Terms
-from streamhier.reading.batch import Batch, Block, Label, Reject
+from streamhier.reading.batch import Block, Label, Reject
 from streamhier.strings import Strings
 from streamhier_store.writer import Outbox
 
@@ -112,13 +112,3 @@ def write_spool(
 def _values(values: np.ndarray) -> Values:
     square = float(np.square(values, dtype=np.float64).sum())
     return Values(int(np.count_nonzero(values != np.rint(values))), int(np.count_nonzero(values < 0)), square)
-
-
-class Parsed(NamedTuple):
-    """A block that has been parsed already."""
-
-    batch: Batch
-    size: int
-
-    def parse(self) -> Batch:
-        return self.batch

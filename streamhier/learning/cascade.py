@@ -7,14 +7,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamhier.learning import blocks
+from streamhier.learning import blocks, packing
 from streamhier.taxonomy.routing import Routing
 from streamhier_store.errors import Damaged
-from streamhier_store.segment import Segment
+from streamhier_store.segment import Pieces, Segment
 from streamhier_store.writer import Outbox
 
+# `size` is in words, as the block is searched. One that is stored in fewer is packed.
 BLOCK = np.dtype(
-    [("node", "<u4"), ("first", "<u4"), ("count", "<u4"), ("segment", "<u4"), ("start", "<u8"), ("stop", "<u8")]
+    [
+        ("node", "<u4"),
+        ("first", "<u4"),
+        ("count", "<u4"),
+        ("segment", "<u4"),
+        ("start", "<u8"),
+        ("stop", "<u8"),
+        ("size", "<u8"),
+    ]
 )
 # One for each routing node, about the classifier that tells it from its siblings. `digest` and `records` are of the
 # documents below it now; the rest is as of the last full fit, which had `fitted` records there.
@@ -40,12 +49,15 @@ class StoredBlock(NamedTuple):
     segment: Segment
     start: int
     stop: int
+    size: int
     first: int
     children: int
 
     def read(self) -> np.ndarray:
         block = self.segment.read("weights", np.uint32, self.start, self.stop)
-        if not blocks.is_valid(block, self.first, self.children):
+        if len(block) < self.size:
+            block = packing.unpacked(block)
+        if len(block) != self.size or not blocks.is_valid(block, self.first, self.children):
             raise Damaged(self.segment.path, "the file is damaged: a block of weights in it is not valid")
         return block
 
@@ -75,16 +87,17 @@ class Cascade:
 
     @cached_property
     def block_words(self) -> np.ndarray:
-        return (self.blocks["stop"] - self.blocks["start"]).astype(np.int64)
+        return self.blocks["size"].astype(np.int64)
 
     @property
     def size(self) -> int:
-        """The bytes of the weights."""
-        return 4 * int(self.block_words[self.distinct_blocks()[0]].sum())
+        """The bytes of the weights, as they are stored."""
+        table = self.blocks[self.distinct_blocks()[0]]
+        return 4 * int((table["stop"] - table["start"]).sum())
 
     def block(self, index: int) -> StoredBlock:
-        _, first, count, segment, start, stop = self.blocks[index].item()
-        return StoredBlock(self.segments[segment], start, stop, first, count)
+        _, first, count, segment, start, stop, size = self.blocks[index].item()
+        return StoredBlock(self.segments[segment], start, stop, size, first, count)
 
     def blocks_of(self, node: int) -> list[StoredBlock]:
         return [self.block(index) for index in range(self.first_block[node], self.first_block[node + 1])]
@@ -105,18 +118,27 @@ class Cascade:
             return False
         if nodes.min() < 0 or nodes.max() >= classes or (table["segment"] >= len(self.segments)).any():
             return False
-        if (table["node"] >= size).any() or not np.all((table["start"] < table["stop"]) & (table["stop"] < 1 << 40)):
+        if (table["node"] >= size).any() or (np.diff(table["node"].astype(int)) < 0).any():
+            return False
+        if not np.all((table["start"] < table["stop"]) & (table["stop"] < 1 << 40) & (table["size"] < 1 << 32)):
             return False
         widths = self.routing.widths[table["node"]]
-        if (table["first"].astype(np.int64) + table["count"] > 2 * widths).any() or (
-            np.diff(table["node"].astype(int)) < 0
-        ).any():
+        if (table["first"].astype(np.int64) + table["count"] > 2 * widths).any():
             return False
         table = table[table["first"] < widths]
         counts = table["count"].astype(np.int64)
         tiled = first_child[table["node"]] + table["first"].astype(np.int64) == 1 + np.cumsum(counts) - counts
         inside = table["first"] + counts <= self.routing.widths[table["node"]]
         return bool(tiled.all() and inside.all() and counts.sum() == size - 1)
+
+    def packed(self) -> tuple[np.ndarray, Pieces]:
+        """For an export: the table of blocks, and all of them packed end to end, in one segment."""
+        rows, copies = self.distinct_blocks()
+        sizes = np.array([packing.packed_size(self.block(row).read()) for row in rows], np.int64)
+        table, stops = self.blocks.copy(), np.cumsum(sizes)
+        table["segment"], table["start"], table["stop"] = 0, (stops - sizes)[copies], stops[copies]
+        pieces = (packing.packed(self.block(row).read()) for row in rows)
+        return table, Pieces(np.dtype("<u4"), int(sizes.sum()), pieces)
 
     def compacted(self, outbox: Outbox) -> "Cascade":
         """With the blocks of mostly dead or very small segments copied to new ones, and unused segments dropped."""

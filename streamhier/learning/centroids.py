@@ -15,8 +15,10 @@ from streamhier.learning.panel import padded, zero_rows
 _CUTOFF = 0.01
 
 
-def block_of(examples: Examples, first: int, leaves: np.ndarray, width: int, lanes: int, blend: float) -> np.ndarray:
-    """For the children from `first`, of which `leaves` (bool) are leaves. A margin is then blend × the cosine."""
+def block_of(
+    examples: Examples, first: int, leaves: np.ndarray, width: int, lanes: int, reranking: float
+) -> np.ndarray:
+    """For the children from `first`, of which `leaves` (bool) are leaves. A margin is then reranking × the cosine."""
     entries = []
     for start in range(0, len(leaves), lanes):
         wanted = leaves[start : start + lanes]
@@ -28,5 +30,5 @@ def block_of(examples: Examples, first: int, leaves: np.ndarray, width: int, lan
         cutoffs[: len(wanted)][wanted] = _CUTOFF * lengths[: len(wanted)][wanted]
         entries.append(blocks.harvest(sums, examples.numbering.met, width + first + start, cutoffs, 2 * lengths))
     constants = np.zeros((3, len(leaves)), np.float32)
-    constants[0] = 2 * blend
+    constants[0] = 2 * reranking
     return blocks.pack(np.concatenate(entries), width + first, 0, constants)

@@ -14,7 +14,7 @@ from streamhier.learning.panel import HINGE, SIGMOID, SOFTMAX, Panel, padded, ze
 from streamhier.learning.settings import Settings
 from streamhier_store.writer import Outbox
 
-_MANY_FEATURES = 1 << 20  # beyond this, panels are of 8 children rather than 16
+MANY_FEATURES = 1 << 20  # beyond this, panels are of 8 children rather than 16
 _SOFTMAX_WEIGHTS = 1 << 23  # A softmax needs all children at once; a larger node is learned one against the rest.
 _SKETCH_ROWS = 1 << 14
 _BLOCK_ENTRIES = 1 << 20
@@ -34,10 +34,14 @@ class Job:
     old_blocks: tuple[StoredBlock, ...] = ()  # if any, they are adjusted to the fresh documents rather than replaced
     old_statistics: np.ndarray | None = None
 
+    @property
+    def old_words(self) -> int:
+        return sum(block.size for block in self.old_blocks)
+
 
 def panel_lanes(settings: Settings, features: int, width: int, several_targets: bool = False) -> tuple[int, int]:
     """The children in a panel, and their link. These depend on the data alone, never on the memory."""
-    lanes = LANES if features > _MANY_FEATURES else 2 * LANES
+    lanes = LANES if features > MANY_FEATURES else 2 * LANES
     if settings.learner != "logistic":
         return lanes, HINGE if settings.learner == "svm" else SOFTMAX
     if width <= blocks.MOST_CHILDREN and features * padded(width) <= _SOFTMAX_WEIGHTS and not several_targets:
@@ -69,10 +73,11 @@ class NodeFit:
             yield self._adjusted(old.read(), room) if old.first < job.width else old.read()
         if not job.old_blocks:
             yield from self._fitted(room)
-            leaves = np.bincount(job.children)[job.first : job.first + job.count] == 1 if self.settings.blend else None
-            if leaves is not None and leaves.any():
+        if not job.old_blocks and self.settings.reranking:
+            leaves = np.bincount(job.children)[job.first : job.first + job.count] == 1
+            if leaves.any():
                 lanes = min(self._lanes, 2 * LANES)
-                yield centroids.block_of(self.examples, job.first, leaves, job.width, lanes, self.settings.blend)
+                yield centroids.block_of(self.examples, job.first, leaves, job.width, lanes, self.settings.reranking)
 
     def _fitted(self, room: int) -> Iterator[np.ndarray]:
         job, settings = self.job, self.settings

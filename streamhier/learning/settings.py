@@ -2,10 +2,9 @@
 
 from dataclasses import dataclass
 
-from streamhier.options import LearningOptions
+from streamhier.options import USUAL_COSTS, LearningOptions
 
 _SOLVERS = {"svm": "sdca", "logistic": "adagrad", "bayes": "counting"}
-_COSTS = {"svm": 6.0, "logistic": 100.0, "bayes": 1.0}
 _EPOCHS = {"sdca": 30, "adagrad": 10, "counting": 1}
 # Each costs about 0.2 points or less. Pairs and n-grams spread a word's weight over several features.
 _CUTOFFS = {"words": (0.025, 0.125), "vectors": (0.02, 0.1)}
@@ -24,7 +23,12 @@ class Settings:
     bias: float  # the value of the constant feature: small, so that rare classes are not pushed down
     cutoff: float  # weights under this share of their vector's length are dropped, if also under `cutoff_cap`
     cutoff_cap: float
-    blend: float = 0.0  # the weight of the cosine to a class's centroid in re-ranking the best leaves; 0 for none
+    reranking: float = 0.0  # the weight of the cosine to a class's centroid in re-ranking the best leaves; 0 for none
+
+    @property
+    def adjustable(self) -> bool:
+        """Whether stored weights can take in more documents without being learned afresh."""
+        return self.learner != "bayes"
 
     @classmethod
     def choose(cls, options: LearningOptions, *, features: str, dense: bool) -> "Settings":
@@ -34,7 +38,7 @@ class Settings:
         return cls(
             learner=options.learner,
             solver=solver,
-            C=options.C or _COSTS[options.learner],
+            C=options.C or USUAL_COSTS[options.learner],
             epochs=options.epochs or _EPOCHS[solver],
             tolerance=0.0 if options.epochs else _TOLERANCE,
             seed=options.seed,

@@ -13,8 +13,8 @@ import numpy as np
 from streamhier.corpus.records import DIGEST, KEYS, RECORDS, SIZE, Choice
 from streamhier.learning.blocks import MOST_CHILDREN
 from streamhier.learning.cascade import Cascade
+from streamhier.learning.memory import CHUNK_WORDS
 from streamhier.learning.node import Job
-from streamhier.learning.tasks import CHUNK_WORDS
 from streamhier.taxonomy.routing import Routing
 
 REPLAYED = 4  # old documents for each fresh one

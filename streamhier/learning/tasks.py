@@ -7,19 +7,17 @@ from itertools import groupby
 
 import numpy as np
 
-from streamhier.corpus.shards import SHARD_WORDS, Records, Shelf
+from streamhier.corpus.shards import Records, Shelf
 from streamhier.features.vocabulary import Vocabulary
 from streamhier.learning.blocks import CHILDREN, FIRST
 from streamhier.learning.cascade import BLOCK, SEGMENT_WORDS, STATISTICS
 from streamhier.learning.examples import Examples
+from streamhier.learning.memory import CHUNK_WORDS, OLD_WORD_BYTES, WORKING_BYTES, least_for_node, to_keep
 from streamhier.learning.node import Job, NodeFit, panel_bytes
 from streamhier.learning.settings import Settings
-from streamhier.options import MB
 from streamhier_store.segment import Segment
 from streamhier_store.writer import Outbox
 
-CHUNK_WORDS = SHARD_WORDS  # A node with more than this is visited a few shards at a time.
-_WORKING_BYTES = 64 * MB  # the numbering, one chunk as read and as weighed, the sketch, and output not yet written
 _TASK_WORK = 12 * CHUNK_WORDS
 _LEAST_TASKS = 8
 
@@ -43,14 +41,10 @@ class NodeTask:
 
     def needs(self) -> tuple[int, int]:
         """The least memory that will do, and the most that is of use."""
-        words, known = max(job.size for job in self.jobs), self.vocabulary.size
-        # Heaps' law, generously: the distinct features among n terms.
-        panel = max(
-            panel_bytes(self.settings, min(known, job.size, int(40 * job.size**0.63)), job.width) for job in self.jobs
-        )
-        old = max(sum(block.stop - block.start for block in job.old_blocks) for job in self.jobs)
-        least = _WORKING_BYTES + panel + 16 * old
-        return least, least + (14 * words if words > CHUNK_WORDS else 0)
+        known = self.vocabulary.size
+        least = max(least_for_node(self.settings, job.size, job.width, known) for job in self.jobs)
+        least += OLD_WORD_BYTES * max(job.old_words for job in self.jobs)
+        return least, least + to_keep(max(job.size for job in self.jobs))
 
     def run(self) -> list[Segment]:
         output, weighting = _Output(self.outbox), self.vocabulary.weighting
@@ -59,7 +53,7 @@ class NodeTask:
             jobs = list(group)
             job = jobs[0][1]
             sources = [lambda: shared] if shared is not None else self._chunks(job)
-            spare = self.memory - _WORKING_BYTES
+            spare = self.memory - WORKING_BYTES
             room = partial(self._room_for_chunks, job, spare)
             examples = Examples(sources, job.classes, job.children, job.choice, weighting, self.settings.bias, room)
             for index, job in jobs:
@@ -72,8 +66,7 @@ class NodeTask:
 
     def _room_for_chunks(self, job: Job, spare: int, features: int) -> int:
         """Leaves a quarter for the duals, which are cheaper to keep than chunks."""
-        old = sum(block.stop - block.start for block in job.old_blocks)
-        return (spare - panel_bytes(self.settings, features, job.width) - 16 * old) * 3 // 4
+        return (spare - panel_bytes(self.settings, features, job.width) - OLD_WORD_BYTES * job.old_words) * 3 // 4
 
     def _read_once(self) -> Records | None:
         if self.jobs[0].size > CHUNK_WORDS:
@@ -94,8 +87,7 @@ class NodeTask:
 
 def work_of(job: Job) -> int:
     """In words read by a pass, counting the preparation as one panel more and a little for the call."""
-    old = sum(block.stop - block.start for block in job.old_blocks)
-    return job.size * (1 + -(-job.count // 16)) + old + 20_000
+    return job.size * (1 + -(-job.count // 16)) + job.old_words + 20_000
 
 
 def bundles(jobs: Sequence[Job], class_sizes: np.ndarray) -> Iterator[tuple[list[Job], int]]:
@@ -130,7 +122,7 @@ class _Output:
         if self._size >= SEGMENT_WORDS:
             self._write()
         self._blocks.append(block)
-        self._table.append((job, block[FIRST], block[CHILDREN], 0, self._size, self._size + len(block)))
+        self._table.append((job, block[FIRST], block[CHILDREN], 0, self._size, self._size + len(block), len(block)))
         self._size += len(block)
 
     def finish(self) -> list[Segment]:

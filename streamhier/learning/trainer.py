@@ -12,7 +12,7 @@ from streamhier.learning.settings import Settings
 from streamhier.learning.staleness import Change, Plan, plan
 from streamhier.learning.tasks import NodeTask, bundles
 from streamhier.taxonomy.routing import Routing
-from streamhier.workers import Task, Workers
+from streamhier.workers import WORKER_BYTES, Task, Workers
 from streamhier_store.segment import Segment
 from streamhier_store.versions import fingerprint
 from streamhier_store.writer import Writer
@@ -27,7 +27,7 @@ class Trainer:
     workers: Workers
 
     def plan(self, routing: Routing, change: Change, stored: Cascade | None) -> Plan:
-        return plan(routing, change, stored, adjustable=self.settings.learner != "bayes")
+        return plan(routing, change, stored, adjustable=self.settings.adjustable)
 
     def train(
         self, routing: Routing, change: Change, stored: Cascade | None = None, name: str = "Training"
@@ -52,12 +52,15 @@ class Trainer:
         return _assemble(routing, todo, stored, tasks, [output or [] for output in outputs]), todo
 
     def _tasks(self, todo: Plan, change: Change) -> list[NodeTask]:
-        tasks = []
-        for jobs, size in bundles(todo.jobs, change.census[:, SIZE]):
-            task = NodeTask(jobs, self.shelf, size, self.settings, self.vocabulary, self.writer.outbox)
-            least, most = task.needs()
-            self.workers.require(least, "the largest node")
-            tasks.append(replace(task, memory=max(least, min(most, self.workers.share()))))
+        tasks = [
+            NodeTask(jobs, self.shelf, size, self.settings, self.vocabulary, self.writer.outbox)
+            for jobs, size in bundles(todo.jobs, change.census[:, SIZE])
+        ]
+        needs, share = [task.needs() for task in tasks], self.workers.share()
+        self.workers.require(max([WORKER_BYTES, *(least for least, _ in needs)]), "the tree and its largest node")
+        tasks = [
+            replace(task, memory=max(least, min(most, share))) for task, (least, most) in zip(tasks, needs, strict=True)
+        ]
         return sorted(tasks, key=lambda task: -task.work)
 
     def _key(self, task: NodeTask) -> str:

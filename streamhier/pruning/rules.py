@@ -50,6 +50,10 @@ def by_margin(cascade: Cascade, scale: float) -> Reasons:
     return _ranked(cascade, cascade.routing.prunable, "objective", "f*", scale)
 
 
+def flattening(routing: Routing) -> Cut:
+    return Cut(dict.fromkeys(routing.nodes[routing.prunable].tolist(), "every class goes under the root"))
+
+
 def by_levels(routing: Routing, taxonomy: Taxonomy, levels: Sequence[int]) -> Reasons:
     depths = taxonomy.depths[routing.nodes]
     return {

@@ -116,7 +116,7 @@ def no_ids(rows: int) -> Strings:
 
 @dataclass(frozen=True)
 class ReadyBlock:
-    """A batch that the driver had to make itself, from objects that may not pickle or may not last."""
+    """A batch that the driver has made itself: as a sample, or from objects that may not pickle or may not last."""
 
     batch: Batch
     size: int = 0

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from streamhier.errors import OptionError
 
 FORMATS = ("jsonl", "csv", "tsv", "xlsx", "parquet", "svmlight", "fasttext", "vw", "text")
+USUAL_REJECTS = "streamhier-rejects.jsonl"
 
 
 @dataclass(frozen=True)

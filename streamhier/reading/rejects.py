@@ -10,11 +10,10 @@ import numpy as np
 
 from streamhier.errors import InputError, OptionError
 from streamhier.reading.batch import Reject
-from streamhier.reading.options import ReadOptions
+from streamhier.reading.options import USUAL_REJECTS, ReadOptions
+from streamhier.wording import counted
 
 log = logging.getLogger("streamhier")
-
-DEFAULT_PATH = "streamhier-rejects.jsonl"
 
 
 class Rejects:
@@ -22,7 +21,7 @@ class Rejects:
 
     def __init__(self, options: ReadOptions) -> None:
         self.count = 0
-        self.path = Path(options.rejects or DEFAULT_PATH)  # numbered, if the name turns out to be taken
+        self.path = Path(options.rejects or USUAL_REJECTS)  # numbered, if the name turns out to be taken
         self._skip = options.on_error == "skip"
         self._file: TextIO | None = None
         self._first = ""
@@ -34,8 +33,9 @@ class Rejects:
         if self._file is not None:
             self._file.close()
             self._file = None
-            rows = "1 bad row" if self.count == 1 else f"{self.count:,} bad rows"
-            log.warning("Skipped %s, written to %s. The first: %s", rows, self.path, self._first)
+            log.warning(
+                "Skipped %s, written to %s. The first: %s", counted(self.count, "bad row"), self.path, self._first
+            )
 
     def take(self, batch_source: str, lines: np.ndarray, rejects: list[Reject]) -> None:
         for reject in rejects:

@@ -40,6 +40,11 @@ class Source:
         elif isinstance(data, Mapping | bytes) or not (isinstance(data, Iterable) or hasattr(data, "__getitem__")):
             raise InputError(f"{type(data).__name__} is not a source; give a path, or a list of documents")
 
+    @property
+    def name(self) -> str:
+        """For messages."""
+        return ", ".join(map(str, self.files)) or "the input"
+
     def blocks(self) -> Iterator[Block]:
         if self._names is not None:
             return self._stored_blocks(self._names)

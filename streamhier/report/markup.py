@@ -33,7 +33,3 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]], *, left: int 
 
 def note(*text: object) -> Html:
     return tag("p", *text, class_="note")
-
-
-def percent(share: float | None) -> str:
-    return "–" if share is None else f"{100 * share:.1f}%"

@@ -5,7 +5,7 @@ import orjson
 
 from streamhier.report.findings import Findings
 from streamhier.report.markup import Html, joined, tag
-from streamhier.taxonomy.tree import ROOT, Taxonomy
+from streamhier.taxonomy.tree import ROOT
 from streamhier.verbs import inspection
 from streamhier.verbs.snapshot import Snapshot
 
@@ -13,7 +13,7 @@ from streamhier.verbs.snapshot import Snapshot
 class Nodes:
     def __init__(self, snapshot: Snapshot) -> None:
         self.taxonomy = snapshot.syllabus.taxonomy
-        self.order = _depth_first(self.taxonomy)
+        self.order = np.array(self.taxonomy.depth_first(), np.int64)
         self._positions = np.zeros(len(self.taxonomy), np.int64)
         self._positions[self.order] = np.arange(len(self.order))
         self._states: dict[str, int] = {}
@@ -54,12 +54,3 @@ class Nodes:
         # Without a "<", nothing in the data can end its element.
         data = orjson.dumps(columns, option=orjson.OPT_SERIALIZE_NUMPY).replace(b"<", rb"\u003c")
         return tag("script", Html(data.decode()), type="application/json", id="nodes")
-
-
-def _depth_first(taxonomy: Taxonomy) -> np.ndarray:
-    """The order of `inspection.tree`."""
-    children, pending, order = taxonomy.children(), [ROOT], []
-    while pending:
-        order.append(pending.pop())
-        pending += reversed(children.get(order[-1], ()))
-    return np.array(order[1:], np.int64)

@@ -6,8 +6,9 @@ import numpy as np
 
 from streamhier.report.charts import Axis, Chart, Point
 from streamhier.report.findings import PRECISIONS, SCORE_BINS, Confusion, Findings
-from streamhier.report.markup import Html, joined, note, percent, table, tag
+from streamhier.report.markup import Html, joined, note, table, tag
 from streamhier.report.nodes import Nodes
+from streamhier.wording import percent
 
 _LISTED = 12
 _LEAST_COVERAGE = 0.01  # Under this, precision is noise.

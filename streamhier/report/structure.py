@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from streamhier.report.charts import Axis, Chart, Point
-from streamhier.report.markup import Html, joined, note, percent, table, tag
+from streamhier.report.markup import Html, joined, note, table, tag
 from streamhier.report.nodes import Nodes
-from streamhier.wording import counted
+from streamhier.wording import counted, percent
 
 Event = dict[str, Any]
 _RANKS_DRAWN = 300
@@ -17,12 +17,12 @@ _EVENTS_LISTED = 200
 def facts(info: dict[str, Any]) -> list[tuple[str, str]]:
     """info: as `Model.inspect` gives it."""
     learner, held_out = info["learner"], info["held_out"]
-    shape = "flat" if info["flat"] else f"{counted(info['pruned_nodes'], 'node')} pruned"
+    shape = "flat" if info["flat"] else f"{counted(info['nodes_pruned'], 'node')} pruned"
     estimate = f"{percent(held_out['accuracy'])} of {held_out['documents']:,}" if held_out else "too few documents"
     return [
         ("Documents", f"{info['documents']:,}"),
         ("Classes", f"{info['classes']:,}"),
-        ("Taxonomy", f"{counted(info['taxonomy_nodes'], 'node')} in {counted(info['depth'], 'level')}"),
+        ("Taxonomy", f"{counted(info['nodes'], 'node')} in {counted(info['depth'], 'level')}"),
         ("Classifiers", f"{info['classifiers']:,}; {shape}"),
         ("Features", f"{info['features']}; {info['vocabulary']:,} seen"),
         ("Learner", learner if learner == "bayes" else f"{learner} by {info['solver']}, C = {info['C']:g}"),

@@ -11,6 +11,7 @@ from streamhier.errors import InputError
 from streamhier.limits import MAX_DEPTH, MAX_NODES
 from streamhier.strings import Strings
 from streamhier.taxonomy.outline import Outline
+from streamhier.wording import path_text
 
 ROOT = 0
 RETIRED = -1  # as a parent: the node left the taxonomy, and its id is not used again
@@ -86,7 +87,7 @@ class Taxonomy:
         return [self.names.get(step) for step in self.lineage(node)]
 
     def describe(self, node: int) -> str:
-        return " > ".join(self.path(node)) or "(root)"
+        return path_text(self.path(node))
 
     def below(self, amounts: np.ndarray) -> np.ndarray:
         """Each node's amount plus those of its descendants, along first parents."""
@@ -105,6 +106,15 @@ class Taxonomy:
         for node, parent in zip(self.nodes.tolist(), self.parents[self.nodes].tolist(), strict=True):
             children.setdefault(parent, []).append(node)
         return children
+
+    def depth_first(self, deepest: int | None = None) -> list[int]:
+        """The nodes down to that level, each under its first parent, without the root."""
+        children, pending, order = self.children(), [ROOT], []
+        while pending:
+            order.append(node := pending.pop())
+            if deepest is None or self.depths[node] < deepest:
+                pending += reversed(children.get(node, ()))
+        return order[1:]
 
     def grown(self, branches: Iterable[tuple[int, Sequence[str]]]) -> tuple["Taxonomy", list[int]]:
         """Add each (node, path below it), given in sorted order, and return the id of each path's last node."""

@@ -5,6 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from streamhier.checking.labels import labels_in_texts, misspellings
+from streamhier.checking.needs import Workload
+from streamhier.checking.survey import EXAMPLES, Cases, Survey, scan
 from streamhier.corpus.ingest import sample_recipe
 from streamhier.corpus.leaks import leak_warnings
 from streamhier.learning.settings import Settings
@@ -14,9 +17,6 @@ from streamhier.reading.source import Source
 from streamhier.taxonomy.lookup import lookalikes
 from streamhier.taxonomy.routing import Shape, route
 from streamhier.taxonomy.tree import Taxonomy
-from streamhier.verbs.check_labels import labels_in_texts, misspellings
-from streamhier.verbs.check_needs import Workload
-from streamhier.verbs.check_survey import EXAMPLES, Cases, Survey, scan
 from streamhier.verbs.train import read_outline
 from streamhier.workers import Workers
 

@@ -1,7 +1,6 @@
 """The papers' tables for one corpus: each learner with each method, trained on one set and measured on another."""
 
 import logging
-import math
 import secrets
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -25,19 +24,17 @@ from streamhier.features.weighting import RAW, TFIDF, Weighted
 from streamhier.learning.cascade import Cascade
 from streamhier.learning.staleness import Change
 from streamhier.learning.tasks import work_of
-from streamhier.options import Keywords, LearningOptions, PruningOptions, Resources, SearchOptions
+from streamhier.options import BASELINE_TRIALS, Keywords, LearningOptions, PruningOptions, Resources, SearchOptions
 from streamhier.prediction.search import Searcher
-from streamhier.pruning import rules
 from streamhier.reading.options import ReadOptions
-from streamhier.verbs.contest import pruned, unpruned
 from streamhier.verbs.diagnostics import measured_bound, read_labelled
 from streamhier.verbs.held_out import Bench, fold_ranges
 from streamhier.verbs.labelling import cache_bytes
-from streamhier.verbs.meta import choose_by_meta
-from streamhier.verbs.prune import Pruning, check_method
+from streamhier.verbs.prune import NEED_TRIALS, Pruning, check_method, decide
 from streamhier.verbs.regrouping import regrouped
 from streamhier.verbs.snapshot import Syllabus, store_errors
 from streamhier.verbs.train import prepare, relearning
+from streamhier.wording import counted
 from streamhier.workers import Workers
 from streamhier_store.segment import Segment
 from streamhier_store.writer import Writer
@@ -45,7 +42,6 @@ from streamhier_store.writer import Writer
 log = logging.getLogger("streamhier")
 USUAL_METHODS = ("flat", "levels:1", "random", "bound", "margin", "meta", *BASELINES)
 RANDOM_SEEDS = 5
-BASELINE_TRIALS = 4
 _VOWPAL = "vowpalwabbit"
 _SCORES = ("accuracy", "macro_f1", "p_value", "macro_p_value")
 _BLANK = dict.fromkeys(
@@ -256,29 +252,17 @@ class _Learner:
 
     def _choose(self, options: PruningOptions, seed: int) -> tuple[Syllabus, str | None]:
         """As `prune` does, but without the held-out measurements that only its report needs."""
-        given, routing, taxonomy, name = self.given, self.cascade.routing, self.given.taxonomy, options.name
-        if name in ("none", "flat"):
-            return unpruned(given, flat=name == "flat"), None
-        if name in ("validation", "auto"):
-            trial, report = Pruning(given, self.cascade, options, self.bench, self.comparison.beam).choose()
-            return trial.syllabus, f"chose {report['chosen']}" if name == "auto" else None
-        if name == "meta":
-            cut = choose_by_meta(given, options, self.bench)
-        else:
-            reasons = {
-                "levels": lambda: rules.by_levels(routing, taxonomy, options.levels),
-                "random": lambda: rules.at_random(routing, taxonomy, seed),
-                "bound": lambda: rules.by_bound(self.cascade, taxonomy, options.gap_scale),
-                "margin": lambda: rules.by_margin(self.cascade, options.gap_scale),
-            }[name]()
-            cut = rules.within_width(routing, reasons, math.inf if name == "levels" else options.max_width)
-        return pruned(given, cut.reasons), f"--max-width spared {cut.capped:,} nodes" if cut.capped else None
+        if options.name in NEED_TRIALS:
+            trial, report = Pruning(self.given, self.cascade, options, self.bench, self.comparison.beam).choose()
+            return trial.syllabus, f"chose {report['chosen']}" if options.name == "auto" else None
+        syllabus, cut = decide(self.given, self.cascade, options, seed, self.bench)
+        return syllabus, f"--max-width spared {counted(cut.capped, 'node')}" if cut.capped else None
 
     def _warm_up(self) -> None:
         """Two small classes, so that loading the kernels is not charged to the given tree."""
         census, classes = self.change.census, np.unique(self.given.routing().classes)
         census = census * np.isin(np.arange(len(census)), classes[np.argsort(census[classes, RECORDS])[:2]])[:, None]
-        self.bench.trainer(self.given).train(self.given.routing(census), Change(census, Choice()))
+        self.bench.trainer(self.given).train(self.given.routing(census[:, RECORDS] > 0), Change(census, Choice()))
 
     def _train(self, syllabus: Syllabus, stored: Cascade | None) -> tuple[Cascade, float, float]:
         self.bench.writer.begin(secrets.token_hex(8))  # A task recalled from another row would seem to take no time.

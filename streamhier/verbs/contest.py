@@ -9,20 +9,19 @@ import numpy as np
 
 from streamhier.corpus.records import RECORDS
 from streamhier.learning.tasks import work_of
-from streamhier.options import PruningOptions
+from streamhier.options import USUAL_BUDGET, PruningOptions
 from streamhier.pruning import rules
 from streamhier.pruning.rules import Cut, Reasons
-from streamhier.verbs.held_out import Bench, HeldOut, Trial
+from streamhier.verbs.held_out import Bench, HeldOut, Trial, fold_routing
 from streamhier.verbs.snapshot import Syllabus
 
 log = logging.getLogger("streamhier")
-USUAL_BUDGET = 10  # trainings
 _LEAST_WORK = 6e9  # about a minute of one core
 _EXAM_WORK = 30  # for each word examined
 _TRIAL_WORK = 2e6
 _WIDTHS = (32, 128, 512, 2000)
 _C_STEP = 3.0
-_BLENDS = (6.0, 18.0)
+_RERANKINGS = (6.0, 18.0)
 # Standard errors by which a tree must win: among eight, one would do so by luck too often. A setting needs one.
 _CLEAR_TREE = 2.0
 
@@ -94,7 +93,7 @@ class Contest:
         self._record("none", syllabus, given.cut)["accuracy"] = start.results.accuracy
         routing = syllabus.routing()
         records = routing.totals(syllabus.corpus.census[:, RECORDS])
-        everything = Cut(dict.fromkeys(routing.nodes[routing.prunable].tolist(), "every class goes under the root"))
+        everything = rules.flattening(routing)
         widths = {
             f"width:{width}": rules.within_width(routing, rules.to_width(routing, records, width), math.inf)
             for width in _WIDTHS
@@ -123,8 +122,8 @@ class Contest:
         if syllabus.settings.learner == "bayes":
             return best
         plain = best
-        for blend in _BLENDS:
-            entry = self._enter_with(plain, blend=blend)
+        for reranking in _RERANKINGS:
+            entry = self._enter_with(plain, reranking=reranking)
             promising = entry and _gain(entry, best)[0] > 0
             if entry and promising and _is_clear(entry, plain):
                 best, entry = entry, best
@@ -139,7 +138,7 @@ class Contest:
         return best
 
     def _record(self, method: str, syllabus: Syllabus, cut: Cut) -> dict[str, Any]:
-        settings = {"C": syllabus.settings.C, "blend": syllabus.settings.blend}
+        settings = {"C": syllabus.settings.C, "reranking": syllabus.settings.reranking}
         self.trials.append({"method": method, **settings, "nodes_pruned": len(cut.reasons), "accuracy": None})
         return self.trials[-1]
 
@@ -152,7 +151,7 @@ class Contest:
     def _cost(self, syllabus: Syllabus, base: Trial | None) -> float:
         change, folds = self.held_out.folds[0].change, len(self.held_out.folds)
         plan = self.bench.trainer(syllabus).plan(
-            syllabus.routing(change.census), change, base.cascades[0] if base else None
+            fold_routing(syllabus, change.census), change, base.cascades[0] if base else None
         )
         return folds * (sum(map(work_of, plan.jobs)) + _TRIAL_WORK) + self._exam_work()
 

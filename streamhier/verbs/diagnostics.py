@@ -160,7 +160,7 @@ def read_labelled(
                 found = True
                 yield terms, rows, truth
     if not found:
-        raise InputError(f"{', '.join(map(str, source.files)) or 'the input'}: there are no labelled documents")
+        raise InputError(f"{source.name}: there are no labelled documents")
 
 
 def _tokenised(recipe: Recipe, block: Block) -> tuple[Batch, Terms]:

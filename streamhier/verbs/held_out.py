@@ -14,13 +14,17 @@ import numpy as np
 from streamhier.corpus.census import take_census
 from streamhier.corpus.records import DOCUMENTS, KEYS, RECORDS, SIZE, Choice
 from streamhier.learning.cascade import Cascade
+from streamhier.learning.memory import CHUNK_WORDS, least_for_corpus
+from streamhier.learning.settings import Settings
 from streamhier.learning.staleness import Change, Plan
 from streamhier.learning.trainer import Trainer
 from streamhier.options import SearchOptions
 from streamhier.prediction.calibration import MOST_DOCUMENTS, Calibration, latest
+from streamhier.taxonomy.routing import Routing
+from streamhier.taxonomy.tree import Taxonomy
 from streamhier.verbs.exams import MOST_EXAMINED, Exam, Results
 from streamhier.verbs.snapshot import Corpus, Snapshot, Syllabus
-from streamhier.workers import Workers
+from streamhier.workers import WORKER_BYTES, Workers
 from streamhier_store.writer import Writer
 
 SHARE = 0.05
@@ -37,6 +41,12 @@ class Bench:
 
     writer: Writer
     workers: Workers
+
+    def make_room(self, taxonomy: Taxonomy, settings: Settings, words: int) -> None:
+        """Refuse a taxonomy that leaves no memory for learning. `words` is the size of the corpus, or a guess."""
+        self.workers.hold(len(taxonomy))
+        what = f"a taxonomy of {len(taxonomy):,} nodes"
+        self.workers.require(WORKER_BYTES, what, later=least_for_corpus(settings, words))
 
     def trainer(self, syllabus: Syllabus) -> Trainer:
         return Trainer(syllabus.corpus.shelf, syllabus.vocabulary, syllabus.settings, self.writer, self.workers)
@@ -82,7 +92,7 @@ class HeldOut:
         trainer, cascades, results = self._bench.trainer(syllabus), [], []
         for at, (change, exam, _) in enumerate(self.folds):
             stored = base[at] if base else None
-            cascades.append(trainer.train(syllabus.routing(change.census), change, stored)[0])
+            cascades.append(trainer.train(fold_routing(syllabus, change.census), change, stored)[0])
             results.append(exam.sit(cascades[-1], self._bench.workers, beam, claims=claims))
         return Trial(syllabus, cascades, Results.joined(results))
 
@@ -103,6 +113,20 @@ class HeldOut:
         return Snapshot(
             syllabus, cascade, Calibration.fit(claims, not syllabus.several_labels), claims, trial.results.summary()
         ), plan
+
+
+def fold_routing(syllabus: Syllabus, census: np.ndarray) -> Routing:
+    """The tree for the documents of `census`, which lack a fold.
+
+    A node that gains a child is learned afresh. So that the fold does not cost that, a large node has all its children
+    from the start: one whose documents are all held out is a leaf that learns only to say no.
+    """
+    whole, present = syllabus.routing(), census[:, RECORDS] > 0
+    sizes = whole.totals(syllabus.corpus.census[:, SIZE])
+    if sizes[0] > _SMALL_WORDS and syllabus.settings.adjustable:
+        awaited = (whole.totals(census[:, RECORDS]) == 0) & (sizes[whole.parents] > CHUNK_WORDS)
+        present[whole.classes[whole.leaf_starts[awaited]]] = True
+    return syllabus.routing(present)
 
 
 def fold_ranges(corpus: Corpus, wanted: int = _WANTED) -> list[tuple[int, int]]:

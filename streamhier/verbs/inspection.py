@@ -20,30 +20,30 @@ def summary(snapshot: Snapshot) -> dict[str, Any]:
     taxonomy, corpus, settings = syllabus.taxonomy, syllabus.corpus, asdict(syllabus.settings)
     below = taxonomy.below(corpus.census[:, RECORDS])
     return {
-        "version": snapshot.history[-1]["version"],
+        "version": snapshot.number,
         "format": FORMAT,
         "exported": not corpus.shelf.shards,
         "documents": corpus.documents,
         "classes": len(np.unique(routing.classes)),
-        "taxonomy_nodes": len(taxonomy.nodes),
-        "untrained_nodes": int(np.count_nonzero(below[taxonomy.nodes] == 0)),
+        "nodes": len(taxonomy.nodes),
+        "nodes_untrained": int(np.count_nonzero(below[taxonomy.nodes] == 0)),
         "depth": int(taxonomy.depths[taxonomy.nodes].max()),
         "classifiers": len(routing.inner),
         "widest": int(routing.widths.max()),
         "flat": syllabus.shape.flat,
-        "pruned_nodes": int(np.count_nonzero(_pruned(snapshot))),
+        "nodes_pruned": int(np.count_nonzero(_pruned(snapshot))),
         "several_labels": syllabus.several_labels,
         "features": syllabus.recipe.features,
         "weighting": MODES[syllabus.vocabulary.mode],
         "vocabulary": syllabus.vocabulary.size,
-        **{name: settings[name] for name in ("learner", "solver", "C", "blend", "seed")},
+        **{name: settings[name] for name in ("learner", "solver", "C", "reranking", "seed")},
         "held_out": snapshot.held_out,
         "calibrated": snapshot.calibration.calibrated,
         "calibrated_on": snapshot.calibration.documents,
         "refit_due": corpus.refit_due,
         "weight_bytes": snapshot.cascade.size,
         "bytes": sum(segment.path.stat().st_size for segment in version.segments.values()) if version else 0,
-        "history": snapshot.history,
+        "history": snapshot.public_history,
     }
 
 
@@ -54,30 +54,26 @@ def tree(snapshot: Snapshot, depth: int | None = None) -> Iterator[dict[str, Any
     documents, records, pruned = taxonomy.below(own), taxonomy.below(census[:, RECORDS]), _pruned(snapshot)
     routed = np.full(len(taxonomy), -1)
     routed[routing.nodes[::-1]] = np.arange(len(routing))[::-1]  # the highest routing node of each
-    children, pending = taxonomy.children(), [ROOT]
-    while pending:
-        node = pending.pop()
-        if depth is None or taxonomy.depths[node] < depth:
-            pending += reversed(children.get(node, ()))
-        if node == ROOT:
-            continue
+    widths = np.bincount(taxonomy.parents[taxonomy.nodes], minlength=len(taxonomy))
+    for node in taxonomy.depth_first(depth):
         at = int(routed[node])
         state = "pruned" if pruned[node] else "trained" if at >= 0 else "single child" if records[node] else "untrained"
-        row: dict[str, Any] = {"path": taxonomy.path(node), "title": taxonomy.titles.get(node), "state": state}
-        row |= {
+        yield {
+            "path": taxonomy.path(node),
+            "title": taxonomy.titles.get(node),
+            "state": state,
             "documents": int(documents[node]),
             "own_documents": int(own[node]),
-            "children": len(children.get(node, ())),
+            "children": int(widths[node]),
+            **_fit(cascade.statistics[at] if at > 0 and not pruned[node] else None),
         }
-        found = cascade.statistics[at] if at > 0 and not pruned[node] else None
-        values = [
-            None if found is None or np.isnan(found[name]) else float(f"{found[name]:.6g}") for name in _STATISTICS
-        ]
-        yield (
-            row
-            | dict(zip(_STATISTICS, values, strict=True))
-            | {"epochs": None if found is None else int(found["epochs"])}
-        )
+
+
+def _fit(statistics: np.void | None) -> dict[str, float | None]:
+    if statistics is None:
+        return dict.fromkeys((*_STATISTICS, "epochs"))
+    figures = {name: None if np.isnan(statistics[name]) else float(f"{statistics[name]:.6g}") for name in _STATISTICS}
+    return figures | {"epochs": int(statistics["epochs"])}
 
 
 def _pruned(snapshot: Snapshot) -> np.ndarray:

@@ -170,9 +170,7 @@ class Labelling:
 
     def figures(self, examiner: Examiner, tally: Tally) -> dict[str, Any]:
         if not tally.documents:
-            raise InputError(
-                f"{', '.join(map(str, self.source.files)) or 'the input'}: there are no labelled documents"
-            )
+            raise InputError(f"{self.source.name}: there are no labelled documents")
         examples = [examiner.describe(class_) for class_, _ in tally.unseen.most_common(5)]
         if examples:
             counts = counted(len(tally.unseen), "class", "classes"), counted(tally.unseen.total(), "document")

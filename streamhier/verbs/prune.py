@@ -14,15 +14,18 @@ from streamhier.options import PruningOptions, SearchOptions
 from streamhier.prediction.output import drafted
 from streamhier.pruning import rules
 from streamhier.pruning.rules import Cut
+from streamhier.taxonomy.tree import Taxonomy
 from streamhier.verbs.contest import Contest, Entry, pruned, unpruned
 from streamhier.verbs.held_out import Bench, HeldOut, Trial
 from streamhier.verbs.regrouping import regrouped
 from streamhier.verbs.snapshot import Snapshot, Syllabus
+from streamhier.wording import counted
+from streamhier_store.versions import fingerprint
 
 log = logging.getLogger("streamhier")
 _WANTED = 8000  # held-out documents, for a choice between trees
 _NEED_WEIGHTS = ("bound", "margin")
-_NEED_TRIALS = ("validation", "auto")
+NEED_TRIALS = ("validation", "auto")
 
 
 class Pruning:
@@ -40,24 +43,25 @@ class Pruning:
         check_method(options, syllabus.settings.learner)
         self.syllabus, self.stored, self.options, self.bench, self.beam = syllabus, stored, options, bench, beam
         self.seed = syllabus.settings.seed if seed is None else seed
-        self.held_out = HeldOut(syllabus, bench, _WANTED) if options.name in _NEED_TRIALS else HeldOut(syllabus, bench)
+        self.held_out = HeldOut(syllabus, bench, _WANTED) if options.name in NEED_TRIALS else HeldOut(syllabus, bench)
         self.contest = Contest(self.held_out, bench, options, beam)
 
     def choose(self) -> tuple[Trial, dict[str, Any]]:
         """The chosen tree, measured, and the report."""
         name, before = self.options.name, None
-        if self.stored is not None or name in _NEED_WEIGHTS + _NEED_TRIALS:
+        if self.stored is not None or name in _NEED_WEIGHTS + NEED_TRIALS:
             before = self.held_out.trial(self.syllabus, self._reusable(), self.beam, claims=False)
-        if before is not None and name in _NEED_TRIALS:
+        if before is not None and name in NEED_TRIALS:
             entry = self._contested(before)
         else:
-            syllabus, cut = self._decided(before)
+            weights = self.stored or (self._any_cascade(before) if before else None)
+            syllabus, cut = decide(self.syllabus, weights, self.options, self.seed, self.bench)
             trial = self._trial(regrouped(syllabus, self.bench), before)
             entry = Entry(self.options.method, cut, trial)
         if entry.cut.capped:
             log.warning(
-                "%d nodes were spared, to keep their parents within --max-width %d",
-                entry.cut.capped,
+                "spared %s, to keep every parent within --max-width %d",
+                counted(entry.cut.capped, "node"),
                 self.options.max_width,
             )
         return entry.trial, self._report(before, entry)
@@ -84,23 +88,6 @@ class Pruning:
         """A stored node that has none of a fold's documents is as good as one trained without them."""
         return [] if self.stored is None else [self.stored] * len(self.held_out.folds)
 
-    def _decided(self, before: Trial | None) -> tuple[Syllabus, Cut]:
-        name, given, taxonomy = self.options.name, _as_given(self.syllabus), self.syllabus.taxonomy
-        if before is not None and name in _NEED_WEIGHTS:
-            cut = self._by_weights(name, self.stored or self._any_cascade(before))
-            return pruned(self.syllabus, cut.reasons), cut
-        routing = given.routing()
-        if name in ("none", "flat"):
-            nodes = routing.nodes[routing.prunable].tolist() if name == "flat" else []
-            return unpruned(given, flat=name == "flat"), Cut(dict.fromkeys(nodes, "every class goes under the root"))
-        if name == "levels":
-            cut = rules.within_width(routing, rules.by_levels(routing, taxonomy, self.options.levels), math.inf)
-        elif name == "random":
-            cut = rules.within_width(routing, rules.at_random(routing, taxonomy, self.seed), self.options.max_width)
-        else:
-            cut = self._by_meta(given)
-        return pruned(given, cut.reasons), cut
-
     def _contested(self, before: Trial) -> Entry:
         if not len(before.results.right):
             log.warning("There are too few documents to hold any out, so the tree stays as it is")
@@ -110,19 +97,9 @@ class Pruning:
         given, taxonomy = regrouped(_as_given(self.syllabus), self.bench), self.syllabus.taxonomy
         start, routing = self._trial(given, before), given.routing()
         names = _NEED_WEIGHTS if given.settings.learner != "bayes" else ()
-        cuts = {name: self._by_weights(name, start.cascades[0]) for name in names}
+        cuts = {name: _by_weights(name, start.cascades[0], taxonomy, self.options) for name in names}
         cuts["levels:1"] = rules.within_width(routing, rules.by_levels(routing, taxonomy, [1]), self.options.max_width)
         return self.contest.automatically(start, cuts)
-
-    def _by_weights(self, name: str, cascade: Cascade) -> Cut:
-        scale, taxonomy = self.options.gap_scale, self.syllabus.taxonomy
-        reasons = rules.by_bound(cascade, taxonomy, scale) if name == "bound" else rules.by_margin(cascade, scale)
-        return rules.within_width(cascade.routing, reasons, self.options.max_width)
-
-    def _by_meta(self, given: Syllabus) -> Cut:
-        from streamhier.verbs.meta import choose_by_meta
-
-        return choose_by_meta(given, self.options, self.bench)
 
     def _any_cascade(self, before: Trial) -> Cascade:
         return before.cascades[0] if before.cascades else self.held_out.complete(before)[0].cascade
@@ -136,14 +113,14 @@ class Pruning:
             "method": self.options.method,
             "chosen": entry.method,
             "C": after.syllabus.settings.C,
-            "blend": after.syllabus.settings.blend,
+            "reranking": after.syllabus.settings.reranking,
             "pruned": [{"path": taxonomy.path(node), "reason": reason} for node, reason in entry.cut.reasons.items()],
             "nodes_pruned": len(entry.cut.reasons),
             "nodes_restored": len(np.setdiff1d(inner[1], inner[0])),
             "nodes_retrained": 0,
             "nodes_capped": entry.cut.capped,
-            "nodes_before": len(routings[0].inner),
-            "nodes_after": len(routings[1].inner),
+            "classifiers_before": len(routings[0].inner),
+            "classifiers_after": len(routings[1].inner),
             "held_out_documents": len(after.results.right),
             "accuracy_before": before.results.accuracy if before else None,
             "accuracy_after": after.results.accuracy,
@@ -158,8 +135,51 @@ class Pruning:
         return report
 
 
+def prune_stored(
+    before: Snapshot, options: PruningOptions, bench: Bench, beam: int, seed: int | None, *, dry_run: bool
+) -> tuple[Syllabus, dict[str, Any]]:
+    """The chosen tree, and the report. Unless it is a dry run, a tree that differs is committed."""
+    if not dry_run:
+        bench.writer.begin(fingerprint("prune", before.history[-1]))
+    pruning = Pruning(before.syllabus, before.cascade, options, bench, beam, seed)
+    trial, report = pruning.choose()
+    version, changed = before.number, not dry_run and pruning.alters(trial)
+    if changed:
+        after = replace(pruning.complete(trial, report), history=before.history)
+        version = after.commit(bench.writer, as_event(report))
+    return trial.syllabus, report | {"version": version, "changed": changed}
+
+
+def decide(
+    syllabus: Syllabus, weights: Cascade | None, options: PruningOptions, seed: int, bench: Bench
+) -> tuple[Syllabus, Cut]:
+    """By a method that needs no trials. `bound` and `margin` need the `weights` of the syllabus's tree."""
+    name, given, taxonomy = options.name, _as_given(syllabus), syllabus.taxonomy
+    if weights is not None and name in _NEED_WEIGHTS:
+        cut = _by_weights(name, weights, taxonomy, options)
+        return pruned(syllabus, cut.reasons), cut
+    routing = given.routing()
+    if name in ("none", "flat"):
+        return unpruned(given, flat=name == "flat"), rules.flattening(routing) if name == "flat" else Cut({})
+    if name == "levels":
+        cut = rules.within_width(routing, rules.by_levels(routing, taxonomy, options.levels), math.inf)
+    elif name == "random":
+        cut = rules.within_width(routing, rules.at_random(routing, taxonomy, seed), options.max_width)
+    else:
+        from streamhier.verbs.meta import choose_by_meta
+
+        cut = choose_by_meta(given, options, bench)
+    return pruned(given, cut.reasons), cut
+
+
+def _by_weights(name: str, cascade: Cascade, taxonomy: Taxonomy, options: PruningOptions) -> Cut:
+    scale = options.gap_scale
+    reasons = rules.by_bound(cascade, taxonomy, scale) if name == "bound" else rules.by_margin(cascade, scale)
+    return rules.within_width(cascade.routing, reasons, options.max_width)
+
+
 def _as_given(syllabus: Syllabus) -> Syllabus:
-    return replace(unpruned(syllabus), settings=replace(syllabus.settings, blend=0.0))
+    return replace(unpruned(syllabus), settings=replace(syllabus.settings, reranking=0.0))
 
 
 def check_method(options: PruningOptions, learner: str) -> None:

@@ -26,7 +26,7 @@ from streamhier.taxonomy.routing import Routing, Shape, route
 from streamhier.taxonomy.tree import RETIRED, Taxonomy
 from streamhier_store.errors import Damaged, StoreError
 from streamhier_store.sealing import sync_file
-from streamhier_store.segment import Pieces, Segment, write_segment
+from streamhier_store.segment import Segment, write_segment
 from streamhier_store.versions import Version, open_version
 from streamhier_store.writer import Writer
 
@@ -81,11 +81,11 @@ class Syllabus:
     def with_corpus(self, **changes: Any) -> "Syllabus":
         return replace(self, stored_corpus=replace(self.corpus, **changes))
 
-    def routing(self, census: np.ndarray | None = None) -> Routing:
-        """Over the classes that have records, by default in the whole corpus."""
-        if census is None or np.array_equal(census[:, RECORDS] > 0, self.corpus.census[:, RECORDS] > 0):
+    def routing(self, classes: np.ndarray | None = None) -> Routing:
+        """Over these classes (bool, by node), by default those that have records."""
+        if classes is None or np.array_equal(classes, self.corpus.census[:, RECORDS] > 0):
             return self._routing
-        return route(self.taxonomy, census[:, RECORDS] > 0, self.shape)
+        return route(self.taxonomy, classes, self.shape)
 
     @cached_property
     def _routing(self) -> Routing:
@@ -107,10 +107,19 @@ class Snapshot:
         source = self.stored_claims
         return source if isinstance(source, np.ndarray) else source.read("claims", CLAIM)
 
+    @property
+    def number(self) -> int:
+        return int(self.history[-1]["version"])
+
+    @property
+    def public_history(self) -> list[dict[str, Any]]:
+        """Without the hashes by which a batch is known if it is sent again."""
+        return [{name: value for name, value in event.items() if name != "digest"} for event in self.history]
+
     def predictor(self, cache_bytes: int) -> Predictor:
-        syllabus, number = self.syllabus, self.version.number if self.version else 0
+        syllabus = self.syllabus
         parts = syllabus.taxonomy, syllabus.recipe, syllabus.vocabulary, self.cascade, self.calibration
-        return Predictor(number, *parts, syllabus.several_labels, cache_bytes)
+        return Predictor(self.number, *parts, syllabus.several_labels, cache_bytes)
 
     def commit(self, writer: Writer, event: dict[str, Any]) -> int:
         """Make this the current version, with `event` added to its history."""
@@ -130,21 +139,17 @@ class Snapshot:
 
     def export(self, path: Path) -> None:
         """Everything that prediction needs in one new file, and no hash of any document."""
-        cascade, (rows, copies) = self.cascade, self.cascade.distinct_blocks()
-        table, stops = cascade.blocks.copy(), np.cumsum(cascade.block_words[rows])
-        table["segment"], table["stop"], table["start"] = 0, stops[copies], stops[copies] - cascade.block_words
-        statistics, census = cascade.statistics.copy(), self.syllabus.corpus.census.copy()
+        table, weights = self.cascade.packed()
+        statistics, census = self.cascade.statistics.copy(), self.syllabus.corpus.census.copy()
         statistics["digest"] = census[:, DIGEST] = 0
-        weights = Pieces(np.dtype("<u4"), cascade.size // 4, (cascade.block(row).read() for row in rows))
         vocabulary = self.syllabus.vocabulary.segment.read("vocabulary", np.uint32)
-        history = [{name: value for name, value in event.items() if name != "digest"} for event in self.history]
-        state = _state(self, "", "", [""]) | {"history": history, "corpus": None}
+        state = _state(self, "", "", [""]) | {"history": self.public_history, "corpus": None}
         arrays: dict[str, Any] = {
             **_arrays(self, table, statistics, census),
             "vocabulary": vocabulary,
             "weights": weights,
         }
-        write_segment(path, arrays, {"version": history[-1]["version"], "state": state})
+        write_segment(path, arrays, {"version": self.number, "state": state})
         sync_file(path)
 
 
@@ -232,7 +237,7 @@ def _read(version: Version) -> Snapshot:
         Settings(**state["settings"]),
         state["several_labels"],
         state["titles"],
-        Habits.of(ReadOptions(**state.get("reading", {}))),
+        Habits.of(ReadOptions(**state["reading"])),
         _LazyCorpus(version, len(taxonomy), recipe.vectors),
     )
     coefficients = tree.read("coefficients", np.float64).reshape(KINDS, TERMS)

@@ -36,6 +36,7 @@ from streamhier_store.versions import fingerprint
 log = logging.getLogger("streamhier")
 FIRST_BATCH = 1
 _MANY_LONE_CLASSES = 50
+_MANY_WORDS = 1 << 40
 
 
 def train_into(bench: Bench, data: Any, validation: Any, keywords: Keywords, pruning: PruningOptions | None) -> None:
@@ -64,9 +65,12 @@ def prepare(data: Any, validation: Any, keywords: Keywords, bench: Bench) -> tup
     del sample
     taxonomy = Taxonomy.of(outline) if outline else Taxonomy.empty()
     ingest = Ingest(taxonomy, recipe, bench.writer.outbox, bench.workers, outline.source if outline else "")
+    likely = Settings.choose(options, features=recipe.features, dense=False)
+    bench.make_room(taxonomy, likely, source.size or _MANY_WORDS)  # Compressed, a term takes about a byte.
     ingest.read(source, blocks, reading, FIRST_BATCH)
     if not ingest.documents:
-        raise InputError(f"{', '.join(map(str, source.files)) or 'the input'}: there are no documents to learn from")
+        raise InputError(f"{source.name}: there are no documents to learn from")
+    bench.make_room(ingest.taxonomy, likely, ingest.words)
     held = Ingest(ingest.taxonomy, recipe, bench.writer.outbox, bench.workers, ingest.taxonomy_name)
     if held_source is not None:
         held.read(held_source, held_source.blocks(), reading, FIRST_BATCH)
@@ -165,7 +169,8 @@ def relearning(syllabus: Syllabus, options: LearningOptions, bench: Bench) -> Sy
         raise OptionError("--learner bayes needs counts, and this model's vectors are not; use svm or logistic")
     vocabulary, settings, _ = survey(corpus.shelf, syllabus.recipe, mode, scale, options, bench)
     if replace(options, seed=syllabus.options.seed, epochs=syllabus.options.epochs) == syllabus.options:
-        settings = replace(settings, C=syllabus.settings.C, blend=syllabus.settings.blend)  # as pruning chose them
+        chosen = syllabus.settings  # perhaps by pruning
+        settings = replace(settings, C=chosen.C, reranking=chosen.reranking)
     return replace(syllabus.with_corpus(changed=0), vocabulary=vocabulary, settings=settings, options=options)
 
 

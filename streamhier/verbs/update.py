@@ -6,36 +6,34 @@ from typing import Any
 
 import numpy as np
 
-from streamhier.corpus.census import count_features, take_census, widened
-from streamhier.corpus.dealing import redeal
+from streamhier.corpus.census import count_features, widened
 from streamhier.corpus.identities import Overlap, Removals, find_ids, find_overlap
 from streamhier.corpus.ingest import Ingest
 from streamhier.corpus.records import DOCUMENTS, KEYS, RECORDS, TITLES, Choice, hash_ids
-from streamhier.corpus.shards import Shard
 from streamhier.errors import InputError, OptionError
 from streamhier.features.vocabulary import Vocabulary
 from streamhier.features.weighting import SCALED
 from streamhier.learning.staleness import Change
 from streamhier.options import Keywords, LearningOptions, TaxonomyOptions, UpdateOptions
 from streamhier.prediction.calibration import LEAST_DOCUMENTS, MOST_DOCUMENTS, Calibration, latest
+from streamhier.reading.lists import read_ids
 from streamhier.reading.options import ReadOptions
 from streamhier.reading.source import Source
 from streamhier.strings import Strings
 from streamhier.taxonomy.editions import GONE, Edition, match
+from streamhier.taxonomy.files.mapping import read_mapping
 from streamhier.taxonomy.outline import Outline
-from streamhier.taxonomy.routing import ranks_of
 from streamhier.taxonomy.tree import Taxonomy
+from streamhier.verbs import restocking
 from streamhier.verbs.exams import Exam
 from streamhier.verbs.held_out import Bench, learn_afresh
-from streamhier.verbs.lists import read_ids, read_mapping
 from streamhier.verbs.regrouping import regrouped
-from streamhier.verbs.snapshot import Snapshot
+from streamhier.verbs.snapshot import Corpus, Snapshot
 from streamhier.verbs.train import dealt, read_outline, relearning, title_texts, warn_about
 from streamhier.wording import counted
 from streamhier_store.versions import fingerprint
 
 log = logging.getLogger("streamhier")
-_MOST_RECENT = 0.1  # the share of the stored words that may wait outside the main shards
 _MOST_SCORED = 2500  # enough for a standard error of one point
 _MANY_REWRITTEN = 5
 _MOST_UNKNOWN = 0.2  # A batch with more of its documents in new classes says little about calibration.
@@ -70,10 +68,14 @@ class Update:
             raise InputError("this update would leave the model with no documents; train a new one instead")
         changed = any(self.report[count] for count in ("added", "replaced", "removed"))
         changed |= self.options.refit or self.syllabus.taxonomy.digest != self.before.syllabus.taxonomy.digest
-        self.report |= {"nodes": len(self.before.cascade.routing.inner), "nodes_retrained": 0, "nodes_adjusted": 0}
+        self.report |= {
+            "classifiers": len(self.before.cascade.routing.inner),
+            "nodes_retrained": 0,
+            "nodes_adjusted": 0,
+        }
         after = self._learn(learning) if changed else None
         event = {name: value for name, value in self.report.items() if name != "taxonomy"}
-        version = self.before.history[-1]["version"] if after is None else after.commit(self.bench.writer, event)
+        version = self.before.number if after is None else after.commit(self.bench.writer, event)
         del self.report["digest"]
         return self.report | {
             "new_classes": [] if edition else self._new_classes(),
@@ -108,10 +110,14 @@ class Update:
         ingest.id_prefix = self.options.id_prefix
         if outline:
             ingest.taxonomy_name = outline.source
+        self.bench.make_room(taxonomy, self.syllabus.settings, self.syllabus.corpus.shelf.size)
         if data is not None:
             reading = self.reading.following(self.syllabus.habits)
             source = Source(data, reading, labelled=True)
             ingest.read(source, source.blocks(), reading, self.number)
+            self.bench.make_room(
+                ingest.taxonomy, self.syllabus.settings, self.syllabus.corpus.shelf.size + ingest.words
+            )
         if ingest.first_fraction and self.syllabus.vocabulary.mode != SCALED:
             raise InputError(
                 f"{ingest.first_fraction}: these vectors are not counts, and the model's were; give counts"
@@ -152,20 +158,9 @@ class Update:
         shelf, census = replace(corpus.shelf, ranks=ranks), widened(corpus.census, size)
         self.syllabus = replace(self.syllabus, taxonomy=taxonomy).with_corpus(shelf=shelf, census=census)
         self.fresh = widened(self.fresh, size)
-        if classes is None:
-            return
-        classes, outbox, workers = (
-            np.append(classes, np.arange(len(classes), size)),
-            self.bench.writer.outbox,
-            self.bench.workers,
-        )
-        altered = classes != np.arange(size)
-        if corpus.validation and altered.any():
-            validation = redeal(shelf.holding(corpus.validation), ranks, outbox, workers, classes)
-            self.syllabus = self.syllabus.with_corpus(validation=tuple(validation))
-        if census[altered, RECORDS].any():
-            self._restock(redeal(shelf, ranks, outbox, workers, classes), recent=[])
-            self.report["removed"] += corpus.documents - self.syllabus.corpus.documents
+        if classes is not None:
+            classes = np.append(classes, np.arange(len(classes), size))
+            self.report["removed"] += self._shrink(restocking.relabelled(self.syllabus.corpus, classes, self.bench))
 
     def _remove(self, ids: list[str]) -> None:
         if not ids:
@@ -179,8 +174,7 @@ class Update:
             log.warning(
                 "The model does not have %s to remove, such as %s", counted(int((~present).sum()), "id"), missing
             )
-        self._discard(removals)
-        self.report["removed"] += corpus.documents - self.syllabus.corpus.documents
+        self.report["removed"] += self._shrink(restocking.without(corpus, removals, self.bench))
 
     def _add(self, ingest: Ingest) -> None:
         corpus, workers = self.syllabus.corpus, self.bench.workers
@@ -200,28 +194,24 @@ class Update:
         overlap = find_overlap(corpus.shelf.shards, batch.shards, ingest.with_ids, removals)
         self._check_overlap(overlap)
         batch = batch.holding(removals.apply(batch, workers))
-        self._discard(removals)
-        replaced = corpus.documents - self.syllabus.corpus.documents
+        replaced = self._shrink(restocking.without(corpus, removals, self.bench))
         self.syllabus = self.syllabus.with_corpus(changed=corpus.changed)  # A replacement counts once, as it comes.
         self.fresh, frequencies = count_features(batch, workers)
         added = int(self.fresh[:, DOCUMENTS].sum())
         self.report |= {"added": max(0, added - replaced), "replaced": replaced, "unchanged": ingest.documents - added}
         if not batch.shards:
             return
-        self._score(
-            Exam(
-                batch,
-                Exam.sample(added, _MOST_SCORED),
-                ingest.taxonomy,
-                self.syllabus.vocabulary.weighting,
-                self.syllabus.several_labels,
-            )
-        )
-        self._shelve(batch.shards)
-        weighting = self.syllabus.vocabulary.weighting.extended(frequencies, self.syllabus.corpus.documents)
-        vocabulary = Vocabulary.write(weighting, self.bench.writer.outbox)
-        several = self.syllabus.several_labels or ingest.most_labels > 1
-        self.syllabus = replace(self.syllabus, vocabulary=vocabulary, several_labels=several)
+        weighting, several = self.syllabus.vocabulary.weighting, self.syllabus.several_labels
+        self._score(Exam(batch, Exam.sample(added, _MOST_SCORED), ingest.taxonomy, weighting, several))
+        corpus = restocking.with_batch(self.syllabus, batch.shards, self.fresh, self.bench)
+        vocabulary = Vocabulary.write(weighting.extended(frequencies, corpus.documents), self.bench.writer.outbox)
+        several |= ingest.most_labels > 1
+        self.syllabus = replace(self.syllabus, stored_corpus=corpus, vocabulary=vocabulary, several_labels=several)
+
+    def _shrink(self, corpus: Corpus) -> int:
+        """Take on this corpus, and return how many documents fewer it has."""
+        before, self.syllabus = self.syllabus.corpus, replace(self.syllabus, stored_corpus=corpus)
+        return before.documents - corpus.documents
 
     def _check_overlap(self, overlap: Overlap) -> None:
         if overlap.rewritten <= overlap.unchanged + overlap.relabelled or self.options.force:
@@ -248,48 +238,6 @@ class Update:
             most = int(np.clip(self.syllabus.corpus.documents // 5, 10 * LEAST_DOCUMENTS, MOST_DOCUMENTS))
             self.claims = latest(np.concatenate([self.claims, results.claims]), most)
 
-    def _discard(self, removals: Removals) -> None:
-        corpus = self.syllabus.corpus
-        shelf, main = corpus.shelf, len(corpus.shelf.shards) - corpus.recent
-        kept = [
-            removals.apply(shelf.holding(part), self.bench.workers)
-            for part in (shelf.shards[:main], shelf.shards[main:])
-        ]
-        self._restock(*kept)
-
-    def _restock(self, main: list[Shard], recent: list[Shard]) -> None:
-        """Put these shards in place of the stored ones, of whose documents they hold some or all."""
-        corpus, workers = self.syllabus.corpus, self.bench.workers
-        before, after = set(corpus.shelf.shards), {*main, *recent}
-        gone, come = (
-            take_census(corpus.shelf.holding(list(part)), workers) for part in (before - after, after - before)
-        )
-        changed = corpus.changed + int(gone[:, DOCUMENTS].sum()) - int(come[:, DOCUMENTS].sum())
-        shelf, census = corpus.shelf.holding([*main, *recent]), corpus.census - gone + come
-        self.syllabus = self.syllabus.with_corpus(shelf=shelf, census=census, recent=len(recent), changed=changed)
-
-    def _shelve(self, batch: tuple[Shard, ...]) -> None:
-        """Deal the batch in with the recent shards; or, when those have grown large, everything together."""
-        corpus = self.syllabus.corpus
-        shelf, census, ranks = (
-            corpus.shelf.holding(corpus.shelf.shards + batch),
-            corpus.census + self.fresh,
-            corpus.shelf.ranks,
-        )
-        main = list(corpus.shelf.shards[: len(corpus.shelf.shards) - corpus.recent])
-        if shelf.holding(shelf.shards[len(main) :]).size > _MOST_RECENT * shelf.size:
-            main, ranks = [], ranks_of(self.syllabus.routing(census), len(census))
-        others = list(shelf.shards[len(main) :])
-        if len(others) > len(batch) or not main:
-            others = redeal(shelf.holding(others), ranks, self.bench.writer.outbox, self.bench.workers)
-        self.syllabus = self.syllabus.with_corpus(
-            shelf=replace(shelf, shards=(*main, *others), ranks=ranks),
-            census=census,
-            recent=len(others) if main else 0,
-            batches=self.number,
-            changed=corpus.changed + int(self.fresh[:, DOCUMENTS].sum()),
-        )
-
     def _learn(self, learning: LearningOptions) -> Snapshot | None:
         """None for a dry run."""
         syllabus = relearning(self.syllabus, learning, self.bench) if self.options.refit else self.syllabus
@@ -314,5 +262,9 @@ class Update:
             after = replace(
                 self.before, syllabus=syllabus, cascade=cascade, calibration=calibration, stored_claims=self.claims
             )
-        self.report |= {"nodes": len(routing.inner), "nodes_retrained": plan.fitted, "nodes_adjusted": plan.adjusted}
+        self.report |= {
+            "classifiers": len(routing.inner),
+            "nodes_retrained": plan.fitted,
+            "nodes_adjusted": plan.adjusted,
+        }
         return after

@@ -1,7 +1,8 @@
 """Models of each released format keep opening, and give the answers that were recorded when they were made.
 
 `format-1/` is a folder model of two versions, with titles, a second parent and a pruned node;
-`format-1.h5` is its export. Never make them again: add a new pair for a new format.
+`format-1.h5` is its export, and `format-1-vectors.h5` that of a logistic model of vectors. Never make them again: add
+new ones for a new format.
 """
 
 import json
@@ -16,9 +17,9 @@ HERE = Path(__file__).parent
 RECORDED = json.loads((HERE / "format-1.json").read_text(encoding="utf-8"))
 
 
-def assert_answers(model, recorded):
-    for record, before in zip(model.predict(RECORDED["texts"], top_k=2), recorded, strict=True):
-        assert (record["path"], record["titles"]) == (before["path"], before["titles"])
+def assert_answers(model, recorded, documents=RECORDED["texts"]):
+    for record, before in zip(model.predict(documents, top_k=2), recorded, strict=True):
+        assert (record["path"], record.get("titles")) == (before["path"], before.get("titles"))
         assert record["level_scores"] == pytest.approx(before["level_scores"], abs=1e-4)
         assert record["alternatives"][0]["path"] == before["alternatives"][0]["path"]
 
@@ -28,6 +29,10 @@ def test_it_gives_its_recorded_answers(name):
     model = streamhier.load(HERE / name)
     assert model.verify()["versions"][0] == 2
     assert_answers(model, RECORDED["answers"])
+
+
+def test_a_model_of_vectors_gives_its_recorded_answers():
+    assert_answers(streamhier.load(HERE / "format-1-vectors.h5"), RECORDED["vector_answers"], RECORDED["vectors"])
 
 
 def test_it_can_be_rolled_back_updated_and_refitted(tmp_path):

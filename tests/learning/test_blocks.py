@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamhier.features.terms import FEATURES
-from streamhier.learning import blocks
+from streamhier.learning import blocks, packing
 from streamhier.learning.panel import padded
 from streamhier.prediction.beam import add_margins
 
@@ -55,6 +55,30 @@ def test_merging_replaces_the_weights_of_the_features_taken(kept, replaced, adde
     assert blocks.is_valid(merged, 0, children)
     assert every_entry(merged, features) == sorted([*old[np.isin(old >> 40, features[:kept])], *new])
     assert len(merged) - len(block) == len(every_entry(merged, features)) - len(old)
+
+
+@settings(max_examples=60, derandomize=True, deadline=None)
+@given(st.sampled_from([0, 1, 7, 300, 20_000]), st.integers(1, 128), st.sampled_from([9, FEATURES]), st.integers(0, 99))
+def test_a_packed_block_is_smaller_and_unpacks_to_the_same_words(rows, children, spread, seed):
+    random = np.random.default_rng(seed)
+    features = FEATURES - 1 - random.choice(max(spread, rows), rows, replace=False)
+    _, block = block_of(random.normal(size=(rows, children)), features, 1.0)
+    words = packing.packed(block)
+    assert len(words) == packing.packed_size(block) < len(block)
+    assert np.array_equal(packing.unpacked(words), block)
+
+
+def test_any_words_unpack_to_a_block_that_is_safe_to_search_or_is_known_not_to_be():
+    random = np.random.default_rng(0)
+    _, block = block_of(random.normal(size=(200, 5)), np.arange(200) * 20_000)
+    words, verdicts = packing.packed(block), set()
+    for at in range(len(words)):
+        for wrong in (0, 40, 0xFFFFFFFF):
+            found = packing.unpacked(np.where(np.arange(len(words)) == at, np.uint32(wrong), words))
+            assert len(found) in (0, len(block))
+            verdicts.add(blocks.is_valid(found, 0, 5))
+        assert not len(packing.unpacked(words[:at]))
+    assert verdicts == {True, False}
 
 
 def test_storing_weights_again_changes_nothing():

@@ -5,7 +5,8 @@ import pytest
 
 import streamhier
 from streamhier.corpus import dealing, identities, shards
-from streamhier.learning import examples, sdca, staleness, tasks
+from streamhier.corpus.records import KEYS, Choice
+from streamhier.learning import examples, memory, sdca, staleness, tasks
 from streamhier.verbs import held_out
 from streamhier.workers import Workers
 from tests import corpora, engine
@@ -16,7 +17,7 @@ ROWS = corpora.documents(4000, PATHS, noise=0.4)
 
 @pytest.fixture(autouse=True)
 def _small_shards(monkeypatch):
-    for module in (shards, dealing, tasks, staleness, held_out):
+    for module in (shards, dealing, memory, tasks, staleness, held_out):
         for name in {"SHARD_WORDS", "CHUNK_WORDS", "_SMALL_WORDS"} & vars(module).keys():
             monkeypatch.setattr(module, name, 8000)
     monkeypatch.setattr(shards, "_FENCE_WORDS", 64)
@@ -98,3 +99,31 @@ def test_a_node_of_very_many_documents_gets_few_passes_unless_the_user_counts_th
     assert max(passes(hurried)) == 3 < max(passes(converged))
     assert hurried.evaluate(test)["accuracy"] > converged.evaluate(test)["accuracy"] - 0.01
     assert passes(train(ROWS, tmp_path / "counted", epochs=6)) == {6}
+
+
+def held_out_texts(tmp_path, count):
+    """Texts whose keys fall in the first fold of any corpus of this size."""
+    rows = corpora.documents(100 * count, [[f"new {number}"] for number in range(100 * count)], seed=5)
+    syllabus = train(rows, tmp_path / "keys")._snapshot.syllabus
+    classes = syllabus.corpus.shelf.read(None, Choice.only(0, KEYS // 30)).classes
+    names = {syllabus.taxonomy.path(class_)[0] for class_ in classes}
+    return [row for row in rows if row["path"][0] in names][:count]
+
+
+def test_a_class_that_is_all_held_out_is_learned_without_retraining_a_large_node(tmp_path):
+    rare = held_out_texts(tmp_path, 2)
+    model = train([*ROWS, *rare, *rare], tmp_path / "model")
+    cascade = model._snapshot.cascade
+    top = cascade.statistics[cascade.routing.children(0)]
+    assert top["fitted"].sum() < 0.97 * top["records"].sum()
+    assert corpora.best(model, corpora.texts(rare)) == [row["path"] for row in rare]
+    assert corpora.finds(model, PATHS)
+    assert model.verify()["versions"] == [1]
+
+
+def test_a_large_node_may_be_all_held_out(tmp_path):
+    text = held_out_texts(tmp_path, 1)[0]["text"]
+    copies = [{"text": text, "path": ["z", name]} for name in "wxxxxxxxx"] * 100
+    model = train([*ROWS, *copies], tmp_path / "model")
+    assert corpora.best(model, [text]) == [["z", "x"]]
+    assert corpora.finds(model, PATHS)

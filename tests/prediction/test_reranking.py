@@ -10,18 +10,18 @@ from streamhier.learning.settings import Settings
 from streamhier.prediction.search import Searcher
 from tests import corpora, engine
 
-BLEND = 18.0
+WEIGHT = 18.0
 PATHS = [*corpora.tree(2, 3), ["a"], ["e"]]
 ROWS = corpora.documents(160, PATHS, noise=0.6)
 PROBES = corpora.texts(corpora.documents(200, PATHS, seed=5, noise=0.8))
 
 
 @pytest.fixture(scope="module")
-def blended(tmp_path_factory):
+def reranked(tmp_path_factory):
     choose = Settings.choose
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Settings, "choose", lambda *given, **more: replace(choose(*given, **more), blend=BLEND))
-        return streamhier.train(ROWS, tmp_path_factory.mktemp("blended") / "model", features="words")
+        patch.setattr(Settings, "choose", lambda *given, **more: replace(choose(*given, **more), reranking=WEIGHT))
+        return streamhier.train(ROWS, tmp_path_factory.mktemp("reranked") / "model", features="words")
 
 
 def search(model, beam=10, top_k=len(PATHS), cache=1 << 30):  # noqa: B008
@@ -29,34 +29,34 @@ def search(model, beam=10, top_k=len(PATHS), cache=1 << 30):  # noqa: B008
     return searcher.search(engine.weighed(model, PROBES), beam, top_k)
 
 
-def test_leaves_are_ordered_by_log_score_plus_the_cosine_to_their_centroid(blended):
-    routing, taxonomy = blended._snapshot.cascade.routing, blended._snapshot.syllabus.taxonomy
-    leaves, probes = np.flatnonzero(routing.widths == 0), engine.matrix(blended, PROBES)
+def test_leaves_are_ordered_by_log_score_plus_the_cosine_to_their_centroid(reranked):
+    routing, taxonomy = reranked._snapshot.cascade.routing, reranked._snapshot.syllabus.taxonomy
+    leaves, probes = np.flatnonzero(routing.widths == 0), engine.matrix(reranked, PROBES)
     members = sparse.csr_array(
         [[float(row["path"] == taxonomy.path(routing.nodes[leaf])) for row in ROWS] for leaf in leaves]
     )
-    centroids = members @ engine.matrix(blended, ROWS)
-    bonuses = BLEND * (probes @ centroids.T).toarray() / np.sqrt((centroids * centroids).sum(1))
-    plain = engine.path_scores(blended, probes)[:, leaves]
-    expected, found = plain + bonuses - bonuses.max(1, keepdims=True), search(blended)
+    centroids = members @ engine.matrix(reranked, ROWS)
+    bonuses = WEIGHT * (probes @ centroids.T).toarray() / np.sqrt((centroids * centroids).sum(1))
+    plain = engine.path_scores(reranked, probes)[:, leaves]
+    expected, found = plain + bonuses - bonuses.max(1, keepdims=True), search(reranked)
     assert found.scores == pytest.approx(-np.sort(-expected), abs=0.05)
     assert np.mean(found.leaves[:, 0] == leaves[expected.argmax(1)]) > 0.98
     assert np.mean(found.leaves[:, 0] != leaves[plain.argmax(1)]) > 0.02
 
 
-def test_neither_k_nor_the_cache_changes_the_answer(blended):
-    whole, one = search(blended), search(blended, top_k=1, cache=0)
+def test_neither_k_nor_the_cache_changes_the_answer(reranked):
+    whole, one = search(reranked), search(reranked, top_k=1, cache=0)
     assert np.array_equal(one.leaves, whole.leaves[:, :1])
     assert np.array_equal(one.clues, whole.clues)
 
 
-def test_a_beam_of_one_stays_top_down(blended, tmp_path):
+def test_a_beam_of_one_stays_top_down(reranked, tmp_path):
     plain = streamhier.train(ROWS, tmp_path / "plain", features="words")
-    assert corpora.best(blended, PROBES, beam=1) == corpora.best(plain, PROBES, beam=1)
+    assert corpora.best(reranked, PROBES, beam=1) == corpora.best(plain, PROBES, beam=1)
 
 
-def test_it_survives_updates_and_export_until_the_tree_is_reset(blended, tmp_path):
-    model = streamhier.load(shutil.copytree(blended.path, tmp_path / "model"))
+def test_it_survives_updates_and_export_until_the_tree_is_reset(reranked, tmp_path):
+    model = streamhier.load(shutil.copytree(reranked.path, tmp_path / "model"))
     assert model.update(corpora.documents(2, [["e"], ["b", "ba"]], seed=1))["nodes_adjusted"]
     model.update(corpora.documents(5, [["b", "new"]], seed=2))
     model.update(refit=True)

@@ -6,10 +6,9 @@ import numpy as np
 import pytest
 
 import streamhier
-from streamhier import OptionError, options, workers
-from streamhier.verbs import check_needs
+from streamhier import OptionError, options
+from streamhier.checking.repeats import ENTRY, Repeats
 from streamhier.verbs.check import check
-from streamhier.verbs.check_repeats import ENTRY, Repeats
 from tests import corpora
 
 
@@ -41,8 +40,7 @@ def test_titles_take_room_as_they_do_in_training(tmp_path):
 
 
 def test_the_least_memory_is_what_training_asks_for(tmp_path, monkeypatch, stock_documents):
-    for module in (workers, check_needs):
-        monkeypatch.setattr(module, "BASE_BYTES", options.LEAST_MEMORY)
+    monkeypatch.setattr("streamhier.learning.memory.WORKING_BYTES", options.LEAST_MEMORY)
     least = check(stock_documents)["needs"]["least_memory"]
     with pytest.raises(OptionError, match=f"--memory {least >> 20}MB"):
         streamhier.train(stock_documents, tmp_path / "model", memory=options.LEAST_MEMORY)

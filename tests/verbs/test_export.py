@@ -8,6 +8,7 @@ import streamhier
 from streamhier import ModelError, OptionError
 from streamhier.corpus.records import hash_ids
 from streamhier.strings import Strings
+from streamhier.verbs.snapshot import open_snapshot
 from tests.corpora import PROBES, answers, contents, documents
 
 
@@ -38,10 +39,15 @@ def test_an_export_stands_alone_and_answers_as_its_model_does(model, tmp_path):
 def test_it_holds_no_documents_or_ids_where_the_folder_does(stock, exported, stock_documents):
     ids = [row["id"] for row in stock_documents[:50]]
     marks = [mark.tobytes() for mark in hash_ids(*Strings.of(ids), Strings.of([""]).data)]
-    marks.append(stock.inspect()["history"][0]["digest"].encode())
+    marks.append(open_snapshot(stock.path).history[0]["digest"].encode())
     folder, file = b"".join(contents(stock.path).values()), exported.path.read_bytes()
     assert all(mark in folder and mark not in file for mark in marks)
     assert len(file) < len(folder) / 2
+    assert "digest" not in stock.inspect()["history"][0]
+
+
+def test_its_weights_are_packed(stock, exported):
+    assert exported.inspect()["weight_bytes"] < 0.8 * stock.inspect()["weight_bytes"]
 
 
 def test_it_is_for_prediction_only(exported, tmp_path):

@@ -49,7 +49,7 @@ def misfiled(tmp_path_factory):
 def test_the_methods_that_go_by_shape(model, method, count):
     report = model.prune(method)
     assert report["nodes_pruned"] == len(gone(model)) == count
-    assert model.inspect()["classifiers"] == report["nodes_after"] == 13 - count
+    assert model.inspect()["classifiers"] == report["classifiers_after"] == 13 - count
     assert finds(model, PATHS)
 
 

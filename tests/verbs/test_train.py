@@ -254,11 +254,12 @@ def test_a_run_with_other_options_or_data_does_not_resume(tmp_path, stock, stock
     assert len(list(model.path.glob("segments/*"))) == model.verify()["files"]
 
 
-def test_a_taxonomy_too_large_for_the_budget_is_refused_with_the_least_that_works(tmp_path, monkeypatch):
-    monkeypatch.setattr("streamhier.workers.NODE_BYTES", 10 << 20)
-    with pytest.raises(
-        OptionError, match=r"a taxonomy of 31 nodes; the least that works is --memory (\d+MB)"
-    ) as refusal:
-        streamhier.train(documents(36), tmp_path / "model", memory="384MB")
-    assert not (tmp_path / "model").exists()
-    assert streamhier.train(documents(36), tmp_path / "model", memory=str(refusal.value).split()[-1]).version == 1
+@pytest.mark.parametrize("taxonomy", [None, PATHS], ids=["from labels", "given"])
+@pytest.mark.parametrize(("node", "cause"), [(10 << 20, "a taxonomy of 31 nodes"), (600, "its largest node")])
+def test_a_budget_that_is_too_small_is_refused_once_with_one_that_works(tmp_path, monkeypatch, taxonomy, node, cause):
+    monkeypatch.setattr("streamhier.workers.NODE_BYTES", node)
+    monkeypatch.setattr("streamhier.learning.memory.WORKING_BYTES", 300 << 20)
+    with pytest.raises(OptionError, match=rf"{cause}; the least that works is --memory \d+MB") as refusal:
+        streamhier.train(documents(36), tmp_path / "model", taxonomy=taxonomy, memory="384MB")
+    named = str(refusal.value).split()[-1]
+    assert streamhier.train(documents(36), tmp_path / "model", taxonomy=taxonomy, memory=named).version == 1

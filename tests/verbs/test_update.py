@@ -36,7 +36,7 @@ def test_new_classes_branches_and_words_are_learned_without_the_first_files(tmp_
 def test_only_the_nodes_on_the_new_paths_change(model):
     before = margins(model, PATHS[0]), margins(model, PATHS[-1])
     report = model.update(documents(5, PATHS[:1], seed=1, noise=0.3))
-    assert (report["nodes_adjusted"] + report["nodes_retrained"], report["nodes"]) == (3, 13)
+    assert (report["nodes_adjusted"] + report["nodes_retrained"], report["classifiers"]) == (3, 13)
     assert margins(model, PATHS[-1])[1:] == before[1][1:]
     assert margins(model, PATHS[0])[1:] != before[0][1:]
 

@@ -1,4 +1,4 @@
-"""The small files that an update takes: ids to remove, and a mapping of classes."""
+"""A mapping from the classes of one edition of a taxonomy to those of the next."""
 
 import csv
 import os
@@ -8,20 +8,10 @@ from typing import Any
 
 from streamhier.errors import InputError
 from streamhier.reading.batch import Label
-from streamhier.reading.encodings import declared_encoding, guessed_encoding
-from streamhier.reading.streams import open_stream
+from streamhier.reading.lists import read_lines
 from streamhier.taxonomy.editions import Move
 
 _HEADING = re.compile(r"(old|new|from|to|before|after|source|target)([ _-]?(class|category|code|id|label|name|path))?")
-
-
-def read_ids(source: Any) -> list[str]:
-    """One a line, perhaps as a spreadsheet saves a column: quoted, and under the heading `id`."""
-    if not isinstance(source, str | os.PathLike):
-        return [str(id_) for id_ in source]
-    ids = [line.strip() for line in _lines(source) if line.strip()]
-    ids = [id_[1:-1].replace('""', '"') if len(id_) > 2 and id_[0] == id_[-1] == '"' else id_ for id_ in ids]
-    return ids[1:] if ids and ids[0].lower() == "id" else ids
 
 
 def read_mapping(source: Any, separator: str | None) -> list[Move]:
@@ -38,7 +28,7 @@ def _given(source: Mapping[Any, Any] | Iterable[Any]) -> Iterator[tuple[str, Any
 
 def _pairs(source: Any) -> Iterator[tuple[str, str, str]]:
     first = True
-    for number, line in enumerate(_lines(source), 1):
+    for number, line in enumerate(read_lines(source), 1):
         if not line.strip(" \t,;") or line.startswith("#"):
             continue
         readings = [line.split(arrow) for arrow in ("->", "=>")]
@@ -54,17 +44,3 @@ def _pairs(source: Any) -> Iterator[tuple[str, str, str]]:
 def _label(given: Any, separator: str | None) -> Label:
     parts = given if isinstance(given, list | tuple) else str(given).split(separator or ">")
     return Label(tuple(str(part).strip() for part in parts), bare=len(parts) == 1)
-
-
-def _lines(source: Any) -> list[str]:
-    name = os.fsdecode(source)
-    if name != "-" and not os.path.exists(name):
-        raise InputError(f"{name}: no such file; check the path")
-    with open_stream(name) as stream:
-        data = stream.read()
-    encoding, start = declared_encoding(data[:4096], None)
-    try:
-        text = data[start:].decode(encoding or guessed_encoding(data) or "utf-8")
-    except UnicodeDecodeError:
-        raise InputError(f"{name}: the encoding cannot be told; save the file as UTF-8") from None
-    return text.replace("\r\n", "\n").replace("\r", "\n").split("\n")

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamhier.checking.repeats import ENTRY, Repeats
 from streamhier.corpus.records import HEADER, hash_ids
 from streamhier.features.recipe import Recipe
 from streamhier.features.terms import FEATURE_SHIFT, FEATURES, Terms
@@ -16,7 +17,6 @@ from streamhier.strings import Strings
 from streamhier.taxonomy.lookup import Lookup
 from streamhier.taxonomy.outline import Outline
 from streamhier.taxonomy.tree import Taxonomy, check_size
-from streamhier.verbs.check_repeats import ENTRY, Repeats
 
 EXAMPLES = 5
 _NO_TEXTS = Strings.of([])

@@ -1,27 +1,22 @@
 """The memory and disk that training will need, from the engine's own estimates and the corpus's counts."""
 
 from dataclasses import dataclass
-from types import SimpleNamespace
-from typing import Any
 
 import numpy as np
 
-from streamhier.corpus.records import COLUMNS, DOCUMENTS, SIZE, Choice
+from streamhier.corpus.records import COLUMNS, DOCUMENTS, SIZE
 from streamhier.corpus.shards import Shelf
 from streamhier.corpus.spool import BINS
 from streamhier.learning.blocks import MOST_CHILDREN
-from streamhier.learning.node import Job
+from streamhier.learning.memory import least_for_node, to_keep
 from streamhier.learning.settings import Settings
-from streamhier.learning.tasks import NodeTask
-from streamhier.options import LEAST_MEMORY, MB
 from streamhier.taxonomy.routing import Routing
 from streamhier.verbs.held_out import fold_ranges
 from streamhier.verbs.snapshot import Corpus
-from streamhier.workers import BASE_BYTES, NODE_BYTES, Workers
+from streamhier.workers import BASE_BYTES, NODE_BYTES, WORKER_BYTES, Workers, least_budget
 
 _WORD = 4
 _LARGEST_NODES = 256  # No smaller node decides the memory.
-_MEMORY_STEP = 16 * MB
 # Fitted to the default learner on five corpora, of 4,000 to 200,000 documents.
 _WEIGHT_SCALE, _WEIGHT_POWER = 0.95, 0.9
 
@@ -39,15 +34,15 @@ class Workload:
         """In bytes. Training refuses to run in less than `least_memory`, and has no use for more than `memory`."""
         held = NODE_BYTES * len(self.routing)
         tasks = self._task_needs()
-        least = BASE_BYTES + held + max((least for least, _ in tasks), default=0)
+        least = held + max([WORKER_BYTES, *(least for least, _ in tasks)])
         share = (workers.spare - held) // workers.threads
         running = sorted(max(least, min(most, share)) for least, most in tasks)[-workers.threads :]
         corpus, weights = _WORD * int(self.words.sum()), self._weight_bytes()
         spool = corpus + _WORD * (int(self.documents.sum()) + (BINS + 1) * self.blocks)
         model = corpus + weights + _WORD * self.vocabulary
         return {
-            "least_memory": max(LEAST_MEMORY, -(-least // _MEMORY_STEP) * _MEMORY_STEP),
-            "memory": max(least, min(workers.resources.bytes, BASE_BYTES + held + sum(running))),
+            "least_memory": least_budget(least),
+            "memory": max(BASE_BYTES + least, min(workers.resources.bytes, BASE_BYTES + held + sum(running))),
             "memory_budget": workers.resources.bytes,
             "workers": workers.threads,
             "corpus_bytes": corpus,
@@ -56,14 +51,12 @@ class Workload:
         }
 
     def _task_needs(self) -> list[tuple[int, int]]:
-        """As the engine will work them out; it needs only sizes for that, so stand-ins do for the stored parts."""
-        sizes, inner = self.routing.totals(self.words), self.routing.inner
-        stored: Any = SimpleNamespace(size=self.vocabulary)
-        needs, nothing = [], np.empty(0, np.int32)
+        """The least and the most of use, for each task of the largest nodes."""
+        sizes, inner, needs = self.routing.totals(self.words), self.routing.inner, []
         for node in inner[np.argsort(-sizes[inner])[:_LARGEST_NODES]].tolist():
             width, size = int(self.routing.widths[node]), int(sizes[node])
-            job = Job(node, 0, width, 0, min(width, MOST_CHILDREN), nothing, nothing, size, Choice())
-            needs += [NodeTask([job], stored, size, self.settings, stored, stored).needs()] * -(-width // MOST_CHILDREN)
+            least = least_for_node(self.settings, size, width, self.vocabulary)
+            needs += [(least, least + to_keep(size))] * -(-width // MOST_CHILDREN)
         return needs
 
     def _weight_bytes(self) -> int:

@@ -1,0 +1,1 @@
+"""What `check` looks for in the data, and its estimates for the training."""
