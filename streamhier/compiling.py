@@ -15,21 +15,35 @@ _SETTINGS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wr
 
 
 def kernel(function: Function) -> Function:
-    """Compile a function of arrays and scalars on first use.
+    """Compile a function of arrays and scalars on first use. It neither makes nor returns an array, so it needs no
+    reference counting, which is slow to compile.
 
     Nothing checks bounds, so the caller must. numba's cache does not notice that a callee in another file has
     changed: keep a kernel and its callees in one file.
     """
+    return _cached(function, _SETTINGS | {"_nrt": False})
+
+
+def allocating_kernel(function: Function) -> Function:
+    """A kernel that may make and return arrays."""
+    return _cached(function, _SETTINGS)
+
+
+def _cached(function: Function, settings: dict[str, Any]) -> Function:
     try:
-        return cast(Function, numba.njit(cache=True, **_SETTINGS)(function))
+        return cast(Function, numba.njit(cache=True, **settings)(function))
     except RuntimeError:  # No cache folder is writable.
-        return cast(Function, numba.njit(**_SETTINGS)(function))
+        return cast(Function, numba.njit(**settings)(function))
 
 
 def callee(function: Function) -> Function:
-    """Compile a function that only kernels call. It allocates nothing, so it skips reference counting."""
+    """Compile a function that only kernels call. It makes no array."""
     inlined: dict[str, Any] = _SETTINGS | {"no_cpython_wrapper": True, "forceinline": True, "_nrt": False}
-    return cast(Function, numba.njit(**inlined)(function))
+    compiled: Any = numba.njit(**inlined)(function)
+    # numba would otherwise compile it again for each constant that it is called with.
+    template = compiled.get_call_template
+    compiled.get_call_template = lambda kinds, named: template(tuple(map(numba.types.unliteral, kinds)), named)
+    return cast(Function, compiled)
 
 
 class _FirstUse(event.Listener):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamhier.compiling import callee, kernel
+from streamhier.compiling import allocating_kernel, callee, kernel
 from streamhier.features.terms import FEATURE_SHIFT
 from streamhier.lanes import prefetch
 
@@ -114,7 +114,7 @@ def _copy(source: np.ndarray, start: int, count: int, target: np.ndarray, at: in
         target[np.uint64(at) + k] = source[np.uint64(start) + k]
 
 
-@kernel
+@allocating_kernel
 def hash_ids(data: np.ndarray, offsets: np.ndarray, prefix: np.ndarray) -> np.ndarray:
     """A hash of the prefix (uint8) and each string, which is 0 only for an empty string."""
     hashes, start = np.zeros(len(offsets) - 1, np.uint64), _STEP
@@ -129,7 +129,7 @@ def hash_ids(data: np.ndarray, offsets: np.ndarray, prefix: np.ndarray) -> np.nd
     return hashes
 
 
-@kernel
+@allocating_kernel
 def pack(
     offsets: np.ndarray,
     terms: np.ndarray,
@@ -167,7 +167,7 @@ def pack(
     return words[:at], starts[:count]
 
 
-@kernel
+@allocating_kernel
 def find_starts(words: np.ndarray) -> np.ndarray:
     count = at = fetched = 0
     while at < len(words):
@@ -182,7 +182,7 @@ def find_starts(words: np.ndarray) -> np.ndarray:
     return starts
 
 
-@kernel
+@allocating_kernel
 def gather(words: np.ndarray, starts: np.ndarray) -> np.ndarray:
     """The records at `starts`, in that order."""
     size = at = 0
@@ -222,7 +222,7 @@ def sift(words: np.ndarray, wanted: np.ndarray, choice: np.ndarray, vectors: boo
     return size
 
 
-@kernel
+@allocating_kernel
 def refile(
     words: np.ndarray, spooled: bool, labels: np.ndarray, classes: np.ndarray, dropped: np.ndarray
 ) -> np.ndarray:
@@ -285,7 +285,7 @@ def survey(words: np.ndarray, census: np.ndarray, frequencies: np.ndarray) -> No
         at += words[at + LENGTH]
 
 
-@kernel
+@allocating_kernel
 def assign(
     words: np.ndarray,
     starts: np.ndarray,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamhier.compiling import callee, kernel
+from streamhier.compiling import allocating_kernel, callee
 from streamhier.features import characters
 from streamhier.features.characters import (
     CODE_POINTS,
@@ -152,7 +152,7 @@ def _count(
     return size + 1
 
 
-@kernel
+@allocating_kernel
 def _tokenise(
     data: np.ndarray,
     ends: np.ndarray,
@@ -212,7 +212,7 @@ def _tokenise(
     return offsets, terms[:size]
 
 
-@kernel
+@allocating_kernel
 def _hash_vectors(
     ends: np.ndarray, indices: np.ndarray, given: np.ndarray, ignored: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamhier.compiling import callee, kernel
+from streamhier.compiling import allocating_kernel, callee, kernel
 from streamhier.features.terms import FEATURE_SHIFT, FEATURES, MAX_COUNT, Terms
 from streamhier.lanes import prefetch
 
@@ -133,7 +133,7 @@ def _look_up(features: np.ndarray, count: int, idf: np.ndarray, numbers: np.ndar
     met[0] = seen
 
 
-@kernel
+@allocating_kernel
 def _weigh(
     terms: np.ndarray,
     given: np.ndarray,

@@ -9,7 +9,7 @@ is no state for each document; to adjust stored weights, the sums of squared gra
 
 import numpy as np
 
-from streamhier.compiling import callee, kernel
+from streamhier.compiling import allocating_kernel, callee, kernel
 from streamhier.lanes import LANES, load, root, spread, store
 from streamhier.learning.examples import Examples
 from streamhier.learning.panel import HINGE, SOFTMAX, Panel, zero_rows
@@ -85,7 +85,7 @@ def _to_slopes(margins: np.ndarray, wanted: np.ndarray, count: int, link: int, l
         losses[child] += loss if add else 0.0
 
 
-@kernel
+@allocating_kernel
 def _sweep(
     offsets: np.ndarray,
     features: np.ndarray,

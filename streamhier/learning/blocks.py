@@ -11,7 +11,7 @@ While a block is being built, an entry is 64 bits: feature << 40 | child of the 
 
 import numpy as np
 
-from streamhier.compiling import kernel
+from streamhier.compiling import allocating_kernel, kernel
 from streamhier.features.terms import FEATURE_BITS
 from streamhier.lanes import LANES, above, larger, load, lowest_bit, matching, prefetch, spread, store
 
@@ -82,7 +82,7 @@ def _fill(entries: np.ndarray, block: np.ndarray) -> None:
         block[np.uint64(body + block[bucket])] = ((entry >> 40) << child_bits | child) << CODE_BITS | entry & 4095
 
 
-@kernel
+@allocating_kernel
 def take(block: np.ndarray, met: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The entries of the features met[1] to met[met[0]], with those numbers in place of the features; whether each of
     the block's entries is left; and how many each bucket gave up."""
@@ -109,7 +109,7 @@ def take(block: np.ndarray, met: np.ndarray) -> tuple[np.ndarray, np.ndarray, np
     return entries[:size], left, given
 
 
-@kernel
+@allocating_kernel
 def merge(block: np.ndarray, left: np.ndarray, given: np.ndarray, entries: np.ndarray) -> np.ndarray:
     """The block with the entries that `take` left, copied without being decoded, and these new ones."""
     starts, child_bits = HEADER + 3 * block[CHILDREN], np.int64(block[CHILD_BITS])
@@ -148,7 +148,7 @@ def load_weights(entries: np.ndarray, scales: np.ndarray, first: int, weights: n
             weights[entry >> 40, child] = WEIGHT_OF_CODE[entry & 4095] * scales[child]
 
 
-@kernel
+@allocating_kernel
 def harvest(weights: np.ndarray, met: np.ndarray, first: int, cutoffs: np.ndarray, scales: np.ndarray) -> np.ndarray:
     """Entries for the weights above their child's cutoff. cutoffs, scales: float32, one for each lane."""
     width, size = weights.shape[1], 0
@@ -172,7 +172,7 @@ def harvest(weights: np.ndarray, met: np.ndarray, first: int, cutoffs: np.ndarra
     return entries[:size]
 
 
-@kernel
+@allocating_kernel
 def fold(weights: np.ndarray, sketch: np.ndarray, column: int) -> np.ndarray:
     """Return each lane's ‖w‖², and add row r of the weights, with a random sign, to row r mod len(sketch) of the
     sketch's columns from `column`. That keeps distances: exactly if no rows share, and otherwise on average."""
@@ -191,7 +191,7 @@ def fold(weights: np.ndarray, sketch: np.ndarray, column: int) -> np.ndarray:
     return squares
 
 
-@kernel
+@allocating_kernel
 def distances(sketch: np.ndarray, count: int) -> np.ndarray:
     """For each of the first `count` columns, the sum of its Euclidean distances to the others."""
     width = sketch.shape[1]

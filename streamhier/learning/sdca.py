@@ -17,7 +17,7 @@ replayed old ones get their α back from their margins, and hold the weights in 
 
 import numpy as np
 
-from streamhier.compiling import callee, kernel
+from streamhier.compiling import allocating_kernel, callee, kernel
 from streamhier.lanes import LANES, above, larger, load, prefetch, spread, store
 from streamhier.learning.examples import Examples, Stash
 from streamhier.learning.panel import Panel
@@ -94,7 +94,7 @@ def _find_margins(
     store(margins, LANES, high)
 
 
-@kernel
+@allocating_kernel
 def _sweep(
     offsets: np.ndarray,
     features: np.ndarray,

@@ -7,7 +7,7 @@ slots for each depth. A document stops when it needs a node that is not in the c
 
 import numpy as np
 
-from streamhier.compiling import callee, kernel
+from streamhier.compiling import allocating_kernel, callee, kernel
 from streamhier.features.terms import FEATURE_BITS
 from streamhier.lanes import LANES, lowest_bit, matching, prefetch
 from streamhier.learning.blocks import (
@@ -199,6 +199,12 @@ def _witness(
         clues[level, RIVAL] = max(clues[level, RIVAL], clues[level - 1, RIVAL])
 
 
+def scratch(widest: int, levels: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The working arrays of `advance`, for one thread."""
+    work = np.empty(MOST_CHILDREN + 2 * widest, np.float32)
+    return work, np.empty(2 * _AHEAD + 1, np.int64), np.empty(levels + 1, np.int64)
+
+
 @kernel
 def advance(
     rows: np.ndarray,
@@ -224,8 +230,10 @@ def advance(
     words: np.ndarray,
     places: np.ndarray,
     ready: np.ndarray,
-    widest: int,
     reranked: int,
+    work: np.ndarray,
+    hits: np.ndarray,
+    lineage: np.ndarray,
 ) -> None:
     """Take each of `rows` as far as the cache allows, leaving the node that it waits for in its state.
 
@@ -234,10 +242,9 @@ def advance(
     given: (len(rows), 2 × children), the margins and bonuses of the one node that all these rows wait for, with its
     `link`; or empty. A bonus comes from a leaf's centroid, and reorders the first `reranked` leaves that are found.
     slot_nodes, slot_scores: (documents, slots); a node that has been taken is stored as its complement.
-    leaves, leaf_scores: (documents, K). clues: (documents, taxonomy levels, CLUES).
+    leaves, leaf_scores: (documents, K). clues: (documents, taxonomy levels, CLUES). The last three are `scratch`.
     """
-    work, lineage = np.empty(MOST_CHILDREN + 2 * widest, np.float32), np.empty(clues.shape[1] + 1, np.int64)
-    hits, depths, wanted = np.empty(2 * _AHEAD + 1, np.int64), len(slot_starts) - 1, leaves.shape[1]
+    depths, wanted = len(slot_starts) - 1, leaves.shape[1]
     for index in range(len(rows)):
         row, has_margins, moved = rows[index], len(given) > 0, False
         nodes, scores, bonuses = slot_nodes[row], slot_scores[row], slot_bonuses[row]
@@ -307,7 +314,7 @@ def advance(
                     slot = _worst_slot(scores, slot_starts[depth + 1], slot_starts[depth + 2])
 
 
-@kernel
+@allocating_kernel
 def add_margins(
     block: np.ndarray, rows: np.ndarray, offsets: np.ndarray, features: np.ndarray, values: np.ndarray, out: np.ndarray
 ) -> None:

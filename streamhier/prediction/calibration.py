@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamhier.compiling import kernel
+from streamhier.compiling import allocating_kernel
 from streamhier.prediction.beam import ANSWER, CLUES, INSIDE, OUTSIDE, PREFIX, RIVAL
 from streamhier.prediction.search import Found
 
@@ -144,7 +144,7 @@ def _cutoffs(claims: np.ndarray, chances: np.ndarray) -> np.ndarray:
     return np.maximum(cutoffs, _PRECISIONS[:, None] - _MOST_BELOW)
 
 
-@kernel
+@allocating_kernel
 def _claims(
     level_clues: np.ndarray, classes: np.ndarray, scores: np.ndarray, levels: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -173,7 +173,7 @@ def _claims(
     return clues[:size], kinds[:size], steps[:size]
 
 
-@kernel
+@allocating_kernel
 def _terms(clues: np.ndarray, steps: np.ndarray) -> np.ndarray:
     """Cube roots turn the SVM's log-scores back into margins, and tame those of the other learners."""
     terms = np.empty((len(clues), TERMS))
@@ -190,7 +190,7 @@ def _terms(clues: np.ndarray, steps: np.ndarray) -> np.ndarray:
     return terms
 
 
-@kernel
+@allocating_kernel
 def _combine(
     terms: np.ndarray,
     kinds: np.ndarray,

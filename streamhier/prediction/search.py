@@ -95,7 +95,8 @@ class Searcher:
         scores[:, 0] = 0
         cache, waiting = self.cache, state[:, WAITING]
         slots, store = (nodes, scores, np.empty_like(scores)), (cache.words, cache.places, cache.ready)
-        arguments = *documents, state, *slots, *out, slot_starts, *self._tree, *store, self._widest, reranked
+        scratch = beam.scratch(self._widest, self._levels)
+        arguments = *documents, state, *slots, *out, slot_starts, *self._tree, *store, reranked, *scratch
         rows = np.arange(len(state))
         while True:
             for start in range(0, len(rows), _ROWS_A_CALL):

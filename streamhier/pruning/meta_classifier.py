@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from streamhier.compiling import kernel
+from streamhier.compiling import allocating_kernel
 from streamhier.errors import InputError
 from streamhier.pruning.meta_features import NODE_FEATURES
 
@@ -110,7 +110,7 @@ def _read_array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
         return np.frombuffer(file.read(shape[0] * dtype.itemsize), dtype, shape[0]).copy()
 
 
-@kernel
+@allocating_kernel
 def _votes(
     rows: np.ndarray,
     weights: np.ndarray,

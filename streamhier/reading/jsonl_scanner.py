@@ -9,8 +9,6 @@ Every callee takes a position and returns the position after what it read, or -1
 feed, which no token may contain, so that no loop needs to test for the end.
 """
 
-from typing import cast
-
 import numpy as np
 
 from streamhier.compiling import callee, kernel
@@ -22,7 +20,6 @@ TEXT_KEY, ID_KEY, FIRST_LABEL_KEY = range(3)
 KEY_END = 0xFF  # never part of UTF-8
 
 _IN_RECORD = 0b11
-_ORIGIN = cast(int, np.int64(0))  # For a literal 0, numba would compile each callee a second time.
 
 _QUOTE, _BACKSLASH, _COMMA, _COLON, _MINUS, _DOT, _ZERO = b'"\\,:-.0'
 _CLOSE_LIST, _OPEN_OBJECT, _CLOSE_OBJECT = b"]{}"
@@ -173,7 +170,7 @@ def _members(data: np.ndarray, at: int, keys: np.ndarray, out: np.ndarray, table
     `nesting` has a bit for each open bracket, set for an object. One loop serves every depth, because each further
     call of `_string` would add half a second to the compilation.
     """
-    nesting, is_key, key, seen, member = _ORIGIN + _IN_RECORD, True, -1, 0, at
+    nesting, is_key, key, seen, member = _IN_RECORD, True, -1, 0, at
     while True:
         start = _skip_spaces(data, at + 1)
         byte = data[start]
@@ -222,7 +219,7 @@ def scan(data: np.ndarray, keys: np.ndarray, out: np.ndarray, table: np.ndarray)
     out: three times as long as data, for the texts, the ids and scratch. table: zeros, (FIELDS, lines).
     An unsure row has no text, id or label.
     """
-    at = row = line = text_end = _ORIGIN
+    at = row = line = text_end = 0
     id_end = len(data)
     while at < len(data):
         end = _skip_spaces(data, at)

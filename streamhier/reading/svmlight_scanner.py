@@ -3,8 +3,6 @@
 The data ends in a line feed, which no token may contain, so that no loop needs to test for the end.
 """
 
-from typing import cast
-
 import numpy as np
 
 from streamhier.compiling import callee, kernel
@@ -14,7 +12,6 @@ from streamhier.compiling import callee, kernel
 LINE, START, END, FAULT, LABEL_END, FEATURES_END = range(6)
 FIELDS = 6
 
-_ORIGIN = cast(int, np.int64(0))  # For a literal 0, numba would compile each callee a second time.
 _COMMA, _COLON, _HASH, _PLUS, _MINUS, _DOT = b",:#+-."
 _LARGEST = 3.4028235677973366e38  # from here on, a 32-bit float is infinite
 _POWERS = np.array([float(f"1e{exponent}") for exponent in range(309)])
@@ -109,7 +106,7 @@ def scan(data: np.ndarray, indices: np.ndarray, values: np.ndarray, table: np.nd
 
     data: ends in a line feed. indices, values: one for each colon in data. table: zeros, (FIELDS, lines).
     """
-    at = row = line = count = _ORIGIN
+    at = row = line = count = 0
     while at < len(data):
         start = at = _skip_spaces(data, at)
         is_row = data[at] != 10 and data[at] != _HASH
