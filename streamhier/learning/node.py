@@ -137,6 +137,7 @@ class NodeFit:
                     scales, biases, _ = constants[:, start - first : start - first + size]
                     blocks.load_weights(old, scales, start, panels[-1].weights)
                     panels[-1].weights[0, :size] = biases / self.settings.bias
+                    panels[-1].objectives = self.statistics["objective"][start - self.job.first :][:size].astype(float)
             self._solve(panels, room - each * len(panels))
             while panels:
                 yield panels.pop(0)

@@ -26,6 +26,7 @@ from streamhier.learning.settings import Settings
 WARM_EPOCHS = 2
 _EPOCHS_A_CALL = 32  # keeps a kernel call well under a second
 _DUAL, _GAP = range(2)
+_MOST_DUALS = 4  # times the objective: at the optimum, the duals of all the documents add up to twice it
 MOST_VISITS = 5_000_000  # of documents, by the passes over a node together; but it always gets the closing passes
 _CLOSING_STEPS = (0.5, 0.25, 0.1)
 
@@ -51,6 +52,8 @@ def fit(examples: Examples, panels: list[Panel], settings: Settings, seed: int, 
 
     for index in range(len(examples) if warm else 0):
         sweep(panels, index, 0, 0, whole=False)
+    for panel in panels if warm else ():
+        _limit_duals(panel, len(examples), stash)
     active, whole = panels, len(examples) == 1
     while active:
         epoch = active[0].epochs
@@ -62,6 +65,23 @@ def fit(examples: Examples, panels: list[Panel], settings: Settings, seed: int, 
             panel.epochs += not whole
             panel.objectives = sums[panel.first][_DUAL, : panel.count]
         active = [p for p in active if p.epochs < epochs and not _converged(sums[p.first], p.count, tolerance)]
+
+
+def _limit_duals(panel: Panel, chunks: int, stash: Stash) -> None:
+    """Shrink the old documents' duals where they are more than the last full fit can have had.
+
+    They are guessed from the documents' losses. On long documents, dropping many small weights raises every loss at
+    once. Such duals would hold the old documents to their spoilt margins while the fresh ones pull away, and the
+    weights would fill with noise to tell the two apart.
+    """
+    keys = [(panel.first, index) for index in range(chunks)]
+    total = sum(stash.take(key, 0).reshape(-1, panel.width)[:, : panel.count].sum(0, float) for key in keys)
+    most = _MOST_DUALS * panel.objectives
+    if (total > most).any():
+        for key in keys:
+            duals = stash.take(key, 0)
+            duals.reshape(-1, panel.width)[:, : panel.count] *= np.minimum(1, most / np.maximum(total, 1e-30))
+            stash.put(key, duals)
 
 
 @kernel

@@ -73,9 +73,13 @@ def _add_block(
         for k in range(first, last):
             prefetch(words, buckets + np.uint64(features[k] >> shift))
         for k in range(first, last):
-            place = body + np.uint64(words[buckets + np.uint64(features[k] >> shift)])
+            bucket = buckets + np.uint64(features[k] >> shift)
+            place, end = np.int64(body) + words[bucket], np.int64(body) + words[bucket + np.uint64(1)]
             prefetch(words, place)
-            prefetch(words, place + np.uint64(LANES - 1))
+            prefetch(words, place + LANES - 1)
+            while place + 2 * LANES < end:  # Only a feature that many children weigh fills further cache lines.
+                place += 2 * LANES
+                prefetch(words, place + LANES - 1)
         size = np.uint64(0)
         for k in range(first, last):
             bucket = buckets + np.uint64(features[k] >> shift)

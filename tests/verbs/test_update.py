@@ -2,6 +2,7 @@ import random
 import shutil
 from collections import Counter
 
+import numpy as np
 import pytest
 
 import streamhier
@@ -269,3 +270,20 @@ def test_a_corpus_of_several_shards_takes_additions_corrections_and_removals(tmp
     assert counts(report) == {"added": 1, "replaced": len(corrected), "unchanged": 3, "removed": len(removed)}
     assert best(model, [rows[0]["text"], rows[2]["text"]]) == [["moved"], PATHS[2]]
     assert (model.inspect()["classes"], model.verify()["versions"]) == (18, [2, 1])
+
+
+@pytest.mark.parametrize("options", [{}, {"solver": "adagrad"}, {"learner": "logistic"}], ids=str)
+def test_an_update_of_long_similar_documents_does_not_swell_the_weights_of_rare_classes(tmp_path, options):
+    rng = np.random.default_rng(0)
+
+    def mutated(genes, rate):
+        return np.where(rng.random(len(genes)) < rate, rng.integers(4, size=len(genes)), genes)
+
+    ancestor = rng.integers(4, size=1400)
+    kinds = [mutated(ancestor, 0.1) for _ in range(12)]
+    labels = [*range(2, 12), *[0, 1] * 800]
+    rows = [("".join("ACGT"[base] for base in mutated(kinds[label], 0.1)), [f"kind {label}"]) for label in labels]
+    model = streamhier.train(rows[:-100], tmp_path / "model", features="chars:8", C=10, **options)
+    before = model.inspect()["weight_bytes"]
+    assert model.update(rows[-100:])["nodes_adjusted"] == 1
+    assert model.inspect()["weight_bytes"] < 1.2 * before
