@@ -19,6 +19,7 @@ def test_it_gives_a_row_for_each_job(tmp_path):
     output = CliRunner().invoke(scaling.main, [file, file, "--rounds", "1"], catch_exceptions=False).output
     assert re.findall(r"^\| (\w+)[^|]*\| [\d.]+ \| [\d.]+ \| [\d.]+ \|", output, re.MULTILINE) == [
         "Reading",
+        "Learning",
         "Training",
         "Labelling",
     ]

@@ -14,7 +14,8 @@ from tools.benchmark.measure import measure
 from tools.benchmark.timing import PROJECT
 
 FILE = click.Path(exists=True, dir_okay=False)
-JOBS = ("Reading", "Training, the whole command", "Labelling, the whole command")
+JOBS = ("Reading", "Learning the nodes", "Training, the whole command", "Labelling, the whole command")
+_LEARNING_STAGES = ("Training", "Learning the held-out documents")
 _TIME_LIMIT = 24 * 3600
 
 
@@ -43,7 +44,8 @@ def run_once(train: str, test: str, flags: list[str], workers: int) -> Counter[s
         common = ["--model", str(folder / "model"), "--workers", str(workers)]
         training, parts = timed(["train", train, *common, *flags], folder)
         labelling, _ = timed(["predict", test, *common, "--output", str(folder / "labels.jsonl")], folder)
-    seconds = (dict(parts)["Reading"], training, labelling, *critical_path(parts))
+    learning = sum(seconds for name, seconds in parts if name in _LEARNING_STAGES)
+    seconds = (dict(parts)["Reading"], learning, training, labelling, *critical_path(parts))
     return Counter(dict(zip((*JOBS, "path", "tasks"), seconds, strict=True)))
 
 
@@ -63,7 +65,7 @@ def main(train: str, test: str, workers: int, rounds: int, streamhier_flags: str
         ratios = [one[job] / several[job] for one, several in pairs]
         ratio = f"{statistics.median(ratios):.2f} | {min(ratios):.2f} to {max(ratios):.2f}"
         click.echo(f"| {job} | {times[0]:.1f} | {times[1]:.1f} | {ratio} |")
-    path, tasks, whole = (sum(one[name] for one, _ in pairs) for name in ("path", "tasks", JOBS[1]))
+    path, tasks, whole = (sum(one[name] for one, _ in pairs) for name in ("path", "tasks", JOBS[2]))
     click.echo(f"\nThe critical path is {path / tasks:.0%} of the learning and {path / whole:.0%} of the command.")
 
 
