@@ -51,6 +51,7 @@ def main() -> None:
 def train(data: tuple[str, ...], model: str, as_json: bool, **options: Any) -> None:
     """Train a model on labelled documents."""
     started = time.monotonic()
+    load_numba_quickly()
     info = streamhier.train(list(data), model, **given(options)).inspect()
     if as_json:
         console.say_json(info)

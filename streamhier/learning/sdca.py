@@ -12,7 +12,8 @@ With many documents for each feature the gap closes slowly, long after accuracy 
 keep the weights jittering. So a node of millions of documents gets a few passes, the last of them with shorter steps.
 
 At the optimum α = 2C max(0, 1 - y w·x). So duals are not stored: to adjust stored weights to fresh documents, the
-replayed old ones get their α back from their margins, and hold the weights in place wherever they are affected.
+replayed old ones get their α back from their margins, and hold the weights in place wherever they are affected. The
+stored weights are thinned and rounded, so that is a guess, which `_limit_duals` keeps within bounds.
 """
 
 import numpy as np
