@@ -1,4 +1,6 @@
-"""The memory that learning a node takes, estimated from sizes alone."""
+"""The memory that learning a node takes, estimated from sizes alone, and how tasks share what there is."""
+
+from collections.abc import Sequence
 
 from streamhier.corpus.shards import SHARD_WORDS
 from streamhier.features.terms import FEATURES
@@ -26,3 +28,18 @@ def least_for_corpus(settings: Settings, words: int) -> int:
 def to_keep(words: int) -> int:
     """What it takes, beyond the least, to keep a node's documents and their duals in memory."""
     return 14 * words if words > CHUNK_WORDS else 0
+
+
+def allot(spare: int, threads: int, needs: Sequence[tuple[int, int]], work: Sequence[int]) -> list[int]:
+    """The memory of each task, given the least and the most that it needs. The tasks are in falling order of work.
+
+    The first is the critical path, and passes over its documents most often. So it may have more than an even share,
+    in proportion to its work, while that leaves the other threads half of theirs and keeps none of them waiting.
+    """
+    first = share = max(0, spare) // threads
+    if threads > 1 and len(needs) > 1:
+        reserved = max(share // 2, *(least for least, _ in needs[1:]))
+        earned = spare * work[0] // sum(work[:threads])
+        first = max(share, min(needs[0][1], earned, spare - (threads - 1) * reserved))
+        share = (max(0, spare) - first) // (threads - 1)
+    return [max(least, min(most, share if at else first)) for at, (least, most) in enumerate(needs)]

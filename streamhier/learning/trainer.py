@@ -8,6 +8,7 @@ from streamhier.corpus.records import SIZE
 from streamhier.corpus.shards import Shelf
 from streamhier.features.vocabulary import Vocabulary
 from streamhier.learning.cascade import BLOCK, STATISTICS, Cascade
+from streamhier.learning.memory import allot
 from streamhier.learning.settings import Settings
 from streamhier.learning.staleness import Change, Plan, plan
 from streamhier.learning.tasks import NodeTask, bundles
@@ -56,12 +57,11 @@ class Trainer:
             NodeTask(jobs, self.shelf, size, self.settings, self.vocabulary, self.writer.outbox)
             for jobs, size in bundles(todo.jobs, change.census[:, SIZE])
         ]
-        needs, share = [task.needs() for task in tasks], self.workers.share()
+        tasks.sort(key=lambda task: -task.work)
+        needs = [task.needs() for task in tasks]
         self.workers.require(max([WORKER_BYTES, *(least for least, _ in needs)]), "the tree and its largest node")
-        tasks = [
-            replace(task, memory=max(least, min(most, share))) for task, (least, most) in zip(tasks, needs, strict=True)
-        ]
-        return sorted(tasks, key=lambda task: -task.work)
+        grants = allot(self.workers.spare, self.workers.threads, needs, [task.work for task in tasks])
+        return [replace(task, memory=memory) for task, memory in zip(tasks, grants, strict=True)]
 
     def _key(self, task: NodeTask) -> str:
         jobs = [

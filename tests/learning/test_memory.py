@@ -1,0 +1,26 @@
+"""How tasks share the memory."""
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from streamhier.learning.memory import allot
+
+TASKS = st.lists(st.tuples(st.integers(1, 200), st.integers(0, 2000), st.integers(1, 10_000)), max_size=12)
+
+
+def test_the_task_with_most_of_the_work_gets_more_than_an_even_share():
+    assert allot(1000, 2, [(50, 700), (50, 700), (50, 60)], [70, 20, 1]) == [700, 300, 60]
+
+
+def test_equal_tasks_get_equal_shares():
+    assert allot(1000, 2, [(50, 700)] * 3, [5, 5, 5]) == [500] * 3
+
+
+@given(st.integers(-100, 3000), st.integers(1, 8), TASKS)
+def test_tasks_that_could_run_together_on_even_shares_still_can(spare, threads, tasks):
+    tasks.sort(key=lambda task: -task[2])
+    needs = [(least, least + more) for least, more, _ in tasks]
+    grants = allot(spare, threads, needs, [work for *_, work in tasks])
+    assert all(least <= grant <= most for grant, (least, most) in zip(grants, needs, strict=True))
+    if tasks and all(least <= spare // threads for least, _ in needs):
+        assert sum(sorted(grants)[-threads:]) <= spare
