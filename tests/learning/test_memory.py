@@ -1,6 +1,6 @@
 """How tasks share the memory."""
 
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamhier.learning.memory import allot
@@ -16,6 +16,7 @@ def test_equal_tasks_get_equal_shares():
     assert allot(1000, 2, [(50, 700)] * 3, [5, 5, 5]) == [500] * 3
 
 
+@settings(max_examples=200, derandomize=True, deadline=None)
 @given(st.integers(-100, 3000), st.integers(1, 8), TASKS)
 def test_tasks_that_could_run_together_on_even_shares_still_can(spare, threads, tasks):
     tasks.sort(key=lambda task: -task[2])

@@ -6,9 +6,8 @@ import pytest
 import streamhier
 from streamhier.corpus import dealing, identities, shards
 from streamhier.corpus.records import KEYS, Choice
-from streamhier.learning import examples, memory, sdca, staleness, tasks
+from streamhier.learning import examples, memory, sdca, staleness, tasks, trainer
 from streamhier.verbs import held_out
-from streamhier.workers import Workers
 from tests import corpora, engine
 
 PATHS = corpora.tree(20, 2)
@@ -38,7 +37,7 @@ def test_a_streamed_node_has_the_weights_of_one_in_memory(tmp_path, monkeypatch,
     roomy = train(ROWS, tmp_path / "roomy", **options)
     assert len(roomy._snapshot.syllabus.corpus.shelf.shards) > 5
     assert not any(streamed)
-    monkeypatch.setattr(Workers, "share", lambda *_: 0)
+    monkeypatch.setattr(trainer, "allot", lambda _, *rest: memory.allot(0, *rest))
     tight = train(ROWS, tmp_path / "tight", workers=1, **options)
     assert any(streamed)
     assert options or any(hasattr(place, "unlink") for place in spilled)
