@@ -77,6 +77,18 @@ def test_a_peer_is_trained_measured_and_scored(raw, tmp_path):
     assert row.model_bytes > 0
 
 
+def test_a_peer_that_splits_at_spaces_still_gets_the_character_grams(tmp_path):
+    pytest.importorskip("vowpalwabbit")
+    for name, ending, copies in [("train", "T", 20), ("test", "G", 1)]:
+        rows = [{"text": motif * 5 + ending, "path": [motif]} for motif in ("AAC", "CCG", "ATG")]
+        (tmp_path / f"{name}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows * copies))
+    genes = corpora.lay_out(tmp_path, CorpusSettings(features="chars:4"), tmp_path / "raw")
+    setting, row = {"tree": "ect", "step": 0.5, "passes": 2}, result("vw")
+    entrant = entrants.peer("vw-own-hashing", setting, Path(sys.executable), genes, 1, tmp_path / "run")
+    timing.run(entrant, genes, row, 60, tmp_path / "run.log")
+    assert (row.problem, row.accuracy) == ("", 1)
+
+
 @pytest.mark.parametrize(
     ("train", "limit", "problem"),
     [(["sleep", "60"], 0.1, "training ran over the limit"), (["false"], 60, "failed"), (["true"], 60, "0 of 3")],

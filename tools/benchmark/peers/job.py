@@ -29,6 +29,10 @@ class Job:
     def model(self) -> Path:
         return Path(self.folder, "model")
 
+    @property
+    def gram_widths(self) -> list[int]:
+        return [int(name.removeprefix("chars:")) for name in self.features if name.startswith("chars:")]
+
     def scratch(self, name: str) -> Path:
         return Path(self.folder, name)
 

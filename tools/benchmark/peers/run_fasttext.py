@@ -14,7 +14,7 @@ def train(job: Job, documents: Documents) -> None:
         stream.writelines(b"%b%d %b\n" % (PREFIX, documents.labels[r], lines[r]) for r in documents.shuffled_rows())
     del lines
     options = {"input": data, "output": job.model / "fasttext", "thread": job.threads, "verbose": 0}
-    options |= _feature_options(job.features) | job.setting
+    options |= _feature_options(job) | job.setting
     words = [word for name, value in options.items() for word in (f"-{name}", str(value))]
     subprocess.run(["fasttext", "supervised", *words], check=True)
     (job.model / "fasttext.vec").unlink()  # A text copy of the word vectors, which labelling does not need.
@@ -27,9 +27,9 @@ def label(job: Job, documents: Documents) -> list[int]:
     return [int(line.removeprefix(PREFIX) or -1) for line in answers.splitlines()]
 
 
-def _feature_options(features: list[str]) -> dict[str, int]:
-    widths = [int(name.removeprefix("chars:")) for name in features if name.startswith("chars:")]
-    return {"wordNgrams": 1 + ("pairs" in features), "minn": min(widths, default=0), "maxn": max(widths, default=0)}
+def _feature_options(job: Job) -> dict[str, int]:
+    widths = job.gram_widths or [0]
+    return {"wordNgrams": 1 + ("pairs" in job.features), "minn": min(widths), "maxn": max(widths)}
 
 
 if __name__ == "__main__":

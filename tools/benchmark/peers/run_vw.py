@@ -37,14 +37,23 @@ def _write(job: Job, documents: Documents) -> tuple[Path, int]:
     if job.setting.get("own_vectoriser"):
         lines = documents.take_words()
         rows = documents.shuffled_rows() if training else range(len(lines))
+        widths = [] if "words" in job.features else job.gram_widths
         with data.open("wb") as stream:
-            stream.writelines(b"%d | %b\n" % (documents.labels[row] + 1 if training else 1, lines[row]) for row in rows)
+            for row in rows:
+                tokens = _grams(lines[row], widths) if widths else lines[row]
+                stream.write(b"%d | %b\n" % (documents.labels[row] + 1 if training else 1, tokens))
         return data, HASHED_FEATURES
     from tools.benchmark.peers.vectors import vectors, write_for_vw  # The other two ways need no SciPy.
 
     matrix = vectors(job, documents)
     write_for_vw(data, matrix, documents, training)
     return data, matrix.shape[1]
+
+
+def _grams(line: bytes, widths: list[int]) -> bytes:
+    """Vowpal Wabbit splits only at spaces, so a text without words, such as a gene, is cut up for it."""
+    joined = b"_".join(line.split())
+    return b" ".join(joined[at : at + width] for width in widths for at in range(max(1, len(joined) - width + 1)))
 
 
 def _bits(nodes: int, features: int) -> int:
