@@ -80,8 +80,8 @@ def _tallied_classes(
     for group in np.split(small, np.flatnonzero(np.diff(np.cumsum(sizes[small]) // SHARD_WORDS)) + 1):
         if len(group):
             records = shelf.read(group, choice, int(sizes[group].sum()))
-            firsts, stops = (records.classes.searchsorted(group, side).tolist() for side in ("left", "right"))
-            for class_, first, stop in zip(group.tolist(), firsts, stops, strict=True):
+            spans = np.column_stack([records.classes.searchsorted(group), records.classes.searchsorted(group, "right")])
+            for class_, (first, stop) in zip(group.tolist(), spans.tolist(), strict=True):
                 yield class_, tally.add_records(records.subset(slice(first, stop)))
 
 
