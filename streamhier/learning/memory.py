@@ -41,5 +41,5 @@ def allot(spare: int, threads: int, needs: Sequence[tuple[int, int]], work: Sequ
         reserved = max(share // 2, *(least for least, _ in needs[1:]))
         earned = spare * work[0] // sum(work[:threads])
         first = max(share, min(needs[0][1], earned, spare - (threads - 1) * reserved))
-        share = (max(0, spare) - first) // (threads - 1)
+        share = min(first, (max(0, spare) - first) // (threads - 1))
     return [max(least, min(most, share if at else first)) for at, (least, most) in enumerate(needs)]

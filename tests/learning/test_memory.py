@@ -1,6 +1,6 @@
 """How tasks share the memory."""
 
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from streamhier.learning.memory import allot
@@ -18,6 +18,7 @@ def test_equal_tasks_get_equal_shares():
 
 @settings(max_examples=200, derandomize=True, deadline=None)
 @given(st.integers(-100, 3000), st.integers(1, 8), TASKS)
+@example(3, 2, [(1, 0, 1), (1, 1, 1), (1, 1, 1)])
 def test_tasks_that_could_run_together_on_even_shares_still_can(spare, threads, tasks):
     tasks.sort(key=lambda task: -task[2])
     needs = [(least, least + more) for least, more, _ in tasks]
