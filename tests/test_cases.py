@@ -213,6 +213,12 @@ def test_indices_are_never_shifted_and_unseen_ones_are_ignored(train, tmp_path):
     assert records[2]["score"] == records[0]["score"]
 
 
+def test_labels_that_differ_only_in_case_stay_apart_and_are_pointed_out(train, caplog):
+    model = train([("red bricks", "Toys"), ("rag doll", "toys"), ("crime novel", "Books")])
+    assert "differ only in case or spacing" in caplog.text and "(1 set)" in caplog.text
+    assert [one["path"] for one in model.predict(["red bricks", "rag doll"])] == [["Toys"], ["toys"]]
+
+
 def test_a_row_number_that_gives_the_label_away_is_pointed_out(train, tmp_path, caplog):
     lines = [f"{row // 10} {row // 10 + 50}:2 0:{row + 1} {row % 7 + 1}:1\n" for row in range(100)]
     (tmp_path / "lshtc.txt").write_text("".join(lines))

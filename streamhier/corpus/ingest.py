@@ -25,6 +25,7 @@ from streamhier.reading.source import Source
 from streamhier.strings import Strings
 from streamhier.taxonomy.lookup import Lookup, lookalikes
 from streamhier.taxonomy.tree import Taxonomy, check_size
+from streamhier.wording import counted
 from streamhier.workers import Workers
 from streamhier_store.writer import Outbox
 
@@ -169,9 +170,9 @@ class Ingest:
         if len(self.taxonomy) > before and (alike := lookalikes(self.taxonomy, before)):
             example = " and ".join(f'"{self.taxonomy.describe(node)}"' for node in alike[0][:2])
             log.warning(
-                "%s differ only in case or spacing, and are separate classes; `check` lists all such labels (%d sets)",
+                "%s differ only in case or spacing, and are separate classes; `check` lists all such labels (%s)",
                 example,
-                len(alike),
+                counted(len(alike), "set"),
             )
 
 

@@ -105,7 +105,8 @@ def read_outline(options: TaxonomyOptions, reading: ReadOptions) -> Outline | No
     if any(len(parents) > 1 for parents in outline.parents):
         taxonomy = Taxonomy.of(outline)
         if unused := len(taxonomy.edges()) - len(usable_edges(taxonomy)):
-            log.warning("%d links to further parents are not used: a node has at most %d routes", unused, MAX_ROUTES)
+            links = counted(unused, "link")
+            log.warning("Left out %s to further parents: a node has at most %d routes", links, MAX_ROUTES)
     return outline
 
 
