@@ -18,7 +18,6 @@ from streamhier.features.tokeniser import tokenise
 from streamhier.options import FeatureOptions
 from streamhier.reading.batch import Batch, Block, Label, Reject
 from streamhier.reading.builder import ReadyBlock
-from streamhier.reading.columns import UNUSED
 from streamhier.reading.options import ReadOptions
 from streamhier.reading.rejects import Rejects
 from streamhier.reading.source import Source
@@ -68,7 +67,7 @@ class Ingest:
                 self._count(block, len(refused))
                 advance(block.size)
         if not (options.text and options.label):
-            for reading in [reading for reading in source.readings if UNUSED in reading][:_READINGS_SHOWN]:
+            for reading in [one for one in source.readings if one.columns and one.columns.unused][:_READINGS_SHOWN]:
                 log.info("Read %s", reading)
         self._grow()
 

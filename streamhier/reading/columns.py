@@ -8,7 +8,6 @@ from typing import NamedTuple
 from streamhier.reading.options import ReadOptions
 from streamhier.reading.values import shown
 
-UNUSED = "not using"
 LABEL_KEYS = ("path", "paths", "label", "labels")  # of a record, in order of preference
 TEXT_NAMES = (
     *("title", "name", "headline", "subject", "product", "product name", "product title", "item name"),
@@ -43,24 +42,25 @@ class Columns(NamedTuple):
     label: tuple[int, ...]  # several: one a level. Empty if labels are not wanted
     id: int | None
     keep: tuple[int, ...]
+    vectors: bool = False  # the "text" is a sparse vector
 
     @property
     def used(self) -> list[int]:
         return sorted({*self.text, *self.label, *self.keep, *(() if self.id is None else (self.id,))})
 
     @property
-    def reading(self) -> str:
+    def unused(self) -> list[str]:
+        used = set(self.used)
+        return [name for at, name in enumerate(self.names) if name and at not in used]
+
+    def __str__(self) -> str:
         roles = {
-            "text from": self.text,
-            "levels from" if len(self.label) > 1 else "label from": self.label,
-            "id from": () if self.id is None else (self.id,),
-            UNUSED: [at for at in sorted(set(range(len(self.names))) - set(self.used)) if self.names[at]][:12],
+            "vectors from" if self.vectors else "text from": [self.names[at] for at in self.text],
+            "levels from" if len(self.label) > 1 else "label from": [self.names[at] for at in self.label],
+            "id from": [] if self.id is None else [self.names[self.id]],
+            "not using": self.unused[:12],
         }
-        return "; ".join(
-            f"{role} {', '.join(shown(self.names[at]) for at in positions)}"
-            for role, positions in roles.items()
-            if positions
-        )
+        return "; ".join(f"{role} {', '.join(map(shown, names))}" for role, names in roles.items() if names)
 
 
 def plain_name(name: str) -> str:
@@ -70,15 +70,15 @@ def plain_name(name: str) -> str:
 
 def find_columns(names: Sequence[str], options: ReadOptions, *, labelled: bool, records: bool = False) -> Columns:
     """With `records`, the names are the keys of some records, and others may carry their label under LABEL_KEYS."""
-    header, habits = _Header(names, options), options.habits
-    text = header.named("--text", options.text) or header.habitual(habits.text, options.label)
+    header, schema = _Header(names, options), options.remembered
+    text = header.named("--text", options.text) or header.remembered(schema.text, options.label)
     keep = header.named("--keep", options.keep)
     id_column = header.named("--id", [options.id] if options.id else [])
-    id_column = id_column or header.habitual([habits.id] if habits.id else [], ()) or header.usual_id()
+    id_column = id_column or header.remembered([schema.id] if schema.id else [], ()) or header.usual_id()
     if options.label:
         label = header.named("--label", [name for name in options.label if labelled or header.matches(name)])
     else:
-        label = header.habitual(habits.label, options.text)
+        label = header.remembered(schema.label, options.text)
         label = label or header.usual_label(set(text), labelled=labelled, records=records)
     if set(text) & set(label):
         raise header.fault("a column cannot be both text and label", "change --text or --label")
@@ -111,8 +111,8 @@ class _Header:
     def __init__(self, names: Sequence[str], options: ReadOptions) -> None:
         self._names = names
         self._plain = [plain_name(name) for name in names]
-        habitual = (name for name in (*options.habits.text, *options.habits.label) if not name.isdecimal())
-        given = map(plain_name, (*options.text, *options.label, *options.keep, options.id or "id", *habitual))
+        trained = (name for name in (*options.remembered.text, *options.remembered.label) if not name.isdecimal())
+        given = map(plain_name, (*options.text, *options.label, *options.keep, options.id or "id", *trained))
         known = {"text", *TEXT_NAMES, *_ID_NAMES, *_LABEL_NAMES[0], *given}
         self._recognised = not known.isdisjoint(self._plain)
 
@@ -132,7 +132,7 @@ class _Header:
             positions += self._distinct(found)
         return tuple(positions)
 
-    def habitual(self, names: Sequence[str], claimed: Sequence[str]) -> tuple[int, ...]:
+    def remembered(self, names: Sequence[str], claimed: Sequence[str]) -> tuple[int, ...]:
         """The columns that training used, if all are here and the user has not `claimed` one for something else."""
         taken = {at for name in claimed for at in self.matches(name)}
         found = [self.matches(name) for name in names if not name.isdecimal()]

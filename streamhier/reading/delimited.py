@@ -12,6 +12,7 @@ from streamhier.reading.builder import BatchBuilder, Row
 from streamhier.reading.dialects import ONE_COLUMN, Dialect, likely_dialects, split_lines
 from streamhier.reading.lines import Chunk, TextStream
 from streamhier.reading.options import ReadOptions
+from streamhier.reading.request import Reading
 from streamhier.reading.tables import HEADER_SEARCH_ROWS, RowFiller, TableLayout, find_header
 from streamhier.reading.values import NOT_UTF8, BadRow
 
@@ -63,9 +64,8 @@ class Delimited:
                     faults.append(fault)
         raise faults[0] if faults else InputError(f"{text.name}:1: there is no header row; check its quotes")
 
-    @property
-    def reading(self) -> str:
-        return f"{self.dialect} table; {self.layout.reading}"
+    def reading(self, source: str) -> Reading:
+        return Reading(source, f"{self.dialect} table{self.layout.header_note}", self.layout.columns)
 
     def parse(self, chunk: Chunk) -> Batch:
         data = chunk.data().tobytes()

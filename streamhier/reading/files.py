@@ -8,7 +8,7 @@ from streamhier.reading.builder import BatchBuilder, ReadyBlock, Shape
 from streamhier.reading.delimited import Delimited
 from streamhier.reading.detection import binary_format, text_format
 from streamhier.reading.lines import ChunkBlock, Parser, TextStream
-from streamhier.reading.request import Request
+from streamhier.reading.request import Reading, Request
 from streamhier.reading.streams import Stream, open_stream
 
 
@@ -31,7 +31,7 @@ def _text_blocks(stream: Stream, request: Request) -> Iterator[Block]:
     options = request.options
     text = TextStream(stream, options.encoding)
     if stream.head_is_all and not text.head.strip():
-        request.readings.append(f"{text.name}: empty")
+        request.readings.append(Reading(text.name, "empty"))
         if stream.stored_bytes_read:
             nothing = BatchBuilder(text.name, Shape(request.labelled, keep=options.keep), lambda row, record: None)
             yield ReadyBlock(nothing.finish(), stream.stored_bytes_read)
@@ -42,11 +42,11 @@ def _text_blocks(stream: Stream, request: Request) -> Iterator[Block]:
     parser = _parser_maker(kind)(text, options, labelled=request.labelled)
     record_ends = parser.dialect.record_ends if isinstance(parser, Delimited) else None
     entry = len(request.readings)
-    request.readings.append("")
+    request.readings.append(parser.reading(text.name))
     for chunk in text.chunks(request.block_bytes, record_ends):
         # Said afresh each time, since the encoding may show itself only late in the file.
         storage = ", ".join(filter(None, (stream.compression, text.encoding)))
-        request.readings[entry] = f"{text.name} ({storage}): {parser.reading}"
+        request.readings[entry] = request.readings[entry]._replace(storage=storage)
         yield ChunkBlock(chunk, parser)
 
 

@@ -12,7 +12,7 @@ from streamhier.reading.builder import TOO_LONG, BatchBuilder, Row, Shape
 from streamhier.reading.detection import SUFFIXES
 from streamhier.reading.encodings import declared_encoding, guessed_encoding, is_binary
 from streamhier.reading.labels import LabelSyntax
-from streamhier.reading.request import Request
+from streamhier.reading.request import Reading, Request
 from streamhier.reading.streams import open_stream, plain_suffix
 from streamhier.reading.values import BadRow, OverLimit
 
@@ -38,7 +38,7 @@ def tree_size(root: Path) -> int:
 def tree_blocks(name: str, request: Request) -> Iterator[Block]:
     if request.options.keep:
         raise InputError(f"{name}: a folder of texts has no columns to keep; leave out --keep")
-    request.readings.append(f"{name}: a folder tree; each file is a document, and its folders are its path")
+    request.readings.append(Reading(name, "a folder tree; each file is a document, and its folders are its path"))
     root, encoding = Path(name).resolve(), request.options.encoding
     files: list[Parts] = []
     first, size = 1, 0

@@ -6,7 +6,7 @@ from typing import Any
 from streamhier.errors import InputError
 from streamhier.reading.batch import MAX_BLOCK_ROWS, Block
 from streamhier.reading.columns import UnknownColumns
-from streamhier.reading.request import Request
+from streamhier.reading.request import Reading, Request
 from streamhier.reading.tables import TableLayout, column_blocks
 from streamhier.reading.values import is_missing
 
@@ -21,7 +21,7 @@ def frame_blocks(frame: Any, request: Request) -> Iterator[Block]:
         layout = TableLayout.of([str(name) for name in frame.columns], request.options, labelled=request.labelled)
     except UnknownColumns as fault:
         raise InputError(f"{NAME}:1: {fault}") from None
-    request.readings.append(f"{NAME}: {layout.reading}")
+    request.readings.append(Reading(NAME, "a table", layout.columns))
     for start in range(0, len(frame), MAX_BLOCK_ROWS):
         columns = [frame.iloc[start : start + MAX_BLOCK_ROWS, at].tolist() for at in layout.columns.used]
         columns = [[None if is_missing(cell) else cell for cell in column] for column in columns]

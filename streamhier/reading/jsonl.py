@@ -17,6 +17,7 @@ from streamhier.reading.labels import Labels, LabelSyntax
 from streamhier.reading.lines import Chunk, TextStream
 from streamhier.reading.options import ReadOptions
 from streamhier.reading.records import RecordLayout
+from streamhier.reading.request import Reading
 from streamhier.reading.spellings import SpelledLabels, no_labels
 from streamhier.reading.values import BadRow, decoded
 from streamhier.strings import Strings
@@ -44,9 +45,8 @@ class JsonLines:
         except UnknownColumns as fault:
             raise InputError(f"{text.name}:{line}: {fault}") from None
 
-    @property
-    def reading(self) -> str:
-        return f"JSON Lines; {self.layout.reading}"
+    def reading(self, source: str) -> Reading:
+        return Reading(source, "JSON Lines", self.layout.columns)
 
     def parse(self, chunk: Chunk) -> Batch:
         layout = self.layout

@@ -13,6 +13,7 @@ from streamhier.errors import InputError
 from streamhier.limits import MAX_ROW_BYTES
 from streamhier.reading.batch import MAX_BLOCK_ROWS, Batch
 from streamhier.reading.encodings import declared_encoding, first_accented_word, guessed_encoding, is_binary
+from streamhier.reading.request import Reading
 from streamhier.reading.streams import Stream
 from streamhier.reading.values import shown
 
@@ -70,9 +71,7 @@ class Chunk:
 class Parser(Protocol):
     """One text format, set up for one file. It pickles."""
 
-    @property
-    def reading(self) -> str:
-        """How the file is understood."""
+    def reading(self, source: str) -> Reading: ...
 
     def parse(self, chunk: Chunk) -> Batch: ...
 

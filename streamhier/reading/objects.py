@@ -13,7 +13,7 @@ from streamhier.reading.builder import BatchBuilder, ReadyBlock, Row, Shape, no_
 from streamhier.reading.columns import TEXT_NAMES, UnknownColumns, plain_name
 from streamhier.reading.labels import LabelSyntax
 from streamhier.reading.records import RecordLayout
-from streamhier.reading.request import Request
+from streamhier.reading.request import Reading, Request
 from streamhier.reading.values import SEQUENCES, BadRow, as_text, as_vector, is_missing
 from streamhier.strings import Strings
 
@@ -32,7 +32,7 @@ def few_texts(documents: Any, request: Request) -> Block | None:
     encoded = [text.encode("utf-8", "replace") for text in documents]
     offsets = np.array([0, *accumulate(map(len, encoded))], np.int64)
     texts = Strings(np.frombuffer(bytearray().join(encoded), np.uint8), offsets)
-    request.readings.append(f"{NAME}: texts")
+    request.readings.append(Reading(NAME, "texts"))
     lines = np.arange(1, rows + 1, dtype=np.int64)
     return ReadyBlock(Batch(NAME, lines, texts, no_ids(rows), [], np.zeros(rows + 1, np.int64), np.empty(0, np.int32)))
 
@@ -69,7 +69,7 @@ class _ObjectReader:
         vectors = self._layout.shape.vectors if self._layout else _is_pair(first) and isinstance(first[0], Mapping)
         self.shape = Shape(request.labelled, vectors, request.options.keep)
         kind = "pairs" if _is_pair(first) else "texts"
-        request.readings.append(f"{NAME}: " + (f"dicts; {self._layout.reading}" if self._layout else kind))
+        request.readings.append(Reading(NAME, "dicts", self._layout.columns) if self._layout else Reading(NAME, kind))
 
     def fill(self, row: Row, document: Any) -> None:
         if isinstance(document, Mapping):

@@ -13,7 +13,7 @@ USUAL_REJECTS = "streamhier-rejects.jsonl"
 
 
 @dataclass(frozen=True)
-class Habits:
+class ColumnSchema:
     """The options that say what a user's data means, as given to `train`. A model keeps them for its other verbs."""
 
     text: tuple[str, ...] = ()
@@ -24,7 +24,7 @@ class Habits:
     code_levels: tuple[int, ...] = ()
 
     @classmethod
-    def of(cls, options: "ReadOptions") -> "Habits":
+    def of(cls, options: "ReadOptions") -> "ColumnSchema":
         return cls(*(getattr(options, one.name) for one in fields(cls)))
 
 
@@ -45,7 +45,7 @@ class ReadOptions:
     on_error: Literal["stop", "skip"] = "stop"
     rejects: str | None = None
     keep: tuple[str, ...] = ()
-    habits: Habits = field(default=Habits(), metadata={"internal": True})
+    remembered: ColumnSchema = field(default=ColumnSchema(), metadata={"internal": True})
 
     def __post_init__(self) -> None:
         tidied = {
@@ -61,12 +61,12 @@ class ReadOptions:
         self._check_strings()
         self._check_choices()
 
-    def following(self, habits: Habits) -> "ReadOptions":
-        """The habits fill in what was not given and does not clash with it. Their columns count where they exist."""
-        separator = self.separator or (habits.separator if habits.separator != self.label_separator else None)
-        between = self.label_separator or (habits.label_separator if habits.label_separator != separator else None)
-        levels = self.code_levels or (habits.code_levels if len(self.label) < 2 else ())
-        return replace(self, separator=separator, label_separator=between, code_levels=levels, habits=habits)
+    def following(self, schema: ColumnSchema) -> "ReadOptions":
+        """The schema fills in what was not given and does not clash with it. Its columns count where they exist."""
+        separator = self.separator or (schema.separator if schema.separator != self.label_separator else None)
+        between = self.label_separator or (schema.label_separator if schema.label_separator != separator else None)
+        levels = self.code_levels or (schema.code_levels if len(self.label) < 2 else ())
+        return replace(self, separator=separator, label_separator=between, code_levels=levels, remembered=schema)
 
     def _check_strings(self) -> None:
         for name in ("id", "encoding", "separator", "label_separator", "sheet", "rejects"):

@@ -6,7 +6,7 @@ from typing import Any
 from streamhier.errors import InputError
 from streamhier.reading.batch import Block
 from streamhier.reading.columns import UnknownColumns
-from streamhier.reading.request import Request
+from streamhier.reading.request import Reading, Request
 from streamhier.reading.streams import Stream, seekable_path
 from streamhier.reading.tables import TableLayout, column_blocks
 
@@ -37,7 +37,7 @@ def parquet_blocks(stream: Stream, request: Request) -> Iterator[Block]:
 def _blocks(stream: Stream, file: Any, request: Request) -> Iterator[Block]:
     """A row's line is its number."""
     layout = TableLayout.of(file.schema_arrow.names, request.options, labelled=request.labelled)
-    request.readings.append(f"{stream.name}: Parquet; {layout.reading}")
+    request.readings.append(Reading(stream.name, "Parquet", layout.columns))
     layout = layout.narrowed()
     names, total, stored = list(layout.columns.names), file.metadata.num_rows, stream.stored_size()
     groups = map(file.metadata.row_group, range(file.metadata.num_row_groups))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from streamhier.reading.builder import Row, Shape
-from streamhier.reading.columns import LABEL_KEYS, find_columns, plain_name
+from streamhier.reading.columns import LABEL_KEYS, Columns, find_columns, plain_name
 from streamhier.reading.labels import Labels, LabelSyntax
 from streamhier.reading.memo import shared_memo
 from streamhier.reading.options import ReadOptions
@@ -23,7 +23,7 @@ class RecordLayout:
     levels: tuple[str, ...]  # instead of `labels`: one key a level
     id: str
     keep: tuple[str, ...]
-    reading: str
+    columns: Columns
 
     @classmethod
     def of(cls, keys: Sequence[str], options: ReadOptions, *, labelled: bool) -> "RecordLayout":
@@ -43,7 +43,7 @@ class RecordLayout:
             levels=named if len(named) > 1 else (),
             id="id" if columns.id is None else keys[columns.id],
             keep=tuple(keys[at] for at in columns.keep),
-            reading=columns.reading.replace("text from", "vectors from", 1) if vectors else columns.reading,
+            columns=columns._replace(vectors=vectors),
         )
 
     def fill(self, row: Row, record: Mapping[str, Any]) -> None:

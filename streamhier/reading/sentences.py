@@ -9,6 +9,7 @@ from streamhier.reading.builder import BatchBuilder, Row, Shape
 from streamhier.reading.labels import LabelSyntax
 from streamhier.reading.lines import Chunk, TextStream
 from streamhier.reading.options import ReadOptions
+from streamhier.reading.request import Reading
 from streamhier.reading.values import decoded
 
 _LABEL = re.compile(r"(?<![^\s\ufeff])__label__(\S*)\s*")
@@ -18,11 +19,13 @@ _LABEL = re.compile(r"(?<![^\s\ufeff])__label__(\S*)\s*")
 class FastText:
     syntax: LabelSyntax
     labelled: bool
-    reading = "fastText lines"
 
     @classmethod
     def of(cls, text: TextStream, options: ReadOptions, *, labelled: bool) -> "FastText":
         return cls(LabelSyntax.of(options), labelled)
+
+    def reading(self, source: str) -> Reading:
+        return Reading(source, "fastText lines")
 
     def parse(self, chunk: Chunk) -> Batch:
         builder = BatchBuilder(chunk.source, Shape(self.labelled), self._fill)
@@ -43,13 +46,14 @@ class FastText:
 class PlainText:
     """A blank line is an empty document, so that the answers line up with the file."""
 
-    reading = "plain text, a document a line"
-
     @classmethod
     def of(cls, text: TextStream, options: ReadOptions, *, labelled: bool) -> "PlainText":
         if labelled:
             raise InputError(f"{text.name}:1: plain text has no labels; give another --format")
         return cls()
+
+    def reading(self, source: str) -> Reading:
+        return Reading(source, "plain text, a document a line")
 
     def parse(self, chunk: Chunk) -> Batch:
         builder = BatchBuilder(chunk.source, Shape(labelled=False), self._fill)

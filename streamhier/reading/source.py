@@ -13,7 +13,7 @@ from streamhier.errors import InputError, OptionError
 from streamhier.reading.batch import Block
 from streamhier.reading.objects import few_texts, object_blocks
 from streamhier.reading.options import ReadOptions
-from streamhier.reading.request import Request
+from streamhier.reading.request import Reading, Request
 
 
 class Source:
@@ -28,7 +28,7 @@ class Source:
         self.size: int | None = None  # stored bytes, if known; the sizes of the blocks add up to it
         self.files: list[Path] = []  # the regular files, apart from those of a folder tree, which may be millions
         self.places: list[Path] = []  # all that is read: files, folders, and whatever standard input is
-        self.readings: list[str] = []
+        self.readings: list[Reading] = []
         self._request = Request(options, labelled, block_bytes, self.readings)
         self._data = data
         self._names: list[str] | None = None

@@ -11,6 +11,7 @@ from streamhier.reading.builder import BatchBuilder, Row, Shape, no_ids
 from streamhier.reading.labels import Labels, LabelSyntax
 from streamhier.reading.lines import Chunk, TextStream
 from streamhier.reading.options import ReadOptions
+from streamhier.reading.request import Reading
 from streamhier.reading.spellings import SpelledLabels, no_labels
 from streamhier.reading.values import BadRow, decoded, shown
 
@@ -29,9 +30,9 @@ class Svmlight:
         header = _HEADER.match(text.head)
         return cls(LabelSyntax.of(options), labelled, header[0].count("\n") + 1 if header else 0)
 
-    @property
-    def reading(self) -> str:
-        return "svmlight vectors" + (f" after a header on line {self.header_line}" if self.header_line else "")
+    def reading(self, source: str) -> Reading:
+        header = f" after a header on line {self.header_line}" if self.header_line else ""
+        return Reading(source, f"svmlight vectors{header}")
 
     def parse(self, chunk: Chunk) -> Batch:
         data, line_count = chunk.terminated()

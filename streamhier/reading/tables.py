@@ -37,12 +37,12 @@ class TableLayout(NamedTuple):
         return cls(columns, Shape(labelled, keep=options.keep), syntax, header_line, ours)
 
     @property
-    def reading(self) -> str:
-        return (f"header on line {self.header_line}; " if self.header_line > 1 else "") + self.columns.reading
+    def header_note(self) -> str:
+        return f"; header on line {self.header_line}" if self.header_line > 1 else ""
 
     def narrowed(self) -> "TableLayout":
         """The layout of rows that hold only the columns in `columns.used`."""
-        names, text, label, id_column, keep = self.columns
+        names, text, label, id_column, keep = self.columns[:5]
         used = self.columns.used
         text, label, keep = (tuple(map(used.index, positions)) for positions in (text, label, keep))
         id_column = None if id_column is None else used.index(id_column)

@@ -9,6 +9,7 @@ from streamhier.reading.builder import BatchBuilder, Features, Row, Shape
 from streamhier.reading.labels import Labels, LabelSyntax
 from streamhier.reading.lines import Chunk, TextStream
 from streamhier.reading.options import ReadOptions
+from streamhier.reading.request import Reading
 from streamhier.reading.values import BadRow, as_feature_value, decoded, shown
 
 
@@ -28,9 +29,8 @@ class VowpalWabbit:
         names = {name.partition(":")[0] for name, _ in groups}
         return cls(Shape(labelled, vectors), LabelSyntax.of(options), names.pop() if len(names) == 1 else None)
 
-    @property
-    def reading(self) -> str:
-        return f"Vowpal Wabbit lines, as {'vectors' if self.shape.vectors else 'text'}"
+    def reading(self, source: str) -> Reading:
+        return Reading(source, f"Vowpal Wabbit lines, as {'vectors' if self.shape.vectors else 'text'}")
 
     def parse(self, chunk: Chunk) -> Batch:
         builder = BatchBuilder(chunk.source, self.shape, self._fill)

@@ -9,7 +9,7 @@ from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from streamhier.errors import InputError
 from streamhier.reading.batch import MAX_BLOCK_ROWS, Block
-from streamhier.reading.request import Request
+from streamhier.reading.request import Reading, Request
 from streamhier.reading.streams import Stream, seekable_path
 from streamhier.reading.tables import HEADER_SEARCH_ROWS, RowsBlock, TableLayout, find_header
 from streamhier.reading.values import as_text, shown
@@ -54,7 +54,7 @@ def sheet_rows(sheet: Any) -> Iterator[tuple[int, list[Any]]]:
 
 def workbook_blocks(stream: Stream, request: Request) -> Iterator[Block]:
     name, sheet, layout = _find_table(stream, request)
-    request.readings.append(f"{stream.name}: workbook, sheet {shown(name)}; {layout.reading}")
+    request.readings.append(Reading(stream.name, f"workbook, sheet {shown(name)}{layout.header_note}", layout.columns))
     stored, accounted = stream.stored_size(), 0
     lines: list[int] = []
     rows: list[Sequence[Any]] = []

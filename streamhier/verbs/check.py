@@ -50,7 +50,7 @@ def check(source: Any, **options: Any) -> Result:
     problems = _row_problems(survey, taxonomy, nodes) + _label_problems(taxonomy, documents)
     problems.append(_problem("leaks", Cases(len(leaks), leaks)))
     return {
-        "readings": [*data.readings, *([f"{outline.source}: {outline.reading}"] if outline else [])],
+        "readings": [*map(str, data.readings), *([f"{outline.source}: {outline.reading}"] if outline else [])],
         **_corpus(survey),
         "taxonomy": _shape(taxonomy, documents),
         "classes": _class_sizes(taxonomy, documents) if survey.documents else None,

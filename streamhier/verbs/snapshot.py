@@ -20,7 +20,7 @@ from streamhier.learning.settings import Settings
 from streamhier.options import FeatureOptions, LearningOptions
 from streamhier.prediction.answers import Predictor
 from streamhier.prediction.calibration import CLAIM, KINDS, TERMS, Calibration
-from streamhier.reading.options import Habits, ReadOptions
+from streamhier.reading.options import ColumnSchema, ReadOptions
 from streamhier.strings import Strings
 from streamhier.taxonomy.routing import Routing, Shape, route
 from streamhier.taxonomy.tree import RETIRED, Taxonomy
@@ -71,7 +71,7 @@ class Syllabus:
     settings: Settings
     several_labels: bool
     titles: bool  # the titles of classes count as documents
-    habits: Habits
+    habits: ColumnSchema
     stored_corpus: "Corpus | _LazyCorpus"
 
     @property
@@ -237,7 +237,7 @@ def _read(version: Version) -> Snapshot:
         Settings(**state["settings"]),
         state["several_labels"],
         state["titles"],
-        Habits.of(ReadOptions(**state["reading"])),
+        ColumnSchema.of(ReadOptions(**state["reading"])),
         _LazyCorpus(version, len(taxonomy), recipe.vectors),
     )
     coefficients = tree.read("coefficients", np.float64).reshape(KINDS, TERMS)

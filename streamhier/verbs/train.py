@@ -20,7 +20,7 @@ from streamhier.features.vocabulary import Vocabulary
 from streamhier.features.weighting import RAW, SCALED, TFIDF, Weighting
 from streamhier.learning.settings import Settings
 from streamhier.options import FeatureOptions, Keywords, LearningOptions, PruningOptions, TaxonomyOptions
-from streamhier.reading.options import Habits, ReadOptions
+from streamhier.reading.options import ColumnSchema, ReadOptions
 from streamhier.reading.source import Source
 from streamhier.taxonomy.files import read_taxonomy
 from streamhier.taxonomy.outline import Outline
@@ -88,7 +88,7 @@ def prepare(data: Any, validation: Any, keywords: Keywords, bench: Bench) -> tup
     mode, scale = _weighting_for(options, ingest.values, ingest.documents)
     vocabulary, settings, census = survey(shelf, recipe, mode, scale, options, bench)
     corpus = Corpus(shelf, census, validation=dealt(held, ranks, bench, "validation"), batches=FIRST_BATCH)
-    several, habits = ingest.most_labels > 1, Habits.of(reading)
+    several, habits = ingest.most_labels > 1, ColumnSchema.of(reading)
     syllabus = Syllabus(
         taxonomy, Shape(), recipe, vocabulary, options, settings, several, structure.titles, habits, corpus
     )

@@ -83,7 +83,7 @@ def read(gather):
     def read(data, *, labelled=True, block_bytes=2 << 20, **options):
         source = Source(data, ReadOptions(**options), labelled=labelled, block_bytes=block_bytes)
         result = gather(block.parse() for block in source.blocks())
-        result.reading = "\n".join(source.readings)
+        result.reading = "\n".join(map(str, source.readings))
         return result
 
     return read
