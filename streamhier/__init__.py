@@ -7,10 +7,9 @@ from streamhier.errors import InputError, ModelError, OptionError, StreamhierErr
 
 if TYPE_CHECKING:
     from streamhier import metrics
+    from streamhier.api.model import Model, load, train
+    from streamhier.api.surveys import check, compare
     from streamhier.estimator import HierarchicalClassifier
-    from streamhier.model import Model, load, train
-    from streamhier.verbs.check import check
-    from streamhier.verbs.compare import compare
 
 __version__ = "0.1.0"
 __all__ = [
@@ -29,21 +28,25 @@ __all__ = [
 
 # Imported on first use, so that `streamhier --help` loads no numba, and `train` no scikit-learn.
 _HOMES = {
-    "Model": "model",
-    "load": "model",
-    "train": "model",
+    "Model": "api.model",
+    "load": "api.model",
+    "train": "api.model",
     "HierarchicalClassifier": "estimator",
-    "check": "verbs.check",
-    "compare": "verbs.compare",
+    "check": "api.surveys",
+    "compare": "api.surveys",
 }
 
 
-def __getattr__(name: str) -> Any:
+def _on_first_use(name: str) -> Any:
     if name == "metrics":
         return import_module("streamhier.metrics")
     if name not in _HOMES:
         raise AttributeError(f"module 'streamhier' has no attribute {name!r}")
     return getattr(import_module(f"streamhier.{_HOMES[name]}"), name)
+
+
+if not TYPE_CHECKING:  # A type checker would take any misspelt name for one of these.
+    __getattr__ = _on_first_use
 
 
 def __dir__() -> list[str]:

@@ -3,13 +3,14 @@
 import math
 import os
 import re
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, fields
+from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import cache
 from numbers import Integral, Real
-from typing import Any, TypeVar, cast
+from typing import Any
 
 from streamhier.errors import OptionError
+from streamhier.reading.options import ReadOptions
 
 LEARNERS = ("svm", "logistic", "bayes")
 SOLVERS = ("sdca", "adagrad")
@@ -25,8 +26,6 @@ TAU = 0.1  # for the confusion G(τ)
 MB = 1 << 20
 LEAST_MEMORY = 384 * MB
 USUAL_MEMORY = 2048 * MB
-
-Options = TypeVar("Options")
 
 
 @dataclass(frozen=True)
@@ -104,6 +103,16 @@ class LearningOptions:
         _settle(self, seed=_whole("--seed", self.seed, 0))
 
 
+@dataclass(frozen=True, kw_only=True)
+class TrainingOptions:
+    """All that decides what is learned from an input."""
+
+    reading: ReadOptions
+    structure: TaxonomyOptions
+    features: FeatureOptions
+    learning: LearningOptions
+
+
 @dataclass(frozen=True)
 class SearchOptions:
     top_k: int = 1
@@ -176,28 +185,6 @@ class Resources:
         if self.workers is not None:
             return self.workers
         return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-class Keywords:
-    """Sorts a verb's keyword arguments into option classes, and refuses the ones that none of them has."""
-
-    def __init__(self, verb: str, given: Mapping[str, Any], *kinds: type) -> None:
-        self._given = {name: value for name, value in given.items() if value is not None}
-        known = set().union(*map(_names, kinds))
-        if unknown := sorted(given.keys() - known):
-            raise OptionError(f"{verb} has no option {unknown[0]}; its options are {', '.join(sorted(known))}")
-        self._made = {kind: kind(**self.given(kind)) for kind in kinds}
-
-    def given(self, kind: type) -> dict[str, Any]:
-        return {name: value for name, value in self._given.items() if name in _names(kind)}
-
-    def __getitem__(self, kind: type[Options]) -> Options:
-        return cast(Options, self._made[kind])
-
-
-@cache
-def _names(kind: type) -> frozenset[str]:
-    return frozenset(field.name for field in fields(kind) if not field.metadata.get("internal"))
 
 
 @cache

@@ -26,9 +26,9 @@ def matrix(model, documents):
 def stored_weights(model, node):
     """(features, children), biases, slopes and the link, decoded as store/FORMAT.md says."""
     rows, columns, values, biases, slopes = [], [], [], [], []
-    for stored in model._snapshot.cascade.blocks_of(node):
+    for stored in model._snapshot.tree_model.blocks_of(node):
         block = stored.read()
-        if stored.first >= model._snapshot.cascade.routing.widths[node]:
+        if stored.first >= model._snapshot.tree_model.routing.widths[node]:
             continue  # centroids
         count, first, child_bits, bucket_bits, link = block[:5].tolist()
         scales, bias, slope = block[5 : 5 + 3 * count].view(np.float32).reshape(3, count)
@@ -65,7 +65,7 @@ def log_scores(model, node, vectors):
 
 def path_scores(model, vectors):
     """(documents, routing nodes), by scoring every node."""
-    routing = model._snapshot.cascade.routing
+    routing = model._snapshot.tree_model.routing
     scores = np.zeros((vectors.shape[0], len(routing)))
     for node in routing.inner:
         scores[:, routing.children(node)] = scores[:, [node]] + log_scores(model, node, vectors)
@@ -73,5 +73,5 @@ def path_scores(model, vectors):
 
 
 def all_weights(model):
-    cascade = model._snapshot.cascade
-    return [cascade.block(row).read().tobytes() for row in range(len(cascade.blocks))]
+    tree_model = model._snapshot.tree_model
+    return [tree_model.block(row).read().tobytes() for row in range(len(tree_model.blocks))]

@@ -1,4 +1,4 @@
-"""The examples in the README and the manual run as they are written."""
+"""The examples in the README and the manual run as they are written, and print what they say."""
 
 import gzip
 import re
@@ -11,7 +11,27 @@ import streamhier
 from tests import corpora
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [
+    ROOT / "README.md",
+    ROOT / "CONTRIBUTING.md",
+    ROOT / "store" / "FORMAT.md",
+    *sorted((ROOT / "docs").glob("*.md")),
+]
+# What each verb must print for the files below, which a sound model gets nearly all right.
+PRINTED = {
+    "train": r"Trained on 240 documents in 18 classes",
+    "evaluate": r"Documents +60\nAccuracy +(100|[89]\d)\.\d%",
+    "predict": r'Labelled 60 rows into|(\{"id":"\d+","path":\["\w+","\w+","\w+"\][^\n]*\n){60}',
+    "update": r"Documents: \d+ added.*(now at version|dry run: the model stays at version) \d",
+    "prune": r"Pruned \d+ nodes?; classifiers: \d+ before, \d+ after.*Held-out accuracy: \d",
+    "compare": r'svm +none +(100|[89]\d)\.\d%|"method": "none",[^}]*"accuracy": (1\.0|0\.[89])',
+    "check": r"Documents +240 of 240 rows.*Nothing looks wrong",
+    "report": r"Wrote report.html .*: (100|[89]\d)\.\d% right of 60 documents",
+    "inspect": r"Documents +240\n.*18 classes",
+    "verify": r"The model is sound",
+    "rollback": r"The model is back at version \d",
+    "export": r"Exported to model.h5",
+}
 
 
 def blocks(page, language):
@@ -40,7 +60,8 @@ def test_the_commands_run(page, cli, tmp_path):
     if commands(page)[0][0] != "train":
         streamhier.train(train, tmp_path / "model")
     for arguments in commands(page):
-        assert cli(*arguments).output
+        output = cli(*arguments).output
+        assert re.search(PRINTED[arguments[0]], output, re.DOTALL), (arguments, output)
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
@@ -48,7 +69,9 @@ def test_the_python_runs(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     code = "\n".join(blocks(page, "python"))
     exec(code, {})
-    assert capsys.readouterr().out or "assert " in code  # An example shows its result one way or the other.
+    expected = [line.partition(")  # ")[2] for line in code.splitlines() if line.lstrip().startswith("print(")]
+    assert capsys.readouterr().out.splitlines() == expected
+    assert expected or "assert " in code  # An example shows its result one way or the other.
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -8,11 +8,26 @@ import pytest
 
 import streamhier
 from streamhier import OptionError
+from streamhier.api import keywords
+from streamhier.api import results as typed
 from streamhier.cli.main import main
 from tests import corpora
+from tests.typing_checks import assert_of_type
 
 ROWS = corpora.documents(360, noise=0.3)
 OWN_METHODS = ("fit", "partial_fit", "predict", "predict_proba", "score")
+RESULT_TYPES = {
+    "predict": list[list[typed.Prediction]],
+    "explain": list[typed.ExplanationStep],
+    "evaluate": list[typed.Evaluation],
+    "update": list[typed.UpdateReport],
+    "prune": list[typed.PruneReport],
+    "inspect": typed.Inspection,
+    "weights": dict,
+    "verify": typed.Verification,
+    "check": typed.CheckReport,
+    "compare": list[typed.ComparisonRow],
+}
 
 
 def functions():
@@ -58,7 +73,10 @@ def interface(folder):
         "evaluate": lambda **more: model.evaluate(ROWS, **more),
         **{name: getattr(model, name) for name in ("update", "prune", "inspect")},
     }
-    yield from ((f"options of {name}", options(call)) for name, call in calls.items())
+    for name, call in calls.items():
+        declared = getattr(keywords, "ResourceKeywords" if name == "load" else f"{name.title()}Keywords")
+        assert set(declared.__annotations__) ^ set(options(call)) <= {"method", "learner", "beam", "baseline_trials"}
+        yield f"options of {name}", options(call)
     for verb, command in main.commands.items():
         yield f"flags of {verb}", [flag for one in command.params for flag in (*one.opts, *one.secondary_opts)]
     edition = [[name.replace("aaa", "first") for name in path] for path in corpora.PATHS]
@@ -73,10 +91,13 @@ def interface(folder):
         ],
         "prune": [model.prune(budget=3, dry_run=True), model.prune("margin")],
         "inspect": model.inspect(depth=1, validation=ROWS),
+        "weights": model.weights(),
         "verify": model.verify(),
         "check": streamhier.check([*ROWS, ROWS[0]]),
         "compare": streamhier.compare(ROWS, ROWS, method="none"),
     }
+    for name, result in results.items():
+        assert_of_type(result, RESULT_TYPES[name])
     yield from ((f"fields of {name}", fields(result)) for name, result in results.items())
 
 

@@ -17,32 +17,34 @@ from typing import Any, NamedTuple
 import click
 import numpy as np
 
-from streamhier.cli import console, flags
+from streamhier.api.arguments import TRAINING_KINDS, Keywords
+from streamhier.cli import console, flags, reading_flags
 from streamhier.cli.process import Verbs
+from streamhier.commands.preparation import prepare
 from streamhier.corpus.census import take_census
-from streamhier.corpus.records import KEYS, RECORDS, Choice
+from streamhier.corpus.records import KEYS, RECORDS, RecordFilter
 from streamhier.errors import InputError
-from streamhier.evaluation.marking import Truth, mark
-from streamhier.learning.cascade import Cascade
+from streamhier.evaluation.matching import Truth, match_answers
 from streamhier.learning.staleness import Change
-from streamhier.options import LEARNERS, FeatureOptions, Keywords, LearningOptions, Resources, TaxonomyOptions
+from streamhier.learning.tree_model import TreeModel
+from streamhier.options import LEARNERS, Resources
+from streamhier.prediction.candidates import find_candidates
 from streamhier.prediction.search import Searcher
 from streamhier.pruning.meta_classifier import MetaClassifier, boost
 from streamhier.pruning.meta_features import NODE_FEATURES, Describer
-from streamhier.reading.options import ReadOptions
+from streamhier.pruning.meta_method import describing
+from streamhier.pruning.regrouping import regrouped
+from streamhier.selection.settings import resurveyed
+from streamhier.state.session import WriteSession
+from streamhier.state.spec import TrainingSpec
 from streamhier.taxonomy.routing import Routing, route
-from streamhier.verbs.held_out import Bench
-from streamhier.verbs.meta import describing
-from streamhier.verbs.regrouping import regrouped
-from streamhier.verbs.snapshot import Syllabus
-from streamhier.verbs.train import prepare, relearning
 from streamhier.workers import Workers
 from streamhier_store.writer import Writer
 
 EXAMPLE = np.dtype([("learner", "U8"), ("taxonomy", "<i4"), ("gain", "<f8"), ("features", "<f8", NODE_FEATURES)])
 LEAST_GAIN = 0.001  # A smaller change in accuracy, either way, makes no example.
 _HELD_OUT = 3 * KEYS // 10  # far more than training holds out, because a tenth of a point has to show
-_SKIPPING = Choice(0, _HELD_OUT)
+_SKIPPING = RecordFilter(0, _HELD_OUT)
 _TRIALS_A_PARENT = 10
 _SHAPES = ({"trees": 20, "rounds": 10, "depth": 2}, {"trees": 20, "rounds": 15, "depth": 4})
 _FALSE_POSITIVE_COST = 2  # A pruning that harms is worse than a missed one that would have helped.
@@ -71,13 +73,13 @@ class Trials:
     """Trial prunings in the taxonomy made of some of a corpus's classes. As in the method itself, a pruning that helps
     is kept, and the promoted children are tried in their turn."""
 
-    def __init__(self, syllabus: Syllabus, census: np.ndarray, classes: np.ndarray, bench: Bench) -> None:
-        self.syllabus, self.bench, self.shape = syllabus, bench, syllabus.shape
+    def __init__(self, spec: TrainingSpec, census: np.ndarray, classes: np.ndarray, session: WriteSession) -> None:
+        self.spec, self.session, self.shape = spec, session, spec.shape
         self.change = Change(census * np.isin(np.arange(len(census)), classes)[:, None], _SKIPPING)
-        self.routing = syllabus.routing(self.change.census[:, RECORDS] > 0)
-        self.weighting = syllabus.vocabulary.weighting
-        self.held_out = syllabus.corpus.shelf.read(classes, Choice.only(0, _HELD_OUT)).documents()
-        self.cascade = bench.trainer(syllabus).train(self.routing, self.change)[0]
+        self.routing = spec.routing(self.change.census[:, RECORDS] > 0)
+        self.weighting = spec.vocabulary.weighting
+        self.held_out = spec.corpus.shard_set.read(classes, RecordFilter.only(0, _HELD_OUT)).documents()
+        self.tree_model = session.trainer(spec).train(self.routing, self.change)[0]
 
     def examples(self, describer: Describer, taken: set[int]) -> Iterator[tuple[float, np.ndarray]]:
         """Largest parents first, apart from the taxonomy nodes in `taken` and all below them."""
@@ -87,7 +89,7 @@ class Trials:
             parent = max(parents, key=records.__getitem__)
             parents.remove(parent)
             members, tried = list(routing.children(parent)), set[int]()
-            right = self._right(self.cascade, parent)
+            right = self._right(self.tree_model, parent)
             while len(tried) < _TRIALS_A_PARENT and (
                 left := [m for m in members if routing.prunable[m] and m not in tried]
             ):
@@ -96,28 +98,27 @@ class Trials:
                 tried.add(node)
                 features = describer.describe(parent, members, [node])[0]
                 shape = self.shape.pruning([int(routing.nodes[node])])
-                pruned = route(self.syllabus.taxonomy, self.change.census[:, RECORDS] > 0, shape)
-                cascade = self.bench.trainer(self.syllabus).train(pruned, self.change, self.cascade)[0]
-                now = self._right(cascade, parent)
+                pruned = route(self.spec.taxonomy, self.change.census[:, RECORDS] > 0, shape)
+                tree_model = self.session.trainer(self.spec).train(pruned, self.change, self.tree_model)[0]
+                now = self._right(tree_model, parent)
                 gain = (now - right) / len(self.held_out.starts)
                 yield gain, features
                 if gain >= LEAST_GAIN:
-                    self.shape, self.cascade, right = shape, cascade, now
+                    self.shape, self.tree_model, right = shape, tree_model, now
                     members = [*(member for member in members if member != node), *routing.children(node)]
                 else:
-                    self.bench.writer.discard(cascade.segments[len(self.cascade.segments) :])
+                    self.session.writer.discard(tree_model.segments[len(self.tree_model.segments) :])
             parents += [m for m in members if routing.widths[m] and routing.nodes[m] not in taken]
 
-    def _right(self, cascade: Cascade, parent: int) -> int:
+    def _right(self, tree_model: TreeModel, parent: int) -> int:
         """Top-down, a change at a node can only alter the fate of the documents that belong under it."""
         documents = self.held_out.subset(np.isin(self.held_out.classes, self.routing.classes_of(parent)))
         if not len(documents.starts):
             return 0
-        taxonomy = self.syllabus.taxonomy
-        found = Searcher(cascade, taxonomy, self.bench.workers.spare // 2).search(
-            documents.weighed(self.weighting), 1, 1
-        )
-        return int(mark(taxonomy, found.classes, Truth.of(*documents.labels(), taxonomy)).right.sum())
+        taxonomy = self.spec.taxonomy
+        searcher = Searcher(tree_model, taxonomy, self.session.workers.spare // 2)
+        found = find_candidates(searcher, documents.weighed(self.weighting), 1, 1)
+        return int(match_answers(taxonomy, found.classes, Truth.of(*documents.labels(), taxonomy)).right.sum())
 
 
 def subtrees(routing: Routing, records: np.ndarray, most: int) -> list[int]:
@@ -131,22 +132,21 @@ def collect_examples(
     data: Any, learners: Sequence[str], trials: int, subtree_documents: int, **options: Any
 ) -> np.ndarray:
     """EXAMPLE rows. Taxonomy 0 is the whole; the others are its subtrees, which do not overlap."""
-    kinds = ReadOptions, FeatureOptions, TaxonomyOptions, LearningOptions, Resources
-    keywords, rows = Keywords("collect", options, *kinds), []
+    keywords, rows = Keywords("collect", options, *TRAINING_KINDS, Resources), []
     with (
         tempfile.TemporaryDirectory() as folder,
         Writer(Path(folder), create=True) as writer,
         Workers(keywords[Resources]) as workers,
     ):
-        bench = Bench(writer, workers)
-        prepared = regrouped(prepare(data, None, keywords, bench)[0], bench)
-        census, routing = take_census(prepared.corpus.shelf, workers, _SKIPPING), prepared.routing()
+        session = WriteSession(writer, workers)
+        prepared = regrouped(prepare(data, None, keywords.training(), session)[0], session)
+        census, routing = take_census(prepared.corpus.shard_set, workers, _SKIPPING), prepared.routing()
         tops = subtrees(routing, prepared.corpus.census[:, RECORDS], subtree_documents)
         for learner in learners:
-            syllabus = relearning(prepared, replace(prepared.options, learner=learner), bench)
+            spec = resurveyed(prepared, replace(prepared.options, learner=learner), session)
             for number, top in enumerate([0, *tops]):
-                part = Trials(syllabus, census, routing.classes_of(top), bench)
-                with describing(syllabus, part.routing, bench, _SKIPPING) as describer:
+                part = Trials(spec, census, routing.classes_of(top), session)
+                with describing(spec, part.routing, session, _SKIPPING) as describer:
                     examples = part.examples(describer, set(routing.nodes[tops].tolist()))
                     rows += [(learner, number, *example) for example in islice(examples, trials)]
     return np.array(rows, EXAMPLE)
@@ -195,7 +195,7 @@ _file = click.Path(exists=True, dir_okay=False, path_type=Path)
 @_learners
 @click.option("--trials", type=click.IntRange(1), default=40, show_default=True, help="The most in one taxonomy.")
 @click.option("--subtree-documents", default=5000, show_default=True, help="The size of subtrees used as taxonomies.")
-@flags.together(flags.taxonomy, flags.features, flags.seed, flags.reading, flags.resources)
+@flags.together(reading_flags.taxonomy, flags.features, flags.seed, reading_flags.reading, flags.resources)
 def collect(
     data: tuple[str, ...], output: Path, learners: tuple[str, ...], trials: int, subtree_documents: int, **options: Any
 ) -> None:

@@ -21,6 +21,12 @@ class Damaged(StoreError):
         return f"{self.path}: {self.cause}; restore the model from a backup, {rollback}or train it again with --force"
 
 
+def newer_format(path: Path, part: str, found: int, known: int) -> StoreError:
+    return StoreError(
+        f"{path}: the model has the newer {part} {found}, and this streamhier reads up to {known}; upgrade streamhier"
+    )
+
+
 @contextmanager
 def as_previous(number: int) -> Iterator[None]:
     """Damage found here is to the version kept for rollback, which needs another remedy."""

@@ -7,9 +7,11 @@ from typing import Any
 
 from xxhash import xxh3_64_hexdigest
 
-from streamhier_store.errors import Damaged, StoreError
+from streamhier_store.errors import Damaged, newer_format
 
-FORMAT = 1
+# Of the files' layout, whatever they hold. Versions 1 and 2 are laid out alike: 2 says that the state names a schema of
+# its own, and so turns away the first release, which would not look for one.
+CONTAINER_VERSION = 2
 MAX_DOCUMENT_BYTES = 256 << 20
 
 
@@ -18,12 +20,9 @@ def checksum(document: Any) -> str:
 
 
 def check_format(path: Path, found: object) -> None:
-    if isinstance(found, int) and found > FORMAT:
-        raise StoreError(
-            f"{path}: the model has the newer format {found}, and this streamhier reads up to {FORMAT}; "
-            "upgrade streamhier"
-        )
-    if found != FORMAT:
+    if isinstance(found, int) and found > CONTAINER_VERSION:
+        raise newer_format(path, "format", found, CONTAINER_VERSION)
+    if found not in range(1, CONTAINER_VERSION + 1):
         raise Damaged(path, f"the file is damaged: {found!r} is not a format number")
 
 
@@ -47,7 +46,7 @@ def read_sealed(path: Path) -> dict[str, Any]:
 def write_sealed(path: Path, document: dict[str, Any], *, durable: bool = True) -> None:
     """Replace `path` in one step."""
     # The round trip makes keys strings, so that they sort as the reader will see them.
-    document = json.loads(json.dumps({"format": FORMAT, **document}))
+    document = json.loads(json.dumps({"format": CONTAINER_VERSION, **document}))
     draft = path.with_name(path.name + ".tmp")
     with open(draft, "w", encoding="ascii") as file:
         file.write(json.dumps({**document, "checksum": checksum(document)}))

@@ -22,7 +22,7 @@ from numpy.typing import DTypeLike
 from xxhash import xxh3_64, xxh3_64_intdigest
 
 from streamhier_store.errors import Damaged, StoreError
-from streamhier_store.sealing import FORMAT, check_format
+from streamhier_store.sealing import CONTAINER_VERSION, check_format
 
 PAGE = 1 << 14
 _MAGIC = b"streamhier-store"
@@ -200,7 +200,7 @@ def write_segment(
         checksum, size = xxh3_64_intdigest(index), file.seek(0, os.SEEK_END)
         frame = _frame_checksum(file, [(offsets[name], sizes[name], 0) for name in sizes])
         file.seek(0)
-        file.write(_HEADER.pack(_MAGIC, FORMAT, size, offsets["index"], index_length, json_length, checksum))
+        file.write(_HEADER.pack(_MAGIC, CONTAINER_VERSION, size, offsets["index"], index_length, json_length, checksum))
         file.write(struct.pack("<Q", frame))
     return Segment(path, f"{checksum:016x}")
 

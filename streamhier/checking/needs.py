@@ -4,18 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamhier.corpus.records import COLUMNS, DOCUMENTS, SIZE
-from streamhier.corpus.shards import Shelf
 from streamhier.corpus.spool import BINS
+from streamhier.corpus.stored import fold_ranges
 from streamhier.learning.blocks import MOST_CHILDREN
 from streamhier.learning.memory import least_for_node, to_keep
 from streamhier.learning.settings import Settings
 from streamhier.taxonomy.routing import Routing
-from streamhier.verbs.held_out import fold_ranges
-from streamhier.verbs.snapshot import Corpus
 from streamhier.workers import BASE_BYTES, NODE_BYTES, WORKER_BYTES, Workers, least_budget
 
-_WORD = 4
+_INT_BYTES = 4
 _LARGEST_NODES = 256  # No smaller node decides the memory.
 # Fitted to the default learner on five corpora, of 4,000 to 200,000 documents.
 _WEIGHT_SCALE, _WEIGHT_POWER = 0.95, 0.9
@@ -25,7 +22,7 @@ _WEIGHT_SCALE, _WEIGHT_POWER = 0.95, 0.9
 class Workload:
     routing: Routing
     documents: np.ndarray  # by class
-    words: np.ndarray  # by class: the size of its records
+    sizes: np.ndarray  # by class: the size of its records
     vocabulary: int
     blocks: int
     settings: Settings
@@ -37,9 +34,9 @@ class Workload:
         least = held + max([WORKER_BYTES, *(least for least, _ in tasks)])
         share = (workers.spare - held) // workers.threads
         running = sorted(max(least, min(most, share)) for least, most in tasks)[-workers.threads :]
-        corpus, weights = _WORD * int(self.words.sum()), self._weight_bytes()
-        spool = corpus + _WORD * (int(self.documents.sum()) + (BINS + 1) * self.blocks)
-        model = corpus + weights + _WORD * self.vocabulary
+        corpus, weights = _INT_BYTES * int(self.sizes.sum()), self._weight_bytes()
+        spool = corpus + _INT_BYTES * (int(self.documents.sum()) + (BINS + 1) * self.blocks)
+        model = corpus + weights + _INT_BYTES * self.vocabulary
         return {
             "least_memory": least_budget(least),
             "memory": max(BASE_BYTES + least, min(workers.resources.bytes, BASE_BYTES + held + sum(running))),
@@ -52,7 +49,7 @@ class Workload:
 
     def _task_needs(self) -> list[tuple[int, int]]:
         """The least and the most of use, for each task of the largest nodes."""
-        sizes, inner, needs = self.routing.totals(self.words), self.routing.inner, []
+        sizes, inner, needs = self.routing.totals(self.sizes), self.routing.inner, []
         for node in inner[np.argsort(-sizes[inner])[:_LARGEST_NODES]].tolist():
             width, size = int(self.routing.widths[node]), int(sizes[node])
             least = least_for_node(self.settings, size, width, self.vocabulary)
@@ -60,12 +57,10 @@ class Workload:
         return needs
 
     def _weight_bytes(self) -> int:
-        """A child keeps no more weights than there are features, and otherwise a power of its documents' words."""
-        sizes = self.routing.totals(self.words)[1:].astype(float)
-        return int(_WORD * np.minimum(_WEIGHT_SCALE * sizes**_WEIGHT_POWER, self.vocabulary).sum())
+        """A child keeps no more weights than there are features, and otherwise a power of its documents' size."""
+        sizes = self.routing.totals(self.sizes)[1:].astype(float)
+        return int(_INT_BYTES * np.minimum(_WEIGHT_SCALE * sizes**_WEIGHT_POWER, self.vocabulary).sum())
 
     def _folds(self) -> int:
         """Each leaves a model on the disk until the training ends."""
-        census = np.zeros((1, COLUMNS), np.uint64)
-        census[0, [DOCUMENTS, SIZE]] = self.documents.sum(), self.words.sum()
-        return len(fold_ranges(Corpus(Shelf((), np.zeros(1, np.int32), False), census)))
+        return len(fold_ranges(int(self.documents.sum()), int(self.sizes.sum())))

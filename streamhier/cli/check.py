@@ -1,15 +1,17 @@
 """The verb `check`, and its result for people to read."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import click
 
-from streamhier.cli import flags
+import streamhier
+from streamhier.cli import flags, reading_flags
 from streamhier.cli.console import say, say_json, say_list, say_table
 from streamhier.options import MB
 from streamhier.wording import counted, path_text, size
 
-Result = dict[str, Any]
+Result = Mapping[str, Any]
 _PROBLEMS = {
     "bad_rows": "Rows that cannot be read",
     "unknown_labels": "Rows whose label is not in the taxonomy",
@@ -25,13 +27,17 @@ _PROBLEMS = {
 @click.command()
 @flags.data
 @flags.together(
-    flags.taxonomy, flags.titles, flags.features, flags.learning, flags.reading, flags.resources, flags.as_json
+    reading_flags.taxonomy,
+    flags.titles,
+    flags.features,
+    flags.learning,
+    reading_flags.reading,
+    flags.resources,
+    flags.as_json,
 )
 def check(data: tuple[str, ...], as_json: bool, **options: Any) -> None:
     """Say what looks wrong in the data, and what training will need."""
-    from streamhier.verbs.check import check as check_data
-
-    (say_json if as_json else checked)(check_data(list(data), **flags.given(options)))
+    (say_json if as_json else checked)(streamhier.check(list(data), **flags.given(options)))
 
 
 def checked(result: Result) -> None:

@@ -1,17 +1,18 @@
 """The verb `compare`, and its tables."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import click
 
-from streamhier.cli import console, flags
+import streamhier
+from streamhier.cli import console, flags, reading_flags
 from streamhier.cli.diagnostics import figure
 from streamhier.cli.flags import option
 from streamhier.options import BASELINE_TRIALS, LEARNERS, SOLVERS, LearningOptions
 from streamhier.wording import percent, size
 
-Row = dict[str, Any]
+Row = Mapping[str, Any]
 Column = tuple[str, str, Callable[[Any], str]]  # heading, key, spelling
 
 
@@ -78,17 +79,22 @@ _THEORY: list[Column] = [
 )
 @option("--solver", type=click.Choice(SOLVERS), help="For svm.")
 @flags.together(
-    flags.epochs, flags.cost, flags.seed, flags.beam, flags.taxonomy, flags.titles, flags.features, flags.pruning
+    flags.epochs,
+    flags.cost,
+    flags.seed,
+    flags.beam,
+    reading_flags.taxonomy,
+    flags.titles,
+    flags.features,
+    flags.pruning,
 )
-@flags.together(flags.reading, flags.resources, flags.as_json)
+@flags.together(reading_flags.reading, flags.resources, flags.as_json)
 def compare(train: str, test: str, as_json: bool, **options: Any) -> None:
     """Train each learner with each pruning method on TRAIN, and measure them all on TEST."""
-    from streamhier.verbs.compare import compare as run
-
-    (console.say_json if as_json else show)(run(train, test, **flags.given(options)))
+    (console.say_json if as_json else show)(streamhier.compare(train, test, **flags.given(options)))
 
 
-def show(rows: list[Row]) -> None:
+def show(rows: Sequence[Row]) -> None:
     beam = next((row["beam"] for row in rows if row["beam"]), 1)
     with_best = [one for row in rows for one in (row, *_best(row))]
     if beam > 1:
@@ -107,7 +113,7 @@ def _best(row: Row) -> list[Row]:
     return [best | {"learner": row["learner"], "method": f"{row['method']}, best"}]
 
 
-def _table(title: str, rows: list[Row], columns: list[Column]) -> None:
+def _table(title: str, rows: Sequence[Row], columns: list[Column]) -> None:
     lines = [
         [
             row["learner"],

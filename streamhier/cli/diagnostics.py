@@ -1,11 +1,12 @@
 """The diagnostics of `inspect`, for people."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from streamhier.cli.console import say, say_table
 from streamhier.wording import counted, path_text, percent
 
-Result = dict[str, Any]
+Result = Mapping[str, Any]
 _LISTED = 10
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 import streamhier
-from streamhier.cli import console, diagnostics, flags, summaries
+from streamhier.cli import console, diagnostics, flags, reading_flags, summaries
 from streamhier.cli.check import check
 from streamhier.cli.compare import compare
 from streamhier.cli.flags import given, option, switch
@@ -43,11 +43,11 @@ def main() -> None:
 @flags.data
 @flags.model
 @switch("--force", help="Replace the model that is there; `rollback` brings it back.")
-@flags.taxonomy
+@reading_flags.taxonomy
 @flags.titles
 @option("--validation", metavar="FILE", help="Measure and calibrate on these documents, rather than on held-out ones.")
 @option("--prune", metavar="METHOD", help=f"Prune as part of the training: {flags.METHOD_LIST}.")
-@flags.together(flags.features, flags.learning, flags.pruning, flags.reading, flags.resources, flags.as_json)
+@flags.together(flags.features, flags.learning, flags.pruning, reading_flags.reading, flags.resources, flags.as_json)
 def train(data: tuple[str, ...], model: str, as_json: bool, **options: Any) -> None:
     """Train a model on labelled documents."""
     started = time.monotonic()
@@ -64,7 +64,7 @@ def train(data: tuple[str, ...], model: str, as_json: bool, **options: Any) -> N
 @flags.model
 @option("--remove", metavar="IDS_FILE", help="Take out the documents with these ids, one a line.")
 @switch("--refit", help="Refresh the idf and retrain every node, perhaps with other learning options.")
-@flags.taxonomy
+@reading_flags.taxonomy
 @option("--mapping", metavar="FILE", help="Renames and merges for a new taxonomy, as lines of `old -> new`.")
 @option(
     "--vanished",
@@ -75,7 +75,7 @@ def train(data: tuple[str, ...], model: str, as_json: bool, **options: Any) -> N
 @option("--id-prefix", metavar="TEXT", help="Put this before each id, for an export whose ids restart.")
 @switch("--force", help="Learn a batch that repeats an earlier one, or replaces many texts.")
 @switch("--dry-run", help="Show the plan, and change nothing.")
-@flags.together(flags.learning, flags.reading, flags.resources, flags.as_json)
+@flags.together(flags.learning, reading_flags.reading, flags.resources, flags.as_json)
 def update(data: tuple[str, ...], model: str, as_json: bool, **options: Any) -> None:
     """Learn more documents, remove some, or move to a new taxonomy."""
     load_numba_quickly()
@@ -103,10 +103,10 @@ def update(data: tuple[str, ...], model: str, as_json: bool, **options: Any) -> 
     "--review", metavar="FILE.csv", help="Collect the rows most worth a person's time, to correct and pass to `update`."
 )
 @option("--review-size", type=int, metavar="N", help="How many.", default=OutputOptions.review_size)
-@flags.together(flags.reading, flags.resources)
+@flags.together(reading_flags.reading, flags.resources)
 def predict(data: tuple[str, ...], model: str, **options: Any) -> None:
     """Label documents: one record out for each record in."""
-    from streamhier.prediction.tables import json_lines
+    from streamhier.writing.tables import json_lines
 
     load_numba_quickly()
     if options["output"] in ("-", "/dev/stdout"):
@@ -123,7 +123,7 @@ def predict(data: tuple[str, ...], model: str, **options: Any) -> None:
 @flags.data
 @flags.model
 @option("--top-k", type=int, metavar="K", help="For top-k accuracy and precision at k.", default=EVALUATED_TOP_K)
-@flags.together(flags.beam, flags.precision, flags.threshold, flags.reading, flags.resources, flags.as_json)
+@flags.together(flags.beam, flags.precision, flags.threshold, reading_flags.reading, flags.resources, flags.as_json)
 def evaluate(data: tuple[str, ...], model: str, as_json: bool, **options: Any) -> None:
     """Measure a model on labelled documents."""
     figures = streamhier.load(model).evaluate(list(data), **given(options))
@@ -158,7 +158,7 @@ def prune(model: str, as_json: bool, **options: Any) -> None:
     "--validation", metavar="FILE", help="Labelled documents that the model has not learned, for each node's confusion."
 )
 @option("--tau", type=float, metavar="X", help="Two scores within twice this are confused.", default=TAU)
-@flags.together(flags.reading, flags.resources, flags.as_json)
+@flags.together(reading_flags.reading, flags.resources, flags.as_json)
 def inspect(model: str, depth: int | None, as_json: bool, **options: Any) -> None:
     """Show what a model is, its history, its tree, and the papers' diagnostics."""
     depth = _INSPECTED_DEPTH if depth is None and not as_json else depth
@@ -184,7 +184,7 @@ def verify(model: str) -> None:
 @flags.model
 def rollback(model: str) -> None:
     """Return to the version before the last change."""
-    from streamhier.model import rollback as roll_back
+    from streamhier.commands.rollback import rollback as roll_back
 
     console.say(f"The model is back at version {roll_back(Path(model))}")
 

@@ -46,7 +46,7 @@ class Verbs(click.Group):
             result = super().invoke(ctx)
             sys.stdout.flush()
         except StreamhierError as error:
-            console.complain(str(error))
+            console.complain(error.with_flags)
             ctx.exit(USER_ERROR)
         except BrokenPipeError:  # Whoever was reading has all that they wanted.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 import streamhier
-from streamhier.cli import flags
+from streamhier.cli import flags, reading_flags
 from streamhier.cli.console import say
 from streamhier.options import EVALUATED_TOP_K
 from streamhier.wording import counted, percent, size
@@ -17,7 +17,7 @@ from streamhier.wording import counted, percent, size
 @flags.model
 @click.option("--output", required=True, metavar="FILE.html", help="The page to write.")
 @flags.option("--top-k", type=int, metavar="K", help="For top-k accuracy.", default=EVALUATED_TOP_K)
-@flags.together(flags.beam, flags.threshold, flags.reading, flags.resources)
+@flags.together(flags.beam, flags.threshold, reading_flags.reading, flags.resources)
 def report(data: tuple[str, ...], model: str, output: str, **options: Any) -> None:
     """Measure a model on labelled documents, and show where it errs in one HTML page."""
     figures = streamhier.load(model).report(list(data), output, **flags.given(options))

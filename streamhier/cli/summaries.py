@@ -1,11 +1,12 @@
 """The results of the verbs, for people to read."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from streamhier.cli.console import LISTED, say, say_list, say_table
 from streamhier.wording import counted, path_text, percent, size
 
-Result = dict[str, Any]
+Result = Mapping[str, Any]
 
 
 def trained(info: Result, model: str, seconds: float) -> None:

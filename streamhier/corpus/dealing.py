@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from streamhier.corpus import records
-from streamhier.corpus.records import KEY, Choice
-from streamhier.corpus.shards import SHARD_WORDS, Shard, Shelf, write_shard
+from streamhier.corpus.records import KEY, RecordFilter
+from streamhier.corpus.shards import SHARD_INTS, Shard, ShardSet, write_shard
 from streamhier.corpus.spool import BIN_KEYS, BINS, SpoolFile
 from streamhier.workers import Workers, checkpoint
 from streamhier_store.writer import Outbox
@@ -34,18 +34,18 @@ class Deal:
     """The documents of spool files, or of shards, on their way to new shards."""
 
     outbox: Outbox
-    source: tuple[SpoolFile, ...] | Shelf
+    source: tuple[SpoolFile, ...] | ShardSet
     relabelling: Relabelling
     ranks: np.ndarray
     dropped: np.ndarray = field(default_factory=lambda: np.empty(0, np.uint64))  # ids, sorted
 
     def run(self, bins: np.ndarray, workers: Workers) -> list[Shard]:
-        """`bins` holds the words to expect in each bin of keys. The shards depend on nothing else."""
+        """`bins` holds the 32-bit integers to expect in each bin of keys. The shards depend on nothing else."""
         total = np.cumsum(bins)
-        count = int(-(-total[-1] // SHARD_WORDS))
+        count = int(-(-total[-1] // SHARD_INTS))
         ends = np.searchsorted(total, total[-1] * np.arange(1, count) / count) + 1
         cuts = np.unique([0, *ends, BINS]).tolist()
-        at_once = workers.share() // (4 * SHARD_WORDS * _SHARD_COPIES) - 1
+        at_once = workers.share() // (4 * SHARD_INTS * _SHARD_COPIES) - 1
         at_once = max(1, min(at_once, _MOST_SHARDS, count // (2 * workers.count)))
         shards = []
         with workers.stage("Sorting", 4 * total[-1], "B") as advance:
@@ -58,58 +58,58 @@ class Deal:
         """The shards between consecutive `cuts`, which are keys."""
         shards: list[Shard] = []
         pieces, size = [], 0
-        for words in self._read(cuts[0], cuts[-1]):
-            spooled = not isinstance(self.source, Shelf)
-            pieces.append(records.refile(words, spooled, *self.relabelling, self.dropped))
+        for data in self._read(cuts[0], cuts[-1]):
+            spooled = not isinstance(self.source, ShardSet)
+            pieces.append(records.refile(data, spooled, *self.relabelling, self.dropped))
             size += len(pieces[-1])
-            if len(cuts) == 2 and size > 2 * SHARD_WORDS:  # Only a mass of duplicates can crowd one range so.
+            if len(cuts) == 2 and size > 2 * SHARD_INTS:  # Only a mass of duplicates can crowd one range so.
                 shards += self._write(pieces, cuts)
                 size = 0
         return shards + self._write(pieces, cuts)
 
     def _read(self, low: int, high: int) -> Iterator[np.ndarray]:
-        if isinstance(self.source, Shelf):
-            choice = Choice.only(low, high)
-            yield from (shelf.words(None, choice) for shelf in self.source.one_by_one(choice))
+        if isinstance(self.source, ShardSet):
+            record_filter = RecordFilter.only(low, high)
+            yield from (shard_set.data(None, record_filter) for shard_set in self.source.one_by_one(record_filter))
             return
         for file in self.source:
             checkpoint()
             yield file.read(low, high)
 
     def _write(self, pieces: list[np.ndarray], cuts: Sequence[int]) -> list[Shard]:
-        words = np.concatenate([np.empty(0, np.uint32), *pieces])
+        data = np.concatenate([np.empty(0, np.uint32), *pieces])
         pieces.clear()
-        starts = records.find_starts(words)
-        keys = words[starts + KEY].astype(np.int64)
+        starts = records.find_starts(data)
+        keys = data[starts + KEY].astype(np.int64)
         ranges = [(starts[(keys >= low) & (keys < high)], low, high) for low, high in pairwise(cuts)]
-        return [write_shard(self.outbox, words, at, self.ranks, low, high) for at, low, high in ranges if len(at)]
+        return [write_shard(self.outbox, data, at, self.ranks, low, high) for at, low, high in ranges if len(at)]
 
 
 def redeal(
-    shelf: Shelf, ranks: np.ndarray, outbox: Outbox, workers: Workers, classes: np.ndarray | None = None
+    shard_set: ShardSet, ranks: np.ndarray, outbox: Outbox, workers: Workers, classes: np.ndarray | None = None
 ) -> list[Shard]:
     """The same documents in full shards, sorted by `ranks`; class i becomes classes[i]."""
     bins = np.zeros(BINS)
-    for shard in shelf.shards:
+    for shard in shard_set.shards:
         low, high = shard.low // BIN_KEYS, shard.high // BIN_KEYS
         bins[low:high] += shard.size / (high - low)
-    relabelling = Relabelling.by_class(np.arange(len(shelf.ranks)) if classes is None else classes)
-    return Deal(outbox, shelf, relabelling, ranks).run(bins, workers) if shelf.shards else []
+    relabelling = Relabelling.by_class(np.arange(len(shard_set.ranks)) if classes is None else classes)
+    return Deal(outbox, shard_set, relabelling, ranks).run(bins, workers) if shard_set.shards else []
 
 
-def without(shelf: Shelf, outbox: Outbox, shard_and_ids: tuple[Shard, str]) -> list[Shard]:
+def without(shard_set: ShardSet, outbox: Outbox, shard_and_ids: tuple[Shard, str]) -> list[Shard]:
     """A shard, less the documents whose ids are in a scratch file."""
     shard, path = shard_and_ids
-    same = Relabelling.by_class(np.arange(len(shelf.ranks)))
+    same = Relabelling.by_class(np.arange(len(shard_set.ranks)))
     ids = np.sort(np.fromfile(path, np.uint64))
-    return Deal(outbox, shelf.holding([shard]), same, shelf.ranks, ids).fill([shard.low, shard.high])
+    return Deal(outbox, shard_set.holding([shard]), same, shard_set.ranks, ids).fill([shard.low, shard.high])
 
 
 def _tasks(cuts: list[int], bins: np.ndarray, at_once: int) -> Iterator[list[int]]:
     """Consecutive shards for each task. A crowded range has a task to itself."""
     task = [cuts[0]]
     for low, high in pairwise(cuts):
-        crowded = bins[low:high].sum() > 1.5 * SHARD_WORDS
+        crowded = bins[low:high].sum() > 1.5 * SHARD_INTS
         if crowded and len(task) > 1:
             yield [cut * BIN_KEYS for cut in task]
             task = [low]

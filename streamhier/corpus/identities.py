@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from streamhier.corpus.dealing import without
-from streamhier.corpus.shards import IDENTITY, Shard, Shelf
+from streamhier.corpus.shards import IDENTITY, Shard, ShardSet
 from streamhier.workers import Workers
 from streamhier_store.writer import Outbox
 
@@ -29,11 +29,11 @@ class Removals:
             with open(self._files.setdefault(shards[owner], self.outbox.scratch()), "ab") as file:
                 file.write(np.ascontiguousarray(part).data)
 
-    def apply(self, shelf: Shelf, workers: Workers) -> list[Shard]:
-        """The shelf's shards, rewritten where they lose documents."""
-        touched = [(shard, str(self._files[shard])) for shard in shelf.shards if shard in self._files]
-        made = workers.map(partial(without, shelf.holding(()), self.outbox), touched)
-        return [new for shard in shelf.shards for new in (next(made) if shard in self._files else [shard])]
+    def apply(self, shard_set: ShardSet, workers: Workers) -> list[Shard]:
+        """The shards of the set, rewritten where they lose documents."""
+        touched = [(shard, str(self._files[shard])) for shard in shard_set.shards if shard in self._files]
+        made = workers.map(partial(without, shard_set.holding(()), self.outbox), touched)
+        return [new for shard in shard_set.shards for new in (next(made) if shard in self._files else [shard])]
 
 
 @dataclass

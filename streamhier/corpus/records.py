@@ -1,4 +1,4 @@
-"""Documents as records in an array of 32-bit words, and the kernels that walk them.
+"""Documents as records in an array of 32-bit integers, and the kernels that walk them.
 
 A record is a header, its labels, its terms and, in a corpus of vectors, a float32 value for each term. In a shard a
 label is a class, and a document has one record for each of its labels. In the spool a label is a 64-bit hash of its
@@ -27,7 +27,7 @@ _STEP = np.uint64(0x9E3779B97F4A7C15)
 _HALF = np.uint64(32)
 
 
-class Choice(NamedTuple):
+class RecordFilter(NamedTuple):
     """Which records to use. Ranges are of keys, without their upper ends."""
 
     skip_low: int = 0
@@ -41,7 +41,7 @@ class Choice(NamedTuple):
     part_high: int = KEYS
 
     @classmethod
-    def only(cls, low: int = 0, high: int = 0, batch: int = -1) -> "Choice":
+    def only(cls, low: int = 0, high: int = 0, batch: int = -1) -> "RecordFilter":
         return cls(fresh_low=low, fresh_high=high, fresh_batch=batch, replay_width=0)
 
     def array(self) -> np.ndarray:
@@ -55,7 +55,7 @@ class Choice(NamedTuple):
         fresh = 0 <= self.fresh_batch <= last_batch or (low < self.fresh_high and self.fresh_low < high)
         return replayed or (fresh and low < self.part_high and self.part_low < high)
 
-    def parts(self, count: int, seams: np.ndarray) -> list["Choice"]:
+    def parts(self, count: int, seams: np.ndarray) -> list["RecordFilter"]:
         """Split the chosen records into fair samples. A cut moves to one of the `seams` (keys) if that is near."""
         low, high = (0, KEYS) if self.fresh_batch >= 0 else (self.fresh_low, self.fresh_high)
         fresh = np.linspace(low, high, count + 1).astype(np.int64).tolist()
@@ -64,7 +64,7 @@ class Choice(NamedTuple):
         nearest = offsets[np.searchsorted((offsets[1:] + offsets[:-1]) // 2, cuts[1:-1])]
         cuts[1:-1] = np.where(np.abs(nearest - cuts[1:-1]) < self.replay_width / count / 4, nearest, cuts[1:-1])
         return [
-            Choice(*self[:5], (self.replay_low + start) % KEYS, stop - start, *part)
+            RecordFilter(*self[:5], (self.replay_low + start) % KEYS, stop - start, *part)
             for (start, stop), part in zip(pairwise(cuts.tolist()), pairwise(fresh), strict=True)
         ]
 
@@ -76,23 +76,25 @@ def _mix(state: np.uint64, value: np.uint64) -> np.uint64:
 
 
 @callee
-def _pair(words: np.ndarray, at: int) -> np.uint64:
-    return np.uint64(words[at]) << _HALF | np.uint64(words[at + 1])
+def _pair(data: np.ndarray, at: int) -> np.uint64:
+    return np.uint64(data[at]) << _HALF | np.uint64(data[at + 1])
 
 
 @callee
-def _is_fresh(words: np.ndarray, at: int, choice: np.ndarray) -> bool:
-    return (words[at + BATCH] == choice[4]) | ((choice[2] <= words[at + KEY]) & (words[at + KEY] < choice[3]))
+def _is_fresh(data: np.ndarray, at: int, record_filter: np.ndarray) -> bool:
+    return (data[at + BATCH] == record_filter[4]) | (
+        (record_filter[2] <= data[at + KEY]) & (data[at + KEY] < record_filter[3])
+    )
 
 
 @callee
-def _is_chosen(words: np.ndarray, at: int, choice: np.ndarray) -> bool:
-    key = np.int64(words[at + KEY])
-    if choice[0] <= key < choice[1]:
+def _is_chosen(data: np.ndarray, at: int, record_filter: np.ndarray) -> bool:
+    key = np.int64(data[at + KEY])
+    if record_filter[0] <= key < record_filter[1]:
         return False
-    if _is_fresh(words, at, choice):
-        return choice[7] <= key < choice[8]
-    return (key - choice[5]) & (KEYS - 1) < choice[6]
+    if _is_fresh(data, at, record_filter):
+        return record_filter[7] <= key < record_filter[8]
+    return (key - record_filter[5]) & (KEYS - 1) < record_filter[6]
 
 
 @callee
@@ -115,7 +117,7 @@ def _copy(source: np.ndarray, start: int, count: int, target: np.ndarray, at: in
 
 
 @allocating_kernel
-def hash_ids(data: np.ndarray, offsets: np.ndarray, prefix: np.ndarray) -> np.ndarray:
+def hash_ids(text: np.ndarray, offsets: np.ndarray, prefix: np.ndarray) -> np.ndarray:
     """A hash of the prefix (uint8) and each string, which is 0 only for an empty string."""
     hashes, start = np.zeros(len(offsets) - 1, np.uint64), _STEP
     for byte in prefix:
@@ -123,7 +125,7 @@ def hash_ids(data: np.ndarray, offsets: np.ndarray, prefix: np.ndarray) -> np.nd
     for row in range(len(hashes)):
         state = start
         for at in range(offsets[row], offsets[row + 1]):
-            state = _mix(state, data[at])
+            state = _mix(state, text[at])
         if offsets[row + 1] > offsets[row]:
             hashes[row] = max(_mix(state, 0), np.uint64(1))
     return hashes
@@ -141,7 +143,7 @@ def pack(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Spool records for the documents that have labels, and where each starts. `values` holds float32 bits."""
     rows = len(ids)
-    words = np.empty(HEADER * rows + 2 * len(labels) + len(terms) + len(values), np.uint32)
+    data = np.empty(HEADER * rows + 2 * len(labels) + len(terms) + len(values), np.uint32)
     starts, count, at = np.empty(rows, np.int64), 0, 0
     for row in range(rows):
         first, size, tags = offsets[row], offsets[row + 1] - offsets[row], label_offsets[row + 1] - label_offsets[row]
@@ -152,92 +154,92 @@ def pack(
             key = _mix(key, np.uint64(values[k] if len(values) else 0) << _HALF | np.uint64(terms[k]))
         key = _mix(key, 0) | (np.uint64(TITLE_KEYS if batch == TITLE else 0) << _HALF)
         body = at + HEADER + 2 * tags
-        words[at + CLASS], words[at + LABELS], words[at + TERMS], words[at + BATCH] = 0, 2 * tags, size, batch
-        words[at + KEY], words[at + KEY_LOW] = key >> _HALF, key
-        words[at + ID], words[at + ID_LOW] = ids[row] >> _HALF, ids[row]
+        data[at + CLASS], data[at + LABELS], data[at + TERMS], data[at + BATCH] = 0, 2 * tags, size, batch
+        data[at + KEY], data[at + KEY_LOW] = key >> _HALF, key
+        data[at + ID], data[at + ID_LOW] = ids[row] >> _HALF, ids[row]
         for k in range(tags):
             label = labels[label_offsets[row] + k]
-            words[at + HEADER + 2 * k], words[at + HEADER + 2 * k + 1] = label >> _HALF, label
-        _copy(terms, first, size, words, body)
+            data[at + HEADER + 2 * k], data[at + HEADER + 2 * k + 1] = label >> _HALF, label
+        _copy(terms, first, size, data, body)
         if len(values):
-            _copy(values, first, size, words, body + size)
-        words[at + LENGTH] = body - at + (2 * size if len(values) else size)
+            _copy(values, first, size, data, body + size)
+        data[at + LENGTH] = body - at + (2 * size if len(values) else size)
         starts[count] = at
-        at, count = at + words[at + LENGTH], count + 1
-    return words[:at], starts[:count]
+        at, count = at + data[at + LENGTH], count + 1
+    return data[:at], starts[:count]
 
 
 @allocating_kernel
-def find_starts(words: np.ndarray) -> np.ndarray:
+def find_starts(data: np.ndarray) -> np.ndarray:
     count = at = fetched = 0
-    while at < len(words):
+    while at < len(data):
         while fetched < at + 512:  # Each length says where the next is, so the processor cannot read ahead by itself.
-            prefetch(words, fetched)
+            prefetch(data, fetched)
             fetched += 16
-        at, count = at + words[at + LENGTH], count + 1
+        at, count = at + data[at + LENGTH], count + 1
     starts, at = np.empty(count, np.int64), 0
     for row in range(count):
         starts[row] = at
-        at += words[at + LENGTH]
+        at += data[at + LENGTH]
     return starts
 
 
 @allocating_kernel
-def gather(words: np.ndarray, starts: np.ndarray) -> np.ndarray:
+def gather(data: np.ndarray, starts: np.ndarray) -> np.ndarray:
     """The records at `starts`, in that order."""
     size = at = 0
     for start in starts:
-        size += words[start + LENGTH]
+        size += data[start + LENGTH]
     gathered = np.empty(size, np.uint32)
     for start in starts:
-        _copy(words, start, words[start + LENGTH], gathered, at)
-        at += words[start + LENGTH]
+        _copy(data, start, data[start + LENGTH], gathered, at)
+        at += data[start + LENGTH]
     return gathered
 
 
 @kernel
-def sift(words: np.ndarray, wanted: np.ndarray, choice: np.ndarray, vectors: bool, kept: np.ndarray, size: int) -> int:
+def sift(
+    data: np.ndarray, wanted: np.ndarray, record_filter: np.ndarray, vectors: bool, kept: np.ndarray, size: int
+) -> int:
     """Append to kept[:size] the chosen records of the classes that are `wanted` (bool, by class).
 
     Returns the new size, or -1 if a record is not valid. Everything read from a shard passes through here, so the
-    other kernels can trust it. `kept` has room for all of `words`.
+    other kernels can trust it. `kept` has room for all of `data`.
     """
     at = 0
-    while at < len(words):
-        if at + HEADER > len(words):
+    while at < len(data):
+        if at + HEADER > len(data):
             return -1
-        length, labels, filed = words[at + LENGTH], words[at + LABELS], False
-        if at + length > len(words) or length != HEADER + labels + words[at + TERMS] * (1 + vectors):
+        length, labels, filed = data[at + LENGTH], data[at + LABELS], False
+        if at + length > len(data) or length != HEADER + labels + data[at + TERMS] * (1 + vectors):
             return -1
         for k in range(at + HEADER, at + HEADER + labels):
-            filed |= words[k] == words[at + CLASS]
-            if words[k] >= len(wanted):
+            filed |= data[k] == data[at + CLASS]
+            if data[k] >= len(wanted):
                 return -1
         if not filed:
             return -1
-        if wanted[words[at + CLASS]] and _is_chosen(words, at, choice):
-            _copy(words, at, length, kept, size)
+        if wanted[data[at + CLASS]] and _is_chosen(data, at, record_filter):
+            _copy(data, at, length, kept, size)
             size += length
         at += length
     return size
 
 
 @allocating_kernel
-def refile(
-    words: np.ndarray, spooled: bool, labels: np.ndarray, classes: np.ndarray, dropped: np.ndarray
-) -> np.ndarray:
+def refile(data: np.ndarray, spooled: bool, labels: np.ndarray, classes: np.ndarray, dropped: np.ndarray) -> np.ndarray:
     """Shard records for each document, with the label labels[i] (uint64, sorted) as the class classes[i].
 
     A label whose class is negative goes, and so does a document with none left, or with an id in `dropped` (sorted).
     """
-    filed, size, at = np.empty(len(words), np.uint32), 0, 0
-    while at < len(words):
-        start, body = at, at + HEADER + words[at + LABELS]
-        at += words[start + LENGTH]
-        id_ = _pair(words, start + ID)
+    filed, size, at = np.empty(len(data), np.uint32), 0, 0
+    while at < len(data):
+        start, body = at, at + HEADER + data[at + LABELS]
+        at += data[start + LENGTH]
+        id_ = _pair(data, start + ID)
         place = _position(dropped, id_)
         if (place < len(dropped) and dropped[place] == id_) or (
-            not spooled and words[start + CLASS] != words[start + HEADER]
+            not spooled and data[start + CLASS] != data[start + HEADER]
         ):
             continue
         if size + (at - start) * (body - start - HEADER) // (1 + spooled) > len(filed):
@@ -246,7 +248,7 @@ def refile(
             filed = grown
         first, count = size + HEADER, 0
         for k in range(start + HEADER, body, 1 + spooled):
-            class_ = classes[_position(labels, _pair(words, k) if spooled else np.uint64(words[k]))]
+            class_ = classes[_position(labels, _pair(data, k) if spooled else np.uint64(data[k]))]
             place = 0
             while place < count and filed[first + place] < class_:
                 place += 1
@@ -256,9 +258,9 @@ def refile(
                 filed[first + place] = class_
                 count += 1
         for k in range(count):
-            _copy(words, start, HEADER, filed, size)
+            _copy(data, start, HEADER, filed, size)
             _copy(filed, first, count, filed, size + HEADER)
-            _copy(words, body, at - body, filed, size + HEADER + count)
+            _copy(data, body, at - body, filed, size + HEADER + count)
             filed[size + LENGTH], filed[size + LABELS] = HEADER + count + at - body, count
             filed[size + CLASS] = filed[first + k]
             size += filed[size + LENGTH]
@@ -266,33 +268,33 @@ def refile(
 
 
 @kernel
-def survey(words: np.ndarray, census: np.ndarray, frequencies: np.ndarray) -> None:
+def survey(data: np.ndarray, census: np.ndarray, frequencies: np.ndarray) -> None:
     """Add the records to census (uint64, (classes, COLUMNS)) and, unless it is empty, to document frequencies.
 
     A digest is a sum, so the digest of any set of classes or documents follows from those of its parts.
     """
     at = 0
-    while at < len(words):
-        class_, body = words[at + CLASS], at + HEADER + words[at + LABELS]
-        title, first = words[at + BATCH] == TITLE, class_ == words[at + HEADER]
+    while at < len(data):
+        class_, body = data[at + CLASS], at + HEADER + data[at + LABELS]
+        title, first = data[at + BATCH] == TITLE, class_ == data[at + HEADER]
         census[class_, RECORDS] += np.uint64(1)
-        census[class_, SIZE] += np.uint64(words[at + LENGTH])
-        census[class_, DIGEST] += _mix(_pair(words, at + KEY), 1)
+        census[class_, SIZE] += np.uint64(data[at + LENGTH])
+        census[class_, DIGEST] += _mix(_pair(data, at + KEY), 1)
         census[class_, TITLES] += np.uint64(title)
         census[class_, DOCUMENTS] += np.uint64(first and not title)
-        for k in range(body, body + words[at + TERMS] if first and len(frequencies) else body):
-            frequencies[words[np.uint64(k)] >> FEATURE_SHIFT] += 1
-        at += words[at + LENGTH]
+        for k in range(body, body + data[at + TERMS] if first and len(frequencies) else body):
+            frequencies[data[np.uint64(k)] >> FEATURE_SHIFT] += 1
+        at += data[at + LENGTH]
 
 
 @allocating_kernel
 def assign(
-    words: np.ndarray,
+    data: np.ndarray,
     starts: np.ndarray,
     filed: np.ndarray,
     classes: np.ndarray,
     children: np.ndarray,
-    choice: np.ndarray,
+    record_filter: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """A node's documents, each once, and the children that each belongs to.
 
@@ -310,10 +312,10 @@ def assign(
             continue
         for row in range(_position(filed, classes[index]), _position(filed, classes[index] + 1)):
             at = starts[row]
-            body, wanted = at + HEADER + words[at + LABELS], _is_chosen(words, at, choice)
+            body, wanted = at + HEADER + data[at + LABELS], _is_chosen(data, at, record_filter)
             for k in range(at + HEADER, body if wanted else at):
-                place = index if words[k] == classes[index] else _position(classes, np.int32(words[k]))
-                while wanted and place < len(classes) and classes[place] == words[k]:
+                place = index if data[k] == classes[index] else _position(classes, np.int32(data[k]))
+                while wanted and place < len(classes) and classes[place] == data[k]:
                     wanted, known = place >= index, False  # A document is taken under the least of its classes here.
                     for target in range(offsets[count], size):
                         known |= targets[target] == children[place]
@@ -322,8 +324,8 @@ def assign(
                         size += 1
                     place += 1
             if wanted:
-                first_terms[count], last_terms[count] = body, body + words[at + TERMS]
-                fresh[count] = _is_fresh(words, at, choice)
+                first_terms[count], last_terms[count] = body, body + data[at + TERMS]
+                fresh[count] = _is_fresh(data, at, record_filter)
                 count += 1
                 offsets[count] = size
     return first_terms[:count], last_terms[:count], fresh[:count], offsets[: count + 1], targets[:size]

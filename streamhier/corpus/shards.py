@@ -8,18 +8,30 @@ from typing import NamedTuple
 import numpy as np
 
 from streamhier.corpus import records
-from streamhier.corpus.records import BATCH, CLASS, HEADER, ID, ID_LOW, KEY, KEY_LOW, LABELS, LENGTH, TERMS, Choice
+from streamhier.corpus.records import (
+    BATCH,
+    CLASS,
+    HEADER,
+    ID,
+    ID_LOW,
+    KEY,
+    KEY_LOW,
+    LABELS,
+    LENGTH,
+    TERMS,
+    RecordFilter,
+)
 from streamhier.features.weighting import Weighted, Weighting
 from streamhier.workers import checkpoint
 from streamhier_store.errors import Damaged
 from streamhier_store.segment import Segment
 from streamhier_store.writer import Outbox
 
-SHARD_WORDS = 1 << 21
+SHARD_INTS = 1 << 21
 FENCE = np.dtype([("rank", "<u4"), ("start", "<u4")])
 IDENTITY = np.dtype([("id", "<u8"), ("text", "<u4"), ("labels", "<u4")])
-_FENCE_WORDS = 2048
-EVERYTHING = Choice()
+_FENCE_INTS = 2048
+EVERYTHING = RecordFilter()
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +39,7 @@ class Shard:
     segment: Segment
     low: int  # its range of keys
     high: int
-    size: int  # in words
+    size: int  # in 32-bit integers
     last_batch: int
 
     @classmethod
@@ -50,7 +62,7 @@ class Shard:
         stops = positions[ranks.searchsorted(lasts, "right")].tolist()
         start, stop = starts[0], stops[0]
         for low, high in zip(starts, stops, strict=True):
-            if low > stop + 4 * _FENCE_WORDS:
+            if low > stop + 4 * _FENCE_INTS:
                 yield self.segment.read("records", np.uint32, start, stop)
                 start = low
             stop = high
@@ -60,80 +72,80 @@ class Shard:
         return self.segment.read("ids", IDENTITY)
 
 
-def write_shard(outbox: Outbox, words: np.ndarray, starts: np.ndarray, ranks: np.ndarray, low: int, high: int) -> Shard:
+def write_shard(outbox: Outbox, data: np.ndarray, starts: np.ndarray, ranks: np.ndarray, low: int, high: int) -> Shard:
     """Write the records at `starts`, in an order that does not depend on the order in which they came."""
-    rank = ranks[words[starts + CLASS]]
-    starts = starts[np.argsort(rank.astype(np.uint64) << np.uint64(40) | _pairs(words, starts + KEY) >> np.uint64(24))]
-    lengths, batches = words[starts + LENGTH].astype(np.int64), words[starts + BATCH]
+    rank = ranks[data[starts + CLASS]]
+    starts = starts[np.argsort(rank.astype(np.uint64) << np.uint64(40) | _pairs(data, starts + KEY) >> np.uint64(24))]
+    lengths, batches = data[starts + LENGTH].astype(np.int64), data[starts + BATCH]
     positions = np.cumsum(lengths) - lengths
-    fenced = np.flatnonzero(np.diff(positions // _FENCE_WORDS, prepend=-1))
+    fenced = np.flatnonzero(np.diff(positions // _FENCE_INTS, prepend=-1))
     fences = np.empty(len(fenced), FENCE)
-    fences["rank"], fences["start"] = ranks[words[starts[fenced] + CLASS]], positions[fenced]
-    arrays = {"records": records.gather(words, starts), "fences": fences, "ids": _identities(words, starts)}
+    fences["rank"], fences["start"] = ranks[data[starts[fenced] + CLASS]], positions[fenced]
+    arrays = {"records": records.gather(data, starts), "fences": fences, "ids": _identities(data, starts)}
     last_batch = int(batches[batches != records.TITLE].max(initial=0))
     return Shard.of(outbox.write("shard", arrays, {"shard": [low, high, int(lengths.sum()), last_batch]}))
 
 
-def _pairs(words: np.ndarray, positions: np.ndarray) -> np.ndarray:
-    return words[positions].astype(np.uint64) << np.uint64(32) | words[positions + 1]
+def _pairs(data: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    return data[positions].astype(np.uint64) << np.uint64(32) | data[positions + 1]
 
 
-def _identities(words: np.ndarray, starts: np.ndarray) -> np.ndarray:
+def _identities(data: np.ndarray, starts: np.ndarray) -> np.ndarray:
     """For each record that has an id, in order of id: enough to tell whether a document sent again has changed."""
-    starts = starts[(words[starts + ID] | words[starts + ID_LOW]) != 0]
-    ids = _pairs(words, starts + ID)
+    starts = starts[(data[starts + ID] | data[starts + ID_LOW]) != 0]
+    ids = _pairs(data, starts + ID)
     order = np.argsort(ids)
     identities, starts = np.empty(len(starts), IDENTITY), starts[order]
-    classes = words[starts + CLASS]
+    classes = data[starts + CLASS]
     identities["id"] = ids[order]
-    identities["text"] = np.where(classes == words[starts + HEADER], words[starts + KEY_LOW] | 1, 0)
-    identities["labels"] = (classes * np.uint32(0x9E3779B1) ^ classes >> 3) * (words[starts + KEY] | 1)
+    identities["text"] = np.where(classes == data[starts + HEADER], data[starts + KEY_LOW] | 1, 0)
+    identities["labels"] = (classes * np.uint32(0x9E3779B1) ^ classes >> 3) * (data[starts + KEY] | 1)
     return identities
 
 
 class Records(NamedTuple):
     """Records in memory, indexed in order of class."""
 
-    words: np.ndarray
+    data: np.ndarray
     starts: np.ndarray
     classes: np.ndarray  # int32
     vectors: bool
 
     @classmethod
-    def of(cls, words: np.ndarray, vectors: bool) -> "Records":
-        starts = records.find_starts(words)
-        classes = words[starts + CLASS].view(np.int32)
+    def of(cls, data: np.ndarray, vectors: bool) -> "Records":
+        starts = records.find_starts(data)
+        classes = data[starts + CLASS].view(np.int32)
         order = np.argsort(classes, kind="stable")
-        return cls(words, starts[order], classes[order], vectors)
+        return cls(data, starts[order], classes[order], vectors)
 
     def documents(self) -> "Records":
         """Each document once, without the titles."""
-        kept = (self.classes == self.words[self.starts + HEADER]) & (self.words[self.starts + BATCH] != records.TITLE)
+        kept = (self.classes == self.data[self.starts + HEADER]) & (self.data[self.starts + BATCH] != records.TITLE)
         return self.subset(kept)
 
     def subset(self, rows: np.ndarray | slice) -> "Records":
         return self._replace(starts=self.starts[rows], classes=self.classes[rows])
 
     def field(self, field: int) -> np.ndarray:
-        return self.words[self.starts + field]
+        return self.data[self.starts + field]
 
     def labels(self) -> tuple[np.ndarray, np.ndarray]:
         """The offsets and the classes of each record's labels."""
         counts = self.field(LABELS).astype(np.int64)
         offsets = np.concatenate([[0], np.cumsum(counts)])
         positions = np.repeat(self.starts + HEADER - offsets[:-1], counts) + np.arange(offsets[-1])
-        return offsets, self.words[positions].astype(np.int32)
+        return offsets, self.data[positions].astype(np.int32)
 
     def weighed(self, weighting: Weighting) -> Weighted:
         starts = self.starts + HEADER + self.field(LABELS)
         stops = starts + self.field(TERMS)
-        values = self.words.view(np.float32)
-        return weighting.weigh_runs(self.words, values, starts, stops, stops if self.vectors else stops[:0])
+        values = self.data.view(np.float32)
+        return weighting.weigh_runs(self.data, values, starts, stops, stops if self.vectors else stops[:0])
 
 
 @dataclass(frozen=True, eq=False)
-class Shelf:
-    """Some shards, with what it takes to read them. This is what a task carries."""
+class ShardSet:
+    """Some shards, with what it takes to read them. It is small enough to send with a task."""
 
     shards: tuple[Shard, ...]
     ranks: np.ndarray  # int32, by class: the order of records in a shard, which keeps a subtree's classes together
@@ -143,13 +155,15 @@ class Shelf:
     def size(self) -> int:
         return sum(shard.size for shard in self.shards)
 
-    def holding(self, shards: Sequence[Shard]) -> "Shelf":
-        return Shelf(tuple(shards), self.ranks, self.vectors)
+    def holding(self, shards: Sequence[Shard]) -> "ShardSet":
+        return ShardSet(tuple(shards), self.ranks, self.vectors)
 
-    def taking(self, choice: Choice) -> "Shelf":
-        return self.holding([s for s in self.shards if choice.may_take(s.low, s.high, s.last_batch)])
+    def taking(self, record_filter: RecordFilter) -> "ShardSet":
+        return self.holding([s for s in self.shards if record_filter.may_take(s.low, s.high, s.last_batch)])
 
-    def words(self, classes: np.ndarray | None = None, choice: Choice = EVERYTHING, expected: int = 0) -> np.ndarray:
+    def data(
+        self, classes: np.ndarray | None = None, record_filter: RecordFilter = EVERYTHING, expected: int = 0
+    ) -> np.ndarray:
         """The chosen records of these classes, or of all. `expected` is a guess at their size."""
         wanted = np.full(len(self.ranks), classes is None)
         if classes is not None:
@@ -157,8 +171,8 @@ class Shelf:
         ranks = np.sort(self.ranks[wanted]).astype(np.int64)
         breaks = np.flatnonzero(np.diff(ranks) > 1)
         firsts, lasts = ranks[np.append(0, breaks + 1)], ranks[np.append(breaks, -1)]
-        kept, size, chosen = np.empty(expected, np.uint32), 0, choice.array()
-        for shard in self.taking(choice).shards:
+        kept, size, chosen = np.empty(expected, np.uint32), 0, record_filter.array()
+        for shard in self.taking(record_filter).shards:
             checkpoint()
             for run in shard.runs(firsts, lasts):
                 if size + len(run) > len(kept):
@@ -170,14 +184,16 @@ class Shelf:
                     raise Damaged(shard.segment.path, "the file is damaged: a record in it is not valid")
         return kept[:size]
 
-    def read(self, classes: np.ndarray | None = None, choice: Choice = EVERYTHING, expected: int = 0) -> Records:
-        return Records.of(self.words(classes, choice, expected), self.vectors)
+    def read(
+        self, classes: np.ndarray | None = None, record_filter: RecordFilter = EVERYTHING, expected: int = 0
+    ) -> Records:
+        return Records.of(self.data(classes, record_filter, expected), self.vectors)
 
-    def layers(self) -> list["Shelf"]:
-        """Usually just this shelf. But where a mass of duplicates fills several shards, each is read by itself."""
+    def layers(self) -> list["ShardSet"]:
+        """Usually just this set. But where a mass of duplicates fills several shards, each is read by itself."""
         first: dict[tuple[int, int], Shard] = {}
-        crowded = [s for s in self.shards if first.setdefault((s.low, s.high), s) is not s and s.size > SHARD_WORDS]
+        crowded = [s for s in self.shards if first.setdefault((s.low, s.high), s) is not s and s.size > SHARD_INTS]
         return [self.holding([s for s in self.shards if s not in crowded]), *(self.holding([s]) for s in crowded)]
 
-    def one_by_one(self, choice: Choice = EVERYTHING) -> list["Shelf"]:
-        return [self.holding([shard]) for shard in self.taking(choice).shards]
+    def one_by_one(self, record_filter: RecordFilter = EVERYTHING) -> list["ShardSet"]:
+        return [self.holding([shard]) for shard in self.taking(record_filter).shards]

@@ -22,7 +22,7 @@ BIN_KEYS = KEYS // BINS
 
 
 class SpoolFile(NamedTuple):
-    """BINS + 1 offsets, in words, and then the records."""
+    """BINS + 1 offsets, in 32-bit integers, and then the records."""
 
     path: str
 
@@ -31,10 +31,10 @@ class SpoolFile(NamedTuple):
             offsets = np.frombuffer(file.read(4 * (high // BIN_KEYS + 1)), np.uint32)
             start, stop = int(offsets[low // BIN_KEYS]), int(offsets[-1])
             file.seek(4 * (BINS + 1 + start))
-            words = np.empty(stop - start, np.uint32)
-            if file.readinto(words.data) != words.nbytes:
+            data = np.empty(stop - start, np.uint32)
+            if file.readinto(data.data) != data.nbytes:
                 raise OSError(f"{self.path}: a scratch file is shorter than it was written")
-            return words
+            return data
 
     def remove(self) -> None:
         Path(self.path).unlink(missing_ok=True)
@@ -65,7 +65,7 @@ class Spooled:
     label_offsets: np.ndarray
     label_codes: np.ndarray
     rejects: list[Reject]
-    bins: np.ndarray  # the words that each bin of keys will take in shards
+    bins: np.ndarray  # the 32-bit integers that each bin of keys will take in shards
     digest: int  # of the documents, whatever their order
     with_ids: int
     empty: int
@@ -96,15 +96,15 @@ def write_spool(
     path: Path, terms: Terms, ids: np.ndarray, label_offsets: np.ndarray, labels: np.ndarray, number: int
 ) -> tuple[SpoolFile, np.ndarray, int]:
     values = terms.values.view(np.uint32)
-    words, starts = records.pack(terms.offsets, terms.terms, values, ids, label_offsets, labels, number)
-    bins = (words[starts + KEY] >> (32 - BIN_BITS)).astype(np.uint16)
-    lengths, counts = words[starts + LENGTH], words[starts + LABELS] // 2
+    data, starts = records.pack(terms.offsets, terms.terms, values, ids, label_offsets, labels, number)
+    bins = (data[starts + KEY] >> (32 - BIN_BITS)).astype(np.uint16)
+    lengths, counts = data[starts + LENGTH], data[starts + LABELS] // 2
     offsets = np.concatenate([[0], np.cumsum(np.bincount(bins, lengths, BINS))]).astype(np.uint32)
     with open(path, "wb") as file:
         file.write(offsets.data)
-        file.write(records.gather(words, starts[np.argsort(bins, kind="stable")]).data)
+        file.write(records.gather(data, starts[np.argsort(bins, kind="stable")]).data)
     rows = np.repeat(np.arange(len(starts)), counts)
-    marks = words[starts + records.KEY_LOW].astype(np.uint64) + ids[np.diff(label_offsets) > 0]
+    marks = data[starts + records.KEY_LOW].astype(np.uint64) + ids[np.diff(label_offsets) > 0]
     digest = int(((marks[rows] * np.uint64(2) + np.uint64(1)) * (labels ^ marks[rows] >> np.uint64(7))).sum())
     return SpoolFile(str(path)), np.bincount(bins, (lengths - counts) * counts.astype(float), BINS), digest
 

@@ -13,8 +13,8 @@ from streamhier.estimator.documents import as_texts, batches
 from streamhier.estimator.targets import Classes, Targets, check_alike, path_of
 from streamhier.estimator.temporary import TemporaryModel
 from streamhier.options import FeatureOptions, LearningOptions, SearchOptions, TaxonomyOptions
+from streamhier.state.encoding import open_snapshot
 from streamhier.taxonomy.lookup import Lookup
-from streamhier.verbs.snapshot import open_snapshot
 
 _TRAINING = ("taxonomy", "titles", "separator", "features", "learner", "solver", "C", "epochs", "seed", "prune")
 _JUST_UNDER = 1 - 1e-6
@@ -115,7 +115,7 @@ class HierarchicalClassifier(ClassifierMixin, BaseEstimator):
         """Accuracy: the share of documents whose whole path is right."""
         best, labels = self._best(X), self._targets(y).labels
         check_consistent_length(best, labels, sample_weight)
-        lookup = Lookup(open_snapshot(self.model_.path).syllabus.taxonomy)
+        lookup = Lookup(open_snapshot(self.model_.path).spec.taxonomy)
         paths = {label: path_of(label, lookup) for label in set(labels)}
         right = [self.paths_[column] == paths[label] for column, label in zip(best, labels, strict=True)]
         return float(np.average(right, weights=sample_weight))
@@ -147,8 +147,8 @@ class HierarchicalClassifier(ClassifierMixin, BaseEstimator):
 
     def _list_classes(self, parts: list[Targets]) -> None:
         snapshot = open_snapshot(self.model_.path)
-        nodes = snapshot.cascade.routing.classes.tolist()
-        self._classes: Classes = Classes.of(parts, snapshot.syllabus.taxonomy, nodes, self.separator)
+        nodes = snapshot.tree_model.routing.classes.tolist()
+        self._classes: Classes = Classes.of(parts, snapshot.spec.taxonomy, nodes, self.separator)
         self.classes_, self.paths_ = self._classes.values, self._classes.paths
 
     def _best(self, X: Any) -> list[int]:

@@ -7,7 +7,7 @@ import weakref
 from pathlib import Path
 from typing import Any
 
-from streamhier.model import Model, train
+from streamhier.api.model import Model, train
 
 
 class _Folder:

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from streamhier.evaluation.marking import Marks, Truth
+from streamhier.evaluation.matching import Matches, Truth
 from streamhier.options import SearchOptions
-from streamhier.prediction.answers import Answers
+from streamhier.prediction.records import Answers
 from streamhier.taxonomy.tree import Taxonomy
 
 CALIBRATION_BINS = 15
@@ -56,8 +56,8 @@ class Tally:
         self._found = np.zeros(self._ranks)  # documents with a hit at this rank or before
         self._levels: Counter[tuple[int, int]] = Counter()  # (true depth, levels right)
 
-    def add(self, answers: Answers, truth: Truth, marks: Marks) -> None:
-        right, lengths = marks.right, self.taxonomy.depths[answers.classes[:, 0]]
+    def add(self, answers: Answers, truth: Truth, matches: Matches) -> None:
+        right, lengths = matches.right, self.taxonomy.depths[answers.classes[:, 0]]
         ranked = np.pad(right, ((0, 0), (0, max(0, self._ranks - right.shape[1]))))[:, : self._ranks]
         self._hits += ranked.sum(0)
         self._found += np.logical_or.accumulate(ranked, axis=1).sum(0)
@@ -66,7 +66,7 @@ class Tally:
             given = (answers.scores >= self.options.threshold) & (answers.classes >= 0)
         self.classes.add(answers.classes[given & right], answers.classes[given], truth.classes)
         self.unseen.update(truth.classes[~self._known[np.minimum(truth.classes, len(self.taxonomy))]].tolist())
-        self._levels.update(zip(truth.depths[marks.nearest].tolist(), marks.shared.tolist(), strict=True))
+        self._levels.update(zip(truth.depths[matches.nearest].tolist(), matches.shared.tolist(), strict=True))
         bins = np.minimum(answers.scores[:, 0] * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)
         self.bins += [
             np.bincount(bins, weights, CALIBRATION_BINS) for weights in (None, answers.scores[:, 0], right[:, 0])
@@ -75,14 +75,14 @@ class Tally:
         sums = {
             "documents": len(right),
             "no_evidence": np.sum(~answers.evidence),
-            "shared": marks.shared.sum(),
+            "shared": matches.shared.sum(),
             "answered_nodes": lengths.sum(),
             "true_nodes": self._true_nodes(truth),
-            "distance": marks.distances.sum(),
+            "distance": matches.distances.sum(),
             "answered": answered.sum(),
-            "covering": np.sum(answered & (answers.depths <= marks.shared)),
+            "covering": np.sum(answered & (answers.depths <= matches.shared)),
             "exact": np.sum(
-                answered & (answers.depths == marks.shared) & (answers.depths == truth.depths[marks.nearest])
+                answered & (answers.depths == matches.shared) & (answers.depths == truth.depths[matches.nearest])
             ),
             "depth": answers.depths.sum(),
         }

@@ -13,6 +13,7 @@ from streamhier.reading.batch import Batch, Vectors
 from streamhier.strings import Strings
 
 VECTORS = "vectors"
+TOKENISER_VERSION = 1  # of the rules that turn text into terms. A model keeps those that it was trained with.
 SAMPLE_BYTES = 1 << 20
 _SHORT_TEXT_WORDS = 40
 _SEQUENCE_LETTERS = 40
@@ -23,6 +24,7 @@ _UNSPACED_FROM = 0x0E00  # Thai, and the East Asian scripts after it
 class Recipe:
     features: str  # "vectors", or a comma list of words, pairs and chars:N
     ignored: tuple[int, ...] = ()
+    tokeniser: int = TOKENISER_VERSION
 
     @classmethod
     def choose(cls, options: FeatureOptions, sample: list[Batch]) -> "Recipe":
@@ -64,7 +66,7 @@ class Recipe:
 
 
 def _suited_to(samples: list[Strings]) -> str:
-    """Short texts need every clue; in long ones, words alone do as well at a fraction of the cost."""
+    """Short texts need every feature; in long ones, words alone do as well at a fraction of the cost."""
     texts = [text for strings in samples for text in strings.tolist() if text.strip()]
     joined = " ".join(text[:2000] for text in texts)
     words, letters = joined.split(), sum(map(str.isalpha, joined[:100_000]))

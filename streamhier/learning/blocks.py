@@ -1,6 +1,6 @@
 """A block: the stored weights of up to 128 of a node's children, in a form that is searched as it lies.
 
-In 32-bit words: a header; each child's scale, bias and slope (float32); where each bucket's entries start, and the
+In 32-bit integers: a header; each child's scale, bias and slope (float32); where each bucket's entries start, and the
 end; the entries; eight zeros, so that entries can be compared eight at a time. A bucket holds the features with the
 same top bits. An entry is, from its high bits down, the rest of the feature, the child, and the weight in 12 bits: a
 sign, and a float with 4 bits of exponent and 7 of mantissa, as a share of the child's scale. Scales are powers of two,
@@ -101,9 +101,9 @@ def take(block: np.ndarray, met: np.ndarray) -> tuple[np.ndarray, np.ndarray, np
             while mask:
                 at = place + lowest_bit(mask)
                 mask &= mask - 1
-                word = np.int64(block[body + at])
-                child = min(word >> CODE_BITS & (1 << child_bits) - 1, block[CHILDREN] - 1) + block[FIRST]
-                entries[size], left[at] = number << 40 | child << CODE_BITS | word & 4095, 0
+                stored = np.int64(block[body + at])
+                child = min(stored >> CODE_BITS & (1 << child_bits) - 1, block[CHILDREN] - 1) + block[FIRST]
+                entries[size], left[at] = number << 40 | child << CODE_BITS | stored & 4095, 0
                 given[bucket] += 1
                 size += 1
     return entries[:size], left, given

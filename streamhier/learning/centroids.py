@@ -1,8 +1,8 @@
-"""Re-ranking's side of learning: each leaf's centroid, at unit length.
+"""Each leaf's centroid, at unit length, for the second stage of prediction.
 
 A path's score comes from classifiers that never saw each other's documents. How close a document is to a class's
 centroid means the same everywhere, which helps most when classes have few documents. A node keeps its leaves' centroids
-as a second set of children, after the real ones.
+in blocks of their own, which only the second stage reads.
 """
 
 import numpy as np

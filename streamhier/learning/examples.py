@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamhier.corpus import records
-from streamhier.corpus.records import Choice
+from streamhier.corpus.records import RecordFilter
 from streamhier.corpus.shards import Records
 from streamhier.features.weighting import Numbering, Weighting
 from streamhier.workers import checkpoint
@@ -39,7 +39,7 @@ class Examples:
         sources: Sequence[Callable[[], Records]],
         classes: np.ndarray,
         children: np.ndarray,
-        choice: Choice,
+        record_filter: RecordFilter,
         weighting: Weighting,
         bias: float,
         room: Callable[[int], int],
@@ -51,7 +51,7 @@ class Examples:
         self.numbering: Numbering = _thread.numbering
         self.numbering.forget()
         self._sources, self._weighting, self._bias = sources, weighting, bias
-        self._routes = classes, children, choice.array()
+        self._routes = classes, children, record_filter.array()
         self._kept: list[Chunk] = []
         self.kept_bytes = self.documents = self.fresh = self.most_documents = 0
         self.several_targets = False
@@ -80,8 +80,8 @@ class Examples:
         if index < len(self._kept):
             return self._kept[index]
         found = self._sources[index]()
-        starts, stops, fresh, *targets = records.assign(found.words, found.starts, found.classes, *self._routes)
-        runs = found.words, found.words.view(np.float32), starts, stops, stops if found.vectors else stops[:0]
+        starts, stops, fresh, *targets = records.assign(found.data, found.starts, found.classes, *self._routes)
+        runs = found.data, found.data.view(np.float32), starts, stops, stops if found.vectors else stops[:0]
         offsets, features, values, squares = self._weighting.weigh_runs(*runs, self.numbering, self._bias)
         return Chunk(offsets, features, values, squares, targets[0], targets[1], fresh)
 

@@ -2,32 +2,32 @@
 
 from collections.abc import Sequence
 
-from streamhier.corpus.shards import SHARD_WORDS
+from streamhier.corpus.shards import SHARD_INTS
 from streamhier.features.terms import FEATURES
 from streamhier.learning.blocks import MOST_CHILDREN
 from streamhier.learning.node import MANY_FEATURES, panel_bytes
 from streamhier.learning.settings import Settings
 from streamhier.options import MB
 
-CHUNK_WORDS = SHARD_WORDS  # A node with more than this is visited a few shards at a time.
+CHUNK_INTS = SHARD_INTS  # A node with more than this is visited a few shards at a time.
 WORKING_BYTES = 64 * MB  # the numbering, one chunk as read and as weighed, the sketch, and output not yet written
-OLD_WORD_BYTES = 16  # for each word of a block that is being adjusted
+OLD_INT_BYTES = 16  # for each integer of a block that is being adjusted
 
 
-def least_for_node(settings: Settings, words: int, width: int, vocabulary: int) -> int:
+def least_for_node(settings: Settings, size: int, width: int, vocabulary: int) -> int:
     """For a fresh fit, with the node's documents streamed."""
-    features = int(40 * words**0.63)  # Heaps' law, generously: the distinct features among so many terms.
-    return WORKING_BYTES + panel_bytes(settings, min(vocabulary, words, features), width)
+    features = int(40 * size**0.63)  # Heaps' law, generously: the distinct features among so many terms.
+    return WORKING_BYTES + panel_bytes(settings, min(vocabulary, size, features), width)
 
 
-def least_for_corpus(settings: Settings, words: int) -> int:
-    """Enough for any node of a corpus of so many words, whatever its vocabulary and its tree."""
-    return max(least_for_node(settings, words, MOST_CHILDREN, known) for known in (MANY_FEATURES, FEATURES))
+def least_for_corpus(settings: Settings, size: int) -> int:
+    """Enough for any node of a corpus of this size, whatever its vocabulary and its tree."""
+    return max(least_for_node(settings, size, MOST_CHILDREN, known) for known in (MANY_FEATURES, FEATURES))
 
 
-def to_keep(words: int) -> int:
+def to_keep(size: int) -> int:
     """What it takes, beyond the least, to keep a node's documents and their duals in memory."""
-    return 14 * words if words > CHUNK_WORDS else 0
+    return 14 * size if size > CHUNK_INTS else 0
 
 
 def allot(spare: int, threads: int, needs: Sequence[tuple[int, int]], work: Sequence[int]) -> list[int]:

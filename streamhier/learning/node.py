@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamhier.corpus.records import KEYS, Choice
+from streamhier.corpus.records import KEYS, RecordFilter
 from streamhier.lanes import LANES
 from streamhier.learning import adagrad, bayes, blocks, centroids, sdca
-from streamhier.learning.cascade import STATISTICS, StoredBlock
 from streamhier.learning.examples import Examples, Stash
 from streamhier.learning.panel import HINGE, SIGMOID, SOFTMAX, Panel, padded, zero_rows
 from streamhier.learning.settings import Settings
+from streamhier.learning.tree_model import STATISTICS, StoredBlock
 from streamhier_store.writer import Outbox
 
 MANY_FEATURES = 1 << 20  # beyond this, panels are of 8 children rather than 16
@@ -29,13 +29,13 @@ class Job:
     count: int
     classes: np.ndarray  # int32, sorted: the node sends classes[i] to children[i]
     children: np.ndarray
-    size: int  # the words of the records that `choice` takes, roughly
-    choice: Choice
+    size: int  # in 32-bit integers, of the records that `record_filter` takes, roughly
+    record_filter: RecordFilter
     old_blocks: tuple[StoredBlock, ...] = ()  # if any, they are adjusted to the fresh documents rather than replaced
     old_statistics: np.ndarray | None = None
 
     @property
-    def old_words(self) -> int:
+    def old_size(self) -> int:
         return sum(block.size for block in self.old_blocks)
 
 
@@ -143,13 +143,15 @@ class NodeFit:
                 yield panels.pop(0)
 
     def _solve(self, panels: list[Panel], room: int) -> None:
-        seed = (self.job.signature + self.job.choice.replay_low + 0x9E3779B97F4A7C15 * self.settings.seed) % (1 << 62)
+        seed = (self.job.signature + self.job.record_filter.replay_low + 0x9E3779B97F4A7C15 * self.settings.seed) % (
+            1 << 62
+        )
         if self.settings.solver == "sdca":
             stash = Stash(self._outbox, room if len(self.examples) > 1 else 1 << 62)
             sdca.fit(self.examples, panels, self.settings, seed, stash)
             stash.clear()
         elif self.settings.solver == "adagrad":
-            adagrad.fit(self.examples, panels, self.settings, seed, self.job.choice.replay_width / KEYS)
+            adagrad.fit(self.examples, panels, self.settings, seed, self.job.record_filter.replay_width / KEYS)
         else:
             bayes.fit(self.examples, panels, self._vocabulary)
 

@@ -10,16 +10,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamhier.corpus.records import DIGEST, KEYS, RECORDS, SIZE, Choice
+from streamhier.corpus.records import DIGEST, KEYS, RECORDS, SIZE, RecordFilter
 from streamhier.learning.blocks import MOST_CHILDREN
-from streamhier.learning.cascade import Cascade
-from streamhier.learning.memory import CHUNK_WORDS
+from streamhier.learning.memory import CHUNK_INTS
 from streamhier.learning.node import Job
+from streamhier.learning.tree_model import TreeModel
 from streamhier.taxonomy.routing import Routing
 
 REPLAYED = 4  # old documents for each fresh one
 _LEAST_REPLAYED = 32
-_AMPLE_WORDS = 1 << 25  # A smaller corpus can afford a least replay that is so many times larger.
+_AMPLE_INTS = 1 << 25  # A smaller corpus can afford a least replay that is so many times larger.
 # A node is learned afresh when this share of its documents came after its last full fit. The share differs from node
 # to node, so that a steady stream of documents does not make all of them fall due in the same update.
 _DEBT = (0.08, 0.20)
@@ -30,7 +30,7 @@ class Change(NamedTuple):
     """What the routing tree has to have learned."""
 
     census: np.ndarray  # of all the chosen records
-    choice: Choice
+    record_filter: RecordFilter
     fresh: np.ndarray | None = None  # the census of those that the stored nodes have not seen
 
 
@@ -61,7 +61,7 @@ def signatures(routing: Routing, digests: np.ndarray) -> np.ndarray:
     return np.add.reduceat(mixed, routing.first_child[routing.inner])
 
 
-def plan(routing: Routing, change: Change, stored: Cascade | None, *, adjustable: bool = True) -> Plan:
+def plan(routing: Routing, change: Change, stored: TreeModel | None, *, adjustable: bool = True) -> Plan:
     totals = routing.totals(change.census)
     fresh = np.zeros_like(totals) if change.fresh is None else routing.totals(change.fresh)
     now = signatures(routing, totals[:, DIGEST]).tolist()
@@ -71,7 +71,7 @@ def plan(routing: Routing, change: Change, stored: Cascade | None, *, adjustable
         old = signatures(stored.routing, stored.statistics["digest"])
         known = dict(zip(old.tolist(), stored.routing.inner.tolist(), strict=True))
     result = Plan([], {}, {}, totals[:, DIGEST], totals[:, RECORDS])
-    least = _LEAST_REPLAYED * max(1, _AMPLE_WORDS // int(totals[0, SIZE]))
+    least = _LEAST_REPLAYED * max(1, _AMPLE_INTS // int(totals[0, SIZE]))
     first_with: dict[int, int] = {}
     for at in np.argsort(routing.leaf_starts[routing.inner], kind="stable").tolist():
         node, signature = int(routing.inner[at]), now[at]
@@ -84,19 +84,19 @@ def plan(routing: Routing, change: Change, stored: Cascade | None, *, adjustable
             if stored is not None and earlier is not None and _is_due(routing, node, totals, stored, earlier):
                 earlier = None
             result.jobs.extend(
-                _jobs(routing, node, signature, totals[node], fresh[node], change.choice, stored, earlier, least)
+                _jobs(routing, node, signature, totals[node], fresh[node], change.record_filter, stored, earlier, least)
             )
     return result
 
 
-def _is_due(routing: Routing, node: int, totals: np.ndarray, stored: Cascade, earlier: int) -> bool:
+def _is_due(routing: Routing, node: int, totals: np.ndarray, stored: TreeModel, earlier: int) -> bool:
     children, old = routing.children(node), stored.routing.children(earlier)
     records, fitted = totals[children.start : children.stop, RECORDS], stored.statistics["fitted"][old.start : old.stop]
     total, fitted_total = int(records.sum()), int(fitted.sum())
     allowed = _DEBT[0] + (_DEBT[1] - _DEBT[0]) * (fitted_total * 0.6180339887 % 1)
     if total <= _FEW_RECORDS or total - fitted_total > allowed * total:
         return True
-    return bool(totals[node, SIZE] <= CHUNK_WORDS and (records > 2 * fitted).any())
+    return bool(totals[node, SIZE] <= CHUNK_INTS and (records > 2 * fitted).any())
 
 
 def _jobs(
@@ -105,8 +105,8 @@ def _jobs(
     signature: int,
     totals: np.ndarray,
     fresh: np.ndarray,
-    choice: Choice,
-    stored: Cascade | None,
+    record_filter: RecordFilter,
+    stored: TreeModel | None,
     earlier: int | None,
     least_replayed: int,
 ) -> list[Job]:
@@ -117,14 +117,17 @@ def _jobs(
     routes = classes[order], np.repeat(np.arange(len(children), dtype=np.int32), leaf_counts)[order]
     if stored is None or earlier is None:
         parts = [(first, min(MOST_CHILDREN, len(children) - first)) for first in range(0, len(children), MOST_CHILDREN)]
-        return [Job(node, signature, len(children), *part, *routes, size, Choice(*choice[:2])) for part in parts]
+        return [
+            Job(node, signature, len(children), *part, *routes, size, RecordFilter(*record_filter[:2]))
+            for part in parts
+        ]
     new, old = int(fresh[RECORDS]), int(totals[RECORDS] - fresh[RECORDS])
     share = min(1.0, max(REPLAYED * new, least_replayed) / old)
-    choice = choice._replace(replay_width=max(1, int(share * KEYS)))
+    record_filter = record_filter._replace(replay_width=max(1, int(share * KEYS)))
     size = int(fresh[SIZE]) + int(share * (size - int(fresh[SIZE])))
     statistics, jobs = stored.statistics[stored.routing.first_child[earlier] :], []
     for block in stored.blocks_of(earlier):
         part = (block.first, block.children) if block.first < len(children) else (0, 0)  # centroids
         found = statistics[part[0] : part[0] + part[1]]
-        jobs.append(Job(node, signature, len(children), *part, *routes, size, choice, (block,), found))
+        jobs.append(Job(node, signature, len(children), *part, *routes, size, record_filter, (block,), found))
     return jobs

@@ -7,18 +7,18 @@ from itertools import groupby
 
 import numpy as np
 
-from streamhier.corpus.shards import Records, Shelf
+from streamhier.corpus.shards import Records, ShardSet
 from streamhier.features.vocabulary import Vocabulary
 from streamhier.learning.blocks import CHILDREN, FIRST
-from streamhier.learning.cascade import BLOCK, SEGMENT_WORDS, STATISTICS
 from streamhier.learning.examples import Examples
-from streamhier.learning.memory import CHUNK_WORDS, OLD_WORD_BYTES, WORKING_BYTES, least_for_node, to_keep
+from streamhier.learning.memory import CHUNK_INTS, OLD_INT_BYTES, WORKING_BYTES, least_for_node, to_keep
 from streamhier.learning.node import Job, NodeFit, panel_bytes
 from streamhier.learning.settings import Settings
+from streamhier.learning.tree_model import BLOCK, SEGMENT_INTS, STATISTICS
 from streamhier_store.segment import Segment
 from streamhier_store.writer import Outbox
 
-_TASK_WORK = 12 * CHUNK_WORDS
+_TASK_WORK = 12 * CHUNK_INTS
 _LEAST_TASKS = 8
 
 
@@ -28,8 +28,8 @@ class NodeTask:
     the `statistics` of all the jobs' children."""
 
     jobs: Sequence[Job]
-    shelf: Shelf
-    class_sizes: int  # the words of all the jobs' classes
+    shard_set: ShardSet
+    class_sizes: int  # of the records of all the jobs' classes
     settings: Settings
     vocabulary: Vocabulary
     outbox: Outbox
@@ -43,7 +43,7 @@ class NodeTask:
         """The least memory that will do, and the most that is of use."""
         known = self.vocabulary.size
         least = max(least_for_node(self.settings, job.size, job.width, known) for job in self.jobs)
-        least += OLD_WORD_BYTES * max(job.old_words for job in self.jobs)
+        least += OLD_INT_BYTES * max(job.old_size for job in self.jobs)
         return least, least + to_keep(max(job.size for job in self.jobs))
 
     def run(self) -> list[Segment]:
@@ -55,7 +55,9 @@ class NodeTask:
             sources = [lambda: shared] if shared is not None else self._chunks(job)
             spare = self.memory - WORKING_BYTES
             room = partial(self._room_for_chunks, job, spare)
-            examples = Examples(sources, job.classes, job.children, job.choice, weighting, self.settings.bias, room)
+            examples = Examples(
+                sources, job.classes, job.children, job.record_filter, weighting, self.settings.bias, room
+            )
             for index, job in jobs:
                 fit = NodeFit(job, examples, self.settings, self.vocabulary.size, self.outbox)
                 for block in fit.blocks(spare - examples.kept_bytes):
@@ -66,39 +68,39 @@ class NodeTask:
 
     def _room_for_chunks(self, job: Job, spare: int, features: int) -> int:
         """Leaves a quarter for the duals, which are cheaper to keep than chunks."""
-        return (spare - panel_bytes(self.settings, features, job.width) - OLD_WORD_BYTES * job.old_words) * 3 // 4
+        return (spare - panel_bytes(self.settings, features, job.width) - OLD_INT_BYTES * job.old_size) * 3 // 4
 
     def _read_once(self) -> Records | None:
-        if self.jobs[0].size > CHUNK_WORDS:
+        if self.jobs[0].size > CHUNK_INTS:
             return None
         classes = np.concatenate([job.classes for job in self.jobs])
-        choice = max((job.choice for job in self.jobs), key=lambda choice: choice.replay_width)
-        return self.shelf.read(classes, choice, min(self.class_sizes, CHUNK_WORDS) + (1 << 15))
+        choice = max((job.record_filter for job in self.jobs), key=lambda choice: choice.replay_width)
+        return self.shard_set.read(classes, choice, min(self.class_sizes, CHUNK_INTS) + (1 << 15))
 
     def _chunks(self, job: Job) -> list[Callable[[], Records]]:
         """Each is a fair sample of the job's documents, however they came to be in their shards."""
-        shelf, sources = self.shelf.taking(job.choice), list[Callable[[], Records]]()
-        count = -(-job.size // CHUNK_WORDS)
-        for choice in job.choice.parts(count, np.unique([shard.low for shard in shelf.shards])):
-            for layer in shelf.taking(choice).layers():
+        shard_set, sources = self.shard_set.taking(job.record_filter), list[Callable[[], Records]]()
+        count = -(-job.size // CHUNK_INTS)
+        for choice in job.record_filter.parts(count, np.unique([shard.low for shard in shard_set.shards])):
+            for layer in shard_set.taking(choice).layers():
                 sources.append(partial(layer.read, job.classes, choice, job.size // count * 9 // 8))
         return sources
 
 
 def work_of(job: Job) -> int:
-    """In words read by a pass, counting the preparation as one panel more and a little for the call."""
-    return job.size * (1 + -(-job.count // 16)) + job.old_words + 20_000
+    """In 32-bit integers read by a pass, counting the preparation as one panel more and a little for the call."""
+    return job.size * (1 + -(-job.count // 16)) + job.old_size + 20_000
 
 
 def bundles(jobs: Sequence[Job], class_sizes: np.ndarray) -> Iterator[tuple[list[Job], int]]:
     """Consecutive jobs, in depth-first order, whose documents can be read together; and the size of those."""
-    most_work = min(_TASK_WORK, max(sum(map(work_of, jobs)) // _LEAST_TASKS, CHUNK_WORDS))
+    most_work = min(_TASK_WORK, max(sum(map(work_of, jobs)) // _LEAST_TASKS, CHUNK_INTS))
     counted = np.full(len(class_sizes), -1)
     bundle: list[Job] = []
     size = work = number = 0
     for job in jobs:
         more = int(class_sizes[job.classes[counted[job.classes] != number]].sum())
-        if bundle and (size + more > CHUNK_WORDS or job.size > CHUNK_WORDS or work + work_of(job) > most_work):
+        if bundle and (size + more > CHUNK_INTS or job.size > CHUNK_INTS or work + work_of(job) > most_work):
             yield bundle, size
             bundle, size, work, number = [], 0, 0, number + 1
             more = int(class_sizes[job.classes].sum())
@@ -119,7 +121,7 @@ class _Output:
         self._size = 0
 
     def add(self, job: int, block: np.ndarray) -> None:
-        if self._size >= SEGMENT_WORDS:
+        if self._size >= SEGMENT_INTS:
             self._write()
         self._blocks.append(block)
         self._table.append((job, block[FIRST], block[CHILDREN], 0, self._size, self._size + len(block), len(block)))

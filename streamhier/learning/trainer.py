@@ -1,17 +1,17 @@
-"""Running the tasks of the stale nodes, and putting their output together as a cascade."""
+"""Running the tasks of the stale nodes, and putting their output together as a tree model."""
 
 from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
 from streamhier.corpus.records import SIZE
-from streamhier.corpus.shards import Shelf
+from streamhier.corpus.shards import ShardSet
 from streamhier.features.vocabulary import Vocabulary
-from streamhier.learning.cascade import BLOCK, STATISTICS, Cascade
 from streamhier.learning.memory import allot
 from streamhier.learning.settings import Settings
 from streamhier.learning.staleness import Change, Plan, plan
 from streamhier.learning.tasks import NodeTask, bundles
+from streamhier.learning.tree_model import BLOCK, STATISTICS, TreeModel
 from streamhier.taxonomy.routing import Routing
 from streamhier.workers import WORKER_BYTES, Task, Workers
 from streamhier_store.segment import Segment
@@ -21,18 +21,18 @@ from streamhier_store.writer import Writer
 
 @dataclass(frozen=True)
 class Trainer:
-    shelf: Shelf
+    shard_set: ShardSet
     vocabulary: Vocabulary
     settings: Settings
     writer: Writer
     workers: Workers
 
-    def plan(self, routing: Routing, change: Change, stored: Cascade | None) -> Plan:
+    def plan(self, routing: Routing, change: Change, stored: TreeModel | None) -> Plan:
         return plan(routing, change, stored, adjustable=self.settings.adjustable)
 
     def train(
-        self, routing: Routing, change: Change, stored: Cascade | None = None, name: str = "Training"
-    ) -> tuple[Cascade, Plan]:
+        self, routing: Routing, change: Change, stored: TreeModel | None = None, name: str = "Training"
+    ) -> tuple[TreeModel, Plan]:
         """`stored` must have been learned with the same settings and idf."""
         todo = self.plan(routing, change, stored)
         self.workers.hold(len(routing))
@@ -54,7 +54,7 @@ class Trainer:
 
     def _tasks(self, todo: Plan, change: Change) -> list[NodeTask]:
         tasks = [
-            NodeTask(jobs, self.shelf, size, self.settings, self.vocabulary, self.writer.outbox)
+            NodeTask(jobs, self.shard_set, size, self.settings, self.vocabulary, self.writer.outbox)
             for jobs, size in bundles(todo.jobs, change.census[:, SIZE])
         ]
         tasks.sort(key=lambda task: -task.work)
@@ -65,16 +65,16 @@ class Trainer:
 
     def _key(self, task: NodeTask) -> str:
         jobs = [
-            (job.signature, job.first, job.choice, [(b.segment.checksum, b.start) for b in job.old_blocks])
+            (job.signature, job.first, job.record_filter, [(b.segment.checksum, b.start) for b in job.old_blocks])
             for job in task.jobs
         ]
-        shards = [(shard.low, shard.high, shard.size) for shard in self.shelf.shards]
+        shards = [(shard.low, shard.high, shard.size) for shard in self.shard_set.shards]
         return fingerprint(jobs, shards, asdict(self.settings), self.vocabulary.segment.checksum)
 
 
 def _assemble(
-    routing: Routing, todo: Plan, stored: Cascade | None, tasks: list[NodeTask], outputs: list[list[Segment]]
-) -> Cascade:
+    routing: Routing, todo: Plan, stored: TreeModel | None, tasks: list[NodeTask], outputs: list[list[Segment]]
+) -> TreeModel:
     statistics, tables = np.zeros(len(routing), STATISTICS), [np.empty(0, BLOCK)]
     segments = list(stored.segments) if stored is not None else []
     for task, output in zip(tasks, outputs, strict=True):
@@ -91,12 +91,12 @@ def _assemble(
     statistics["fitted"][afresh] = todo.records[afresh]
     if stored is not None:
         tables.append(_borrow(routing, statistics, todo.kept, stored))
-    tables.append(_borrow(routing, statistics, todo.twins, Cascade(routing, _sorted(tables), segments, statistics)))
+    tables.append(_borrow(routing, statistics, todo.twins, TreeModel(routing, _sorted(tables), segments, statistics)))
     statistics["digest"], statistics["records"] = todo.digests, todo.records
-    return Cascade(routing, _sorted(tables), segments, statistics)
+    return TreeModel(routing, _sorted(tables), segments, statistics)
 
 
-def _borrow(routing: Routing, statistics: np.ndarray, pairs: dict[int, int], lender: Cascade) -> np.ndarray:
+def _borrow(routing: Routing, statistics: np.ndarray, pairs: dict[int, int], lender: TreeModel) -> np.ndarray:
     """Copy the statistics of the lender's nodes to ours, and return their blocks as ours."""
     ours, theirs = np.array(list(pairs.items()), np.int64).reshape(-1, 2).T
     widths, counts = routing.widths[ours], np.diff(lender.first_block)[theirs]

@@ -1,1 +1,1 @@
-"""Top-down search, calibration and output."""
+"""From documents to answers, in stages: search, candidates, second stage, calibration, records."""

@@ -10,40 +10,43 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from streamhier.learning.cascade import Cascade
+from streamhier.learning.tree_model import TreeModel
 
 
 class BlockCache:
-    def __init__(self, cascade: Cascade, capacity: int) -> None:
+    """Blocks are loaded by group: group 2n holds the classifiers of node n, and 2n + 1 the centroids of its leaves."""
+
+    def __init__(self, tree_model: TreeModel, capacity: int) -> None:
         """`capacity` is in bytes. Pages that are never filled are never resident."""
-        self.cascade = cascade
-        self.words = np.empty(min(int(cascade.block_words.sum()), max(capacity, 0) // 4), np.uint32)
-        self.places = np.zeros(len(cascade.blocks), np.int64)  # where each block starts in `words`
-        self.ready = np.zeros(len(cascade.routing), np.bool_)  # all of the node's blocks are here
-        self._ends = np.concatenate([[0], np.cumsum(cascade.block_words)])
+        self.tree_model = tree_model
+        self.bounds = tree_model.group_bounds
+        self.ready = np.zeros(2 * len(tree_model.routing), np.bool_)  # all of the group's blocks are here
+        self.places = np.zeros(len(tree_model.blocks), np.int64)  # where each block starts in `data`
+        self.data = np.empty(min(int(tree_model.block_sizes.sum()), max(capacity, 0) // 4), np.uint32)
+        self._ends = np.concatenate([[0], np.cumsum(tree_model.block_sizes)])
         self._used = 0
         self._lock = threading.Lock()
 
-    def blocks_of(self, node: int) -> Iterator[np.ndarray]:
+    def blocks_of(self, group: int) -> Iterator[np.ndarray]:
         """From the cache if they fit there, and otherwise one at a time from the store."""
-        cached = self.admit(node)
-        for index in range(*self.cascade.first_block[node : node + 2]):
+        cached = self.admit(group)
+        for index in range(*self.bounds[group : group + 2]):
             start = self.places[index]
             yield (
-                self.words[start : start + self.cascade.block_words[index]]
+                self.data[start : start + self.tree_model.block_sizes[index]]
                 if cached
-                else self.cascade.block(index).read()
+                else self.tree_model.block(index).read()
             )
 
-    def admit(self, node: int) -> bool:
-        """Load a node's blocks, unless there is no room."""
-        first, stop = self.cascade.first_block[node : node + 2].tolist()
+    def admit(self, group: int) -> bool:
+        """Load a group's blocks, unless there is no room."""
+        first, stop = self.bounds[group : group + 2].tolist()
         with self._lock:
-            if not self.ready[node] and self._used + self._ends[stop] - self._ends[first] <= len(self.words):
+            if not self.ready[group] and self._used + self._ends[stop] - self._ends[first] <= len(self.data):
                 for index in range(first, stop):
-                    block = self.cascade.block(index).read()
-                    self.words[self._used : self._used + len(block)] = block
+                    block = self.tree_model.block(index).read()
+                    self.data[self._used : self._used + len(block)] = block
                     self.places[index] = self._used
                     self._used += len(block)
-                self.ready[node] = True
-            return bool(self.ready[node])
+                self.ready[group] = True
+            return bool(self.ready[group])

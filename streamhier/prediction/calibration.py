@@ -1,4 +1,4 @@
-"""From the search's clues to probabilities, and from a wanted precision to cut-offs.
+"""From confidence features to probabilities, and from a wanted precision to cut-offs.
 
 Three small logistic regressions, fitted on documents that the model had not learned, give the probability that the
 answer is right, that each level above it is, and that each alternative is.
@@ -10,17 +10,19 @@ from typing import NamedTuple
 import numpy as np
 
 from streamhier.compiling import allocating_kernel
-from streamhier.prediction.beam import ANSWER, CLUES, INSIDE, OUTSIDE, PREFIX, RIVAL
-from streamhier.prediction.search import Found
+from streamhier.prediction.candidates import Candidates
+from streamhier.prediction.confidence import ANSWER, CONFIDENCE_FEATURES, INSIDE, OUTSIDE, PREFIX, RIVAL
 
 LEAST_DOCUMENTS = 100
 MOST_DOCUMENTS = 5000
 CLASS, LEVEL, ALTERNATIVE, KINDS = range(4)
-# A claim is an answer, a level of its path or an alternative. `steps` counts from the answer; a CLASS claim comes first
-# for each document. `covers`: it is the true class or one of its ancestors.
-CLAIM = np.dtype([("clues", "<f4", CLUES), ("kind", "u1"), ("steps", "u1"), ("right", "u1"), ("covers", "u1")])
+# A calibration sample is an answer, a level of its path or an alternative, with whether it was right. Each document's
+# CLASS sample comes first, and `steps` counts from it. `covers`: it is the true class or one of its ancestors.
+SAMPLE = np.dtype(
+    [("features", "<f4", CONFIDENCE_FEATURES), ("kind", "u1"), ("steps", "u1"), ("right", "u1"), ("covers", "u1")]
+)
 TERMS = 10
-_SHARE = 1  # the term that is the log-odds of the claim's share of the frontier
+_SHARE = 1  # the term that is the log-odds of the sample's share of the frontier
 _SHORTFALL = 2  # the term that is how far the answer's margins fall short of 1
 _PRECISIONS = np.append(np.arange(1, 200) / 200, [0.998, 0.999])
 _CUTS = np.append(np.arange(100) / 100, [0.995, 0.998, 2.0])
@@ -40,33 +42,33 @@ class Calibration:
     documents: int = 0
 
     @classmethod
-    def fit(cls, claims: np.ndarray, exclusive: bool) -> "Calibration":
-        """With too few documents, a score is just the claim's share of the frontier; or, where labels are not
+    def fit(cls, samples: np.ndarray, exclusive: bool) -> "Calibration":
+        """With too few documents, a score is just the sample's share of the frontier; or, where labels are not
         `exclusive` and so do not compete, a sigmoid of its margin."""
         coefficients = np.zeros((KINDS, TERMS))
         coefficients[:, [0, _SHARE, _SHORTFALL]] = (0, 1, 0) if exclusive else (4, 0, -4)
-        documents = int(np.count_nonzero(claims["kind"] == CLASS))
+        documents = int(np.count_nonzero(samples["kind"] == CLASS))
         if documents < LEAST_DOCUMENTS:
             return cls(coefficients, np.empty((0, 2)), documents)
-        terms = _terms(claims["clues"].copy(), claims["steps"].astype(np.int64))
+        terms = _terms(samples["features"].copy(), samples["steps"].astype(np.int64))
         for kind in range(KINDS):
-            rows = claims["kind"] == kind
+            rows = samples["kind"] == kind
             coefficients[kind] = (
-                _logistic_fit(terms[rows], claims["right"][rows]) if rows.any() else coefficients[CLASS]
+                _logistic_fit(terms[rows], samples["right"][rows]) if rows.any() else coefficients[CLASS]
             )
-        chances = _sigmoid(np.einsum("it,it->i", terms, coefficients[claims["kind"]]))
-        return cls(coefficients, _cutoffs(claims, chances), documents)
+        chances = _sigmoid(np.einsum("it,it->i", terms, coefficients[samples["kind"]]))
+        return cls(coefficients, _cutoffs(samples, chances), documents)
 
     @property
     def calibrated(self) -> bool:
         return len(self.cutoffs) > 0
 
-    def probabilities(self, found: Found, tree: tuple[np.ndarray, ...], exclusive: bool) -> Probabilities:
+    def probabilities(self, found: Candidates, tree: tuple[np.ndarray, ...], exclusive: bool) -> Probabilities:
         """tree: each taxonomy node's parent, level and number of classes. `exclusive`: a document has one label."""
-        clues, kinds, steps = _claims(found.clues, found.classes, found.scores, tree[1])
-        terms = _terms(clues, steps)
+        features, kinds, steps = _samples(found.confidence, found.classes, found.scores, tree[1])
+        terms = _terms(features, steps)
         return Probabilities(
-            *_combine(terms, kinds, self.coefficients, found.classes, *tree, found.clues.shape[1], exclusive)
+            *_combine(terms, kinds, self.coefficients, found.classes, *tree, found.confidence.shape[1], exclusive)
         )
 
     def depths(self, probabilities: Probabilities, lengths: np.ndarray, precision: float) -> np.ndarray:
@@ -80,21 +82,26 @@ class Calibration:
         return np.where(probabilities.answers[:, 0] >= exact, lengths, above.sum(1))
 
 
-def claims_of(found: Found, levels: np.ndarray, right: np.ndarray, shared: np.ndarray) -> np.ndarray:
+def samples_of(found: Candidates, levels: np.ndarray, right: np.ndarray, shared: np.ndarray) -> np.ndarray:
     """right: (documents, K). shared: the levels of the best path that are on a true path."""
-    clues, kinds, steps = _claims(found.clues, found.classes, found.scores, levels)
+    features, kinds, steps = _samples(found.confidence, found.classes, found.scores, levels)
     rows = np.cumsum(kinds == CLASS) - 1
     covers = levels[found.classes[rows, 0]] - steps <= shared[rows]
-    claims = np.zeros(len(kinds), CLAIM)
-    claims["clues"], claims["kind"], claims["steps"], claims["covers"] = clues, kinds, np.minimum(steps, 255), covers
-    claims["right"] = np.where(kinds == LEVEL, covers, right[rows, steps * (kinds == ALTERNATIVE)])
-    return claims[found.evidence[rows]]
+    samples = np.zeros(len(kinds), SAMPLE)
+    samples["features"], samples["kind"], samples["steps"], samples["covers"] = (
+        features,
+        kinds,
+        np.minimum(steps, 255),
+        covers,
+    )
+    samples["right"] = np.where(kinds == LEVEL, covers, right[rows, steps * (kinds == ALTERNATIVE)])
+    return samples[found.evidence[rows]]
 
 
-def latest(claims: np.ndarray, documents: int) -> np.ndarray:
-    """The claims of the last so many documents."""
-    starts = np.flatnonzero(claims["kind"] == CLASS)
-    return claims[starts[-documents] :] if len(starts) > documents else claims
+def latest(samples: np.ndarray, documents: int) -> np.ndarray:
+    """The samples of the last so many documents."""
+    starts = np.flatnonzero(samples["kind"] == CLASS)
+    return samples[starts[-documents] :] if len(starts) > documents else samples
 
 
 def _sigmoid(logits: np.ndarray) -> np.ndarray:
@@ -121,12 +128,12 @@ def _logistic_fit(terms: np.ndarray, right: np.ndarray) -> np.ndarray:
     return weights
 
 
-def _cutoffs(claims: np.ndarray, chances: np.ndarray) -> np.ndarray:
+def _cutoffs(samples: np.ndarray, chances: np.ndarray) -> np.ndarray:
     """The whole answers and the shortened ones each reach the precision by themselves, so that backing off never
-    costs a whole answer. A claim counts as half its outcome and half its probability, which steadies a small sample."""
-    kinds = claims["kind"]
+    costs a whole answer. A sample counts as half its outcome and half its probability, which steadies a small set."""
+    kinds = samples["kind"]
     rows, answers, levels = np.cumsum(kinds == CLASS) - 1, kinds == CLASS, np.flatnonzero(kinds == LEVEL)
-    worth = claims["covers"] + (chances - claims["right"]) / 2
+    worth = samples["covers"] + (chances - samples["right"]) / 2
     order = np.argsort(-chances[answers], kind="stable")
     scores, count = chances[answers][order], len(order)
     reached = np.maximum.accumulate((np.cumsum(worth[answers][order]) / np.arange(1, count + 1))[::-1])[::-1]
@@ -145,48 +152,56 @@ def _cutoffs(claims: np.ndarray, chances: np.ndarray) -> np.ndarray:
 
 
 @allocating_kernel
-def _claims(
-    level_clues: np.ndarray, classes: np.ndarray, scores: np.ndarray, levels: np.ndarray
+def _samples(
+    by_level: np.ndarray, classes: np.ndarray, scores: np.ndarray, levels: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each document's claims: the answer, its levels upwards, and the alternatives."""
-    most = len(classes) * (level_clues.shape[1] + classes.shape[1])
-    clues, kinds, steps = np.empty((most, CLUES), np.float32), np.empty(most, np.int64), np.empty(most, np.int64)
+    """Each document's samples: the answer, its levels upwards, and the alternatives."""
+    most = len(classes) * (by_level.shape[1] + classes.shape[1])
+    features, kinds, steps = (
+        np.empty((most, CONFIDENCE_FEATURES), np.float32),
+        np.empty(most, np.int64),
+        np.empty(most, np.int64),
+    )
     size = 0
     for row in range(len(classes)):
         length, top = levels[classes[row, 0]], size
         for step in range(length):
-            for clue in range(CLUES):
-                clues[size, clue] = level_clues[row, length - 1 - step, clue]
+            for feature in range(CONFIDENCE_FEATURES):
+                features[size, feature] = by_level[row, length - 1 - step, feature]
             kinds[size], steps[size] = LEVEL if step else CLASS, step
             size += 1
         for rank in range(1, classes.shape[1]):
             if classes[row, rank] >= 0:
                 mass = np.exp(min(scores[row, rank] - scores[row, 0], 20.0))
-                clues[size, ANSWER], clues[size, PREFIX], clues[size, RIVAL] = (
+                features[size, ANSWER], features[size, PREFIX], features[size, RIVAL] = (
                     scores[row, rank],
                     scores[row, 0],
-                    clues[top, RIVAL],
+                    features[top, RIVAL],
                 )
-                clues[size, INSIDE], clues[size, OUTSIDE] = mass, 1 + max(clues[top, OUTSIDE] - mass, 0)
+                features[size, INSIDE], features[size, OUTSIDE] = mass, 1 + max(features[top, OUTSIDE] - mass, 0)
                 kinds[size], steps[size] = ALTERNATIVE, rank
                 size += 1
-    return clues[:size], kinds[:size], steps[:size]
+    return features[:size], kinds[:size], steps[:size]
 
 
 @allocating_kernel
-def _terms(clues: np.ndarray, steps: np.ndarray) -> np.ndarray:
+def _terms(features: np.ndarray, steps: np.ndarray) -> np.ndarray:
     """Cube roots turn the SVM's log-scores back into margins, and tame those of the other learners."""
-    terms = np.empty((len(clues), TERMS))
-    for claim in range(len(clues)):
-        answer = min(-np.float64(clues[claim, ANSWER]), 1000.0) ** (1 / 3)
-        prefix = min(-np.float64(clues[claim, PREFIX]), 1000.0) ** (1 / 3)
-        rival = min(-np.float64(clues[claim, RIVAL]), answer**3 + 200.0) ** (1 / 3)
-        share = np.log((clues[claim, INSIDE] + 1e-6) / (clues[claim, OUTSIDE] + 1e-6))
+    terms = np.empty((len(features), TERMS))
+    for sample in range(len(features)):
+        answer = min(-np.float64(features[sample, ANSWER]), 1000.0) ** (1 / 3)
+        prefix = min(-np.float64(features[sample, PREFIX]), 1000.0) ** (1 / 3)
+        rival = min(-np.float64(features[sample, RIVAL]), answer**3 + 200.0) ** (1 / 3)
+        share = np.log((features[sample, INSIDE] + 1e-6) / (features[sample, OUTSIDE] + 1e-6))
         lead = rival - answer
-        terms[claim, 0], terms[claim, _SHARE], terms[claim, _SHORTFALL] = 1, share, answer
-        terms[claim, 3] = prefix
-        terms[claim, 4], terms[claim, 5], terms[claim, 6] = lead, lead / (0.2 + abs(lead)), share / (2 + abs(share))
-        terms[claim, 7], terms[claim, 8], terms[claim, 9] = min(answer, 1.0), 1 / (1 + steps[claim]), min(rival, 1.5)
+        terms[sample, 0], terms[sample, _SHARE], terms[sample, _SHORTFALL] = 1, share, answer
+        terms[sample, 3] = prefix
+        terms[sample, 4], terms[sample, 5], terms[sample, 6] = lead, lead / (0.2 + abs(lead)), share / (2 + abs(share))
+        terms[sample, 7], terms[sample, 8], terms[sample, 9] = (
+            min(answer, 1.0),
+            1 / (1 + steps[sample]),
+            min(rival, 1.5),
+        )
     return terms
 
 
@@ -206,15 +221,15 @@ def _combine(
     it has no other class; alternatives fall; and exclusive answers add up to no more than 1."""
     answers, along = np.zeros(classes.shape), np.zeros((len(classes), deepest))
     row, node, rank, left = -1, 0, 0, 1.0
-    for claim in range(len(terms)):
+    for sample in range(len(terms)):
         logit = 0.0
         for term in range(TERMS):
-            logit += terms[claim, term] * coefficients[kinds[claim], term]
+            logit += terms[sample, term] * coefficients[kinds[sample], term]
         chance = 1 / (1 + np.exp(-min(max(logit, -30.0), 30.0)))
-        if kinds[claim] == CLASS:
+        if kinds[sample] == CLASS:
             row, node, rank, left = row + 1, classes[row + 1, 0], 0, 1 - chance
             answers[row, 0] = along[row, levels[node] - 1] = chance
-        elif kinds[claim] == LEVEL:
+        elif kinds[sample] == LEVEL:
             below, alone = along[row, levels[node] - 1], class_counts[parents[node]] == class_counts[node]
             node = parents[node]
             along[row, levels[node] - 1] = below if alone else max(chance, below)

@@ -9,7 +9,8 @@ import numpy as np
 
 from streamhier.features.terms import FEATURE_SHIFT
 from streamhier.features.weighting import Weighted
-from streamhier.prediction.answers import Predictor
+from streamhier.prediction.beam import Documents
+from streamhier.prediction.predictor import Predictor
 from streamhier.reading.batch import Batch, Vectors
 from streamhier.strings import Strings
 
@@ -26,8 +27,8 @@ def explain(
     features, values = documents.features[run].copy(), documents.values[run].copy()
     owners = _owners(predictor, batch, row, features)
     # Each feature as a document of its own, and then an empty one for the bias.
-    singles = np.append(np.arange(len(features) + 1), len(features)), features, values
-    routing, steps = predictor.cascade.routing, []
+    singles = Documents(np.append(np.arange(len(features) + 1), len(features)), features, values)
+    routing, steps = predictor.tree_model.routing, []
     while leaf:
         node = int(routing.parents[leaf])
         margins = predictor.searcher.margins(node, singles, np.arange(len(features) + 1))[0].astype(np.float64)

@@ -8,8 +8,8 @@ from typing import BinaryIO
 import numpy as np
 
 from streamhier.compiling import kernel
-from streamhier.corpus.records import HEADER, LABELS, TERMS, Choice
-from streamhier.corpus.shards import EVERYTHING, SHARD_WORDS, Records, Shelf
+from streamhier.corpus.records import HEADER, LABELS, TERMS, RecordFilter
+from streamhier.corpus.shards import EVERYTHING, SHARD_INTS, Records, ShardSet
 from streamhier.features.terms import FAMILY_SHIFT, FEATURE_SHIFT, FEATURES, MAX_COUNT, WORD
 from streamhier.taxonomy.routing import Routing
 from streamhier_store.segment import Pieces, Segment
@@ -28,7 +28,7 @@ TOTALS = np.dtype(
         ("weighted_logs", "<f8"),  # Σ (n + 1) log(n + 1)
     ]
 )
-COUNTING_BYTES = 12 * FEATURES + 20 * SHARD_WORDS
+COUNTING_BYTES = 12 * FEATURES + 20 * SHARD_INTS
 _COPIED_AT_ONCE = 1 << 19
 
 
@@ -47,14 +47,20 @@ class TermCounts:
 
 
 def count_terms(
-    shelf: Shelf, routing: Routing, sizes: np.ndarray, outbox: Outbox, *, words_only: bool, choice: Choice = EVERYTHING
+    shard_set: ShardSet,
+    routing: Routing,
+    sizes: np.ndarray,
+    outbox: Outbox,
+    *,
+    words_only: bool,
+    record_filter: RecordFilter = EVERYTHING,
 ) -> TermCounts:
-    """One pass over the shards. sizes: the words that each class's records take. Negative values count as positive."""
+    """One pass over the shards. sizes: those of each class's records. Negative values count as positive."""
     path = outbox.scratch()
     with open(path, "w+b") as file:  # A segment must know its size beforehand.
         ledger, tally = _Ledger(file), _Tally(words_only)
         by_class = np.zeros(len(sizes), TOTALS)
-        for class_, documents in _tallied_classes(shelf, np.unique(routing.classes), sizes, choice, tally):
+        for class_, documents in _tallied_classes(shard_set, np.unique(routing.classes), sizes, record_filter, tally):
             by_class[class_] = ledger.append(tally.take(), documents)
         totals = by_class[routing.nodes]
         for node in routing.inner[::-1].tolist():
@@ -68,18 +74,18 @@ def count_terms(
 
 
 def _tallied_classes(
-    shelf: Shelf, classes: np.ndarray, sizes: np.ndarray, choice: Choice, tally: "_Tally"
+    shard_set: ShardSet, classes: np.ndarray, sizes: np.ndarray, record_filter: RecordFilter, tally: "_Tally"
 ) -> Iterator[tuple[int, int]]:
     """Each class and how many documents it has, yielded while the tally holds just those."""
-    classes = classes[np.argsort(shelf.ranks[classes])]
-    large = sizes[classes] > SHARD_WORDS
+    classes = classes[np.argsort(shard_set.ranks[classes])]
+    large = sizes[classes] > SHARD_INTS
     for class_ in classes[large].tolist():
-        parts = (part.read(np.array([class_]), choice) for part in shelf.one_by_one(choice))
+        parts = (part.read(np.array([class_]), record_filter) for part in shard_set.one_by_one(record_filter))
         yield class_, sum(map(tally.add_records, parts))
     small = classes[~large]
-    for group in np.split(small, np.flatnonzero(np.diff(np.cumsum(sizes[small]) // SHARD_WORDS)) + 1):
+    for group in np.split(small, np.flatnonzero(np.diff(np.cumsum(sizes[small]) // SHARD_INTS)) + 1):
         if len(group):
-            records = shelf.read(group, choice, int(sizes[group].sum()))
+            records = shard_set.read(group, record_filter, int(sizes[group].sum()))
             spans = np.column_stack([records.classes.searchsorted(group), records.classes.searchsorted(group, "right")])
             for class_, (first, stop) in zip(group.tolist(), spans.tolist(), strict=True):
                 yield class_, tally.add_records(records.subset(slice(first, stop)))
@@ -93,9 +99,9 @@ class _Tally:
         self._sums, self._met, self._size = np.zeros(FEATURES), np.empty(FEATURES, np.uint32), 0
 
     def add_records(self, records: Records) -> int:
-        words, state = records.words, (self._sums, self._met, self._size)
+        data, state = records.data, (self._sums, self._met, self._size)
         self._size = _add_records(
-            words, words.view(np.float32), records.starts, records.vectors, self._words_only, *state
+            data, data.view(np.float32), records.starts, records.vectors, self._words_only, *state
         )
         return len(records.starts)
 
@@ -135,7 +141,7 @@ class _Ledger:
 
 @kernel
 def _add_records(
-    words: np.ndarray,
+    data: np.ndarray,
     values: np.ndarray,
     starts: np.ndarray,
     vectors: bool,
@@ -146,11 +152,11 @@ def _add_records(
 ) -> int:
     """sums[f] += the count of f in each record at `starts`. met[:size] lists the sums that are not 0; returns size."""
     for at in starts:
-        body, terms = at + HEADER + words[at + LABELS], words[at + TERMS]
+        body, terms = at + HEADER + data[at + LABELS], data[at + TERMS]
         for k in range(body, body + terms):
-            count = np.float64(abs(values[k + terms]) if vectors else words[k] & MAX_COUNT)
-            if count > 0 and not (words_only and words[k] >> FAMILY_SHIFT & 3 != WORD):
-                feature = words[k] >> FEATURE_SHIFT
+            count = np.float64(abs(values[k + terms]) if vectors else data[k] & MAX_COUNT)
+            if count > 0 and not (words_only and data[k] >> FAMILY_SHIFT & 3 != WORD):
+                feature = data[k] >> FEATURE_SHIFT
                 if sums[feature] == 0:
                     met[size] = feature
                     size += 1

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from streamhier.corpus.records import KEYS, Choice
-from streamhier.corpus.shards import SHARD_WORDS, Shelf
+from streamhier.corpus.records import KEYS, RecordFilter
+from streamhier.corpus.shards import SHARD_INTS, ShardSet
 from streamhier.features.terms import FEATURES
 from streamhier.features.vocabulary import Vocabulary
 from streamhier.taxonomy.routing import Routing
@@ -19,16 +19,16 @@ _ROUNDS = 8
 
 @dataclass(frozen=True)
 class Grouper:
-    shelf: Shelf
+    shard_set: ShardSet
     vocabulary: Vocabulary
-    class_sizes: np.ndarray  # in words
+    class_sizes: np.ndarray  # in 32-bit integers
     held_out: int  # Keys under this play no part, so that the groups tell nothing about held-out documents.
 
     def groups(self, routing: Routing, node: int, workers: Workers) -> np.ndarray:
         """A number for each of the node's children. Numbers that share their high bits are of similar groups."""
         members = [routing.classes_of(child) for child in routing.children(node)]
         sizes = routing.totals(self.class_sizes)[routing.children(node)]
-        cuts = np.flatnonzero(np.diff(np.cumsum(sizes) // SHARD_WORDS) | (sizes[:-1] > SHARD_WORDS)) + 1
+        cuts = np.flatnonzero(np.diff(np.cumsum(sizes) // SHARD_INTS) | (sizes[:-1] > SHARD_INTS)) + 1
         terms = int(np.clip(_CENTROID_TERMS // len(members), 8, 400))
         parts = [(members[part[0] : part[-1] + 1], terms) for part in np.split(np.arange(len(members)), cuts)]
         return _bisected(sparse.vstack(list(workers.map(self._centroids, parts)), "csr"))
@@ -37,9 +37,9 @@ class Grouper:
         """Of unit length, each cut to its strongest terms."""
         members, terms = part
         classes = np.concatenate(members)
-        share = min(1.0, 2 * SHARD_WORDS / self.class_sizes[classes].sum())
-        found = self.shelf.read(
-            classes, Choice(0, self.held_out, replay_low=self.held_out, replay_width=int(share * KEYS))
+        share = min(1.0, 2 * SHARD_INTS / self.class_sizes[classes].sum())
+        found = self.shard_set.read(
+            classes, RecordFilter(0, self.held_out, replay_low=self.held_out, replay_width=int(share * KEYS))
         )
         offsets, features, values, _ = found.weighed(self.vocabulary.weighting)
         owners = np.zeros(len(self.class_sizes), np.int32)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamhier.learning.cascade import Cascade
+from streamhier.learning.tree_model import TreeModel
 from streamhier.taxonomy.routing import Routing
 from streamhier.taxonomy.tree import Taxonomy
 
@@ -40,14 +40,14 @@ def near_top(routing: Routing, taxonomy: Taxonomy) -> np.ndarray:
     return routing.prunable & (taxonomy.depths[routing.nodes[routing.parents]] < TOP_LEVELS)
 
 
-def by_bound(cascade: Cascade, taxonomy: Taxonomy, scale: float) -> Reasons:
+def by_bound(tree_model: TreeModel, taxonomy: Taxonomy, scale: float) -> Reasons:
     """Babbar et al. 2016, algorithm 2: the siblings that add most to the generalisation bound."""
-    return _ranked(cascade, near_top(cascade.routing, taxonomy), "distance", "C(v)", scale)
+    return _ranked(tree_model, near_top(tree_model.routing, taxonomy), "distance", "C(v)", scale)
 
 
-def by_margin(cascade: Cascade, scale: float) -> Reasons:
+def by_margin(tree_model: TreeModel, scale: float) -> Reasons:
     """Babbar et al. 2013, algorithm 1: the siblings that are hardest to separate."""
-    return _ranked(cascade, cascade.routing.prunable, "objective", "f*", scale)
+    return _ranked(tree_model, tree_model.routing.prunable, "objective", "f*", scale)
 
 
 def flattening(routing: Routing) -> Cut:
@@ -103,9 +103,9 @@ def within_width(routing: Routing, reasons: Reasons, most: float) -> Cut:
     return Cut(chosen, capped)
 
 
-def _ranked(cascade: Cascade, eligible: np.ndarray, statistic: str, symbol: str, scale: float) -> Reasons:
-    values, candidates, reasons = cascade.statistics[statistic], np.flatnonzero(eligible), {}
-    for siblings in np.split(candidates, np.flatnonzero(np.diff(cascade.routing.parents[candidates])) + 1):
+def _ranked(tree_model: TreeModel, eligible: np.ndarray, statistic: str, symbol: str, scale: float) -> Reasons:
+    values, candidates, reasons = tree_model.statistics[statistic], np.flatnonzero(eligible), {}
+    for siblings in np.split(candidates, np.flatnonzero(np.diff(tree_model.routing.parents[candidates])) + 1):
         for rank, at in enumerate(gap_rule(values[siblings].tolist(), scale), 1):
             reasons[int(siblings[at])] = (
                 f"{symbol} = {values[siblings[at]]:.5g}, rank {rank} of {len(siblings)} inner siblings"

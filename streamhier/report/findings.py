@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamhier.evaluation.marking import Marks, Truth, common_ancestors
-from streamhier.prediction.answers import Answers
+from streamhier.evaluation.matching import Matches, Truth, common_ancestors
 from streamhier.prediction.calibration import Calibration, Probabilities
+from streamhier.prediction.records import Answers
 from streamhier.reading.batch import Batch
 from streamhier.strings import Strings
 from streamhier.taxonomy.tree import Taxonomy
@@ -68,16 +68,16 @@ class Findings:
         self.by_score = np.zeros((2, SCORE_BINS))  # documents, and right answers
         self.backed_off = np.zeros((len(PRECISIONS), 4), np.int64)  # answers, right ones, exact ones, and levels
 
-    def add(self, batch: Batch, rows: np.ndarray, answers: Answers, truth: Truth, marks: Marks) -> None:
-        best, right, nodes = answers.classes[:, 0], marks.right[:, 0], truth.nodes[marks.nearest]
+    def add(self, batch: Batch, rows: np.ndarray, answers: Answers, truth: Truth, matches: Matches) -> None:
+        best, right, nodes = answers.classes[:, 0], matches.right[:, 0], truth.nodes[matches.nearest]
         forks = common_ancestors(self.taxonomy, best, nodes)
         for counts, at in ((self.tested, nodes), (self.right, nodes[right]), (self.lost, forks[~right])):
             np.add.at(counts, at, 1)
         bins = np.minimum(answers.scores[:, 0] * SCORE_BINS, SCORE_BINS - 1).astype(int)
         self.by_score += [np.bincount(bins, weights, SCORE_BINS) for weights in (None, right)]
-        self._back_off(answers, truth, marks)
+        self._back_off(answers, truth, matches)
         # A label that leaves the taxonomy at the fork has no sibling there to be confused with.
-        confused = ~right & ((truth.classes[marks.nearest] == nodes) | (forks != nodes))
+        confused = ~right & ((truth.classes[matches.nearest] == nodes) | (forks != nodes))
         sides = [self._below(forks[confused], ends[confused]).tolist() for ends in (nodes, best)]
         for fork, true, answered, row in zip(forks[confused].tolist(), *sides, rows[confused].tolist(), strict=True):
             self.confusions.add(fork, true, answered, batch, row)
@@ -94,12 +94,12 @@ class Findings:
             nodes[deep] = self.taxonomy.parents[nodes[deep]]
         return nodes
 
-    def _back_off(self, answers: Answers, truth: Truth, marks: Marks) -> None:
+    def _back_off(self, answers: Answers, truth: Truth, matches: Matches) -> None:
         chances, lengths = Probabilities(answers.scores, answers.levels), self.taxonomy.depths[answers.classes[:, 0]]
         for sums, precision in zip(self.backed_off, PRECISIONS, strict=True):
             depths = self._calibration.depths(chances, lengths, precision) * answers.evidence
-            right = (depths > 0) & (depths <= marks.shared)
-            exact = right & (depths == marks.shared) & (depths == truth.depths[marks.nearest])
+            right = (depths > 0) & (depths <= matches.shared)
+            exact = right & (depths == matches.shared) & (depths == truth.depths[matches.nearest])
             sums += [np.count_nonzero(depths), right.sum(), exact.sum(), depths.sum()]
 
 

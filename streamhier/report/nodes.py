@@ -3,23 +3,23 @@
 import numpy as np
 import orjson
 
+from streamhier.inspection.summary import tree
 from streamhier.report.findings import Findings
 from streamhier.report.markup import Html, joined, tag
+from streamhier.state.snapshot import Snapshot
 from streamhier.taxonomy.tree import ROOT
-from streamhier.verbs import inspection
-from streamhier.verbs.snapshot import Snapshot
 
 
 class Nodes:
     def __init__(self, snapshot: Snapshot) -> None:
-        self.taxonomy = snapshot.syllabus.taxonomy
+        self.taxonomy = snapshot.spec.taxonomy
         self.order = np.array(self.taxonomy.depth_first(), np.int64)
         self._positions = np.zeros(len(self.taxonomy), np.int64)
         self._positions[self.order] = np.arange(len(self.order))
         self._states: dict[str, int] = {}
         self.documents, self.own_documents, self._state_codes = np.zeros((3, len(self.order)), np.int64)
         self.distances = np.full(len(self.order), np.nan)
-        for at, row in enumerate(inspection.tree(snapshot)):
+        for at, row in enumerate(tree(snapshot)):
             self.documents[at], self.own_documents[at] = row["documents"], row["own_documents"]
             self._state_codes[at] = self._states.setdefault(row["state"], len(self._states))
             self.distances[at] = row["distance"]

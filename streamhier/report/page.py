@@ -1,56 +1,28 @@
-"""The report: one pass over labelled documents, and one HTML page that needs nothing else."""
+"""The report as one HTML page that needs nothing else."""
 
 from base64 import b64encode
-from dataclasses import replace
 from hashlib import sha256
 from importlib.resources import files
-from pathlib import Path
 from typing import Any
 
-from streamhier.errors import OptionError
 from streamhier.evaluation.tally import Tally
-from streamhier.options import MB
-from streamhier.prediction.output import drafted
+from streamhier.inspection.summary import summary
+from streamhier.labelling import Labelling
 from streamhier.report import results, structure
 from streamhier.report.findings import Findings
 from streamhier.report.markup import Html, joined, note, tag
 from streamhier.report.nodes import Nodes
-from streamhier.verbs import inspection
-from streamhier.verbs.labelling import Labelling
-from streamhier.verbs.snapshot import Snapshot
+from streamhier.state.snapshot import Snapshot
 from streamhier.wording import counted
 
 _FILES_NAMED = 3
-_FINDINGS_BYTES = 16 * MB  # mostly the confusions' examples
-_BYTES_A_NODE = 200  # for looking labels up, and for the counts
 _CONTENTS = {"taxonomy": "Taxonomy", "errors": "Errors", "coverage": "Scores", "model": "Model", "history": "History"}
 
 
-def write_report(snapshot: Snapshot, labelling: Labelling, output: Path) -> dict[str, Any]:
-    """`labelling` is of a labelled source. Returns the figures of `evaluate`."""
-    labelling.check_target("--output", output)
-    if output.suffix.lower() not in (".html", ".htm"):
-        raise OptionError(f"--output {output}: the report is a web page; end the name in .html")
-    figures, tally, findings = _measure(snapshot, labelling)
-    name, info, nodes = labelling.model.name, inspection.summary(snapshot), Nodes(snapshot)
+def page_of(snapshot: Snapshot, labelling: Labelling, figures: dict[str, Any], tally: Tally, findings: Findings) -> str:
+    name, info, nodes = labelling.model.name, summary(snapshot), Nodes(snapshot)
     main = tag("main", results.headline(figures), *_sections(info, tally, findings, nodes))
-    page = _document(name, _header(name, info, figures, labelling), main, nodes.script(findings))
-    with drafted(output) as draft:
-        draft.write_bytes(page.encode("utf-8", "replace"))
-    return figures
-
-
-def _measure(snapshot: Snapshot, labelling: Labelling) -> tuple[dict[str, Any], Tally, Findings]:
-    """With a cache of its own, which leaves room for the findings and is gone before the page is made."""
-    taxonomy = snapshot.syllabus.taxonomy
-    room = labelling.predictor.cache_bytes - _FINDINGS_BYTES - _BYTES_A_NODE * len(taxonomy)
-    labelling = replace(labelling, predictor=snapshot.predictor(max(0, room)))
-    examiner, tally = labelling.tally()
-    findings = Findings(taxonomy, snapshot.calibration)
-    for batch, rows, answers, truth, marks in labelling.marked(examiner, content=True):
-        tally.add(answers, truth, marks)
-        findings.add(batch, rows, answers, truth, marks)
-    return labelling.figures(examiner, tally), tally, findings
+    return _document(name, _header(name, info, figures, labelling), main, nodes.script(findings))
 
 
 def _header(name: str, info: dict[str, Any], figures: dict[str, Any], labelling: Labelling) -> Html:

@@ -60,7 +60,7 @@ def test_help_imports_nothing_heavy():
 
 def test_labelling_imports_neither_scikit_learn_nor_dask(stock, tmp_path):
     modules = imported_by("predict", write_jsonl(tmp_path / "a.jsonl", documents(3)), "--model", stock.path)
-    assert "numba" in modules
+    assert "numba.core" in modules
     assert not modules & {"sklearn", "dask", "distributed", "pandas", "scipy.linalg"}
 
 

@@ -1,20 +1,26 @@
 """Models of each released format keep opening, and give the answers that were recorded when they were made.
 
-`format-1/` is a folder model of two versions, with titles, a second parent and a pruned node;
-`format-1.h5` is its export, and `format-1-vectors.h5` that of a logistic model of vectors. Never make them again: add
-new ones for a new format.
+`format-1/` is a folder model of two versions, with titles, a second parent and a pruned node; `format-1.h5` is its
+export, and `format-1-vectors.h5` that of a logistic model of vectors. `format-1-kinds/` has a model of two versions for
+each other learner and solver, one with several labels, and one that `prune` chose to re-rank. All were made by the
+release that wrote that format. Never make them again: add new ones for a new format.
 """
 
 import json
+import pickle
 import shutil
 from pathlib import Path
 
 import pytest
 
 import streamhier
+from streamhier.state.migrations import SCHEMA_VERSION
+from streamhier_store.sealing import read_sealed, write_sealed
+from tests import corpora
 
 HERE = Path(__file__).parent
 RECORDED = json.loads((HERE / "format-1.json").read_text(encoding="utf-8"))
+KINDS = json.loads((HERE / "format-1-kinds" / "answers.json").read_text(encoding="utf-8"))
 
 
 def assert_answers(model, recorded, documents=RECORDED["texts"]):
@@ -43,3 +49,54 @@ def test_it_can_be_rolled_back_updated_and_refitted(tmp_path):
     assert (report["added"], report["unchanged"]) == (1, 1)
     model.update(refit=True)
     assert model.predict(["zither"])[0]["path"] == ["2", "22"]
+
+
+def approximately(value):
+    if isinstance(value, dict):
+        return {name: approximately(inner) for name, inner in value.items()}
+    if isinstance(value, list):
+        return [approximately(inner) for inner in value]
+    return pytest.approx(value, abs=1e-4) if isinstance(value, float) else value
+
+
+def assert_records(model, recorded):
+    for name, options in KINDS["calls"].items():
+        assert model.predict(KINDS["texts"], **options) == approximately(recorded[name]), name
+
+
+@pytest.mark.parametrize("kind", KINDS["models"])
+def test_each_kind_answers_as_it_did_takes_an_update_and_rolls_back(kind, tmp_path):
+    recorded, folder = KINDS["models"][kind], HERE / "format-1-kinds" / kind
+    model = streamhier.load(shutil.copytree(folder, tmp_path / "model"))
+    assert_records(model, recorded["after"])
+    model.export(tmp_path / "model.h5")
+    assert_records(streamhier.load(tmp_path / "model.h5"), recorded["after"])
+    model.update(corpora.documents(60, [["a", "aa"], ["b", "new"], ["e"]], seed=77))
+    assert model.inspect()["format"] == SCHEMA_VERSION
+    assert corpora.finds(model, [["b", "new"], ["b", "bb"]])
+    model.verify()
+    model.rollback()
+    assert model.inspect()["format"] == 1
+    assert_records(model, recorded["after"])
+    first = streamhier.load(shutil.copytree(folder, tmp_path / "first"))
+    first.rollback()
+    assert_records(first, recorded["before"])
+
+
+def test_a_reranked_export_answers_as_it_did():
+    assert_records(streamhier.load(HERE / "format-1-kinds" / "reranked.h5"), KINDS["models"]["reranked"]["after"])
+
+
+def test_a_model_pickled_by_the_first_release_loads():
+    path = str(HERE / "format-1").encode("raw-unicode-escape").replace(b"\\", b"\\u005c")
+    assert_answers(pickle.loads(b"cstreamhier.model\nModel\n(V" + path + b"\nI2\ntR."), RECORDED["answers"])
+
+
+@pytest.mark.parametrize("part", ["schema", "tokeniser"])
+def test_a_newer_schema_or_tokeniser_asks_for_an_upgrade(model, part):
+    path = model.path / "versions" / "000001.json"
+    document = read_sealed(path)
+    (document["state"] if part == "schema" else document["state"]["recipe"])[part] = 99
+    write_sealed(path, document)
+    with pytest.raises(streamhier.ModelError, match=r"newer \w+ 99.*upgrade streamhier"):
+        streamhier.load(model.path)

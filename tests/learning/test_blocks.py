@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from streamhier.features.terms import FEATURES
 from streamhier.learning import blocks, packing
 from streamhier.learning.panel import padded
-from streamhier.prediction.beam import add_margins
+from streamhier.prediction.beam import Documents, add_margins
 
 
 def met(features):
@@ -37,7 +37,7 @@ def test_a_block_scores_as_its_matrix_does_and_gives_back_its_entries(rows, chil
     entries, block = block_of(weights, features[:rows], cutoff, first=128)
     assert blocks.is_valid(block, 128, children)
     found = np.zeros((1, 128 + children), np.float32)
-    add_margins(block, np.zeros(1, np.int64), np.array([0, rows + 20]), features, values, found)
+    add_margins(block, np.zeros(1, np.int64), Documents(np.array([0, rows + 20]), features, values), found, 128)
     kept = weights * (np.abs(weights.astype(np.float32)) > np.float32(cutoff))
     error = np.abs(found[0, 128:] - values[:rows] @ kept - np.arange(children))
     assert np.all(error <= np.abs(values[:rows]) @ np.abs(kept) / 250 + 1e-4)
@@ -63,21 +63,21 @@ def test_a_packed_block_is_smaller_and_unpacks_to_the_same_words(rows, children,
     random = np.random.default_rng(seed)
     features = FEATURES - 1 - random.choice(max(spread, rows), rows, replace=False)
     _, block = block_of(random.normal(size=(rows, children)), features, 1.0)
-    words = packing.packed(block)
-    assert len(words) == packing.packed_size(block) < len(block)
-    assert np.array_equal(packing.unpacked(words), block)
+    data = packing.packed(block)
+    assert len(data) == packing.packed_size(block) < len(block)
+    assert np.array_equal(packing.unpacked(data), block)
 
 
 def test_any_words_unpack_to_a_block_that_is_safe_to_search_or_is_known_not_to_be():
     random = np.random.default_rng(0)
     _, block = block_of(random.normal(size=(200, 5)), np.arange(200) * 20_000)
-    words, verdicts = packing.packed(block), set()
-    for at in range(len(words)):
+    data, verdicts = packing.packed(block), set()
+    for at in range(len(data)):
         for wrong in (0, 40, 0xFFFFFFFF):
-            found = packing.unpacked(np.where(np.arange(len(words)) == at, np.uint32(wrong), words))
+            found = packing.unpacked(np.where(np.arange(len(data)) == at, np.uint32(wrong), data))
             assert len(found) in (0, len(block))
             verdicts.add(blocks.is_valid(found, 0, 5))
-        assert not len(packing.unpacked(words[:at]))
+        assert not len(packing.unpacked(data[:at]))
     assert verdicts == {True, False}
 
 
@@ -89,10 +89,10 @@ def test_storing_weights_again_changes_nothing():
     assert np.array_equal(block_of(loaded[1:], features, 0.0005)[0], entries)
 
 
-@pytest.mark.parametrize("word", [0, 1, 2, 3, 5, 20, 30])
-def test_a_block_that_would_lead_a_kernel_astray_is_not_valid(word):
+@pytest.mark.parametrize("stored", [0, 1, 2, 3, 5, 20, 30])
+def test_a_block_that_would_lead_a_kernel_astray_is_not_valid(stored):
     _, block = block_of(np.ones((200, 5)), np.arange(200) * 20_000)
-    block[word] = 0x7FFFFFFF
+    block[stored] = 0x7FFFFFFF
     assert not blocks.is_valid(block, 0, 5)
 
 

@@ -25,7 +25,7 @@ def one_node(tmp_path, width, **options):
     rows = corpora.documents(24 * width, corpora.tree(width), noise=0.5)
     model = streamhier.train(rows, tmp_path / "model", features="words", **options)
     vectors = engine.matrix(model, rows)
-    used, bias = np.unique(vectors.indices), model._snapshot.syllabus.settings.bias
+    used, bias = np.unique(vectors.indices), model._snapshot.spec.settings.bias
     weights, biases, _, _ = engine.stored_weights(model, 0)
     ours = np.vstack([weights.tocsr()[used].toarray(), biases / bias])
     dense = np.column_stack([vectors[:, used].toarray(), np.full(len(rows), bias)])
@@ -44,13 +44,13 @@ def test_the_svm_reaches_liblinears_objective(tmp_path, solver, epochs, width):
     theirs = LinearSVC(C=2, fit_intercept=False, tol=1e-8, max_iter=10_000).fit(vectors, children).coef_.T
     best = hinge_objectives(theirs, vectors, children, 2)
     assert hinge_objectives(ours, vectors, children, 2) == pytest.approx(best, rel=0.01)
-    assert model._snapshot.cascade.statistics["objective"][1:] == pytest.approx(best, rel=0.01)
+    assert model._snapshot.tree_model.statistics["objective"][1:] == pytest.approx(best, rel=0.01)
 
 
 def test_the_default_stopping_rule_comes_close(tmp_path):
     model, _, vectors, children = one_node(tmp_path, 21, C=2)
     theirs = LinearSVC(C=2, fit_intercept=False, tol=1e-8, max_iter=10_000).fit(vectors, children).coef_.T
-    statistics, best = model._snapshot.cascade.statistics[1:], hinge_objectives(theirs, vectors, children, 2)
+    statistics, best = model._snapshot.tree_model.statistics[1:], hinge_objectives(theirs, vectors, children, 2)
     assert np.all((0.9 * best < statistics["objective"]) & (statistics["objective"] < 1.001 * best))
     assert statistics["epochs"].max() < 10
 

@@ -5,9 +5,9 @@ import pytest
 
 import streamhier
 from streamhier.corpus import dealing, identities, shards
-from streamhier.corpus.records import KEYS, Choice
+from streamhier.corpus.records import KEYS, RecordFilter
 from streamhier.learning import examples, memory, sdca, staleness, tasks, trainer
-from streamhier.verbs import held_out
+from streamhier.selection import validation
 from tests import corpora, engine
 
 PATHS = corpora.tree(20, 2)
@@ -16,10 +16,10 @@ ROWS = corpora.documents(4000, PATHS, noise=0.4)
 
 @pytest.fixture(autouse=True)
 def _small_shards(monkeypatch):
-    for module in (shards, dealing, memory, tasks, staleness, held_out):
-        for name in {"SHARD_WORDS", "CHUNK_WORDS", "_SMALL_WORDS"} & vars(module).keys():
+    for module in (shards, dealing, memory, tasks, staleness, validation):
+        for name in {"SHARD_INTS", "CHUNK_INTS", "_SMALL_INTS"} & vars(module).keys():
             monkeypatch.setattr(module, name, 8000)
-    monkeypatch.setattr(shards, "_FENCE_WORDS", 64)
+    monkeypatch.setattr(shards, "_FENCE_INTS", 64)
     monkeypatch.setattr(identities, "_IDS_AT_ONCE", 150)
 
 
@@ -35,7 +35,7 @@ def test_a_streamed_node_has_the_weights_of_one_in_memory(tmp_path, monkeypatch,
     )
     monkeypatch.setattr(examples.Stash, "clear", lambda self: spilled.extend(self._places.values()) or put(self))
     roomy = train(ROWS, tmp_path / "roomy", **options)
-    assert len(roomy._snapshot.syllabus.corpus.shelf.shards) > 5
+    assert len(roomy._snapshot.spec.corpus.shard_set.shards) > 5
     assert not any(streamed)
     monkeypatch.setattr(trainer, "allot", lambda _, *rest: memory.allot(0, *rest))
     tight = train(ROWS, tmp_path / "tight", workers=1, **options)
@@ -61,7 +61,7 @@ def test_each_chunk_is_a_fair_sample_even_when_the_recent_shards_are_of_one_clas
 
     monkeypatch.setattr(sdca, "fit", watched)
     model.update([*second[1000:1440], {"text": "new", "path": ["c"]}])
-    assert model._snapshot.syllabus.corpus.recent
+    assert model._snapshot.spec.corpus.recent
     assert len(shares) > 5
     assert shares == pytest.approx([1440 / 5441] * len(shares), abs=0.07)
 
@@ -69,7 +69,7 @@ def test_each_chunk_is_a_fair_sample_even_when_the_recent_shards_are_of_one_clas
 def test_a_mass_of_duplicates_is_learned_in_shards_of_bounded_size(tmp_path):
     copies = [{"text": "out of stock", "path": ["z"]}] * 40_000
     model = train([*copies, *ROWS], tmp_path / "model")
-    sizes = [shard.size for shard in model._snapshot.syllabus.corpus.shelf.shards]
+    sizes = [shard.size for shard in model._snapshot.spec.corpus.shard_set.shards]
     assert max(sizes) < sum(sizes) / 2
     assert model.inspect()["documents"] == 44_000
     assert corpora.best(model, ["out of stock"]) == [["z"]]
@@ -103,17 +103,17 @@ def test_a_node_of_very_many_documents_gets_few_passes_unless_the_user_counts_th
 def held_out_texts(tmp_path, count):
     """Texts whose keys fall in the first fold of any corpus of this size."""
     rows = corpora.documents(100 * count, [[f"new {number}"] for number in range(100 * count)], seed=5)
-    syllabus = train(rows, tmp_path / "keys")._snapshot.syllabus
-    classes = syllabus.corpus.shelf.read(None, Choice.only(0, KEYS // 30)).classes
-    names = {syllabus.taxonomy.path(class_)[0] for class_ in classes}
+    spec = train(rows, tmp_path / "keys")._snapshot.spec
+    classes = spec.corpus.shard_set.read(None, RecordFilter.only(0, KEYS // 30)).classes
+    names = {spec.taxonomy.path(class_)[0] for class_ in classes}
     return [row for row in rows if row["path"][0] in names][:count]
 
 
 def test_a_class_that_is_all_held_out_is_learned_without_retraining_a_large_node(tmp_path):
     rare = held_out_texts(tmp_path, 2)
     model = train([*ROWS, *rare, *rare], tmp_path / "model")
-    cascade = model._snapshot.cascade
-    top = cascade.statistics[cascade.routing.children(0)]
+    tree_model = model._snapshot.tree_model
+    top = tree_model.statistics[tree_model.routing.children(0)]
     assert top["fitted"].sum() < 0.97 * top["records"].sum()
     assert corpora.best(model, corpora.texts(rare)) == [row["path"] for row in rare]
     assert corpora.finds(model, PATHS)

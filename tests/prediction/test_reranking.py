@@ -7,6 +7,7 @@ from scipy import sparse
 
 import streamhier
 from streamhier.learning.settings import Settings
+from streamhier.prediction.candidates import find_candidates
 from streamhier.prediction.search import Searcher
 from tests import corpora, engine
 
@@ -25,12 +26,12 @@ def reranked(tmp_path_factory):
 
 
 def search(model, beam=10, top_k=len(PATHS), cache=1 << 30):  # noqa: B008
-    searcher = Searcher(model._snapshot.cascade, model._snapshot.syllabus.taxonomy, cache)
-    return searcher.search(engine.weighed(model, PROBES), beam, top_k)
+    searcher = Searcher(model._snapshot.tree_model, model._snapshot.spec.taxonomy, cache)
+    return find_candidates(searcher, engine.weighed(model, PROBES), beam, top_k)
 
 
 def test_leaves_are_ordered_by_log_score_plus_the_cosine_to_their_centroid(reranked):
-    routing, taxonomy = reranked._snapshot.cascade.routing, reranked._snapshot.syllabus.taxonomy
+    routing, taxonomy = reranked._snapshot.tree_model.routing, reranked._snapshot.spec.taxonomy
     leaves, probes = np.flatnonzero(routing.widths == 0), engine.matrix(reranked, PROBES)
     members = sparse.csr_array(
         [[float(row["path"] == taxonomy.path(routing.nodes[leaf])) for row in ROWS] for leaf in leaves]
@@ -47,7 +48,7 @@ def test_leaves_are_ordered_by_log_score_plus_the_cosine_to_their_centroid(reran
 def test_neither_k_nor_the_cache_changes_the_answer(reranked):
     whole, one = search(reranked), search(reranked, top_k=1, cache=0)
     assert np.array_equal(one.leaves, whole.leaves[:, :1])
-    assert np.array_equal(one.clues, whole.clues)
+    assert np.array_equal(one.confidence, whole.confidence)
 
 
 def test_a_beam_of_one_stays_top_down(reranked, tmp_path):
@@ -62,8 +63,8 @@ def test_it_survives_updates_and_export_until_the_tree_is_reset(reranked, tmp_pa
     model.update(refit=True)
     model.verify()
     model.export(tmp_path / "model.h5")
-    assert model._snapshot.cascade.reranks
+    assert model._snapshot.tree_model.has_centroids
     assert corpora.finds(model, [*PATHS, ["b", "new"]])
     assert corpora.answers(streamhier.load(tmp_path / "model.h5")) == corpora.answers(model)
     model.prune("none")
-    assert not model._snapshot.cascade.reranks
+    assert not model._snapshot.tree_model.has_centroids

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import streamhier
+from streamhier.prediction.candidates import find_candidates
 from streamhier.prediction.search import Searcher
 from tests import corpora, engine
 
@@ -16,11 +17,9 @@ def trained(request, tmp_path_factory):
     return model, engine.path_scores(model, engine.matrix(model, PROBES))
 
 
-def search(model, beam, top_k, cache=1 << 30, probes=PROBES):
-    snapshot = model._snapshot
-    return Searcher(snapshot.cascade, snapshot.syllabus.taxonomy, cache).search(
-        engine.weighed(model, probes), beam, top_k
-    )
+def search(model, beam, top_k, cache=1 << 30, probes=PROBES, starts=None):
+    searcher = Searcher(model._snapshot.tree_model, model._snapshot.spec.taxonomy, cache)
+    return find_candidates(searcher, engine.weighed(model, probes), beam, top_k, starts)
 
 
 def level_by_level(routing, scores, beam):
@@ -33,7 +32,7 @@ def level_by_level(routing, scores, beam):
 
 def test_an_unbounded_beam_scores_every_leaf(trained):
     model, scores = trained
-    leaves = scores[:, model._snapshot.cascade.routing.widths == 0]
+    leaves = scores[:, model._snapshot.tree_model.routing.widths == 0]
     found = search(model, 10**9, 10**9)
     assert found.scores == pytest.approx(-np.sort(-leaves), abs=1e-3)
     assert found.scores == pytest.approx(np.take_along_axis(scores, found.leaves, 1), abs=1e-3)
@@ -42,13 +41,13 @@ def test_an_unbounded_beam_scores_every_leaf(trained):
 @pytest.mark.parametrize("beam", [1, 2, 5])
 def test_best_first_finds_what_a_beam_finds_level_by_level(trained, beam):
     model, scores = trained
-    expected = [level_by_level(model._snapshot.cascade.routing, row, beam)[:beam] for row in scores]
+    expected = [level_by_level(model._snapshot.tree_model.routing, row, beam)[:beam] for row in scores]
     assert search(model, beam, beam).scores == pytest.approx(np.array(expected), abs=1e-3)
 
 
 def test_a_beam_of_one_follows_the_greatest_margin_whatever_k(trained):
     model, _ = trained
-    routing, vectors = model._snapshot.cascade.routing, engine.matrix(model, PROBES)
+    routing, vectors = model._snapshot.tree_model.routing, engine.matrix(model, PROBES)
     margins = {node: engine.margins(model, node, vectors)[0] for node in routing.inner}
     for row, leaves in enumerate(search(model, 1, 3).leaves):
         node = leaves[0]
@@ -68,3 +67,27 @@ def test_neither_the_cache_nor_the_batch_matters(trained, cache):
         np.array_equal(few, many[7:9])
         for few, many in zip(search(model, 10, 3, cache, PROBES[7:9]), whole, strict=True)
     )
+
+
+def test_a_search_from_a_node_finds_its_best_leaf_by_the_scores_below_it(trained):
+    model, scores = trained
+    routing = model._snapshot.tree_model.routing
+    starts = np.resize(np.arange(len(routing))[::7], len(PROBES))
+    found = search(model, 10**9, 1, starts=starts)
+    for row, start in enumerate(starts):
+        below = np.isin(routing.nodes, routing.classes_of(start)) & (routing.widths == 0)
+        assert below[found.leaves[row, 0]]
+        assert found.scores[row, 0] == pytest.approx(scores[row, below].max() - scores[row, start], abs=2e-3)
+
+
+def test_the_public_weights_and_vectors_give_the_margins(trained):
+    model, _ = trained
+    routing, taxonomy = model._snapshot.tree_model.routing, model._snapshot.spec.taxonomy
+    vectors = model.vectors(PROBES)
+    for node in (0, int(routing.widths.argmax()), routing.inner[-1]):
+        found = model.weights(taxonomy.path(routing.nodes[node]))
+        margins = (vectors @ found["weights"].T).toarray() + found["biases"] + vectors.sum(1)[:, None] * found["slopes"]
+        assert margins == pytest.approx(engine.margins(model, node, engine.matrix(model, PROBES))[0], abs=1e-3)
+        assert found["children"] == [taxonomy.path(routing.nodes[child]) for child in routing.children(node)]
+    with pytest.raises(streamhier.OptionError, match="has no classifiers"):
+        model.weights(["e"])

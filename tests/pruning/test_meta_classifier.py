@@ -6,7 +6,7 @@ import pytest
 from streamhier import InputError
 from streamhier.options import LEARNERS
 from streamhier.pruning.meta_classifier import MetaClassifier, boost, scaled
-from tests.pruning.workshop import stump
+from tests.pruning.support import stump
 
 
 def examples(count, seed):

@@ -6,9 +6,9 @@ import pytest
 from streamhier.corpus.records import SIZE
 from streamhier.pruning import counts as counting
 from streamhier.pruning.meta_features import MOST_PAIRED, Describer
-from streamhier.verbs.meta import describing
+from streamhier.pruning.meta_method import describing
 from tests.corpora import documents, tree
-from tests.pruning.workshop import bytes_read, prepared, write_svmlight
+from tests.pruning.support import bytes_read, prepared, write_svmlight
 
 PATHS = [*tree(3, 3, 2), ["d"], ["e", "ea"], ["e", "eb"]]
 
@@ -39,17 +39,17 @@ class Case:
         self.options, self.names = write_svmlight(folder / "train.svm", self.rows, self.labels)
         self.opened = prepared(folder / "train.svm", folder / "store", **self.options)
 
-    def nodes(self, syllabus):
-        names = [self.names.get(syllabus.taxonomy.names.get(node), "") for node in syllabus.routing().nodes]
+    def nodes(self, spec):
+        names = [self.names.get(spec.taxonomy.names.get(node), "") for node in spec.routing().nodes]
         return {name: at for at, name in enumerate(names)}
 
     def nine(self, names):
         return dense_nine([self.rows[[name in label for label in self.labels]] for name in names])
 
 
-def count(syllabus, bench):
-    sizes = syllabus.corpus.census[:, SIZE].astype(int)
-    return counting.count_terms(syllabus.corpus.shelf, syllabus.routing(), sizes, bench.writer.outbox, words_only=False)
+def count(spec, session):
+    sizes = spec.corpus.census[:, SIZE].astype(int)
+    return counting.count_terms(spec.corpus.shard_set, spec.routing(), sizes, session.writer.outbox, words_only=False)
 
 
 @pytest.mark.parametrize(
@@ -61,14 +61,14 @@ def count(syllabus, bench):
         ("", "aa ab ac b c d e", "ab", "aba abb"),  # after a has gone
     ],
 )
-@pytest.mark.parametrize(("shard_words", "room"), [(1 << 21, 1 << 30), (1500, 0)])
+@pytest.mark.parametrize(("shard_ints", "room"), [(1 << 21, 1 << 30), (1500, 0)])
 def test_the_27_features_equal_a_dense_computation(
-    tmp_path, monkeypatch, parent, members, node, children, shard_words, room
+    tmp_path, monkeypatch, parent, members, node, children, shard_ints, room
 ):
-    monkeypatch.setattr(counting, "SHARD_WORDS", shard_words)  # Small, some classes are read a shard at a time.
+    monkeypatch.setattr(counting, "SHARD_INTS", shard_ints)  # Small, some classes are read a shard at a time.
     case, members, children = Case(tmp_path), members.split(), children.split()
-    with case.opened as (syllabus, bench):
-        at, describer = case.nodes(syllabus), Describer(count(syllabus, bench), syllabus.routing(), room)
+    with case.opened as (spec, session):
+        at, describer = case.nodes(spec), Describer(count(spec, session), spec.routing(), room)
         found = describer.describe(at[parent], [at[name] for name in members], [at[node]])
     after = [name for name in members if name != node] + children
     assert found[0] == pytest.approx(case.nine(members) + case.nine(children) + case.nine(after), rel=1e-9)
@@ -77,8 +77,8 @@ def test_the_27_features_equal_a_dense_computation(
 def test_in_a_wide_set_only_the_means_over_pairs_are_estimates(tmp_path):
     paths = [[top, f"{top}{leaf}"] for top in "ab" for leaf in range(2 * MOST_PAIRED)]
     case = Case(tmp_path, paths, 0)
-    with case.opened as (syllabus, bench), describing(syllabus, syllabus.routing(), bench) as describer:
-        at = case.nodes(syllabus)
+    with case.opened as (spec, session), describing(spec, spec.routing(), session) as describer:
+        at = case.nodes(spec)
         found = describer.describe(0, [at["a"], at["b"]], [at["a"]])[0, 9:18]
     expected = case.nine([leaf for top, leaf in paths if top == "a"])
     assert found[:7] == pytest.approx(expected[:7])
@@ -87,12 +87,12 @@ def test_in_a_wide_set_only_the_means_over_pairs_are_estimates(tmp_path):
 
 def test_counts_are_read_a_node_at_a_time(tmp_path, monkeypatch):
     case = Case(tmp_path)
-    with case.opened as (syllabus, bench):
-        at, read = case.nodes(syllabus), bytes_read(monkeypatch)
-        counts = count(syllabus, bench)
-        assert read["records"] == 4 * syllabus.corpus.shelf.size
+    with case.opened as (spec, session):
+        at, read = case.nodes(spec), bytes_read(monkeypatch)
+        counts = count(spec, session)
+        assert read["records"] == 4 * spec.corpus.shard_set.size
         read.clear()
-        describer = Describer(counts, syllabus.routing(), 1 << 30)
+        describer = Describer(counts, spec.routing(), 1 << 30)
         for _ in range(2):
             describer.describe(at["b"], [at["ba"], at["bb"], at["bc"]], [at["bc"]])
     words = sum(case.nine([name, name])[1] for name in ("ba", "bb", "bc", "bca", "bcb"))
@@ -104,8 +104,8 @@ def test_pairs_and_ngrams_leave_the_features_as_words_have_them(tmp_path):
     found = []
     for features in ("words", "words,pairs,chars:4"):
         with (
-            prepared(documents(200), tmp_path / str(len(found)), features=features) as (syllabus, bench),
-            describing(syllabus, syllabus.routing(), bench) as describer,
+            prepared(documents(200), tmp_path / str(len(found)), features=features) as (spec, session),
+            describing(spec, spec.routing(), session) as describer,
         ):
             found.append(describer.describe(0, [1, 2, 3], [1, 2, 3]))
     assert found[1] == pytest.approx(found[0], rel=0.02)  # Hashes may collide.

@@ -3,9 +3,9 @@ import pytest
 
 import streamhier
 from streamhier.pruning.rules import gap_rule
-from streamhier.verbs.snapshot import open_snapshot
+from streamhier.state.encoding import open_snapshot
 from tests.corpora import tree
-from tests.pruning.workshop import exact_cascade, unit_vectors, write_svmlight
+from tests.pruning.support import exact_cascade, unit_vectors, write_svmlight
 
 
 @pytest.mark.parametrize(
@@ -32,7 +32,7 @@ def solved(tmp_path_factory):
     rows, labels = unit_vectors(tree(6, 4, 2, 2), 960)
     options, names = write_svmlight(folder / "train.svm", rows, labels)
     model = streamhier.train(folder / "train.svm", folder / "model", C=0.5, epochs=200, **options)
-    exact = exact_cascade(rows, labels, 0.5, open_snapshot(model.path).syllabus.settings.bias)
+    exact = exact_cascade(rows, labels, 0.5, open_snapshot(model.path).spec.settings.bias)
     statistics = {
         path: {
             "objective": objective,

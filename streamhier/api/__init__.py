@@ -1,0 +1,1 @@
+"""The Python interface: `train`, `load`, `Model`, and the types of their options and results."""

@@ -1,0 +1,89 @@
+"""The types of each call's keyword arguments. Their defaults and checks are in the option classes."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal, TypedDict
+
+from streamhier.api.reading_keywords import PathLike, ReadKeywords, TaxonomyKeywords
+
+__all__ = [
+    "CheckKeywords",
+    "CompareKeywords",
+    "EvaluateKeywords",
+    "InspectKeywords",
+    "PredictKeywords",
+    "PruneKeywords",
+    "ResourceKeywords",
+    "TrainKeywords",
+    "UpdateKeywords",
+]
+
+
+class ResourceKeywords(TypedDict, total=False):
+    memory: int | str | None
+    workers: int | None
+    scheduler: Any
+    quiet: bool
+
+
+class _Features(TypedDict, total=False):
+    features: str | Sequence[str]
+    ignore_feature: int | Iterable[int]
+
+
+class _Solving(TypedDict, total=False):
+    solver: Literal["sdca", "adagrad"] | None
+    C: float | None
+    epochs: int | None
+    seed: int
+
+
+class _Learning(_Solving, total=False):
+    learner: Literal["svm", "logistic", "bayes"]
+
+
+class PruneKeywords(ResourceKeywords, total=False):
+    budget: float | None
+    gap_scale: float
+    max_width: int
+    meta_model: PathLike | None
+
+
+class CheckKeywords(ReadKeywords, TaxonomyKeywords, _Features, _Learning, ResourceKeywords):
+    pass
+
+
+class TrainKeywords(CheckKeywords, PruneKeywords):
+    pass
+
+
+class CompareKeywords(ReadKeywords, TaxonomyKeywords, _Features, _Solving, PruneKeywords, total=False):
+    beam: int
+    baseline_trials: int
+
+
+class InspectKeywords(ReadKeywords, ResourceKeywords):
+    pass
+
+
+class EvaluateKeywords(ReadKeywords, ResourceKeywords, total=False):
+    top_k: int
+    beam: int
+    threshold: float | None
+    precision: float | None
+    explain: bool
+
+
+class PredictKeywords(EvaluateKeywords, total=False):
+    output: PathLike | None
+    review: PathLike | None
+    review_size: int
+
+
+class UpdateKeywords(ReadKeywords, TaxonomyKeywords, _Learning, ResourceKeywords, total=False):
+    remove: PathLike | Iterable[str | int] | None
+    refit: bool
+    mapping: PathLike | Mapping[Any, Any] | Iterable[Any] | None
+    vanished: Literal["refuse", "parent", "drop"]
+    force: bool
+    id_prefix: str
+    dry_run: bool

@@ -1,0 +1,319 @@
+"""`train`, `load`, and the verbs of a `Model`. Options have the names of the command line's flags.
+
+A command that changes a model is imported when it is called, so that labelling does not wait for the learners.
+"""
+
+import glob
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Unpack, cast
+
+from streamhier.api.arguments import TRAINING_KINDS, Keywords, python_errors
+from streamhier.api.keywords import (
+    EvaluateKeywords,
+    InspectKeywords,
+    PredictKeywords,
+    PruneKeywords,
+    ResourceKeywords,
+    TrainKeywords,
+    UpdateKeywords,
+)
+from streamhier.api.reading_keywords import PathLike, ReadKeywords
+from streamhier.api.results import (
+    Evaluation,
+    ExplanationStep,
+    Inspection,
+    NodeWeights,
+    Prediction,
+    PruneReport,
+    UpdateReport,
+    Verification,
+)
+from streamhier.commands.evaluate import evaluate
+from streamhier.commands.export import export
+from streamhier.commands.inspect import diagnose, inspect
+from streamhier.commands.predict import predict
+from streamhier.commands.rollback import rollback
+from streamhier.errors import OptionError
+from streamhier.labelling import Labelling, cache_bytes
+from streamhier.options import (
+    EVALUATED_TOP_K,
+    TAU,
+    USUAL_THRESHOLD,
+    LearningOptions,
+    OutputOptions,
+    PruningOptions,
+    Resources,
+    SearchOptions,
+    TaxonomyOptions,
+    UpdateOptions,
+)
+from streamhier.prediction.explanation import WORDS_SHOWN
+from streamhier.prediction.predictor import Predictor
+from streamhier.reading.options import ReadOptions
+from streamhier.reading.source import Source
+from streamhier.state.encoding import open_snapshot, store_errors
+from streamhier.state.snapshot import Snapshot
+from streamhier.workers import Workers
+from streamhier.writing.targets import check_target
+
+if TYPE_CHECKING:
+    from scipy import sparse
+
+    from streamhier.state.session import WriteSession
+
+_FILE_ENDING = re.compile(r"\.(jsonl?|ndjson|[ct]sv|txt|svm|vw|xlsx|parquet|gz|bz2|xz|zst)$", re.IGNORECASE)
+
+
+def train(
+    source: Any,
+    model: PathLike,
+    *,
+    prune: str | None = None,
+    validation: Any = None,
+    force: bool = False,
+    **options: Unpack[TrainKeywords],
+) -> "Model":
+    """Train a model in the folder `model`, from a path, a glob, a data frame or any iterable of documents.
+
+    prune: a pruning method, applied as part of the training.
+    validation: documents to measure and calibrate on, in place of held-out ones. They are never learned.
+    force: replace a model that is already there.
+    """
+    from streamhier.commands.train import train as run
+    from streamhier.state.session import write_session
+
+    if not isinstance(model, str | os.PathLike):
+        raise OptionError(
+            f"the second argument is the model's folder, not a {type(model).__name__}; "
+            'to train on texts and labels, give zip(texts, labels), "folder/"'
+        )
+    with python_errors(method="prune"):
+        keywords = Keywords("train", {**options, "method": prune}, *TRAINING_KINDS, PruningOptions, Resources)
+        with write_session(Path(model), keywords[Resources], create=True, replace=force) as session:
+            run(source, validation, keywords.training(), keywords[PruningOptions] if prune else None, session)
+    return Model(model, **keywords.given(Resources))
+
+
+def load(model: PathLike, **resources: Unpack[ResourceKeywords]) -> "Model":
+    """Open a model's folder, or an exported file. Weights are read as they are needed.
+
+    resources: `memory`, `workers`, `scheduler` and `quiet`, as defaults for the model's verbs.
+    """
+    return Model(model, **resources)
+
+
+class Model:
+    """One version of a stored model. It keeps that version, whatever other processes do, until one of its own verbs
+    changes the model. Threads may share it for labelling. It pickles as its path and version."""
+
+    def __init__(self, path: PathLike, version: int | None = None, **resources: Unpack[ResourceKeywords]) -> None:
+        self.path = Path(path).absolute()
+        with _errors():
+            self._resources = Keywords("load", resources, Resources).given(Resources)
+            self._open(version)
+
+    @property
+    def version(self) -> int:
+        return self._snapshot.number
+
+    def predict(self, source: Any, **options: Unpack[PredictKeywords]) -> list[Prediction]:
+        """One record for each text or document, in order.
+
+        A lone str is a path if it looks like one, and otherwise a text; in a list, a str is always a text.
+        With `output`, the records go to that file, and none are returned.
+        """
+        return list(self.stream(source, **options))
+
+    def stream(self, source: Any, **options: Unpack[PredictKeywords]) -> Iterator[Prediction]:
+        """As `predict`, but a record at a time, in bounded memory."""
+        with _errors():
+            keywords = self._keywords("predict", options, ReadOptions, SearchOptions, OutputOptions)
+            with self._labelling(_as_source(source), keywords, keywords[SearchOptions]) as labelling:
+                yield from cast(Iterator[Prediction], predict(labelling, keywords[OutputOptions]))
+
+    def explain(
+        self, text: str, *, words: int | None = WORDS_SHOWN, beam: int = SearchOptions.beam
+    ) -> list[ExplanationStep]:
+        """For each step of a text's path, the `words` (None for all) that most decided it against the runner-up."""
+        with _errors():
+            keywords, options = self._keywords("explain", {}, ReadOptions), SearchOptions(beam=beam, explain=True)
+            with self._labelling([text], keywords, options) as labelling:
+                (record,) = predict(replace(labelling, words_shown=words), OutputOptions())
+                return list(record["explanation"])
+
+    def evaluate(self, source: Any, **options: Unpack[EvaluateKeywords]) -> Evaluation:
+        """Accuracy and the other figures on labelled documents, as fractions."""
+        with _errors(), self._measuring("evaluate", source, options) as labelling:
+            return cast(Evaluation, evaluate(labelling))
+
+    def report(self, source: Any, output: PathLike, **options: Unpack[EvaluateKeywords]) -> Evaluation:
+        """Write one HTML page on how the model does on labelled documents. Returns the figures of `evaluate`."""
+        from streamhier.commands.report import report
+
+        with _errors(), self._measuring("report", source, options) as labelling:
+            return cast(Evaluation, report(self._snapshot, labelling, Path(output)))
+
+    def update(self, source: Any = None, **options: Unpack[UpdateKeywords]) -> UpdateReport:
+        """Learn more documents, `remove` some, move to a new `taxonomy`, or `refit`. Returns what was done."""
+        from streamhier.commands.update import Update
+
+        with _errors():
+            keywords = self._keywords("update", options, ReadOptions, TaxonomyOptions, UpdateOptions, LearningOptions)
+            with self._changing(keywords[Resources]) as session:
+                report = Update(
+                    open_snapshot(self.path),
+                    session,
+                    options=keywords[UpdateOptions],
+                    reading=keywords[ReadOptions],
+                    structure=keywords[TaxonomyOptions],
+                    learning=keywords.given(LearningOptions),
+                ).run(source)
+        return cast(UpdateReport, report)
+
+    def prune(
+        self,
+        method: str = PruningOptions.method,
+        *,
+        dry_run: bool = False,
+        output: PathLike | None = None,
+        beam: int = SearchOptions.beam,
+        seed: int | None = None,
+        **options: Unpack[PruneKeywords],
+    ) -> PruneReport:
+        """Adapt the routing tree, and report what went and why. `output` gets the adapted tree, a path a line."""
+        from streamhier.commands.prune import prune
+
+        with _errors():
+            keywords = self._keywords("prune", {**options, "method": method}, PruningOptions)
+            beam, target = SearchOptions(beam=beam).beam, None if output is None else Path(output)
+            if target is not None:
+                check_target("--output", target, (), self.path)
+            with self._changing(keywords[Resources]) as session:
+                before, pruning = open_snapshot(self.path), keywords[PruningOptions]
+                report = prune(before, pruning, session, beam=beam, seed=seed, dry_run=dry_run, output=target)
+        return cast(PruneReport, report)
+
+    def inspect(
+        self,
+        *,
+        depth: int | None = 0,
+        diagnostics: bool = False,
+        validation: Any = None,
+        tau: float = TAU,
+        **options: Unpack[InspectKeywords],
+    ) -> Inspection:
+        """What the model is, and its `tree` down to `depth` (None for all of it).
+
+        diagnostics: add those of the papers; with `validation` documents, each node's confusion too.
+        """
+        with _errors():
+            snapshot, keywords = self._snapshot, self._keywords("inspect", options, ReadOptions)
+            info = inspect(snapshot, depth)
+            if diagnostics or validation is not None:
+                info["diagnostics"] = diagnose(snapshot, validation, tau, keywords[ReadOptions], keywords[Resources])
+        return cast(Inspection, info)
+
+    def weights(self, path: Sequence[str] = ()) -> NodeWeights:
+        """The classifiers that tell one node's children apart, by default the root's. `weights` has a row for each."""
+        from streamhier.inspection.weights import node_weights
+
+        with _errors():
+            return cast(NodeWeights, node_weights(self._snapshot, [path] if isinstance(path, str) else path))
+
+    def vectors(self, source: Any, **options: Unpack[ReadKeywords]) -> "sparse.csr_array":
+        """Documents as the classifiers see them, a row each. The whole matrix is held in memory."""
+        from streamhier.inspection.weights import document_vectors
+
+        with _errors():
+            reading = Keywords("vectors", options, ReadOptions)[ReadOptions].following(self._snapshot.inputs.columns)
+            return document_vectors(self._snapshot, Source(_as_source(source), reading, labelled=False), reading)
+
+    def verify(self) -> Verification:
+        """Check every byte of this version and the one kept for rollback. Raises ModelError if any is wrong."""
+        from streamhier.commands.verify import verify
+
+        with _errors():
+            return cast(Verification, verify(self.path, self.version))
+
+    def rollback(self) -> int:
+        """Return to the version before the last change; returns its number."""
+        with _errors():
+            number = rollback(self.path)
+            self._open()
+        return number
+
+    def export(self, output: PathLike) -> None:
+        """Write one file for prediction only, with no documents or ids."""
+        with _errors():
+            export(self._snapshot, self.path, Path(output))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Model, (self.path, self.version)
+
+    def __repr__(self) -> str:
+        return f"<streamhier.Model {self.path}, version {self.version}>"
+
+    def _repr_html_(self) -> str:
+        from streamhier.report.notebook import summary_html
+
+        return summary_html(dict(self.inspect(depth=1)))
+
+    def _keywords(self, verb: str, options: Mapping[str, Any], *kinds: type) -> Keywords:
+        return Keywords(verb, {**self._resources, **options}, *kinds, Resources)
+
+    def _open(self, version: int | None = None) -> None:
+        self._snapshot: Snapshot = open_snapshot(self.path, version)
+        self._ready: tuple[object, Predictor] | None = None  # with the resources that it was made for
+
+    @contextmanager
+    def _changing(self, resources: Resources) -> Iterator["WriteSession"]:
+        from streamhier.state.session import write_session
+
+        self._ready = None  # Its cache would count against the budget.
+        with write_session(self.path, resources) as session:
+            yield session
+            self._open()  # before the writer cleans up, so that this no longer pins an old version
+
+    @contextmanager
+    def _measuring(self, verb: str, source: Any, options: Mapping[str, Any]) -> Iterator[Labelling]:
+        keywords = self._keywords(verb, options, ReadOptions, SearchOptions)
+        usual: dict[str, Any] = {"top_k": EVALUATED_TOP_K}
+        if self._snapshot.spec.several_labels and keywords[SearchOptions].precision is None:
+            usual["threshold"] = USUAL_THRESHOLD
+        search = SearchOptions(**usual | keywords.given(SearchOptions))
+        with self._labelling(source, keywords, search, labelled=True) as labelling:
+            yield labelling
+
+    @contextmanager
+    def _labelling(
+        self, data: Any, keywords: Keywords, options: SearchOptions, *, labelled: bool = False
+    ) -> Iterator[Labelling]:
+        reading = keywords[ReadOptions].following(self._snapshot.inputs.columns)
+        source = Source(data, reading, labelled=labelled)
+        with Workers(keywords[Resources]) as workers:
+            ready, budget = self._ready, (workers.resources.bytes, workers.threads)
+            if ready is None or ready[0] != budget:
+                room = cache_bytes(workers, self._snapshot.tree_model)
+                ready = self._ready = budget, self._snapshot.predictor(room)
+            yield Labelling(ready[1], self.path, source, reading, options, workers)
+
+
+@contextmanager
+def _errors() -> Iterator[None]:
+    with python_errors(), store_errors():
+        yield
+
+
+def _as_source(source: Any) -> Any:
+    if isinstance(source, dict):
+        return [source]
+    if not isinstance(source, str) or source == "-":
+        return source
+    if _FILE_ENDING.search(source):
+        return source if " " not in source or glob.glob(source) or os.path.exists(source) else [source]
+    return source if ("/" in source or os.sep in source) and os.path.exists(source) else [source]

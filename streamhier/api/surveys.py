@@ -1,0 +1,67 @@
+"""`check` and `compare`, which study a corpus and leave no model behind."""
+
+from collections.abc import Iterable
+from typing import Any, Unpack, cast
+
+from streamhier.api.arguments import TRAINING_KINDS, Keywords, python_errors
+from streamhier.api.keywords import CheckKeywords, CompareKeywords
+from streamhier.api.results import CheckReport, ComparisonRow
+from streamhier.errors import OptionError
+from streamhier.options import BASELINE_TRIALS, LEARNERS, LearningOptions, PruningOptions, Resources, SearchOptions
+
+
+def check(source: Any, **options: Unpack[CheckKeywords]) -> CheckReport:
+    """Takes the options of `train`. A bad row is counted, whatever `on_error` says, and nothing is written.
+
+    Each of the `problems` has a `kind`, a `count`, `examples`, and says whether it `stops_training`.
+    """
+    from streamhier.commands.check import check as run
+
+    with python_errors():
+        keywords = Keywords("check", options, *TRAINING_KINDS, Resources)
+        return cast(CheckReport, run(source, keywords.training(), keywords[Resources]))
+
+
+def compare(
+    train: Any,
+    test: Any,
+    *,
+    learner: str | Iterable[str] = (),
+    method: str | Iterable[str] = (),
+    **options: Unpack[CompareKeywords],
+) -> list[ComparisonRow]:
+    """A row for each learner (by default svm) and method, always starting with the given tree, `none`.
+
+    method: those of `prune`, lomtree and filtertree. Either list may be "all". Other options are those of `train`, with
+    `beam` and `baseline_trials`.
+    """
+    from streamhier.commands.compare import USUAL_METHODS
+    from streamhier.commands.compare import compare as run
+
+    with python_errors():
+        beam = SearchOptions(beam=options.pop("beam", SearchOptions.beam)).beam
+        trials = options.pop("baseline_trials", BASELINE_TRIALS)
+        if not isinstance(trials, int) or trials < 1:
+            raise OptionError(f"--baseline-trials {trials}: give a whole number, 1 or more")
+        learners = _listed(learner, (LearningOptions.learner,), LEARNERS)
+        methods = _listed(method, USUAL_METHODS, (*USUAL_METHODS, "levels:1,3", "validation", "auto"))
+        # Reading is for svm if it is among them: counts can then be weighted for any other learner.
+        first = next((name for name in LEARNERS if name in learners), learners[0])
+        keywords = Keywords("compare", {**options, "learner": first}, *TRAINING_KINDS, PruningOptions, Resources)
+        rows = run(
+            train,
+            test,
+            keywords.training(),
+            keywords[Resources],
+            learners=learners,
+            methods=methods,
+            pruning=keywords[PruningOptions],
+            beam=beam,
+            baseline_trials=trials,
+        )
+        return cast(list[ComparisonRow], rows)
+
+
+def _listed(given: str | Iterable[str], usual: tuple[str, ...], every: tuple[str, ...]) -> list[str]:
+    names = [given] if isinstance(given, str) else list(given)
+    return list(dict.fromkeys(one for name in names or usual for one in (every if name == "all" else [name])))

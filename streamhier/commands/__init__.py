@@ -1,0 +1,1 @@
+"""One file for each verb. A command takes checked option classes, and returns plain data."""

@@ -1,0 +1,145 @@
+"""`check`: read the data once, and say how it is understood, what looks wrong, and what training needs."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from streamhier.checking.labels import labels_in_texts, misspellings
+from streamhier.checking.needs import Workload
+from streamhier.checking.survey import EXAMPLES, Cases, Survey, scan
+from streamhier.commands.preparation import read_outline
+from streamhier.corpus.ingest import sample_recipe
+from streamhier.corpus.leaks import leak_warnings
+from streamhier.learning.settings import Settings
+from streamhier.options import LearningOptions, Resources, TrainingOptions
+from streamhier.reading.source import Source
+from streamhier.taxonomy.lookup import lookalikes
+from streamhier.taxonomy.routing import Shape, route
+from streamhier.taxonomy.tree import Taxonomy
+from streamhier.workers import Workers
+
+Result = dict[str, Any]
+FEW_DOCUMENTS = 5
+
+
+def check(source: Any, options: TrainingOptions, resources: Resources) -> Result:
+    reading, learning = options.reading, options.learning
+    outline = read_outline(options.structure, reading)
+    taxonomy = Taxonomy.of(outline) if outline else Taxonomy.empty()
+    data = Source(source, reading, labelled=True)
+    recipe, sample, blocks = sample_recipe(data.blocks(), options.features)
+    leaks = leak_warnings(sample, recipe.ignored) + labels_in_texts(sample)
+    del sample
+    survey = Survey(taxonomy, recipe, codes=bool(reading.code_levels), name=outline.source if outline else "")
+    with Workers(resources) as workers, workers.stage("Checking", data.size, "B") as advance:
+        for scanned in workers.map(partial(scan, recipe), blocks):
+            survey.add(scanned)
+            advance(scanned.size)
+    if outline and options.structure.titles and not recipe.vectors:
+        survey.add_titles(outline)
+    taxonomy, nodes = survey.finish()
+    documents, record_sizes = sizes = np.zeros((2, len(taxonomy)), np.int64)
+    sizes[:, nodes] = survey.sizes[:, : len(nodes)]
+    problems = _row_problems(survey, taxonomy, nodes) + _label_problems(taxonomy, documents)
+    problems.append(_problem("leaks", Cases(len(leaks), leaks)))
+    return {
+        "readings": [*map(str, data.readings), *([f"{outline.source}: {outline.reading}"] if outline else [])],
+        **_corpus(survey),
+        "taxonomy": _shape(taxonomy, documents),
+        "classes": _class_sizes(taxonomy, documents) if survey.documents else None,
+        "problems": [problem for problem in problems if problem["count"]],
+        "needs": _workload(survey, taxonomy, documents, record_sizes, learning).needs(workers)
+        if survey.documents
+        else None,
+    }
+
+
+def _corpus(survey: Survey) -> Result:
+    return {
+        "rows": survey.rows,
+        "documents": survey.documents,
+        "with_ids": survey.with_ids,
+        "with_several_labels": survey.several_labels,
+        "duplicates": survey.texts.repeated(),
+        "duplicates_estimated": survey.texts.scale > 1,
+        "features": survey.recipe.features,
+        "vocabulary": int(np.count_nonzero(survey.seen)),
+        "features_a_document": survey.terms / max(survey.documents, 1),
+    }
+
+
+def _shape(taxonomy: Taxonomy, documents: np.ndarray) -> Result:
+    nodes = taxonomy.nodes
+    widths = np.bincount(taxonomy.edges()[:, 1], minlength=len(taxonomy))
+    leaves, inner = nodes[widths[nodes] == 0], nodes[widths[nodes] > 0]
+    return {
+        "given": taxonomy.given,
+        "nodes": len(nodes),
+        "leaves": len(leaves),
+        "nodes_by_level": np.bincount(taxonomy.depths[nodes])[1:].tolist(),
+        "widest": {"path": taxonomy.path(int(widths.argmax())), "children": int(widths.max())},
+        "with_several_parents": len(np.unique(taxonomy.other_parents[:, 0])),
+        "leaves_without_documents": int(np.count_nonzero(documents[leaves] == 0)),
+        "documents_on_inner_nodes": int(documents[inner].sum()),
+    }
+
+
+def _class_sizes(taxonomy: Taxonomy, documents: np.ndarray) -> Result:
+    classes = np.flatnonzero(documents)
+    sizes = documents[classes]
+    largest = classes[np.argsort(-sizes, kind="stable")[:EXAMPLES]].tolist()
+    return {
+        "count": len(classes),
+        "smallest": int(sizes.min()),
+        "median": float(np.median(sizes)),
+        "with_one_document": int(np.count_nonzero(sizes == 1)),
+        f"with_under_{FEW_DOCUMENTS}_documents": int(np.count_nonzero(sizes < FEW_DOCUMENTS)),
+        "largest": [{"path": taxonomy.path(node), "documents": int(documents[node])} for node in largest],
+    }
+
+
+def _problem(kind: str, cases: Cases, *, stops: bool = False, estimated: bool = False) -> Result:
+    found = {"kind": kind, "count": cases.count, "estimated": estimated}
+    return found | {"stops_training": stops, "examples": cases.examples}
+
+
+def _row_problems(survey: Survey, taxonomy: Taxonomy, nodes: np.ndarray) -> list[Result]:
+    def labelled(entry: np.ndarray) -> str:
+        label = f'is "{taxonomy.describe(nodes[entry["class"]])}"' if entry["class"] >= 0 else "has several labels"
+        return f"{survey.where(entry)} {label}"
+
+    conflicts, repeats = survey.texts.clashes(EXAMPLES), survey.ids.clashes(EXAMPLES)
+    conflicting = Cases(conflicts.keys, [" but ".join(map(labelled, pair)) for pair in conflicts.examples])
+    repeated = Cases(survey.ids.repeated(), [" and ".join(map(survey.where, pair)) for pair in repeats.examples])
+    return [
+        _problem("bad_rows", survey.bad_rows, stops=True),
+        _problem("unknown_labels", survey.unknown, stops=True) | {"labels": len(survey.unknown_labels)},
+        _problem("empty_texts", survey.empty),
+        _problem("conflicting_labels", conflicting, estimated=survey.texts.scale > 1),
+        _problem("repeated_ids", repeated, estimated=survey.ids.scale > 1),
+    ]
+
+
+def _label_problems(taxonomy: Taxonomy, documents: np.ndarray) -> list[Result]:
+    """These list every case, since each needs mending by itself. A given taxonomy is trusted to spell."""
+    below = taxonomy.below(documents)
+
+    def cases(sets: list[list[int]]) -> Cases:
+        named = [[f'"{taxonomy.describe(node)}" ({below[node]:,})' for node in nodes] for nodes in sets]
+        return Cases(len(sets), [" and ".join(names) for names in named])
+
+    slips = [] if taxonomy.given else list(misspellings(taxonomy, below))
+    return [_problem("lookalike_labels", cases(lookalikes(taxonomy))), _problem("similar_labels", cases(slips))]
+
+
+def _workload(
+    survey: Survey, taxonomy: Taxonomy, documents: np.ndarray, record_sizes: np.ndarray, options: LearningOptions
+) -> Workload:
+    vocabulary = int(np.count_nonzero(survey.seen))
+    settings = Settings.choose(
+        options, features=survey.recipe.features, dense=survey.terms / survey.documents > vocabulary / 4
+    )
+    return Workload(
+        route(taxonomy, record_sizes > 0, Shape()), documents, record_sizes, vocabulary, survey.blocks, settings
+    )

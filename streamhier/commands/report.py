@@ -1,0 +1,40 @@
+"""`report`: one pass over labelled documents, and one HTML page."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from streamhier.errors import OptionError
+from streamhier.evaluation.measurement import Measurement
+from streamhier.evaluation.tally import Tally
+from streamhier.labelling import Labelling
+from streamhier.options import MB
+from streamhier.report.findings import Findings
+from streamhier.report.page import page_of
+from streamhier.state.snapshot import Snapshot
+from streamhier.writing.targets import check_result_target, drafted
+
+_FINDINGS_BYTES = 16 * MB  # mostly the confusions' examples
+_BYTES_A_NODE = 200  # for looking labels up, and for the counts
+
+
+def report(snapshot: Snapshot, labelling: Labelling, output: Path) -> dict[str, Any]:
+    """`labelling` is of a labelled source. Returns the figures of `evaluate`."""
+    check_result_target("--output", output, labelling)
+    if output.suffix.lower() not in (".html", ".htm"):
+        raise OptionError(f"--output {output}: the report is a web page; end the name in .html")
+    figures, tally, findings = _measure(snapshot, labelling)
+    with drafted(output) as draft:
+        draft.write_bytes(page_of(snapshot, labelling, figures, tally, findings).encode("utf-8", "replace"))
+    return figures
+
+
+def _measure(snapshot: Snapshot, labelling: Labelling) -> tuple[dict[str, Any], Tally, Findings]:
+    """With a cache of its own, which leaves room for the findings and is gone before the page is made."""
+    taxonomy = snapshot.spec.taxonomy
+    room = labelling.predictor.cache_bytes - _FINDINGS_BYTES - _BYTES_A_NODE * len(taxonomy)
+    measurement = Measurement(replace(labelling, predictor=snapshot.predictor(max(0, room))))
+    findings = Findings(taxonomy, snapshot.calibration)
+    for measured in measurement.blocks(content=True):
+        findings.add(*measured)
+    return measurement.figures(), measurement.tally, findings

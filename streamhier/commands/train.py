@@ -1,0 +1,32 @@
+"""`train`: a new model from labelled documents."""
+
+from typing import Any
+
+from streamhier.commands.preparation import prepare
+from streamhier.options import PruningOptions, TrainingOptions
+from streamhier.pruning.regrouping import regrouped
+from streamhier.reading.options import ColumnSchema
+from streamhier.selection.adaptation import Adaptation, as_event, check_method
+from streamhier.selection.validation import learn_afresh
+from streamhier.state.encoding import commit
+from streamhier.state.session import WriteSession
+from streamhier.state.snapshot import InputSchema, Snapshot
+
+
+def train(
+    data: Any, validation: Any, options: TrainingOptions, pruning: PruningOptions | None, session: WriteSession
+) -> None:
+    if pruning:
+        check_method(pruning, options.learning.learner)
+    spec, event = prepare(data, validation, options, session)
+    if pruning is None or pruning.name != "flat":
+        spec = regrouped(spec, session)
+    if pruning is None:
+        fit = learn_afresh(spec, session)
+    else:
+        adaptation = Adaptation(spec, None, pruning, session)
+        trial, report = adaptation.choose()
+        fit = adaptation.complete(trial, report)
+        event |= {"pruning": as_event(report)}
+    inputs = InputSchema(columns=ColumnSchema.of(options.reading), titles=options.structure.titles)
+    commit(Snapshot.of(fit, inputs, []), session.writer, event)

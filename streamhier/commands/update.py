@@ -1,0 +1,287 @@
+"""`update`: change a model's taxonomy and its stored documents, then learn whatever that has made stale."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from typing import Any
+
+import numpy as np
+
+from streamhier.commands.preparation import into_shards, read_outline, title_texts, warn_about
+from streamhier.corpus import upkeep
+from streamhier.corpus.census import count_features, widened
+from streamhier.corpus.identities import Overlap, Removals, find_ids, find_overlap
+from streamhier.corpus.ingest import Ingest
+from streamhier.corpus.records import DOCUMENTS, KEYS, RECORDS, TITLES, RecordFilter, hash_ids
+from streamhier.corpus.stored import Corpus
+from streamhier.errors import InputError, OptionError
+from streamhier.features.vocabulary import Vocabulary
+from streamhier.features.weighting import SCALED
+from streamhier.learning.staleness import Change
+from streamhier.options import LearningOptions, TaxonomyOptions, UpdateOptions
+from streamhier.prediction.calibration import LEAST_DOCUMENTS, MOST_DOCUMENTS, Calibration, latest
+from streamhier.pruning.regrouping import regrouped
+from streamhier.reading.lists import read_ids
+from streamhier.reading.options import ReadOptions
+from streamhier.reading.source import Source
+from streamhier.selection.holdout import Holdout
+from streamhier.selection.settings import resurveyed
+from streamhier.selection.validation import learn_afresh
+from streamhier.state.encoding import commit
+from streamhier.state.session import WriteSession
+from streamhier.state.snapshot import Snapshot
+from streamhier.strings import Strings
+from streamhier.taxonomy.editions import GONE, Edition, match
+from streamhier.taxonomy.files.mapping import read_mapping
+from streamhier.taxonomy.outline import Outline
+from streamhier.taxonomy.tree import Taxonomy
+from streamhier.wording import counted
+from streamhier_store.versions import fingerprint
+
+log = logging.getLogger("streamhier")
+_MOST_SCORED = 2500  # enough for a standard error of one point
+_MANY_REWRITTEN = 5
+_MOST_UNKNOWN = 0.2  # A batch with more of its documents in new classes says little about calibration.
+
+
+class Update:
+    """`run()` returns the report, which is also the event in the model's history."""
+
+    def __init__(
+        self,
+        before: Snapshot,
+        session: WriteSession,
+        *,
+        options: UpdateOptions,
+        reading: ReadOptions,
+        structure: TaxonomyOptions,
+        learning: Mapping[str, Any],
+    ) -> None:
+        """`learning` holds just those fields of LearningOptions that the user gave. The model has the others."""
+        self.before, self.session = before, session
+        self.options, self.reading, self.structure, self.learning = options, reading, structure, dict(learning)
+        self.spec, self.samples = before.spec, before.samples
+        self.number = before.spec.corpus.batches + 1
+        self.report: dict[str, Any] = {"action": "update", "added": 0, "replaced": 0, "unchanged": 0, "removed": 0}
+        self.fresh = np.zeros_like(before.spec.corpus.census)
+
+    def run(self, data: Any) -> dict[str, Any]:
+        learning = self._learning_options(data)
+        outline = read_outline(self.structure, self.reading)
+        moves = read_mapping(self.options.mapping, self.reading.separator)
+        edition = match(self.spec.taxonomy, outline, moves) if outline else None
+        classes = self._classes_after(edition) if edition else None
+        removed = read_ids(self.options.remove) if self.options.remove is not None else []
+        ingest = self._read(data, outline, edition)
+        if not self.options.dry_run:
+            job = self.before.history[-1], ingest.digest, ingest.taxonomy.digest, removed, asdict(learning)
+            self.session.writer.begin(fingerprint("update", *job, None if classes is None else classes.tolist()))
+        self._adopt(ingest.taxonomy, classes)
+        self._remove(removed)
+        self._add(ingest)
+        if not self.spec.corpus.documents:
+            raise InputError("this update would leave the model with no documents; train a new one instead")
+        changed = any(self.report[count] for count in ("added", "replaced", "removed"))
+        changed |= self.options.refit or self.spec.taxonomy.digest != self.before.spec.taxonomy.digest
+        self.report |= {
+            "classifiers": len(self.before.tree_model.routing.inner),
+            "nodes_retrained": 0,
+            "nodes_adjusted": 0,
+        }
+        after = self._learn(learning) if changed else None
+        event = {name: value for name, value in self.report.items() if name != "taxonomy"}
+        version = self.before.number if after is None else commit(after, self.session.writer, event)
+        del self.report["digest"]
+        return self.report | {
+            "new_classes": [] if edition else self._new_classes(),
+            "version": version,
+            "changed": after is not None,
+            "refit_due": self.spec.corpus.refit_due,
+        }
+
+    def _new_classes(self) -> list[list[str]]:
+        """Those that the batch added to the taxonomy, where a misspelt label would show."""
+        known, taxonomy = len(self.before.spec.taxonomy), self.spec.taxonomy
+        return [taxonomy.path(node) for node in (known + np.flatnonzero(self.fresh[known:, RECORDS])).tolist()]
+
+    def _learning_options(self, data: Any) -> LearningOptions:
+        given, options = self.learning, self.options
+        taxonomy = self.structure.taxonomy
+        if options.mapping is not None and taxonomy is None:
+            raise OptionError("--mapping needs the new edition; give it with --taxonomy")
+        if data is None and taxonomy is None and options.remove is None and not options.refit:
+            raise OptionError("there is nothing to update with; give documents, --taxonomy, --remove or --refit")
+        stored = asdict(self.spec.options)
+        if given.get("learner", stored["learner"]) != stored["learner"]:
+            stored = {"seed": stored["seed"]}
+        learning = LearningOptions(**stored | given)
+        if learning != self.spec.options and not options.refit:
+            raise OptionError("other learning options apply to every node; add --refit")
+        return learning
+
+    def _read(self, data: Any, outline: Outline | None, edition: Edition | None) -> Ingest:
+        taxonomy = edition.new if edition else self.spec.taxonomy
+        ingest = Ingest(taxonomy, self.spec.recipe, self.session.outbox, self.session.workers)
+        ingest.id_prefix = self.options.id_prefix
+        if outline:
+            ingest.taxonomy_name = outline.source
+        self.session.make_room(taxonomy, self.spec.settings, self.spec.corpus.shard_set.size)
+        if data is not None:
+            reading = self.reading.following(self.before.inputs.columns)
+            source = Source(data, reading, labelled=True)
+            ingest.read(source, source.blocks(), reading, self.number)
+            self.session.make_room(ingest.taxonomy, self.spec.settings, self.spec.corpus.shard_set.size + ingest.words)
+        if ingest.first_fraction and self.spec.vocabulary.mode != SCALED:
+            raise InputError(
+                f"{ingest.first_fraction}: these vectors are not counts, and the model's were; give counts"
+            )
+        if outline and edition and self.before.inputs.titles:
+            texts = title_texts(outline, edition.ids, ingest)
+            ingest.add_titles({node: text for node, text in texts.items() if node >= len(edition.old)})
+        return ingest
+
+    def _classes_after(self, edition: Edition) -> np.ndarray:
+        """Where each class's documents go."""
+        census, classes = self.spec.corpus.census, edition.classes.copy()
+        documents = census[:, RECORDS] - census[:, TITLES]
+        vanished = [node for node in edition.removed.tolist() if documents[node]]
+        self.report["taxonomy"] = difference = edition.difference()
+        self.report["edition"] = {change: len(nodes) for change, nodes in difference.items()}
+        self.report["vanished_documents"] = int(documents[vanished].sum())
+        if self.options.vanished == "parent":
+            classes[vanished] = [edition.surviving_ancestor(node) for node in vanished]
+        lost = [node for node in vanished if classes[node] == GONE]
+        if lost and self.options.vanished != "drop":
+            names = ", ".join(f'"{edition.old.describe(node)}"' for node in lost[:5])
+            message = (
+                f"the new taxonomy lacks {counted(len(lost), 'class', 'classes')} with "
+                f"{counted(int(documents[lost].sum()), 'stored document')}, "
+                f"such as {names}; say what these became with --mapping FILE, move their documents up with "
+                "--vanished parent (if there is one), or give them up with --vanished drop"
+            )
+            if not self.options.dry_run:
+                raise InputError(message)
+            log.warning("%s", message)
+        return classes
+
+    def _adopt(self, taxonomy: Taxonomy, classes: np.ndarray | None) -> None:
+        """New classes are ranked last. Merging or dropping classes rewrites the shards."""
+        corpus, size = self.spec.corpus, len(taxonomy)
+        ranks = np.append(corpus.shard_set.ranks, np.arange(len(corpus.shard_set.ranks), size, dtype=np.int32))
+        shard_set, census = replace(corpus.shard_set, ranks=ranks), widened(corpus.census, size)
+        self.spec = replace(self.spec, taxonomy=taxonomy).with_corpus(shard_set=shard_set, census=census)
+        self.fresh = widened(self.fresh, size)
+        if classes is not None:
+            classes = np.append(classes, np.arange(len(classes), size))
+            self.report["removed"] += self._shrink(
+                upkeep.relabelled(self.spec.corpus, classes, self.session.outbox, self.session.workers)
+            )
+
+    def _remove(self, ids: list[str]) -> None:
+        if not ids:
+            return
+        hashes = hash_ids(*Strings.of(ids), Strings.of([self.options.id_prefix]).data)
+        distinct, firsts = np.unique(hashes, return_index=True)
+        corpus, removals = self.spec.corpus, Removals(self.session.outbox)
+        present = find_ids(corpus.shard_set.shards, distinct, removals)
+        if not present.all():
+            missing = ", ".join(f'"{ids[at]}"' for at in np.sort(firsts[~present])[:3])
+            log.warning(
+                "The model does not have %s to remove, such as %s", counted(int((~present).sum()), "id"), missing
+            )
+        self.report["removed"] += self._shrink(upkeep.without(corpus, removals, self.session.workers))
+
+    def _add(self, ingest: Ingest) -> None:
+        corpus, workers = self.spec.corpus, self.session.workers
+        self.report["digest"] = digest = f"{ingest.digest:016x}" if ingest.documents else None
+        seen = [event["version"] for event in self.before.history if digest and event.get("digest") == digest]
+        if seen and ingest.with_ids < ingest.documents and not self.options.force:
+            log.warning(
+                "This batch was sent before, in version %d, and is left out. If some of its rows were skipped or "
+                "removed since, send only those; --force adds all of it again",
+                seen[-1],
+            )
+            self.report["unchanged"] = ingest.documents
+            return
+        batch = corpus.shard_set.holding(into_shards(ingest, corpus.shard_set.ranks, self.session))
+        warn_about(ingest, batch.shards)
+        removals = Removals(self.session.outbox)
+        overlap = find_overlap(corpus.shard_set.shards, batch.shards, ingest.with_ids, removals)
+        self._check_overlap(overlap)
+        batch = batch.holding(removals.apply(batch, workers))
+        replaced = self._shrink(upkeep.without(corpus, removals, self.session.workers))
+        self.spec = self.spec.with_corpus(changed=corpus.changed)  # A replacement counts once, as it comes.
+        self.fresh, frequencies = count_features(batch, workers)
+        added = int(self.fresh[:, DOCUMENTS].sum())
+        self.report |= {"added": max(0, added - replaced), "replaced": replaced, "unchanged": ingest.documents - added}
+        if not batch.shards:
+            return
+        weighting, several = self.spec.vocabulary.weighting, self.spec.several_labels
+        self._score(Holdout(batch, Holdout.sample(added, _MOST_SCORED), ingest.taxonomy, weighting, several))
+        corpus = upkeep.with_batch(
+            self.spec.corpus, batch.shards, self.fresh, self.spec.routing, self.session.outbox, workers
+        )
+        vocabulary = Vocabulary.write(weighting.extended(frequencies, corpus.documents), self.session.outbox)
+        several |= ingest.most_labels > 1
+        self.spec = replace(self.spec, stored_corpus=corpus, vocabulary=vocabulary, several_labels=several)
+
+    def _shrink(self, corpus: Corpus) -> int:
+        """Take on this corpus, and return how many documents fewer it has."""
+        before, self.spec = self.spec.corpus, replace(self.spec, stored_corpus=corpus)
+        return before.documents - corpus.documents
+
+    def _check_overlap(self, overlap: Overlap) -> None:
+        if overlap.rewritten <= overlap.unchanged + overlap.relabelled or self.options.force:
+            return
+        if overlap.rewritten >= _MANY_REWRITTEN:
+            raise InputError(
+                f"{overlap.rewritten:,} ids of this batch belong to stored documents with different texts, as when an "
+                "export restarts its ids at 1; to keep both, give this batch an --id-prefix such as 2026-03/; "
+                "to replace the stored ones, use --force"
+            )
+        log.warning(
+            "This batch replaces the text of %s. If its ids are only row numbers, `rollback` and give an --id-prefix",
+            counted(overlap.rewritten, "stored document"),
+        )
+
+    def _score(self, holdout: Holdout) -> None:
+        """How the model does on the batch before learning it: the user's view of drift, and fresh calibration data."""
+        results = holdout.evaluate(self.before.tree_model, self.session.workers)
+        if not len(results.right):
+            return
+        unknown = float(np.mean(~np.isin(results.classes, self.before.tree_model.routing.classes)))
+        self.report |= {"scored": len(results.right), "accuracy_before": results.accuracy, "in_new_classes": unknown}
+        if unknown <= _MOST_UNKNOWN and not self.report["replaced"]:
+            most = int(np.clip(self.spec.corpus.documents // 5, 10 * LEAST_DOCUMENTS, MOST_DOCUMENTS))
+            self.samples = latest(np.concatenate([self.samples, results.samples]), most)
+
+    def _learn(self, learning: LearningOptions) -> Snapshot | None:
+        """None for a dry run."""
+        spec = resurveyed(self.spec, learning, self.session) if self.options.refit else self.spec
+        self.spec = spec = regrouped(spec, self.session)
+        routing, trainer = spec.routing(), self.session.trainer(spec)
+        # Each batch replays another range of keys.
+        record_filter = RecordFilter(fresh_batch=self.number, replay_low=int(self.number * 0.6180339887 % 1 * KEYS))
+        change = Change(spec.corpus.census, record_filter, self.fresh)
+        after, stored = None, None if self.options.refit else self.before.tree_model
+        if self.options.dry_run or self.options.refit:
+            plan = trainer.plan(routing, change, stored)
+            if not self.options.dry_run:
+                after = Snapshot.of(learn_afresh(spec, self.session), self.before.inputs, self.before.history)
+                self.report |= {"action": "refit", "held_out": after.held_out}
+        else:
+            tree_model, plan = trainer.train(routing, change, stored, "Updating")
+            calibration = (
+                self.before.calibration
+                if self.samples is self.before.samples
+                else Calibration.fit(self.samples, not spec.several_labels)
+            )
+            after = replace(
+                self.before, spec=spec, tree_model=tree_model, calibration=calibration, stored_samples=self.samples
+            )
+        self.report |= {
+            "classifiers": len(routing.inner),
+            "nodes_retrained": plan.fitted,
+            "nodes_adjusted": plan.adjusted,
+        }
+        return after

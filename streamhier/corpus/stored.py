@@ -1,0 +1,54 @@
+"""The record of a model's stored documents, and the ranges of keys that are held out from them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from streamhier.corpus.records import DOCUMENTS, KEYS, SIZE
+from streamhier.corpus.shards import Shard, ShardSet
+
+MOST_HELD_OUT = 10_000
+USUAL_HELD_OUT = 1000
+_SHARE = 0.05
+_LEAST_DOCUMENTS = 40
+_INTS_A_DOCUMENT = 4000  # The folds together may train on this much for each held-out document that is wanted.
+_MOST_FOLDS = 5  # Together they must stay under the keys of titles.
+
+
+@dataclass(frozen=True, eq=False)
+class Corpus:
+    """The stored documents. An export has their census and nothing else."""
+
+    shard_set: ShardSet
+    census: np.ndarray
+    recent: int = 0  # the last so many shards are from updates, and have not been merged with the rest
+    validation: tuple[Shard, ...] = ()
+    batches: int = 0  # the number of the last batch
+    changed: int = 0  # documents added or removed since the idf was computed
+
+    @property
+    def documents(self) -> int:
+        return int(self.census[:, DOCUMENTS].sum())
+
+    @property
+    def size(self) -> int:
+        """Of all the records, in 32-bit integers."""
+        return int(self.census[:, SIZE].sum())
+
+    @property
+    def refit_due(self) -> bool:
+        return self.changed > self.documents / 2
+
+    def fold_ranges(self, wanted: int = USUAL_HELD_OUT) -> list[tuple[int, int]]:
+        """There are none if the user gave validation documents."""
+        return [] if self.validation else fold_ranges(self.documents, self.size, wanted)
+
+
+def fold_ranges(documents: int, size: int, wanted: int = USUAL_HELD_OUT) -> list[tuple[int, int]]:
+    """One range of keys; or, while that is cheap, as many as it takes to hold out `wanted` documents."""
+    if documents < _LEAST_DOCUMENTS:
+        return []
+    # Twice the usual share, where the most folds of that would not give the documents wanted.
+    share = min(_SHARE * (2 if _MOST_FOLDS * _SHARE * documents < 1.25 * wanted else 1), MOST_HELD_OUT / documents)
+    count = int(np.clip(min(np.ceil(wanted / (share * documents)), _INTS_A_DOCUMENT * wanted // size), 1, _MOST_FOLDS))
+    return [(int(KEYS * share) * fold, int(KEYS * share) * (fold + 1)) for fold in range(count)]

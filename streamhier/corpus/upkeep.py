@@ -1,0 +1,80 @@
+"""Changing a model's stored documents. Each function writes new shards, and returns the corpus that has them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from streamhier.corpus.census import take_census
+from streamhier.corpus.dealing import redeal
+from streamhier.corpus.identities import Removals
+from streamhier.corpus.records import DOCUMENTS, RECORDS
+from streamhier.corpus.shards import Shard
+from streamhier.corpus.stored import Corpus
+from streamhier.taxonomy.routing import Routing, ranks_of
+from streamhier.workers import Workers
+from streamhier_store.writer import Outbox
+
+_MOST_RECENT = 0.1  # the share of the stored records that may wait outside the main shards
+
+
+def relabelled(corpus: Corpus, classes: np.ndarray, outbox: Outbox, workers: Workers) -> Corpus:
+    """Class i becomes classes[i]; where that is negative, its documents go."""
+
+    def rewritten(shards: Sequence[Shard]) -> list[Shard]:
+        return redeal(corpus.shard_set.holding(shards), corpus.shard_set.ranks, outbox, workers, classes)
+
+    altered = classes != np.arange(len(classes))
+    if altered.any():
+        corpus = replace(corpus, validation=tuple(rewritten(corpus.validation)))
+    if not corpus.census[altered, RECORDS].any():
+        return corpus
+    return _with_shards(corpus, rewritten(corpus.shard_set.shards), [], workers)
+
+
+def without(corpus: Corpus, removals: Removals, workers: Workers) -> Corpus:
+    stored, main = corpus.shard_set, len(corpus.shard_set.shards) - corpus.recent
+    kept = [removals.apply(stored.holding(part), workers) for part in (stored.shards[:main], stored.shards[main:])]
+    return _with_shards(corpus, kept[0], kept[1], workers)
+
+
+def with_batch(
+    corpus: Corpus,
+    batch: tuple[Shard, ...],
+    fresh: np.ndarray,
+    routing_of: Callable[[np.ndarray], Routing],
+    outbox: Outbox,
+    workers: Workers,
+) -> Corpus:
+    """Merge the batch, whose census is `fresh`, with the recent shards; or, when those have grown large, with all.
+
+    routing_of(classes) gives the tree over those classes, whose order the merged shards then take.
+    """
+    stored, census = corpus.shard_set, corpus.census + fresh
+    both, ranks = stored.holding(stored.shards + batch), stored.ranks
+    main = list(stored.shards[: len(stored.shards) - corpus.recent])
+    if both.holding(both.shards[len(main) :]).size > _MOST_RECENT * both.size:
+        main, ranks = [], ranks_of(routing_of(census[:, RECORDS] > 0), len(census))
+    others = list(both.shards[len(main) :])
+    if len(others) > len(batch) or not main:
+        others = redeal(both.holding(others), ranks, outbox, workers)
+    return replace(
+        corpus,
+        shard_set=replace(both, shards=(*main, *others), ranks=ranks),
+        census=census,
+        recent=len(others) if main else 0,
+        batches=corpus.batches + 1,
+        changed=corpus.changed + int(fresh[:, DOCUMENTS].sum()),
+    )
+
+
+def _with_shards(corpus: Corpus, main: list[Shard], recent: list[Shard], workers: Workers) -> Corpus:
+    """With these shards in place of the stored ones, of whose documents they hold some or all."""
+    stored = corpus.shard_set
+    before, after = set(stored.shards), {*main, *recent}
+    gone, come = (take_census(stored.holding(list(part)), workers) for part in (before - after, after - before))
+    changed = corpus.changed + int(gone[:, DOCUMENTS].sum()) - int(come[:, DOCUMENTS].sum())
+    census = corpus.census - gone + come
+    return replace(
+        corpus, shard_set=stored.holding([*main, *recent]), census=census, recent=len(recent), changed=changed
+    )

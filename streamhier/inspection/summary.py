@@ -1,0 +1,84 @@
+"""What a model is, and its tree with each node's statistics."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from streamhier.corpus.records import RECORDS, TITLES
+from streamhier.features.weighting import MODES
+from streamhier.state.migrations import SCHEMA_VERSION, schema_of
+from streamhier.state.snapshot import Snapshot
+from streamhier.taxonomy.tree import ROOT
+
+_STATISTICS = ("objective", "norm", "distance")
+
+
+def summary(snapshot: Snapshot) -> dict[str, Any]:
+    spec, routing, version = snapshot.spec, snapshot.tree_model.routing, snapshot.version
+    taxonomy, corpus, settings = spec.taxonomy, spec.corpus, asdict(spec.settings)
+    below = taxonomy.below(corpus.census[:, RECORDS])
+    return {
+        "version": snapshot.number,
+        "format": schema_of(version.state) if version else SCHEMA_VERSION,
+        "exported": not corpus.shard_set.shards,
+        "documents": corpus.documents,
+        "classes": len(np.unique(routing.classes)),
+        "nodes": len(taxonomy.nodes),
+        "nodes_untrained": int(np.count_nonzero(below[taxonomy.nodes] == 0)),
+        "depth": int(taxonomy.depths[taxonomy.nodes].max()),
+        "classifiers": len(routing.inner),
+        "widest": int(routing.widths.max()),
+        "flat": spec.shape.flat,
+        "nodes_pruned": int(np.count_nonzero(_pruned(snapshot))),
+        "several_labels": spec.several_labels,
+        "features": spec.recipe.features,
+        "weighting": MODES[spec.vocabulary.mode],
+        "vocabulary": spec.vocabulary.size,
+        **{name: settings[name] for name in ("learner", "solver", "C", "reranking", "seed")},
+        "held_out": snapshot.held_out,
+        "calibrated": snapshot.calibration.calibrated,
+        "calibrated_on": snapshot.calibration.documents,
+        "refit_due": corpus.refit_due,
+        "weight_bytes": snapshot.tree_model.size,
+        "bytes": sum(segment.path.stat().st_size for segment in version.segments.values()) if version else 0,
+        "history": snapshot.public_history,
+    }
+
+
+def tree(snapshot: Snapshot, depth: int | None = None) -> Iterator[dict[str, Any]]:
+    """The taxonomy's nodes down to `depth`, depth first, each under its first parent."""
+    taxonomy, tree_model, census = snapshot.spec.taxonomy, snapshot.tree_model, snapshot.spec.corpus.census
+    own, routing = census[:, RECORDS] - census[:, TITLES], tree_model.routing
+    documents, records, pruned = taxonomy.below(own), taxonomy.below(census[:, RECORDS]), _pruned(snapshot)
+    routed = np.full(len(taxonomy), -1)
+    routed[routing.nodes[::-1]] = np.arange(len(routing))[::-1]  # the highest routing node of each
+    widths = np.bincount(taxonomy.parents[taxonomy.nodes], minlength=len(taxonomy))
+    for node in taxonomy.depth_first(depth):
+        at = int(routed[node])
+        state = "pruned" if pruned[node] else "trained" if at >= 0 else "single child" if records[node] else "untrained"
+        yield {
+            "path": taxonomy.path(node),
+            "title": taxonomy.titles.get(node),
+            "state": state,
+            "documents": int(documents[node]),
+            "own_documents": int(own[node]),
+            "children": int(widths[node]),
+            **_fit(tree_model.statistics[at] if at > 0 and not pruned[node] else None),
+        }
+
+
+def _fit(statistics: np.void | None) -> dict[str, float | None]:
+    if statistics is None:
+        return dict.fromkeys((*_STATISTICS, "epochs"))
+    figures = {name: None if np.isnan(statistics[name]) else float(f"{statistics[name]:.6g}") for name in _STATISTICS}
+    return figures | {"epochs": int(statistics["epochs"])}
+
+
+def _pruned(snapshot: Snapshot) -> np.ndarray:
+    taxonomy, shape = snapshot.spec.taxonomy, snapshot.spec.shape
+    pruned = np.zeros(len(taxonomy), bool)
+    pruned[taxonomy.edges()[:, 1] if shape.flat else shape.pruned] = True
+    pruned[ROOT] = False
+    return pruned & (taxonomy.parents >= 0)

@@ -1,0 +1,136 @@
+"""Running a model over a source: blocks go to the workers, and their answers come back in order."""
+
+import logging
+import threading
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, replace
+from functools import lru_cache, partial
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamhier.learning.tree_model import TreeModel
+from streamhier.options import MB, SearchOptions
+from streamhier.prediction.explanation import WORDS_SHOWN, explain
+from streamhier.prediction.predictor import Predictor
+from streamhier.prediction.records import Answers
+from streamhier.reading.batch import Batch, Block
+from streamhier.reading.options import ReadOptions
+from streamhier.reading.rejects import Rejects
+from streamhier.reading.source import Source
+from streamhier.state.encoding import open_snapshot
+from streamhier.strings import Strings
+from streamhier.workers import Workers
+from streamhier_store.versions import fingerprint
+
+log = logging.getLogger("streamhier")
+_WORKER_BYTES = 40 * MB  # a block as read, tokenised, weighed and searched
+_DRIVER_BYTES = 20 * MB
+_NODE_BYTES = 320  # the trees, and finding the labels of a labelled source in them
+_NO_TEXTS = Strings.of([])
+
+
+class Labelled(NamedTuple):
+    batch: Batch  # without its content, unless that was asked for
+    size: int
+    answers: Answers
+    explanations: list[Any]
+    keys: np.ndarray  # with the content: equal for documents with the same features
+
+
+@dataclass(frozen=True)
+class Labelling:
+    """One run of a model over one source."""
+
+    predictor: Predictor
+    model: Path
+    source: Source
+    reading: ReadOptions
+    options: SearchOptions
+    workers: Workers
+    words_shown: int | None = WORDS_SHOWN
+
+    def __post_init__(self) -> None:
+        if not self.predictor.calibration.calibrated and (self.options.precision or self.options.threshold):
+            log.warning("The model had too few documents to calibrate its scores, so this cut-off is only a guess")
+
+    def blocks(self, *, skip: int = 0, content: bool = False) -> Iterator[Labelled]:
+        blocks = self.source.blocks()
+        passed = sum(block.size for block in islice(blocks, skip))
+        first = list(islice(blocks, 2))
+        predictor = _StoredPredictor.of(self.model, self.predictor) if self.workers.remote else self.predictor
+        label = partial(_label, predictor, self.options, self.words_shown, content)
+        # One block needs no threads, and no progress bar.
+        results = (
+            self.workers.map(label, chain(first, blocks))
+            if len(first) > 1 or self.workers.remote
+            else map(label, first)
+        )
+        with (
+            Rejects(self.reading) as rejects,
+            self.workers.stage("Labelling", self.source.size, "B", quiet=len(first) < 2) as advance,
+        ):
+            advance(passed)
+            for labelled in results:
+                rejects.take(labelled.batch.source, labelled.batch.lines, labelled.batch.rejects)
+                yield labelled
+                advance(labelled.size)
+
+    def fingerprint(self) -> str | None:
+        """What must be the same for an interrupted run to go on; None if the input cannot be read again."""
+        files = [
+            (str(path.resolve()), (status := path.stat()).st_size, status.st_mtime_ns) for path in self.source.files
+        ]
+        if not files or self.source.size != sum(size for _, size, _ in files):
+            return None
+        model = _StoredPredictor.of(self.model, self.predictor)
+        return fingerprint(files, model.contents, model.version, asdict(self.reading), asdict(self.options))
+
+
+def cache_bytes(workers: Workers, tree_model: TreeModel) -> int:
+    """What is left for weights. A node takes some memory even if it is never visited."""
+    needed = _DRIVER_BYTES + _NODE_BYTES * len(tree_model.routing) + workers.threads * _WORKER_BYTES
+    return max(0, workers.spare - needed)
+
+
+@dataclass(frozen=True)
+class _StoredPredictor:
+    """What another process needs to open the driver's predictor for itself."""
+
+    path: Path
+    version: int
+    cache_bytes: int
+    contents: str  # A path and a version do not name a model: it may have been deleted and trained again.
+
+    @classmethod
+    def of(cls, path: Path, predictor: Predictor) -> "_StoredPredictor":
+        parts = [segment.checksum for segment in (predictor.vocabulary.segment, *predictor.tree_model.segments)]
+        return cls(path, predictor.version, predictor.cache_bytes, fingerprint(parts, predictor.taxonomy.digest))
+
+
+_opening = threading.Lock()
+
+
+@lru_cache(1)
+def _reopen(stored: _StoredPredictor) -> Predictor:
+    """The driver's pin keeps the version on the disk; the worker's own ends here."""
+    return open_snapshot(stored.path, stored.version).predictor(stored.cache_bytes)
+
+
+def _label(
+    predictor: Predictor | _StoredPredictor, options: SearchOptions, words: int | None, content: bool, block: Block
+) -> Labelled:
+    if isinstance(predictor, _StoredPredictor):
+        with _opening:
+            predictor = _reopen(predictor)
+    batch = block.parse()
+    terms = predictor.recipe.terms(batch)
+    documents = predictor.weighting.weigh(terms)
+    found = predictor.candidates(documents, options)
+    leaves = found.leaves[:, 0].tolist() if options.explain else []
+    explanations = [explain(predictor, batch, documents, row, leaf, words) for row, leaf in enumerate(leaves)]
+    keys = terms.keys() if content else terms.offsets[:0]
+    batch = batch if content else replace(batch, content=_NO_TEXTS)
+    return Labelled(batch, block.size, predictor.answer(found, options), explanations, keys)

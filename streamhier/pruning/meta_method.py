@@ -1,0 +1,46 @@
+"""The method `meta`: choose nodes to prune from term counts alone, before any weights are learned."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from streamhier.corpus.records import SIZE, RecordFilter
+from streamhier.corpus.shards import EVERYTHING
+from streamhier.options import PruningOptions
+from streamhier.pruning.counts import COUNTING_BYTES, count_terms
+from streamhier.pruning.meta import by_meta
+from streamhier.pruning.meta_classifier import MetaClassifier
+from streamhier.pruning.meta_features import Describer
+from streamhier.pruning.rules import Cut
+from streamhier.state.session import WriteSession
+from streamhier.state.spec import TrainingSpec
+from streamhier.taxonomy.routing import Routing
+
+
+def choose_by_meta(given: TrainingSpec, options: PruningOptions, session: WriteSession) -> Cut:
+    own, routing = options.meta_model, given.routing()
+    classifier = MetaClassifier.shipped(given.settings.learner) if own is None else MetaClassifier.load(Path(own))
+    if not routing.prunable.any():
+        return Cut({})
+    with describing(given, routing, session) as describer:
+        return by_meta(routing, lambda *nodes: classifier.probabilities(describer.describe(*nodes)), options.max_width)
+
+
+@contextmanager
+def describing(
+    spec: TrainingSpec, routing: Routing, session: WriteSession, record_filter: RecordFilter = EVERYTHING
+) -> Iterator[Describer]:
+    """Where there are words, only they are counted: a meta-classifier then means the same whatever --features says."""
+    corpus, recipe = spec.corpus, spec.recipe
+    session.workers.require(COUNTING_BYTES, "counting terms")
+    words_only = not recipe.vectors and "words" in recipe.features.split(",")
+    sizes = corpus.census[:, SIZE].astype("int64")
+    counts = count_terms(
+        corpus.shard_set, routing, sizes, session.writer.outbox, words_only=words_only, record_filter=record_filter
+    )
+    describer = Describer(counts, routing, session.workers.spare // 4)
+    try:
+        yield describer
+    finally:
+        describer.forget()
+        session.writer.discard([counts.segment])

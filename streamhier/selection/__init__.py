@@ -1,0 +1,1 @@
+"""Held-out documents, trial trainings, and the choice of settings and tree."""

@@ -1,0 +1,180 @@
+"""Adapting the routing tree: choose its shape, measure it, and learn the nodes whose children have changed."""
+
+import logging
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from streamhier.errors import OptionError
+from streamhier.learning.tree_model import TreeModel
+from streamhier.options import PruningOptions, SearchOptions
+from streamhier.pruning import rules
+from streamhier.pruning.regrouping import regrouped
+from streamhier.pruning.rules import Cut
+from streamhier.selection.tree_search import Attempt, TreeSearch
+from streamhier.selection.validation import CrossValidation, Trial
+from streamhier.state.session import WriteSession
+from streamhier.state.snapshot import Fit
+from streamhier.state.spec import TrainingSpec
+from streamhier.taxonomy.tree import Taxonomy
+from streamhier.wording import counted
+
+log = logging.getLogger("streamhier")
+_WANTED = 8000  # held-out documents, for a choice between trees
+_NEED_WEIGHTS = ("bound", "margin")
+NEED_TRIALS = ("validation", "auto")
+
+
+class Adaptation:
+    """`stored` holds the weights of the model being pruned; without one, this is part of a training."""
+
+    def __init__(
+        self,
+        spec: TrainingSpec,
+        stored: TreeModel | None,
+        options: PruningOptions,
+        session: WriteSession,
+        beam: int = SearchOptions.beam,
+        seed: int | None = None,
+    ) -> None:
+        check_method(options, spec.settings.learner)
+        self.spec, self.stored, self.options, self.session, self.beam = spec, stored, options, session, beam
+        self.seed = spec.settings.seed if seed is None else seed
+        self.validation = (
+            CrossValidation(spec, session, _WANTED) if options.name in NEED_TRIALS else CrossValidation(spec, session)
+        )
+        self.search = TreeSearch(self.validation, session, options, beam)
+
+    def choose(self) -> tuple[Trial, dict[str, Any]]:
+        """The chosen tree, measured, and the report."""
+        name, before = self.options.name, None
+        if self.stored is not None or name in _NEED_WEIGHTS + NEED_TRIALS:
+            before = self.validation.trial(self.spec, self._reusable(), self.beam, samples=False)
+        if before is not None and name in NEED_TRIALS:
+            attempt = self._searched(before)
+        else:
+            weights = self.stored or (self._any_tree_model(before) if before else None)
+            spec, cut = decide(self.spec, weights, self.options, self.seed, self.session)
+            trial = self._trial(regrouped(spec, self.session), before)
+            attempt = Attempt(self.options.method, cut, trial)
+        if attempt.cut.capped:
+            log.warning(
+                "spared %s, to keep every parent within --max-width %d",
+                counted(attempt.cut.capped, "node"),
+                self.options.max_width,
+            )
+        return attempt.trial, self._report(before, attempt)
+
+    def alters(self, trial: Trial) -> bool:
+        """A version that changed nothing would still use up the one rollback."""
+        old, new = self.spec.shape, trial.spec.shape
+        same_nodes = np.array_equal(old.pruned, new.pruned) and np.array_equal(old.groups, new.groups)
+        return not (same_nodes and old.flat == new.flat and self.spec.settings == trial.spec.settings)
+
+    def complete(self, trial: Trial, report: dict[str, Any]) -> Fit:
+        """Calibrate on the chosen tree, and learn all the documents."""
+        trial = self.validation.trial(trial.spec, trial.tree_models)
+        stored = self.stored if trial.spec.settings == self.spec.settings else None
+        fit, plan = self.validation.complete(trial, stored)
+        report["nodes_retrained"] = plan.fitted if stored is not None else len(fit.tree_model.routing.inner)
+        return fit
+
+    def _trial(self, spec: TrainingSpec, before: Trial | None) -> Trial:
+        base = before.tree_models if before and before.spec.settings == spec.settings else []
+        return self.validation.trial(spec, base, self.beam, samples=False)
+
+    def _reusable(self) -> list[TreeModel]:
+        """A stored node that has none of a fold's documents is as good as one trained without them."""
+        return [] if self.stored is None else [self.stored] * len(self.validation.folds)
+
+    def _searched(self, before: Trial) -> Attempt:
+        if not len(before.results.right):
+            log.warning("There are too few documents to hold any out, so the tree stays as it is")
+            return Attempt("none", Cut({}), before)
+        if self.options.name == "validation":
+            return self.search.by_validation(before)
+        given, taxonomy = regrouped(_as_given(self.spec), self.session), self.spec.taxonomy
+        start, routing = self._trial(given, before), given.routing()
+        names = _NEED_WEIGHTS if given.settings.learner != "bayes" else ()
+        cuts = {name: _by_weights(name, start.tree_models[0], taxonomy, self.options) for name in names}
+        cuts["levels:1"] = rules.within_width(routing, rules.by_levels(routing, taxonomy, [1]), self.options.max_width)
+        return self.search.automatically(start, cuts)
+
+    def _any_tree_model(self, before: Trial) -> TreeModel:
+        return before.tree_models[0] if before.tree_models else self.validation.complete(before)[0].tree_model
+
+    def _report(self, before: Trial | None, attempt: Attempt) -> dict[str, Any]:
+        taxonomy, after = self.spec.taxonomy, attempt.trial
+        routings = [spec.routing() for spec in (self.spec, after.spec)]
+        inner = [routing.nodes[routing.prunable] for routing in routings]
+        report = {
+            "action": "prune",
+            "method": self.options.method,
+            "chosen": attempt.method,
+            "C": after.spec.settings.C,
+            "reranking": after.spec.settings.reranking,
+            "pruned": [{"path": taxonomy.path(node), "reason": reason} for node, reason in attempt.cut.reasons.items()],
+            "nodes_pruned": len(attempt.cut.reasons),
+            "nodes_restored": len(np.setdiff1d(inner[1], inner[0])),
+            "nodes_retrained": 0,
+            "nodes_capped": attempt.cut.capped,
+            "classifiers_before": len(routings[0].inner),
+            "classifiers_after": len(routings[1].inner),
+            "held_out_documents": len(after.results.right),
+            "accuracy_before": before.results.accuracy if before else None,
+            "accuracy_after": after.results.accuracy,
+            "beam": self.beam,
+            "trials": self.search.trials,
+        }
+        for side, trial in (("before", before), ("after", after)):
+            if trial and trial.tree_models and self.spec.settings.learner != "bayes":  # D' of Babbar et al. 2013
+                report[f"squared_norms_{side}"] = float(
+                    np.square(trial.tree_models[0].statistics["norm"], dtype=float).sum()
+                )
+        return report
+
+
+def decide(
+    spec: TrainingSpec, weights: TreeModel | None, options: PruningOptions, seed: int, session: WriteSession
+) -> tuple[TrainingSpec, Cut]:
+    """By a method that needs no trials. `bound` and `margin` need the `weights` of the spec's tree."""
+    name, given, taxonomy = options.name, _as_given(spec), spec.taxonomy
+    if weights is not None and name in _NEED_WEIGHTS:
+        cut = _by_weights(name, weights, taxonomy, options)
+        return spec.pruned(list(cut.reasons)), cut
+    routing = given.routing()
+    if name in ("none", "flat"):
+        return given.unpruned(flat=name == "flat"), rules.flattening(routing) if name == "flat" else Cut({})
+    if name == "levels":
+        cut = rules.within_width(routing, rules.by_levels(routing, taxonomy, options.levels), math.inf)
+    elif name == "random":
+        cut = rules.within_width(routing, rules.at_random(routing, taxonomy, seed), options.max_width)
+    else:
+        from streamhier.pruning.meta_method import choose_by_meta
+
+        cut = choose_by_meta(given, options, session)
+    return given.pruned(list(cut.reasons)), cut
+
+
+def _by_weights(name: str, tree_model: TreeModel, taxonomy: Taxonomy, options: PruningOptions) -> Cut:
+    scale = options.gap_scale
+    reasons = rules.by_bound(tree_model, taxonomy, scale) if name == "bound" else rules.by_margin(tree_model, scale)
+    return rules.within_width(tree_model.routing, reasons, options.max_width)
+
+
+def _as_given(spec: TrainingSpec) -> TrainingSpec:
+    return replace(spec.unpruned(), settings=replace(spec.settings, reranking=0.0))
+
+
+def check_method(options: PruningOptions, learner: str) -> None:
+    if learner == "bayes" and options.name in _NEED_WEIGHTS:
+        raise OptionError(
+            f"--method {options.name} ranks nodes by fitted weights, which bayes lacks; try meta or validation"
+        )
+
+
+def as_event(report: dict[str, Any]) -> dict[str, Any]:
+    """For the model's history, which stays small."""
+    return {name: value for name, value in report.items() if name != "pruned"} | {"trials": report["trials"][:100]}

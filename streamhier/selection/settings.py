@@ -1,0 +1,54 @@
+"""The weighting and the learning settings that follow from the documents' statistics."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from streamhier.corpus.census import count_features
+from streamhier.corpus.records import DOCUMENTS
+from streamhier.corpus.shards import ShardSet
+from streamhier.corpus.spool import Values
+from streamhier.errors import OptionError
+from streamhier.features.recipe import Recipe
+from streamhier.features.terms import FEATURES
+from streamhier.features.vocabulary import Vocabulary
+from streamhier.features.weighting import RAW, SCALED, TFIDF, Weighting
+from streamhier.learning.settings import Settings
+from streamhier.options import LearningOptions
+from streamhier.state.session import WriteSession
+from streamhier.state.spec import TrainingSpec
+
+
+def survey(
+    shard_set: ShardSet, recipe: Recipe, mode: int, scale: float, options: LearningOptions, session: WriteSession
+) -> tuple[Vocabulary, Settings, np.ndarray]:
+    """Compute the idf, and make the choices that depend on the documents."""
+    census, frequencies = count_features(shard_set, session.workers)
+    documents = int(census[:, DOCUMENTS].sum())
+    weighting = Weighting(mode, np.zeros(FEATURES, np.uint8), scale).extended(frequencies, documents)
+    vocabulary = Vocabulary.write(weighting, session.writer.outbox)
+    terms = float(frequencies.sum(dtype=np.int64)) / documents
+    return vocabulary, Settings.choose(options, features=recipe.features, dense=terms > vocabulary.size / 4), census
+
+
+def resurveyed(spec: TrainingSpec, options: LearningOptions, session: WriteSession) -> TrainingSpec:
+    """With a fresh idf, and perhaps other learning options."""
+    corpus, mode, scale = spec.corpus, spec.vocabulary.mode, spec.vocabulary.scale
+    if mode != SCALED and (mode, options.learner == "bayes") != (RAW, True):
+        mode = RAW if options.learner == "bayes" else TFIDF
+    elif options.learner == "bayes" != spec.options.learner:
+        raise OptionError("--learner bayes needs counts, and this model's vectors are not; use svm or logistic")
+    vocabulary, settings, _ = survey(corpus.shard_set, spec.recipe, mode, scale, options, session)
+    if replace(options, seed=spec.options.seed, epochs=spec.options.epochs) == spec.options:
+        chosen = spec.settings  # perhaps by pruning
+        settings = replace(settings, C=chosen.C, reranking=chosen.reranking)
+    return replace(spec.with_corpus(changed=0), vocabulary=vocabulary, settings=settings, options=options)
+
+
+def weighting_for(options: LearningOptions, values: Values, documents: int) -> tuple[int, float]:
+    if options.learner == "bayes" and values.negatives:
+        raise OptionError("--learner bayes needs counts, and these vectors have negative values; use svm or logistic")
+    if not values.fractions and not values.negatives:
+        return RAW if options.learner == "bayes" else TFIDF, 1.0
+    # To two digits, so that vectors of unit length stay exactly as they are.
+    return SCALED, 1.0 if options.learner == "bayes" else float(f"{(values.square / documents) ** -0.5:.2g}")

@@ -1,0 +1,209 @@
+"""How a snapshot lies in the store, in the current schema. See store/FORMAT.md."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from datetime import UTC, datetime
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from streamhier.corpus.records import COLUMNS, DIGEST
+from streamhier.corpus.shards import Shard, ShardSet
+from streamhier.corpus.stored import Corpus
+from streamhier.errors import ModelError, OptionError
+from streamhier.features.recipe import Recipe
+from streamhier.features.vocabulary import Vocabulary
+from streamhier.learning.settings import Settings
+from streamhier.learning.tree_model import BLOCK, TreeModel
+from streamhier.options import FeatureOptions, LearningOptions
+from streamhier.prediction.calibration import KINDS, TERMS, Calibration
+from streamhier.reading.options import ColumnSchema, ReadOptions
+from streamhier.state.migrations import SCHEMA_VERSION, State, migrated
+from streamhier.state.snapshot import InputSchema, Snapshot
+from streamhier.state.spec import TrainingSpec
+from streamhier.strings import Strings
+from streamhier.taxonomy.routing import Routing, Shape
+from streamhier.taxonomy.tree import RETIRED, Taxonomy
+from streamhier_store.errors import Damaged, StoreError
+from streamhier_store.sealing import sync_file
+from streamhier_store.segment import Segment, write_segment
+from streamhier_store.versions import Version, open_version
+from streamhier_store.writer import Writer
+
+_SAMPLES = "calibration_samples"
+
+
+@contextmanager
+def store_errors() -> Iterator[None]:
+    """Raise the store's errors as the library's own."""
+    try:
+        yield
+    except StoreError as error:
+        raise ModelError(str(error)) from None
+
+
+def commit(snapshot: Snapshot, writer: Writer, event: dict[str, Any]) -> int:
+    """Make this the current version, with `event` added to its history."""
+    tree_model, corpus = snapshot.tree_model.compacted(writer.outbox), snapshot.spec.corpus
+    arrays = _arrays(snapshot, tree_model.blocks, tree_model.statistics, corpus.census)
+    tree = writer.outbox.write("tree", arrays | {"ranks": corpus.shard_set.ranks, _SAMPLES: snapshot.samples})
+    stamp = {"version": writer.manifest.latest + 1, "time": datetime.now(UTC).isoformat(timespec="seconds")}
+    vocabulary = snapshot.spec.vocabulary.segment
+    state = _state(snapshot, tree.name, vocabulary.name, [segment.name for segment in tree_model.segments])
+    state["history"] = [*snapshot.history, stamp | event | {"documents": corpus.documents}]
+    state["corpus"] = {
+        "shards": [_shard_entry(shard) for shard in corpus.shard_set.shards],
+        "validation": [_shard_entry(shard) for shard in corpus.validation],
+        **{name: getattr(corpus, name) for name in ("recent", "batches", "changed")},
+    }
+    shards = [shard.segment for shard in (*corpus.shard_set.shards, *corpus.validation)]
+    return writer.commit(state, [tree, vocabulary, *tree_model.segments, *shards])
+
+
+def write_export(snapshot: Snapshot, path: Path) -> None:
+    """Everything that prediction needs in one new file, and no hash of any document."""
+    table, weights = snapshot.tree_model.packed()
+    statistics, census = snapshot.tree_model.statistics.copy(), snapshot.spec.corpus.census.copy()
+    statistics["digest"] = census[:, DIGEST] = 0
+    vocabulary = snapshot.spec.vocabulary.segment.read("vocabulary", np.uint32)
+    state = _state(snapshot, "", "", [""]) | {"history": snapshot.public_history, "corpus": None}
+    arrays: dict[str, Any] = {**_arrays(snapshot, table, statistics, census), "vocabulary": vocabulary}
+    write_segment(path, arrays | {"weights": weights}, {"version": snapshot.number, "state": state})
+    sync_file(path)
+
+
+def open_snapshot(path: Path, number: int | None = None) -> Snapshot:
+    version = open_version(path, number)
+    with _inconsistency_as_damage(path):
+        return _read(version, migrated(path, version.state))
+
+
+@contextmanager
+def _inconsistency_as_damage(path: Path) -> Iterator[None]:
+    """A model from elsewhere may have right checksums and still contradict itself."""
+    try:
+        yield
+    except (OptionError, KeyError, TypeError, ValueError, IndexError) as error:
+        raise Damaged(path, f"the model was edited or damaged: its parts do not fit together ({error})") from None
+
+
+def _shard_entry(shard: Shard) -> list[Any]:
+    return [shard.segment.name, shard.low, shard.high, shard.size, shard.last_batch]
+
+
+def _state(snapshot: Snapshot, tree: str, vocabulary: str, weights: list[str]) -> State:
+    spec = snapshot.spec
+    return {
+        "schema": SCHEMA_VERSION,
+        "tree": tree,
+        "weights": weights,
+        "vocabulary": {"segment": vocabulary, "mode": spec.vocabulary.mode, "scale": spec.vocabulary.scale},
+        "taxonomy": {"has_ids": spec.taxonomy.has_ids, "given": spec.taxonomy.given},
+        "flat": spec.shape.flat,
+        "recipe": asdict(spec.recipe),
+        "options": asdict(spec.options),
+        "settings": asdict(spec.settings),
+        "several_labels": spec.several_labels,
+        "titles": snapshot.inputs.titles,
+        "reading": asdict(snapshot.inputs.columns),
+        "calibration": {"documents": snapshot.calibration.documents, "samples": _SAMPLES},
+        "held_out": snapshot.held_out,
+    }
+
+
+def _arrays(
+    snapshot: Snapshot, blocks: np.ndarray, statistics: np.ndarray, census: np.ndarray
+) -> dict[str, np.ndarray]:
+    taxonomy, shape, routing = snapshot.spec.taxonomy, snapshot.spec.shape, snapshot.tree_model.routing
+    return {
+        "parents": taxonomy.parents,
+        "other_parents": taxonomy.other_parents.ravel(),
+        "names": taxonomy.names.data,
+        "name_offsets": taxonomy.names.offsets,
+        "titles": taxonomy.titles.data,
+        "title_offsets": taxonomy.titles.offsets if taxonomy.has_titles else taxonomy.titles.offsets[:0],
+        "pruned": shape.pruned,
+        "groups": shape.groups,
+        "first_child": routing.first_child,
+        "routing_nodes": routing.nodes,
+        "blocks": blocks,
+        "statistics": statistics,
+        "census": census.ravel(),
+        "coefficients": snapshot.calibration.coefficients.ravel(),
+        "cutoffs": snapshot.calibration.cutoffs.ravel(),
+    }
+
+
+def _read(version: Version, state: State) -> Snapshot:
+    tree = version.segment(state["tree"])
+    spec = _read_spec(version, state)
+    routing = Routing(tree.read("first_child", np.int32), tree.read("routing_nodes", np.int32))
+    weights = [version.segment(name) for name in state["weights"]]
+    tree_model = TreeModel(routing, tree.read("blocks", BLOCK), weights, tree)
+    if (
+        not tree_model.is_valid(len(spec.taxonomy))
+        or not spec.taxonomy.depths[routing.nodes[routing.widths == 0]].all()
+    ):
+        raise ValueError("the routing tree is not valid")
+    if not isinstance(state["history"][-1]["version"], int):
+        raise ValueError("the history is not valid")
+    coefficients = tree.read("coefficients", np.float64).reshape(KINDS, TERMS)
+    cutoffs = tree.read("cutoffs", np.float64).reshape(-1, 2)
+    return Snapshot(
+        spec=spec,
+        tree_model=tree_model,
+        calibration=Calibration(coefficients, cutoffs, state["calibration"]["documents"]),
+        stored_samples=(tree, state["calibration"]["samples"]),
+        held_out=state["held_out"],
+        inputs=InputSchema(columns=ColumnSchema.of(ReadOptions(**state["reading"])), titles=state["titles"]),
+        history=state["history"],
+        version=version,
+    )
+
+
+def _read_spec(version: Version, state: State) -> TrainingSpec:
+    tree, weighting = version.segment(state["tree"]), state["vocabulary"]
+    taxonomy = _read_taxonomy(tree, state["taxonomy"])
+    recipe = Recipe(**state["recipe"] | {"ignored": tuple(state["recipe"]["ignored"])})
+    if not recipe.vectors and not FeatureOptions(recipe.features).features == recipe.features != "auto":
+        raise ValueError("the features are not valid")
+    return TrainingSpec(
+        taxonomy=taxonomy,
+        shape=Shape(tree.read("pruned", np.int32), state["flat"], tree.read("groups", np.int32)),
+        recipe=recipe,
+        vocabulary=Vocabulary(version.segment(weighting["segment"]), int(weighting["mode"]), float(weighting["scale"])),
+        options=LearningOptions(**state["options"]),
+        settings=Settings(**state["settings"]),
+        several_labels=state["several_labels"],
+        stored_corpus=cache(partial(_read_corpus, version, state, len(taxonomy), recipe.vectors)),
+    )
+
+
+def _read_taxonomy(tree: Segment, flags: dict[str, bool]) -> Taxonomy:
+    parents, others = tree.read("parents", np.int32), tree.read("other_parents", np.int32).reshape(-1, 2)
+    names = Strings(tree.read("names", np.uint8), tree.read("name_offsets", np.int64))
+    titles = Strings(tree.read("titles", np.uint8), tree.read("title_offsets", np.int64))
+    if not len(titles.data):
+        titles = Strings(titles.data, np.zeros(len(parents) + 1, np.int64))
+    if parents.min() < RETIRED or max(parents.max(), others.max(initial=0)) >= len(parents) or (others < 0).any():
+        raise ValueError("a parent is out of range")
+    if not names.size == titles.size == len(parents) or (parents[parents[parents != RETIRED]] == RETIRED).any():
+        raise ValueError("the taxonomy is not valid")
+    return Taxonomy(parents, names, titles, others, flags["has_ids"], flags["given"])
+
+
+def _read_corpus(version: Version, state: State, classes: int, vectors: bool) -> Corpus:
+    with _inconsistency_as_damage(version.path):
+        tree, listed = version.segment(state["tree"]), state["corpus"]
+        census = tree.read("census", np.uint64, 0, classes * COLUMNS).reshape(-1, COLUMNS)
+        if listed is None:
+            return Corpus(ShardSet((), np.zeros(classes, np.int32), vectors), census)
+        shards, validation = (
+            tuple(Shard(version.segment(name), *place) for name, *place in listed[part])
+            for part in ("shards", "validation")
+        )
+        shard_set = ShardSet(shards, tree.read("ranks", np.int32, 0, classes), vectors)
+        return Corpus(shard_set, census, listed["recent"], validation, listed["batches"], listed["changed"])

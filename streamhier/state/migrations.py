@@ -1,0 +1,41 @@
+"""Bringing the state of a stored model up to the current schema. This is the only code that knows earlier ones.
+
+A migration works on the state as it is opened, and changes no file. The model is stored in the new schema when it is
+next changed, and the version kept for rollback stays as it was. To change the schema, raise SCHEMA_VERSION and add a
+function to _MIGRATIONS.
+"""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from streamhier.features.recipe import TOKENISER_VERSION
+from streamhier_store.errors import newer_format
+
+SCHEMA_VERSION = 2
+
+State = dict[str, Any]
+
+
+def schema_of(state: State) -> int:
+    return int(state.get("schema", 1))
+
+
+def migrated(path: Path, state: State) -> State:
+    if schema_of(state) > SCHEMA_VERSION:
+        raise newer_format(path, "format", schema_of(state), SCHEMA_VERSION)
+    for version in range(schema_of(state), SCHEMA_VERSION):
+        state = _MIGRATIONS[version](state) | {"schema": version + 1}
+    if state["recipe"]["tokeniser"] > TOKENISER_VERSION:
+        raise newer_format(path, "tokeniser", state["recipe"]["tokeniser"], TOKENISER_VERSION)
+    return state
+
+
+def _from_1(state: State) -> State:
+    return state | {
+        "recipe": state["recipe"] | {"tokeniser": 1},
+        "calibration": {"documents": state["calibrated_on"], "samples": "claims"},
+    }
+
+
+_MIGRATIONS: dict[int, Callable[[State], State]] = {1: _from_1}

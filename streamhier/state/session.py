@@ -1,0 +1,48 @@
+"""The write lock on a model's folder and the workers, which a command holds for as long as it changes the model."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from streamhier.errors import InputError
+from streamhier.learning.memory import least_for_corpus
+from streamhier.learning.settings import Settings
+from streamhier.learning.trainer import Trainer
+from streamhier.options import Resources
+from streamhier.state.encoding import store_errors
+from streamhier.state.spec import TrainingSpec
+from streamhier.taxonomy.tree import Taxonomy
+from streamhier.workers import WORKER_BYTES, Workers
+from streamhier_store.writer import Outbox, Writer
+
+
+@dataclass(frozen=True)
+class WriteSession:
+    writer: Writer
+    workers: Workers
+
+    @property
+    def outbox(self) -> Outbox:
+        return self.writer.outbox
+
+    def make_room(self, taxonomy: Taxonomy, settings: Settings, size: int) -> None:
+        """Refuse a taxonomy that leaves no memory for learning. `size` is that of the corpus, or a guess."""
+        self.workers.hold(len(taxonomy))
+        what = f"a taxonomy of {len(taxonomy):,} nodes"
+        self.workers.require(WORKER_BYTES, what, later=least_for_corpus(settings, size))
+
+    def trainer(self, spec: TrainingSpec) -> Trainer:
+        return Trainer(spec.corpus.shard_set, spec.vocabulary, spec.settings, self.writer, self.workers)
+
+
+@contextmanager
+def write_session(
+    path: Path, resources: Resources, *, create: bool = False, replace: bool = False
+) -> Iterator[WriteSession]:
+    with store_errors(), Writer(path, create=create, replace=replace) as writer, Workers(resources) as workers:
+        try:
+            yield WriteSession(writer, workers)
+        except InputError:
+            writer.abandon()
+            raise

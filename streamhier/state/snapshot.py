@@ -1,0 +1,70 @@
+"""All that one version of a model holds."""
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+
+from streamhier.learning.tree_model import TreeModel
+from streamhier.prediction.calibration import SAMPLE, Calibration
+from streamhier.prediction.predictor import Predictor
+from streamhier.reading.options import ColumnSchema
+from streamhier.state.spec import TrainingSpec
+from streamhier_store.segment import Segment
+from streamhier_store.versions import Version
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Fit:
+    """What training makes of a spec."""
+
+    spec: TrainingSpec
+    tree_model: TreeModel
+    calibration: Calibration
+    stored_samples: np.ndarray | tuple[Segment, str]  # for refitting the calibration; or the array that holds them
+    held_out: dict[str, Any] | None  # the last estimate of accuracy on documents that had not been learned
+
+    @property
+    def samples(self) -> np.ndarray:
+        source = self.stored_samples
+        return source if isinstance(source, np.ndarray) else source[0].read(source[1], SAMPLE)
+
+
+@dataclass(frozen=True, kw_only=True)
+class InputSchema:
+    """How the training input was read. Later commands read theirs in the same way."""
+
+    columns: ColumnSchema
+    titles: bool  # the titles of classes count as documents
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Snapshot(Fit):
+    inputs: InputSchema
+    history: list[dict[str, Any]]
+    version: Version | None = None  # Holding it keeps its files on the disk.
+
+    @classmethod
+    def of(cls, fit: Fit, inputs: InputSchema, history: list[dict[str, Any]]) -> "Snapshot":
+        return cls(**{field.name: getattr(fit, field.name) for field in fields(Fit)}, inputs=inputs, history=history)
+
+    @property
+    def number(self) -> int:
+        return int(self.history[-1]["version"])
+
+    @property
+    def public_history(self) -> list[dict[str, Any]]:
+        """Without the hashes by which a batch is known if it is sent again."""
+        return [{name: value for name, value in event.items() if name != "digest"} for event in self.history]
+
+    def predictor(self, cache_bytes: int) -> Predictor:
+        return Predictor(
+            version=self.number,
+            taxonomy=self.spec.taxonomy,
+            recipe=self.spec.recipe,
+            vocabulary=self.spec.vocabulary,
+            tree_model=self.tree_model,
+            calibration=self.calibration,
+            several_labels=self.spec.several_labels,
+            cache_bytes=cache_bytes,
+        )

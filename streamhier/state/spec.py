@@ -1,0 +1,55 @@
+"""What a model is to learn, and how."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from streamhier.corpus.records import RECORDS
+from streamhier.corpus.stored import Corpus
+from streamhier.features.recipe import Recipe
+from streamhier.features.vocabulary import Vocabulary
+from streamhier.learning.settings import Settings
+from streamhier.options import LearningOptions
+from streamhier.taxonomy.routing import Routing, Shape, route
+from streamhier.taxonomy.tree import Taxonomy
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class TrainingSpec:
+    taxonomy: Taxonomy
+    shape: Shape
+    recipe: Recipe
+    vocabulary: Vocabulary
+    options: LearningOptions  # as the user gave them
+    settings: Settings  # with every choice made
+    several_labels: bool
+    stored_corpus: Corpus | Callable[[], Corpus]  # A loaded model reads it on first use, which prediction never makes.
+
+    @cached_property
+    def corpus(self) -> Corpus:
+        return self.stored_corpus if isinstance(self.stored_corpus, Corpus) else self.stored_corpus()
+
+    def with_corpus(self, **changes: Any) -> "TrainingSpec":
+        return replace(self, stored_corpus=replace(self.corpus, **changes))
+
+    def with_settings(self, **changes: Any) -> "TrainingSpec":
+        return replace(self, settings=replace(self.settings, **changes))
+
+    def pruned(self, nodes: list[int]) -> "TrainingSpec":
+        return replace(self, shape=self.shape.pruning(nodes))
+
+    def unpruned(self, *, flat: bool = False) -> "TrainingSpec":
+        return replace(self, shape=replace(self.shape, pruned=self.shape.pruned[:0], flat=flat))
+
+    def routing(self, classes: np.ndarray | None = None) -> Routing:
+        """Over these classes (bool, by node), by default those that have records."""
+        if classes is None or np.array_equal(classes, self.corpus.census[:, RECORDS] > 0):
+            return self._routing
+        return route(self.taxonomy, classes, self.shape)
+
+    @cached_property
+    def _routing(self) -> Routing:
+        return route(self.taxonomy, self.corpus.census[:, RECORDS] > 0, self.shape)

@@ -1,0 +1,147 @@
+"""Writing records to a file that appears under its name only when it is complete, and can be resumed until then."""
+
+import contextlib
+import gzip
+import os
+from collections.abc import Callable, Iterable, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any, BinaryIO, Self
+
+import orjson
+from xxhash import xxh3_64
+
+from streamhier.errors import OptionError
+from streamhier.prediction.records import Record
+from streamhier.writing.tables import Columns, delimited, json_bytes, json_lines
+from streamhier.writing.targets import drafted
+from streamhier_store.errors import StoreError
+from streamhier_store.sealing import read_sealed, write_sealed
+
+_FORMATS = {
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".json": "jsonl",
+    ".csv": "csv",
+    ".tsv": "tsv",
+    ".parquet": "parquet",
+}
+_ROW_GROUP = 1 << 14
+
+
+class OutputFile:
+    """A context manager. `blocks` and `rows` say how far an interrupted run of the same `job` had come."""
+
+    def __init__(self, path: Path, columns: Columns, job: str | None) -> None:
+        self.blocks = self.rows = 0
+        self._path, self._columns, self._job = path, columns, job
+        self._zipped = path.suffix.lower() == ".gz"
+        suffix = Path(path.stem).suffix if self._zipped else path.suffix
+        self._format = _FORMATS.get(suffix.lower(), "")
+        if not self._format or (self._zipped and self._format == "parquet"):
+            raise OptionError(
+                f"--output {path}: end the name in .jsonl, .csv or .tsv (then .gz if you like), or .parquet"
+            )
+        self._convert = _parquet_writer() if self._format == "parquet" else None
+        self._partial, self._mark = (path.with_name(f".{path.name}.{end}") for end in ("partial", "progress"))
+        self._digest = xxh3_64()
+
+    def __enter__(self) -> Self:
+        from filelock import FileLock, Timeout
+
+        self._lock = FileLock(self._path.with_name(f".{self._path.name}.lock"), thread_local=False)
+        try:
+            self._lock.acquire(timeout=0)
+        except Timeout:
+            raise OptionError(f"--output {self._path} is being written by another process; give another name") from None
+        self._file: BinaryIO = open(self._partial, "a+b")
+        if not self._resume():
+            self._file.truncate(0)
+            self._digest.reset()
+            if self._format in ("csv", "tsv"):
+                self._append(self._table([self._columns.header]))
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        try:
+            with self._file:
+                if kind is None:
+                    self._file.flush()
+                    os.fsync(self._file.fileno())
+            if kind is None and self._convert:
+                with drafted(self._path) as draft:
+                    self._convert(self._partial, draft)
+            elif kind is None:
+                os.replace(self._partial, self._path)
+            if kind is None or not (self._job and self.blocks):
+                self._partial.unlink(missing_ok=True)
+                self._mark.unlink(missing_ok=True)
+        finally:
+            self._lock.release()
+            with contextlib.suppress(OSError):
+                os.unlink(self._lock.lock_file)
+
+    def write(self, records: Sequence[Record]) -> None:
+        """The records of one block."""
+        self._append(
+            self._table(map(self._columns.row, records)) if self._format in ("csv", "tsv") else json_lines(records)
+        )
+        self.blocks, self.rows = self.blocks + 1, self.rows + len(records)
+        if self._job:
+            self._file.flush()
+            place = {"blocks": self.blocks, "rows": self.rows, "bytes": os.fstat(self._file.fileno()).st_size}
+            write_sealed(self._mark, {"job": self._job, "digest": self._digest.hexdigest(), **place}, durable=False)
+
+    def _table(self, rows: Iterable[Sequence[Any]]) -> bytes:
+        return delimited(rows, "\t" if self._format == "tsv" else ",")
+
+    def _append(self, data: bytes) -> None:
+        data = gzip.compress(data, 3, mtime=0) if self._zipped else data
+        self._digest.update(data)
+        self._file.write(data)
+
+    def _resume(self) -> bool:
+        try:
+            mark = read_sealed(self._mark)
+        except StoreError:
+            return False
+        if self._job is None or mark["job"] != self._job:
+            return False
+        self._file.truncate(mark["bytes"])
+        self._file.seek(0)
+        while data := self._file.read(1 << 20):
+            self._digest.update(data)
+        if self._digest.hexdigest() != mark["digest"]:
+            return False
+        self.blocks, self.rows = mark["blocks"], mark["rows"]
+        return True
+
+
+def _parquet_writer() -> Callable[[Path, Path], None]:
+    """A Parquet file cannot be appended to, so it is made at the end from JSON Lines."""
+    try:
+        import pyarrow as pa
+        import pyarrow.parquet as pq
+    except ImportError:
+        raise OptionError("Parquet output needs pyarrow: install streamhier's `parquet` extra") from None
+    texts, number = pa.list_(pa.string()), pa.float64()
+    choices = pa.list_(pa.struct({"path": texts, "score": number, "titles": texts}))
+    always = {"id": pa.string(), "path": texts, "score": number, "level_scores": pa.list_(number)}
+    always |= {"no_evidence": pa.bool_(), "skipped": pa.string(), "model_version": pa.int64()}
+    known = always | {"titles": texts, "alternatives": choices, "labels": choices}
+
+    def as_text(value: Any) -> str | None:
+        return value if value is None or isinstance(value, str) else json_bytes(value).decode()
+
+    def convert(source: Path, target: Path) -> None:
+        with open(source, "rb") as lines:
+            names = dict.fromkeys([*always, *orjson.loads(lines.readline() or b"{}")])
+            schema = pa.schema({name: known.get(name, pa.string()) for name in names})
+            lines.seek(0)
+            with pq.ParquetWriter(target, schema) as writer:
+                while records := [orjson.loads(line) for line in islice(lines, _ROW_GROUP)]:
+                    columns = {name: [record.get(name) for record in records] for name in names}
+                    columns |= {name: list(map(as_text, columns[name])) for name in names if name not in known}
+                    writer.write_table(pa.table(columns, schema))
+
+    return convert

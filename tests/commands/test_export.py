@@ -1,0 +1,82 @@
+import os
+import pickle
+import shutil
+
+import pytest
+
+import streamhier
+from streamhier import ModelError, OptionError
+from streamhier.corpus.records import hash_ids
+from streamhier.state.encoding import open_snapshot
+from streamhier.strings import Strings
+from tests.corpora import PROBES, answers, contents, documents
+
+
+@pytest.fixture
+def exported(stock, tmp_path):
+    stock.export(tmp_path / "model.h5")
+    return streamhier.load(tmp_path / "model.h5")
+
+
+def test_an_export_stands_alone_and_answers_as_its_model_does(model, tmp_path):
+    model.update(documents(20, [["new", "class"]], seed=1))
+    model.export(tmp_path / "model.h5")
+    test = documents(100, seed=2, noise=0.3)
+
+    def behaviour(one):
+        tree = one.inspect(depth=None)["tree"]
+        return one.predict(PROBES, top_k=3, precision=0.9), one.explain(PROBES[0]), one.evaluate(test), tree
+
+    expected = behaviour(model)
+    shutil.rmtree(model.path)
+    exported = streamhier.load(tmp_path / "model.h5")
+    assert behaviour(exported) == expected
+    assert (exported.version, exported.inspect()["exported"], exported.verify()["files"]) == (2, True, 1)
+    assert answers(pickle.loads(pickle.dumps(exported))) == answers(exported)
+    assert os.listdir(tmp_path) == ["model.h5"]
+
+
+def test_it_holds_no_documents_or_ids_where_the_folder_does(stock, exported, stock_documents):
+    ids = [row["id"] for row in stock_documents[:50]]
+    marks = [mark.tobytes() for mark in hash_ids(*Strings.of(ids), Strings.of([""]).data)]
+    marks.append(open_snapshot(stock.path).history[0]["digest"].encode())
+    folder, file = b"".join(contents(stock.path).values()), exported.path.read_bytes()
+    assert all(mark in folder and mark not in file for mark in marks)
+    assert len(file) < len(folder) / 2
+    assert "digest" not in stock.inspect()["history"][0]
+
+
+def test_its_weights_are_packed(stock, exported):
+    assert exported.inspect()["weight_bytes"] < 0.8 * stock.inspect()["weight_bytes"]
+
+
+def test_it_is_for_prediction_only(exported, tmp_path):
+    before = contents(tmp_path)
+    for change in (lambda: exported.update(documents(3)), exported.prune, exported.rollback):
+        with pytest.raises(ModelError, match="prediction only"):
+            change()
+    assert contents(tmp_path) == before
+
+
+def test_it_can_be_exported_again_but_not_over_itself(exported, tmp_path):
+    exported.export(tmp_path / "again.h5")
+    assert answers(streamhier.load(tmp_path / "again.h5")) == answers(exported)
+    with pytest.raises(OptionError, match="would be lost"):
+        exported.export(exported.path)
+
+
+def test_a_served_export_that_is_replaced_keeps_its_answers_or_says_so(model, exported, stock):
+    model.update(documents(200, seed=1))
+    model.export(exported.path)
+    try:
+        assert answers(exported) == answers(stock)
+    except ModelError as error:
+        assert "replaced" in str(error)
+        assert "load" in str(error)
+
+
+@pytest.mark.parametrize("name", ["data.csv", "model/inside.h5", "missing/model.h5"])
+def test_a_name_that_cannot_be_right_is_refused(model, tmp_path, name):
+    with pytest.raises(OptionError, match="output"):
+        model.export(tmp_path / name)
+    assert not (tmp_path / name).exists()
