@@ -75,6 +75,7 @@ class Labelling:
             advance(passed)
             for labelled in results:
                 rejects.take(labelled.batch.source, labelled.batch.lines, labelled.batch.rejects)
+                rejects.note_late_keys(labelled.batch.source, labelled.batch.late_keys)
                 yield labelled
                 advance(labelled.size)
 

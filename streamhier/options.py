@@ -10,7 +10,8 @@ from numbers import Integral, Real
 from typing import Any
 
 from streamhier.errors import OptionError
-from streamhier.reading.options import ReadOptions
+from streamhier.reading.options import ReadOptions, column_names
+from streamhier.taxonomy_options import TaxonomyOptions
 
 LEARNERS = ("svm", "logistic", "bayes")
 SOLVERS = ("sdca", "adagrad")
@@ -49,17 +50,11 @@ class FeatureOptions:
 
 
 @dataclass(frozen=True)
-class TaxonomyOptions:
-    taxonomy: Any = None  # a file; from Python also an iterable of paths, or a nested dict
-    taxonomy_format: str | None = None
-    titles: bool = True  # a class's title and description count as a document
-
-
-@dataclass(frozen=True)
 class UpdateOptions:
     remove: Any = None  # a file of ids, one a line; from Python also an iterable of ids
     refit: bool = False
     mapping: Any = None  # a file of old and new classes; from Python also a dict
+    mapping_column: tuple[str, ...] = ()  # the columns of the old and of the new classes
     vanished: str = "refuse"
     force: bool = False
     id_prefix: str = ""
@@ -67,6 +62,9 @@ class UpdateOptions:
 
     def __post_init__(self) -> None:
         _one_of("--vanished", self.vanished, VANISHED)
+        _settle(self, mapping_column=column_names("--mapping-column", self.mapping_column))
+        if len(self.mapping_column) not in (0, 2):
+            raise OptionError("--mapping-column names the column of old classes and then that of the new; give both")
         for flag, given in ("--remove", self.remove), ("--mapping", self.mapping):
             if not isinstance(given, os.PathLike | Iterable | None):
                 raise OptionError(f"{flag} {given}: give a file, or a collection")

@@ -83,6 +83,7 @@ class UpdateKeywords(ReadKeywords, TaxonomyKeywords, _Learning, ResourceKeywords
     remove: PathLike | Iterable[str | int] | None
     refit: bool
     mapping: PathLike | Mapping[Any, Any] | Iterable[Any] | None
+    mapping_column: Sequence[str] | None
     vanished: Literal["refuse", "parent", "drop"]
     force: bool
     id_prefix: str

@@ -54,6 +54,7 @@ from streamhier.options import (
 )
 from streamhier.prediction.explanation import WORDS_SHOWN
 from streamhier.prediction.predictor import Predictor
+from streamhier.reading.frames import is_columns
 from streamhier.reading.options import ReadOptions
 from streamhier.reading.source import Source
 from streamhier.state.encoding import open_snapshot, store_errors
@@ -311,7 +312,7 @@ def _errors() -> Iterator[None]:
 
 def _as_source(source: Any) -> Any:
     if isinstance(source, dict):
-        return [source]
+        return source if is_columns(source) else [source]
     if not isinstance(source, str) or source == "-":
         return source
     if _FILE_ENDING.search(source):

@@ -17,6 +17,10 @@ class ReadKeywords(TypedDict, total=False):
     separator: str | None
     label_separator: str | None
     code_levels: str | Sequence[int] | None
+    code_separator: str | None
+    padded_codes: bool
+    skip_empty_levels: bool
+    header: int | None
     sheet: str | None
     on_error: Literal["stop", "skip"]
     rejects: PathLike | None
@@ -26,4 +30,16 @@ class ReadKeywords(TypedDict, total=False):
 class TaxonomyKeywords(TypedDict, total=False):
     taxonomy: PathLike | Iterable[Any] | Mapping[Any, Any] | None
     taxonomy_format: str | None
+    taxonomy_id: str | None
+    taxonomy_parent: str | None
+    taxonomy_title: str | None
+    taxonomy_description: str | None
+    taxonomy_path: str | None
+    taxonomy_depth: str | None
+    taxonomy_level: str | Sequence[str] | None
+    taxonomy_header: int | None
+    taxonomy_sheet: str | None
+    taxonomy_encoding: str | None
+    taxonomy_delimiter: str | None
+    language: str | None
     titles: bool

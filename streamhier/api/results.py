@@ -221,8 +221,22 @@ class Problem(TypedDict):
     labels: NotRequired[int]
 
 
+class SampleDocument(TypedDict):
+    where: str
+    id: str
+    text: str
+    labels: list[list[str]]
+
+
+class SampleNode(TypedDict):
+    path: list[str]
+    title: str
+
+
 class CheckReport(TypedDict):
     readings: list[str]
+    first_documents: list[SampleDocument]
+    first_nodes: list[SampleNode]
     rows: int
     documents: int
     with_ids: int

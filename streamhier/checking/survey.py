@@ -13,6 +13,7 @@ from streamhier.features.recipe import Recipe
 from streamhier.features.terms import FEATURE_SHIFT, FEATURES, Terms
 from streamhier.features.tokeniser import tokenise
 from streamhier.reading.batch import MAX_BLOCK_ROWS, Batch, Block, Label
+from streamhier.reading.rejects import late_key_warning
 from streamhier.strings import Strings
 from streamhier.taxonomy.lookup import Lookup
 from streamhier.taxonomy.outline import Outline
@@ -56,17 +57,18 @@ class Cases:
 class Survey:
     """A class is a node of the taxonomy or, numbered past those, a path that the taxonomy lacks."""
 
-    def __init__(self, taxonomy: Taxonomy, recipe: Recipe, *, codes: bool, name: str) -> None:
+    def __init__(self, taxonomy: Taxonomy, recipe: Recipe, lookup: Lookup, *, name: str) -> None:
         self.taxonomy, self.recipe = taxonomy, recipe
         self.rows = self.documents = self.several_labels = self.terms = self.with_ids = self.blocks = 0
         self.bad_rows, self.unknown, self.empty = Cases(), Cases(), Cases()
         self.texts, self.ids = Repeats(), Repeats()
         self.seen = np.zeros(FEATURES, bool)
+        self.late_keys: dict[str, str] = {}  # a warning for each
         self.files: dict[str, int] = {}
         self.new_paths: dict[tuple[str, ...], int] = {}
         self.unknown_labels: set[Label] = set()
-        self.sizes = np.zeros((2, len(taxonomy)), np.int64)  # by class: documents, and their words in shards
-        self._lookup, self._name = Lookup(taxonomy, codes=codes), name
+        self.sizes = np.zeros((2, len(taxonomy)), np.int64)  # by class: documents, and their size in shards
+        self._lookup, self._name = lookup, name
         self._classes: dict[Label, int] = {}  # -1 for a label that a given taxonomy lacks
 
     def add(self, scanned: Scanned) -> None:
@@ -74,6 +76,8 @@ class Survey:
         self.rows, self.blocks = self.rows + len(batch), self.blocks + 1
         self.bad_rows.add(len(batch.rejects), (f"{batch.where(row)}: {reason}" for row, reason, _ in batch.rejects))
         self.seen[scanned.features] = True
+        for key, line in batch.late_keys.items() if len(self.late_keys) < EXAMPLES else ():
+            self.late_keys.setdefault(key, late_key_warning(batch.source, key, line))
         counts = np.diff(batch.label_offsets)
         rows, classes = np.repeat(np.arange(len(batch)), counts), self._place(batch)[batch.label_codes]
         usable = (counts > 0) & ~self._refuse(batch, rows, classes)
@@ -83,8 +87,8 @@ class Survey:
         empty = np.flatnonzero(usable & (scanned.lengths == 0))
         self.empty.add(len(empty), map(batch.where, empty.tolist()))
         rows, classes = rows[usable[rows]], classes[usable[rows]]
-        words = HEADER + counts + scanned.lengths * (2 if self.recipe.vectors else 1)
-        self._count(classes, words[rows])
+        sizes = HEADER + counts + scanned.lengths * (2 if self.recipe.vectors else 1)
+        self._count(classes, sizes[rows])
         self._remember(scanned, rows, classes)
 
     def add_titles(self, outline: Outline) -> None:
@@ -92,7 +96,7 @@ class Survey:
         inner = np.bincount(self.taxonomy.edges()[:, 1], minlength=len(self.taxonomy)) > 0
         answers = np.flatnonzero((~inner | (self.sizes[0] > 0))[1:]) + 1
         for nodes in np.array_split(answers, 1 + len(answers) // MAX_BLOCK_ROWS):
-            texts = Strings.of(f"{outline.titles[node - 1]}\n{outline.descriptions[node - 1]}" for node in nodes)
+            texts = Strings.of(outline.text(node - 1) for node in nodes.tolist())
             terms = tokenise(texts, *self.recipe.families)
             lengths = np.diff(terms.offsets)
             self.seen[terms.terms >> FEATURE_SHIFT] = True
@@ -136,11 +140,11 @@ class Survey:
         self.unknown_labels.update(labels)
         return refused
 
-    def _count(self, classes: np.ndarray, words: np.ndarray) -> None:
+    def _count(self, classes: np.ndarray, sizes: np.ndarray) -> None:
         if (needed := len(self.taxonomy) + len(self.new_paths)) > self.sizes.shape[1]:
             self.sizes = np.pad(self.sizes, ((0, 0), (0, needed)))
         np.add.at(self.sizes[0], classes, 1)
-        np.add.at(self.sizes[1], classes, words)
+        np.add.at(self.sizes[1], classes, sizes)
 
     def _remember(self, scanned: Scanned, rows: np.ndarray, classes: np.ndarray) -> None:
         if not len(rows):

@@ -13,6 +13,7 @@ from streamhier.wording import counted, path_text, size
 
 Result = Mapping[str, Any]
 _PROBLEMS = {
+    "misreadings": "Signs that the input was misread",
     "bad_rows": "Rows that cannot be read",
     "unknown_labels": "Rows whose label is not in the taxonomy",
     "empty_texts": "Documents with no features, which teach only how common their class is",
@@ -43,6 +44,13 @@ def check(data: tuple[str, ...], as_json: bool, **options: Any) -> None:
 def checked(result: Result) -> None:
     say("Read as")
     say_list(result["readings"])
+    for heading, lines in (
+        ("First documents", map(_document, result["first_documents"])),
+        ("First nodes", map(_node, result["first_nodes"])),
+    ):
+        if listed := list(lines):
+            say(heading)
+            say_list(listed)
     say("")
     rows = _documents(result) + _taxonomy(result["taxonomy"])
     if result["documents"]:
@@ -52,6 +60,15 @@ def checked(result: Result) -> None:
         say("", f"{_PROBLEMS[problem['kind']]}: {'about ' * problem['estimated']}{problem['count']:,}")
         say_list(problem["examples"])
     say("", _verdict(result))
+
+
+def _document(document: Result) -> str:
+    place = document["where"] + (f" (id {document['id']})" if document["id"] else "")
+    return f'{place}: "{document["text"]}" is ' + " and ".join(f'"{path_text(path)}"' for path in document["labels"])
+
+
+def _node(node: Result) -> str:
+    return path_text(node["path"]) + (f' ("{node["title"]}")' if node["title"] else "")
 
 
 def _documents(result: Result) -> list[tuple[str, str]]:
@@ -104,6 +121,8 @@ def _verdict(result: Result) -> str:
         return f"{counted(stopping, 'row')} would stop the training: mend them, or train with --on-error skip."
     if result["needs"]["least_memory"] > result["needs"]["memory_budget"]:
         return f"Training needs more memory: give it --memory {result['needs']['least_memory'] // MB}MB."
+    if any(problem["kind"] == "misreadings" for problem in result["problems"]):
+        return "Training would run, but perhaps on a misreading: see the signs above."
     return "None of this stops the training." if result["problems"] else "Nothing looks wrong."
 
 

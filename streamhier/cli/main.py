@@ -65,7 +65,8 @@ def train(data: tuple[str, ...], model: str, as_json: bool, **options: Any) -> N
 @option("--remove", metavar="IDS_FILE", help="Take out the documents with these ids, one a line.")
 @switch("--refit", help="Refresh the idf and retrain every node, perhaps with other learning options.")
 @reading_flags.taxonomy
-@option("--mapping", metavar="FILE", help="Renames and merges for a new taxonomy, as lines of `old -> new`.")
+@option("--mapping", metavar="FILE", help="Renames and merges for a new taxonomy, as a table or lines of `old -> new`.")
+@option("--mapping-column", metavar="COL", multiple=True, help="Give twice: the column of old classes, then of new.")
 @option(
     "--vanished",
     type=click.Choice(VANISHED),

@@ -2,9 +2,9 @@
 
 import click
 
-from streamhier.cli.flags import option, together
+from streamhier.cli.flags import option, switch, together
 from streamhier.reading.options import FORMATS, USUAL_REJECTS, ReadOptions
-from streamhier.taxonomy.files import TAXONOMY_FORMATS
+from streamhier.taxonomy_options import TAXONOMY_FORMATS
 
 reading = together(
     option("--text", metavar="COL", multiple=True, help="A column of text; repeat for several.", default="by name"),
@@ -24,6 +24,12 @@ reading = together(
     option(
         "--code-levels", metavar="2,4,6", help="Labels are codes, whose prefixes of these lengths are their ancestors."
     ),
+    switch("--padded-codes", help="With --code-levels: a code's ancestors are filled up with zeros, as 1400 is."),
+    option("--code-separator", metavar="TEXT", help="Labels are codes, whose prefixes up to this are their ancestors."),
+    switch("--skip-empty-levels", help="Pass over an empty level in the middle of a path."),
+    option(
+        "--header", type=int, metavar="LINE", help="The line of a table's header; 0 for none.", default="from the file"
+    ),
     option("--sheet", metavar="NAME", help="Of a workbook."),
     option(
         "--on-error", type=click.Choice(["stop", "skip"]), help="What a bad row does.", default=ReadOptions.on_error
@@ -33,4 +39,16 @@ reading = together(
 taxonomy = together(
     option("--taxonomy", metavar="FILE", help="The taxonomy, if the documents' own paths are not to make it."),
     option("--taxonomy-format", metavar="NAME", help=f"One of {', '.join(TAXONOMY_FORMATS)}.", default="from the file"),
+    option("--taxonomy-id", metavar="COL", help="Its column of ids or codes.", default="by name"),
+    option("--taxonomy-title", metavar="COL", help="Its column of titles.", default="by name"),
+    option("--taxonomy-description", metavar="COL", help="Its column of descriptions.", default="by name"),
+    option("--taxonomy-parent", metavar="COL", help="Its column of parents.", default="by name"),
+    option("--taxonomy-path", metavar="COL", help="Its column of whole paths.", default="by name"),
+    option("--taxonomy-level", metavar="COL", multiple=True, help="Repeat for one column a level.", default="by name"),
+    option("--taxonomy-depth", metavar="COL", help="Its column of depths, where each row follows its parent."),
+    option("--taxonomy-header", type=int, metavar="LINE", help="As --header, for the taxonomy."),
+    option("--taxonomy-sheet", metavar="NAME", help="As --sheet, for the taxonomy."),
+    option("--taxonomy-encoding", metavar="NAME", help="As --encoding, for the taxonomy."),
+    option("--taxonomy-delimiter", metavar="CHAR", help="As --delimiter, for the taxonomy."),
+    option("--language", metavar="CODE", help="Of the taxonomy's titles and other names, such as fi."),
 )

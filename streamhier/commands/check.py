@@ -6,15 +6,17 @@ from typing import Any
 import numpy as np
 
 from streamhier.checking.labels import labels_in_texts, misspellings
+from streamhier.checking.misreadings import label_signs, outline_signs, sample_labels, text_signs
 from streamhier.checking.needs import Workload
+from streamhier.checking.preview import first_documents, first_nodes
 from streamhier.checking.survey import EXAMPLES, Cases, Survey, scan
-from streamhier.commands.preparation import read_outline
+from streamhier.commands.reading_checks import read_outline
 from streamhier.corpus.ingest import sample_recipe
 from streamhier.corpus.leaks import leak_warnings
 from streamhier.learning.settings import Settings
 from streamhier.options import LearningOptions, Resources, TrainingOptions
 from streamhier.reading.source import Source
-from streamhier.taxonomy.lookup import lookalikes
+from streamhier.taxonomy.lookup import Lookup, lookalikes
 from streamhier.taxonomy.routing import Shape, route
 from streamhier.taxonomy.tree import Taxonomy
 from streamhier.workers import Workers
@@ -25,13 +27,17 @@ FEW_DOCUMENTS = 5
 
 def check(source: Any, options: TrainingOptions, resources: Resources) -> Result:
     reading, learning = options.reading, options.learning
-    outline = read_outline(options.structure, reading)
-    taxonomy = Taxonomy.of(outline) if outline else Taxonomy.empty()
     data = Source(source, reading, labelled=True)
     recipe, sample, blocks = sample_recipe(data.blocks(), options.features)
+    labels = sample_labels(sample)
+    outline = read_outline(options.structure, reading, labels, warns=False)
+    taxonomy = Taxonomy.of(outline) if outline else Taxonomy.empty()
+    signs = [*text_signs(sample), *(outline_signs(outline, labels) if outline else ())]
+    lookup = Lookup(taxonomy, codes=bool(reading.code_levels))
+    preview = first_documents(sample, lookup)
     leaks = leak_warnings(sample, recipe.ignored) + labels_in_texts(sample)
     del sample
-    survey = Survey(taxonomy, recipe, codes=bool(reading.code_levels), name=outline.source if outline else "")
+    survey = Survey(taxonomy, recipe, lookup, name=outline.source if outline else "")
     with Workers(resources) as workers, workers.stage("Checking", data.size, "B") as advance:
         for scanned in workers.map(partial(scan, recipe), blocks):
             survey.add(scanned)
@@ -41,10 +47,14 @@ def check(source: Any, options: TrainingOptions, resources: Resources) -> Result
     taxonomy, nodes = survey.finish()
     documents, record_sizes = sizes = np.zeros((2, len(taxonomy)), np.int64)
     sizes[:, nodes] = survey.sizes[:, : len(nodes)]
-    problems = _row_problems(survey, taxonomy, nodes) + _label_problems(taxonomy, documents)
+    signs += [*survey.late_keys.values(), *label_signs(taxonomy, documents, reading)]
+    problems = [_problem("misreadings", Cases(len(signs), signs))]
+    problems += _row_problems(survey, taxonomy, nodes) + _label_problems(taxonomy, documents)
     problems.append(_problem("leaks", Cases(len(leaks), leaks)))
     return {
         "readings": [*map(str, data.readings), *([f"{outline.source}: {outline.reading}"] if outline else [])],
+        "first_documents": preview,
+        "first_nodes": first_nodes(taxonomy),
         **_corpus(survey),
         "taxonomy": _shape(taxonomy, documents),
         "classes": _class_sizes(taxonomy, documents) if survey.documents else None,

@@ -1,11 +1,13 @@
-"""What `train`, `compare` and `update` share: reading a taxonomy and labelled documents into shards."""
+"""What `train`, `compare` and `update` share: reading labelled documents into shards."""
 
 import logging
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
 
+from streamhier.checking.misreadings import sample_labels, text_signs
+from streamhier.commands.reading_checks import read_outline, warn, warn_of_labels
 from streamhier.corpus.identities import count_repeats
 from streamhier.corpus.ingest import Ingest, sample_recipe
 from streamhier.corpus.leaks import leak_warnings
@@ -14,38 +16,37 @@ from streamhier.corpus.stored import Corpus
 from streamhier.errors import InputError
 from streamhier.learning.settings import Settings
 from streamhier.options import (
-    TaxonomyOptions,
     TrainingOptions,
 )
-from streamhier.reading.options import ReadOptions
+from streamhier.reading.options import ColumnSchema
+from streamhier.reading.request import settled_namespace
 from streamhier.reading.source import Source
 from streamhier.selection.settings import survey, weighting_for
 from streamhier.state.session import WriteSession
+from streamhier.state.snapshot import InputSchema
 from streamhier.state.spec import TrainingSpec
-from streamhier.taxonomy.files import read_taxonomy
 from streamhier.taxonomy.outline import Outline
-from streamhier.taxonomy.routing import MAX_ROUTES, Shape, ranks_of, route, usable_edges
+from streamhier.taxonomy.routing import Shape, ranks_of, route
 from streamhier.taxonomy.tree import Taxonomy
 from streamhier.wording import counted
 from streamhier_store.versions import fingerprint
 
 log = logging.getLogger("streamhier")
 FIRST_BATCH = 1
-_MANY_LONE_CLASSES = 50
 _MANY_INTS = 1 << 40
 
 
 def prepare(
     data: Any, validation: Any, given: TrainingOptions, session: WriteSession
-) -> tuple[TrainingSpec, dict[str, Any]]:
-    """Read the input into shards. Returns what is to be learned, and the event for the model's history."""
+) -> tuple[TrainingSpec, dict[str, Any], InputSchema]:
+    """Read the input into shards. Returns what is to be learned, the event for the history, and how it was read."""
     reading, options, structure = given.reading, given.learning, given.structure
-    outline = read_outline(structure, reading)
     source = Source(data, reading, labelled=True)
-    held_source = None if validation is None else Source(validation, reading, labelled=True)
     recipe, sample, blocks = sample_recipe(source.blocks(), given.features)
-    for warning in leak_warnings(sample, recipe.ignored):
-        log.warning("%s", warning)
+    outline = read_outline(structure, reading, sample_labels(sample))
+    warn([*leak_warnings(sample, recipe.ignored), *text_signs(sample)])
+    reading = replace(reading, vw_namespace=settled_namespace(source.readings))
+    held_source = None if validation is None else Source(validation, reading, labelled=True)
     del sample
     taxonomy = Taxonomy.of(outline) if outline else Taxonomy.empty()
     ingest = Ingest(taxonomy, recipe, session.outbox, session.workers, outline.source if outline else "")
@@ -54,7 +55,7 @@ def prepare(
     ingest.read(source, blocks, reading, FIRST_BATCH)
     if not ingest.documents:
         raise InputError(f"{source.name}: there are no documents to learn from")
-    session.make_room(ingest.taxonomy, likely, ingest.words)
+    session.make_room(ingest.taxonomy, likely, ingest.size)
     held = Ingest(ingest.taxonomy, recipe, session.outbox, session.workers, ingest.taxonomy_name)
     if held_source is not None:
         held.read(held_source, held_source.blocks(), reading, FIRST_BATCH)
@@ -71,6 +72,7 @@ def prepare(
     warn_about(ingest, shard_set.shards)
     mode, scale = weighting_for(options, ingest.values, ingest.documents)
     vocabulary, settings, census = survey(shard_set, recipe, mode, scale, options, session)
+    warn_of_labels(taxonomy, census, reading)
     corpus = Corpus(shard_set, census, validation=into_shards(held, ranks, session, "validation"), batches=FIRST_BATCH)
     spec = TrainingSpec(
         taxonomy=taxonomy,
@@ -82,22 +84,8 @@ def prepare(
         several_labels=ingest.most_labels > 1,
         stored_corpus=corpus,
     )
-    return spec, {"action": "train", "added": ingest.documents, "digest": f"{ingest.digest:016x}"}
-
-
-def read_outline(options: TaxonomyOptions, reading: ReadOptions) -> Outline | None:
-    if options.taxonomy is None:
-        return None
-    outline = read_taxonomy(
-        options.taxonomy, format=options.taxonomy_format, separator=reading.separator, code_levels=reading.code_levels
-    )
-    log.info("Read %s as %s: %s nodes", outline.source, outline.reading, f"{len(outline.names):,}")
-    if any(len(parents) > 1 for parents in outline.parents):
-        taxonomy = Taxonomy.of(outline)
-        if unused := len(taxonomy.edges()) - len(usable_edges(taxonomy)):
-            links = counted(unused, "link")
-            log.warning("Left out %s to further parents: a node has at most %d routes", links, MAX_ROUTES)
-    return outline
+    inputs = InputSchema(columns=ColumnSchema.of(reading), taxonomy=structure.lasting(), titles=structure.titles)
+    return spec, {"action": "train", "added": ingest.documents, "digest": f"{ingest.digest:016x}"}, inputs
 
 
 def title_texts(outline: Outline, ids: np.ndarray, ingest: Ingest) -> dict[int, str]:
@@ -105,12 +93,8 @@ def title_texts(outline: Outline, ids: np.ndarray, ingest: Ingest) -> dict[int, 
     inner = np.zeros(len(ingest.taxonomy), bool)
     inner[ingest.taxonomy.edges()[:, 1]] = True
     answerable = (~inner | ingest.classes())[ids].tolist()
-    texts = zip(ids.tolist(), outline.titles, outline.descriptions, answerable, strict=True)
-    return {
-        node: f"{title}\n{description}"
-        for node, title, description, wanted in texts
-        if wanted and (title or description)
-    }
+    texts = ((node, outline.text(at)) for at, node in enumerate(ids.tolist()) if answerable[at])
+    return {node: text for node, text in texts if text}
 
 
 def into_shards(ingest: Ingest, ranks: np.ndarray, session: WriteSession, task: str = "shards") -> tuple[Shard, ...]:
@@ -135,5 +119,3 @@ def warn_about(ingest: Ingest, shards: tuple[Shard, ...]) -> None:
 def _warn_of_mix_ups(ingest: Ingest, held: Ingest) -> None:
     if held.digest == ingest.digest:
         log.warning("--validation has the training documents, so accuracy and scores will be too high; leave it out")
-    if not ingest.taxonomy.given and np.count_nonzero(ingest.classes()) == ingest.documents >= _MANY_LONE_CLASSES:
-        log.warning("Every document has a class of its own; check that --label names the right column")

@@ -5,12 +5,11 @@ from typing import Any
 from streamhier.commands.preparation import prepare
 from streamhier.options import PruningOptions, TrainingOptions
 from streamhier.pruning.regrouping import regrouped
-from streamhier.reading.options import ColumnSchema
 from streamhier.selection.adaptation import Adaptation, as_event, check_method
 from streamhier.selection.validation import learn_afresh
 from streamhier.state.encoding import commit
 from streamhier.state.session import WriteSession
-from streamhier.state.snapshot import InputSchema, Snapshot
+from streamhier.state.snapshot import Snapshot
 
 
 def train(
@@ -18,7 +17,7 @@ def train(
 ) -> None:
     if pruning:
         check_method(pruning, options.learning.learner)
-    spec, event = prepare(data, validation, options, session)
+    spec, event, inputs = prepare(data, validation, options, session)
     if pruning is None or pruning.name != "flat":
         spec = regrouped(spec, session)
     if pruning is None:
@@ -28,5 +27,4 @@ def train(
         trial, report = adaptation.choose()
         fit = adaptation.complete(trial, report)
         event |= {"pruning": as_event(report)}
-    inputs = InputSchema(columns=ColumnSchema.of(options.reading), titles=options.structure.titles)
     commit(Snapshot.of(fit, inputs, []), session.writer, event)

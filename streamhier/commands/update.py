@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from streamhier.commands.preparation import into_shards, read_outline, title_texts, warn_about
+from streamhier.commands.preparation import into_shards, title_texts, warn_about
+from streamhier.commands.reading_checks import read_outline, warn_of_labels, with_texts_checked
 from streamhier.corpus import upkeep
 from streamhier.corpus.census import count_features, widened
 from streamhier.corpus.identities import Overlap, Removals, find_ids, find_overlap
@@ -33,6 +34,7 @@ from streamhier.state.snapshot import Snapshot
 from streamhier.strings import Strings
 from streamhier.taxonomy.editions import GONE, Edition, match
 from streamhier.taxonomy.files.mapping import read_mapping
+from streamhier.taxonomy.lookup import Lookup
 from streamhier.taxonomy.outline import Outline
 from streamhier.taxonomy.tree import Taxonomy
 from streamhier.wording import counted
@@ -60,16 +62,14 @@ class Update:
         """`learning` holds just those fields of LearningOptions that the user gave. The model has the others."""
         self.before, self.session = before, session
         self.options, self.reading, self.structure, self.learning = options, reading, structure, dict(learning)
-        self.spec, self.samples = before.spec, before.samples
+        self.spec, self.samples, self.inputs = before.spec, before.samples, before.inputs
         self.number = before.spec.corpus.batches + 1
         self.report: dict[str, Any] = {"action": "update", "added": 0, "replaced": 0, "unchanged": 0, "removed": 0}
         self.fresh = np.zeros_like(before.spec.corpus.census)
 
     def run(self, data: Any) -> dict[str, Any]:
         learning = self._learning_options(data)
-        outline = read_outline(self.structure, self.reading)
-        moves = read_mapping(self.options.mapping, self.reading.separator)
-        edition = match(self.spec.taxonomy, outline, moves) if outline else None
+        outline, edition = self._read_edition() if self.structure.taxonomy is not None else (None, None)
         classes = self._classes_after(edition) if edition else None
         removed = read_ids(self.options.remove) if self.options.remove is not None else []
         ingest = self._read(data, outline, edition)
@@ -79,6 +79,8 @@ class Update:
         self._adopt(ingest.taxonomy, classes)
         self._remove(removed)
         self._add(ingest)
+        since = 1 if edition else len(self.before.spec.taxonomy)
+        warn_of_labels(self.spec.taxonomy, self.fresh, self.reading.following(self.inputs.columns), since)
         if not self.spec.corpus.documents:
             raise InputError("this update would leave the model with no documents; train a new one instead")
         changed = any(self.report[count] for count in ("added", "replaced", "removed"))
@@ -119,6 +121,19 @@ class Update:
             raise OptionError("other learning options apply to every node; add --refit")
         return learning
 
+    def _read_edition(self) -> tuple[Outline | None, Edition | None]:
+        old, schema = self.spec.taxonomy, self.inputs.columns
+        known = {*old.names.tolist()[1:], *old.aliases.tolist()} - {""}
+        outline = read_outline(self.structure, replace(self.reading, remembered=schema), known, self.inputs.taxonomy)
+        assert outline is not None
+        self.inputs = replace(self.inputs, taxonomy=self.structure.following(self.inputs.taxonomy).lasting())
+        moves = []
+        if self.options.mapping is not None:
+            sides = Lookup(old), Lookup(Taxonomy.of(outline))
+            separators = [self.reading.separator or ">", self.reading.separator or schema.separator or ">"]
+            moves = read_mapping(self.options.mapping, separators, *sides, self.options.mapping_column)
+        return outline, match(old, outline, moves)
+
     def _read(self, data: Any, outline: Outline | None, edition: Edition | None) -> Ingest:
         taxonomy = edition.new if edition else self.spec.taxonomy
         ingest = Ingest(taxonomy, self.spec.recipe, self.session.outbox, self.session.workers)
@@ -127,15 +142,15 @@ class Update:
             ingest.taxonomy_name = outline.source
         self.session.make_room(taxonomy, self.spec.settings, self.spec.corpus.shard_set.size)
         if data is not None:
-            reading = self.reading.following(self.before.inputs.columns)
+            reading = self.reading.following(self.inputs.columns)
             source = Source(data, reading, labelled=True)
-            ingest.read(source, source.blocks(), reading, self.number)
-            self.session.make_room(ingest.taxonomy, self.spec.settings, self.spec.corpus.shard_set.size + ingest.words)
+            ingest.read(source, with_texts_checked(source.blocks()), reading, self.number)
+            self.session.make_room(ingest.taxonomy, self.spec.settings, self.spec.corpus.shard_set.size + ingest.size)
         if ingest.first_fraction and self.spec.vocabulary.mode != SCALED:
             raise InputError(
                 f"{ingest.first_fraction}: these vectors are not counts, and the model's were; give counts"
             )
-        if outline and edition and self.before.inputs.titles:
+        if outline and edition and self.inputs.titles:
             texts = title_texts(outline, edition.ids, ingest)
             ingest.add_titles({node: text for node, text in texts.items() if node >= len(edition.old)})
         return ingest
@@ -267,7 +282,7 @@ class Update:
         if self.options.dry_run or self.options.refit:
             plan = trainer.plan(routing, change, stored)
             if not self.options.dry_run:
-                after = Snapshot.of(learn_afresh(spec, self.session), self.before.inputs, self.before.history)
+                after = Snapshot.of(learn_afresh(spec, self.session), self.inputs, self.before.history)
                 self.report |= {"action": "refit", "held_out": after.held_out}
         else:
             tree_model, plan = trainer.train(routing, change, stored, "Updating")
@@ -277,7 +292,12 @@ class Update:
                 else Calibration.fit(self.samples, not spec.several_labels)
             )
             after = replace(
-                self.before, spec=spec, tree_model=tree_model, calibration=calibration, stored_samples=self.samples
+                self.before,
+                inputs=self.inputs,
+                spec=spec,
+                tree_model=tree_model,
+                calibration=calibration,
+                stored_samples=self.samples,
             )
         self.report |= {
             "classifiers": len(routing.inner),

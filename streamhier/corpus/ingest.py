@@ -64,6 +64,7 @@ class Ingest:
                 unknown = self._place(block, lookup)
                 refused = self._refuse(block, unknown, lookup, options) if len(unknown) else []
                 rejects.take(block.source, block.lines, sorted(block.rejects + refused))
+                rejects.note_late_keys(block.source, block.late_keys)
                 self._count(block, len(refused))
                 advance(block.size)
         if not (options.text and options.label):
@@ -83,8 +84,8 @@ class Ingest:
             self._add(*write_spool(self.outbox.scratch(), terms, np.zeros(len(part), np.uint64), *labels, TITLE))
 
     @property
-    def words(self) -> int:
-        """That the documents will take in shards."""
+    def size(self) -> int:
+        """The 32-bit integers that the documents will take in shards."""
         return int(self._bins.sum())
 
     def classes(self) -> np.ndarray:

@@ -65,6 +65,7 @@ class Spooled:
     label_offsets: np.ndarray
     label_codes: np.ndarray
     rejects: list[Reject]
+    late_keys: dict[str, int]
     bins: np.ndarray  # the 32-bit integers that each bin of keys will take in shards
     digest: int  # of the documents, whatever their order
     with_ids: int
@@ -89,7 +90,9 @@ def spool(outbox: Outbox, recipe: Recipe, number: int, id_prefix: str, block: Bl
     empty = int(np.count_nonzero(labelled & (np.diff(terms.offsets) == 0)))
     labels = batch.labels, hashes, batch.label_offsets, batch.label_codes
     counts = int(np.count_nonzero(ids[labelled])), empty, _values(terms.values)
-    return Spooled(file, block.size, batch.source, batch.lines, *labels, batch.rejects, bins, digest, *counts)
+    return Spooled(
+        file, block.size, batch.source, batch.lines, *labels, batch.rejects, batch.late_keys, bins, digest, *counts
+    )
 
 
 def write_spool(

@@ -5,14 +5,20 @@ from pathlib import Path
 
 import numpy as np
 
-SPACE, LETTER, UNSPACED, PUNCTUATION, MARK, INVISIBLE, EXPANDS = range(7)
+SPACE, LETTER, UNSPACED, PUNCTUATION, MARK, INVISIBLE, EXPANDS, UNORDERED_MARK = range(8)
 LONGEST_FOLD = 3
 CODE_POINTS = 0x32400
 PATH = Path(__file__).with_name("characters.npz")
 
 
 @cache
-def table() -> np.ndarray:
-    """entry[code point] = folded code point << 3 | kind; with the kind EXPANDS, the position of three entries."""
+def table(version: int) -> np.ndarray:
+    """entry[code point] = folded code point << 3 | kind; with the kind EXPANDS, the position of three entries.
+
+    From version 2 of the tokeniser on, the order of a character's marks makes no difference.
+    """
     with np.load(PATH) as stored:
-        return np.cumsum(stored["steps"], dtype=np.uint32)
+        entries = np.cumsum(stored["steps"], dtype=np.uint32)
+    if version >= 2:
+        entries[entries & 7 == MARK] += UNORDERED_MARK - MARK
+    return entries

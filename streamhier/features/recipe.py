@@ -13,7 +13,7 @@ from streamhier.reading.batch import Batch, Vectors
 from streamhier.strings import Strings
 
 VECTORS = "vectors"
-TOKENISER_VERSION = 1  # of the rules that turn text into terms. A model keeps those that it was trained with.
+TOKENISER_VERSION = 2  # of the rules that turn text into terms. A model keeps those that it was trained with.
 SAMPLE_BYTES = 1 << 20
 _SHORT_TEXT_WORDS = 40
 _SEQUENCE_LETTERS = 40
@@ -59,10 +59,10 @@ class Recipe:
         return locate(text, *self.families)
 
     @cached_property
-    def families(self) -> tuple[bool, bool, np.ndarray]:
+    def families(self) -> tuple[bool, bool, np.ndarray, int]:
         parts = self.features.split(",")
         grams = [int(part.removeprefix("chars:")) for part in parts if part.startswith("chars:")]
-        return "words" in parts, "pairs" in parts, np.array(grams, np.int64)
+        return "words" in parts, "pairs" in parts, np.array(grams, np.int64), self.tokeniser
 
 
 def _suited_to(samples: list[Strings]) -> str:

@@ -12,6 +12,7 @@ from streamhier.features.characters import (
     LONGEST_FOLD,
     MARK,
     SPACE,
+    UNORDERED_MARK,
     UNSPACED,
 )
 from streamhier.features.terms import (
@@ -36,17 +37,17 @@ _NO_VALUES = np.empty(0, np.float32)
 _NO_SPANS = np.empty((0, 2), np.int64)
 
 
-def tokenise(texts: Strings, words: bool, pairs: bool, grams: np.ndarray) -> Terms:
+def tokenise(texts: Strings, words: bool, pairs: bool, grams: np.ndarray, version: int) -> Terms:
     """`grams` (int64) holds the lengths of the character n-grams."""
-    offsets, terms = _tokenise(*texts, characters.table(), words, pairs, grams, _NO_SPANS)
+    offsets, terms = _tokenise(*texts, characters.table(version), words, pairs, grams, _NO_SPANS)
     return Terms(offsets, terms, _NO_VALUES)
 
 
-def locate(text: str, words: bool, pairs: bool, grams: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def locate(text: str, words: bool, pairs: bool, grams: np.ndarray, version: int) -> tuple[np.ndarray, np.ndarray]:
     """A text's terms, and the range of UTF-8 bytes where each first occurs."""
     strings = Strings.of([text])
     spans = np.empty((min(FEATURES, (2 * len(strings.data) + 4) * (3 + len(grams))), 2), np.int64)
-    _, terms = _tokenise(*strings, characters.table(), words, pairs, grams, spans)
+    _, terms = _tokenise(*strings, characters.table(version), words, pairs, grams, spans)
     return terms, spans[: len(terms)]
 
 
@@ -74,6 +75,9 @@ def _add_unit(entry: np.uint32, byte: int, units: np.ndarray, origins: np.ndarra
     if kind == MARK and units[count - 1] != _GAP:
         before = units[count - 1]
         units[count - 1] = np.uint32(_chain(np.uint64(before) << np.uint64(32), entry) << np.uint64(3)) | (before & 7)
+        return count
+    if kind == UNORDERED_MARK and units[count - 1] != _GAP:
+        units[count - 1] = np.uint32(units[count - 1] + (_chain(_SPREAD, entry) >> np.uint64(35) << np.uint64(3)))
         return count
     units[count] = _GAP if kind == SPACE else entry
     if len(origins):

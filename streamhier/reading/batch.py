@@ -50,6 +50,7 @@ class Batch:
     label_codes: np.ndarray  # int32: positions in `labels`, distinct within a row
     kept: dict[str, Sequence[Any]] = field(default_factory=dict)  # the columns named by `keep`
     rejects: list[Reject] = field(default_factory=list)
+    late_keys: dict[str, int] = field(default_factory=dict)  # unused keys that the first records lacked, with a line
 
     def __len__(self) -> int:
         return len(self.lines)

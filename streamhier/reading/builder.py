@@ -1,10 +1,11 @@
 """Making a batch in Python, one row at a time."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+import orjson
 
 from streamhier.errors import InputError
 from streamhier.limits import MAX_ROW_BYTES
@@ -16,19 +17,22 @@ from streamhier.strings import Strings
 NO_LABEL = "the row has no label; give it one"
 TOO_LONG = f"this document is over the limit of {MAX_ROW_BYTES >> 20} MB; shorten or split it"
 
+_MOST_LATE_KEYS = 20
+
 Features = tuple[list[int], list[float]]
 
 
 class Row:
     """What a format has made of one record so far. A rejected row keeps its id and its kept columns."""
 
-    __slots__ = ("content", "id", "kept", "labels")
+    __slots__ = ("content", "id", "kept", "labels", "late_keys")
 
     def __init__(self) -> None:
         self.id = ""
         self.kept: Sequence[Any] = ()
         self.content: str | Features | None = None
         self.labels: Labels = ()
+        self.late_keys: Iterable[str] = ()
 
 
 class Shape(NamedTuple):
@@ -52,13 +56,18 @@ class BatchBuilder:
         self.rows: list[Row] = []
         self.rejects: list[Reject] = []
         self.weight = 0  # about the bytes of content so far
+        self.late_keys: dict[str, int] = {}
         self._lines: list[int] = []
         self._source, self._shape, self._fill, self._written = source, shape, fill, written
 
     def add(self, line: int, record: Any) -> None:
         row = Row()
         try:
-            self._fill(row, record)
+            try:
+                self._fill(row, record)
+            finally:
+                if row.kept:
+                    _check_kept(row)
             if self._shape.labelled and not row.labels:
                 raise BadRow(NO_LABEL)
             self.weight += _weight(row.content)
@@ -68,6 +77,8 @@ class BatchBuilder:
             self.weight += len(self.rejects[-1].content)
         except OverLimit as fault:
             raise InputError(f"{self._source}:{line}: {fault}") from None
+        if row.late_keys and len(self.late_keys) < _MOST_LATE_KEYS:
+            self.late_keys = dict.fromkeys(sorted(map(str, row.late_keys)), line) | self.late_keys
         self.rows.append(row)
         self._lines.append(line)
 
@@ -86,7 +97,16 @@ class BatchBuilder:
             np.array(label_codes, np.int32),
             {name: [row.kept[at] if row.kept else None for row in rows] for at, name in enumerate(self._shape.keep)},
             self.rejects,
+            self.late_keys,
         )
+
+
+def _check_kept(row: Row) -> None:
+    try:
+        orjson.dumps([row.kept], str, orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS)
+    except TypeError as error:
+        row.kept = ()
+        raise BadRow(f"a --keep value cannot be written out unchanged ({error}); store it as plain text") from None
 
 
 def _weight(content: str | Features | None) -> int:

@@ -18,6 +18,7 @@ _LABEL_NAMES = (
     (*LABEL_KEYS, "category", "categories", "class", "category path", "taxonomy", "classification"),
     ("category id", "category code", "category name", "class id", "product category", "google product category"),
     ("topic", "tags", "target", "code"),
+    ("subject uris", "subjects"),
 )
 _LABEL_WORD = re.compile(r"\b(sub ?)*(labels?|paths?|category|categories|class|taxonomy|level|topic|code|target)\b")
 _TEXT_ENDING = re.compile(r" (text|description)$")
@@ -43,6 +44,7 @@ class Columns(NamedTuple):
     id: int | None
     keep: tuple[int, ...]
     vectors: bool = False  # the "text" is a sparse vector
+    missing: tuple[str, ...] = ()  # columns that training used, and that are not here
 
     @property
     def used(self) -> list[int]:
@@ -85,13 +87,16 @@ def find_columns(names: Sequence[str], options: ReadOptions, *, labelled: bool, 
     text = text or header.usual_text({*label}, {*id_column, *keep})
     if labelled and not label:
         rest = header.others({*text, *id_column})
-        if len(rest) == 1 and options.code_levels:
+        if len(rest) == 1 and (options.code_levels or options.code_separator):
             label = rest
         elif rest:
             raise header.fault("cannot tell which column holds the label", "name it with --label (once a level)")
         elif not records:
             raise header.fault("there is no column left for the label", "give a file with labels, or correct --text")
-    return Columns(tuple(names), text, label if labelled else (), id_column[0] if id_column else None, keep)
+    missing = () if options.text else header.missing(schema.text, text)
+    missing += () if options.label or not labelled else header.missing(schema.label, label)
+    label = label if labelled else ()
+    return Columns(tuple(names), text, label, id_column[0] if id_column else None, keep, missing=missing)
 
 
 def level_columns(names: Sequence[str]) -> tuple[int, ...]:
@@ -139,6 +144,12 @@ class _Header:
         if len(found) < len(names) or not all(len(one) == 1 and one[0] not in taken for one in found):
             return ()
         return tuple(one[0] for one in found)
+
+    def missing(self, trained: Sequence[str], used: Sequence[int]) -> tuple[str, ...]:
+        """None are missed in a table that has our own names in place of them all."""
+        absent = tuple(name for name in trained if not name.isdecimal() and not self.matches(name))
+        ours = all(self._plain[at] in ("text", *LABEL_KEYS) for at in used)
+        return () if ours and len(absent) == len(trained) else absent
 
     def others(self, taken: set[int]) -> tuple[int, ...]:
         return tuple(at for at, name in enumerate(self._plain) if name and at not in taken)

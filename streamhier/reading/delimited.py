@@ -10,10 +10,10 @@ from streamhier.errors import InputError
 from streamhier.reading.batch import Batch
 from streamhier.reading.builder import BatchBuilder, Row
 from streamhier.reading.dialects import ONE_COLUMN, Dialect, likely_dialects, split_lines
-from streamhier.reading.lines import Chunk, TextStream
+from streamhier.reading.lines import Chunk, RecordEnds, TextStream
 from streamhier.reading.options import ReadOptions
 from streamhier.reading.request import Reading
-from streamhier.reading.tables import HEADER_SEARCH_ROWS, RowFiller, TableLayout, find_header
+from streamhier.reading.tables import RowFiller, TableLayout, find_header
 from streamhier.reading.values import NOT_UTF8, BadRow
 
 _UNDECODED = re.compile("[\udc80-\udcff]")
@@ -56,13 +56,17 @@ class Delimited:
         delimiter = options.delimiter or ("\t" if options.format == "tsv" else None)
         faults = []
         for dialect in [*likely_dialects(text.head, delimiter), ONE_COLUMN]:
-            if rows := dialect.sample(text.head)[: 1 if dialect is ONE_COLUMN else HEADER_SEARCH_ROWS]:
+            if rows := dialect.sample(text.head)[: 1 if dialect is ONE_COLUMN and not options.header else None]:
                 try:
                     layout = find_header(text.name, rows, options, labelled=labelled)
                     return cls(dialect if delimiter or len(layout.columns.names) > 1 else ONE_COLUMN, layout)
                 except InputError as fault:
                     faults.append(fault)
         raise faults[0] if faults else InputError(f"{text.name}:1: there is no header row; check its quotes")
+
+    @property
+    def record_ends(self) -> RecordEnds:
+        return self.dialect.record_ends
 
     def reading(self, source: str) -> Reading:
         return Reading(source, f"{self.dialect} table{self.layout.header_note}", self.layout.columns)
@@ -112,7 +116,7 @@ class Delimited:
         filler.identify(row, padded)
         if any(map(str.strip, cells[width:])):
             raise BadRow(
-                f"the row has {len(cells)} cells and the header {width}; "
+                f"the row has {len(cells)} cells and the {'header' if self.layout.header_line else 'others'} {width}; "
                 f"put quotes around a cell that holds {self.dialect.delimiter!r}"
             )
         if len(cells) <= columns.text[0] or len(cells) == 1 < width:

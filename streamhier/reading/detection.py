@@ -5,6 +5,7 @@ import re
 from streamhier.errors import InputError
 from streamhier.reading.columns import UnknownColumns, find_columns
 from streamhier.reading.dialects import evenness, likely_dialects
+from streamhier.reading.labels import URI
 from streamhier.reading.options import ReadOptions
 from streamhier.reading.streams import Stream, plain_suffix
 
@@ -22,6 +23,7 @@ _LINE_PATTERNS = {
     "svmlight": re.compile(r"\s*([^\s:,]+( ?, ?[^\s:,]+)*,?\s+)?(qid:\d+\s+)?\d+:[-+.\w]+(\s+\d+:\S+|\s*$|\s*#)"),
     "vw": re.compile(r"([-+\d.,]+( [\d.]+)?( \w\S*)? ?|(\S+ )?'\S+ ?|\S+ (?=\|\w))?\|[^|]*[^|\s]"),
 }
+_ANNIF = re.compile(rf"[^\t\n]*\t[ \t]*(?:(?:{URI})(?:[ \t]+|(?=[\r\n])|$))+\r?(\n|$)")
 
 
 def binary_format(stream: Stream, options: ReadOptions) -> str | None:
@@ -48,7 +50,9 @@ def text_format(name: str, head: str, options: ReadOptions, *, labelled: bool) -
     }
     if lines and (_LINE_PATTERNS["jsonl"].match(lines[0]) or lines[0].strip() in ("[", "{")):
         return "jsonl"
-    if options.delimiter or _has_header(head, options):
+    if options.text in ((), ("1",)) and _ANNIF.match(head.lstrip("\r\n")):
+        return "annif"
+    if options.delimiter or options.header is not None or _has_header(head, options):
         return "csv"
     likeliest = max(shares, key=shares.__getitem__)
     if shares[likeliest] >= 0.5 and (named is None or likeliest == "fasttext"):

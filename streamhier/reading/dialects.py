@@ -13,7 +13,7 @@ from streamhier.limits import MAX_ROW_BYTES
 
 DELIMITERS = {"\t": "tab", ",": "comma", ";": "semicolon", "|": "bar"}
 
-_SAMPLED_ROWS = 200
+SAMPLED_ROWS = 200
 _EXCEL_HINT = re.compile(r'"?sep=([,;|\t])"?\r?\n')
 
 
@@ -37,10 +37,10 @@ class Dialect(NamedTuple):
 
     def sample(self, head: str) -> list[tuple[int, list[str]]]:
         """The first rows that can be read and are not empty, each with the line where it ends."""
-        return list(islice(((line, cells) for line, cells in self._rows(head) if cells), _SAMPLED_ROWS))
+        return list(islice(((line, cells) for line, cells in self._rows(head) if cells), SAMPLED_ROWS))
 
     def faults(self, head: str) -> int:
-        return sum(cells is None for _, cells in islice(self._rows(head), _SAMPLED_ROWS))
+        return sum(cells is None for _, cells in islice(self._rows(head), SAMPLED_ROWS))
 
     def _rows(self, head: str) -> Iterator[tuple[int, list[str] | None]]:
         reader = self.reader(split_lines(head))

@@ -1,6 +1,8 @@
 """One file or pipe of documents, as blocks."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
 
 from streamhier.errors import InputError
 from streamhier.reading.batch import Block
@@ -8,7 +10,7 @@ from streamhier.reading.builder import BatchBuilder, ReadyBlock, Shape
 from streamhier.reading.delimited import Delimited
 from streamhier.reading.detection import binary_format, text_format
 from streamhier.reading.lines import ChunkBlock, Parser, TextStream
-from streamhier.reading.request import Reading, Request
+from streamhier.reading.request import Reading, Request, settled_namespace
 from streamhier.reading.streams import Stream, open_stream
 
 
@@ -31,7 +33,7 @@ def _text_blocks(stream: Stream, request: Request) -> Iterator[Block]:
     options = request.options
     text = TextStream(stream, options.encoding)
     if stream.head_is_all and not text.head.strip():
-        request.readings.append(Reading(text.name, "empty"))
+        request.report(Reading(text.name, "empty"))
         if stream.stored_bytes_read:
             nothing = BatchBuilder(text.name, Shape(request.labelled, keep=options.keep), lambda row, record: None)
             yield ReadyBlock(nothing.finish(), stream.stored_bytes_read)
@@ -39,13 +41,14 @@ def _text_blocks(stream: Stream, request: Request) -> Iterator[Block]:
     kind = text_format(text.name, text.head, options, labelled=request.labelled)
     if options.keep and kind not in ("jsonl", "csv", "tsv"):
         raise InputError(f"{text.name}:1: the {kind} format has no columns to keep; leave out --keep")
+    if kind == "vw" and options.vw_namespace is None:
+        options = replace(options, vw_namespace=settled_namespace(request.readings))
     parser = _parser_maker(kind)(text, options, labelled=request.labelled)
-    record_ends = parser.dialect.record_ends if isinstance(parser, Delimited) else None
     entry = len(request.readings)
-    request.readings.append(parser.reading(text.name))
-    for chunk in text.chunks(request.block_bytes, record_ends):
+    request.report(parser.reading(text.name))
+    for chunk in text.chunks(request.block_bytes, getattr(parser, "record_ends", None)):
         # Said afresh each time, since the encoding may show itself only late in the file.
-        storage = ", ".join(filter(None, (stream.compression, text.encoding)))
+        storage = ", ".join(filter(None, (stream.compression, text.encoding or "utf-8")))
         request.readings[entry] = request.readings[entry]._replace(storage=storage)
         yield ChunkBlock(chunk, parser)
 
@@ -60,8 +63,8 @@ def _parser_maker(kind: str) -> Callable[..., Parser]:
         from streamhier.reading.svmlight import Svmlight
 
         return Svmlight.of
-    from streamhier.reading.sentences import FastText, PlainText
+    from streamhier.reading.sentences import Annif, FastText, PlainText
     from streamhier.reading.vowpal import VowpalWabbit
 
-    others: dict[str, Callable[..., Parser]] = {"fasttext": FastText.of, "text": PlainText.of, "vw": VowpalWabbit.of}
-    return others.get(kind, Delimited.of)
+    others: dict[str, Any] = {"fasttext": FastText, "annif": Annif, "text": PlainText, "vw": VowpalWabbit}
+    return others.get(kind, Delimited).of

@@ -1,24 +1,37 @@
-"""A folder tree of text files, a document each, whose folders are the classes."""
+"""A folder tree of text files, a document each, whose folders are the classes.
+
+As Annif has it, `x.txt` may instead have its subjects in `x.tsv` or `x.key` beside it.
+"""
 
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from streamhier.errors import InputError
 from streamhier.limits import MAX_DEPTH, MAX_ROW_BYTES
-from streamhier.reading.batch import MAX_BLOCK_ROWS, Batch, Block
+from streamhier.reading.batch import MAX_BLOCK_ROWS, Batch, Block, Label
 from streamhier.reading.builder import TOO_LONG, BatchBuilder, Row, Shape
 from streamhier.reading.detection import SUFFIXES
-from streamhier.reading.encodings import declared_encoding, guessed_encoding, is_binary
-from streamhier.reading.labels import LabelSyntax
+from streamhier.reading.labels import Labels, LabelSyntax, bare_uri, checked_path
+from streamhier.reading.lines import whole_text
 from streamhier.reading.request import Reading, Request
 from streamhier.reading.streams import open_stream, plain_suffix
 from streamhier.reading.values import BadRow, OverLimit
 
-_CLUTTER = ("Thumbs.db", "desktop.ini", "__MACOSX", "_SUCCESS")
+_CLUTTER = ("Thumbs.db", "desktop.ini", "__MACOSX", "_SUCCESS", "_metadata", "_common_metadata")
+_SUBJECT_SUFFIXES = (".tsv", ".key")
 
 Parts = tuple[str, ...]
+
+
+class _File(NamedTuple):
+    parts: Parts  # its path within the tree
+    subjects: str = ""  # the name of the file beside it that has its labels
+
+    def __str__(self) -> str:
+        return "/".join(self.parts)
 
 
 def corpus_files(name: str) -> list[str]:
@@ -38,15 +51,17 @@ def tree_size(root: Path) -> int:
 def tree_blocks(name: str, request: Request) -> Iterator[Block]:
     if request.options.keep:
         raise InputError(f"{name}: a folder of texts has no columns to keep; leave out --keep")
-    request.readings.append(Reading(name, "a folder tree; each file is a document, and its folders are its path"))
+    request.report(
+        Reading(name, "a folder tree; each file is a document, labelled by its folders or its file of subjects")
+    )
     root, encoding = Path(name).resolve(), request.options.encoding
-    files: list[Parts] = []
+    files: list[_File] = []
     first, size = 1, 0
-    for parts, file_size in _walk(root):
+    for file, file_size in _walk(root):
         if files and (size >= request.block_bytes or len(files) >= MAX_BLOCK_ROWS):
             yield _TreeBlock(name, root, files, first, size, request.labelled, encoding)
             files, first, size = [], first + len(files), 0
-        files.append(parts)
+        files.append(file)
         size += file_size
     if files:
         yield _TreeBlock(name, root, files, first, size, request.labelled, encoding)
@@ -61,17 +76,21 @@ def _entries(folder: Path) -> list[os.DirEntry[str]]:
     return sorted(visible, key=lambda entry: entry.name)
 
 
-def _walk(folder: Path, parts: Parts = (), above: tuple[Path, ...] = ()) -> Iterator[tuple[Parts, int]]:
+def _walk(folder: Path, parts: Parts = (), above: tuple[Path, ...] = ()) -> Iterator[tuple[_File, int]]:
     real = folder.resolve()
     if real in above:
         raise InputError(f"{folder}: this link leads back to a folder above it; remove the link")
     if len(parts) > MAX_DEPTH:
         raise InputError(f"{folder}: the folders nest deeper than the limit of {MAX_DEPTH}; flatten them")
-    for entry in _entries(folder):
+    entries = _entries(folder)
+    names = {entry.name for entry in entries}
+    for entry in entries:
+        stem, suffix = os.path.splitext(entry.name)
+        subjects = next((stem + end for end in _SUBJECT_SUFFIXES if stem + end in names), "") * (f"{stem}.txt" in names)
         if os.path.isdir(entry):
             yield from _walk(Path(entry), (*parts, entry.name), (*above, real))
-        else:
-            yield (*parts, entry.name), entry.stat().st_size if os.path.isfile(entry) else 0
+        elif suffix == ".txt" or not subjects:  # The others of that name are its subjects and its original.
+            yield _File((*parts, entry.name), subjects), entry.stat().st_size if os.path.isfile(entry) else 0
 
 
 @dataclass(frozen=True)
@@ -80,47 +99,47 @@ class _TreeBlock:
 
     source: str
     root: Path
-    files: list[Parts]
+    files: list[_File]
     first: int
     size: int
     labelled: bool
     encoding: str | None
 
     def parse(self) -> Batch:
-        builder = BatchBuilder(self.source, Shape(self.labelled), self._fill, "/".join)
-        for number, parts in enumerate(self.files, self.first):
-            builder.add(number, parts)
+        builder = BatchBuilder(self.source, Shape(self.labelled), self._fill)
+        for number, file in enumerate(self.files, self.first):
+            builder.add(number, file)
         return builder.finish()
 
-    def _fill(self, row: Row, parts: Parts) -> None:
-        row.id = "/".join(parts)
+    def _fill(self, row: Row, file: _File) -> None:
+        row.id, path = str(file), self.root.joinpath(*file.parts)
         try:
-            row.content = self._text(self.root.joinpath(*parts))
-            if self.labelled:
-                row.labels = LabelSyntax().from_levels(parts[:-1])
-                if not row.labels:
-                    raise BadRow("the file has no label; move it into the folder of its class")
+            if plain_suffix(path.name) in (".jsonl", ".ndjson", ".csv", ".tsv", ".svm", ".parquet"):
+                raise BadRow("this looks like many documents, not one; name such files themselves, not their folder")
+            row.content = self._text(path)
+            if self.labelled and file.subjects:
+                row.labels = _subjects(self._text(path.with_name(file.subjects)))
+            elif self.labelled:
+                row.labels = LabelSyntax().from_levels(file.parts[:-1])
+            if self.labelled and not row.labels:
+                raise BadRow("the file has no label; move it into the folder of its class, or list its subjects")
         except (BadRow, OverLimit) as fault:
             raise type(fault)(f"{row.id}: {fault}") from None
 
     def _text(self, path: Path) -> str:
         if not os.path.isfile(path):
             raise BadRow("this is not a regular file; remove it")
-        if plain_suffix(path.name) in (".jsonl", ".ndjson", ".csv", ".tsv", ".svm", ".parquet"):
-            raise BadRow("this looks like many documents, not one; name such files themselves, not their folder")
         try:
             with open_stream(str(path)) as stream:
                 data = stream.head if stream.head_is_all else stream.read(MAX_ROW_BYTES + 1)
+            if len(data) > MAX_ROW_BYTES:
+                raise OverLimit(TOO_LONG)
+            return whole_text("", data, self.encoding)
         except InputError as error:
-            raise BadRow(str(error).removeprefix(str(path)).removeprefix(":1").removeprefix(": ")) from None
-        if len(data) > MAX_ROW_BYTES:
-            raise OverLimit(TOO_LONG)
-        encoding, mark = declared_encoding(data, self.encoding)
-        if encoding is None and not (is_binary(data) or data.startswith(b"%PDF-")):
-            encoding = "utf-8" if data.isascii() else guessed_encoding(data)
-        try:
-            if encoding is not None:
-                return data[mark:].decode(encoding)
-        except UnicodeError:
-            pass
-        raise BadRow("the file is not text in a known encoding; convert it, or give --encoding")
+            raise BadRow(str(error).removeprefix(str(path)).partition(": ")[2]) from None
+
+
+def _subjects(text: str) -> Labels:
+    """A subject a line: its name, or its URI and then a tab."""
+    names = (bare_uri(line.strip().partition("\t")[0].strip()) for line in text.splitlines())
+    return tuple(dict.fromkeys(Label(checked_path([name]), bare=True) for name in names if name))

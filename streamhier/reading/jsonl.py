@@ -2,6 +2,7 @@
 
 import codecs
 import json
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +15,7 @@ from streamhier.reading.batch import Batch
 from streamhier.reading.builder import BatchBuilder, Row
 from streamhier.reading.columns import LABEL_KEYS, UnknownColumns, plain_name
 from streamhier.reading.labels import Labels, LabelSyntax
-from streamhier.reading.lines import Chunk, TextStream
+from streamhier.reading.lines import Chunk, RecordEnds, TextStream
 from streamhier.reading.options import ReadOptions
 from streamhier.reading.records import RecordLayout
 from streamhier.reading.request import Reading
@@ -23,27 +24,38 @@ from streamhier.reading.values import BadRow, decoded
 from streamhier.strings import Strings
 
 _SAMPLED_LINES = 1000
+_SAMPLED_KEY_SETS = 100
+_INEXACT = re.compile(rb"\d{19}|\\u[dD][89a-fA-F]")  # orjson rounds a long integer, and we replace half a character
 
 
 @dataclass(frozen=True)
 class JsonLines:
     layout: RecordLayout
+    indented: bool = False  # the file is one object, over several lines
 
     @classmethod
     def of(cls, text: TextStream, options: ReadOptions, *, labelled: bool) -> "JsonLines":
         start = text.head.lstrip()
         line = text.head.count("\n", 0, len(text.head) - len(start)) + 1
-        keys = _first_keys(start)
-        if start.partition("\n")[0].strip() in ("{", "[") or (start.startswith("[") and not keys):
+        indented = start.partition("\n")[0].strip() in ("{", "[")
+        keys = _keys([start] * text.head_is_all if indented else start.split("\n", _SAMPLED_LINES)[:_SAMPLED_LINES])
+        if not keys and (indented or start.startswith("[")):
             raise InputError(
                 f"{text.name}:{line}: this is not JSON Lines, which has one object a line; "
                 "convert an array with jq -c '.[]', or indented objects with jq -c ."
             )
-        keys = keys or [*(options.text or ["text"]), *options.label, *options.keep, options.id or "id"]
+        named = [*options.text, *options.label, *options.keep, *filter(None, [options.id])]
+        keys = keys or [*named, *["text"] * (not options.text), "id"]
+        if not text.head_is_all or start.count("\n") > _SAMPLED_LINES:  # A key that the user names may come later.
+            keys += [name for name in named if plain_name(name) not in map(plain_name, keys)]
         try:
-            return cls(RecordLayout.of(list(dict.fromkeys(keys)), options, labelled=labelled))
+            return cls(RecordLayout.of(list(dict.fromkeys(keys)), options, labelled=labelled), indented)
         except UnknownColumns as fault:
             raise InputError(f"{text.name}:{line}: {fault}") from None
+
+    @property
+    def record_ends(self) -> RecordEnds | None:
+        return (lambda data, line_ends: line_ends[:0]) if self.indented else None
 
     def reading(self, source: str) -> Reading:
         return Reading(source, "JSON Lines", self.layout.columns)
@@ -52,19 +64,23 @@ class JsonLines:
         layout = self.layout
         keys = [*layout.text, layout.id, *(key for key, _ in layout.labels)]
         ordinary = len(layout.text) == 1 and len(set(keys)) == len(keys)
-        if ordinary and not (layout.keep or layout.levels or layout.shape.vectors):
+        if ordinary and not (layout.keep or layout.levels or layout.shape.vectors or self.indented):
             return self._scan(chunk, keys)
         return self.parse_in_python(chunk)
 
     def parse_in_python(self, chunk: Chunk) -> Batch:
         builder = BatchBuilder(chunk.source, self.layout.shape, self._fill)
-        for number, line in chunk.lines():
+        for number, line in [(chunk.first_line, chunk.data().tobytes())] if self.indented else chunk.lines():
             if line.strip(b" \t\r"):
                 builder.add(number, line)
         return builder.finish()
 
     def _fill(self, row: Row, line: bytes) -> None:
-        self.layout.fill(row, _load(line))
+        record = _load(line)
+        if self.layout.keep and _INEXACT.search(line):
+            exact = _load_leniently(decoded(line.removeprefix(codecs.BOM_UTF8)), exact=True)
+            record |= {key: exact.get(key) for key in self.layout.keep if key in record}
+        self.layout.fill(row, record)
 
     def _scan(self, chunk: Chunk, keys: list[str]) -> Batch:
         data, line_count = chunk.terminated()
@@ -79,6 +95,11 @@ class JsonLines:
             spans = table[scanner.LABEL_START], table[scanner.LABEL_END]
             labels = SpelledLabels(data, *spans, _interpret_label, self.layout.syntax)
             unsure |= labels.unlabelled()
+        if self.layout.known is not None and table[scanner.OTHER_KEYS].any():
+            firsts = np.unique(table[scanner.OTHER_KEYS], return_index=True)[1][:_SAMPLED_KEY_SETS].tolist()
+            for row in firsts:
+                line = data[table[scanner.START, row] : table[scanner.END, row]].tobytes()
+                unsure[row] |= not self.layout.known.issuperset(_keys([line.decode("utf-8", "replace")]))
         again = BatchBuilder(chunk.source, self.layout.shape, self._fill)
         rows = np.flatnonzero(unsure).tolist()
         for row in rows:
@@ -90,9 +111,8 @@ class JsonLines:
                 labels.replace(rows, [row.labels for row in again.rows])
         rejects = [reject._replace(row=rows[reject.row]) for reject in again.rejects]
         ids = ids._replace(data=ids.data.copy())  # so as not to pin a buffer the size of the chunk
-        return Batch(
-            chunk.source, lines, texts, ids, *(labels.arrays() if labels else no_labels(len(lines))), {}, rejects
-        )
+        arrays = labels.arrays() if labels else no_labels(len(lines))
+        return Batch(chunk.source, lines, texts, ids, *arrays, {}, rejects, again.late_keys)
 
 
 def _load(line: bytes) -> dict[str, Any]:
@@ -105,11 +125,11 @@ def _load(line: bytes) -> dict[str, Any]:
     return record
 
 
-def _load_leniently(line: str) -> Any:
+def _load_leniently(line: str, *, exact: bool = False) -> Any:
     """Python's own json module writes NaN for a missing value and halves of surrogate pairs; orjson refuses both."""
     try:
         record = json.loads(line, parse_constant=lambda word: None if word == "NaN" else float(word))
-        return json.loads(json.dumps(record, ensure_ascii=False).encode("utf-8", "replace"))
+        return record if exact else json.loads(json.dumps(record, ensure_ascii=False).encode("utf-8", "replace"))
     except json.JSONDecodeError as error:
         cause = f"{error.msg.removesuffix(' at').lower()} at column {error.colno}"
     except (ValueError, RecursionError):
@@ -117,9 +137,9 @@ def _load_leniently(line: str) -> Any:
     raise BadRow(f"the line is not valid JSON: {cause}; write one whole object a line")
 
 
-def _first_keys(head: str) -> list[str]:
+def _keys(lines: list[str]) -> list[str]:
     keys: dict[str, Any] = {}
-    for line in head.split("\n", _SAMPLED_LINES)[:_SAMPLED_LINES]:
+    for line in lines:
         try:
             keys.update(_load(line.encode("utf-8", "replace")))
         except BadRow:

@@ -14,8 +14,9 @@ import numpy as np
 from streamhier.compiling import callee, kernel
 
 # The rows of the table that `scan` fills, which has a column for each line that is not blank.
-LINE, START, END, UNSURE, LABEL_START, LABEL_END, TEXT_END, ID_END = range(8)
-FIELDS = 8
+# OTHER_KEYS is a hash of the keys that are not read.
+LINE, START, END, UNSURE, LABEL_START, LABEL_END, TEXT_END, ID_END, OTHER_KEYS = range(9)
+FIELDS = 9
 TEXT_KEY, ID_KEY, FIRST_LABEL_KEY = range(3)
 KEY_END = 0xFF  # never part of UTF-8
 
@@ -194,6 +195,8 @@ def _members(data: np.ndarray, at: int, keys: np.ndarray, out: np.ndarray, table
             at, is_key = _skip_spaces(data, at), False
             if nesting == _IN_RECORD:
                 key, member = _which_key(out, written, end, keys), start
+                for letter in range(written, end if key < 0 else written):
+                    table[OTHER_KEYS, row] = table[OTHER_KEYS, row] * 31 + out[letter]
             if data[at] != _COLON:
                 return -1
             continue

@@ -3,6 +3,7 @@
 import ast
 import re
 from collections.abc import Iterable
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 from streamhier.limits import MAX_DEPTH
@@ -17,6 +18,10 @@ _PLURAL_FIELDS = ("labels", "paths", "tags")
 _QUOTED = r"""(?:"[^"\\\n]*"|'[^'\\\n]*')"""
 _LIST = rf"\[{_QUOTED}(?:, ?{_QUOTED}){{0,999}}\]"
 _LIST_IN_CELL = re.compile(rf"{_LIST}|\[{_LIST}(?:, ?{_LIST}){{0,999}}\]")
+URI = r"<[a-z]\w+:[^\s<>]+>|https?://[^\s<>]+"
+_URIS = re.compile(rf"(?:(?:{URI})(?:\s+|$))+")
+_EMPTY_RANK = re.compile(r"([a-z]|sk|D_\d+)__")  # as QIIME writes a rank that is not known
+_RANGE = re.compile(r"(\w+)\s?[-–]\s?(\w+)")
 
 
 class LabelSyntax(NamedTuple):
@@ -25,10 +30,13 @@ class LabelSyntax(NamedTuple):
     separator: str | None = None
     label_separator: str | None = None
     code_levels: tuple[int, ...] = ()
+    code_separator: str | None = None
+    padded_codes: bool = False
+    skip_empty_levels: bool = False
 
     @classmethod
     def of(cls, options: ReadOptions) -> "LabelSyntax":
-        return cls(options.separator, options.label_separator, options.code_levels)
+        return cls(*(getattr(options, name) for name in cls._fields))
 
     def from_field(self, name: str, value: Any) -> Labels:
         """The value of a JSON key. Under `path` and `paths`, even a single name starts at the top level."""
@@ -44,8 +52,13 @@ class LabelSyntax(NamedTuple):
         cell = as_name(value, "label")
         if _LIST_IN_CELL.fullmatch(cell) and cell.isprintable():  # as pandas writes a list
             return self._from_list(name, ast.literal_eval(cell))
-        if self.label_separator is not None:
-            return self.from_names(cell.split(self.label_separator))
+        if (mark := self.label_separator) and "\\" + mark in cell and self.separator != "\\":
+            names = re.split(rf"(?<!\\){re.escape(mark)}", cell)
+            return self.from_names(name.replace("\\" + mark, mark) for name in names)
+        if ":" in cell and not (mark and mark in cell) and _URIS.fullmatch(cell):
+            return self.from_names(cell.split())
+        if mark:
+            return self.from_names(cell.split(mark))
         if name in _PLURAL_FIELDS and (mark := next((m for m in ";|" if m in cell and m != self.separator), None)):
             raise BadRow(f"{shown(cell)} looks like several labels; if so, give --label-separator '{mark}'")
         return self.from_names([cell])
@@ -56,32 +69,63 @@ class LabelSyntax(NamedTuple):
 
     def from_levels(self, values: Iterable[Any]) -> Labels:
         """One value a level, from the top. The deeper ones may be empty."""
-        parts = checked_path([value.strip() if type(value) is str else as_name(value, "label") for value in values])
+        parts = self.path([value.strip() if type(value) is str else as_name(value, "label") for value in values])
         return (Label(parts),) if parts else ()
 
+    def path(self, parts: list[str]) -> tuple[str, ...]:
+        if "__" in "".join(parts):
+            parts = [part for part in parts if not _EMPTY_RANK.fullmatch(part)]
+        return checked_path(list(filter(None, parts)) if self.skip_empty_levels else parts)
+
     def split(self, path: str) -> tuple[str, ...]:
+        if path[:1] == "<" and _URIS.fullmatch(path):
+            return (bare_uri(path),)
         if self.separator is None and path.rfind(">") == 0:  # ">50K" is a name
             return checked_path([path])
         parts = [part.strip() for part in path.split(self.separator or ">")]
-        return checked_path(parts if parts[0] else parts[1:])
+        return self.path(parts if parts[0] else parts[1:])
+
+    @property
+    def has_codes(self) -> bool:
+        return bool(self.code_levels or self.code_separator)
+
+    def code_range(self, code: str) -> tuple[str, str] | None:
+        """The ends of a top-level code such as "31-33"."""
+        ends = _RANGE.fullmatch(code) if self.code_levels else None
+        return (ends[1], ends[2]) if ends and len(ends[1]) == len(ends[2]) == self.code_levels[0] else None
 
     def prefixes(self, code: str) -> tuple[str, ...]:
+        """A code's path: the codes of its ancestors, and its own."""
+        if self.code_separator:
+            pieces = checked_path(code.split(self.code_separator))
+            return tuple(accumulate(pieces, lambda above, piece: f"{above}{self.code_separator}{piece}"))
+        lengths = self.code_levels[-1:] if self.padded_codes else self.code_levels
+        if self.padded_codes and re.fullmatch(r"-\d", code[lengths[0] :]):  # a check digit
+            code = code[:-2]
         prefixes = [code[:length] for length in self.code_levels if length <= len(code)]
-        if len(code) not in self.code_levels or not all(prefix[-1].isalnum() for prefix in prefixes):
+        if len(code) not in lengths or not all(prefix[-1].isalnum() for prefix in prefixes):
+            if self.code_range(code):
+                return (code,)
             levels = ",".join(map(str, self.code_levels))
             hint = "has it lost a leading zero?" if code.isdigit() else "correct the code or the option"
+            hint = "if it is padded with zeros, give --padded-codes" if re.fullmatch(r"\d+0-\d", code) else hint
             raise BadRow(f"the label {shown(code)} is not a code that fits --code-levels {levels}; {hint}")
+        if self.padded_codes:
+            prefixes = list(dict.fromkeys(prefix + re.sub(r"\w", "0", code[len(prefix) :]) for prefix in prefixes))
         return checked_path(prefixes)
 
     def _label(self, name: str) -> Label | None:
-        parts = self.split(name)
-        if len(parts) == 1 and self.code_levels:
+        parts = (name,) if name.isalnum() and not self.separator else self.split(name)
+        if len(parts) == 1 and (self.code_levels or self.code_separator):
             return Label(self.prefixes(parts[0]))
         return Label(parts, len(parts) == 1) if parts else None
 
     def _from_list(self, name: str, values: Any) -> Labels:
-        nested = not set(map(type, values)).isdisjoint(SEQUENCES)
-        if not nested and not self._lists_labels(name, len(values)):
+        kinds = set(map(type, values))
+        if kinds == {dict} and all("uri" in value or "label" in value for value in values):  # Annif's subjects
+            names = (as_name(value.get("uri") or value.get("label"), "label") for value in values)
+            return tuple(dict.fromkeys(Label((bare_uri(name),), bare=True) for name in names if name))
+        if kinds.isdisjoint(SEQUENCES) and not self._lists_labels(name, len(values)):
             return self.from_levels(values)
         labels: list[Label] = []
         for value in values:
@@ -105,6 +149,10 @@ class LabelSyntax(NamedTuple):
         )
 
 
+def bare_uri(name: str) -> str:
+    return name[1:-1] if name.startswith("<") and re.fullmatch(URI, name) else name
+
+
 def checked_path(parts: list[str]) -> tuple[str, ...]:
     """The parts without the empty ones at the end."""
     while parts and not parts[-1]:
@@ -114,5 +162,6 @@ def checked_path(parts: list[str]) -> tuple[str, ...]:
     if "\0" in "".join(parts):
         raise BadRow(f"the label {shown(' > '.join(parts))} holds a NUL character; remove it")
     if "" in parts:
-        raise BadRow(f"level {parts.index('') + 1} of the path {shown(' > '.join(parts))} is empty; fill it in")
+        cause = f"level {parts.index('') + 1} of the path {shown(' > '.join(parts))} is empty"
+        raise BadRow(f"{cause}; fill it in, or give --skip-empty-levels")
     return tuple(parts)

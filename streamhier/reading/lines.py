@@ -2,6 +2,8 @@
 
 import codecs
 import logging
+import math
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +14,6 @@ import numpy as np
 from streamhier.errors import InputError
 from streamhier.limits import MAX_ROW_BYTES
 from streamhier.reading.batch import MAX_BLOCK_ROWS, Batch
-from streamhier.reading.encodings import declared_encoding, first_accented_word, guessed_encoding, is_binary
 from streamhier.reading.request import Reading
 from streamhier.reading.streams import Stream
 from streamhier.reading.values import shown
@@ -21,6 +22,9 @@ log = logging.getLogger("streamhier")
 
 # Given bytes that start at a record, and the position after each line break: which of those end a record.
 RecordEnds = Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+_MOST_CHAOS = 0.2  # the usual threshold of charset_normalizer
+_MARKS = (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF8)
 
 
 class Place(NamedTuple):
@@ -69,7 +73,7 @@ class Chunk:
 
 
 class Parser(Protocol):
-    """One text format, set up for one file. It pickles."""
+    """One text format, set up for one file. It pickles. If its records span lines, it has `record_ends`."""
 
     def reading(self, source: str) -> Reading: ...
 
@@ -89,31 +93,85 @@ class ChunkBlock:
         return self.parser.parse(self.chunk)
 
 
+def encoding_of(source: str, block: bytes | bytearray, given: str | None, line: int = 1) -> str | None:
+    """The encoding of a block of whole characters that starts at `line`; None if it is plain ASCII text."""
+    mark, wide = next(filter(block.startswith, _MARKS), b""), _is_wide(block)
+    if given and not mark and codecs.lookup(given).name not in ("utf-16", "utf-32"):  # These lack a byte order.
+        return codecs.lookup(given).name
+    if block.isascii() and not wide:
+        return None
+    from charset_normalizer import from_bytes
+
+    choices = ["utf_8", "utf_16", "utf_32", "cp1252", *["utf_16_le", "utf_16_be", "utf_32_le"] * wide]
+    # With no threshold, every encoding that decodes is listed. Sound UTF-8 is never cp1252, however odd its text.
+    matches = from_bytes(mark or block, cp_isolation=choices, threshold=math.inf, preemptive_behaviour=False)
+    best = next((one for one in matches if wide or "utf_8" in one.could_be_from_charset), matches.best())
+    if best is not None and best.encoding != "cp1252":
+        return codecs.lookup(best.encoding).name
+    word = re.search(rb"[a-zA-Z]{0,20}[\0\x80-\xff][a-zA-Z\x80-\xff]{0,20}", block)
+    assert word is not None
+    place = f"{source}:{line + block.count(10, 0, word.start())}"
+    if best is None or best.chaos >= _MOST_CHAOS:
+        raise InputError(
+            f"{place}: the text is neither UTF-8 nor Western Windows text; give its --encoding, such as cp1250, "
+            "cp1251, cp1252, shift_jis or gb18030, or utf-8 to find its damaged rows"
+        )
+    if source:
+        message = "%s: not UTF-8, so read as cp1252, which gives %s; give --encoding if that is wrong"
+        log.warning(message, place, shown(word[0].decode("cp1252")))
+    return "cp1252"
+
+
+def _is_wide(block: bytes | bytearray) -> bool:
+    return block.count(0, 0, 4096) > min(len(block), 4096) / 8
+
+
+def whole_text(source: str, data: bytes | bytearray, given: str | None) -> str:
+    """A file that fits in memory. Without a `source` to name, there is no warning of cp1252."""
+    encoding = encoding_of(source, data, given) or "ascii"
+    try:
+        return _checked(source, data.decode(encoding))
+    except UnicodeError as error:
+        raise _undecodable(source, 1, encoding, error) from None
+
+
+def _checked(source: str, text: str) -> str:
+    if text.count("\0", 0, 4096) > min(len(text), 4096) / 50 or text.startswith("%PDF-"):
+        raise InputError(f"{source}:1: this is not text; unpack or export it, or give its --encoding")
+    return text.removeprefix("\ufeff")
+
+
+def _undecodable(source: str, line: int, encoding: str, error: UnicodeError) -> InputError:
+    if isinstance(error, UnicodeDecodeError):
+        line += error.object[: error.start].decode(encoding, "replace").count("\n")
+    return InputError(f"{source}:{line}: the text is not valid {encoding}; mend it, or give the right --encoding")
+
+
+def with_line_feeds(text: str) -> str:
+    """Old Macs end their lines with carriage returns."""
+    old_mac = text.count("\r") > 2 * text.count("\n") and "\r\n" not in text and text[-1] != "\n"
+    return text.replace("\r", "\n") if old_mac else text
+
+
 class TextStream:
-    """Unless it is stated, the encoding is settled by the first bytes beyond ASCII, however late they come."""
+    """Unless it is stated, the encoding is settled by the first block beyond ASCII, however late it comes."""
 
     def __init__(self, stream: Stream, encoding: str | None) -> None:
-        self.name = stream.name
-        self._stream = stream
-        self._declared, self._position = declared_encoding(stream.head, encoding)
-        self._guessed: str | None = None
-        stream.read(self._position)
-        head = stream.head[self._position :]
-        if self._declared is None and is_binary(head):
-            raise InputError(f"{self.name}:1: this is not text; unpack or export it, or give its --encoding")
-        if self._declared is None and not head.isascii():
-            self._guess(head)
-        text = head.decode(self.encoding, "replace")
-        self._old_mac = text.count("\r") > 2 * text.count("\n") and "\r\n" not in text and text[-1] != "\n"
-        text = text.replace("\r", "\n") if self._old_mac else text
+        self.name, self.head_is_all = stream.name, stream.head_is_all
+        self._stream, head = stream, stream.head
+        if not stream.head_is_all and not _is_wide(head):
+            head = head[: max(head.rfind(10), head.rfind(13)) + 1]
+        self._settle(encoding_of(self.name, head, encoding))
+        self._position = len(stream.read(3 * head.startswith(codecs.BOM_UTF8)))
+        written = _checked(self.name, stream.head.decode(self.encoding or "ascii", "replace"))
+        text = with_line_feeds(written)
+        self._old_mac = text != written
         self.head = text if stream.head_is_all else text[: text.rfind("\n") + 1] or text  # whole lines
-        transcoded = self._declared not in (None, "utf-8")
-        self._decoder = codecs.getincrementaldecoder(self.encoding)() if transcoded else None
         self._accounted = 0
 
-    @property
-    def encoding(self) -> str:
-        return self._declared or self._guessed or "utf-8"
+    def _settle(self, encoding: str | None) -> None:
+        self.encoding = encoding
+        self._decoder = codecs.getincrementaldecoder(encoding)() if encoding and encoding != "utf-8" else None
 
     def chunks(self, block_bytes: int, record_ends: RecordEnds | None = None) -> Iterator[Chunk]:
         data = np.empty(0, np.uint8)
@@ -121,6 +179,11 @@ class TextStream:
         while not finished:
             data = self._extended(data, max(block_bytes, len(data)))
             finished = self._stream.at_end()
+            if self.encoding is None and data.max(initial=0) > 127:
+                stored = data.tobytes()
+                lines = stored if finished else stored[: stored.rfind(10) + 1]
+                self._settle(encoding_of(self.name, lines, None, self._stream.line))
+                data = self._transcoded(data[:0], stored) if self._decoder else data
             line_ends = np.flatnonzero(data == 10) + 1
             ends = line_ends if record_ends is None else record_ends(data, line_ends)
             self._check_lengths(ends, line_ends, len(data), quoted=record_ends is not None)
@@ -139,14 +202,19 @@ class TextStream:
             data[: len(carried)] = carried
             data = data[: len(carried) + self._stream.readinto(data[len(carried) :].data)]
         else:
-            try:
-                text = self._decoder.decode(self._stream.read(count), self._stream.at_end())
-            except UnicodeError as error:
-                raise self._undecodable(error, int(np.count_nonzero(carried == 10))) from None
-            data = np.concatenate([carried, np.frombuffer(text.encode("utf-8", "replace"), np.uint8)])
+            data = self._transcoded(carried, self._stream.read(count))
         if self._old_mac:
             data[data == 13] = 10
         return data
+
+    def _transcoded(self, carried: np.ndarray, stored: bytes) -> np.ndarray:
+        assert self._decoder and self.encoding
+        try:
+            text = self._decoder.decode(stored, self._stream.at_end())
+        except UnicodeError as error:
+            line = self._stream.line + int(np.count_nonzero(carried == 10))
+            raise _undecodable(self.name, line, self.encoding, error) from None
+        return np.concatenate([carried, np.frombuffer(text.encode("utf-8", "replace"), np.uint8)])
 
     def _check_lengths(self, ends: np.ndarray, line_ends: np.ndarray, length: int, *, quoted: bool) -> None:
         if length <= MAX_ROW_BYTES:
@@ -165,42 +233,4 @@ class TextStream:
         self._position += len(data)
         reached = self._position if place and not last else self._stream.stored_bytes_read
         size, self._accounted = reached - self._accounted, reached
-        if self._declared is None and self._guessed != "utf-8" and data.max(initial=0) > 127:
-            stored = data.tobytes()
-            if self._guessed is None:
-                self._guess(stored)
-            if self._guessed == "cp1252":
-                data, place = np.frombuffer(bytearray(self._from_cp1252(stored), "utf-8"), np.uint8), None
         return Chunk(self.name, self._stream.line, size, place, data)
-
-    def _guess(self, data: bytes) -> None:
-        self._guessed = guessed_encoding(data)
-        if self._guessed is None:
-            line = self._stream.line + data.count(b"\n", 0, int(np.argmax(np.frombuffer(data, np.uint8) > 127)))
-            raise InputError(
-                f"{self.name}:{line}: the text is not UTF-8 and does not look like Western Windows text; "
-                "give its --encoding, such as cp1250, cp1251, shift_jis or gb18030"
-            )
-        if self._guessed == "cp1252":
-            log.warning(
-                "%s is not UTF-8: reading it as cp1252, which gives %s; give --encoding if that is wrong",
-                self.name,
-                shown(first_accented_word(data)),
-            )
-
-    def _from_cp1252(self, data: bytes) -> str:
-        if len(data) - len(data.decode("ascii", "ignore")) > 8 and guessed_encoding(data) == "utf-8":
-            raise InputError(
-                f"{self.name}:{self._stream.line}: the text is UTF-8 from about here, but not before; "
-                "save the file in one encoding, or give --encoding"
-            )
-        try:
-            return data.decode("cp1252")
-        except UnicodeError as error:
-            raise self._undecodable(error, 0) from None
-
-    def _undecodable(self, error: UnicodeError, lines_before: int) -> InputError:
-        if isinstance(error, UnicodeDecodeError):
-            lines_before += error.object[: error.start].decode(self.encoding, "replace").count("\n")
-        line = self._stream.line + lines_before
-        return InputError(f"{self.name}:{line}: the text is not valid {self.encoding}; give the right --encoding")

@@ -32,7 +32,7 @@ def few_texts(documents: Any, request: Request) -> Block | None:
     encoded = [text.encode("utf-8", "replace") for text in documents]
     offsets = np.array([0, *accumulate(map(len, encoded))], np.int64)
     texts = Strings(np.frombuffer(bytearray().join(encoded), np.uint8), offsets)
-    request.readings.append(Reading(NAME, "texts"))
+    request.report(Reading(NAME, "texts"))
     lines = np.arange(1, rows + 1, dtype=np.int64)
     return ReadyBlock(Batch(NAME, lines, texts, no_ids(rows), [], np.zeros(rows + 1, np.int64), np.empty(0, np.int32)))
 
@@ -69,7 +69,7 @@ class _ObjectReader:
         vectors = self._layout.shape.vectors if self._layout else _is_pair(first) and isinstance(first[0], Mapping)
         self.shape = Shape(request.labelled, vectors, request.options.keep)
         kind = "pairs" if _is_pair(first) else "texts"
-        request.readings.append(Reading(NAME, "dicts", self._layout.columns) if self._layout else Reading(NAME, kind))
+        request.report(Reading(NAME, "dicts", self._layout.columns) if self._layout else Reading(NAME, kind))
 
     def fill(self, row: Row, document: Any) -> None:
         if isinstance(document, Mapping):
@@ -100,7 +100,8 @@ class _ObjectReader:
             raise InputError(f"{NAME}:1: {fault}") from None
         if options.text or layout.text[0] not in TEXT_NAMES:
             return layout
-        return replace(layout, text=(*layout.text, *(name for name in TEXT_NAMES if name not in keys)))
+        text = (*layout.text, *(name for name in TEXT_NAMES if name not in keys))
+        return replace(layout, text=text, known=layout.known and layout.known.union(text))
 
 
 def _is_pair(document: Any) -> bool:

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from streamhier.errors import OptionError
 
-FORMATS = ("jsonl", "csv", "tsv", "xlsx", "parquet", "svmlight", "fasttext", "vw", "text")
+FORMATS = ("jsonl", "csv", "tsv", "xlsx", "parquet", "svmlight", "fasttext", "vw", "annif", "text")
 USUAL_REJECTS = "streamhier-rejects.jsonl"
 
 
@@ -22,6 +22,10 @@ class ColumnSchema:
     separator: str | None = None
     label_separator: str | None = None
     code_levels: tuple[int, ...] = ()
+    code_separator: str | None = None
+    padded_codes: bool = False
+    skip_empty_levels: bool = False
+    vw_namespace: str | None = None
 
     @classmethod
     def of(cls, options: "ReadOptions") -> "ColumnSchema":
@@ -41,19 +45,25 @@ class ReadOptions:
     separator: str | None = None  # between the levels of a path; unset, ">" with or without spaces
     label_separator: str | None = None  # between the labels in one cell
     code_levels: tuple[int, ...] = ()  # the lengths of the prefixes that are a code's ancestors
+    code_separator: str | None = None  # a code's ancestors end before each of these
+    padded_codes: bool = False  # a code's ancestors are filled up with zeros
+    skip_empty_levels: bool = False
+    header: int | None = None  # the line of a table's header; 0 if it has none
     sheet: str | None = None
     on_error: Literal["stop", "skip"] = "stop"
     rejects: str | None = None
     keep: tuple[str, ...] = ()
+    # The Vowpal Wabbit namespace whose numbered features keep their numbers. The training data settles it.
+    vw_namespace: str | None = field(default=None, metadata={"internal": True})
     remembered: ColumnSchema = field(default=ColumnSchema(), metadata={"internal": True})
 
     def __post_init__(self) -> None:
         tidied = {
-            "text": _column_names("--text", self.text),
-            "label": _column_names("--label", self.label),
-            "keep": _column_names("--keep", self.keep),
+            "text": column_names("--text", self.text),
+            "label": column_names("--label", self.label),
+            "keep": column_names("--keep", self.keep),
             "code_levels": _code_levels(self.code_levels),
-            "delimiter": _delimiter(self.delimiter),
+            "delimiter": checked_delimiter(self.delimiter),
             "rejects": os.fspath(self.rejects) if isinstance(self.rejects, os.PathLike) else self.rejects,
         }
         for name, value in tidied.items():
@@ -65,11 +75,21 @@ class ReadOptions:
         """The schema fills in what was not given and does not clash with it. Its columns count where they exist."""
         separator = self.separator or (schema.separator if schema.separator != self.label_separator else None)
         between = self.label_separator or (schema.label_separator if schema.label_separator != separator else None)
-        levels = self.code_levels or (schema.code_levels if len(self.label) < 2 else ())
-        return replace(self, separator=separator, label_separator=between, code_levels=levels, remembered=schema)
+        codes = self if self.code_separator or len(self.label) > 1 else schema
+        return replace(
+            self,
+            separator=separator,
+            label_separator=between,
+            code_levels=self.code_levels or codes.code_levels,
+            code_separator=None if self.code_levels else codes.code_separator,
+            padded_codes=self.padded_codes or codes.padded_codes,
+            skip_empty_levels=self.skip_empty_levels or schema.skip_empty_levels,
+            vw_namespace=schema.vw_namespace,
+            remembered=schema,
+        )
 
     def _check_strings(self) -> None:
-        for name in ("id", "encoding", "separator", "label_separator", "sheet", "rejects"):
+        for name in ("id", "encoding", "separator", "label_separator", "code_separator", "sheet", "rejects"):
             value = getattr(self, name)
             if value is not None and not (isinstance(value, str) and value):
                 raise OptionError(f"--{name.replace('_', '-')} must be text that is not empty, not {value!r}")
@@ -81,8 +101,12 @@ class ReadOptions:
             raise OptionError(f"--format must be one of {', '.join(FORMATS)}, not {self.format!r}")
         if self.on_error not in ("stop", "skip"):
             raise OptionError(f"--on-error must be stop or skip, not {self.on_error!r}")
-        if self.code_levels and len(self.label) > 1:
-            raise OptionError("--code-levels takes its levels from one code: give --label once")
+        if (self.code_levels or self.code_separator) and len(self.label) > 1:
+            raise OptionError("--code-levels and --code-separator take the levels from one code: give --label once")
+        if (self.code_levels and self.code_separator) or (self.padded_codes and not self.code_levels):
+            raise OptionError("codes nest by --code-separator, or by --code-levels with or without --padded-codes")
+        if self.header is not None and not (isinstance(self.header, int) and self.header >= 0):
+            raise OptionError(f"--header takes the number of a line, or 0 if there is none, not {self.header!r}")
         if self.encoding is not None:
             try:
                 "a".encode(self.encoding)
@@ -90,7 +114,7 @@ class ReadOptions:
                 raise OptionError(f"--encoding {self.encoding!r} is unknown; try utf-8, cp1252 or utf-16") from None
 
 
-def _column_names(flag: str, given: Any) -> tuple[str, ...]:
+def column_names(flag: str, given: Any) -> tuple[str, ...]:
     if given is None:
         return ()
     names = tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else (given,)
@@ -110,7 +134,7 @@ def _code_levels(given: Any) -> tuple[int, ...]:
     raise OptionError(f"--code-levels takes rising lengths of prefixes, such as 2,4,6, not {given!r}")
 
 
-def _delimiter(given: Any) -> str | None:
+def checked_delimiter(given: Any) -> str | None:
     if given in ("tab", "\\t"):
         return "\t"
     if given is None or (isinstance(given, str) and len(given) == 1 and given.isascii() and given not in '"\r\n'):

@@ -5,29 +5,22 @@ from typing import Any
 
 from streamhier.errors import InputError
 from streamhier.reading.batch import Block
-from streamhier.reading.columns import UnknownColumns
-from streamhier.reading.request import Reading, Request
+from streamhier.reading.frames import cells_of, import_pyarrow, used_layout
+from streamhier.reading.request import Request
 from streamhier.reading.streams import Stream, seekable_path
-from streamhier.reading.tables import TableLayout, column_blocks
+from streamhier.reading.tables import column_blocks
 
 _ROWS_AT_MOST = 8192
 
 
 def parquet_blocks(stream: Stream, request: Request) -> Iterator[Block]:
-    try:
-        import pyarrow
-        import pyarrow.parquet
-    except ImportError:
-        raise InputError(f"{stream.name}:1: Parquet needs an extra; run: pip install 'streamhier[parquet]'") from None
+    pyarrow = import_pyarrow(stream.name)
+    from pyarrow.parquet import ParquetFile
+
     try:
         # With its default buffering, pyarrow holds most of the file in memory.
-        with (
-            seekable_path(stream) as path,
-            pyarrow.parquet.ParquetFile(path, pre_buffer=False, buffer_size=1 << 20) as file,
-        ):
+        with seekable_path(stream) as path, ParquetFile(path, pre_buffer=False, buffer_size=1 << 20) as file:
             yield from _blocks(stream, file, request)
-    except UnknownColumns as fault:
-        raise InputError(f"{stream.name}:1: {fault}") from None
     except (pyarrow.ArrowException, OSError, UnicodeError, OverflowError) as error:
         raise InputError(
             f"{stream.name}:{stream.line}: the Parquet data is damaged or cut short ({error}); copy the file again"
@@ -36,9 +29,7 @@ def parquet_blocks(stream: Stream, request: Request) -> Iterator[Block]:
 
 def _blocks(stream: Stream, file: Any, request: Request) -> Iterator[Block]:
     """A row's line is its number."""
-    layout = TableLayout.of(file.schema_arrow.names, request.options, labelled=request.labelled)
-    request.readings.append(Reading(stream.name, "Parquet", layout.columns))
-    layout = layout.narrowed()
+    layout, _ = used_layout(stream.name, "Parquet", file.schema_arrow.names, request)
     names, total, stored = list(layout.columns.names), file.metadata.num_rows, stream.stored_size()
     groups = map(file.metadata.row_group, range(file.metadata.num_row_groups))
     row_bytes = max((group.total_byte_size // max(group.num_rows, 1) for group in groups), default=1)
@@ -48,7 +39,7 @@ def _blocks(stream: Stream, file: Any, request: Request) -> Iterator[Block]:
     for batch in file.iter_batches(step, columns=names, use_threads=False):
         done = stream.line - 1
         size = stored * (done + len(batch)) // max(total, 1) - stored * done // max(total, 1)
-        columns = [batch.column(name).to_pylist() for name in names]
+        columns = [cells_of(batch.column(name)) for name in names]
         yield from column_blocks(stream.name, layout, columns, stream.line, size, request.block_bytes)
         stream.line += len(batch)
     if stream.line - 1 != total:

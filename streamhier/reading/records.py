@@ -24,6 +24,7 @@ class RecordLayout:
     id: str
     keep: tuple[str, ...]
     columns: Columns
+    known: frozenset[str] | None  # Any other key is reported. None where the user has named all that is read
 
     @classmethod
     def of(cls, keys: Sequence[str], options: ReadOptions, *, labelled: bool) -> "RecordLayout":
@@ -35,6 +36,7 @@ class RecordLayout:
         choices = named
         if labelled and not options.label:
             choices = (*(key for key in named if key not in LABEL_KEYS), *LABEL_KEYS)
+        chosen = bool(options.text and options.label) if labelled else bool(options.text or "text" in names)
         return cls(
             Shape(labelled, vectors, options.keep),
             LabelSyntax.of(options),
@@ -44,11 +46,14 @@ class RecordLayout:
             id="id" if columns.id is None else keys[columns.id],
             keep=tuple(keys[at] for at in columns.keep),
             columns=columns._replace(vectors=vectors),
+            known=None if chosen else frozenset([*keys, *LABEL_KEYS, "id"]),
         )
 
     def fill(self, row: Row, record: Mapping[str, Any]) -> None:
         if self.keep:
             row.kept = [record.get(key) for key in self.keep]
+        if self.known is not None and not self.known.issuperset(record):
+            row.late_keys = record.keys() - self.known
         row.id = as_name(record.get(self.id), "id")
         values = [record[key] for key in self.text if key in record]
         if not values:

@@ -11,9 +11,15 @@ import numpy as np
 from streamhier.errors import InputError, OptionError
 from streamhier.reading.batch import Reject
 from streamhier.reading.options import USUAL_REJECTS, ReadOptions
+from streamhier.reading.values import shown
 from streamhier.wording import counted
 
 log = logging.getLogger("streamhier")
+_MOST_WARNINGS = 5
+
+
+def late_key_warning(source: str, key: str, line: int) -> str:
+    return f"{source}:{line}: the key {shown(key)} first appears late, so it is not read; --text or --label can name it"
 
 
 class Rejects:
@@ -25,6 +31,7 @@ class Rejects:
         self._skip = options.on_error == "skip"
         self._file: TextIO | None = None
         self._first = ""
+        self.late_keys: set[str] = set()
 
     def __enter__(self) -> Self:
         return self
@@ -45,6 +52,12 @@ class Rejects:
                 raise InputError(f"{self._first} (--on-error skip sets such rows aside and goes on)")
             self._write({"file": batch_source, "line": line, "reason": reject.reason, "content": reject.content})
             self.count += 1
+
+    def note_late_keys(self, batch_source: str, late_keys: dict[str, int]) -> None:
+        for key, line in late_keys.items():
+            if key not in self.late_keys and len(self.late_keys) < _MOST_WARNINGS:
+                self.late_keys.add(key)
+                log.warning("%s", late_key_warning(batch_source, key, line))
 
     def _write(self, record: dict[str, object]) -> None:
         try:

@@ -1,18 +1,19 @@
-"""A text a line: plain, or with fastText's `__label__` words."""
+"""A text a line: plain, with fastText's `__label__` words, or with Annif's subjects."""
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 
 from streamhier.errors import InputError
-from streamhier.reading.batch import Batch
+from streamhier.reading.batch import Batch, Label
 from streamhier.reading.builder import BatchBuilder, Row, Shape
-from streamhier.reading.labels import LabelSyntax
+from streamhier.reading.labels import URI, LabelSyntax, bare_uri
 from streamhier.reading.lines import Chunk, TextStream
 from streamhier.reading.options import ReadOptions
 from streamhier.reading.request import Reading
-from streamhier.reading.values import decoded
+from streamhier.reading.values import BadRow, decoded, shown
 
-_LABEL = re.compile(r"(?<![^\s\ufeff])__label__(\S*)\s*")
+_LABEL = re.compile(r"(?<![^\s\ufeff])__label__(\S*)\s*", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,25 @@ class FastText:
         row.content = "".join(pieces[::2]).strip()
         if self.labelled:
             row.labels = self.syntax.from_names(pieces[1::2])
+
+
+class Annif(FastText):
+    """A text, a tab, and the URIs of its subjects."""
+
+    def reading(self, source: str) -> Reading:
+        return Reading(source, "Annif lines: a text, a tab and subjects")
+
+    def _fill(self, row: Row, line: bytes) -> None:
+        row.content, _, subjects = decoded(line).rstrip("\r").partition("\t")
+        if self.labelled:
+            row.labels = tuple(dict.fromkeys(map(_subject, subjects.split())))
+
+
+@lru_cache(1 << 16)
+def _subject(word: str) -> Label:
+    if not re.fullmatch(URI, word):
+        raise BadRow(f"{shown(word)} follows the tab and is not a subject's URI; remove it, or any tab in the text")
+    return Label((bare_uri(word),), bare=True)
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,6 @@
 import glob
 import os
 import re
-import sys
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, islice
 from pathlib import Path
@@ -11,13 +10,14 @@ from typing import Any
 
 from streamhier.errors import InputError, OptionError
 from streamhier.reading.batch import Block
+from streamhier.reading.frames import frame_blocks
 from streamhier.reading.objects import few_texts, object_blocks
 from streamhier.reading.options import ReadOptions
 from streamhier.reading.request import Reading, Request
 
 
 class Source:
-    """Paths, globs, folders, "-" for standard input, a data frame, or an iterable of documents.
+    """Paths, globs, folders, "-" for standard input, a table, or an iterable of documents.
 
     In a list, a str is a path when labels are wanted and a text when they are not; a PathLike is always a path.
     """
@@ -32,12 +32,14 @@ class Source:
         self._request = Request(options, labelled, block_bytes, self.readings)
         self._data = data
         self._names: list[str] | None = None
+        iterable = isinstance(data, Iterable) or hasattr(data, "__getitem__")
+        self._table = None if isinstance(data, str | list | tuple) else frame_blocks(data, self._request)
         if isinstance(data, str | os.PathLike):
             self._locate([data])
         elif isinstance(data, list | tuple):
             if data and isinstance(data[0], (str, os.PathLike) if labelled else os.PathLike):
                 self._locate(data)
-        elif isinstance(data, Mapping | bytes) or not (isinstance(data, Iterable) or hasattr(data, "__getitem__")):
+        elif not self._table and (isinstance(data, Mapping | bytes) or not iterable):
             raise InputError(f"{type(data).__name__} is not a source; give a path, or a list of documents")
 
     @property
@@ -50,12 +52,7 @@ class Source:
             return self._stored_blocks(self._names)
         if block := few_texts(self._data, self._request):
             return iter((block,))
-        pandas = sys.modules.get("pandas")
-        if pandas is not None and isinstance(self._data, pandas.DataFrame):
-            from streamhier.reading.frames import frame_blocks
-
-            return frame_blocks(self._data, self._request)
-        return self._iterated_blocks()
+        return self._table or self._iterated_blocks()
 
     def _iterated_blocks(self) -> Iterator[Block]:
         items = iter(self._data)

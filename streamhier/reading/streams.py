@@ -54,34 +54,36 @@ class _Replayed(io.RawIOBase):
         return count
 
 
-class _Zstd(io.RawIOBase):
-    """zstandard's own stream reader takes a truncated file for a whole one."""
+class _Members(io.RawIOBase):
+    """Compressed streams end to end. The libraries' own readers take a damaged or truncated one for the file's end."""
 
-    _STEP = 512  # so few bytes cannot swell beyond 16 MB
+    def __init__(self, stored: io.BufferedReader, compression: str) -> None:
+        self._new_member: Any = bz2.BZ2Decompressor if compression == "bzip2" else lzma.LZMADecompressor
+        self._fault: type[Exception] = lzma.LZMAError
+        self._step, self._limit = 1 << 16, [1 << 20]
+        if compression == "zstd":
+            import zstandard
 
-    def __init__(self, stored: io.BufferedReader) -> None:
-        import zstandard
-
-        self._stored = stored
-        self._new_frame = zstandard.ZstdDecompressor().decompressobj
-        self._fault = zstandard.ZstdError
-        self._frame = self._new_frame()
-        self._ready = memoryview(b"")
+            self._new_member, self._fault = zstandard.ZstdDecompressor().decompressobj, zstandard.ZstdError
+            self._step, self._limit = 512, []  # It takes no limit, but so few bytes cannot swell beyond 16 MB.
+        self._stored, self._member, self._ready = stored, self._new_member(), memoryview(b"")
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
         while not self._ready:
-            data = (self._frame.eof and self._frame.unused_data) or self._stored.read(self._STEP)
-            if self._frame.eof:
-                if not data:
-                    return 0
-                self._frame = self._new_frame()
-            elif not data:
-                raise EOFError("it ends in mid-frame")
+            data = b""
+            if self._member.eof:
+                data = self._member.unused_data
+                while not (data := data.lstrip(b"\0")):  # padding
+                    if not (data := self._stored.read(self._step)):
+                        return 0
+                self._member = self._new_member()
+            elif getattr(self._member, "needs_input", True) and not (data := self._stored.read(self._step)):
+                raise EOFError("it ends in mid-stream")
             try:
-                self._ready = memoryview(self._frame.decompress(data))
+                self._ready = memoryview(self._member.decompress(data, *self._limit))
             except self._fault as error:
                 raise OSError(str(error)) from None
         count = min(len(buffer), len(self._ready))
@@ -93,11 +95,7 @@ class _Zstd(io.RawIOBase):
 def _decompressed(stored: io.BufferedReader, compression: str | None) -> Any:
     if compression == "gzip":
         return gzip.GzipFile(fileobj=stored)
-    if compression == "bzip2":
-        return bz2.BZ2File(stored)
-    if compression == "xz":
-        return lzma.LZMAFile(stored)
-    return io.BufferedReader(_Zstd(stored)) if compression == "zstd" else stored
+    return io.BufferedReader(_Members(stored, compression)) if compression else stored
 
 
 class Stream:
@@ -140,7 +138,10 @@ class Stream:
     def _faults(self) -> Iterator[None]:
         try:
             yield
-        except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+        except (OSError, EOFError, zlib.error) as error:
+            if "too much memory" in str(error):
+                cause = "the zstd data needs a window of over 128 MB to unpack; pipe it through zstd -dc --long=31"
+                raise InputError(f"{self.name}:{self.line}: {cause}") from None
             what = f"the {self.compression} data is damaged or cut short" if self.compression else "reading failed"
             raise InputError(f"{self.name}:{self.line}: {what} ({error}); copy or download the file again") from None
 
@@ -168,7 +169,8 @@ def open_stream(name: str) -> Iterator[Stream]:
         try:
             file = stack.enter_context(path.open("rb"))
         except OSError as error:
-            raise InputError(f"{name}: {error.strerror}; check the path and its permissions") from None
+            cause = "no such file" if isinstance(error, FileNotFoundError) else error.strerror
+            raise InputError(f"{name}: {cause}; check the path and its permissions") from None
         # Resolved, because /dev/stdin and /dev/fd/3 mean something else in another process.
         yield Stream(name, file, path.resolve() if path.is_file() and path.resolve().is_file() else None)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from statistics import multimode
 from typing import Any, NamedTuple
 
 from streamhier.errors import InputError
@@ -14,7 +15,7 @@ from streamhier.reading.memo import shared_memo
 from streamhier.reading.options import ReadOptions
 from streamhier.reading.values import as_name, as_text
 
-HEADER_SEARCH_ROWS = 40
+_HEADER_SEARCH_ROWS = 40
 # A table with either pair of columns is a review or an output of ours, coming back.
 _OUR_COLUMNS = ({"occurrences", "candidate_1"}, {"level_scores", "model_version"})
 
@@ -124,9 +125,17 @@ def find_header(
     source: str, rows: Sequence[tuple[int, Sequence[str]]], options: ReadOptions, *, labelled: bool
 ) -> TableLayout:
     """The layout of a table whose first rows, with their lines, are these. A title may stand above the header."""
+    rows = rows if options.header else rows[:_HEADER_SEARCH_ROWS]
     widest = max(len(cells) for _, cells in rows)
-    if _names_positions(options, rows[0][1]):
-        rows = [(0, [str(position) for position in range(1, widest + 1)])]
+    if options.header == 0 or (options.header is None and _names_positions(options, rows[0][1])):
+        # The commonest width, so that a row with a stray cell is a bad row wherever it stands.
+        numbers = [
+            int(name) for name in (*options.text, *options.label, *options.keep, options.id or "") if name.isdecimal()
+        ]
+        width = max(min(multimode(len(cells) for _, cells in rows)), min(widest, max(numbers, default=0)))
+        rows = [(0, [str(position) for position in range(1, width + 1)])]
+    elif options.header and not (rows := [row for row in rows if row[0] >= options.header][:1]):
+        raise InputError(f"{source}:{options.header}: there is no row here, among the first 200; correct --header")
     filled = [sum(1 for cell in cells if cell.strip()) for _, cells in rows]
     usual = sorted(filled)[len(filled) // 2]
     faults: list[tuple[int, UnknownColumns]] = []
@@ -141,8 +150,8 @@ def find_header(
             if count >= max(filled) and (fault.recognised or len(faults) > 3 or count == 1):
                 break
     line, first = next((found for found in faults if found[1].recognised), faults[0])
-    numbers = "--text 2 --label 1" if labelled else f"--text {min(widest, 2)}"
-    hint = "" if first.recognised else f". Without a header, number the columns: {numbers}"
+    example = "--text 2 --label 1" if labelled else f"--text {min(widest, 2)}"
+    hint = "" if first.recognised else f". Without a header, number the columns: {example}"
     raise InputError(f"{source}:{line}: {first}{hint}")
 
 

@@ -2,6 +2,8 @@
 
 import datetime
 import math
+from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,17 @@ class BadRow(Exception):
 
 class OverLimit(Exception):
     """This row is past a stated limit, which stops the run even when bad rows are skipped."""
+
+
+@dataclass(frozen=True)
+class CellError:
+    """A spreadsheet's cell that holds an error, or a formula that was never calculated."""
+
+    cell: str  # such as "B7"
+    shown: str
+
+    def __str__(self) -> str:
+        return self.shown
 
 
 NOT_UTF8 = "the row has bytes that are not UTF-8; mend them, or give the file's --encoding"
@@ -47,6 +60,8 @@ def as_text(value: Any) -> str:
     if isinstance(value, str):
         return value
     if isinstance(value, SEQUENCES):
+        if str not in map(type, value) and any(isinstance(part, float | np.floating) for part in value):
+            raise BadRow("the text is a list of numbers, such as an embedding; name a column of text with --text")
         return "\n".join(_scalar_text(part, "text") for part in value)
     return _scalar_text(value, "text")
 
@@ -58,6 +73,12 @@ def _scalar_text(value: Any, role: str) -> str:
         return "true" if value else "false"
     if isinstance(value, float | np.floating) and value.is_integer():
         return str(int(value))
+    if isinstance(value, Decimal):  # The zeros at its end belong to the column's type.
+        return f"{value:f}".rstrip("0").rstrip(".") if "." in f"{value:f}" else f"{value:f}"
+    if isinstance(value, CellError):
+        raise BadRow(
+            f"the {role} in cell {value.cell} is {value.shown or 'a formula with no value'}; mend or recalculate it"
+        )
     if isinstance(value, bytes):
         return decoded(value)
     if isinstance(value, str) or not hasattr(value, "__iter__"):

@@ -1,6 +1,9 @@
 """Vowpal Wabbit's text format: `label,label 'tag|namespace feature:value word |other ...`."""
 
+import math
+import re
 from dataclasses import dataclass
+from itertools import count
 
 import xxhash
 
@@ -10,7 +13,10 @@ from streamhier.reading.labels import Labels, LabelSyntax
 from streamhier.reading.lines import Chunk, TextStream
 from streamhier.reading.options import ReadOptions
 from streamhier.reading.request import Reading
-from streamhier.reading.values import BadRow, as_feature_value, decoded, shown
+from streamhier.reading.values import LARGEST_VALUE, BadRow, as_feature_value, decoded, shown
+
+_NO_NAMESPACE = "|"
+_WORD = re.compile(r"\S+", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -19,7 +25,7 @@ class VowpalWabbit:
 
     shape: Shape
     syntax: LabelSyntax
-    numbered: str | None  # the file's only namespace, whose numbered features keep their numbers
+    numbered: str  # the only namespace of the training data, whose numbered features keep their numbers
 
     @classmethod
     def of(cls, text: TextStream, options: ReadOptions, *, labelled: bool) -> "VowpalWabbit":
@@ -27,10 +33,15 @@ class VowpalWabbit:
         features = [feature for _, own in groups for feature in own]
         vectors = any(":" in feature for feature in features) or (bool(features) and all(map(str.isdigit, features)))
         names = {name.partition(":")[0] for name, _ in groups}
-        return cls(Shape(labelled, vectors), LabelSyntax.of(options), names.pop() if len(names) == 1 else None)
+        numbered = names.pop() if len(names) == 1 else _NO_NAMESPACE
+        if options.vw_namespace is not None:
+            vectors, numbered = True, options.vw_namespace
+        return cls(Shape(labelled, vectors), LabelSyntax.of(options), numbered)
 
     def reading(self, source: str) -> Reading:
-        return Reading(source, f"Vowpal Wabbit lines, as {'vectors' if self.shape.vectors else 'text'}")
+        if self.shape.vectors:
+            return Reading(source, "Vowpal Wabbit lines, as vectors", vw_namespace=self.numbered)
+        return Reading(source, "Vowpal Wabbit lines, as text")
 
     def parse(self, chunk: Chunk) -> Batch:
         builder = BatchBuilder(chunk.source, self.shape, self._fill)
@@ -43,7 +54,7 @@ class VowpalWabbit:
         start, *parts = decoded(line).split("|")
         if not parts:
             raise BadRow('the line has no "|"; write it as: label | features')
-        words = start.split()
+        words = _WORD.findall(start)
         if words and (words[-1].startswith("'") or (len(words) > 1 and not start[-1].isspace())):
             row.id = words.pop().removeprefix("'")
         groups = [_namespace(part) for part in parts]
@@ -60,8 +71,10 @@ class VowpalWabbit:
         vector: dict[int, float] = {}
         for heading, features in groups:
             namespace, scale = _weighted(heading)
+            unnamed = count()
             for feature in features:
                 name, value = _weighted(feature)
+                name = name or str(next(unnamed))
                 if namespace == self.numbered and name.isascii() and name.isdigit() and len(name) <= 18:
                     index = int(name)
                 else:
@@ -72,13 +85,20 @@ class VowpalWabbit:
 
 def _namespace(part: str) -> tuple[str, list[str]]:
     """A namespace's name touches its bar."""
-    words = part.split()
+    words = part.split() if part.isascii() else _WORD.findall(part)
     return (words[0], words[1:]) if words and not part[0].isspace() else ("", words)
 
 
 def _weighted(word: str) -> tuple[str, float]:
+    """A value that is a word, as in `city:paris`, is part of the name."""
     name, colon, value = word.partition(":")
-    return name, as_feature_value(value) if colon else 1.0
+    try:
+        number = float(value) if colon else 1.0
+    except ValueError:
+        if value[:1].isalpha():
+            return word, 1.0
+        number = math.nan
+    return name, number if abs(number) <= LARGEST_VALUE else as_feature_value(value)
 
 
 def _text(groups: list[tuple[str, list[str]]]) -> str:

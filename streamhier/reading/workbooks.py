@@ -1,18 +1,32 @@
 """Spreadsheets, through calamine. It holds a whole sheet in memory, which the format's million rows bound."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import posixpath
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cached_property, reduce
 from itertools import islice
+from pathlib import Path
 from typing import Any
+from xml.etree.ElementTree import fromstring
+from zipfile import BadZipFile, ZipFile
 
 from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from streamhier.errors import InputError
 from streamhier.reading.batch import MAX_BLOCK_ROWS, Block
+from streamhier.reading.dialects import SAMPLED_ROWS
 from streamhier.reading.request import Reading, Request
 from streamhier.reading.streams import Stream, seekable_path
-from streamhier.reading.tables import HEADER_SEARCH_ROWS, RowsBlock, TableLayout, find_header
-from streamhier.reading.values import as_text, shown
+from streamhier.reading.tables import RowsBlock, TableLayout, find_header
+from streamhier.reading.values import CellError, as_text, shown
+
+_INDEX_PARTS = ("workbook.xml", "_rels/workbook.xml.rels")
+# A cell of the type "e", or a formula with no value. One whose value is the empty text has the type "str".
+_ERROR_CELL = re.compile(
+    rb'<c (?=[^>]*\br="([A-Z]{1,3})(\d{1,7})")(?:[^>]*\bt="e"[^>]*>(?:<f[^>]*>[^<]*(?:</f>)?)?<v>([^<]*)'
+    rb'|(?![^>]*\bt="str")[^>]*><f[^>]*>[^<]*(?:</f>)?(?:<v ?/>|<v></v>)?</c>)'
+)
 
 
 @contextmanager
@@ -20,7 +34,8 @@ def _faults(name: str) -> Iterator[None]:
     try:
         yield
     except BaseException as error:
-        if not isinstance(error, Exception) and type(error).__name__ != "PanicException":  # Rust's is no Exception.
+        foreign = isinstance(error, Exception) or type(error).__name__ == "PanicException"  # Rust's is no Exception.
+        if isinstance(error, InputError) or not foreign:
             raise
         raise InputError(
             f"{name}:1: this is not a workbook that can be read ({error}); "
@@ -28,69 +43,106 @@ def _faults(name: str) -> Iterator[None]:
         ) from None
 
 
-def sheets(stream: Stream, wanted: str | None) -> Iterator[tuple[str, Any]]:
+class Sheet:
+    def __init__(self, path: Path, name: str, cells: Any) -> None:
+        self.name, self.height, self.empty_columns = name, cells.end[0] + 1, cells.start[1]
+        self._path, self._cells = path, cells
+
+    def rows(self, columns: Sequence[int] | None = None) -> Iterator[tuple[int, list[Any]]]:
+        """The rows that are not empty, numbered as the spreadsheet shows them, and starting at column A.
+
+        A merged cell repeats downwards. An empty cell among `columns` (by default, all) may turn out to be an error.
+        """
+        merged: dict[int, list[tuple[int, int]]] = {}
+        for (top, left), (bottom, _) in self._cells.merged_cell_ranges or ():
+            merged.setdefault(top + 1, []).append((left, bottom + 1))
+        repeated: dict[int, tuple[int, Any]] = {}  # by column: the last line, and the value
+        padding = [""] * self.empty_columns
+        for line, cells in enumerate(self._cells.iter_rows(), 1):
+            cells[:0] = padding
+            if "" in cells and (columns is None or "" in [cells[at] for at in columns]):
+                for at, error in self._errors.get(line, ()):
+                    cells[at : at + 1] = [error] * (at < len(cells))
+            if any(not isinstance(cell, str) or cell.strip() for cell in cells):
+                for at, (last, value) in repeated.items():
+                    cells[at] = value if line <= last else cells[at]
+                if line in merged:
+                    repeated.update((at, (last, cells[at])) for at, last in merged[line] if at < len(cells))
+                yield line, cells
+
+    @cached_property
+    def _errors(self) -> dict[int, list[tuple[int, CellError]]]:
+        """By line, with their columns. calamine gives them as empty cells, so they are sought in the sheet's XML."""
+        errors: dict[int, list[tuple[int, CellError]]] = {}
+        with suppress(KeyError, BadZipFile), ZipFile(self._path) as archive:  # .xls and .ods have no such parts.
+            book, links = (fromstring(archive.read(f"xl/{name}")) for name in _INDEX_PARTS)
+            sheet = next(one for one in book.iterfind(".//{*}sheet") if one.get("name") == self.name)
+            target = next(link.get("Target", "") for link in links if link.get("Id") in sheet.attrib.values())
+            with archive.open(posixpath.join("/xl", target)[1:]) as part:
+                rest = b""
+                while more := part.read(1 << 20):
+                    xml, end, rest = (rest + more).rpartition(b"</c>")
+                    for match in _ERROR_CELL.finditer(xml + end) if b't="e"' in xml or b"<f" in xml else ():
+                        letters, line, text = (group.decode() for group in match.groups(b""))
+                        at = reduce(lambda number, letter: 26 * number + ord(letter) - 64, letters, 0) - 1
+                        errors.setdefault(int(line), []).append((at, CellError(letters + line, text)))
+        return errors
+
+
+@contextmanager
+def open_sheets(stream: Stream, wanted: str | None, flag: str = "--sheet") -> Iterator[Iterator[Sheet]]:
     """The sheet named, or else each visible sheet that has cells."""
     with seekable_path(stream) as path, path.open("rb") as file, _faults(stream.name):
         workbook = CalamineWorkbook.from_filelike(file)
-    found = [sheet for sheet in workbook.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
-    if wanted is None:
-        names = [sheet.name for sheet in found if sheet.visible == SheetVisibleEnum.Visible]
-    elif not (names := [sheet.name for sheet in found if sheet.name.strip().casefold() == wanted.strip().casefold()]):
-        listed = ", ".join(shown(sheet.name) for sheet in found)
-        raise InputError(f"{stream.name}:1: there is no sheet {shown(wanted)} (found: {listed}); correct --sheet")
-    for name in names:
-        with _faults(stream.name):
-            sheet = workbook.get_sheet_by_name(name)
-        if sheet.start is not None:
-            yield name, sheet
-
-
-def sheet_rows(sheet: Any) -> Iterator[tuple[int, list[Any]]]:
-    """The rows that are not empty, with the numbers that the spreadsheet shows."""
-    for line, cells in enumerate(sheet.iter_rows(), 1):
-        if any(not isinstance(cell, str) or cell.strip() for cell in cells):
-            yield line, cells
+        found = [sheet for sheet in workbook.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
+        if wanted is None:
+            names = [sheet.name for sheet in found if sheet.visible == SheetVisibleEnum.Visible]
+        elif not (names := [one.name for one in found if one.name.strip().casefold() == wanted.strip().casefold()]):
+            listed = ", ".join(shown(sheet.name) for sheet in found)
+            raise InputError(f"{stream.name}:1: there is no sheet {shown(wanted)} (found: {listed}); correct {flag}")
+        loaded = ((name, workbook.get_sheet_by_name(name)) for name in names)
+        yield (Sheet(path, name, cells) for name, cells in loaded if cells.start is not None)
 
 
 def workbook_blocks(stream: Stream, request: Request) -> Iterator[Block]:
-    name, sheet, layout = _find_table(stream, request)
-    request.readings.append(Reading(stream.name, f"workbook, sheet {shown(name)}{layout.header_note}", layout.columns))
-    stored, accounted = stream.stored_size(), 0
-    lines: list[int] = []
-    rows: list[Sequence[Any]] = []
-    weight = 0
-    for line, cells in sheet_rows(sheet):
-        if line <= layout.header_line:
-            continue
-        if len(rows) >= MAX_BLOCK_ROWS or weight >= request.block_bytes:
-            reached = stored * line // (sheet.end[0] + 2)
-            yield RowsBlock(stream.name, layout, lines, rows, reached - accounted)
-            lines, rows, weight, accounted = [], [], 0, reached
-        lines.append(line)
-        rows.append([int(cell) if _is_whole(cell) else cell for cell in cells])
-        weight += sum(len(cell) if isinstance(cell, str) else 8 for cell in cells)
-    yield RowsBlock(stream.name, layout, lines, rows, stored - accounted)
+    with open_sheets(stream, request.options.sheet) as sheets:
+        sheet, layout = _find_table(stream.name, sheets, request)
+        request.report(Reading(stream.name, f"workbook, sheet {shown(sheet.name)}{layout.header_note}", layout.columns))
+        stored, accounted = stream.stored_size(), 0
+        lines: list[int] = []
+        rows: list[Sequence[Any]] = []
+        weight = 0
+        for line, cells in sheet.rows(layout.columns.used):
+            if line <= layout.header_line:
+                continue
+            if len(rows) >= MAX_BLOCK_ROWS or weight >= request.block_bytes:
+                reached = stored * line // (sheet.height + 1)
+                yield RowsBlock(stream.name, layout, lines, rows, reached - accounted)
+                lines, rows, weight, accounted = [], [], 0, reached
+            lines.append(line)
+            rows.append(
+                [
+                    int(cell) if type(cell) is float and cell.is_integer() and abs(cell) <= 2**53 else cell
+                    for cell in cells
+                ]
+            )
+            weight += sum([len(cell) if isinstance(cell, str) else 8 for cell in cells])
+        yield RowsBlock(stream.name, layout, lines, rows, stored - accounted)
 
 
-def _is_whole(cell: Any) -> bool:
-    return isinstance(cell, float) and cell.is_integer() and abs(cell) <= 2**53
-
-
-def _find_table(stream: Stream, request: Request) -> tuple[str, Any, TableLayout]:
+def _find_table(source: str, sheets: Iterable[Sheet], request: Request) -> tuple[Sheet, TableLayout]:
     """The one sheet that has the columns. Notes may have sheets of their own, but documents are never passed over."""
     tables, faults = [], []
-    for name, sheet in sheets(stream, request.options.sheet):
-        first = [(line, list(map(as_text, cells))) for line, cells in islice(sheet_rows(sheet), HEADER_SEARCH_ROWS)]
+    for sheet in sheets:
+        first = [(line, list(map(as_text, cells))) for line, cells in islice(sheet.rows(()), SAMPLED_ROWS)]
         try:
             if first:
-                tables.append(
-                    (name, sheet, find_header(stream.name, first, request.options, labelled=request.labelled))
-                )
+                tables.append((sheet, find_header(source, first, request.options, labelled=request.labelled)))
         except InputError as fault:
-            faults.append((sheet.height, f"{fault} (sheet {shown(name)})"))
+            faults.append((sheet.height, f"{fault} (sheet {shown(sheet.name)})"))
     if len(tables) > 1:
-        listed = ", ".join(shown(name) for name, _, _ in tables)
-        raise InputError(f"{stream.name}:1: several sheets hold documents ({listed}); choose one with --sheet")
+        listed = ", ".join(shown(sheet.name) for sheet, _ in tables)
+        raise InputError(f"{source}:1: several sheets hold documents ({listed}); choose one with --sheet")
     if not tables:
-        raise InputError(max(faults)[1] if faults else f"{stream.name}:1: the workbook is empty; give another file")
+        raise InputError(max(faults)[1] if faults else f"{source}:1: the workbook is empty; give another file")
     return tables[0]

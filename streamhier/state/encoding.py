@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from functools import cache, partial
 from pathlib import Path
@@ -27,6 +27,7 @@ from streamhier.state.spec import TrainingSpec
 from streamhier.strings import Strings
 from streamhier.taxonomy.routing import Routing, Shape
 from streamhier.taxonomy.tree import RETIRED, Taxonomy
+from streamhier.taxonomy_options import TaxonomyLayout
 from streamhier_store.errors import Damaged, StoreError
 from streamhier_store.sealing import sync_file
 from streamhier_store.segment import Segment, write_segment
@@ -101,7 +102,11 @@ def _state(snapshot: Snapshot, tree: str, vocabulary: str, weights: list[str]) -
         "tree": tree,
         "weights": weights,
         "vocabulary": {"segment": vocabulary, "mode": spec.vocabulary.mode, "scale": spec.vocabulary.scale},
-        "taxonomy": {"has_ids": spec.taxonomy.has_ids, "given": spec.taxonomy.given},
+        "taxonomy": {
+            "has_ids": spec.taxonomy.has_ids,
+            "given": spec.taxonomy.given,
+            "aliases": bool(spec.taxonomy.aliases.size),
+        },
         "flat": spec.shape.flat,
         "recipe": asdict(spec.recipe),
         "options": asdict(spec.options),
@@ -109,6 +114,7 @@ def _state(snapshot: Snapshot, tree: str, vocabulary: str, weights: list[str]) -
         "several_labels": spec.several_labels,
         "titles": snapshot.inputs.titles,
         "reading": asdict(snapshot.inputs.columns),
+        "taxonomy_layout": snapshot.inputs.taxonomy.given(),
         "calibration": {"documents": snapshot.calibration.documents, "samples": _SAMPLES},
         "held_out": snapshot.held_out,
     }
@@ -125,6 +131,9 @@ def _arrays(
         "name_offsets": taxonomy.names.offsets,
         "titles": taxonomy.titles.data,
         "title_offsets": taxonomy.titles.offsets if taxonomy.has_titles else taxonomy.titles.offsets[:0],
+        "aliases": taxonomy.aliases.data,
+        "alias_offsets": taxonomy.aliases.offsets,
+        "alias_nodes": taxonomy.alias_nodes,
         "pruned": shape.pruned,
         "groups": shape.groups,
         "first_child": routing.first_child,
@@ -158,7 +167,11 @@ def _read(version: Version, state: State) -> Snapshot:
         calibration=Calibration(coefficients, cutoffs, state["calibration"]["documents"]),
         stored_samples=(tree, state["calibration"]["samples"]),
         held_out=state["held_out"],
-        inputs=InputSchema(columns=ColumnSchema.of(ReadOptions(**state["reading"])), titles=state["titles"]),
+        inputs=InputSchema(
+            columns=ColumnSchema.of(ReadOptions(**state["reading"])),
+            taxonomy=TaxonomyLayout(**state["taxonomy_layout"]),
+            titles=state["titles"],
+        ),
         history=state["history"],
         version=version,
     )
@@ -192,7 +205,14 @@ def _read_taxonomy(tree: Segment, flags: dict[str, bool]) -> Taxonomy:
         raise ValueError("a parent is out of range")
     if not names.size == titles.size == len(parents) or (parents[parents[parents != RETIRED]] == RETIRED).any():
         raise ValueError("the taxonomy is not valid")
-    return Taxonomy(parents, names, titles, others, flags["has_ids"], flags["given"])
+    taxonomy = Taxonomy(parents, names, titles, others, flags["has_ids"], flags["given"])
+    if not flags["aliases"]:
+        return taxonomy
+    aliases = Strings(tree.read("aliases", np.uint8), tree.read("alias_offsets", np.int64))
+    nodes = tree.read("alias_nodes", np.int32)
+    if aliases.size != len(nodes) or not np.isin(nodes, taxonomy.nodes).all():
+        raise ValueError("an alias is not valid")
+    return replace(taxonomy, aliases=aliases, alias_nodes=nodes)
 
 
 def _read_corpus(version: Version, state: State, classes: int, vectors: bool) -> Corpus:

@@ -34,6 +34,8 @@ def migrated(path: Path, state: State) -> State:
 def _from_1(state: State) -> State:
     return state | {
         "recipe": state["recipe"] | {"tokeniser": 1},
+        "taxonomy": state["taxonomy"] | {"aliases": False},
+        "taxonomy_layout": {},
         "calibration": {"documents": state["calibrated_on"], "samples": "claims"},
     }
 

@@ -10,6 +10,7 @@ from streamhier.prediction.calibration import SAMPLE, Calibration
 from streamhier.prediction.predictor import Predictor
 from streamhier.reading.options import ColumnSchema
 from streamhier.state.spec import TrainingSpec
+from streamhier.taxonomy_options import TaxonomyLayout
 from streamhier_store.segment import Segment
 from streamhier_store.versions import Version
 
@@ -35,6 +36,7 @@ class InputSchema:
     """How the training input was read. Later commands read theirs in the same way."""
 
     columns: ColumnSchema
+    taxonomy: TaxonomyLayout
     titles: bool  # the titles of classes count as documents
 
 

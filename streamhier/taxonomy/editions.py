@@ -79,6 +79,7 @@ def match(old: Taxonomy, outline: Outline, moves: Sequence[Move] = ()) -> Editio
     matcher = _Matcher(old, fresh, sources)
     matcher.run(by_name=False)
     matcher.run(by_name=True)
+    matcher.merge_aliases(outline.aliases)
     classes, ids, size = np.full(len(old), GONE, np.int32), np.zeros(len(fresh), np.int32), len(old)
     classes[ROOT] = ROOT
     for node in range(1, len(fresh)):
@@ -127,6 +128,12 @@ class _Matcher:
                 if other is not None and other not in self._taken:
                     self._taken.add(other)
                     self._sources[node].insert(0, other)
+
+    def merge_aliases(self, aliases: dict[str, int]) -> None:
+        """A class whose id has become another's alias, as that of a replaced concept does, goes to that one."""
+        for node in self._old_nodes if aliases else ():
+            if node not in self._taken and self._old_names[node] in aliases:
+                self._sources[aliases[self._old_names[node]] + 1].append(node)
 
     def _unique_names(self) -> dict[str, int]:
         old: dict[str, list[int]] = defaultdict(list)

@@ -1,6 +1,7 @@
 """Finding the node that a label means."""
 
 import difflib
+import re
 from collections import defaultdict
 from functools import cached_property
 from typing import NamedTuple
@@ -32,6 +33,14 @@ class Lookup:
         self._names, self._titles = taxonomy.names.tolist(), taxonomy.titles.tolist()
 
     def find(self, label: Label) -> Place:
+        place = self._follow(label)
+        if place.found or place.ambiguous or not self.taxonomy.has_ids:
+            return place
+        # An id may hold the mark that was given as the separator of paths.
+        spellings = label.parts[-1:] if label.bare or self._codes else [mark.join(label.parts) for mark in "./-"]
+        return next((Place(node) for name in spellings if (node := self._other_ids.get(name, ROOT)) > ROOT), place)
+
+    def _follow(self, label: Label) -> Place:
         parts = label.parts
         if len(parts) > 1 and parts[0] == self._names[ROOT] and (ROOT, parts[0]) not in self._children:
             parts = parts[1:]
@@ -86,6 +95,21 @@ class Lookup:
                     found[spelling] = _SEVERAL if spelling in found else node
             named.update(found)
         return named
+
+    @cached_property
+    def _other_ids(self) -> dict[str, int]:
+        """Every id and alias, and the end of each id that is a URI."""
+        found: dict[str, int] = {}
+        for node in self.taxonomy.nodes.tolist():
+            if "://" in self._names[node]:
+                end = uri_end(self._names[node])
+                found[end] = _SEVERAL if end in found else node
+        found.update(zip(self.taxonomy.aliases.tolist(), self.taxonomy.alias_nodes.tolist(), strict=True))
+        return found | {self._names[node]: node for node in self.taxonomy.nodes.tolist()}
+
+
+def uri_end(uri: str) -> str:
+    return re.split("[/#:]", uri.rstrip("/"))[-1]
 
 
 def normal(name: str) -> str:

@@ -1,6 +1,7 @@
 """A taxonomy as a file gave it."""
 
-from dataclasses import dataclass
+from collections.abc import Set
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -15,3 +16,19 @@ class Outline:
     titles: list[str]  # empty where there is none
     descriptions: list[str]  # empty where there is none
     root: str = ""  # the single top node that the file had, and that was left out
+    other_names: dict[int, list[str]] = field(default_factory=dict)  # synonyms, by position
+    aliases: dict[str, int] = field(default_factory=dict)  # further ids that a label may give, such as URIs
+    warnings: tuple[str, ...] = ()
+    first_line: int = 0  # where the nodes start, if nothing but the shape of the lines told the format
+    other_format: str = ""  # one that would fit those lines too
+
+    def text(self, position: int) -> str:
+        """All that the taxonomy says of a node, to learn from; empty if it says nothing."""
+        said = [self.titles[position], self.descriptions[position], *self.other_names.get(position, ())]
+        return "\n".join(said) if any(said) else ""
+
+    def fit(self, labels: Set[str]) -> tuple[int, int]:
+        """How many of these names, ids or titles are found, and how many are the names of leaves."""
+        inner = {self.names[parent] for own in set(self.parents) for parent in own if parent >= 0}
+        named = labels & set(self.names)
+        return len(named | {name for name in (*self.titles, *self.aliases) if name in labels}), len(named - inner)

@@ -1,7 +1,7 @@
 """The user's taxonomy. Nodes have permanent integer ids, and 0 is the root."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -25,6 +25,8 @@ class Taxonomy:
     other_parents: np.ndarray = field(default_factory=lambda: np.empty((0, 2), np.int32))  # (node, parent) pairs
     has_ids: bool = False
     given: bool = False  # it came from a file, so a label that is not in it is a mistake rather than a new class
+    aliases: Strings = field(default_factory=lambda: Strings.of([]))  # further ids that a label may give
+    alias_nodes: np.ndarray = field(default_factory=lambda: np.empty(0, np.int32))
 
     @classmethod
     def empty(cls) -> "Taxonomy":
@@ -42,7 +44,8 @@ class Taxonomy:
             names[node], titles[node] = name, title
         others = [(ids[at], ids[parent]) for at, above in enumerate(outline.parents) for parent in above[1:]]
         other_parents = np.array(others, np.int32).reshape(-1, 2)
-        return cls(parents, Strings.of(names), Strings.of(titles), other_parents, outline.has_ids, given=True)
+        aliases = Strings.of(outline.aliases), np.array([ids[at] for at in outline.aliases.values()], np.int32)
+        return cls(parents, Strings.of(names), Strings.of(titles), other_parents, outline.has_ids, True, *aliases)
 
     def __len__(self) -> int:
         """The number of ids in use or retired, the root's included."""
@@ -56,7 +59,7 @@ class Taxonomy:
     @property
     def digest(self) -> str:
         digest = xxh3_64()
-        for array in (self.parents, self.other_parents, *self.names, *self.titles):
+        for array in (self.parents, self.other_parents, *self.names, *self.titles, self.aliases.data, self.alias_nodes):
             digest.update(array.tobytes())
         return digest.hexdigest()
 
@@ -136,7 +139,7 @@ class Taxonomy:
         grown = np.concatenate([self.parents, np.array(parents, np.int32)])
         titles = _joined(self.titles, Strings.of([""] * len(names)))
         names_ = _joined(self.names, Strings.of(names))
-        return Taxonomy(grown, names_, titles, self.other_parents, self.has_ids, self.given), ends
+        return replace(self, parents=grown, names=names_, titles=titles), ends
 
 
 def check_size(nodes: int) -> None:

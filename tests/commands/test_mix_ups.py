@@ -60,9 +60,9 @@ def test_a_pruning_that_changes_nothing_keeps_the_rollback(method, model):
     assert model.rollback() == 1
 
 
-def test_polish_text_is_not_taken_for_western(tmp_path):
+def test_polish_text_is_not_taken_for_western_in_silence(tmp_path, caplog):
     file = tmp_path / "a.csv"
     file.write_bytes("text,path\nstół dębowy,Stoły\nkrzesło,Krzesła\n".encode("cp1250"))
-    with pytest.raises(streamhier.InputError, match="cp1250"):
-        streamhier.train(file, tmp_path / "model")
+    streamhier.check(file)
+    assert 'gives "stó³"; give --encoding' in caplog.text
     assert streamhier.train(file, tmp_path / "model", encoding="cp1250").predict(["stół"])[0]["path"] == ["Stoły"]

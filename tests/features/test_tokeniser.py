@@ -68,7 +68,9 @@ def test_words_in_many_scripts():
 
 
 def test_the_hash_is_part_of_the_format():
-    assert [term >> 10 for term in terms("Añ 東")] == [1158441, 1142118, 3010013, 1701581, 1626102, 2914004]
+    first = Recipe(RICH.features, tokeniser=1)
+    assert [term >> 10 for term in terms("Añ 東", first)] == [1158441, 1142118, 3010013, 1701581, 1626102, 2914004]
+    assert [term >> 10 for term in terms("Añ 東")] == [767375, 1142118, 4068069, 3785655, 2281292, 3237338]
 
 
 def test_vectors_add_up_repeats_and_small_indices_never_collide():
@@ -104,3 +106,10 @@ def test_weights_are_sublinear_tf_times_idf_at_unit_length():
 def test_auto_suits_the_texts(text, features):
     sample = [block.parse() for block in Source([text] * 5, ReadOptions(), labelled=False).blocks()]
     assert Recipe.choose(FeatureOptions(), sample).features == features
+
+
+def test_the_order_of_combining_marks_matters_only_to_models_of_the_first_tokeniser():
+    spellings = ["Vi\u1ec7t", "Vie\u0323\u0302t", "Vie\u0302\u0323t", "Vi\u00ea\u0323t"]
+    assert len({tuple(terms(text)) for text in spellings}) == 1
+    assert len({tuple(terms(text)) for text in ["Việt", "Viết", "Viêt", "Viẹt", "Viet"]}) == 5
+    assert len({tuple(terms(text, Recipe("words", tokeniser=1))) for text in spellings}) == 2

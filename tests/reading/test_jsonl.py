@@ -56,7 +56,7 @@ def test_what_pythons_json_writes_is_read(write, read):
     assert read(write("a.jsonl", "\n".join(map(json.dumps, records)))).contents == ["", "cut ?"]
 
 
-@pytest.mark.parametrize("text", ['[{"text": "a"}]', '{\n "text": "a"\n}'])
+@pytest.mark.parametrize("text", ['[{"text": "a"}]', '{\n "text": "a"\n}\n' * 2])
 def test_other_json_is_told_how_to_convert(text, write, read):
     with pytest.raises(InputError, match=r"a\.json:1: .*jq -c"):
         read(write("a.json", text))

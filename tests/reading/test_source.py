@@ -120,9 +120,9 @@ def test_another_code_page_is_asked_for_and_not_guessed(write, read):
 
 
 @pytest.mark.parametrize("form", [b"%b,b\n", b'{"text": "%b", "label": "b"}\n', b"__label__b %b\n"])
-def test_a_damaged_byte_in_utf8_spoils_only_its_row(form, write, read):
+def test_a_damaged_byte_in_stated_utf8_spoils_only_its_row(form, write, read):
     header = b"text,label\n" * form.startswith(b"%")
-    result = read(write("a", header + form % "été".encode() + form % b"\xff"))
+    result = read(write("a", header + form % "été".encode() + form % b"\xff"), encoding="utf-8")
     assert result.contents == ["été", ""]
     assert [reject.reason.count("UTF-8") for reject in result.rejects.values()] == [1]
 

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 from streamhier.errors import InputError, OptionError
 from streamhier.limits import MAX_DEPTH
-from streamhier.taxonomy.files import draft, read_taxonomy
+from streamhier.taxonomy.files import draft
+from tests.taxonomy.reading import read_taxonomy, routes
 
 
 @pytest.fixture(scope="module")
@@ -21,15 +22,6 @@ def load(tmp_path_factory):
         return read_taxonomy(path, **options)
 
     return load
-
-
-def routes(outline):
-    def of(node):
-        if node < 0:
-            return [""]
-        return [f"{above}/{outline.names[node]}" for parent in outline.parents[node] for above in of(parent)]
-
-    return sorted(route[1:] for node in range(len(outline.names)) for route in of(node))
 
 
 SKOS = """@prefix skos: <http://www.w3.org/2004/02/skos/core#> . @prefix : <http://example.org/> .
@@ -143,15 +135,15 @@ def test_ids_stay_as_typed(load):
     assert load('[{"id": 1.10}, {"id": 1.1}]').names == ["1.10", "1.1"]
 
 
-def test_a_file_that_can_be_read_two_ways_says_so_and_obeys_the_flag(load, caplog):
-    assert "--taxonomy-format paths" in load("1 2 3\n4 5 6\n").reading and "two ways" in caplog.text
+def test_a_file_that_can_be_read_two_ways_says_so_and_obeys_the_flag(load):
+    (warning,) = load("1 2 3\n4 5 6\n").warnings
+    assert "two ways" in warning and "--taxonomy-format paths" in warning
     assert routes(load("1 2 3\n4 5 6\n", format="children")) == ["1", "1/2", "1/3", "4", "4/5", "4/6"]
     assert routes(load("1 2 3\n4 5 6\n", format="paths")) == ["1", "1/2", "1/2/3", "4", "4/5", "4/5/6"]
 
 
-def test_a_title_above_links_is_pointed_out(load, caplog):
-    load("Our topics\nR\ta\tb\na\tc\td\n")
-    assert 't.txt:1: "Our topics"' in caplog.text
+def test_a_title_above_links_is_pointed_out(load):
+    assert 't.txt:1: "Our topics"' in load("Our topics\nR\ta\tb\na\tc\td\n").warnings[0]
 
 
 def test_one_level(load):
@@ -183,7 +175,6 @@ def test_options_meant_for_the_documents_do_no_harm(load):
         ("A/B\nA/C\n", ":1: .*--separator '/'"),
         ('{"A": {},\n "B": }', ":2: not valid JSON"),
         ('{"A": ["x"], "A": ["y"]}', ": .*twice"),
-        (SKOS + ":03 skos:broader :gone .", ": .*orphan"),
         (SKOS + ":03 oops", r":\d+: not valid Turtle"),
         ('{"A\\ud800": {}}', ": .*half a character"),
         ("# nothing\n", ":1: .*empty"),

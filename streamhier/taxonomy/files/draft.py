@@ -1,7 +1,7 @@
 """A taxonomy while it is being read, and the checks that make it an outline."""
 
 from array import array
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from streamhier.errors import InputError
@@ -10,8 +10,7 @@ from streamhier.reading.values import BadRow, OverLimit, shown
 from streamhier.taxonomy.outline import Outline
 
 ROOT = -1
-
-Rows = Sequence[tuple[int, list[str]]]  # each row's line and its cells
+_MOST_WARNINGS = 5
 
 
 class Draft:
@@ -23,6 +22,7 @@ class Draft:
         self.names: list[str] = []
         self.titles: list[str] = []
         self.descriptions: list[str] = []
+        self.warnings: list[str] = []
         self._positions: dict[str | tuple[int, str], int] = {}
         self._parent: list[int | None] = []
         self._parent_line = array("q")
@@ -30,6 +30,9 @@ class Draft:
 
     def fault(self, message: str) -> InputError:
         return InputError(f"{self.source}:{self.line}: {message}" if self.line else f"{self.source}: {message}")
+
+    def warn(self, message: str) -> None:
+        self.warnings += [str(self.fault(message))] * (len(self.warnings) < _MOST_WARNINGS)
 
     @contextmanager
     def locating(self) -> Iterator[None]:
@@ -99,7 +102,8 @@ class Draft:
             parents = [moved[own] for own in parents]
         if root:
             reading += f", under the root {shown(root)}, which is left out"
-        return Outline(self.source, reading, self.has_ids, self.names, parents, self.titles, self.descriptions, root)
+        nodes = self.names, parents, self.titles, self.descriptions
+        return Outline(self.source, reading, self.has_ids, *nodes, root, warnings=tuple(self.warnings))
 
     def _add(self, key: str | tuple[int, str], name: str) -> int:
         position = self._positions[key] = len(self.names)

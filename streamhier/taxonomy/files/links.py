@@ -1,16 +1,15 @@
 """Taxonomies as bare rows of ids: pairs, a parent and then its children, or a path a row."""
 
-import logging
 from dataclasses import replace
 
-from streamhier.reading.labels import checked_path
+from streamhier.reading.labels import LabelSyntax
 from streamhier.reading.values import shown
-from streamhier.taxonomy.files.draft import Draft, Rows
-from streamhier.taxonomy.files.paths import Entry, read_entries
-from streamhier.taxonomy.files.tables import Roles, read_parent_table
+from streamhier.taxonomy.files.draft import Draft
+from streamhier.taxonomy.files.paths import Entry, read_entries, stepped
+from streamhier.taxonomy.files.roles import Roles
+from streamhier.taxonomy.files.rows import Rows
+from streamhier.taxonomy.files.tables import read_parent_table
 from streamhier.taxonomy.outline import Outline
-
-log = logging.getLogger("streamhier")
 
 _READINGS = {
     "pairs": "parent-child pairs",
@@ -19,7 +18,7 @@ _READINGS = {
 }
 
 
-def read_rows(source: str, rows: Rows, kind: str | None, *, spaced: bool) -> Outline:
+def read_rows(source: str, rows: Rows, kind: str | None, syntax: LabelSyntax, *, spaced: bool = False) -> Outline:
     """Rows without a header. `spaced` says that only spaces part the cells, as in LSHTC's files of ids."""
     other = None
     if kind in (None, "table") and (parent := _parent_column(rows, sure=kind == "table")):
@@ -32,14 +31,8 @@ def read_rows(source: str, rows: Rows, kind: str | None, *, spaced: bool) -> Out
         return read_entries(source, entries, "an id and then a path of names on each line", with_ids=True)
     if kind is None:
         kind, other = _likeliest(rows, spaced=spaced)
-    outline = _read_paths(source, rows, spaced=spaced) if kind == "paths" else read_links(source, rows, kind)
-    return outline if other is None else with_doubt(outline, other)
-
-
-def with_doubt(outline: Outline, other: str) -> Outline:
-    reading = f"{outline.reading}; if that is wrong, give --taxonomy-format {other}"
-    log.warning("%s could be read two ways, and was read as %s", outline.source, reading)
-    return replace(outline, reading=reading)
+    outline = _read_paths(source, rows, syntax, spaced=spaced) if kind == "paths" else read_links(source, rows, kind)
+    return replace(outline, other_format=other or "")
 
 
 def read_links(source: str, rows: Rows, kind: str) -> Outline:
@@ -53,27 +46,26 @@ def read_links(source: str, rows: Rows, kind: str) -> Outline:
             node = draft.node(child)
             if above is not None:
                 draft.link(above, node)
-    _point_out_loners(source, rows)
+    _point_out_loners(draft, rows)
     return draft.finish(_READINGS[kind], single_top_is_root=True)
 
 
-def _point_out_loners(source: str, rows: Rows) -> None:
+def _point_out_loners(draft: Draft, rows: Rows) -> None:
     """A title above the links would otherwise become a class, and keep the root from being seen, in silence."""
     alone = {cells[0]: line for line, cells in rows if len(cells) == 1}
     for _, cells in rows if alone else ():
         for cell in cells if len(cells) > 1 else ():
             alone.pop(cell, None)
     if alone:
-        name = min(alone, key=alone.__getitem__)
-        message = "%s:%d: %s has neither parent nor child, and is read as a top-level class; remove it if it is a title"
-        log.warning(message, source, alone[name], shown(name))
+        name, draft.line = min(alone.items(), key=lambda one: one[1])
+        draft.warn(f"{shown(name)} has neither parent nor child, and is read as a top-level class; is it a title?")
 
 
-def _read_paths(source: str, rows: Rows, *, spaced: bool) -> Outline:
+def _read_paths(source: str, rows: Rows, syntax: LabelSyntax, *, spaced: bool) -> Outline:
     draft = Draft(source, has_ids=spaced)
     with draft.locating():
-        for draft.line, cells in rows:
-            draft.path(checked_path(cells))
+        for (draft.line, _), cells in zip(rows, stepped(cells for _, cells in rows), strict=True):
+            draft.path(syntax.path(cells))
     return draft.finish(f"a path of {'ids' if spaced else 'names'} on each line")
 
 

@@ -1,46 +1,87 @@
 """A mapping from the classes of one edition of a taxonomy to those of the next."""
 
-import csv
+import logging
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Mapping, Sequence
+from itertools import permutations
 from typing import Any
 
 from streamhier.errors import InputError
 from streamhier.reading.batch import Label
-from streamhier.reading.lists import read_lines
+from streamhier.reading.columns import plain_name
+from streamhier.reading.dialects import likely_dialects
+from streamhier.reading.labels import bare_uri
+from streamhier.reading.values import shown
 from streamhier.taxonomy.editions import Move
+from streamhier.taxonomy.files.rows import Content, Rows, load, text_lines, text_rows, trimmed
+from streamhier.taxonomy.lookup import Lookup
+from streamhier.taxonomy_options import TaxonomyLayout
 
-_HEADING = re.compile(r"(old|new|from|to|before|after|source|target)([ _-]?(class|category|code|id|label|name|path))?")
-
-
-def read_mapping(source: Any, separator: str | None) -> list[Move]:
-    """Two columns, old and new, or lines of `old -> new`. Each is a path, an id, or a name that one node has."""
-    if source is None:
-        return []
-    pairs = _pairs(source) if isinstance(source, str | os.PathLike) else _given(source)
-    return [Move(where, _label(old, separator), _label(new, separator)) for where, old, new in pairs]
+log = logging.getLogger("streamhier")
+_HEADER_SEARCH_ROWS = 10
 
 
-def _given(source: Mapping[Any, Any] | Iterable[Any]) -> Iterator[tuple[str, Any, Any]]:
-    return (("the mapping", old, new) for old, new in (source.items() if isinstance(source, Mapping) else source))
+def read_mapping(
+    source: Any, separators: Sequence[str], old: Lookup, new: Lookup, columns: Sequence[str] = ()
+) -> list[Move]:
+    """Lines of `old -> new`, or a table. Each side is a path, an id, or a name that one node has.
+
+    Unless `columns` names the two, they are those in which the most classes of each edition are found.
+    """
+
+    def label(given: Any) -> Label:
+        ways = [given] if isinstance(given, list | tuple) else map(bare_uri(str(given)).split, separators)
+        labels = [Label(tuple(str(part).strip() for part in parts), bare=len(parts) == 1) for parts in ways]
+        return next((own for own in labels if old.find(own).found or new.find(own).found), labels[0])
+
+    def fit(lookup: Lookup, cell: str) -> int:
+        """An id counts for more than a title."""
+        place = lookup.find(own := label(cell))
+        return place.found + (place.found and lookup.taxonomy.names.get(place.node) == own.parts[-1])
+
+    if not isinstance(source, str | os.PathLike):
+        pairs = source.items() if isinstance(source, Mapping) else source
+        return [Move("the mapping", label(before), label(after)) for before, after in pairs]
+    rows, arrows = _rows(load(os.fsdecode(source), TaxonomyLayout()))
+    width = max([2, *(len(cells) for _, cells in rows)])
+    rows = [(line, cells + [""] * (width - len(cells))) for line, cells in rows]
+    named = (
+        at
+        for at, (_, cells) in enumerate(rows[:_HEADER_SEARCH_ROWS])
+        if any(fit(old, one) or fit(new, one) for one in cells)
+    )
+    start = 0 if arrows else next(named, 0)
+    names = [plain_name(cell) for cell in rows[start - 1][1]] if start else []
+    positions = {str(at + 1): at for at in range(width)} | {name: at for at, name in enumerate(names)}
+    if missing := [name for name in columns if plain_name(name) not in positions]:
+        raise InputError(f"{source}:1: there is no column {shown(missing[0])}; correct --mapping-column")
+    before, after = [positions[plain_name(name)] for name in columns] or (0, 1)
+    if width > 2 and not columns and not arrows:
+        fits = [[sum(fit(side, cells[at]) for _, cells in rows) for at in range(min(width, 50))] for side in (old, new)]
+        before, after = max(
+            permutations(range(min(width, 50)), 2), key=lambda pair: fits[0][pair[0]] + fits[1][pair[1]]
+        )
+    if start or width > 2:
+        log.info(
+            "Read %s from line %d: old classes in column %d, new ones in %d",
+            source,
+            rows[start][0],
+            before + 1,
+            after + 1,
+        )
+    for line, cells in rows[start:]:
+        if not (cells[before] and cells[after]) or (arrows and any(cells[2:])):
+            raise InputError(f"{source}:{line}: expected an old class and a new one; write them as `old -> new`")
+    return [Move(f"{source}:{line}", label(cells[before]), label(cells[after])) for line, cells in rows[start:]]
 
 
-def _pairs(source: Any) -> Iterator[tuple[str, str, str]]:
-    first = True
-    for number, line in enumerate(read_lines(source), 1):
-        if not line.strip(" \t,;") or line.startswith("#"):
-            continue
-        readings = [line.split(arrow) for arrow in ("->", "=>")]
-        readings += [next(csv.reader([line], delimiter=mark, skipinitialspace=True)) for mark in "\t,;|"]
-        cells = next((cells for cells in readings if len(cells) == 2 and all(map(str.strip, cells))), None)
-        if cells is None:
-            raise InputError(f"{source}:{number}: expected an old class and a new one; write them as `old -> new`")
-        if not (first and all(_HEADING.fullmatch(cell.strip().lower()) for cell in cells)):
-            yield f"{source}:{number}", cells[0], cells[1]
-        first = False
-
-
-def _label(given: Any, separator: str | None) -> Label:
-    parts = given if isinstance(given, list | tuple) else str(given).split(separator or ">")
-    return Label(tuple(str(part).strip() for part in parts), bare=len(parts) == 1)
+def _rows(content: Content) -> tuple[Rows, bool]:
+    """The rows, and whether they were written with arrows."""
+    if content.sheets or isinstance(content.text, bytes):
+        return max(content.sheets, key=len, default=[(1, [])]), False
+    lines = text_lines(content.text)
+    if 2 * sum("->" in text or "=>" in text for _, text in lines) >= len(lines):
+        return [(line, trimmed(re.split("[-=]>", text))) for line, text in lines], True
+    dialect = likely_dialects("\n".join(text for _, text in lines[:200]))[0]
+    return text_rows(content.source, content.text, lines, dialect), False

@@ -6,34 +6,36 @@ from typing import Any
 
 from streamhier.errors import InputError
 from streamhier.limits import MAX_DEPTH
-from streamhier.reading.labels import LabelSyntax, checked_path
+from streamhier.reading.labels import LabelSyntax
 from streamhier.reading.values import SEQUENCES, BadRow, as_name, as_text, shown
 from streamhier.taxonomy.files.draft import ROOT, Draft
 from streamhier.taxonomy.files.links import read_links
 from streamhier.taxonomy.files.paths import Entry, read_codes
-from streamhier.taxonomy.files.tables import find_roles, read_table
+from streamhier.taxonomy.files.roles import Header, find_roles
+from streamhier.taxonomy.files.tables import read_table
 from streamhier.taxonomy.outline import Outline
+from streamhier.taxonomy_options import TaxonomyLayout
 
 _ID_KEYS = ("id", "code")
 _TITLE_KEYS = ("title", "name", "label")
 _CHILDREN_KEYS = ("children", "subcategories", "narrower", "nodes", "categories")
 
 
-def read_json(source: str, text: str, syntax: LabelSyntax) -> Outline:
+def read_json(source: str, text: str, layout: TaxonomyLayout, syntax: LabelSyntax) -> Outline:
     """One JSON value, or one a line. Numbers stay as they were typed."""
     decoder = json.JSONDecoder(object_pairs_hook=_distinct_keys, parse_int=str, parse_float=str)
     place = Draft(source, has_ids=False)
     try:
         with place.locating():
             try:
-                return read_objects(source, decoder.decode(text), syntax, kind="JSON")
+                return read_objects(source, decoder.decode(text), layout, syntax, kind="JSON")
             except json.JSONDecodeError as error:
                 if error.msg != "Extra data":
                     raise
             values = []
             for place.line, line in enumerate(text.split("\n"), 1):
                 values += [decoder.decode(line)] if line.strip() else []
-        return read_objects(source, values, syntax, kind="JSON")
+        return read_objects(source, values, layout, syntax, kind="JSON")
     except json.JSONDecodeError as error:
         place.line = place.line or error.lineno
         raise place.fault(f"not valid JSON: {error.msg.removesuffix(' at')} at column {error.colno}; mend it") from None
@@ -49,7 +51,9 @@ def _distinct_keys(members: list[tuple[str, Any]]) -> dict[str, Any]:
     return mapping
 
 
-def read_objects(source: str, value: Any, syntax: LabelSyntax, *, kind: str = "Python") -> Outline:
+def read_objects(
+    source: str, value: Any, layout: TaxonomyLayout, syntax: LabelSyntax, *, kind: str = "Python"
+) -> Outline:
     place = Draft(source, has_ids=False)
     if not isinstance(value, Iterable) or isinstance(value, str | bytes) or hasattr(value, "columns"):
         raise place.fault(f"{type(value).__name__} is not a taxonomy; give a file, a nested dict or a list of paths")
@@ -59,7 +63,7 @@ def read_objects(source: str, value: Any, syntax: LabelSyntax, *, kind: str = "P
             rows = [(0, [_name(name) for name in (parent, *(own or ()))]) for parent, own in value.items()]
             return read_links(source, rows, "children")
         if isinstance(value, list) and value:
-            if all(_is_flat_record(item) for item in value) and (table := _read_records(source, value, syntax)):
+            if all(_is_flat_record(item) for item in value) and (table := _read_records(source, value, layout, syntax)):
                 return table
             if not any(isinstance(item, Mapping) for item in value):
                 return _read_paths(place, value, syntax)
@@ -98,14 +102,16 @@ def _is_adjacency(value: Mapping[Any, Any]) -> bool:
 def _is_flat_record(item: Any) -> bool:
     if not isinstance(item, Mapping) or any(key in item for key in _CHILDREN_KEYS):
         return False
-    return _is_node(item) or "path" in item or "parent" in item
+    return _is_node(item) or "path" in item or "parent" in item or any(isinstance(own, str) for own in item.values())
 
 
-def _read_records(source: str, records: list[Mapping[Any, Any]], syntax: LabelSyntax) -> Outline | None:
+def _read_records(
+    source: str, records: list[Mapping[Any, Any]], layout: TaxonomyLayout, syntax: LabelSyntax
+) -> Outline | None:
     """Records are rows of a table; a list of parents is a row for each."""
     keys = list({key: None for record in records for key in record})
     names = list(map(str, keys))
-    roles = find_roles(names)
+    roles = find_roles(names, layout)
     if roles is None or (roles.parent is None and any(_nested_key(record) for record in records)):
         return None
     rows = []
@@ -118,16 +124,22 @@ def _read_records(source: str, records: list[Mapping[Any, Any]], syntax: LabelSy
         for parent in (list(parents) or [None]) if isinstance(parents, SEQUENCES) else [parents]:
             own = [parent if at == roles.parent else cell for at, cell in enumerate(cells)]
             rows.append(
-                (0, [_name(cell) if at in roles[:5] or at in roles.levels else "" for at, cell in enumerate(own)])
+                (
+                    0,
+                    [
+                        _name(cell) if at in roles[:6] or isinstance(cell, str | int) else ""
+                        for at, cell in enumerate(own)
+                    ],
+                )
             )
-    return read_table(source, (0, names), roles, rows, syntax)
+    return read_table(source, Header(0, names, roles, 0, layout), rows, syntax)
 
 
 def _read_paths(draft: Draft, paths: list[Any], syntax: LabelSyntax) -> Outline:
-    if syntax.code_levels and not any(isinstance(path, SEQUENCES) for path in paths):
-        return read_codes(draft.source, (Entry(0, (), _name(code)) for code in paths), syntax)
+    if syntax.has_codes and not any(isinstance(path, SEQUENCES) for path in paths):
+        return read_codes(draft.source, [Entry(0, (), _name(code)) for code in paths], syntax)
     for path in paths:
-        draft.path(checked_path(list(map(_name, path))) if isinstance(path, SEQUENCES) else syntax.split(_name(path)))
+        draft.path(syntax.path(list(map(_name, path))) if isinstance(path, SEQUENCES) else syntax.split(_name(path)))
     return draft.finish("a list of paths")
 
 

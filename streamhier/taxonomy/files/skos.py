@@ -1,71 +1,150 @@
 """SKOS in Turtle, N-Triples or RDF/XML, through rdflib. JSON-LD is left out: parsing it can fetch addresses."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Callable, Set
+from dataclasses import replace
+from io import BytesIO
 from typing import Any
 
 from streamhier.errors import InputError
 from streamhier.reading.values import shown
 from streamhier.taxonomy.files.draft import Draft
+from streamhier.taxonomy.lookup import uri_end
 from streamhier.taxonomy.outline import Outline
+from streamhier.taxonomy_options import TaxonomyLayout
 
 _XML = re.compile(r"\s*<(\?xml|!|\w+:\w+\s+[\w:]+=)")
+_BASE = "file:///skos/"  # for relative URIs, in a file that names no base
+_XL = "http://www.w3.org/2008/05/skos-xl#"
+
+Texts = dict[Any, list[tuple[str, str]]]  # by concept: each text's language, and the text
 
 
-def read_skos(source: str, text: str) -> Outline:
-    graph = _parse(source, text)
-    from rdflib.namespace import RDF, SKOS
+def read_skos(source: str, text: str | bytes, layout: TaxonomyLayout, labels: Set[str]) -> Outline:
+    graph, draft = _parse(source, text), Draft(source, has_ids=True)
+    from rdflib.namespace import DCTERMS, OWL, RDF, RDFS, SKOS
 
-    links = {*graph.subject_objects(SKOS.narrower), *((up, down) for down, up in graph.subject_objects(SKOS.broader))}
-    typed = set(graph.subjects(RDF.type, SKOS.Concept)) | set(graph.subjects(SKOS.topConceptOf))
-    labelled = set(graph.subjects(SKOS.prefLabel))
+    def pairs(link: Any) -> set[Any]:
+        return {pair for own in graph.transitive_subjects(RDFS.subPropertyOf, link) for pair in graph[:own:]}
+
+    links = {
+        (up, down) for up, down in pairs(SKOS.narrower) | {pair[::-1] for pair in pairs(SKOS.broader)} if up != down
+    }
+    titles, others = _texts(graph, "prefLabel"), _texts(graph, "altLabel", "hiddenLabel")
+    found = {
+        one for kind in graph.transitive_subjects(RDFS.subClassOf, SKOS.Concept) for one in graph[: RDF.type : kind]
+    }
+    found |= {*graph.subjects(SKOS.topConceptOf), *graph.objects(None, SKOS.hasTopConcept)}
+    found |= {down for _, down in links} | {up for up, _ in links if up in titles}
+    retired = {concept for concept, flag in graph[: OWL.deprecated :] if str(flag).lower() in ("true", "1")}
     # Sorted, because a graph has no order and the same file must give the same model.
-    concepts = sorted(typed | ({end for link in links for end in link} & labelled) | {down for _, down in links})
-    ids, id_kind = _ids(graph, concepts)
-    languages = Counter(getattr(label, "language", None) or "" for label in graph.objects(None, SKOS.prefLabel))
-    most = max(languages.values(), default=0)
-    order = sorted(languages, key=lambda tag: (tag[:2] != "en" or languages[tag] < most / 2, -languages[tag], tag))
-    draft = Draft(source, has_ids=True)
+    concepts = sorted(found - retired)
+    ids, id_kind = _ids(graph, concepts, layout)
+    order = _languages(draft, titles, layout.language, labels)
+    notes = [_texts(graph, kind) for kind in ("definition", "scopeNote")]
     for concept in concepts:
-        notes = [_literal(graph, concept, kind, order) for kind in (SKOS.definition, SKOS.scopeNote)]
-        title = _literal(graph, concept, SKOS.prefLabel, order)
-        draft.describe(draft.node(ids[concept]), title, " ".join(filter(None, notes)))
+        description = " ".join(filter(None, (_best(own[concept], order) for own in notes)))
+        draft.describe(draft.node(ids[concept]), _best(titles[concept], order), description)
+    parents: dict[Any, list[Any]] = defaultdict(list)
     for parent, child in sorted(links):
-        if parent not in ids:
-            raise draft.fault(f"{shown(ids[child])} is an orphan: its parent <{parent}> is not in the file; add it")
-        draft.link(draft.node(ids[parent]), draft.node(ids[child]))
-    language = f", titles in {shown(order[0])}" if order and order[0] else ""
-    return draft.finish(f"SKOS concepts, with {id_kind} as ids{language}")
+        parents[child].append(parent)
+    nodes = {concept: at for at, concept in enumerate(concepts)}
+    other_names = {nodes[concept]: _all(others[concept], order) for concept in concepts if concept in others}
+    aliases = {_uri(concept): at for concept, at in nodes.items()}
+    for concept in concepts:
+        for parent in _current(parents[concept], parents.__getitem__, retired):
+            if parent in nodes:
+                draft.link(nodes[parent], nodes[concept])
+            elif not draft.warnings:
+                draft.warn(f"links to concepts that are not in the file are left out, such as to <{_uri(parent)}>")
+    for concept in sorted(retired):
+        heirs = _current([concept], lambda old: sorted(graph[old : DCTERMS.isReplacedBy]), retired)
+        heirs = [nodes[heir] for heir in heirs if heir in nodes]
+        for heir in heirs:
+            other_names.setdefault(heir, []).extend(_all(titles[concept] + others[concept], order))
+        names = (_uri(concept), uri_end(_uri(concept)), *map(str, graph[concept : SKOS.notation]))
+        aliases.update(dict.fromkeys(names, heirs[0]) if len(heirs) == 1 else {})
+    reading = f"SKOS concepts, with {id_kind} as ids" + (f", titles in {shown(order[0])}" if order[0] else "")
+    outline = draft.finish(reading + f", without {len(retired):,} deprecated" * bool(retired))
+    return replace(outline, other_names=other_names, aliases=aliases)
 
 
-def _parse(source: str, text: str) -> Any:
+def _parse(source: str, text: str | bytes) -> Any:
     try:
         import rdflib
     except ImportError:
         raise InputError(f"{source}:1: SKOS needs an extra; run: pip install 'streamhier[skos]'") from None
+    normalising, rdflib.NORMALIZE_LITERALS = rdflib.NORMALIZE_LITERALS, False  # It would make "01"^^xsd:integer 1.
     try:
-        return rdflib.Graph().parse(data=text, format="xml" if _XML.match(text) else "turtle", publicID="urn:skos/")
+        kind = "xml" if isinstance(text, bytes) or _XML.match(text) else "turtle"
+        data = text if isinstance(text, bytes) else re.sub(r"\A<\?xml[^>]*>", "", text).encode()
+        return rdflib.Graph().parse(BytesIO(data), format=kind, publicID=_BASE)
     except Exception as error:  # rdflib's parsers raise many kinds, assertions among them.
         line = error.getLineNumber() if hasattr(error, "getLineNumber") else getattr(error, "lines", 0) + 1
         cause = getattr(error, "_why", None) or str(error).partition("\n")[0][:200]
         raise InputError(f"{source}:{line}: not valid Turtle or RDF/XML ({cause}); export the file again") from None
+    finally:
+        rdflib.NORMALIZE_LITERALS = normalising
 
 
-def _ids(graph: Any, concepts: list[Any]) -> tuple[dict[Any, str], str]:
+def _current(concepts: list[Any], onward: Callable[[Any], list[Any]], retired: set[Any]) -> list[Any]:
+    """These concepts, with each deprecated one replaced by those that it leads to."""
+    reached = list(concepts)
+    for concept in reached:
+        reached += [other for other in onward(concept) if other not in reached] if concept in retired else []
+    return [concept for concept in reached if concept not in retired]
+
+
+def _uri(concept: Any) -> str:
+    return str(concept).removeprefix(_BASE)
+
+
+def _ids(graph: Any, concepts: list[Any], layout: TaxonomyLayout) -> tuple[dict[Any, str], str]:
     """The shortest names that tell every concept apart, as the documents' labels are likely to be."""
     from rdflib.namespace import SKOS
 
     choices = {
         "notations": [str(min(graph.objects(concept, SKOS.notation), key=str, default="")) for concept in concepts],
-        "the ends of their URIs": [re.split("[/#:]", str(concept).rstrip("/"))[-1] for concept in concepts],
+        "the ends of their URIs": [uri_end(str(concept)) for concept in concepts],
     }
-    for kind, names in choices.items():
+    for kind, names in choices.items() if (layout.taxonomy_id or "").lower() != "uri" else ():
         if len(set(map(str.strip, names)) - {""}) == len(concepts):
             return dict(zip(concepts, map(str.strip, names), strict=True)), kind
-    return {concept: str(concept) for concept in concepts}, "their URIs"
+    return {concept: _uri(concept) for concept in concepts}, "their URIs"
 
 
-def _literal(graph: Any, concept: Any, kind: Any, languages: list[str]) -> str:
-    found = [(getattr(value, "language", None) or "", str(value)) for value in graph.objects(concept, kind)]
-    ranked = [(languages.index(tag) if tag in languages else len(languages), text) for tag, text in found]
-    return min(ranked, default=(0, ""))[1].strip()
+def _texts(graph: Any, *kinds: str) -> Texts:
+    """Given as literals, or as the labels of SKOS-XL."""
+    from rdflib import SKOS, URIRef
+
+    texts: Texts = defaultdict(list)
+    for kind in kinds:
+        for concept, text in graph[: SKOS[kind] | URIRef(_XL + kind) / URIRef(_XL + "literalForm") :]:
+            texts[concept].append(((getattr(text, "language", None) or "").lower(), str(text).strip()))
+    return texts
+
+
+def _languages(draft: Draft, titles: Texts, wanted: str | None, labels: Set[str]) -> list[str]:
+    """Best first: the one wanted, that of the documents' labels, English if there is enough of it, the commonest."""
+    counts = Counter(tag for own in titles.values() for tag, _ in own)
+    used = Counter(tag for own in titles.values() for tag, title in own if title in labels)
+    chosen = [tag for tag in counts if wanted and wanted.lower() in (tag, tag.partition("-")[0])]
+    if wanted and not chosen and any(counts):
+        raise draft.fault(f"no title is in {shown(wanted)} (found: {', '.join(sorted(counts))}); correct --language")
+    most = max(counts.values(), default=0)
+
+    def rank(tag: str) -> tuple[Any, ...]:
+        named = used[tag] * (2 * used[tag] > len(labels))
+        return tag not in chosen, -named, tag[:2] != "en" or counts[tag] < most / 2, -counts[tag], tag
+
+    return sorted(counts, key=rank) or [""]
+
+
+def _best(texts: list[tuple[str, str]], order: list[str]) -> str:
+    return min(((order.index(tag) if tag in order else len(order), text) for tag, text in texts), default=(0, ""))[1]
+
+
+def _all(texts: list[tuple[str, str]], order: list[str]) -> list[str]:
+    """Those in the best language, or in none."""
+    return sorted({text for tag, text in texts if tag.partition("-")[0] in ("", order[0].partition("-")[0])})

@@ -1,114 +1,148 @@
-"""Taxonomies as tables with a header: ids with parents, paths, one column a level, or codes."""
+"""Taxonomies as tables: ids with parents or depths, paths, one column a level, or codes."""
 
-import re
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Set
+from dataclasses import replace
 
-from streamhier.reading.columns import level_columns, plain_name
-from streamhier.reading.labels import LabelSyntax
+from streamhier.reading.columns import plain_name
+from streamhier.reading.labels import LabelSyntax, bare_uri
 from streamhier.reading.values import shown
-from streamhier.taxonomy.files.draft import ROOT, Draft, Rows
-from streamhier.taxonomy.files.paths import Entry, read_codes, read_entries
+from streamhier.taxonomy.codes import are_codes, nesting_separator
+from streamhier.taxonomy.files.draft import ROOT, Draft
+from streamhier.taxonomy.files.paths import Entry, read_codes, read_entries, stepped
+from streamhier.taxonomy.files.roles import Header, Roles
+from streamhier.taxonomy.files.rows import Rows
 from streamhier.taxonomy.outline import Outline
 
-_PARENT = ("parent ?(id|code|key)", "parents?|broader|pid", r"parent ?\w+( id)?")
-_ID = ("id|child( ?id)?", "code|key|node|notation|identifier", r".+ (id|code)|\w+code|(category|node|class|cat)id")
-_TITLE = ("title|name|label|pref ?label", ".+ (title|name|label)", "category|class|term|topic")
-_DESCRIPTION = ("description|definition|desc|scope ?note", ".+ (description|definition)")
-_PATH = ("path|(full|category) ?path|breadcrumbs?",)
 _NO_PARENT = ("0", "-1", "-", "null", "none", "nan", "na", "n/a", "\\n", "root")
 
 
-class Roles(NamedTuple):
-    """Positions of columns."""
-
-    id: int | None = None
-    parent: int | None = None
-    title: int | None = None
-    description: int | None = None
-    path: int | None = None
-    levels: tuple[int, ...] = ()
-
-
-def find_roles(names: Sequence[str]) -> Roles | None:
-    """None if these cells are not a header."""
-    free = {at: plain_name(name) for at, name in enumerate(names[:200]) if ">" not in name}
-
-    def take(patterns: Sequence[str]) -> int | None:
-        found = next((at for pattern in patterns for at, name in free.items() if re.fullmatch(pattern, name)), None)
-        for at in [at for at, name in free.items() if at == found or (patterns is _PARENT and "parent" in name)]:
-            del free[at]
-        return found
-
-    parent, path = take(_PARENT), take(_PATH)
-    levels = () if parent is not None else level_columns([free.get(at, "") for at in range(len(names[:200]))])
-    for at in levels:
-        del free[at]
-    node_id, title, description = take(_ID), take(_TITLE), take(_DESCRIPTION)
-    if title is None and path is None and not levels:
-        title, description = description, None
-    roles = Roles(node_id, parent, title, description, path, levels)
-    recognised = sum(at is not None for at in roles[:5]) + len(levels)
-    lone = plain_name(names[0]) in ("path", "category", "id", "code", "name", "label", "title") and len(names) == 1
-    return roles if recognised >= 2 or lone or any(plain_name(name) in ("parent", "path") for name in names) else None
-
-
-def read_table(source: str, header: tuple[int, list[str]], roles: Roles, rows: Rows, syntax: LabelSyntax) -> Outline:
-    draft = Draft(source, has_ids=False)
-    names = header[1]
-    if any(cells == names for _, cells in rows):  # Files were joined.
-        rows = [row for row in rows if row[1] != names]
+def read_table(source: str, header: Header, rows: Rows, syntax: LabelSyntax, labels: Set[str] = frozenset()) -> Outline:
+    draft, names = Draft(source, has_ids=False), header.names
+    rows = [row for row in rows if row[1] != names or not header.line]  # Files may have been joined.
+    roles = _completed(header, rows, syntax, labels)
     for draft.line, cells in rows:
-        if len(cells) > len(names):
+        if any(cells[len(names) :]):
             raise draft.fault(f"the row has {len(cells)} cells and the header {len(names)}; quote cells as needed")
-    draft.line = header[0]
-    roles = _completed(roles, rows, len(names), syntax)
-    named = [
-        f"{role} from {shown(names[at])}" for role, at in zip(Roles._fields, roles[:5], strict=False) if at is not None
+        if not names[-1] and _cell(cells, len(names) - 1) and len(names) - 2 in roles[:6] and not draft.warnings:
+            draft.warn(f"{shown(cells[-1])} has no header, and is not read; name its column, or quote the cell before")
+    draft.line = header.line or 1
+    if roles.id is None and (roles.parent is not None or roles.depth is not None):
+        raise draft.fault(f"cannot tell the column of ids (found: {', '.join(map(shown, names))}); give --taxonomy-id")
+    used = {role: [at] for role, at in zip(Roles._fields, roles[:6], strict=False) if at is not None}
+    used |= {"levels": list(roles.levels)} if roles.levels else {}
+    said = [f"{role} from {', '.join(shown(names[at]) for at in own)}" for role, own in used.items()]
+    unused = [
+        at for at, name in enumerate(names) if name and at not in (*roles[:6], *roles.levels, *roles.level_titles)
     ]
-    named += [f"levels from {', '.join(shown(names[at]) for at in roles.levels)}"] if roles.levels else []
-    reading = f"a table with {', '.join(named)}"
-    if roles.parent is None:
-        return _read_path_table(draft, rows, roles, syntax, reading)
-    if roles.id is None:
-        raise draft.fault(f"cannot tell the column of ids (found: {', '.join(map(shown, names))}); name it id")
-    return read_parent_table(source, rows, roles, reading, pairs=plain_name(names[roles.id]).startswith("child"))
-
-
-def _completed(roles: Roles, rows: Rows, width: int, syntax: LabelSyntax) -> Roles:
-    """What the header leaves open, the cells may settle."""
-    if roles.parent is not None and roles.id is None:
-        parents = {_cell(cells, roles.parent) for _, cells in rows}
-        others = [at for at in range(width) if at != roles.parent]
-        best = max(others, key=lambda at: len(parents & {_cell(cells, at) for _, cells in rows}), default=None)
-        return roles._replace(id=best, title=None if roles.title == best else roles.title)
-    if roles.parent is None and roles.path is None and not roles.levels and roles.title is not None:
-        separated = any((syntax.separator or ">") in _cell(cells, roles.title) for _, cells in rows)
-        if roles.id is None and syntax.code_levels and not separated:
-            return roles._replace(id=roles.title, title=None)
-        if roles.id is None or (separated and not syntax.code_levels):
-            return roles._replace(path=roles.title, title=None)
-    return roles
+    language = plain_name(header.layout.language or "")
+    if (
+        language
+        and "title" not in header.layout.columns
+        and not plain_name(_cell(names, roles.title)).strip(")").endswith(language)
+    ):
+        draft.warn(f"no column has titles in {shown(language)}; name one with --taxonomy-title")
+    outline = _read_rows(draft, names, rows, roles, syntax, f"a table with {', '.join(said)}")
+    reading = outline.reading + f"; not using {', '.join(shown(names[at]) for at in unused[:12])}" * bool(unused)
+    aliases = _aliases(outline, rows, roles, [at for at in unused if _names_nodes(header, rows, at, labels)])
+    return replace(outline, reading=reading, aliases=aliases, warnings=(*draft.warnings, *outline.warnings))
 
 
 def _cell(cells: list[str], at: int | None) -> str:
-    return cells[at] if at is not None and at < len(cells) else ""
+    cell = cells[at] if at is not None and at < len(cells) else ""
+    return bare_uri(cell) if "<" in cell else cell
 
 
-def _read_path_table(place: Draft, rows: Rows, roles: Roles, syntax: LabelSyntax, reading: str) -> Outline:
-    def entry(line: int, cells: list[str]) -> Entry:
-        place.line = line
-        path = [_cell(cells, at) for at in roles.levels] or syntax.split(_cell(cells, roles.path))
-        return Entry(line, path, *(_cell(cells, at) for at in (roles.id, roles.title, roles.description)))
+def _column(rows: Rows, at: int | None) -> list[str]:
+    return [_cell(cells, at) for _, cells in rows]
 
+
+def _names_nodes(header: Header, rows: Rows, at: int, labels: Set[str]) -> bool:
+    """Whether a column is a second set of ids: URIs, or those that the documents use in place of the first."""
+    if plain_name(header.names[at]).endswith("uri"):
+        return True
+    found = len(labels & set(own := list(filter(None, _column(rows, at))))) if labels else 0
+    rivals = (len(labels & set(_column(rows, other))) for other in (header.roles.id, header.roles.title))
+    return found > 0 and len(set(own)) == len(own) and found > 2 * max(rivals)
+
+
+def _aliases(outline: Outline, rows: Rows, roles: Roles, columns: list[int]) -> dict[str, int]:
+    positions = {name: at for at, name in enumerate(outline.names)} if columns and roles.id is not None else {}
+    pairs = ((_cell(cells, at), _cell(cells, roles.id)) for at in columns for _, cells in rows)
+    return {alias: positions[name] for alias, name in pairs if alias and name in positions}
+
+
+def _completed(header: Header, rows: Rows, syntax: LabelSyntax, labels: Set[str]) -> Roles:
+    """What the header and the flags leave open, the cells may settle."""
+    roles, given, plain = header.roles, header.layout.columns, list(map(plain_name, header.names))
+    rest = [at for at, name in enumerate(plain) if name and at not in (*roles[:6], *roles.levels, *roles.level_titles)]
+    if roles.parent is not None:
+        if roles.id is not None:
+            return roles
+        parents = set(_column(rows, roles.parent))
+        others = [at for at in range(len(plain)) if at != roles.parent]
+        best = max(others, key=lambda at: len(parents.intersection(_column(rows, at))), default=None)
+        return roles._replace(id=best, title=None if roles.title == best else roles.title)
+    if roles.levels and roles.title is None and len(rest) == 1 and not any(roles.level_titles):
+        deepest = [next(filter(None, (_cell(cells, at) for at in roles.levels[::-1])), "") for _, cells in rows]
+        return roles._replace(title=rest[0]) if are_codes(deepest) else roles
+    if roles.levels or roles.path is not None or roles.depth is not None:
+        return roles
+    if "id" not in given and roles.id is not None:
+        usable = (at for at in rest if _names_nodes(header, rows, at, labels) and all(_column(rows, at)))
+        if syntax.has_codes or not all(_column(rows, roles.id)):
+            roles = roles._replace(id=next(usable, roles.id))
+    if roles.title is not None and "title" not in given:
+        separated = sum((syntax.separator or ">") in title for title in _column(rows, roles.title)) > len(rows) / 5
+        if roles.id is None and syntax.has_codes and not separated:
+            return roles._replace(id=roles.title, title=None)
+        if roles.id is None or (separated and not syntax.has_codes):
+            return roles._replace(path=roles.title, title=None)
+    for at in [at for at in rest if plain[at] in ("level", "depth") and not syntax.has_codes]:
+        links = [cells for _, cells in _by_depth(rows, roles._replace(depth=at)) if cells[1]]
+        if sum(cells[0].startswith(cells[1]) for cells in links) > len(rows) / 2:  # The codes bear the order out.
+            return roles._replace(depth=at)
+    return roles if roles.id is not None else roles._replace(path=roles.title, title=None)
+
+
+def _by_depth(rows: Rows, roles: Roles) -> Iterator[tuple[int, list[str]]]:
+    """Rows of an id, its parent, title and description. Depths that are words rank in the order that they come."""
+    ranks: dict[str, int] = {}
+    above: list[tuple[int, str]] = []
+    for line, cells in rows:
+        word = _cell(cells, roles.depth)
+        depth = int(word) if word.isdecimal() and len(word) < 9 else ranks.setdefault(word, len(ranks))
+        while above and above[-1][0] >= depth:
+            above.pop()
+        node, title, description = (_cell(cells, at) for at in (roles.id, roles.title, roles.description))
+        yield line, [node, above[-1][1] if above else "", title, description]
+        above.append((depth, node))
+
+
+def _read_rows(place: Draft, names: list[str], rows: Rows, roles: Roles, syntax: LabelSyntax, reading: str) -> Outline:
+    source = place.source
+    if roles.depth is not None:
+        return read_parent_table(source, list(_by_depth(rows, roles)), Roles(0, 1, 2, 3), reading)
+    if roles.parent is not None:
+        return read_parent_table(source, rows, roles, reading, pairs=plain_name(_cell(names, roles.id))[:5] == "child")
+    entries = []
     with place.locating():
-        entries = [entry(line, cells) for line, cells in rows]
+        for (place.line, cells), levels in zip(
+            rows, stepped([_cell(own, at) for at in roles.levels] for _, own in rows), strict=True
+        ):
+            path = syntax.path(levels) if levels else syntax.split(_cell(cells, roles.path))
+            titles = [_cell(cells, at) for at, name in zip(roles.level_titles, levels, strict=False) if name]
+            entries += [Entry(place.line, path[: at + 1], "", title) for at, title in enumerate(titles) if title]
+            entries.append(
+                Entry(place.line, path, *(_cell(cells, at) for at in (roles.id, roles.title, roles.description)))
+            )
     if roles.path is not None or roles.levels:
-        return read_entries(place.source, entries, reading, with_ids=roles.id is not None)
-    if syntax.code_levels:
-        return read_codes(place.source, entries, syntax)
+        return read_entries(source, entries, reading, with_ids=roles.id is not None and not any(roles.level_titles))
+    if not syntax.has_codes:
+        syntax = syntax._replace(code_separator=nesting_separator([entry.id for entry in entries]))
+    if syntax.has_codes:
+        return read_codes(source, entries, syntax, reading + ", as ")
     reading += ", of one level, since it has no parent column and no --code-levels was given"
-    return read_parent_table(place.source, rows, roles, reading)
+    return read_parent_table(source, rows, roles, reading)
 
 
 def read_parent_table(source: str, rows: Rows, roles: Roles, reading: str, *, pairs: bool = False) -> Outline:
@@ -122,8 +156,11 @@ def read_parent_table(source: str, rows: Rows, roles: Roles, reading: str, *, pa
             unknown.setdefault(parent, draft.line)
     unknown = {parent: line for parent, line in unknown.items() if draft.find(parent) is None}
     stand_ins = _stand_ins(draft, unknown, pairs=pairs)
+    blank_tops = any(not _cell(cells, roles.parent) for _, cells in rows)
     for draft.line, cells in rows:
         parent = _parent(cells, roles)
+        if blank_tops and not parent and (own := _cell(cells, roles.parent)):
+            draft.warn(f"{shown(own)} is its own parent, and is read as a top-level class; correct it if it is not one")
         draft.link(stand_ins[parent] if parent in stand_ins else draft.node(parent), draft.node(_cell(cells, roles.id)))
     roots = [name for name, node in stand_ins.items() if node == ROOT and name and name.lower() not in _NO_PARENT[1:-1]]
     return draft.finish(reading, single_top_is_root=not roots, root=roots[0] if roots else "")

@@ -1,0 +1,60 @@
+"""For `train`, `update` and `check`: reading a taxonomy, and holding each reading against the data."""
+
+import logging
+from collections.abc import Iterable, Iterator, Set
+from itertools import chain, islice
+
+import numpy as np
+
+from streamhier.checking.misreadings import label_signs, outline_signs, text_signs
+from streamhier.corpus.records import RECORDS, TITLES
+from streamhier.reading.batch import Block
+from streamhier.reading.builder import ReadyBlock
+from streamhier.reading.options import ReadOptions
+from streamhier.taxonomy.loading import read_taxonomy
+from streamhier.taxonomy.outline import Outline
+from streamhier.taxonomy.routing import MAX_ROUTES, usable_edges
+from streamhier.taxonomy.tree import Taxonomy
+from streamhier.taxonomy_options import TaxonomyLayout, TaxonomyOptions
+from streamhier.wording import counted
+
+log = logging.getLogger("streamhier")
+
+
+def read_outline(
+    options: TaxonomyOptions,
+    reading: ReadOptions,
+    labels: Set[str],
+    remembered: TaxonomyLayout | None = None,
+    *,
+    warns: bool = True,
+) -> Outline | None:
+    if options.taxonomy is None:
+        return None
+    outline = read_taxonomy(options.taxonomy, options, reading, labels, remembered)
+    log.info("Read %s as %s: %s nodes", outline.source, outline.reading, f"{len(outline.names):,}")
+    if warns:
+        warn(outline_signs(outline, labels))
+    if any(len(parents) > 1 for parents in outline.parents):
+        taxonomy = Taxonomy.of(outline)
+        if unused := len(taxonomy.edges()) - len(usable_edges(taxonomy)):
+            links = counted(unused, "link")
+            log.warning("Left out %s to further parents: a node has at most %d routes", links, MAX_ROUTES)
+    return outline
+
+
+def warn(signs: Iterable[str]) -> None:
+    for sign in signs:
+        log.warning("%s", sign)
+
+
+def warn_of_labels(taxonomy: Taxonomy, census: np.ndarray, reading: ReadOptions, since: int = 1) -> None:
+    documents = (census[:, RECORDS] - census[:, TITLES]).astype(np.int64)
+    warn(label_signs(taxonomy, documents, reading, since))
+
+
+def with_texts_checked(blocks: Iterator[Block]) -> Iterator[Block]:
+    """The same blocks, after a look at the first."""
+    first = [ReadyBlock(block.parse(), block.size) for block in islice(blocks, 1)]
+    warn(text_signs([block.batch for block in first]))
+    return chain(first, blocks)

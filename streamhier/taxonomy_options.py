@@ -1,0 +1,81 @@
+"""The options that describe a taxonomy file. This module imports nothing heavy, because `--help` needs it."""
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+from streamhier.errors import OptionError
+from streamhier.reading.options import ReadOptions, column_names
+
+TAXONOMY_FORMATS = ("paths", "pairs", "child-parent", "children", "table", "codes", "indented", "flat", "json", "skos")
+COLUMN_ROLES = ("id", "parent", "title", "description", "path", "depth")
+_OF_ONE_FILE = ("taxonomy_sheet", "taxonomy_encoding", "taxonomy_delimiter")
+
+
+@dataclass(frozen=True)
+class TaxonomyLayout:
+    """Whatever is left unset is told from the file. A column is given by its name, or by its number from 1."""
+
+    taxonomy_format: str | None = None
+    taxonomy_id: str | None = None
+    taxonomy_parent: str | None = None
+    taxonomy_title: str | None = None
+    taxonomy_description: str | None = None
+    taxonomy_path: str | None = None
+    taxonomy_depth: str | None = None  # a row's parent is the nearest row above it with a lesser depth
+    taxonomy_level: tuple[str, ...] = ()  # one column a level
+    taxonomy_header: int | None = None  # the header's line; 0 if there is none
+    taxonomy_sheet: str | None = None
+    taxonomy_encoding: str | None = None
+    taxonomy_delimiter: str | None = None
+    language: str | None = None  # of titles, descriptions and other names
+
+    def __post_init__(self) -> None:
+        if self.taxonomy_format is not None and self.taxonomy_format not in TAXONOMY_FORMATS:
+            choices = ", ".join(TAXONOMY_FORMATS)
+            raise OptionError(f"--taxonomy-format must be one of {choices}, not {self.taxonomy_format!r}")
+        for name in (*(f"taxonomy_{role}" for role in COLUMN_ROLES), "language"):
+            if (value := getattr(self, name)) is not None and not (isinstance(value, str) and value.strip()):
+                raise OptionError(f"--{name.replace('_', '-')} must be text that is not empty, not {value!r}")
+        try:
+            shared = {name: getattr(self, f"taxonomy_{name}") for name in ("header", "sheet", "encoding", "delimiter")}
+            object.__setattr__(self, "taxonomy_delimiter", ReadOptions(**shared).delimiter)
+        except OptionError as error:
+            raise OptionError(str(error).replace("--", "--taxonomy-", 1)) from None
+        object.__setattr__(self, "taxonomy_level", column_names("--taxonomy-level", self.taxonomy_level))
+        if sum(map(bool, (self.taxonomy_parent, self.taxonomy_path, self.taxonomy_depth, self.taxonomy_level))) > 1:
+            raise OptionError(
+                "give only one of --taxonomy-parent, --taxonomy-path, --taxonomy-depth and --taxonomy-level"
+            )
+
+    @property
+    def columns(self) -> dict[str, str]:
+        """The columns that are named, by role, apart from the levels."""
+        return {role: name for role in COLUMN_ROLES if (name := getattr(self, f"taxonomy_{role}"))}
+
+    @property
+    def named(self) -> list[str]:
+        return [*self.columns.values(), *self.taxonomy_level]
+
+    def given(self) -> dict[str, Any]:
+        values = {one.name: getattr(self, one.name) for one in fields(TaxonomyLayout)}
+        return {name: value for name, value in values.items() if value not in (None, ())}
+
+    def lasting(self) -> "TaxonomyLayout":
+        """What a model remembers for the next edition: all but how this one file is stored."""
+        return TaxonomyLayout(**{name: value for name, value in self.given().items() if name not in _OF_ONE_FILE})
+
+    def following(self, remembered: "TaxonomyLayout") -> "TaxonomyLayout":
+        """Whoever names a format or a column describes the file anew, apart from its language."""
+        earlier = {"language": remembered.language} if self.named or self.taxonomy_format else remembered.given()
+        return TaxonomyLayout(**earlier | self.given())
+
+
+@dataclass(frozen=True)
+class TaxonomyOptions(TaxonomyLayout):
+    taxonomy: Any = None  # a file; from Python also an iterable of paths, or a nested dict
+    titles: bool = True  # a class's title and description count as a document
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.taxonomy is None and (given := [name for name in self.given() if name != "taxonomy_format"]):
+            raise OptionError(f"--{given[0].replace('_', '-')} describes a taxonomy; give that with --taxonomy")
