@@ -13,7 +13,7 @@ from streamhier.prediction.records import Answers
 from streamhier.strings import Strings
 from streamhier.taxonomy.tree import Taxonomy
 from streamhier.writing.tables import delimited, path_cell, paths_cell
-from streamhier.writing.targets import drafted
+from streamhier.writing.targets import copy_access, destination, drafted
 
 log = logging.getLogger("streamhier")
 CANDIDATES = 3
@@ -72,7 +72,7 @@ class Review:
         with drafted(path) as draft:
             draft.write_bytes(content)
             if path.is_file() and path.read_bytes() not in (content, b""):
-                _set_aside(path)
+                _set_aside(destination(path), draft)
 
     def _answer(self, row: _Row, taxonomy: Taxonomy) -> str:
         if self._threshold is None:
@@ -82,7 +82,8 @@ class Review:
         return paths_cell(list(map(taxonomy.path, classes)))
 
 
-def _set_aside(path: Path) -> None:
+def _set_aside(path: Path, draft: Path) -> None:
     """An earlier review may hold someone's corrections."""
+    copy_access(path, draft, writable=True)
     names = (path.with_stem(f"{path.stem}-old-{number}") for number in itertools.count(1))
     log.warning("The earlier %s is kept as %s", path, path.rename(next(name for name in names if not name.exists())))
