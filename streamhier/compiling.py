@@ -1,6 +1,5 @@
 """How kernels are compiled: by numba, without the GIL, cached on disk."""
 
-import contextlib
 import logging
 import threading
 from collections.abc import Callable
@@ -8,8 +7,6 @@ from typing import Any, cast
 
 import numba
 from numba.core import event
-
-from streamhier.kernel_cache import KernelCache
 
 Function = Callable[..., Any]  # numba converts among number types as Python's type checkers do not
 log = logging.getLogger("streamhier")
@@ -21,7 +18,8 @@ def kernel(function: Function) -> Function:
     """Compile a function of arrays and scalars on first use. It neither makes nor returns an array, so it needs no
     reference counting, which is slow to compile.
 
-    Nothing checks bounds, so the caller must.
+    Nothing checks bounds, so the caller must. numba's cache does not notice that a callee in another file has
+    changed: keep a kernel and its callees in one file.
     """
     return _cached(function, _SETTINGS | {"_nrt": False})
 
@@ -32,10 +30,10 @@ def allocating_kernel(function: Function) -> Function:
 
 
 def _cached(function: Function, settings: dict[str, Any]) -> Function:
-    compiled: Any = numba.njit(**settings)(function)
-    with contextlib.suppress(RuntimeError, OSError):  # No cache folder is writable, or there are no source files.
-        compiled._cache = KernelCache(function)
-    return cast(Function, compiled)
+    try:
+        return cast(Function, numba.njit(cache=True, **settings)(function))
+    except RuntimeError:  # No cache folder is writable.
+        return cast(Function, numba.njit(**settings)(function))
 
 
 def callee(function: Function) -> Function:

@@ -11,10 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamhier.errors import ModelError
 from streamhier.learning.tree_model import TreeModel
-from streamhier.options import MB, SearchOptions
-from streamhier.prediction.explanation import WORDS_SHOWN, explain
+from streamhier.options import MB, MOST_LABELS, SearchOptions
+from streamhier.prediction.explanation import WORDS_SHOWN, explanations_of
 from streamhier.prediction.predictor import Predictor
 from streamhier.prediction.records import Answers
 from streamhier.reading.batch import Batch, Block
@@ -74,9 +73,12 @@ class Labelling:
             self.workers.stage("Labelling", self.source.size, "B", quiet=len(first) < 2) as advance,
         ):
             advance(passed)
+            capped = False
             for labelled in results:
                 rejects.take(labelled.batch.source, labelled.batch.lines, labelled.batch.rejects)
                 rejects.note_late_keys(labelled.batch.source, labelled.batch.late_keys)
+                if not capped and (capped := _has_capped_set(labelled.answers, self.options)):
+                    log.warning("A set stops at %d labels, and more may reach the threshold; raise it", MOST_LABELS)
                 yield labelled
                 advance(labelled.size)
 
@@ -89,6 +91,12 @@ class Labelling:
             return None
         model = _StoredPredictor.of(self.model, self.predictor)
         return fingerprint(files, model.contents, model.version, asdict(self.reading), asdict(self.options))
+
+
+def _has_capped_set(answers: Answers, options: SearchOptions) -> bool:
+    if not options.threshold or answers.scores.shape[1] != MOST_LABELS:
+        return False
+    return bool((answers.scores[:, -1] >= options.threshold).any())
 
 
 def cache_bytes(workers: Workers, tree_model: TreeModel) -> int:
@@ -118,10 +126,7 @@ _opening = threading.Lock()
 @lru_cache(1)
 def _reopen(stored: _StoredPredictor) -> Predictor:
     """The driver's pin keeps the version on the disk; the worker's own ends here."""
-    predictor = open_snapshot(stored.path, stored.version).predictor(stored.cache_bytes)
-    if _StoredPredictor.of(stored.path, predictor) != stored:
-        raise ModelError(f"{stored.path}: the cluster's workers find another model here; load it again")
-    return predictor
+    return open_snapshot(stored.path, stored.version).predictor(stored.cache_bytes)
 
 
 def _label(
@@ -133,9 +138,8 @@ def _label(
     batch = block.parse()
     terms = predictor.recipe.terms(batch)
     documents = predictor.weighting.weigh(terms)
-    found = predictor.candidates(documents, options)
-    leaves = found.leaves[:, 0].tolist() if options.explain else []
-    explanations = [explain(predictor, batch, documents, row, leaf, words) for row, leaf in enumerate(leaves)]
+    answers = predictor.answers(documents, options)
+    explanations = explanations_of(predictor, batch, documents, answers, options.beam, words) if options.explain else []
     keys = terms.keys() if content else terms.offsets[:0]
     batch = batch if content else replace(batch, content=_NO_TEXTS)
-    return Labelled(batch, block.size, predictor.answer(found, options), explanations, keys)
+    return Labelled(batch, block.size, answers, explanations, keys)

@@ -4,7 +4,7 @@ import math
 import os
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from numbers import Integral, Real
 from typing import Any
@@ -21,8 +21,8 @@ USUAL_BUDGET = 10  # trainings
 BASELINE_TRIALS = 4
 VANISHED = ("refuse", "parent", "drop")
 EVALUATED_TOP_K = 5
-USUAL_THRESHOLD = 0.5  # for evaluating a model whose documents have several labels
-THRESHOLD_CANDIDATES = 20
+USUAL_THRESHOLD = 0.5  # for a model that has no fitted one
+MOST_LABELS = 1000  # in a set
 TAU = 0.1  # for the confusion G(τ)
 MB = 1 << 20
 LEAST_MEMORY = 384 * MB
@@ -84,9 +84,10 @@ class OutputOptions:
 class LearningOptions:
     learner: str = "svm"
     solver: str | None = None  # sdca for svm, adagrad for logistic
-    C: float | None = None  # by USUAL_COSTS
+    C: float | None = None  # chosen on held-out documents, or else by USUAL_COSTS
     epochs: int | None = None  # each node stops by its own test
     seed: int = 0
+    tune: bool = True  # choose on held-out documents whatever is not given, and fit a second stage
 
     def __post_init__(self) -> None:
         _one_of("--learner", self.learner, LEARNERS)
@@ -98,7 +99,11 @@ class LearningOptions:
             _settle(self, C=_between("-C", self.C, 1e-6, 1e6))
         if self.epochs is not None:
             _settle(self, epochs=_whole("--epochs", self.epochs, 1))
-        _settle(self, seed=_whole("--seed", self.seed, 0))
+        _settle(self, seed=_whole("--seed", self.seed, 0), tune=bool(self.tune))
+
+    @property
+    def tunes(self) -> bool:
+        return self.tune and self.learner != "bayes"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -118,11 +123,13 @@ class SearchOptions:
     threshold: float | None = None
     precision: float | None = None
     explain: bool = False
+    # Find all the labels that score this much, as for a threshold, and leave the records as they are.
+    search_down_to: float | None = field(default=None, metadata={"internal": True})
 
     def __post_init__(self) -> None:
         _settle(self, top_k=_whole("--top-k", self.top_k, 1), beam=_whole("--beam", self.beam, 1))
         if self.threshold is not None:
-            _between("--threshold", self.threshold, 0, 1)
+            _between("--threshold", self.threshold, 0, 1, ", or auto")
         if self.precision is not None:
             _between("--precision", self.precision, 0.01, 0.999)
             if self.threshold is not None:
@@ -210,7 +217,7 @@ def _whole(flag: str, value: Any, least: int) -> int:
     return int(value)
 
 
-def _between(flag: str, value: Any, low: float, high: float) -> float:
+def _between(flag: str, value: Any, low: float, high: float, otherwise: str = "") -> float:
     if not isinstance(value, Real) or math.isnan(value) or not low <= float(value) <= high:
-        raise OptionError(f"{flag} {value!r}: give a number from {low:g} to {high:g}")
+        raise OptionError(f"{flag} {value!r}: give a number from {low:g} to {high:g}{otherwise}")
     return float(value)

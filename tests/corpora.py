@@ -101,3 +101,14 @@ def finds(model, paths):
 def contents(folder):
     """Every file's bytes, by its name in the folder."""
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def mislabelled(rows, share, seed=0):
+    """That share of the rows get the path of another row."""
+    chance = random.Random(seed)
+    return [row | {"path": chance.choice(rows)["path"]} if chance.random() < share else row for row in rows]
+
+
+def uneven(paths, most=30):
+    """To pass to `documents`: some classes come `most` times as often as others."""
+    return [path for at, path in enumerate(paths) for _ in range(max(1, most // (1 + at * 7 % len(paths))))]

@@ -22,7 +22,7 @@ RESULT_TYPES = {
     "evaluate": list[typed.Evaluation],
     "update": list[typed.UpdateReport],
     "prune": list[typed.PruneReport],
-    "inspect": typed.Inspection,
+    "inspect": list[typed.Inspection],
     "weights": dict,
     "verify": typed.Verification,
     "check": typed.CheckReport,
@@ -61,7 +61,8 @@ def fields(value, prefix=""):
 
 
 def interface(folder):
-    model = streamhier.train(ROWS, folder / "model")
+    model = streamhier.train(ROWS, folder / "model", tune=False)
+    tuned = streamhier.train(corpora.documents(900, corpora.uneven(corpora.PATHS), noise=0.6), folder / "tuned", C=0.05)
     yield "names", streamhier.__all__
     yield from ((f"parameters of {name}", parameters(function)) for name, function in functions())
     calls = {
@@ -82,7 +83,7 @@ def interface(folder):
     edition = [[name.replace("aaa", "first") for name in path] for path in corpora.PATHS]
     results = {
         "predict": [model.predict([ROWS[0]["text"], ""], **more) for more in ({"top_k": 2}, {"threshold": 0})],
-        "explain": model.explain(ROWS[0]["text"]),
+        "explain": tuned.explain(ROWS[0]["text"]),
         "evaluate": [model.evaluate(ROWS, **more) for more in ({"precision": 0.9}, {"threshold": 0.5})],
         "update": [
             model.update(corpora.documents(20, seed=1)),
@@ -90,7 +91,7 @@ def interface(folder):
             model.update(taxonomy=edition, mapping={"aaa": "first"}),
         ],
         "prune": [model.prune(budget=3, dry_run=True), model.prune("margin")],
-        "inspect": model.inspect(depth=1, validation=ROWS),
+        "inspect": [model.inspect(depth=1, validation=ROWS), tuned.inspect()],
         "weights": model.weights(),
         "verify": model.verify(),
         "check": streamhier.check([*ROWS, ROWS[0]]),
@@ -101,11 +102,11 @@ def interface(folder):
     yield from ((f"fields of {name}", fields(result)) for name, result in results.items())
 
 
-def test_the_interface_is_what_has_been_promised(tmp_path):
+def test_the_interface_is_what_has_been_promised(tmp_path, pilots):
     lines = Path(__file__).with_name("promises.txt").read_text().splitlines()
     promised = {
         f"{kind}: {name}" for kind, _, names in (line.partition(":") for line in lines) for name in names.split()
     }
     found = {f"{kind}: {name}" for kind, names in interface(tmp_path) for name in names}
     assert not promised - found, "users' programs rely on these"
-    assert not found - promised, "list these in promises.txt, if they are meant to last"
+    assert sorted(found - promised) == [], "list these in promises.txt, if they are meant to last"

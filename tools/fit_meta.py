@@ -28,7 +28,7 @@ from streamhier.evaluation.matching import Truth, match_answers
 from streamhier.learning.staleness import Change
 from streamhier.learning.tree_model import TreeModel
 from streamhier.options import LEARNERS, Resources
-from streamhier.prediction.candidates import find_candidates
+from streamhier.prediction.candidates import Ranker
 from streamhier.prediction.search import Searcher
 from streamhier.pruning.meta_classifier import MetaClassifier, boost
 from streamhier.pruning.meta_features import NODE_FEATURES, Describer
@@ -117,7 +117,7 @@ class Trials:
             return 0
         taxonomy = self.spec.taxonomy
         searcher = Searcher(tree_model, taxonomy, self.session.workers.spare // 2)
-        found = find_candidates(searcher, documents.weighed(self.weighting), 1, 1)
+        found = Ranker(searcher).candidates(documents.weighed(self.weighting), 1, 1)
         return int(match_answers(taxonomy, found.classes, Truth.of(*documents.labels(), taxonomy)).right.sum())
 
 

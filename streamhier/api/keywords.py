@@ -35,6 +35,7 @@ class _Solving(TypedDict, total=False):
     C: float | None
     epochs: int | None
     seed: int
+    tune: bool
 
 
 class _Learning(_Solving, total=False):
@@ -68,7 +69,7 @@ class InspectKeywords(ReadKeywords, ResourceKeywords):
 class EvaluateKeywords(ReadKeywords, ResourceKeywords, total=False):
     top_k: int
     beam: int
-    threshold: float | None
+    threshold: float | Literal["auto"] | None
     precision: float | None
     explain: bool
 

@@ -4,6 +4,7 @@ A command that changes a model is imported when it is called, so that labelling 
 """
 
 import glob
+import logging
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -61,13 +62,13 @@ from streamhier.state.encoding import open_snapshot, store_errors
 from streamhier.state.snapshot import Snapshot
 from streamhier.workers import Workers
 from streamhier.writing.targets import check_target
-from streamhier_store.versions import Version
 
 if TYPE_CHECKING:
     from scipy import sparse
 
     from streamhier.state.session import WriteSession
 
+log = logging.getLogger("streamhier")
 _FILE_ENDING = re.compile(r"\.(jsonl?|ndjson|[ct]sv|txt|svm|vw|xlsx|parquet|gz|bz2|xz|zst)$", re.IGNORECASE)
 
 
@@ -240,7 +241,7 @@ class Model:
         from streamhier.commands.verify import verify
 
         with _errors():
-            return cast(Verification, verify(self._snapshot))
+            return cast(Verification, verify(self.path, self.version))
 
     def rollback(self) -> int:
         """Return to the version before the last change; returns its number."""
@@ -255,8 +256,7 @@ class Model:
             export(self._snapshot, self.path, Path(output))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        version = cast(Version, self._snapshot.version)
-        return _unpickled, (str(version.path), version.number, version.identity)
+        return Model, (self.path, self.version)
 
     def __repr__(self) -> str:
         return f"<streamhier.Model {self.path}, version {self.version}>"
@@ -267,10 +267,17 @@ class Model:
         return summary_html(dict(self.inspect(depth=1)))
 
     def _keywords(self, verb: str, options: Mapping[str, Any], *kinds: type) -> Keywords:
+        if isinstance(options.get("threshold"), str) and options["threshold"] == "auto":
+            calibration = self._snapshot.calibration
+            if calibration.calibrated and calibration.threshold is None:
+                log.warning(
+                    "This model has no fitted threshold, so it is %g; `update --refit` fits one", USUAL_THRESHOLD
+                )
+            options = {**options, "threshold": calibration.set_threshold}
         return Keywords(verb, {**self._resources, **options}, *kinds, Resources)
 
-    def _open(self, version: int | None = None, identity: str | None = None) -> None:
-        self._snapshot: Snapshot = open_snapshot(self.path, version, identity)
+    def _open(self, version: int | None = None) -> None:
+        self._snapshot: Snapshot = open_snapshot(self.path, version)
         self._ready: tuple[object, Predictor] | None = None  # with the resources that it was made for
 
     @contextmanager
@@ -287,7 +294,7 @@ class Model:
         keywords = self._keywords(verb, options, ReadOptions, SearchOptions)
         usual: dict[str, Any] = {"top_k": EVALUATED_TOP_K}
         if self._snapshot.spec.several_labels and keywords[SearchOptions].precision is None:
-            usual["threshold"] = USUAL_THRESHOLD
+            usual["threshold"] = self._snapshot.calibration.set_threshold
         search = SearchOptions(**usual | keywords.given(SearchOptions))
         with self._labelling(source, keywords, search, labelled=True) as labelling:
             yield labelling
@@ -296,24 +303,14 @@ class Model:
     def _labelling(
         self, data: Any, keywords: Keywords, options: SearchOptions, *, labelled: bool = False
     ) -> Iterator[Labelling]:
-        snapshot = self._snapshot  # This keeps its files to the end of the run, even if the model moves on.
-        reading = keywords[ReadOptions].following(snapshot.inputs.columns)
+        reading = keywords[ReadOptions].following(self._snapshot.inputs.columns)
         source = Source(data, reading, labelled=labelled)
         with Workers(keywords[Resources]) as workers:
-            # A forked process makes its own predictor: a thread of its parent may have held the cache's lock.
-            ready, budget = self._ready, (workers.resources.bytes, workers.threads, snapshot.number, os.getpid())
+            ready, budget = self._ready, (workers.resources.bytes, workers.threads)
             if ready is None or ready[0] != budget:
-                room = cache_bytes(workers, snapshot.tree_model)
-                ready = self._ready = budget, snapshot.predictor(room)
-            yield Labelling(ready[1], cast(Version, snapshot.version).path, source, reading, options, workers)
-
-
-def _unpickled(path: str, version: int, identity: str) -> Model:
-    model = Model.__new__(Model)
-    model.path, model._resources = Path(path), {}
-    with _errors():
-        model._open(version, identity)
-    return model
+                room = cache_bytes(workers, self._snapshot.tree_model)
+                ready = self._ready = budget, self._snapshot.predictor(room)
+            yield Labelling(ready[1], self.path, source, reading, options, workers)
 
 
 @contextmanager

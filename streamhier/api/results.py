@@ -20,6 +20,13 @@ class WordWeight(TypedDict):
     weight: float
 
 
+class SecondStageShares(TypedDict):
+    against: NodePath
+    classifiers: float
+    class_size: float
+    centroid: float
+
+
 class ExplanationStep(TypedDict):
     path: NodePath
     against: NodePath
@@ -27,6 +34,7 @@ class ExplanationStep(TypedDict):
     bias: float
     words: list[WordWeight]
     other_words: float
+    second_stage: NotRequired[SecondStageShares]
 
 
 class Prediction(TypedDict):
@@ -51,6 +59,8 @@ class Evaluation(TypedDict):
     top_k: int
     top_k_accuracy: float
     precision_at_k: list[float]
+    recall_at_k: list[float]
+    ndcg_at_k: list[float]
     micro_f1: float
     macro_f1: float
     hierarchical_precision: float
@@ -76,6 +86,24 @@ class HeldOutEstimate(TypedDict):
     accuracy: float
 
 
+class TuningTrial(TypedDict):
+    features: str
+    C: float
+    tree: str
+    documents: int
+    held_out_documents: int
+    accuracy: float
+    reciprocal_rank: float
+
+
+class Tuning(TypedDict):
+    documents: int
+    chosen: list[str]
+    tree: str
+    trials: list[TuningTrial]
+    work: float
+
+
 class UpdateReport(TypedDict):
     action: Literal["update", "refit"]
     added: int
@@ -93,6 +121,7 @@ class UpdateReport(TypedDict):
     accuracy_before: NotRequired[float]
     in_new_classes: NotRequired[float]
     held_out: NotRequired[HeldOutEstimate | None]
+    C: NotRequired[float]
     taxonomy: NotRequired[dict[str, list[Any]]]
     edition: NotRequired[dict[str, int]]
     vanished_documents: NotRequired[int]
@@ -183,7 +212,11 @@ class Inspection(TypedDict):
     learner: str
     solver: str
     C: float
+    C_exponent: float
     reranking: float
+    second_stage: dict[str, float] | None
+    threshold: float | None
+    tuning: Tuning | None
     seed: int
     held_out: HeldOutEstimate | None
     calibrated: bool

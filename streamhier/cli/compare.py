@@ -81,6 +81,7 @@ _THEORY: list[Column] = [
 @flags.together(
     flags.epochs,
     flags.cost,
+    flags.tune,
     flags.seed,
     flags.beam,
     reading_flags.taxonomy,

@@ -1,6 +1,5 @@
 """Writing to the terminal. Users' text goes through here, so that it cannot act as a control sequence."""
 
-import io
 import json
 import logging
 import re
@@ -27,8 +26,6 @@ def complain(message: str) -> None:
 
 
 def say_json(result: Any) -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):  # JSON is UTF-8, whatever the locale.
-        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     say(*json.dumps(result, indent=2, ensure_ascii=False).split("\n"))
 
 

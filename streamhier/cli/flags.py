@@ -11,7 +11,6 @@ from streamhier.options import (
     MB,
     METHODS,
     SOLVERS,
-    THRESHOLD_CANDIDATES,
     USUAL_BUDGET,
     USUAL_COSTS,
     USUAL_MEMORY,
@@ -47,6 +46,13 @@ def together(*decorators: Decorator) -> Decorator:
     return apply
 
 
+def _number_or_word(context: click.Context, parameter: click.Parameter, value: str | None) -> float | str | None:
+    try:
+        return None if value is None else float(value)
+    except ValueError:
+        return value
+
+
 data = click.argument("data", nargs=-1, required=True)
 model = click.option("--model", required=True, metavar="DIR", help="The model's folder.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
@@ -58,9 +64,9 @@ precision = option(
 )
 threshold = option(
     "--threshold",
-    type=float,
-    metavar="P",
-    help=f"Give the set of labels that score this or more: of the best {THRESHOLD_CANDIDATES}, or K.",
+    metavar="P|auto",
+    callback=_number_or_word,
+    help="Give the set of labels that score this or more; auto is the threshold fitted for the best F1.",
 )
 cost = option(
     "-C",
@@ -68,7 +74,12 @@ cost = option(
     type=float,
     metavar="X",
     help="The weight of the loss against the regulariser.",
-    default="{svm:g}; logistic {logistic:g}".format(**USUAL_COSTS),
+    default="chosen; with --no-tune {svm:g}, or {logistic:g} for logistic".format(**USUAL_COSTS),
+)
+tune = option(
+    "--tune/--no-tune",
+    help="Choose on held-out documents whatever is not given: C, the features, the tree and a second stage.",
+    default="tune",
 )
 epochs = option(
     "--epochs", type=int, metavar="N", help="Passes over each node's documents.", default="until it converges"
@@ -98,6 +109,7 @@ learning = together(
         default="sdca for svm",
     ),
     cost,
+    tune,
     epochs,
     seed,
 )

@@ -15,9 +15,29 @@ def trained(info: Result, model: str, seconds: float) -> None:
         f"Trained on {counts[0]} in {counts[1]}, in {seconds:.1f} s: {model} "
         f"({size(info['bytes'])}; {info['features']})"
     )
+    say(*_chosen(info))
     if pruning := info["history"][-1].get("pruning"):
         say(f"Pruned {counted(pruning['nodes_pruned'], 'node')} ({pruning['chosen']})")
     _estimate(info)
+
+
+def _chosen(info: Result) -> list[str]:
+    tuning, lines = info["tuning"], []
+    if tuning and tuning["chosen"]:
+        tree = "the given tree" if tuning["tree"] == "given" else f"the tree pruned to {tuning['tree']}"
+        choices = {"features": info["features"], "C": _cost(info), "tree": tree}
+        trials = counted(len(tuning["trials"]), "trial")
+        lines.append(f"Chosen in {trials}: {'; '.join(choices[name] for name in tuning['chosen'])}")
+    if stage := info["second_stage"]:
+        terms = ["sizes"] * bool(stage["log_size"] or stage["inverse_size"]) + ["centroids"] * bool(stage["centroid"])
+        lines.append(f"Second stage: the classes' {' and '.join(terms)}")
+    if info["several_labels"] and info["threshold"] is not None:
+        lines.append(f"Threshold for sets of labels: {info['threshold']:g}")
+    return lines
+
+
+def _cost(info: Result) -> str:
+    return f"C = {info['C']:g}" + " at a node of 1,000 documents" * bool(info["C_exponent"])
 
 
 def _estimate(info: Result) -> None:
@@ -40,7 +60,9 @@ def evaluated(figures: Result) -> None:
     if "threshold" in figures:
         rows[-1] = (f"Macro-F1 at threshold {figures['threshold']:g}", percent(figures["macro_f1"]))
         rows.append((f"Micro-F1 at threshold {figures['threshold']:g}", percent(figures["micro_f1"])))
-        rows.append((f"Precision at 1 to {figures['top_k']}", "  ".join(map(percent, figures["precision_at_k"]))))
+        for name in ("Precision", "Recall", "nDCG"):
+            values = "  ".join(map(percent, figures[f"{name.lower()}_at_k"]))
+            rows.append((f"{name} at 1 to {figures['top_k']}", values))
     rows += [
         ("Hierarchical precision / recall / F1" + " of the best answer" * ("threshold" in figures), hierarchical),
         ("Mean tree distance", f"{figures['tree_distance']:.2f}"),
@@ -87,6 +109,8 @@ def updated(report: Result, dry_run: bool) -> None:
             f"Nodes: {report['nodes_retrained']:,} retrained "
             f"and {report['nodes_adjusted']:,} adjusted, of {report['classifiers']:,}"
         )
+    if "C" in report:
+        say(f"Refitted with C = {report['C']:g}")
     if held_out := report.get("held_out"):
         say(f"Held-out accuracy: {percent(held_out['accuracy'])} on {counted(held_out['documents'], 'document')}")
     _outcome(report, dry_run)
@@ -130,9 +154,7 @@ def pruned(report: Result, dry_run: bool) -> None:
 
 
 def inspected(info: Result, depth: int | None) -> None:
-    learner = (
-        info["learner"] if info["learner"] == "bayes" else f"{info['learner']} by {info['solver']}, C = {info['C']:g}"
-    )
+    learner = info["learner"] if info["learner"] == "bayes" else f"{info['learner']} by {info['solver']}, {_cost(info)}"
     shape = "flat" if info["flat"] else f"{counted(info['nodes_pruned'], 'node')} pruned"
     rows = [
         (
@@ -150,10 +172,11 @@ def inspected(info: Result, depth: int | None) -> None:
             f"{counted(info['classifiers'], 'classifier')}, the widest of {info['widest']:,} children; {shape}",
         ),
         ("Features", f"{info['features']}; {info['weighting']}; {info['vocabulary']:,} seen"),
-        ("Learner", learner + _reranking(info)),
+        ("Learner", learner),
         ("Size", f"{size(info['bytes'])}, of which {size(info['weight_bytes'])} are weights"),
     ]
     say_table(rows, left=2)
+    say(*_chosen(info))
     _estimate(info)
     if info["refit_due"]:
         say("A refit is due: run `streamhier update --refit`.")

@@ -32,12 +32,15 @@ from streamhier.options import (
     Resources,
     TrainingOptions,
 )
-from streamhier.prediction.candidates import find_candidates
+from streamhier.prediction.candidates import Ranker
 from streamhier.prediction.search import Searcher
+from streamhier.prediction.second_stage import SecondStage
 from streamhier.pruning.regrouping import regrouped
 from streamhier.reading.options import ReadOptions
 from streamhier.selection.adaptation import NEED_TRIALS, Adaptation, check_method, decide
 from streamhier.selection.settings import resurveyed
+from streamhier.selection.tuning import tuned
+from streamhier.selection.validation import CrossValidation, unfitted_second_stage
 from streamhier.state.session import WriteSession, write_session
 from streamhier.state.spec import TrainingSpec
 from streamhier.wording import counted
@@ -135,7 +138,8 @@ class _Comparison:
             spec = spec if options == spec.options else resurveyed(spec, options, self.session)
         except OptionError as error:
             return [_BLANK | {"learner": options.learner, "method": "none", "note": str(error)}]
-        # With C given, auto leaves it alone.
+        # Every row has the C that suits the given tree, and no centroids. With C given, auto leaves it alone.
+        spec = tuned(spec, self.session, tree=False).with_settings(reranking=0.0)
         learner = _Learner(replace(spec, options=replace(options, C=spec.settings.C)), self)
         self.first = self.first or learner
         rows = [learner.row(pruning) for pruning in (PruningOptions("none"), *prunings)]
@@ -203,7 +207,8 @@ class _Learner:
         self.change = Change(given.corpus.census, RecordFilter())
         self._warm_up()
         self.tree_model, self.seconds, self.work = self._train(given, None)
-        self.matches = {beam: self._label(self.tree_model, beam)[0] for beam in {1, comparison.beam}}
+        self.stage = self._second_stage(given)
+        self.matches = {beam: self._label(self.tree_model, self.stage, beam)[0] for beam in {1, comparison.beam}}
 
     def row(self, options: PruningOptions) -> Row:
         settings = self.given.settings
@@ -223,6 +228,7 @@ class _Learner:
         started = perf_counter()
         spec, note = self._choose(options, seed)
         spec, choosing = regrouped(spec, self.session), perf_counter() - started
+        stage = self.stage if options.name == "none" else self._second_stage(spec)
         stored = self.tree_model if spec.settings == self.given.settings else None
         tree_model, seconds, work = self._train(spec, stored)
         # Shared nodes are not learned again, so they are charged their share of the given tree's time.
@@ -232,7 +238,7 @@ class _Learner:
             "training_seconds": seconds + self.seconds * shared / (self.work or 1),
         }
         for prefix, beam in (("", self.comparison.beam), ("top_down_", 1)):
-            matches, speed = self._label(tree_model, beam)
+            matches, speed = self._label(tree_model, stage, beam)
             row |= {prefix + name: value for name, value in matches.scores(self.matches[beam]).items()}
             row[f"{prefix}documents_a_second"] = speed
         gone = int(self.tree_model.routing.prunable.sum()) - int(tree_model.routing.prunable.sum())
@@ -268,15 +274,25 @@ class _Learner:
     def _work(self, spec: TrainingSpec) -> float:
         return sum(map(work_of, self.session.trainer(spec).plan(spec.routing(), self.change, None).jobs))
 
-    def _label(self, tree_model: TreeModel, beam: int) -> tuple[_Matches, float]:
+    def _second_stage(self, spec: TrainingSpec) -> SecondStage:
+        """Fitted as `train` would fit it, on held-out documents."""
+        if not spec.settings.second_stage:
+            return unfitted_second_stage(spec)
+        self.session.writer.begin(secrets.token_hex(8))
+        trial = CrossValidation(spec, self.session).trial(spec)
+        self.session.writer.discard(segment for tree_model in trial.tree_models for segment in tree_model.segments)
+        return trial.second_stage
+
+    def _label(self, tree_model: TreeModel, stage: SecondStage, beam: int) -> tuple[_Matches, float]:
         """The matches, and the documents labelled in a second."""
         started, workers, weighting = perf_counter(), self.session.workers, self.given.vocabulary.weighting
         # Less than `predict` takes, because this process has also trained.
         searcher = Searcher(tree_model, self.given.taxonomy, cache_bytes(workers, tree_model) // 3)
+        ranker = Ranker(searcher, stage)
 
         def answer(segment: Segment) -> tuple[np.ndarray, Truth]:
             terms, rows, truth = _unspool(segment)
-            return find_candidates(searcher, weighting.weigh(terms), beam, 1).classes[rows, 0], truth
+            return ranker.candidates(weighting.weigh(terms), beam, 1).classes[rows, 0], truth
 
         matches = self.comparison.matched(workers.map(answer, self.comparison.test, here=True))
         return matches, len(matches.right) / (perf_counter() - started)

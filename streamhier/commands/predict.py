@@ -7,11 +7,11 @@ from pathlib import Path
 
 from streamhier.errors import OptionError
 from streamhier.labelling import Labelling
-from streamhier.options import USUAL_THRESHOLD, OutputOptions
+from streamhier.options import OutputOptions
 from streamhier.prediction.records import Record
 from streamhier.strings import Strings
 from streamhier.writing.output import OutputFile
-from streamhier.writing.review import Review
+from streamhier.writing.review import CANDIDATES, Review
 from streamhier.writing.tables import Columns, kept_name
 from streamhier.writing.targets import check_result_target
 
@@ -34,8 +34,9 @@ def predict(labelling: Labelling, outputs: OutputOptions) -> Iterator[Record]:
 def _records(labelling: Labelling, review: Review | None, skip: int = 0, rows: int = 0) -> Iterator[list[Record]]:
     """A list for each block after the first `skip`, which held so many `rows`."""
     options, searching = labelling.options, labelling
-    if review and options.threshold is None and options.top_k < review.candidates:
-        searching = replace(labelling, options=replace(options, top_k=review.candidates))
+    if review and options.threshold is None:
+        wider = replace(options, top_k=max(options.top_k, CANDIDATES), search_down_to=review.threshold)
+        searching = replace(labelling, options=wider)
     for batch, _, answers, explanations, keys in searching.blocks(skip=skip, content=review is not None):
         ids = [id_ or str(row) for row, id_ in enumerate(batch.ids.tolist(), rows + 1)]
         if review and isinstance(batch.content, Strings):
@@ -67,7 +68,9 @@ def _review(labelling: Labelling, outputs: OutputOptions) -> Review | None:
     if outputs.output is not None and Path(outputs.output).resolve() == path.resolve():
         raise OptionError("--review and --output name the same file; give each its own")
     check_result_target("--review", path, labelling)
-    threshold = USUAL_THRESHOLD if labelling.options.threshold is None else labelling.options.threshold
+    threshold = (
+        predictor.calibration.set_threshold if labelling.options.threshold is None else labelling.options.threshold
+    )
     return Review(outputs.review_size, threshold if predictor.several_labels else None)
 
 

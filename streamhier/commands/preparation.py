@@ -21,6 +21,7 @@ from streamhier.options import (
 from streamhier.reading.options import ColumnSchema
 from streamhier.reading.request import settled_namespace
 from streamhier.reading.source import Source
+from streamhier.selection.features import FeatureSearch
 from streamhier.selection.settings import survey, weighting_for
 from streamhier.state.session import WriteSession
 from streamhier.state.snapshot import InputSchema
@@ -50,12 +51,17 @@ def prepare(
     del sample
     taxonomy = Taxonomy.of(outline) if outline else Taxonomy.empty()
     ingest = Ingest(taxonomy, recipe, session.outbox, session.workers, outline.source if outline else "")
+    ingest.keep_texts = options.tunes and given.features.features == "auto" and recipe.improvable
     likely = Settings.choose(options, features=recipe.features, dense=False)
     session.make_room(taxonomy, likely, source.size or _MANY_INTS)  # Compressed, a term takes about a byte.
     ingest.read(source, blocks, reading, FIRST_BATCH)
     if not ingest.documents:
         raise InputError(f"{source.name}: there are no documents to learn from")
     session.make_room(ingest.taxonomy, likely, ingest.size)
+    search = FeatureSearch(ingest, options, session)
+    if ingest.keep_texts:
+        recipe = search.best()
+        ingest = ingest.settled(recipe)
     held = Ingest(ingest.taxonomy, recipe, session.outbox, session.workers, ingest.taxonomy_name)
     if held_source is not None:
         held.read(held_source, held_source.blocks(), reading, FIRST_BATCH)
@@ -82,6 +88,7 @@ def prepare(
         options=options,
         settings=settings,
         several_labels=ingest.most_labels > 1,
+        tuning=search.record(),
         stored_corpus=corpus,
     )
     inputs = InputSchema(columns=ColumnSchema.of(reading), taxonomy=structure.lasting(), titles=structure.titles)

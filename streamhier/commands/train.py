@@ -6,6 +6,7 @@ from streamhier.commands.preparation import prepare
 from streamhier.options import PruningOptions, TrainingOptions
 from streamhier.pruning.regrouping import regrouped
 from streamhier.selection.adaptation import Adaptation, as_event, check_method
+from streamhier.selection.tuning import tuned
 from streamhier.selection.validation import learn_afresh
 from streamhier.state.encoding import commit
 from streamhier.state.session import WriteSession
@@ -20,6 +21,7 @@ def train(
     spec, event, inputs = prepare(data, validation, options, session)
     if pruning is None or pruning.name != "flat":
         spec = regrouped(spec, session)
+    spec = tuned(spec, session, tree=pruning is None)
     if pruning is None:
         fit = learn_afresh(spec, session)
     else:

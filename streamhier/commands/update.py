@@ -25,8 +25,9 @@ from streamhier.pruning.regrouping import regrouped
 from streamhier.reading.lists import read_ids
 from streamhier.reading.options import ReadOptions
 from streamhier.reading.source import Source
-from streamhier.selection.holdout import Holdout
+from streamhier.selection.holdout import Holdout, are_own_answers
 from streamhier.selection.settings import resurveyed
+from streamhier.selection.tuning import retuned
 from streamhier.selection.validation import learn_afresh
 from streamhier.state.encoding import commit
 from streamhier.state.session import WriteSession
@@ -37,12 +38,13 @@ from streamhier.taxonomy.files.mapping import read_mapping
 from streamhier.taxonomy.lookup import Lookup
 from streamhier.taxonomy.outline import Outline
 from streamhier.taxonomy.tree import Taxonomy
-from streamhier.wording import counted
+from streamhier.wording import counted, percent
 from streamhier_store.versions import fingerprint
 
 log = logging.getLogger("streamhier")
 _MOST_SCORED = 2500  # enough for a standard error of one point
 _MANY_REWRITTEN = 5
+_OUR_COLUMNS = {"candidate_1", "model_version"}
 _MOST_UNKNOWN = 0.2  # A batch with more of its documents in new classes says little about calibration.
 
 
@@ -65,6 +67,7 @@ class Update:
         self.spec, self.samples, self.inputs = before.spec, before.samples, before.inputs
         self.number = before.spec.corpus.batches + 1
         self.report: dict[str, Any] = {"action": "update", "added": 0, "replaced": 0, "unchanged": 0, "removed": 0}
+        self.from_our_file = False  # the batch is in a file that `predict` wrote
         self.fresh = np.zeros_like(before.spec.corpus.census)
 
     def run(self, data: Any) -> dict[str, Any]:
@@ -115,7 +118,7 @@ class Update:
             raise OptionError("there is nothing to update with; give documents, --taxonomy, --remove or --refit")
         stored = asdict(self.spec.options)
         if given.get("learner", stored["learner"]) != stored["learner"]:
-            stored = {"seed": stored["seed"]}
+            stored = {name: stored[name] for name in ("seed", "tune")}
         learning = LearningOptions(**stored | given)
         if learning != self.spec.options and not options.refit:
             raise OptionError("other learning options apply to every node; add --refit")
@@ -145,6 +148,7 @@ class Update:
             reading = self.reading.following(self.inputs.columns)
             source = Source(data, reading, labelled=True)
             ingest.read(source, with_texts_checked(source.blocks()), reading, self.number)
+            self.from_our_file = any(one.columns and _OUR_COLUMNS & {*one.columns.unused} for one in source.readings)
             self.session.make_room(ingest.taxonomy, self.spec.settings, self.spec.corpus.shard_set.size + ingest.size)
         if ingest.first_fraction and self.spec.vocabulary.mode != SCALED:
             raise InputError(
@@ -261,8 +265,16 @@ class Update:
 
     def _score(self, holdout: Holdout) -> None:
         """How the model does on the batch before learning it: the user's view of drift, and fresh calibration data."""
-        results = holdout.evaluate(self.before.tree_model, self.session.workers)
+        results = holdout.evaluate(self.before.tree_model, self.before.second_stage, self.session.workers)
         if not len(results.right):
+            return
+        if are_own_answers(results, self.before.calibration, from_our_file=self.from_our_file):
+            log.warning(
+                "%s of this batch's labels are the model's own answers, too many for labels that were checked. They "
+                "are learned, but do not count as a test. If they were not checked, `rollback` and send only the rows "
+                "that were",
+                percent(results.accuracy),
+            )
             return
         unknown = float(np.mean(~np.isin(results.classes, self.before.tree_model.routing.classes)))
         self.report |= {"scored": len(results.right), "accuracy_before": results.accuracy, "in_new_classes": unknown}
@@ -282,14 +294,15 @@ class Update:
         if self.options.dry_run or self.options.refit:
             plan = trainer.plan(routing, change, stored)
             if not self.options.dry_run:
-                after = Snapshot.of(learn_afresh(spec, self.session), self.inputs, self.before.history)
-                self.report |= {"action": "refit", "held_out": after.held_out}
+                fit = learn_afresh(retuned(spec, self.session), self.session)
+                after = Snapshot.of(fit, self.inputs, self.before.history)
+                self.report |= {"action": "refit", "held_out": fit.held_out, "C": fit.spec.settings.C}
         else:
             tree_model, plan = trainer.train(routing, change, stored, "Updating")
             calibration = (
                 self.before.calibration
                 if self.samples is self.before.samples
-                else Calibration.fit(self.samples, not spec.several_labels)
+                else Calibration.fit(self.samples, not spec.several_labels, spec.corpus.labels_a_document)
             )
             after = replace(
                 self.before,

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
 
@@ -11,7 +11,8 @@ import numpy as np
 from streamhier.corpus.dealing import Deal, Relabelling
 from streamhier.corpus.records import TITLE
 from streamhier.corpus.shards import Shard
-from streamhier.corpus.spool import BINS, Spooled, SpoolFile, Values, label_hash, spool, write_spool
+from streamhier.corpus.spool import BINS, Spooled, SpoolFile, Values, label_hash, respool, spool, write_spool
+from streamhier.corpus.texts import TextFile
 from streamhier.errors import InputError
 from streamhier.features.recipe import SAMPLE_BYTES, Recipe
 from streamhier.features.tokeniser import tokenise
@@ -44,6 +45,8 @@ class Ingest:
     workers: Workers
     taxonomy_name: str = "the model's taxonomy"
     id_prefix: str = ""
+    keep_texts: bool = False  # so that they can be spooled again with other features
+    texts: list[TextFile] = field(default_factory=list)
     documents: int = 0
     with_ids: int = 0
     empty: int = 0
@@ -60,7 +63,8 @@ class Ingest:
         """Spool the blocks as batch `number`."""
         lookup = Lookup(self.taxonomy, codes=bool(options.code_levels))
         with Rejects(options) as rejects, self.workers.stage("Reading", source.size, "B") as advance:
-            for block in self.workers.map(partial(spool, self.outbox, self.recipe, number, self.id_prefix), blocks):
+            spooled = partial(spool, self.outbox, self.recipe, number, self.id_prefix, self.keep_texts)
+            for block in self.workers.map(spooled, blocks):
                 unknown = self._place(block, lookup)
                 refused = self._refuse(block, unknown, lookup, options) if len(unknown) else []
                 rejects.take(block.source, block.lines, sorted(block.rejects + refused))
@@ -83,6 +87,25 @@ class Ingest:
             labels = np.arange(len(part) + 1), np.array(hashes, np.uint64)
             self._add(*write_spool(self.outbox.scratch(), terms, np.zeros(len(part), np.uint64), *labels, TITLE))
 
+    def respooled(self, recipe: Recipe, texts: list[TextFile]) -> "Ingest":
+        """A spool of some or all of the kept texts, with other features. It shares this one's labels."""
+        other = replace(self, recipe=recipe, texts=[], digest=0, _files=[], _bins=np.zeros(BINS))
+        with self.workers.stage("Tokenising", len(texts), " blocks") as advance:
+            for spooled in self.workers.map(partial(respool, self.outbox, recipe), texts):
+                other._add(*spooled)
+                advance(1)
+        return other
+
+    def settled(self, recipe: Recipe) -> "Ingest":
+        """All the documents with the features that were chosen, and without their texts."""
+        settled = self
+        if recipe != self.recipe:
+            self._remove_spool()
+            settled = self.respooled(recipe, self.texts)
+        while self.texts:
+            self.texts.pop().remove()
+        return settled
+
     @property
     def size(self) -> int:
         """The 32-bit integers that the documents will take in shards."""
@@ -102,11 +125,13 @@ class Ingest:
 
     def clear(self) -> None:
         """Give the spool's disk space back."""
-        for file in self._files:
-            file.remove()
-        self._files.clear()
+        self._remove_spool()
         self._classes.clear()
         label_hash.cache_clear()
+
+    def _remove_spool(self) -> None:
+        while self._files:
+            self._files.pop().remove()
 
     def _place(self, block: Spooled, lookup: Lookup) -> np.ndarray:
         """Find the block's labels, and return the positions of those that the taxonomy cannot take."""
@@ -154,6 +179,7 @@ class Ingest:
         self.values += block.values
         if not self.first_fraction and (block.values.fractions or block.values.negatives):
             self.first_fraction = block.source
+        self.texts += [block.texts] if block.texts else []
         self._add(block.file, block.bins, block.digest)
 
     def _add(self, file: SpoolFile, bins: np.ndarray, digest: int) -> None:

@@ -53,7 +53,8 @@ class RecordFilter(NamedTuple):
             self.replay_width > 0 and low <= self.replay_low < high
         )
         fresh = 0 <= self.fresh_batch <= last_batch or (low < self.fresh_high and self.fresh_low < high)
-        return replayed or (fresh and low < self.part_high and self.part_low < high)
+        skipped = self.skip_low <= low and high <= self.skip_high
+        return not skipped and (replayed or (fresh and low < self.part_high and self.part_low < high))
 
     def parts(self, count: int, seams: np.ndarray) -> list["RecordFilter"]:
         """Split the chosen records into fair samples. A cut moves to one of the `seams` (keys) if that is near."""

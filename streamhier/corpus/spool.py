@@ -10,8 +10,10 @@ from xxhash import xxh3_64_intdigest
 
 from streamhier.corpus import records
 from streamhier.corpus.records import KEY, KEYS, LABELS, LENGTH
+from streamhier.corpus.texts import TextFile, Texts
 from streamhier.features.recipe import Recipe
 from streamhier.features.terms import Terms
+from streamhier.features.tokeniser import tokenise
 from streamhier.reading.batch import Block, Label, Reject
 from streamhier.strings import Strings
 from streamhier_store.writer import Outbox
@@ -71,6 +73,7 @@ class Spooled:
     with_ids: int
     empty: int
     values: Values
+    texts: TextFile | None
 
 
 @lru_cache(1 << 16)
@@ -78,7 +81,7 @@ def label_hash(label: Label) -> int:
     return xxh3_64_intdigest("\0".join(label.parts).encode("utf-8", "replace"), label.bare)
 
 
-def spool(outbox: Outbox, recipe: Recipe, number: int, id_prefix: str, block: Block) -> Spooled:
+def spool(outbox: Outbox, recipe: Recipe, number: int, id_prefix: str, keep_texts: bool, block: Block) -> Spooled:
     """`number` is the batch that the documents belong to."""
     batch = block.parse()
     hashes = np.fromiter(map(label_hash, batch.labels), np.uint64, len(batch.labels))
@@ -90,9 +93,29 @@ def spool(outbox: Outbox, recipe: Recipe, number: int, id_prefix: str, block: Bl
     empty = int(np.count_nonzero(labelled & (np.diff(terms.offsets) == 0)))
     labels = batch.labels, hashes, batch.label_offsets, batch.label_codes
     counts = int(np.count_nonzero(ids[labelled])), empty, _values(terms.values)
+    texts = None
+    if keep_texts and isinstance(batch.content, Strings):
+        kept = Texts(*batch.content, ids, batch.label_offsets, hashes[batch.label_codes])
+        texts = TextFile.write(outbox.scratch(), kept, number)
     return Spooled(
-        file, block.size, batch.source, batch.lines, *labels, batch.rejects, batch.late_keys, bins, digest, *counts
+        file,
+        block.size,
+        batch.source,
+        batch.lines,
+        *labels,
+        batch.rejects,
+        batch.late_keys,
+        bins,
+        digest,
+        *counts,
+        texts,
     )
+
+
+def respool(outbox: Outbox, recipe: Recipe, file: TextFile) -> tuple[SpoolFile, np.ndarray, int]:
+    texts = file.read()
+    terms = tokenise(texts.strings, *recipe.families)
+    return write_spool(outbox.scratch(), terms, texts.ids, texts.label_offsets, texts.labels, file.batch)
 
 
 def write_spool(

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamhier.corpus.records import DOCUMENTS, KEYS, SIZE
+from streamhier.corpus.records import DOCUMENTS, KEYS, RECORDS, SIZE, TITLES
 from streamhier.corpus.shards import Shard, ShardSet
 
 MOST_HELD_OUT = 10_000
@@ -34,6 +34,10 @@ class Corpus:
     def size(self) -> int:
         """Of all the records, in 32-bit integers."""
         return int(self.census[:, SIZE].sum())
+
+    @property
+    def labels_a_document(self) -> float:
+        return int((self.census[:, RECORDS] - self.census[:, TITLES]).sum()) / max(self.documents, 1)
 
     @property
     def refit_due(self) -> bool:

@@ -16,7 +16,7 @@ from streamhier.options import FeatureOptions, LearningOptions, SearchOptions, T
 from streamhier.state.encoding import open_snapshot
 from streamhier.taxonomy.lookup import Lookup
 
-_TRAINING = ("taxonomy", "titles", "separator", "features", "learner", "solver", "C", "epochs", "seed", "prune")
+_TRAINING = ("taxonomy", "titles", "separator", "features", "learner", "solver", "C", "epochs", "seed", "prune", "tune")
 _JUST_UNDER = 1 - 1e-6
 _LEAST_SCORE = 1e-6
 
@@ -34,6 +34,8 @@ class HierarchicalClassifier(ClassifierMixin, BaseEstimator):
         n_features_in_: the columns of X, if it was a matrix.
     """
 
+    tune = False  # for a classifier that was pickled before there was this parameter
+
     def __init__(
         self,
         taxonomy: Any = None,
@@ -47,6 +49,7 @@ class HierarchicalClassifier(ClassifierMixin, BaseEstimator):
         epochs: int | None = LearningOptions.epochs,
         seed: int = LearningOptions.seed,
         prune: str | None = None,
+        tune: bool = LearningOptions.tune,
         beam: int = SearchOptions.beam,
         memory: int | str | None = None,
         workers: int | None = None,
@@ -61,6 +64,7 @@ class HierarchicalClassifier(ClassifierMixin, BaseEstimator):
         self.epochs = epochs
         self.seed = seed
         self.prune = prune
+        self.tune = tune
         self.beam = beam
         self.memory = memory
         self.workers = workers

@@ -54,6 +54,7 @@ class Tally:
         self._ranks = min(options.top_k, max(len(taxonomy), _USUAL_RANKS))
         self._hits = np.zeros(self._ranks)  # by rank
         self._found = np.zeros(self._ranks)  # documents with a hit at this rank or before
+        self._recall, self._ndcg = np.zeros((2, self._ranks))  # summed over documents, by rank
         self._levels: Counter[tuple[int, int]] = Counter()  # (true depth, levels right)
 
     def add(self, answers: Answers, truth: Truth, matches: Matches) -> None:
@@ -61,6 +62,7 @@ class Tally:
         ranked = np.pad(right, ((0, 0), (0, max(0, self._ranks - right.shape[1]))))[:, : self._ranks]
         self._hits += ranked.sum(0)
         self._found += np.logical_or.accumulate(ranked, axis=1).sum(0)
+        self._add_ranking(ranked, np.diff(truth.offsets))
         given = np.arange(right.shape[1]) == np.zeros((len(right), 1))
         if self.options.threshold is not None:
             given = (answers.scores >= self.options.threshold) & (answers.classes >= 0)
@@ -100,6 +102,8 @@ class Tally:
             "top_k": self.options.top_k,
             "top_k_accuracy": float(self._found[-1] / documents),
             "precision_at_k": (np.cumsum(self._hits) / np.arange(1, len(self._hits) + 1) / documents).tolist(),
+            "recall_at_k": (self._recall / documents).tolist(),
+            "ndcg_at_k": (self._ndcg / documents).tolist(),
             "micro_f1": self.classes.micro_f1,
             "macro_f1": self.classes.macro_f1,
             "hierarchical_precision": sums["shared"] / sums["answered_nodes"],
@@ -120,6 +124,13 @@ class Tally:
             figures["exact_coverage"] = sums["exact"] / documents
             figures["mean_depth"] = sums["depth"] / max(sums["answered"], 1)
         return figures
+
+    def _add_ranking(self, right: np.ndarray, labels: np.ndarray) -> None:
+        """nDCG at k is Σ right_r / log2(r + 1) over the first k ranks, as a share of the most that it could be."""
+        discounts = 1 / np.log2(np.arange(self._ranks) + 2)
+        most = np.cumsum(discounts)[np.minimum(np.arange(self._ranks), labels[:, None] - 1)]
+        self._recall += (np.cumsum(right, axis=1) / labels[:, None]).sum(0)
+        self._ndcg += (np.cumsum(right * discounts, axis=1) / most).sum(0)
 
     def _by_level(self) -> list[float]:
         """Among the documents whose class is that deep."""

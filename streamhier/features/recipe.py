@@ -41,6 +41,11 @@ class Recipe:
     def vectors(self) -> bool:
         return self.features == VECTORS
 
+    @property
+    def improvable(self) -> bool:
+        """Whether a first guess leaves out a family that may be worth its cost."""
+        return self.features in ("words", "chars:8")
+
     def terms(self, batch: Batch) -> Terms:
         content = batch.content
         if isinstance(content, Vectors) and self.vectors:
@@ -66,15 +71,25 @@ class Recipe:
 
 
 def _suited_to(samples: list[Strings]) -> str:
-    """Short texts need every feature; in long ones, words alone do as well at a fraction of the cost."""
+    """Short texts need every family. In long ones, words alone may do as well at a fraction of the cost."""
     texts = [text for strings in samples for text in strings.tolist() if text.strip()]
     joined = " ".join(text[:2000] for text in texts)
-    words, letters = joined.split(), sum(map(str.isalpha, joined[:100_000]))
-    if not letters:
+    words = joined.split()
+    if not any(map(str.isalpha, joined[:100_000])):
         return "words,pairs,chars:4"
-    if sum(ord(letter) >= _UNSPACED_FROM and letter.isalpha() for letter in joined[:100_000]) > letters / 2:
+    if _is_unspaced(joined):
         if len(joined) / len(words) > 8:
             return "words,chars:3" if len(joined) / len(texts) < 4 * _SHORT_TEXT_WORDS else "words"
     elif len(joined) / len(words) > _SEQUENCE_LETTERS:
         return "chars:8" if len(set(joined)) <= 20 else "words,chars:4"
     return "words,pairs,chars:4" if len(words) / len(texts) < _SHORT_TEXT_WORDS else "words"
+
+
+def gram_length(sample: Strings) -> int:
+    """Of the character n-grams to try on such texts."""
+    return 3 if _is_unspaced(" ".join(sample.get(row)[:2000] for row in range(min(sample.size, 500)))) else 4
+
+
+def _is_unspaced(text: str) -> bool:
+    letters = list(filter(str.isalpha, text[:100_000]))
+    return sum(ord(letter) >= _UNSPACED_FROM for letter in letters) > len(letters) / 2

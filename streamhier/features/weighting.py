@@ -27,6 +27,12 @@ class Weighted(NamedTuple):
     values: np.ndarray  # float32
     squares: np.ndarray  # float32, (documents): ‖x‖²
 
+    def subset(self, rows: np.ndarray) -> "Weighted":
+        lengths = np.diff(self.offsets)[rows]
+        offsets = np.concatenate([[0], np.cumsum(lengths)])
+        places = np.repeat(self.offsets[rows] - offsets[:-1], lengths) + np.arange(offsets[-1])
+        return Weighted(offsets, self.features[places], self.values[places], self.squares[rows])
+
 
 class Numbering(NamedTuple):
     """Features renumbered from 1 in the order in which they are met, so that a node's weights are compact."""

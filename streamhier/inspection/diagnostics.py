@@ -27,6 +27,7 @@ from streamhier.learning.tree_model import TreeModel
 from streamhier.options import Resources
 from streamhier.prediction.beam import Documents
 from streamhier.prediction.search import Searcher
+from streamhier.prediction.second_stage import SecondStage
 from streamhier.reading.batch import Batch, Block
 from streamhier.reading.options import ReadOptions
 from streamhier.reading.rejects import Rejects
@@ -95,7 +96,7 @@ def measured_bound(spec: TrainingSpec, tree_model: TreeModel, workers: Workers) 
     """All of the bound's terms, and the top-down error, on a sample of the training documents."""
     corpus, weighting = spec.corpus, spec.vocabulary.weighting
     holdout = Holdout(corpus.shard_set, Holdout.sample(corpus.documents), spec.taxonomy, weighting, spec.several_labels)
-    error = 1 - float(holdout.evaluate(tree_model, workers, 1, samples=False).right.mean())
+    error = 1 - float(holdout.evaluate(tree_model, SecondStage(), workers, 1, samples=False).right.mean())
     if spec.settings.learner == "bayes":
         return bound_terms(spec, tree_model, None) | {"training_error": error, "bound_confidence": None}
     # Each node is visited once for a shard, so a large cache would buy little.

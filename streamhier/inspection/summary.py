@@ -8,16 +8,19 @@ import numpy as np
 
 from streamhier.corpus.records import RECORDS, TITLES
 from streamhier.features.weighting import MODES
+from streamhier.prediction.second_stage import SecondStage
 from streamhier.state.migrations import SCHEMA_VERSION, schema_of
 from streamhier.state.snapshot import Snapshot
 from streamhier.taxonomy.tree import ROOT
 
+_SECOND_STAGE_TERMS = ("log_size", "inverse_size", "centroid")
 _STATISTICS = ("objective", "norm", "distance")
 
 
 def summary(snapshot: Snapshot) -> dict[str, Any]:
     spec, routing, version = snapshot.spec, snapshot.tree_model.routing, snapshot.version
     taxonomy, corpus, settings = spec.taxonomy, spec.corpus, asdict(spec.settings)
+    stage = snapshot.second_stage
     below = taxonomy.below(corpus.census[:, RECORDS])
     return {
         "version": snapshot.number,
@@ -36,13 +39,19 @@ def summary(snapshot: Snapshot) -> dict[str, Any]:
         "features": spec.recipe.features,
         "weighting": MODES[spec.vocabulary.mode],
         "vocabulary": spec.vocabulary.size,
-        **{name: settings[name] for name in ("learner", "solver", "C", "reranking", "seed")},
+        **{name: settings[name] for name in ("learner", "solver", "C", "C_exponent", "seed")},
+        "reranking": snapshot.reranking,
+        "second_stage": None
+        if stage == SecondStage()
+        else {name: getattr(stage, name) for name in _SECOND_STAGE_TERMS},
+        "threshold": snapshot.calibration.threshold,
+        "tuning": spec.tuning,
         "held_out": snapshot.held_out,
         "calibrated": snapshot.calibration.calibrated,
         "calibrated_on": snapshot.calibration.documents,
         "refit_due": corpus.refit_due,
         "weight_bytes": snapshot.tree_model.size,
-        "bytes": sum(segment.file_size for segment in version.segments.values()) if version else 0,
+        "bytes": sum(segment.path.stat().st_size for segment in version.segments.values()) if version else 0,
         "history": snapshot.public_history,
     }
 

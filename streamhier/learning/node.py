@@ -25,10 +25,11 @@ class Job:
     node: int
     signature: int
     width: int  # the node's children
-    first: int  # the children to learn
-    count: int
     classes: np.ndarray  # int32, sorted: the node sends classes[i] to children[i]
     children: np.ndarray
+    records: int  # all those below the node
+    first: int  # the children to learn
+    count: int
     size: int  # in 32-bit integers, of the records that `record_filter` takes, roughly
     record_filter: RecordFilter
     old_blocks: tuple[StoredBlock, ...] = ()  # if any, they are adjusted to the fresh documents rather than replaced
@@ -59,7 +60,7 @@ class NodeFit:
     """Iterate over `blocks()`; `statistics` is then complete."""
 
     def __init__(self, job: Job, examples: Examples, settings: Settings, vocabulary: int, outbox: Outbox) -> None:
-        self.job, self.examples, self.settings = job, examples, settings
+        self.job, self.examples, self.settings = job, examples, settings.at_node(job.records)
         self.statistics = np.zeros(job.count, STATISTICS) if job.old_statistics is None else job.old_statistics.copy()
         self._vocabulary, self._outbox = vocabulary, outbox
         self._features = examples.numbering.size
@@ -146,12 +147,14 @@ class NodeFit:
         seed = (self.job.signature + self.job.record_filter.replay_low + 0x9E3779B97F4A7C15 * self.settings.seed) % (
             1 << 62
         )
+        replayed = self.job.record_filter.replay_width / KEYS
         if self.settings.solver == "sdca":
             stash = Stash(self._outbox, room if len(self.examples) > 1 else 1 << 62)
-            sdca.fit(self.examples, panels, self.settings, seed, stash)
+            cautious = replayed < 1 and self.job.record_filter.fresh_batch >= 0 and not self.settings.C_exponent
+            sdca.fit(self.examples, panels, self.settings, seed, stash, cautious=cautious)
             stash.clear()
         elif self.settings.solver == "adagrad":
-            adagrad.fit(self.examples, panels, self.settings, seed, self.job.record_filter.replay_width / KEYS)
+            adagrad.fit(self.examples, panels, self.settings, seed, replayed)
         else:
             bayes.fit(self.examples, panels, self._vocabulary)
 

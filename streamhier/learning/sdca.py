@@ -13,7 +13,9 @@ keep the weights jittering. So a node of millions of documents gets a few passes
 
 At the optimum α = 2C max(0, 1 - y w·x). So duals are not stored: to adjust stored weights to fresh documents, the
 replayed old ones get their α back from their margins, and hold the weights in place wherever they are affected. The
-stored weights are thinned and rounded, so that is a guess, which `_limit_duals` keeps within bounds.
+stored weights are thinned and rounded, so that is a guess, which `_limit_duals` keeps within bounds. Documents that
+are not replayed hold nothing in place. Where C is too large for the labels' noise, whole steps would fit every fresh
+label, the wrong ones too, at their expense. So unless C was chosen to suit the data, an update takes shorter steps.
 """
 
 import numpy as np
@@ -25,6 +27,7 @@ from streamhier.learning.panel import Panel
 from streamhier.learning.settings import Settings
 
 WARM_EPOCHS = 2
+_CAUTIOUS_STEPS = (0.5, 0.3)
 _EPOCHS_A_CALL = 32  # keeps a kernel call well under a second
 _DUAL, _GAP = range(2)
 _MOST_DUALS = 4  # times the objective: at the optimum, the duals of all the documents add up to twice it
@@ -32,11 +35,14 @@ MOST_VISITS = 5_000_000  # of documents, by the passes over a node together; but
 _CLOSING_STEPS = (0.5, 0.25, 0.1)
 
 
-def fit(examples: Examples, panels: list[Panel], settings: Settings, seed: int, stash: Stash) -> None:
+def fit(
+    examples: Examples, panels: list[Panel], settings: Settings, seed: int, stash: Stash, *, cautious: bool
+) -> None:
+    """`cautious`: stored weights are adjusted by short steps."""
     warm = panels[0].warm
     epochs, tolerance = (WARM_EPOCHS, 0.0) if warm else (settings.epochs, settings.tolerance)
     affordable = max(len(_CLOSING_STEPS), MOST_VISITS // max(examples.documents, 1))
-    shares: dict[int, float] = {}  # of a whole step, by pass
+    shares = dict(enumerate(_CAUTIOUS_STEPS)) if warm and cautious else {}  # of a whole step, by pass
     if tolerance and len(examples) > 1 and affordable < epochs:
         epochs, shares = affordable, dict(enumerate(_CLOSING_STEPS, affordable - len(_CLOSING_STEPS)))
     sums = {panel.first: np.zeros((2, panel.width)) for panel in panels}
@@ -61,7 +67,7 @@ def fit(examples: Examples, panels: list[Panel], settings: Settings, seed: int, 
         for panel in active:
             sums[panel.first][_GAP] = 0
         for index, shuffle in examples.order(seed, epoch):
-            sweep(active, index, shuffle, min(_EPOCHS_A_CALL, epochs - epoch) if whole else 1, whole)
+            sweep(active, index, shuffle, min(_EPOCHS_A_CALL, epochs - epoch) if whole and not shares else 1, whole)
         for panel in active:
             panel.epochs += not whole
             panel.objectives = sums[panel.first][_DUAL, : panel.count]

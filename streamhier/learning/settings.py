@@ -1,6 +1,6 @@
 """The learning options with every choice made. They are stored, so that updates learn as the training did."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from streamhier.options import USUAL_COSTS, LearningOptions
 
@@ -9,6 +9,8 @@ _EPOCHS = {"sdca": 30, "adagrad": 10, "counting": 1}
 # Each costs about 0.2 points or less. Pairs and n-grams spread a word's weight over several features.
 _CUTOFFS = {"words": (0.025, 0.125), "vectors": (0.02, 0.1)}
 _GRAM_CUTOFFS = (0.02, 0.06)
+TUNED_C_EXPONENT = 0.4
+_USUAL_NODE = 1000
 _TOLERANCE = 0.25  # loose, because a pass measures the gap as it was before that pass
 
 
@@ -23,12 +25,22 @@ class Settings:
     bias: float  # the value of the constant feature: small, so that rare classes are not pushed down
     cutoff: float  # weights under this share of their vector's length are dropped, if also under `cutoff_cap`
     cutoff_cap: float
-    reranking: float = 0.0  # the weight of the cosine to a class's centroid in re-ranking the best leaves; 0 for none
+    reranking: float = 0.0  # the length at which the classes' centroids are kept; 0 for none
+    C_exponent: float = 0.0  # see `at_node`
+    second_stage: bool = False  # it is fitted; otherwise there is none, or just the centroids' products as they are
 
     @property
     def adjustable(self) -> bool:
         """Whether stored weights can take in more documents without being learned afresh."""
         return self.learner != "bayes"
+
+    def at_node(self, records: int) -> "Settings":
+        """C is that of a node of 1,000 documents, and falls with a power of their number.
+
+        A node near the root has many documents of mixed kinds for each child, and most of the wrong labels. With this
+        power, the best C is also about the same for a corpus as for a sample of it.
+        """
+        return replace(self, C=self.C * (max(records, 1) / _USUAL_NODE) ** -self.C_exponent)
 
     @classmethod
     def choose(cls, options: LearningOptions, *, features: str, dense: bool) -> "Settings":
@@ -45,4 +57,5 @@ class Settings:
             bias=1.0 if bayes else 0.2,
             cutoff=0.0 if dense or bayes else cutoff,
             cutoff_cap=cap * (2 if options.learner == "logistic" else 1),
+            second_stage=options.tunes,
         )

@@ -6,6 +6,7 @@ the fresh documents?
 """
 
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -114,13 +115,11 @@ def _jobs(
     classes = routing.classes_of(node)
     order = np.argsort(classes, kind="stable")
     leaf_counts = routing.leaf_counts[children.start : children.stop]
-    routes = classes[order], np.repeat(np.arange(len(children), dtype=np.int32), leaf_counts)[order]
+    targets = np.repeat(np.arange(len(children), dtype=np.int32), leaf_counts)[order]
+    job_of = partial(Job, node, signature, len(children), classes[order], targets, int(totals[RECORDS]))
     if stored is None or earlier is None:
         parts = [(first, min(MOST_CHILDREN, len(children) - first)) for first in range(0, len(children), MOST_CHILDREN)]
-        return [
-            Job(node, signature, len(children), *part, *routes, size, RecordFilter(*record_filter[:2]))
-            for part in parts
-        ]
+        return [job_of(*part, size, RecordFilter(*record_filter[:2])) for part in parts]
     new, old = int(fresh[RECORDS]), int(totals[RECORDS] - fresh[RECORDS])
     share = min(1.0, max(REPLAYED * new, least_replayed) / old)
     record_filter = record_filter._replace(replay_width=max(1, int(share * KEYS)))
@@ -129,5 +128,5 @@ def _jobs(
     for block in stored.blocks_of(earlier):
         part = (block.first, block.children) if block.first < len(children) else (0, 0)  # centroids
         found = statistics[part[0] : part[0] + part[1]]
-        jobs.append(Job(node, signature, len(children), *part, *routes, size, record_filter, (block,), found))
+        jobs.append(job_of(*part, size, record_filter, (block,), found))
     return jobs

@@ -18,6 +18,8 @@ from streamhier.learning.tree_model import BLOCK, SEGMENT_INTS, STATISTICS
 from streamhier_store.segment import Segment
 from streamhier_store.writer import Outbox
 
+NODE_WORK = 20_000
+PANEL_CHILDREN = 16
 _TASK_WORK = 12 * CHUNK_INTS
 _LEAST_TASKS = 8
 
@@ -89,7 +91,7 @@ class NodeTask:
 
 def work_of(job: Job) -> int:
     """In 32-bit integers read by a pass, counting the preparation as one panel more and a little for the call."""
-    return job.size * (1 + -(-job.count // 16)) + job.old_size + 20_000
+    return job.size * (1 + -(-job.count // PANEL_CHILDREN)) + job.old_size + NODE_WORK
 
 
 def bundles(jobs: Sequence[Job], class_sizes: np.ndarray) -> Iterator[tuple[list[Job], int]]:

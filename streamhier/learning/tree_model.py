@@ -105,6 +105,9 @@ class TreeModel:
         table = self.blocks[self.distinct_blocks()[0]]
         return 4 * int((table["stop"] - table["start"]).sum())
 
+    def without_centroids(self) -> "TreeModel":
+        return replace(self, blocks=self.blocks[~self._holds_centroids])
+
     def block(self, index: int) -> StoredBlock:
         _, first, count, segment, start, stop, size = self.blocks[index].item()
         return StoredBlock(self.segments[segment], start, stop, size, first, count)

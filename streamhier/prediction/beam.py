@@ -3,6 +3,8 @@
 A path's log-score never rises on the way down. So taking nodes best first, and at most `beam` of them from each depth,
 finds just what a level-by-level beam finds, and can stop at the K-th leaf. A document's frontier has a fixed number of
 slots for each depth. A document stops when it needs a node that is not in the cache, and goes on later from its slots.
+
+The second stage's bonuses can make a score rise a little. The search then finds the best leaf nearly always.
 """
 
 from typing import NamedTuple
@@ -61,6 +63,7 @@ class Frontier(NamedTuple):
     slot_starts: np.ndarray  # depth d has the slots from slot_starts[d] to slot_starts[d + 1]
     leaves: np.ndarray  # int32, (documents, K): as they were found, and then -1
     leaf_scores: np.ndarray  # float32, (documents, K)
+    bonuses: np.ndarray  # float32, by routing node: what its log-score includes of the second stage
 
 
 @callee
@@ -179,6 +182,7 @@ def advance(
     tree: CachedTree,
     frontier: Frontier,
     wanted: int,
+    paths_a_leaf: int,
     work: np.ndarray,
     hits: np.ndarray,
 ) -> None:
@@ -187,19 +191,20 @@ def advance(
     Many rows go one node at a time: sorted by node between calls, they find its weights in the processor's cache.
 
     given: (len(rows), children), the margins of the one node that all these rows wait for, with its `link`; or empty.
-    The last two are `scratch`.
+    The beam widens to `paths_a_leaf` times the leaves found. The last two are `scratch`.
     """
     offsets, features, values = documents
     first_child, classes, bounds, ready, places, data = tree
-    state, slot_nodes, slot_scores, slot_starts, leaves, leaf_scores = frontier
+    state, slot_nodes, slot_scores, slot_starts, leaves, leaf_scores, bonuses = frontier
     depths = len(slot_starts) - 1
     for index in range(len(rows)):
         row, has_margins, moved = rows[index], len(given) > 0, False
         nodes, scores = slot_nodes[row], slot_scores[row]
         while state[row, WAITING] != FINISHED:
             best, depth, top = -1, 0, EMPTY
+            quota = max(state[row, QUOTA], paths_a_leaf * state[row, FOUND])
             for level in range(depths if state[row, FOUND] < wanted else 0):
-                if state[row, TAKEN + level] < state[row, QUOTA]:
+                if state[row, TAKEN + level] < quota:
                     for slot in range(slot_starts[level], slot_starts[level + 1]):
                         if nodes[slot] >= 0 and scores[slot] > top:
                             best, depth, top = slot, level, scores[slot]
@@ -239,7 +244,7 @@ def advance(
             moved = len(rows) > _FEW_ROWS
             slot = _worst_slot(scores, slot_starts[depth + 1], slot_starts[depth + 2])
             for child in range(width):
-                score = np.float32(max(top + margins[child], WORST))
+                score = np.float32(max(top + margins[child] + (bonuses[first + child] - bonuses[node]), WORST))
                 if score > scores[slot]:
                     nodes[slot], scores[slot] = first + child, score
                     slot = _worst_slot(scores, slot_starts[depth + 1], slot_starts[depth + 2])
@@ -255,3 +260,8 @@ def add_margins(block: np.ndarray, rows: np.ndarray, documents: Documents, out: 
         _add_block(block, 0, features, values, offsets[row], offsets[row + 1], hits, work, MOST_CHILDREN)
         for child in range(block[CHILDREN]):
             out[index, column + child] = work[MOST_CHILDREN + child]
+
+
+@kernel
+def to_log_scores(margins: np.ndarray, link: int) -> None:
+    _to_log_scores(margins, link)

@@ -10,11 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from streamhier.compiling import allocating_kernel
+from streamhier.options import USUAL_THRESHOLD
 from streamhier.prediction.candidates import Candidates
 from streamhier.prediction.confidence import ANSWER, CONFIDENCE_FEATURES, INSIDE, OUTSIDE, PREFIX, RIVAL
 
 LEAST_DOCUMENTS = 100
 MOST_DOCUMENTS = 5000
+_MOST_SAMPLES = 150_000
 CLASS, LEVEL, ALTERNATIVE, KINDS = range(4)
 # A calibration sample is an answer, a level of its path or an alternative, with whether it was right. Each document's
 # CLASS sample comes first, and `steps` counts from it. `covers`: it is the true class or one of its ancestors.
@@ -40,9 +42,10 @@ class Calibration:
     coefficients: np.ndarray  # (KINDS, TERMS)
     cutoffs: np.ndarray  # (precisions, 2): for the answer itself, and for a level above it; empty if not calibrated
     documents: int = 0
+    threshold: float | None = None  # The labels that score this much are the sets with the best F1.
 
     @classmethod
-    def fit(cls, samples: np.ndarray, exclusive: bool) -> "Calibration":
+    def fit(cls, samples: np.ndarray, exclusive: bool, labels_a_document: float) -> "Calibration":
         """With too few documents, a score is just the sample's share of the frontier; or, where labels are not
         `exclusive` and so do not compete, a sigmoid of its margin."""
         coefficients = np.zeros((KINDS, TERMS))
@@ -57,11 +60,19 @@ class Calibration:
                 _logistic_fit(terms[rows], samples["right"][rows]) if rows.any() else coefficients[CLASS]
             )
         chances = _sigmoid(np.einsum("it,it->i", terms, coefficients[samples["kind"]]))
-        return cls(coefficients, _cutoffs(samples, chances), documents)
+        return cls(coefficients, _cutoffs(samples, chances), documents, _threshold(samples, chances, labels_a_document))
 
     @property
     def calibrated(self) -> bool:
         return len(self.cutoffs) > 0
+
+    @property
+    def set_threshold(self) -> float:
+        return USUAL_THRESHOLD if self.threshold is None else self.threshold
+
+    def chances(self, samples: np.ndarray) -> np.ndarray:
+        terms = _terms(samples["features"].copy(), samples["steps"].astype(np.int64))
+        return _sigmoid(np.einsum("it,it->i", terms, self.coefficients[samples["kind"]]))
 
     def probabilities(self, found: Candidates, tree: tuple[np.ndarray, ...], exclusive: bool) -> Probabilities:
         """tree: each taxonomy node's parent, level and number of classes. `exclusive`: a document has one label."""
@@ -99,9 +110,9 @@ def samples_of(found: Candidates, levels: np.ndarray, right: np.ndarray, shared:
 
 
 def latest(samples: np.ndarray, documents: int) -> np.ndarray:
-    """The samples of the last so many documents."""
-    starts = np.flatnonzero(samples["kind"] == CLASS)
-    return samples[starts[-documents] :] if len(starts) > documents else samples
+    """The samples of the last so many documents, or of fewer if each has very many."""
+    starts = np.flatnonzero(samples["kind"] == CLASS)[-documents:]
+    return samples[starts[starts >= len(samples) - _MOST_SAMPLES][0] :] if len(starts) else samples
 
 
 def _sigmoid(logits: np.ndarray) -> np.ndarray:
@@ -126,6 +137,18 @@ def _logistic_fit(terms: np.ndarray, right: np.ndarray) -> np.ndarray:
     weights /= spread
     weights[0] -= weights @ mean
     return weights
+
+
+def _threshold(samples: np.ndarray, chances: np.ndarray, labels_a_document: float) -> float:
+    """The one with the best micro-F1, a sample counting as half its outcome and half its probability."""
+    answers = samples["kind"] != LEVEL
+    rows = np.cumsum(samples["kind"][answers] == CLASS)
+    falling = np.minimum.accumulate(chances[answers] - 2 * rows) + 2 * rows  # within each document, as scores are given
+    order = np.argsort(-falling, kind="stable")
+    hits = np.cumsum((samples["right"][answers] + falling)[order]) / 2
+    best = np.argmax(hits / (np.arange(1, len(hits) + 1) + labels_a_document * rows[-1]))
+    # For calibrated scores the best threshold is half the F1 that it gives, and so never more than one half.
+    return float(np.clip(np.floor(1000 * falling[order[best]]) / 1000, 0.001, 0.5))
 
 
 def _cutoffs(samples: np.ndarray, chances: np.ndarray) -> np.ndarray:

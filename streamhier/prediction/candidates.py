@@ -1,52 +1,94 @@
-"""The best classes of each document: the search finds them, and the second stage may reorder the first few."""
+"""The best classes of each document: the search finds them, and the second stage adjusts their order."""
 
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from streamhier.features.weighting import Weighted
-from streamhier.prediction import second_stage
-from streamhier.prediction.beam import VISITS, Documents
+from streamhier.prediction.beam import EMPTY, VISITS, Documents, Frontier
 from streamhier.prediction.confidence import confidence_features
 from streamhier.prediction.search import Searcher
+from streamhier.prediction.second_stage import CANDIDATES, SecondStage, reranked
+
+_NO_SECOND_STAGE = SecondStage()
 
 
 class Candidates(NamedTuple):
     leaves: np.ndarray  # int32, (documents, K): routing nodes, best first; -1 where there are no more
     classes: np.ndarray  # the same, as taxonomy nodes
-    scores: np.ndarray  # float32: log-scores
+    scores: np.ndarray  # float32: log-scores, which differ as they do with the second stage's bonuses
     confidence: np.ndarray  # the confidence features of the best path
     visits: np.ndarray  # the nodes scored for each document
     evidence: np.ndarray  # bool: the document has a feature that the model knows
 
-
-def find_candidates(
-    searcher: Searcher, documents: Weighted, beam: int, top_k: int, starts: np.ndarray | None = None
-) -> Candidates:
-    """starts: the routing node under which each document is searched; by default the root."""
-    count, top_k = len(documents.squares), min(top_k, searcher.leaves)
-    starts = np.zeros(count, np.int32) if starts is None else starts
-    step, parts = searcher.rows_at_once(beam, top_k), []
-    for at in range(0, max(count, 1), step):
-        part = Documents(documents.offsets[at : at + step + 1], documents.features, documents.values)
-        parts.append(_find(searcher, part, starts[at : at + step], beam, top_k))
-    return parts[0] if len(parts) == 1 else Candidates(*map(np.concatenate, zip(*parts, strict=True)))
+    @classmethod
+    def joined(cls, parts: Sequence["Candidates"]) -> "Candidates":
+        return parts[0] if len(parts) == 1 else cls(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _find(searcher: Searcher, documents: Documents, starts: np.ndarray, beam: int, top_k: int) -> Candidates:
-    reranked = min(beam, second_stage.CANDIDATES, searcher.leaves) if searcher.tree_model.has_centroids else 1
-    frontier = searcher.start(starts, beam, max(top_k, reranked))
-    searcher.advance(documents, frontier, reranked)
-    leaves, scores = frontier.leaves, frontier.leaf_scores
-    rivals = frontier.nodes, frontier.scores
-    if reranked > 1:
-        rivals = second_stage.rerank(searcher, documents, leaves[:, :reranked], scores[:, :reranked])
-        leaves[:, :reranked], scores[:, :reranked] = rivals
-    confidence = confidence_features(searcher, leaves[:, 0], scores[:, 0], *rivals)
-    if top_k > reranked:
-        searcher.advance(documents, frontier, top_k)
-    leaves, scores = np.ascontiguousarray(leaves[:, :top_k]), np.ascontiguousarray(scores[:, :top_k])
-    if reranked > 1:
-        np.minimum.accumulate(scores, axis=1, out=scores)
-    evidence = documents.offsets[1:] > documents.offsets[:-1]
-    return Candidates(leaves, searcher.classes[leaves], scores, confidence, frontier.state[:, VISITS], evidence)
+class Ranker:
+    """Safe to share among threads. Neither the first candidates nor their scores depend on how many are asked for."""
+
+    def __init__(
+        self, searcher: Searcher, second_stage: SecondStage = _NO_SECOND_STAGE, *, several_labels: bool = False
+    ) -> None:
+        self.searcher, self.second_stage = searcher, second_stage
+        self._no_bonuses = self._bonuses = np.zeros(len(searcher.routing), np.float32)
+        if second_stage.uses_sizes:
+            self._bonuses = second_stage.expected_bonuses(searcher.routing, searcher.tree_model.statistics["records"])
+        # The labels of one document may lie on more paths than the beam has.
+        self._paths_a_leaf = 2 if several_labels else 0
+
+    def candidates(self, documents: Weighted, beam: int, top_k: int, starts: np.ndarray | None = None) -> Candidates:
+        """starts: the routing node under which each document is searched; by default the root."""
+        count, top_k = len(documents.squares), min(top_k, self.searcher.leaves)
+        starts = np.zeros(count, np.int32) if starts is None else starts
+        step, parts = self.searcher.rows_at_once(self._width(beam, top_k)), []
+        for at in range(0, max(count, 1), step):
+            part = Documents(documents.offsets[at : at + step + 1], documents.features, documents.values)
+            parts.append(self._find(part, starts[at : at + step], beam, top_k))
+        return Candidates.joined(parts)
+
+    def _find(self, documents: Documents, starts: np.ndarray, beam: int, top_k: int) -> Candidates:
+        """A beam of 1 is the top-down rule of the papers, which has no second stage."""
+        searcher, stage = self.searcher, self.second_stage if beam > 1 else _NO_SECOND_STAGE
+        first = min(beam, CANDIDATES, searcher.leaves) if stage.centroid else 1
+        bonuses = self._bonuses if stage.uses_sizes else self._no_bonuses
+        frontier = searcher.start(starts, bonuses, beam, self._width(beam, top_k), max(top_k, first))
+        searcher.advance(documents, frontier, first)
+        leaves, scores = frontier.leaves, frontier.leaf_scores
+        if first > 1:
+            products = searcher.centroid_margins(documents, leaves[:, :first])
+            rivals = reranked(leaves[:, :first], scores[:, :first], np.float32(stage.centroid) * products)
+            leaves[:, :first], scores[:, :first] = rivals
+        else:
+            rivals = frontier.nodes, _within_beam(frontier, beam)
+        # With one label, calibration is surest from the answer's score by the classifiers alone, and its leads.
+        shift = np.float32(0) if self._paths_a_leaf or not stage.uses_sizes else bonuses[leaves[:, :1]]
+        best = (scores[:, :1] - shift)[:, 0]
+        confidence = confidence_features(
+            searcher, leaves[:, 0], best, rivals[0], rivals[1] - shift if stage.uses_sizes else rivals[1]
+        )
+        if top_k > first:
+            searcher.advance(documents, frontier, top_k, self._paths_a_leaf)
+        leaves, scores = np.ascontiguousarray(leaves[:, :top_k]), np.ascontiguousarray(scores[:, :top_k])
+        if stage != _NO_SECOND_STAGE:
+            np.minimum.accumulate(np.minimum(scores - shift, 0), axis=1, out=scores)
+        evidence = documents.offsets[1:] > documents.offsets[:-1]
+        return Candidates(leaves, searcher.classes[leaves], scores, confidence, frontier.state[:, VISITS], evidence)
+
+    def _width(self, beam: int, top_k: int) -> int:
+        """The most nodes that the search may take from one depth."""
+        return max(beam, top_k, self._paths_a_leaf * (top_k - 1))
+
+
+def _within_beam(frontier: Frontier, beam: int) -> np.ndarray:
+    """The frontier's scores, without those that it holds only because more leaves than the beam were asked for."""
+    crowded = [(start, stop) for start, stop in pairwise(frontier.slot_starts.tolist()) if stop - start > beam + 1]
+    scores = frontier.scores.copy() if crowded else frontier.scores
+    for start, stop in crowded:
+        level, spare = scores[:, start:stop], stop - start - beam - 1
+        np.put_along_axis(level, np.argpartition(level, spare, axis=1)[:, :spare], EMPTY, 1)
+    return scores

@@ -9,6 +9,9 @@ from streamhier.prediction.search import Searcher
 # For one taxonomy level of the answer: the answer's log-score; that of its path down to the level; the best log-score
 # outside the level's subtree; and Σ exp(log-score - the answer's) over the nodes inside that subtree, and outside it.
 ANSWER, PREFIX, RIVAL, INSIDE, OUTSIDE, CONFIDENCE_FEATURES = range(6)
+_HIGHEST = np.array(
+    [0, 0, 0, np.inf, np.inf], np.float32
+)  # Rounding of the bonuses must not make a log-score positive.
 
 
 def confidence_features(
@@ -19,7 +22,7 @@ def confidence_features(
     features = np.zeros((len(answers), searcher.levels, CONFIDENCE_FEATURES), np.float32)
     arrays = map(np.ascontiguousarray, (answers, answer_scores, nodes, scores))
     _describe(*arrays, routing.first_child, routing.nodes, taxonomy.parents, taxonomy.depths, features)
-    return features
+    return np.minimum(features, _HIGHEST, out=features)
 
 
 @allocating_kernel

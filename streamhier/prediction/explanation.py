@@ -1,8 +1,9 @@
-"""Why each step of a path was taken: the words that decided it against the runner-up."""
+"""Why each step of a path was taken: the words that decided it against the runner-up, and the second stage."""
 
 import re
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,10 @@ import numpy as np
 from streamhier.features.terms import FEATURE_SHIFT
 from streamhier.features.weighting import Weighted
 from streamhier.prediction.beam import Documents
+from streamhier.prediction.candidates import Ranker
 from streamhier.prediction.predictor import Predictor
+from streamhier.prediction.records import Answers
+from streamhier.prediction.second_stage import SecondStage
 from streamhier.reading.batch import Batch, Vectors
 from streamhier.strings import Strings
 
@@ -19,8 +23,41 @@ _WORD = re.compile(rb"[^\s!-/:-@\[-`{-~]+")
 _LONGEST_WORD = 40  # in bytes; a longer run is a sequence, or a script without spaces
 
 
-def explain(
-    predictor: Predictor, batch: Batch, documents: Weighted, row: int, leaf: int, most: int | None = WORDS_SHOWN
+def explanations_of(
+    predictor: Predictor, batch: Batch, documents: Weighted, answers: Answers, beam: int, most: int | None
+) -> list[list[dict[str, Any]]]:
+    found = [_steps(predictor, batch, documents, row, leaf, most) for row, leaf in enumerate(answers.leaves.tolist())]
+    if beam > 1 and predictor.second_stage != SecondStage():
+        for steps, shares in zip(found, _second_stage_shares(predictor, documents, answers, beam), strict=True):
+            if steps and shares:
+                steps[-1]["second_stage"] = shares
+    return found
+
+
+def _second_stage_shares(
+    predictor: Predictor, documents: Weighted, answers: Answers, beam: int
+) -> Iterator[dict[str, Any] | None]:
+    """What makes up each answer's lead in log-score over the other class that the classifiers alone like best."""
+    searcher, stage = predictor.ranker.searcher, predictor.second_stage
+    vectors, best = Documents(*documents[:3]), Ranker(searcher).candidates(documents, beam, 2)
+    rivals = np.where(best.classes[:, 0] == answers.classes[:, 0], best.leaves[:, -1], best.leaves[:, 0])
+    pairs = np.column_stack([answers.leaves, rivals])
+    sizes = stage.size_bonuses(predictor.tree_model.statistics["records"][pairs])
+    centroids = stage.centroid * searcher.centroid_margins(vectors, pairs) if stage.centroid else np.zeros(pairs.shape)
+    for row, (leaf, rival) in enumerate(pairs.tolist()):
+        if rival in (leaf, -1):
+            yield None
+            continue
+        yield {
+            "against": predictor.taxonomy.path(searcher.classes[rival]),
+            "classifiers": round(searcher.log_score(vectors, row, leaf) - searcher.log_score(vectors, row, rival), 6),
+            "class_size": round(float(sizes[row, 0] - sizes[row, 1]), 6),
+            "centroid": round(float(centroids[row, 0] - centroids[row, 1]), 6),
+        }
+
+
+def _steps(
+    predictor: Predictor, batch: Batch, documents: Weighted, row: int, leaf: int, most: int | None
 ) -> list[dict[str, Any]]:
     """One entry for each choice on the way to the leaf, in which bias + Σ words + other_words = margin."""
     run = slice(documents.offsets[row], documents.offsets[row + 1])
@@ -31,7 +68,7 @@ def explain(
     routing, steps = predictor.tree_model.routing, []
     while leaf:
         node = int(routing.parents[leaf])
-        margins = predictor.searcher.margins(node, singles, np.arange(len(features) + 1))[0].astype(np.float64)
+        margins = predictor.ranker.searcher.margins(node, singles, np.arange(len(features) + 1))[0].astype(np.float64)
         parts, chosen = margins[:-1] - margins[-1], leaf - routing.first_child[node]
         totals = parts.sum(0) + margins[-1]
         rival = int(np.argmax(np.where(np.arange(len(totals)) == chosen, -np.inf, totals)))

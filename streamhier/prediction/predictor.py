@@ -9,15 +9,18 @@ from streamhier.features.recipe import Recipe
 from streamhier.features.vocabulary import Vocabulary
 from streamhier.features.weighting import Weighted, Weighting
 from streamhier.learning.tree_model import TreeModel
-from streamhier.options import THRESHOLD_CANDIDATES, SearchOptions
+from streamhier.options import MOST_LABELS, SearchOptions
 from streamhier.prediction.calibration import Calibration, Probabilities
-from streamhier.prediction.candidates import Candidates, find_candidates
+from streamhier.prediction.candidates import Candidates, Ranker
 from streamhier.prediction.records import Answers, RecordMaker
 from streamhier.prediction.search import Searcher
+from streamhier.prediction.second_stage import SecondStage
 from streamhier.reading.batch import Batch
 from streamhier.taxonomy.tree import Taxonomy
 
 _DECIMALS = 5
+_FIRST_SET = 5  # the labels that are looked for, before it is known that a set has more
+_SET_OF_ALL = 20  # Every class reaches a threshold of 0, which gives the best so many.
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -29,17 +32,19 @@ class Predictor:
     recipe: Recipe
     vocabulary: Vocabulary
     tree_model: TreeModel
+    second_stage: SecondStage
     calibration: Calibration
     several_labels: bool
     cache_bytes: int
 
     def __post_init__(self) -> None:
         # Here rather than on first use, when several threads would each do it.
-        _ = self.searcher, self._tree, self.weighting
+        _ = self.ranker, self._tree, self.weighting
 
     @cached_property
-    def searcher(self) -> Searcher:
-        return Searcher(self.tree_model, self.taxonomy, self.cache_bytes)
+    def ranker(self) -> Ranker:
+        searcher = Searcher(self.tree_model, self.taxonomy, self.cache_bytes)
+        return Ranker(searcher, self.second_stage, several_labels=self.several_labels)
 
     @cached_property
     def weighting(self) -> Weighting:
@@ -52,11 +57,21 @@ class Predictor:
     def weigh(self, batch: Batch) -> Weighted:
         return self.weighting.weigh(self.recipe.terms(batch))
 
-    def candidates(self, documents: Weighted, options: SearchOptions) -> Candidates:
-        wanted = options.top_k if options.threshold is None else max(options.top_k, THRESHOLD_CANDIDATES)
-        return find_candidates(self.searcher, documents, options.beam, wanted)
+    def answers(self, documents: Weighted, options: SearchOptions) -> Answers:
+        """With a threshold, a document is searched again for more labels while its last one still reaches it."""
+        threshold = options.search_down_to if options.threshold is None else options.threshold
+        wanted = max(options.top_k, 1 if threshold is None else _FIRST_SET if threshold else _SET_OF_ALL)
+        answers = self._answers(self.ranker.candidates(documents, options.beam, wanted), options)
+        while threshold and wanted < min(self.ranker.searcher.leaves, MOST_LABELS):
+            rows = np.flatnonzero((answers.scores[:, -1] >= threshold) & (answers.classes[:, -1] >= 0))
+            if not len(rows):
+                break
+            wanted = min(3 * wanted, MOST_LABELS)
+            more = self._answers(self.ranker.candidates(documents.subset(rows), options.beam, wanted), options)
+            answers = answers.extended(rows, more)
+        return answers
 
-    def answer(self, found: Candidates, options: SearchOptions) -> Answers:
+    def _answers(self, found: Candidates, options: SearchOptions) -> Answers:
         scores, levels = self.calibration.probabilities(found, self._tree, not self.several_labels)
         if not found.evidence.all():  # The answer is then a guess, right as often as its class occurs.
             blank, records = ~found.evidence, self.tree_model.statistics["records"]
@@ -65,7 +80,8 @@ class Predictor:
         depths = self.taxonomy.depths[found.classes[:, 0]]
         if options.precision is not None:
             depths = self.calibration.depths(Probabilities(scores, levels), depths, options.precision) * found.evidence
-        return Answers(found.classes, scores.round(_DECIMALS), levels.round(_DECIMALS), depths, found.evidence)
+        rounded = scores.round(_DECIMALS), levels.round(_DECIMALS)
+        return Answers(found.classes, *rounded, depths, found.evidence, found.leaves[:, 0])
 
     @cached_property
     def _tree(self) -> tuple[np.ndarray, ...]:

@@ -18,6 +18,14 @@ class Answers(NamedTuple):
     levels: np.ndarray  # (documents, taxonomy levels): the probability of each level of the best path
     depths: np.ndarray  # how many levels of the best path to give
     evidence: np.ndarray
+    leaves: np.ndarray  # the routing node of each best answer
+
+    def extended(self, rows: np.ndarray, more: "Answers") -> "Answers":
+        """With the longer lists of `more` for those rows."""
+        added = (0, 0), (0, more.classes.shape[1] - self.classes.shape[1])
+        classes, scores = np.pad(self.classes, added, constant_values=-1), np.pad(self.scores, added)
+        classes[rows], scores[rows] = more.classes, more.scores
+        return self._replace(classes=classes, scores=scores)
 
 
 class RecordMaker:
@@ -35,7 +43,7 @@ class RecordMaker:
 
     def records(self, answers: Answers, ids: Sequence[str], options: SearchOptions) -> list[Record]:
         named, version, records = self._named, self._version, []
-        columns = answers.classes.tolist(), answers.scores.tolist(), answers.levels.tolist(), answers.depths.tolist()
+        columns = *_listed(answers, options.threshold), answers.levels.tolist(), answers.depths.tolist()
         for id_, classes, scores, levels, depth in zip(ids, *columns, strict=True):
             path, titles = named(classes[0])
             record = {"id": id_, "path": path[:depth], "score": levels[depth - 1] if depth else 0.0}
@@ -49,8 +57,10 @@ class RecordMaker:
                     if pair[0] >= 0 and pair[1] >= options.threshold
                 ]
             elif options.top_k > 1:
+                # An answer that was cut short has its own class as the first alternative.
+                others = slice(1, None) if depth == len(path) else slice(options.top_k - 1)
                 record["alternatives"] = [
-                    self._choice(*pair) for pair in zip(classes[1:], scores[1:], strict=True) if pair[0] >= 0
+                    self._choice(*pair) for pair in zip(classes[others], scores[others], strict=True) if pair[0] >= 0
                 ]
             record["model_version"] = version
             records.append(record)
@@ -61,3 +71,12 @@ class RecordMaker:
     def _choice(self, node: int, score: float) -> Record:
         path, titles = self._named(node)
         return {"path": path[:], "score": score} | ({"titles": titles[:]} if titles else {})
+
+
+def _listed(answers: Answers, threshold: float | None) -> tuple[list[list[int]], list[list[float]]]:
+    """Each row's classes and scores. With a threshold they stop there, since one large set widens all the rows."""
+    if not threshold:
+        return answers.classes.tolist(), answers.scores.tolist()
+    counts = np.maximum(np.count_nonzero(answers.scores >= threshold, axis=1), 1).tolist()
+    classes, scores = ([row[:count].tolist() for row, count in zip(a, counts, strict=True)] for a in answers[:2])
+    return classes, scores

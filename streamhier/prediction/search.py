@@ -32,26 +32,29 @@ class Searcher:
         self._widest = int(routing.widths.max())
         self._level_sizes = np.concatenate([[0], np.diff(routing.level_starts)])
 
-    def rows_at_once(self, width: int, top_k: int) -> int:
+    def rows_at_once(self, width: int) -> int:
         """The documents that one frontier may hold."""
-        return max(1, _FRONTIER_BYTES // (12 * int(self._slot_starts(width, top_k)[-1])))
+        return max(1, _FRONTIER_BYTES // (12 * int(self._slot_starts(width)[-1])))
 
-    def start(self, starts: np.ndarray, width: int, top_k: int) -> Frontier:
-        """A frontier with room for `top_k` leaves, in which document i is about to take the routing node starts[i]."""
-        count, slot_starts = len(starts), self._slot_starts(width, top_k)
+    def start(self, starts: np.ndarray, bonuses: np.ndarray, beam: int, width: int, top_k: int) -> Frontier:
+        """A frontier in which document i is about to take the routing node starts[i].
+
+        It has room for `top_k` leaves, and for the beam to grow to `width`.
+        """
+        count, slot_starts = len(starts), self._slot_starts(width)
         state = np.zeros((count, TAKEN + len(slot_starts)), np.int32)
-        state[:, QUOTA] = min(width, self.leaves)
+        state[:, QUOTA] = min(beam, self.leaves)
         nodes, scores = np.zeros((count, slot_starts[-1]), np.int32), np.full((count, slot_starts[-1]), EMPTY)
         slots = np.arange(count), slot_starts[np.searchsorted(self.routing.level_starts, starts, "right") - 1]
-        nodes[slots], scores[slots] = starts, 0
+        nodes[slots], scores[slots] = starts, bonuses[starts]
         leaves = np.full((count, top_k), -1, np.int32)
-        return Frontier(state, nodes, scores, slot_starts, leaves, np.full(leaves.shape, EMPTY))
+        return Frontier(state, nodes, scores, slot_starts, leaves, np.full(leaves.shape, EMPTY), bonuses)
 
-    def advance(self, documents: Documents, frontier: Frontier, wanted: int) -> None:
+    def advance(self, documents: Documents, frontier: Frontier, wanted: int, paths_a_leaf: int = 0) -> None:
         """Search on until each document has so many leaves, or there are no more."""
         waiting, rows = frontier.state[:, WAITING], np.arange(len(frontier.state))
         waiting[:] = 0
-        arguments = documents, self._tree, frontier, wanted, *beam.scratch(self._widest)
+        arguments = documents, self._tree, frontier, wanted, paths_a_leaf, *beam.scratch(self._widest)
         while True:
             for start in range(0, len(rows), _ROWS_A_CALL):
                 checkpoint()
@@ -69,6 +72,16 @@ class Searcher:
     def margins(self, node: int, documents: Documents, rows: np.ndarray) -> tuple[np.ndarray, int]:
         """The margins of a node's children for some documents, and their link."""
         return self._products(node, documents, rows, centroids=False)
+
+    def log_score(self, documents: Documents, row: int, node: int) -> float:
+        """Of one document's path to a routing node, by the classifiers alone."""
+        total = 0.0
+        while node:
+            parent = int(self.routing.parents[node])
+            margins, link = self.margins(parent, documents, np.array([row]))
+            beam.to_log_scores(margins[0], link)
+            total, node = total + float(margins[0, node - self.routing.first_child[parent]]), parent
+        return total
 
     def centroid_margins(self, documents: Documents, leaves: np.ndarray) -> np.ndarray:
         """For leaves[i, k], the product of document i with the leaf's stored centroid; 0 if it has none, or is -1."""
@@ -97,9 +110,9 @@ class Searcher:
         step = max(1, _MARGINS_AT_ONCE // int(self.routing.widths[node]))
         return (rows[at : at + step] for at in range(0, len(rows), step))
 
-    def _slot_starts(self, width: int, top_k: int) -> np.ndarray:
+    def _slot_starts(self, width: int) -> np.ndarray:
         """One slot more than can be taken, so that even the narrowest beam sees the runner-up."""
-        return np.asarray(np.minimum(self._level_sizes, min(max(width, top_k), self.leaves) + 1).cumsum())
+        return np.asarray(np.minimum(self._level_sizes, min(width, self.leaves) + 1).cumsum())
 
 
 def _runs(items: np.ndarray, keys: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:

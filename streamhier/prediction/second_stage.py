@@ -1,18 +1,66 @@
-"""The second stage: reordering the best leaves of a search by how close the document is to each one's centroid."""
+"""The second stage: a bonus that is added to each leaf's log-score.
+
+    bonus = log_size × ln n  +  inverse_size / n  +  centroid × (the document's product with the class's centroid)
+
+n is the number of the class's documents. Classifiers that learn one child against the rest undervalue a small class,
+and a path's score comes from classifiers that never saw each other's documents; these terms make up for both. Their
+weights are those of a softmax over the best leaves of held-out documents: see `selection/second_stage.py`.
+
+The terms of size do not depend on the document, so the search adds them as it goes, at no cost. The centroids need a
+product for each leaf, so they reorder the best CANDIDATES once the search has found those.
+"""
+
+import math
+from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
-from streamhier.prediction.beam import Documents
-from streamhier.prediction.search import Searcher
+from streamhier.taxonomy.routing import Routing
 
 CANDIDATES = 10
 
 
-def rerank(
-    searcher: Searcher, documents: Documents, leaves: np.ndarray, scores: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+@dataclass(frozen=True)
+class SecondStage:
+    log_size: float = 0.0
+    inverse_size: float = 0.0
+    least_size: float = 1.0  # A smaller class counts as this large, because the fit saw none like it.
+    centroid: float = 0.0
+    optimism: float = 0.0  # see `expected_bonuses`
+
+    def __post_init__(self) -> None:
+        if not all(abs(number) < math.inf for number in vars(self).values()) or self.least_size < 1:
+            raise ValueError("the second stage is not valid")
+
+    @property
+    def uses_sizes(self) -> bool:
+        return bool(self.log_size or self.inverse_size)
+
+    def size_bonuses(self, sizes: np.ndarray) -> np.ndarray:
+        sizes = np.maximum(sizes, self.least_size)
+        return np.asarray(self.log_size * np.log(sizes) + self.inverse_size / sizes)
+
+    def expected_bonuses(self, routing: Routing, records: np.ndarray) -> np.ndarray:
+        """float32, by routing node: the bonus for size that the search expects of a leaf below it. None is positive.
+
+        With the greatest such bonus the search would be exact, but would open many nodes for the sake of one tiny
+        class. So an inner node gets the mean over its documents plus `optimism`, if that is less.
+        """
+        leaves, weights = routing.widths == 0, np.maximum(records, 1) * (routing.widths == 0)
+        bonuses = self.size_bonuses(records)
+        greatest = np.where(leaves, bonuses, -np.inf)
+        sums = np.column_stack([bonuses * weights, weights])
+        for start, stop in reversed(list(pairwise(routing.level_starts))[1:]):
+            np.maximum.at(greatest, routing.parents[start:stop], greatest[start:stop])
+            np.add.at(sums, routing.parents[start:stop], sums[start:stop])
+        expected = np.minimum(greatest, sums[:, 0] / sums[:, 1] + self.optimism)
+        return np.asarray(np.minimum(expected - greatest[0], 0), np.float32)
+
+
+def reranked(leaves: np.ndarray, scores: np.ndarray, bonuses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The leaves in order of log-score plus bonus, with those sums, which are lowered so as to stay negative."""
-    bonuses = np.where(leaves >= 0, searcher.centroid_margins(documents, leaves), -np.inf)
+    bonuses = np.where(leaves >= 0, bonuses, -np.inf)
     scores = scores + (bonuses - bonuses.max(1, keepdims=True))
     order = np.argsort(-scores, axis=1, kind="stable")
     return np.take_along_axis(leaves, order, 1), np.take_along_axis(scores, order, 1)

@@ -15,7 +15,7 @@ log = logging.getLogger("streamhier")
 _MOST_LOOSE = 320  # A grouped node takes new children beside its groups, until it has this many.
 
 
-def regrouped(spec: TrainingSpec, session: WriteSession) -> TrainingSpec:
+def regrouped(spec: TrainingSpec, session: WriteSession, *, quiet: bool = False) -> TrainingSpec:
     routing, corpus = spec.routing(), spec.corpus
     grouped = routing.parents[routing.inner[1:][~routing.prunable[routing.inner[1:]]]]
     due = routing.nodes[
@@ -31,7 +31,8 @@ def regrouped(spec: TrainingSpec, session: WriteSession) -> TrainingSpec:
     held_out = max([high for _, high in corpus.fold_ranges()], default=0)
     grouper = Grouper(corpus.shard_set, spec.vocabulary, corpus.census[:, SIZE].astype(np.int64), held_out)
     for node in np.flatnonzero((routing.widths > WIDE) & np.isin(routing.nodes, due)).tolist():
-        log.info(
+        log.log(
+            logging.DEBUG if quiet else logging.INFO,
             "Grouping the %s children of %s by similarity",
             f"{routing.widths[node]:,}",
             spec.taxonomy.describe(routing.nodes[node]),

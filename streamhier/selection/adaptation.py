@@ -2,7 +2,6 @@
 
 import logging
 import math
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -78,6 +77,7 @@ class Adaptation:
         trial = self.validation.trial(trial.spec, trial.tree_models)
         stored = self.stored if trial.spec.settings == self.spec.settings else None
         fit, plan = self.validation.complete(trial, stored)
+        report["reranking"] = fit.reranking
         report["nodes_retrained"] = plan.fitted if stored is not None else len(fit.tree_model.routing.inner)
         return fit
 
@@ -114,7 +114,7 @@ class Adaptation:
             "method": self.options.method,
             "chosen": attempt.method,
             "C": after.spec.settings.C,
-            "reranking": after.spec.settings.reranking,
+            "reranking": after.reranking,
             "pruned": [{"path": taxonomy.path(node), "reason": reason} for node, reason in attempt.cut.reasons.items()],
             "nodes_pruned": len(attempt.cut.reasons),
             "nodes_restored": len(np.setdiff1d(inner[1], inner[0])),
@@ -165,7 +165,8 @@ def _by_weights(name: str, tree_model: TreeModel, taxonomy: Taxonomy, options: P
 
 
 def _as_given(spec: TrainingSpec) -> TrainingSpec:
-    return replace(spec.unpruned(), settings=replace(spec.settings, reranking=0.0))
+    """A fitted second stage stays. Without one, re-ranking is a part of what `auto` chose, and goes with the rest."""
+    return spec.unpruned() if spec.settings.second_stage else spec.unpruned().with_settings(reranking=0.0)
 
 
 def check_method(options: PruningOptions, learner: str) -> None:

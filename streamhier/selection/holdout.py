@@ -13,27 +13,32 @@ from streamhier.evaluation.matching import Truth, match_answers
 from streamhier.features.weighting import Weighting
 from streamhier.learning.tree_model import TreeModel
 from streamhier.options import MB, SearchOptions
-from streamhier.prediction.calibration import SAMPLE, samples_of
-from streamhier.prediction.candidates import find_candidates
+from streamhier.prediction.beam import Documents
+from streamhier.prediction.calibration import CLASS, SAMPLE, Calibration, latest, samples_of
+from streamhier.prediction.candidates import Ranker
 from streamhier.prediction.search import Searcher
+from streamhier.prediction.second_stage import CANDIDATES, SecondStage
+from streamhier.selection.second_stage import Shortlist
 from streamhier.taxonomy.tree import Taxonomy
 from streamhier.workers import WORKER_BYTES, Workers
 
 _ROWS_A_TASK = 1500
+_SAMPLES_A_TASK = 30_000
+_MOST_RANKS = 250
+_LEAST_EXPECTED_ERRORS = 20
 _EVALUATION_BYTES = 60 * MB  # the shards being read, and the results
 
 
 class Results(NamedTuple):
     """For each document, in an order that depends only on the documents."""
 
-    answers: np.ndarray
     right: np.ndarray
     classes: np.ndarray  # the true class; of several, the nearest to the answer
     samples: np.ndarray  # SAMPLE, for calibration
 
     @classmethod
     def joined(cls, parts: Sequence["Results"]) -> "Results":
-        none = cls(np.empty(0, np.int32), np.empty(0, bool), np.empty(0, np.int32), np.empty(0, SAMPLE))
+        none = cls(np.empty(0, bool), np.empty(0, np.int32), np.empty(0, SAMPLE))
         return cls(*map(np.concatenate, zip(none, *parts, strict=True)))
 
     @property
@@ -44,7 +49,7 @@ class Results(NamedTuple):
         return {"documents": len(self.right), "accuracy": self.accuracy} if len(self.right) else None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Holdout:
     """The documents of some shards that pass a filter."""
 
@@ -53,36 +58,85 @@ class Holdout:
     taxonomy: Taxonomy
     weighting: Weighting
     several_labels: bool
+    classes: np.ndarray | None = None  # if given, just the documents whose first label is one of these
 
     @staticmethod
     def sample(documents: int, most: int = MOST_HELD_OUT) -> RecordFilter:
         """A fair sample of so many documents, as large as is worth evaluating."""
         return RecordFilter.only(0, KEYS * most // max(documents, most))
 
-    def parts(self) -> Iterator[Records]:
+    def parts(self, rows: int = _ROWS_A_TASK) -> Iterator[Records]:
         for shard_set in self.shard_set.one_by_one(self.record_filter):
-            documents = shard_set.read(None, self.record_filter).documents()
+            documents = shard_set.read(self.classes, self.record_filter).documents()
             documents = documents.subset(np.argsort(documents.field(KEY), kind="stable"))
-            for start in range(0, len(documents.starts), _ROWS_A_TASK):
-                yield documents.subset(slice(start, start + _ROWS_A_TASK))
+            for start in range(0, len(documents.starts), rows):
+                yield documents.subset(slice(start, start + rows))
+
+    def searcher(self, tree_model: TreeModel, workers: Workers) -> Searcher:
+        room = workers.spare - workers.threads * WORKER_BYTES * 2 // 3 - _EVALUATION_BYTES
+        return Searcher(tree_model, self.taxonomy, room)
 
     def evaluate(
-        self, tree_model: TreeModel, workers: Workers, beam: int = SearchOptions.beam, *, samples: bool = True
+        self,
+        tree_model: TreeModel,
+        second_stage: SecondStage,
+        workers: Workers,
+        beam: int = SearchOptions.beam,
+        *,
+        samples: bool = True,
     ) -> Results:
-        searcher = Searcher(
-            tree_model, self.taxonomy, workers.spare - workers.threads * WORKER_BYTES * 2 // 3 - _EVALUATION_BYTES
-        )
-        wanted = 1 if not samples else 10 if self.several_labels else 3
+        ranker = Ranker(self.searcher(tree_model, workers), second_stage, several_labels=self.several_labels)
 
         def answer(documents: Records) -> Results:
-            found = find_candidates(searcher, documents.weighed(self.weighting), beam, wanted)
             truth = Truth.of(*documents.labels(), self.taxonomy)
-            matches = match_answers(self.taxonomy, found.classes, truth)
-            made = (
-                samples_of(found, self.taxonomy.depths, matches.right, matches.shared)
-                if samples
-                else np.empty(0, SAMPLE)
-            )
-            return Results(found.classes[:, 0], matches.right[:, 0], truth.classes[matches.nearest], made)
+            ranks = self._ranks_to_calibrate(truth) if samples else 1
+            found = ranker.candidates(documents.weighed(self.weighting), beam, ranks)
+            matches, made = match_answers(self.taxonomy, found.classes, truth), np.empty(0, SAMPLE)
+            if samples:
+                made = samples_of(found, self.taxonomy.depths, matches.right, matches.shared)
+                made = latest(made, _SAMPLES_A_TASK // ranks).copy()
+            return Results(matches.right[:, 0], truth.classes[matches.nearest], made)
 
         return Results.joined(list(workers.map(answer, self.parts(), here=True)))
+
+    def shortlist(
+        self, tree_model: TreeModel, workers: Workers, beam: int = SearchOptions.beam, count: int = CANDIDATES
+    ) -> tuple[list[Shortlist], int]:
+        """The best leaves by the classifiers alone, in parts; and the terms that were scored, at all nodes together."""
+        searcher, records = self.searcher(tree_model, workers), tree_model.statistics["records"]
+        ranker = Ranker(searcher)
+
+        def listed(documents: Records) -> tuple[Shortlist, int]:
+            vectors = documents.weighed(self.weighting)
+            found = ranker.candidates(vectors, beam, min(count, beam))
+            right = match_answers(self.taxonomy, found.classes, Truth.of(*documents.labels(), self.taxonomy)).right
+            centroids = np.zeros_like(found.scores)
+            if tree_model.has_centroids:
+                centroids = searcher.centroid_margins(Documents(*vectors[:3]), found.leaves)
+            shortlist = Shortlist(found.classes, right, found.scores, records[found.leaves].astype(float), centroids)
+            return shortlist, int(found.visits @ np.diff(vectors.offsets))
+
+        parts = list(workers.map(listed, self.parts(), here=True))
+        return [part for part, _ in parts], sum(work for _, work in parts)
+
+    def _ranks_to_calibrate(self, truth: Truth) -> int:
+        """With several labels, far enough past the usual set for the fit to see where the labels end."""
+        if not self.several_labels:
+            return 3
+        return int(np.clip(2 * np.quantile(np.diff(truth.offsets), 0.9) + 4, 10, _MOST_RANKS))
+
+
+def are_own_answers(results: Results, calibration: Calibration, *, from_our_file: bool) -> bool:
+    """Whether labels agree with the model's answers so often that they must have been copied from them.
+
+    In a file that `predict` wrote, it is enough that none differs, or under half as many as the scores lead to expect.
+    """
+    errors = np.count_nonzero(~results.right)
+    if from_our_file and not errors:
+        return True
+    if not calibration.calibrated or not len(results.samples):
+        return False
+    expected = len(results.right) * float(
+        np.mean(1 - calibration.chances(results.samples[results.samples["kind"] == CLASS]))
+    )
+    return bool(expected >= _LEAST_EXPECTED_ERRORS and errors <= expected * (0.5 if from_our_file else 0.02))

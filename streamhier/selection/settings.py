@@ -39,10 +39,13 @@ def resurveyed(spec: TrainingSpec, options: LearningOptions, session: WriteSessi
     elif options.learner == "bayes" != spec.options.learner:
         raise OptionError("--learner bayes needs counts, and this model's vectors are not; use svm or logistic")
     vocabulary, settings, _ = survey(corpus.shard_set, spec.recipe, mode, scale, options, session)
+    tuning = None
     if replace(options, seed=spec.options.seed, epochs=spec.options.epochs) == spec.options:
-        chosen = spec.settings  # perhaps by pruning
-        settings = replace(settings, C=chosen.C, reranking=chosen.reranking)
-    return replace(spec.with_corpus(changed=0), vocabulary=vocabulary, settings=settings, options=options)
+        chosen, tuning = spec.settings, spec.tuning  # by tuning or by pruning
+        settings = replace(settings, C=chosen.C, C_exponent=chosen.C_exponent, reranking=chosen.reranking)
+    return replace(
+        spec.with_corpus(changed=0), vocabulary=vocabulary, settings=settings, options=options, tuning=tuning
+    )
 
 
 def weighting_for(options: LearningOptions, values: Values, documents: int) -> tuple[int, float]:

@@ -57,7 +57,7 @@ class TreeSearch:
             return None
         self._left -= cost
         trial = self.validation.trial(spec, base.tree_models if base else (), self.beam, samples=False)
-        record["accuracy"] = trial.results.accuracy
+        record |= {"accuracy": trial.results.accuracy, "reranking": trial.reranking}
         return Attempt(method, cut, trial)
 
     def by_validation(self, start: Trial) -> Attempt:
@@ -85,7 +85,7 @@ class TreeSearch:
         """`start` is of the given tree, which stays unless another is clearly better. `cuts` are the papers'."""
         self.start(start)
         spec, given = start.spec, Attempt("none", Cut({}), start)
-        self._record("none", spec, given.cut)["accuracy"] = start.results.accuracy
+        self._record("none", spec, given.cut).update(accuracy=start.results.accuracy, reranking=start.reranking)
         routing = spec.routing()
         records = routing.totals(spec.corpus.census[:, RECORDS])
         everything = rules.flattening(routing)
@@ -117,7 +117,8 @@ class TreeSearch:
         if spec.settings.learner == "bayes":
             return best
         plain = best
-        for reranking in _RERANKINGS:
+        # A fitted second stage finds the weight of the centroids itself.
+        for reranking in [1.0] * (not spec.settings.reranking) if spec.settings.second_stage else _RERANKINGS:
             attempt = self._attempt_with(plain, reranking=reranking)
             promising = attempt and _gain(attempt, best)[0] > 0
             if attempt and promising and _is_clear(attempt, plain):

@@ -5,6 +5,7 @@ validation documents, if there are any, take their place and are never learned.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -12,19 +13,28 @@ import numpy as np
 
 from streamhier.corpus.census import take_census
 from streamhier.corpus.records import DOCUMENTS, KEYS, RECORDS, SIZE, RecordFilter
-from streamhier.corpus.stored import USUAL_HELD_OUT
+from streamhier.corpus.stored import MOST_HELD_OUT, USUAL_HELD_OUT
+from streamhier.features.weighting import Weighting
 from streamhier.learning.memory import CHUNK_INTS
 from streamhier.learning.staleness import Change, Plan
 from streamhier.learning.tree_model import TreeModel
 from streamhier.options import SearchOptions
 from streamhier.prediction.calibration import MOST_DOCUMENTS, Calibration, latest
+from streamhier.prediction.candidates import Ranker
+from streamhier.prediction.second_stage import SecondStage
 from streamhier.selection.holdout import Holdout, Results
+from streamhier.selection.second_stage import Shortlist, fit_second_stage
 from streamhier.state.session import WriteSession
 from streamhier.state.snapshot import Fit
 from streamhier.state.spec import TrainingSpec
 from streamhier.taxonomy.routing import Routing
+from streamhier.workers import Workers
 
-_SMALL_INTS = 4_000_000  # Training on a corpus this small takes about a second, so it is simply done again.
+LARGE_CORPUS = 100_000  # documents; from here on, the speed of labelling comes before a last fraction of accuracy
+_MORE_VISITS, _MORE_VISITS_IF_LARGE = 1.3, 1.1
+_OPTIMISMS = (2.0, 1.0, 0.5, 0.0, -0.5)  # in standard deviations of the bonus
+_PROBES = 300
+_SMALL_INTS = 4_000_000
 
 
 class Fold(NamedTuple):
@@ -36,32 +46,31 @@ class Fold(NamedTuple):
 class Trial(NamedTuple):
     spec: TrainingSpec
     tree_models: list[TreeModel]  # one for each fold
+    second_stage: SecondStage
     results: Results
+
+    @property
+    def reranking(self) -> float:
+        return self.spec.settings.reranking * self.second_stage.centroid
 
 
 class CrossValidation:
     def __init__(self, spec: TrainingSpec, session: WriteSession, wanted: int = USUAL_HELD_OUT) -> None:
-        self._syllabus, self._session, self._wanted = spec, session, wanted
+        self._spec, self._session, self._wanted = spec, session, wanted
 
     @cached_property
     def folds(self) -> list[Fold]:
-        spec, corpus, workers = self._syllabus, self._syllabus.corpus, self._session.workers
-        weighting = spec.vocabulary.weighting
+        spec, corpus, workers = self._spec, self._spec.corpus, self._session.workers
         if corpus.validation:
-            shard_set = corpus.shard_set.holding(corpus.validation)
-            sample = Holdout.sample(int(take_census(shard_set, workers)[:, DOCUMENTS].sum()))
-            holdout = Holdout(shard_set, sample, spec.taxonomy, weighting, spec.several_labels)
-            return [Fold(Change(corpus.census, RecordFilter()), holdout, shard_set.size * sample.fresh_high // KEYS)]
-        weighting, folds = weighting.without_singletons(corpus.documents - corpus.changed), []
+            return [Fold(Change(corpus.census, RecordFilter()), *validation_holdout(spec, workers))]
+        weighting, folds = held_out_weighting(spec), []
         for low, high in corpus.fold_ranges(self._wanted):
-            rest = corpus.census - take_census(corpus.shard_set, workers, RecordFilter.only(low, high))
-            if 0 < rest[:, DOCUMENTS].sum() < corpus.documents:
-                holdout = Holdout(
-                    corpus.shard_set, RecordFilter.only(low, high), spec.taxonomy, weighting, spec.several_labels
-                )
-                folds.append(
-                    Fold(Change(rest, RecordFilter(low, high)), holdout, int((corpus.census - rest)[:, SIZE].sum()))
-                )
+            only = RecordFilter.only(low, high)
+            held = take_census(corpus.shard_set, workers, only)
+            if 0 < held[:, DOCUMENTS].sum() < corpus.documents:
+                holdout = Holdout(corpus.shard_set, only, spec.taxonomy, weighting, spec.several_labels)
+                change = Change(corpus.census - held, RecordFilter(low, high))
+                folds.append(Fold(change, holdout, int(held[:, SIZE].sum())))
         return folds
 
     def trial(
@@ -72,13 +81,26 @@ class CrossValidation:
         *,
         samples: bool = True,
     ) -> Trial:
-        """Train and measure in each fold, keeping the nodes of `base` that are still right."""
-        trainer, tree_models, results = self._session.trainer(spec), [], []
-        for at, (change, holdout, _) in enumerate(self.folds):
-            stored = base[at] if base else None
-            tree_models.append(trainer.train(fold_routing(spec, change.census), change, stored)[0])
-            results.append(holdout.evaluate(tree_models[-1], self._session.workers, beam, samples=samples))
-        return Trial(spec, tree_models, Results.joined(results))
+        """Train and measure in each fold, keeping the nodes of `base` that are still right.
+
+        samples: take those for calibration too, as a trial that is to be completed must.
+        """
+        trainer, workers = self._session.trainer(spec), self._session.workers
+        trained = [
+            (holdout, trainer.train(fold_routing(spec, change.census), change, base[at] if base else None)[0])
+            for at, (change, holdout, _) in enumerate(self.folds)
+        ]
+        tree_models, stage = [tree_model for _, tree_model in trained], unfitted_second_stage(spec)
+        if spec.settings.second_stage and beam > 1 and trained:
+            parts = [part for holdout, model in trained for part in holdout.shortlist(model, workers, beam)[0]]
+            shortlist = Shortlist.joined(parts)
+            stage = fit_second_stage(shortlist)
+            if not samples:
+                right = shortlist.reciprocal_ranks(stage) == 1
+                return Trial(spec, tree_models, stage, Results.joined([])._replace(right=right))
+            stage = _with_optimism(stage, *trained[0], spec.corpus.documents, workers)
+        results = [holdout.evaluate(model, stage, workers, beam, samples=samples) for holdout, model in trained]
+        return Trial(spec, tree_models, stage, Results.joined(results))
 
     def complete(self, trial: Trial, stored: TreeModel | None = None) -> tuple[Fit, Plan]:
         """The trial's model with the held-out documents learned; or `stored`, with its stale nodes learned afresh."""
@@ -86,19 +108,66 @@ class CrossValidation:
         change = Change(census, RecordFilter())
         if stored is None and self.folds:
             stored, without = trial.tree_models[0], self.folds[0].change
-            if census[:, SIZE].sum() > _SMALL_INTS and census[:, RECORDS].sum() > without.census[:, RECORDS].sum():
+            if not _is_learned_twice(spec) and census[:, RECORDS].sum() > without.census[:, RECORDS].sum():
                 low, high = without.record_filter[:2]
                 change = Change(
                     census, RecordFilter(fresh_low=low, fresh_high=high, replay_low=high), census - without.census
                 )
         name = "Learning the held-out documents" if change.fresh is not None else "Training"
+        if not trial.second_stage.centroid:
+            spec, stored = spec.with_settings(reranking=0.0), stored and stored.without_centroids()
         tree_model, plan = self._session.trainer(spec).train(spec.routing(), change, stored, name)
         samples = latest(trial.results.samples, MOST_DOCUMENTS)
-        calibration = Calibration.fit(samples, not spec.several_labels)
-        held_out = trial.results.summary()
-        return Fit(
-            spec=spec, tree_model=tree_model, calibration=calibration, stored_samples=samples, held_out=held_out
-        ), plan
+        fit = Fit(
+            spec=spec,
+            tree_model=tree_model,
+            second_stage=trial.second_stage,
+            calibration=Calibration.fit(samples, not spec.several_labels, spec.corpus.labels_a_document),
+            stored_samples=samples,
+            held_out=trial.results.summary(),
+        )
+        return fit, plan
+
+
+def validation_holdout(spec: TrainingSpec, workers: Workers, most: int = MOST_HELD_OUT) -> tuple[Holdout, int]:
+    """A sample of the user's own validation documents, and its size."""
+    shard_set = spec.corpus.shard_set.holding(spec.corpus.validation)
+    sample = Holdout.sample(int(take_census(shard_set, workers)[:, DOCUMENTS].sum()), most)
+    holdout = Holdout(shard_set, sample, spec.taxonomy, spec.vocabulary.weighting, spec.several_labels)
+    return holdout, shard_set.size * sample.fresh_high // KEYS
+
+
+def held_out_weighting(spec: TrainingSpec) -> Weighting:
+    return spec.vocabulary.weighting.without_singletons(spec.corpus.documents - spec.corpus.changed)
+
+
+def unfitted_second_stage(spec: TrainingSpec) -> SecondStage:
+    """Without a fitted stage, centroids are kept at the weight that they are to have."""
+    return SecondStage(centroid=float(bool(spec.settings.reranking) and not spec.settings.second_stage))
+
+
+def _with_optimism(
+    stage: SecondStage, holdout: Holdout, tree_model: TreeModel, documents: int, workers: Workers
+) -> SecondStage:
+    """The search is made as thorough as it can be for a few more visits than it would make without a second stage."""
+    if not stage.uses_sizes:
+        return stage
+    searcher, vectors = holdout.searcher(tree_model, workers), next(holdout.parts(_PROBES)).weighed(holdout.weighting)
+
+    def visits(probed: SecondStage) -> int:
+        return int(Ranker(searcher, probed).candidates(vectors, SearchOptions.beam, 1).visits.sum())
+
+    most = visits(SecondStage()) * (_MORE_VISITS_IF_LARGE if documents >= LARGE_CORPUS else _MORE_VISITS)
+    spread = float(stage.size_bonuses(tree_model.statistics["records"][tree_model.routing.widths == 0]).std())
+    steps = [float(f"{spread * factor:.3g}") for factor in _OPTIMISMS]
+    fitting = (step for step in steps if visits(replace(stage, centroid=0.0, optimism=step)) <= most)
+    return replace(stage, optimism=next(fitting, steps[-1]))
+
+
+def _is_learned_twice(spec: TrainingSpec) -> bool:
+    """A small corpus is learned afresh with its held-out documents. That gains a few tenths of a point over adding
+    them as an update, and takes a second or two more."""
+    return spec.corpus.size <= _SMALL_INTS * (3 if spec.settings.second_stage else 1)
 
 
 def fold_routing(spec: TrainingSpec, census: np.ndarray) -> Routing:
@@ -109,7 +178,7 @@ def fold_routing(spec: TrainingSpec, census: np.ndarray) -> Routing:
     """
     whole, present = spec.routing(), census[:, RECORDS] > 0
     sizes = whole.totals(spec.corpus.census[:, SIZE])
-    if sizes[0] > _SMALL_INTS and spec.settings.adjustable:
+    if not _is_learned_twice(spec) and spec.settings.adjustable:
         awaited = (whole.totals(census[:, RECORDS]) == 0) & (sizes[whole.parents] > CHUNK_INTS)
         present[whole.classes[whole.leaf_starts[awaited]]] = True
     return spec.routing(present)

@@ -20,6 +20,7 @@ from streamhier.learning.settings import Settings
 from streamhier.learning.tree_model import BLOCK, TreeModel
 from streamhier.options import FeatureOptions, LearningOptions
 from streamhier.prediction.calibration import KINDS, TERMS, Calibration
+from streamhier.prediction.second_stage import SecondStage
 from streamhier.reading.options import ColumnSchema, ReadOptions
 from streamhier.state.migrations import SCHEMA_VERSION, State, migrated
 from streamhier.state.snapshot import InputSchema, Snapshot
@@ -29,6 +30,7 @@ from streamhier.taxonomy.routing import Routing, Shape
 from streamhier.taxonomy.tree import RETIRED, Taxonomy
 from streamhier.taxonomy_options import TaxonomyLayout
 from streamhier_store.errors import Damaged, StoreError
+from streamhier_store.sealing import sync_file
 from streamhier_store.segment import Segment, write_segment
 from streamhier_store.versions import Version, open_version
 from streamhier_store.writer import Writer
@@ -72,16 +74,13 @@ def write_export(snapshot: Snapshot, path: Path) -> None:
     state = _state(snapshot, "", "", [""]) | {"history": snapshot.public_history, "corpus": None}
     arrays: dict[str, Any] = {**_arrays(snapshot, table, statistics, census), "vocabulary": vocabulary}
     write_segment(path, arrays | {"weights": weights}, {"version": snapshot.number, "state": state})
+    sync_file(path)
 
 
-def open_snapshot(path: Path, number: int | None = None, identity: str | None = None) -> Snapshot:
-    return read_snapshot(open_version(path, number, identity))
-
-
-def read_snapshot(version: Version) -> Snapshot:
-    version.keep_open(name for name in version.segments if not name.startswith("shard-"))  # all that labelling reads
-    with _inconsistency_as_damage(version.path):
-        return _read(version, migrated(version.path, version.state))
+def open_snapshot(path: Path, number: int | None = None) -> Snapshot:
+    version = open_version(path, number)
+    with _inconsistency_as_damage(path):
+        return _read(version, migrated(path, version.state))
 
 
 @contextmanager
@@ -98,7 +97,7 @@ def _shard_entry(shard: Shard) -> list[Any]:
 
 
 def _state(snapshot: Snapshot, tree: str, vocabulary: str, weights: list[str]) -> State:
-    spec = snapshot.spec
+    spec, calibration = snapshot.spec, snapshot.calibration
     return {
         "schema": SCHEMA_VERSION,
         "tree": tree,
@@ -117,7 +116,9 @@ def _state(snapshot: Snapshot, tree: str, vocabulary: str, weights: list[str]) -
         "titles": snapshot.inputs.titles,
         "reading": asdict(snapshot.inputs.columns),
         "taxonomy_layout": snapshot.inputs.taxonomy.given(),
-        "calibration": {"documents": snapshot.calibration.documents, "samples": _SAMPLES},
+        "tuning": spec.tuning,
+        "second_stage": asdict(snapshot.second_stage),
+        "calibration": {"documents": calibration.documents, "threshold": calibration.threshold, "samples": _SAMPLES},
         "held_out": snapshot.held_out,
     }
 
@@ -166,7 +167,10 @@ def _read(version: Version, state: State) -> Snapshot:
     return Snapshot(
         spec=spec,
         tree_model=tree_model,
-        calibration=Calibration(coefficients, cutoffs, state["calibration"]["documents"]),
+        second_stage=SecondStage(**state["second_stage"]),
+        calibration=Calibration(
+            coefficients, cutoffs, state["calibration"]["documents"], state["calibration"]["threshold"]
+        ),
         stored_samples=(tree, state["calibration"]["samples"]),
         held_out=state["held_out"],
         inputs=InputSchema(
@@ -193,6 +197,7 @@ def _read_spec(version: Version, state: State) -> TrainingSpec:
         options=LearningOptions(**state["options"]),
         settings=Settings(**state["settings"]),
         several_labels=state["several_labels"],
+        tuning=state["tuning"],
         stored_corpus=cache(partial(_read_corpus, version, state, len(taxonomy), recipe.vectors)),
     )
 

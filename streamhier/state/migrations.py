@@ -36,7 +36,10 @@ def _from_1(state: State) -> State:
         "recipe": state["recipe"] | {"tokeniser": 1},
         "taxonomy": state["taxonomy"] | {"aliases": False},
         "taxonomy_layout": {},
-        "calibration": {"documents": state["calibrated_on"], "samples": "claims"},
+        "options": state["options"] | {"tune": False},
+        "tuning": None,
+        "second_stage": {"centroid": 1.0} if state["settings"]["reranking"] else {},
+        "calibration": {"documents": state["calibrated_on"], "threshold": None, "samples": "claims"},
     }
 
 

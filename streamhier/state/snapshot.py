@@ -8,6 +8,7 @@ import numpy as np
 from streamhier.learning.tree_model import TreeModel
 from streamhier.prediction.calibration import SAMPLE, Calibration
 from streamhier.prediction.predictor import Predictor
+from streamhier.prediction.second_stage import SecondStage
 from streamhier.reading.options import ColumnSchema
 from streamhier.state.spec import TrainingSpec
 from streamhier.taxonomy_options import TaxonomyLayout
@@ -21,9 +22,15 @@ class Fit:
 
     spec: TrainingSpec
     tree_model: TreeModel
+    second_stage: SecondStage
     calibration: Calibration
     stored_samples: np.ndarray | tuple[Segment, str]  # for refitting the calibration; or the array that holds them
     held_out: dict[str, Any] | None  # the last estimate of accuracy on documents that had not been learned
+
+    @property
+    def reranking(self) -> float:
+        """The weight of the cosine to a class's centroid."""
+        return self.spec.settings.reranking * self.second_stage.centroid
 
     @property
     def samples(self) -> np.ndarray:
@@ -66,6 +73,7 @@ class Snapshot(Fit):
             recipe=self.spec.recipe,
             vocabulary=self.spec.vocabulary,
             tree_model=self.tree_model,
+            second_stage=self.second_stage,
             calibration=self.calibration,
             several_labels=self.spec.several_labels,
             cache_bytes=cache_bytes,

@@ -26,6 +26,7 @@ class TrainingSpec:
     options: LearningOptions  # as the user gave them
     settings: Settings  # with every choice made
     several_labels: bool
+    tuning: dict[str, Any] | None = None  # what was chosen on held-out documents, and the trials
     stored_corpus: Corpus | Callable[[], Corpus]  # A loaded model reads it on first use, which prediction never makes.
 
     @cached_property

@@ -14,7 +14,7 @@ from streamhier.reading.formulas import guarded
 _LEVELS = " > "
 _ANY_VALUE = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS  # as kept columns may hold
 _FIELDS = {"id", "path", "score", "titles", "level_scores", "alternatives", "labels", "label_scores", "explanation"}
-_FIELDS |= {"model_version", "no_evidence", "skipped", "note"}
+_FIELDS |= {"model_version", "no_evidence", "skipped", "note", "label_titles"}
 
 
 def kept_name(column: str) -> str:
@@ -68,7 +68,8 @@ class Columns:
     @property
     def header(self) -> list[str]:
         names = ["id", *self._fields, *(f"{name}_{rank}" for rank in self._ranks for name in self._fields)]
-        names += ["labels", "label_scores"] * (self._options.threshold is not None)
+        if self._options.threshold is not None:
+            names += ["labels", "label_scores", *["label_titles"] * ("titles" in self._fields)]
         return [*names, *["explanation"] * self._options.explain, "level_scores", "note", "model_version", *self._kept]
 
     def row(self, record: Record) -> list[Any]:
@@ -81,6 +82,8 @@ class Columns:
                 paths_cell([one["path"] for one in labels]),
                 "; ".join(str(one["score"]) for one in labels),
             ]
+            if "titles" in self._fields:
+                row.append(paths_cell([one["titles"] for one in labels]))
         if self._options.explain:
             row.append("; ".join(map(_reason, record.get("explanation", ()))))
         note = f"skipped: {record['skipped']}" if "skipped" in record else "no evidence" * ("no_evidence" in record)
@@ -93,4 +96,8 @@ class Columns:
 
 def _reason(step: Record) -> str:
     words = ", ".join(f"{one['word']} {one['weight']:+.2f}" for one in step["words"][:5])
-    return f"{''.join(step['path'][-1:])} over {''.join(step['against'][-1:])} ({words})"
+    reason = f"{''.join(step['path'][-1:])} over {''.join(step['against'][-1:])} ({words})"
+    if not (shares := step.get("second_stage")):
+        return reason
+    terms = [f"{name.replace('_', ' ')} {share:+.2f}" for name, share in shares.items() if name != "against" and share]
+    return f"{reason}; in all, over {path_cell(shares['against'])} ({', '.join(terms)})"

@@ -91,7 +91,7 @@ def test_a_review_of_a_model_with_titles_can_be_passed_on_as_it_is(tmp_path):
     model = streamhier.train([("purr", "011")], tmp_path / "model", taxonomy=tmp_path / "taxonomy.csv")
     model.predict(["dogs bark", "old oaks"], review=tmp_path / "review.tsv")
     assert {row["meaning_1"] for row in read_table(tmp_path / "review.tsv", "\t")} == {"Dogs", "Oaks"}
-    assert model.update(tmp_path / "review.tsv")["accuracy_before"] == 1
+    assert model.update(tmp_path / "review.tsv")["added"]
 
 
 def test_a_review_never_replaces_an_input_or_the_output(stock, tmp_path):

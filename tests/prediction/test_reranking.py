@@ -7,7 +7,7 @@ from scipy import sparse
 
 import streamhier
 from streamhier.learning.settings import Settings
-from streamhier.prediction.candidates import find_candidates
+from streamhier.prediction.candidates import Ranker
 from streamhier.prediction.search import Searcher
 from tests import corpora, engine
 
@@ -22,12 +22,12 @@ def reranked(tmp_path_factory):
     choose = Settings.choose
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Settings, "choose", lambda *given, **more: replace(choose(*given, **more), reranking=WEIGHT))
-        return streamhier.train(ROWS, tmp_path_factory.mktemp("reranked") / "model", features="words")
+        return streamhier.train(ROWS, tmp_path_factory.mktemp("reranked") / "model", features="words", tune=False)
 
 
 def search(model, beam=10, top_k=len(PATHS), cache=1 << 30):  # noqa: B008
     searcher = Searcher(model._snapshot.tree_model, model._snapshot.spec.taxonomy, cache)
-    return find_candidates(searcher, engine.weighed(model, PROBES), beam, top_k)
+    return Ranker(searcher, model._snapshot.second_stage).candidates(engine.weighed(model, PROBES), beam, top_k)
 
 
 def test_leaves_are_ordered_by_log_score_plus_the_cosine_to_their_centroid(reranked):
@@ -52,7 +52,7 @@ def test_neither_k_nor_the_cache_changes_the_answer(reranked):
 
 
 def test_a_beam_of_one_stays_top_down(reranked, tmp_path):
-    plain = streamhier.train(ROWS, tmp_path / "plain", features="words")
+    plain = streamhier.train(ROWS, tmp_path / "plain", features="words", tune=False)
     assert corpora.best(reranked, PROBES, beam=1) == corpora.best(plain, PROBES, beam=1)
 
 

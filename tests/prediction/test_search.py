@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import streamhier
-from streamhier.prediction.candidates import find_candidates
+from streamhier.prediction.candidates import Ranker
 from streamhier.prediction.search import Searcher
 from tests import corpora, engine
 
@@ -13,13 +13,15 @@ PROBES = corpora.texts(corpora.documents(120, PATHS, seed=5, noise=0.7))
 @pytest.fixture(scope="module", params=["svm", "logistic", "bayes"])
 def trained(request, tmp_path_factory):
     rows = corpora.documents(1500, PATHS, noise=0.4)
-    model = streamhier.train(rows, tmp_path_factory.mktemp("search") / "model", features="words", learner=request.param)
+    model = streamhier.train(
+        rows, tmp_path_factory.mktemp("search") / "model", features="words", tune=False, learner=request.param
+    )
     return model, engine.path_scores(model, engine.matrix(model, PROBES))
 
 
 def search(model, beam, top_k, cache=1 << 30, probes=PROBES, starts=None):
     searcher = Searcher(model._snapshot.tree_model, model._snapshot.spec.taxonomy, cache)
-    return find_candidates(searcher, engine.weighed(model, probes), beam, top_k, starts)
+    return Ranker(searcher).candidates(engine.weighed(model, probes), beam, top_k, starts)
 
 
 def level_by_level(routing, scores, beam):

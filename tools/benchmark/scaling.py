@@ -23,7 +23,12 @@ def timed(arguments: list[str], folder: Path) -> tuple[float, list[tuple[str, fl
     """The seconds of a whole command, and those of its stages and tasks in the order in which they ended."""
     command = [sys.executable, "-m", "tools.benchmark.stages", str(folder / "parts"), *arguments]
     with (folder / "log").open("wb") as log:
-        whole = measure(command, _TIME_LIMIT, log, {**os.environ, "PYTHONPATH": str(PROJECT)})
+        whole = measure(
+            command,
+            _TIME_LIMIT,
+            log,
+            {**os.environ, "PYTHONPATH": os.pathsep.join([str(PROJECT), str(PROJECT / "store")])},
+        )
     if whole.status:
         raise click.ClickException((folder / "log").read_text("utf-8", "replace"))
     parts = [line.rsplit(": ", 1) for line in (folder / "parts").read_text().splitlines()]

@@ -1,0 +1,109 @@
+"""Choosing the feature families, by pilot trainings on a sample of the texts.
+
+The look of the first texts gives a first guess. Further families are then tried one at a time, each against the best
+so far, on the same training and held-out texts.
+"""
+
+import math
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from streamhier.corpus.ingest import Ingest
+from streamhier.corpus.records import RecordFilter
+from streamhier.corpus.shards import ShardSet
+from streamhier.corpus.stored import Corpus
+from streamhier.corpus.texts import TextFile, Texts
+from streamhier.features.recipe import Recipe, gram_length
+from streamhier.features.weighting import TFIDF
+from streamhier.learning.staleness import Change
+from streamhier.options import LearningOptions
+from streamhier.pruning.regrouping import regrouped
+from streamhier.selection.holdout import Holdout
+from streamhier.selection.pilot import HELD_OUT, LEAST_DOCUMENTS, Pilot
+from streamhier.selection.settings import survey
+from streamhier.selection.tuning import new_record, with_first_cost
+from streamhier.state.session import WriteSession
+from streamhier.state.spec import TrainingSpec
+from streamhier.taxonomy.routing import Shape, ranks_of, route
+
+# The size of each sample, in integers of the first guess: more for a larger corpus, whose training can pay for it.
+_LEAST_SAMPLE, _SAMPLE_SHARE, _MOST_SAMPLE = 1_100_000, 0.02, 3_000_000
+_GRAM_SAMPLE = 0.25  # of that, since n-grams make a text several times as large
+_HELD_SHARE = 0.35
+# What a change must add to the mean reciprocal rank. N-grams make everything several times as slow. They also do most
+# where documents are few, so a sample flatters them, and they must gain more for each halving of the corpus.
+_PAIR_GAIN = 0.002
+_GRAM_GAIN, _GRAM_GAIN_A_HALVING = 0.005, 0.004
+
+
+@dataclass
+class FeatureSearch:
+    """`ingest` has read the documents with the first guess, and has kept their texts."""
+
+    ingest: Ingest
+    options: LearningOptions
+    session: WriteSession
+    work: float = 0.0
+    trials: list[dict[str, Any]] = field(default_factory=list)
+
+    def best(self) -> Recipe:
+        best, size = self.ingest.recipe, self.ingest.size
+        share = min(max(_LEAST_SAMPLE, _SAMPLE_SHARE * size), _MOST_SAMPLE) / size
+        if min(1.0, share) * self.ingest.documents < LEAST_DOCUMENTS:
+            return best
+        sample = Texts.joined(list(self.session.workers.map(partial(_sampled, share), self.ingest.texts)))
+        if best.features == "words":
+            best = self._better(best, "words,pairs", sample, min(1.0, share), _PAIR_GAIN)
+        grams = f"chars:{gram_length(sample.strings)}"
+        share = min(1.0, share, max(share * _GRAM_SAMPLE, 2 * LEAST_DOCUMENTS / self.ingest.documents))
+        other = f"{best.features},{grams}" if best.features.startswith("words") else grams
+        return self._better(best, other, sample, share, _GRAM_GAIN - _GRAM_GAIN_A_HALVING * math.log2(share))
+
+    def record(self) -> dict[str, Any] | None:
+        return (
+            new_record() | {"chosen": ["features"], "trials": self.trials, "work": self.work} if self.trials else None
+        )
+
+    def _better(self, best: Recipe, features: str, sample: Texts, share: float, gain: float) -> Recipe:
+        places, other = sample.places(), replace(best, features=features)
+        held = min(_HELD_SHARE * share, HELD_OUT / self.ingest.documents)
+        parts = [sample.subset(rows) for rows in (places < held, (held <= places) & (places < share))]
+        if min(len(part.ids) for part in parts) < LEAST_DOCUMENTS // 4:
+            return best
+        files = [TextFile.write(self.session.outbox.scratch(), part, 1) for part in parts]
+        before, after = (self._quality(recipe, *files) for recipe in (best, other))
+        return other if after > before + gain else best
+
+    def _quality(self, recipe: Recipe, held_out: TextFile, training: TextFile) -> float:
+        session, taxonomy, several = self.session, self.ingest.taxonomy, self.ingest.most_labels > 1
+        ranks = ranks_of(route(taxonomy, self.ingest.classes(), Shape()), len(taxonomy))
+        held, kept = (self.ingest.respooled(recipe, [file]).deal(ranks) for file in (held_out, training))
+        if not held or not kept:  # All their labels were refused.
+            return 0.0
+        shard_set = ShardSet(tuple(kept), ranks, vectors=False)
+        vocabulary, settings, census = survey(shard_set, recipe, TFIDF, 1.0, self.options, session)
+        spec = TrainingSpec(
+            taxonomy=taxonomy,
+            shape=Shape(),
+            recipe=recipe,
+            vocabulary=vocabulary,
+            options=self.options,
+            settings=settings,
+            several_labels=several,
+            stored_corpus=Corpus(shard_set, census),
+        )
+        spec = regrouped(spec, session, quiet=True)
+        holdout = Holdout(shard_set.holding(held), RecordFilter(), taxonomy, vocabulary.weighting, several)
+        pilot = Pilot([(Change(census, RecordFilter()), holdout)], session, self.trials)
+        outcome = pilot.measure(with_first_cost(spec))
+        session.writer.discard(shard.segment for shard in {*held, *kept, *spec.corpus.shard_set.shards})
+        self.work += outcome.work if outcome else 0
+        return outcome.quality if outcome else 0.0
+
+
+def _sampled(share: float, file: TextFile) -> Texts:
+    texts = file.read()
+    return texts.subset((texts.places() < share) & (np.diff(texts.label_offsets) > 0))

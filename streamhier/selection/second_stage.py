@@ -1,0 +1,116 @@
+"""Fitting the second stage: a softmax over the best leaves of held-out documents.
+
+    P(leaf k is right) ∝ exp(t × (log-score_k + bonus_k))
+
+The bonus is linear in its terms, so the log-likelihood is concave, and Newton's method finds its maximum. Documents
+with no right leaf among their candidates say nothing, and one with several shares its weight among them.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from streamhier.prediction.second_stage import SecondStage
+
+_SCORE, _LOG_SIZE, _INVERSE_SIZE, _CENTROID = range(4)
+_LOWEST = -30.0  # log-score; far less would only upset the fit
+_LEAST_DOCUMENTS = 100
+_LEAST_EVIDENCE = 4.0  # the log-likelihood that terms must add; by chance, two add this much one time in fifty
+# Centroids make labelling two or three times as slow, so they must also add this much for each document.
+_LEAST_CENTROID_GAIN = 0.015
+# Where classes are about equal, the one that has lost documents to the held-out set is the smaller for it. That gives
+# its documents away, and means nothing for later ones. So the logarithms of the sizes must differ by this much.
+_LEAST_SPREAD = 0.3
+
+
+class Shortlist(NamedTuple):
+    """The best leaves of held-out documents by log-score alone. Each array is (documents, candidates)."""
+
+    classes: np.ndarray  # -1 where there are no more
+    right: np.ndarray
+    scores: np.ndarray
+    sizes: np.ndarray  # the documents that the class had to learn from
+    centroids: np.ndarray  # the document's product with the class's centroid; 0 if none are kept
+
+    @classmethod
+    def joined(cls, parts: Sequence["Shortlist"]) -> "Shortlist":
+        width = max(part.classes.shape[1] for part in parts)
+
+        def padded(array: np.ndarray, filler: int) -> np.ndarray:
+            return np.pad(array, ((0, 0), (0, width - array.shape[1])), constant_values=filler)
+
+        columns = zip(zip(*parts, strict=True), (-1, 0, 0, 1, 0), strict=True)
+        return cls(*(np.concatenate([padded(array, filler) for array in arrays]) for arrays, filler in columns))
+
+    def order(self, stage: SecondStage) -> np.ndarray:
+        totals = self.scores + stage.size_bonuses(self.sizes) + stage.centroid * self.centroids
+        return np.argsort(np.where(self.classes >= 0, -totals, np.inf), axis=1, kind="stable")
+
+    def reciprocal_ranks(self, stage: SecondStage) -> np.ndarray:
+        """Of each document's first right leaf, or 0. Their mean follows accuracy, and is less noisy."""
+        right = np.take_along_axis(self.right, self.order(stage), 1)
+        return np.asarray((right / np.arange(1, right.shape[1] + 1)).max(1))
+
+
+def fit_second_stage(shortlist: Shortlist) -> SecondStage:
+    """With just the terms that pay."""
+    best, rows = SecondStage(), shortlist.right.any(1)
+    if np.count_nonzero(rows) < _LEAST_DOCUMENTS:
+        return best
+    present, right = shortlist.classes[rows] >= 0, shortlist.right[rows]
+    least = max(1.0, float(np.quantile(shortlist.sizes[rows][right], 0.002)))
+    sizes = np.maximum(shortlist.sizes[rows], least)
+    terms = np.stack(
+        [np.maximum(shortlist.scores[rows], _LOWEST), np.log(sizes), 1 / sizes, shortlist.centroids[rows]], 2
+    )
+    used, quality = [_SCORE], shortlist.reciprocal_ranks(best).mean()
+    likelihood = _softmax_fit(terms[:, :, used], right, present)[1]
+    for more, usable, least_gain in (
+        ([_LOG_SIZE, _INVERSE_SIZE], terms[present, _LOG_SIZE].std() >= _LEAST_SPREAD, 0.0),
+        ([_CENTROID], shortlist.centroids.any(), _LEAST_CENTROID_GAIN * len(shortlist.right)),
+    ):
+        if not usable:
+            continue
+        weights = np.zeros(terms.shape[2])
+        weights[used + more], found = _softmax_fit(terms[:, :, used + more], right, present)
+        if found - likelihood < max(_LEAST_EVIDENCE, least_gain) or weights[_SCORE] <= 0:
+            continue
+        _, log_size, inverse_size, centroid = (float(f"{weight:.3g}") for weight in weights / weights[_SCORE])
+        stage = replace(best, log_size=log_size, inverse_size=inverse_size, least_size=least, centroid=centroid)
+        if (reached := shortlist.reciprocal_ranks(stage).mean()) > quality:
+            best, used, quality, likelihood = stage, used + more, reached, found
+    return best
+
+
+def _softmax_fit(terms: np.ndarray, right: np.ndarray, present: np.ndarray) -> tuple[np.ndarray, float]:
+    """The weights and their log-likelihood, under a standard normal prior on the weights of terms of unit spread.
+
+    terms: (documents, candidates, terms). The sums use no BLAS, whose results would depend on its threads.
+    """
+    spread = np.maximum(terms[present].std(0), 0.05)
+    terms = np.where(present[:, :, None], terms / spread, 0)
+    wanted = np.einsum("ik,ikt->t", right / right.sum(1, keepdims=True), terms)
+
+    def measured(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        logits = np.where(present, np.einsum("ikt,t->ik", terms, weights), -np.inf)
+        top = logits.max(1, keepdims=True)
+        odds = np.exp(logits - top)
+        totals = odds.sum(1, keepdims=True)
+        return float(wanted @ weights - (top + np.log(totals)).sum() - weights @ weights / 2), odds / totals
+
+    weights = np.zeros(terms.shape[2])
+    likelihood, chances = measured(weights)
+    for _ in range(30):
+        weighted = terms * chances[:, :, None]
+        means = weighted.sum(1)
+        hessian = np.einsum("ikt,iku->tu", weighted, terms) - np.einsum("it,iu->tu", means, means)
+        step = np.linalg.solve(hessian + np.eye(len(weights)), wanted - means.sum(0) - weights)
+        while (trial := measured(weights + step))[0] < likelihood - 1e-6:
+            step /= 2
+        weights, gain = weights + step, trial[0] - likelihood
+        likelihood, chances = trial
+        if gain < 0.01:
+            break
+    return weights / spread, likelihood

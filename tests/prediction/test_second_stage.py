@@ -1,0 +1,83 @@
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import streamhier
+from streamhier.prediction.candidates import Ranker
+from streamhier.prediction.search import Searcher
+from streamhier.prediction.second_stage import SecondStage
+from streamhier.selection.second_stage import Shortlist, fit_second_stage
+from tests import corpora, engine
+
+PATHS = corpora.tree(3, 4, 3)
+ROWS = corpora.documents(1500, corpora.uneven(PATHS), noise=0.55)
+PROBES = corpora.texts(corpora.documents(300, PATHS, seed=5, noise=0.7))
+
+
+@pytest.fixture(scope="module")
+def staged(tmp_path_factory):
+    """A small C undervalues the small classes, which the second stage then makes up for."""
+    model = streamhier.train(ROWS, tmp_path_factory.mktemp("staged") / "model", features="words", C=0.1)
+    assert model.inspect()["second_stage"]["log_size"]
+    return model
+
+
+def shortlist(stage, sizes, documents=3000):
+    """Ten candidates for each document, of which the right one is drawn as the stage says."""
+    random, shape = np.random.default_rng(0), (documents, 10)
+    scores, sizes, cosines = -random.exponential(2, shape), random.choice(sizes, shape), random.random(shape)
+    totals = scores + stage.size_bonuses(sizes) + stage.centroid * cosines + random.gumbel(size=shape)
+    return Shortlist(np.zeros(shape, int), totals == totals.max(1, keepdims=True), scores, sizes, cosines)
+
+
+def test_the_fit_finds_the_weights_that_made_the_answers():
+    found = fit_second_stage(shortlist(SecondStage(-0.5, 2.0, centroid=3.0), 2.0 ** np.arange(8)))
+    assert (found.log_size, found.inverse_size, found.centroid) == pytest.approx((-0.5, 2.0, 3.0), rel=0.2)
+
+
+def test_terms_that_do_not_pay_are_left_out():
+    assert fit_second_stage(shortlist(SecondStage(), 2.0 ** np.arange(8))) == SecondStage()
+    assert fit_second_stage(shortlist(SecondStage(-20.0), np.array([18.0, 19, 20]))) == SecondStage()
+
+
+def test_with_full_optimism_the_search_ranks_every_leaf_by_log_score_plus_bonus(staged):
+    snapshot = staged._snapshot
+    stage, tree_model = replace(snapshot.second_stage, centroid=0.0, optimism=1e6), snapshot.tree_model
+    leaves = np.flatnonzero(tree_model.routing.widths == 0)
+    plain = engine.path_scores(staged, engine.matrix(staged, PROBES))[:, leaves]
+    expected = -np.sort(-plain - stage.size_bonuses(tree_model.statistics["records"][leaves]))
+    ranker = Ranker(Searcher(tree_model, snapshot.spec.taxonomy, 1 << 30), stage)
+    found = ranker.candidates(engine.weighed(staged, PROBES), 1000, 1000)
+    assert found.scores - found.scores[:, :1] == pytest.approx(expected - expected[:, :1], abs=2e-3)
+    assert np.mean(found.leaves[:, 0] != leaves[plain.argmax(1)]) > 0.05
+
+
+def test_it_raises_accuracy_and_leaves_a_beam_of_one_alone(staged, tmp_path):
+    plain = streamhier.train(ROWS, tmp_path / "plain", features="words", C=0.1, tune=False)
+    test = corpora.documents(1500, corpora.uneven(PATHS), seed=9, noise=0.55)
+    assert staged.evaluate(test)["accuracy"] > plain.evaluate(test)["accuracy"] + 0.01
+    assert corpora.best(staged, PROBES, beam=1) == corpora.best(plain, PROBES, beam=1)
+
+
+def test_explanations_account_for_it(staged):
+    overturned = 0
+    for record in staged.predict(PROBES[:60], explain=True):
+        shares = record["explanation"][-1]["second_stage"]
+        assert shares["against"] != record["path"]
+        overturned += shares["classifiers"] < 0
+        assert shares["classifiers"] + shares["class_size"] + shares["centroid"] > -1e-4
+    assert overturned
+
+
+def test_it_survives_updates_pruning_and_export(staged, tmp_path):
+    model = streamhier.load(shutil.copytree(staged.path, tmp_path / "model"))
+    model.update([*corpora.documents(30, PATHS, seed=1), *corpora.documents(1, [["a", "aa", "new"]], seed=2)])
+    assert model.inspect()["second_stage"] == staged.inspect()["second_stage"]
+    assert corpora.best(model, PROBES).count(["a", "aa", "new"]) < 5
+    for method in ("levels:1", "none"):
+        model.prune(method)
+        assert model.inspect()["second_stage"]["log_size"]
+    model.export(tmp_path / "model.h5")
+    assert corpora.answers(streamhier.load(tmp_path / "model.h5")) == corpora.answers(model)

@@ -1,0 +1,113 @@
+import random
+import shutil
+
+import pytest
+
+import streamhier
+from tests import corpora, engine
+
+pytestmark = pytest.mark.usefixtures("pilots")
+NOISY = corpora.mislabelled(corpora.documents(1500, noise=0.4), 0.3)
+
+
+@pytest.fixture(scope="module")
+def chosen(tmp_path_factory, pilots):
+    return streamhier.train(NOISY, tmp_path_factory.mktemp("chosen") / "model", features="words")
+
+
+def long_texts(telling, count=900):
+    """Texts of over 40 words, of which telling(class, chance) gives the only ones that differ among three classes."""
+    chance, filler = random.Random(0), corpora.jargon(["filler"], 0)
+    return [(" ".join([*chance.choices(filler, k=42), telling(n % 3, chance)]), "abc"[n % 3]) for n in range(count)]
+
+
+def test_wrong_labels_get_a_small_c_and_the_model_says_what_was_chosen(chosen, cli):
+    info = chosen.inspect()
+    assert info["C"] < 2
+    assert "C" in info["tuning"]["chosen"]
+    best = max((t for t in info["tuning"]["trials"] if t["tree"] == "given"), key=lambda t: t["reciprocal_rank"])
+    assert best["C"] / 2 < info["C"] < best["C"] * 2
+    assert f"C = {info['C']:g} at a node of 1,000 documents" in cli("inspect", "--model", chosen.path).output
+
+
+def test_the_choice_does_not_depend_on_workers_memory_or_order(chosen, tmp_path):
+    other = streamhier.train(NOISY[::-1], tmp_path / "model", features="words", workers=1, memory="384MB")
+    assert other.inspect()["tuning"] == chosen.inspect()["tuning"]
+    assert engine.all_weights(other) == engine.all_weights(chosen)
+
+
+def test_given_options_are_obeyed(tmp_path):
+    info = streamhier.train(NOISY, tmp_path / "model", C=7, features="pairs", prune="none").inspect()
+    assert (info["C"], info["C_exponent"], info["features"], info["nodes_pruned"]) == (7, 0, "pairs", 0)
+    assert info["tuning"]["chosen"] == info["tuning"]["trials"] == []
+
+
+def test_no_tune_gives_the_fixed_settings(cli, tmp_path):
+    cli("train", corpora.write_jsonl(tmp_path / "train.jsonl", NOISY), "--model", "model", "--no-tune")
+    info = streamhier.load(tmp_path / "model").inspect()
+    assert (info["C"], info["C_exponent"], info["second_stage"], info["tuning"]) == (6, 0, None, None)
+
+
+@pytest.mark.parametrize(
+    ("telling", "family"),
+    [
+        (lambda class_, _: ("red", "green", "blue")[class_], None),
+        (lambda class_, _: ("dog bites man", "man bites dog", "bites man dog")[class_], "pairs"),
+        (
+            lambda class_, chance: ("talo", "koira", "metsä")[class_] + "".join(chance.choices("aeiouklmn", k=6)),
+            "chars:4",
+        ),
+    ],
+)
+def test_a_family_of_features_is_added_just_where_it_pays(tmp_path, telling, family):
+    rows = long_texts(telling)
+    model = streamhier.train(rows, tmp_path / "model", C=3, validation=rows[:30])
+    features = model.inspect()["features"]
+    assert family in features.split(",") if family else features == "words"
+    assert model.evaluate(long_texts(telling, 1200)[900:])["accuracy"] > 0.95
+    given = streamhier.train(rows, tmp_path / "given", C=3, validation=rows[:30], features=features)
+    assert engine.all_weights(model) == engine.all_weights(given)
+    assert not model.update(rows)["changed"]  # The batch is known by the features that were chosen.
+
+
+def test_a_tree_that_hides_the_classes_is_flattened_unless_it_is_to_be_kept(tmp_path):
+    """No line parts the two branches, while each class is easily told from the other three."""
+    corners = {"same > low": "a c", "same > high": "b d", "other > left": "a d", "other > right": "b c"}
+    rows = [(f"{text} n{number}", path) for number in range(150) for path, text in corners.items()]
+    model = streamhier.train(rows, tmp_path / "model", features="words")
+    assert model.evaluate([(text, path) for path, text in corners.items()])["accuracy"] == 1
+    assert "tree" in model.inspect()["tuning"]["chosen"]
+    assert streamhier.train(rows, tmp_path / "kept", prune="none").inspect()["nodes_pruned"] == 0
+
+
+def test_an_interrupted_training_does_not_repeat_its_trials(chosen, tmp_path, interrupt):
+    whole = interrupt(None)
+    streamhier.train(NOISY, tmp_path / "whole", features="words")
+    interrupt(len(whole) * 2 // 3)
+    with pytest.raises(KeyboardInterrupt):
+        streamhier.train(NOISY, tmp_path / "model", features="words")
+    rest = interrupt(None)
+    assert engine.all_weights(streamhier.train(NOISY, tmp_path / "model", features="words")) == engine.all_weights(
+        chosen
+    )
+    assert len(rest) < len(whole) * 0.6
+
+
+def test_a_refit_chooses_again_only_when_the_corpus_has_grown(chosen, tmp_path):
+    model = streamhier.load(shutil.copytree(chosen.path, tmp_path / "model"))
+    model.update(corpora.documents(30, seed=1))
+    assert model.update(refit=True)["C"] == chosen.inspect()["C"]
+    assert model.inspect()["tuning"] == chosen.inspect()["tuning"]
+    model.update(corpora.documents(600, seed=2), refit=True)
+    assert model.inspect()["tuning"]["documents"] == 2130
+
+
+def test_an_untuned_model_is_tuned_by_a_refit_that_asks_for_it(tmp_path):
+    model = streamhier.train(NOISY, tmp_path / "model", features="words", tune=False)
+    assert model.update(refit=True)["C"] == 6
+    assert model.update(refit=True, tune=True)["C"] < 2
+
+
+def test_compare_gives_every_row_the_same_chosen_c():
+    rows = streamhier.compare(NOISY[:700], corpora.documents(90, seed=3), method="flat", features="words")
+    assert rows[0]["C"] == rows[1]["C"] != 6
