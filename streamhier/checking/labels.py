@@ -12,12 +12,12 @@ from streamhier.strings import Strings
 from streamhier.taxonomy.lookup import normal
 from streamhier.taxonomy.tree import Taxonomy
 
-_ORNAMENTS = re.compile("[-_.,:;/'’\u0300-\u036f]")
+_PUNCTUATION_AND_ACCENTS = re.compile("[-_.,:;/'’\u0300-\u036f]")
 _LEAST_LETTERS = 6  # Shorter names are often one letter apart on purpose.
-_RARER = 10  # A slip is at least this many times rarer than the spelling that was meant.
-_MOST_MEANT = 2000
+_RARER = 10  # A typo is at least this many times rarer than the spelling that was meant.
+_MOST_COMMON_NAMES = 2000
 _LEAST_SAMPLED, _MOST_SAMPLED = 20, 2000
-_TELLING_SHARE = 0.95
+_LEAKING_SHARE = 0.95
 
 
 def misspellings(taxonomy: Taxonomy, documents: np.ndarray) -> Iterator[list[int]]:
@@ -30,10 +30,10 @@ def misspellings(taxonomy: Taxonomy, documents: np.ndarray) -> Iterator[list[int
         alike = defaultdict(list)
         for node in siblings if len(siblings) > 1 else ():
             if not any(map(str.isdigit, names[node])):
-                alike[_essence(names[node])].append(node)
+                alike[_simplified(names[node])].append(node)
         yield from (nodes for nodes in alike.values() if len({normal(names[node]) for node in nodes}) > 1)
         commonest = {name: max(nodes, key=documents.item) for name, nodes in alike.items()}
-        yield from _slips({name: node for name, node in commonest.items() if len(name) >= _LEAST_LETTERS}, documents)
+        yield from _typos({name: node for name, node in commonest.items() if len(name) >= _LEAST_LETTERS}, documents)
 
 
 def labels_in_texts(sample: Sequence[Batch]) -> list[str]:
@@ -44,11 +44,11 @@ def labels_in_texts(sample: Sequence[Batch]) -> list[str]:
     rows = np.flatnonzero(np.diff(batch.label_offsets))
     rows = rows[:: 1 + len(rows) // _MOST_SAMPLED]
     names = [_words(batch.labels[code].parts[-1]) for code in batch.label_codes[batch.label_offsets[rows]]]
-    telling = sum(name in _words(batch.content.get(row)) for row, name in zip(rows.tolist(), names, strict=True))
-    if len(rows) < _LEAST_SAMPLED or telling < _TELLING_SHARE * len(rows):
+    leaking = sum(name in _words(batch.content.get(row)) for row, name in zip(rows.tolist(), names, strict=True))
+    if len(rows) < _LEAST_SAMPLED or leaking < _LEAKING_SHARE * len(rows):
         return []
     return [
-        f"{batch.source}: {telling:,} of {len(rows):,} sampled texts contain their own label; "
+        f"{batch.source}: {leaking:,} of {len(rows):,} sampled texts contain their own label; "
         "if new documents will not, choose other columns with --text"
     ]
 
@@ -57,15 +57,15 @@ def _words(text: str) -> str:
     return " " + " ".join(re.findall(r"\w+", text.casefold())) + " "
 
 
-def _essence(name: str) -> str:
-    plain = _ORNAMENTS.sub("", unicodedata.normalize("NFKD", normal(name).replace("&", "and")))
+def _simplified(name: str) -> str:
+    plain = _PUNCTUATION_AND_ACCENTS.sub("", unicodedata.normalize("NFKD", normal(name).replace("&", "and")))
     return plain.removesuffix("s") if len(plain) > 3 else plain
 
 
-def _slips(nodes: dict[str, int], documents: np.ndarray) -> Iterator[list[int]]:
-    """Two names are a slip apart if leaving at most one letter out of each makes them equal."""
+def _typos(nodes: dict[str, int], documents: np.ndarray) -> Iterator[list[int]]:
+    """Two names are a typo apart if leaving at most one letter out of each makes them equal."""
     common = [name for name, node in nodes.items() if documents[node] >= _RARER]
-    common = sorted(common, key=lambda name: -documents[nodes[name]])[:_MOST_MEANT]
+    common = sorted(common, key=lambda name: -documents[nodes[name]])[:_MOST_COMMON_NAMES]
     meant = {hash(shorter): nodes[name] for name in reversed(common) for shorter in _shortenings(name)}
     for name, node in nodes.items() if meant else ():
         others = (meant.get(hash(shorter), node) for shorter in _shortenings(name))

@@ -26,7 +26,7 @@ _LIST_MARKS = (",", ";", "|", "+", " ")
 _NUMBERS = re.compile(r"[\s\[({]*(?:[-+]?\.?\d[\d.]*(?:[eE][-+]?\d+)?[\s,;]+){7}")
 _WHOLE_NUMBER = re.compile(r"\+?(-?\d+)(\.0*)?")
 _HEADING = re.compile(
-    r"(?i)((main|sub|top|parent|child)[ _-]?)?(category|class|group|topic|level|tier|department|type)?[ _]?\d?"
+    r"(?i)(?=[a-z])((main|sub|top|parent|child)[ _-]?)?(category|class|group|topic|level|tier|department|type)?[ _]?\d?"
 )
 
 

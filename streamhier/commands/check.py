@@ -139,8 +139,8 @@ def _label_problems(taxonomy: Taxonomy, documents: np.ndarray) -> list[Result]:
         named = [[f'"{taxonomy.describe(node)}" ({below[node]:,})' for node in nodes] for nodes in sets]
         return Cases(len(sets), [" and ".join(names) for names in named])
 
-    slips = [] if taxonomy.given else list(misspellings(taxonomy, below))
-    return [_problem("lookalike_labels", cases(lookalikes(taxonomy))), _problem("similar_labels", cases(slips))]
+    typos = [] if taxonomy.given else list(misspellings(taxonomy, below))
+    return [_problem("lookalike_labels", cases(lookalikes(taxonomy))), _problem("similar_labels", cases(typos))]
 
 
 def _workload(

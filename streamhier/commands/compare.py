@@ -85,8 +85,9 @@ def compare(
         tempfile.TemporaryDirectory(prefix="streamhier-") as folder,
         write_session(Path(folder), resources, create=True) as session,
     ):
-        spec, rows = regrouped(prepare(train, None, options, session)[0], session), []
-        comparison = _Comparison(spec, _spool(test, spec, options.reading, session), session, beam)
+        spec, _, inputs = prepare(train, None, options, session)
+        spec, rows, reading = regrouped(spec, session), [], options.reading.following(inputs.columns)
+        comparison = _Comparison(spec, _spool(test, spec, reading, session), session, beam)
         for settings in learning:
             rows += comparison.rows_of(settings, prunings)
         return rows + comparison.baseline_rows([name for name in methods if name in BASELINES], baseline_trials)

@@ -20,10 +20,10 @@ SUFFIXES = {
 _LINE_PATTERNS = {
     "jsonl": re.compile(r'\s*(\[\s*)?\{\s*"'),
     "fasttext": re.compile(r"(.*\s)?__label__"),
+    "annif": re.compile(rf"[^\t]*\t\s*(?:(?:{URI})(?:\s+|$))+$"),
     "svmlight": re.compile(r"\s*([^\s:,]+( ?, ?[^\s:,]+)*,?\s+)?(qid:\d+\s+)?\d+:[-+.\w]+(\s+\d+:\S+|\s*$|\s*#)"),
     "vw": re.compile(r"([-+\d.,]+( [\d.]+)?( \w\S*)? ?|(\S+ )?'\S+ ?|\S+ (?=\|\w))?\|[^|]*[^|\s]"),
 }
-_ANNIF = re.compile(rf"[^\t\n]*\t[ \t]*(?:(?:{URI})(?:[ \t]+|(?=[\r\n])|$))+\r?(\n|$)")
 
 
 def binary_format(stream: Stream, options: ReadOptions) -> str | None:
@@ -50,12 +50,14 @@ def text_format(name: str, head: str, options: ReadOptions, *, labelled: bool) -
     }
     if lines and (_LINE_PATTERNS["jsonl"].match(lines[0]) or lines[0].strip() in ("[", "{")):
         return "jsonl"
-    if options.text in ((), ("1",)) and _ANNIF.match(head.lstrip("\r\n")):
+    if options.text not in ((), ("1",)):
+        shares["annif"] = 0
+    elif lines and _LINE_PATTERNS["annif"].match(head.lstrip("\r\n").partition("\n")[0]):
         return "annif"
     if options.delimiter or options.header is not None or _has_header(head, options):
         return "csv"
     likeliest = max(shares, key=shares.__getitem__)
-    if shares[likeliest] >= 0.5 and (named is None or likeliest == "fasttext"):
+    if shares[likeliest] >= 0.5 and (named is None or likeliest in ("fasttext", "annif")):
         return likeliest
     if named or options.text or options.label:
         return "csv"

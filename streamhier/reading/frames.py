@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from streamhier.errors import InputError
@@ -52,10 +53,10 @@ def used_layout(source: str, format: str, names: Sequence[str], request: Request
 def cells_of(column: Any) -> list[Any]:
     """A column of Arrow, pandas, NumPy or Python, with its values as the user sees them: 0.1, not 0.10000000149."""
     if hasattr(column, "to_pylist"):
-        try:
-            return (column.cast("string").cast("double") if column.type == "float" else column).to_pylist()
-        except (ValueError, OverflowError):  # Python's times have no nanoseconds, and end with the year 9999.
-            return column.cast("string").to_pylist()
+        if column.type != "time64[ns]":  # Python's times have no nanoseconds, and end with the year 9999.
+            with suppress(ValueError, OverflowError):
+                return (column.cast("string").cast("double") if column.type == "float" else column).to_pylist()
+        return column.cast("string").to_pylist()
     if str(getattr(column, "dtype", "")) == "float32":
         column = column.astype(str).astype(float)
     return [None if is_missing(cell) else cell for cell in (column.tolist() if hasattr(column, "tolist") else column)]

@@ -18,7 +18,7 @@ _PLURAL_FIELDS = ("labels", "paths", "tags")
 _QUOTED = r"""(?:"[^"\\\n]*"|'[^'\\\n]*')"""
 _LIST = rf"\[{_QUOTED}(?:, ?{_QUOTED}){{0,999}}\]"
 _LIST_IN_CELL = re.compile(rf"{_LIST}|\[{_LIST}(?:, ?{_LIST}){{0,999}}\]")
-URI = r"<[a-z]\w+:[^\s<>]+>|https?://[^\s<>]+"
+URI = r"<[a-zA-Z]\w+:[^\s<>]+>|https?://[^\s<>]+"
 _URIS = re.compile(rf"(?:(?:{URI})(?:\s+|$))+")
 _EMPTY_RANK = re.compile(r"([a-z]|sk|D_\d+)__")  # as QIIME writes a rank that is not known
 _RANGE = re.compile(r"(\w+)\s?[-–]\s?(\w+)")
@@ -78,8 +78,10 @@ class LabelSyntax(NamedTuple):
         return checked_path(list(filter(None, parts)) if self.skip_empty_levels else parts)
 
     def split(self, path: str) -> tuple[str, ...]:
-        if path[:1] == "<" and _URIS.fullmatch(path):
+        if "<" in path and bare_uri(path) != path:
             return (bare_uri(path),)
+        if "://" in path and self.separator is None and re.search(r"<\w+://\S+>", path):
+            raise BadRow(f"{shown(path)} has a URI among other text; give it alone, or name the --label-separator")
         if self.separator is None and path.rfind(">") == 0:  # ">50K" is a name
             return checked_path([path])
         parts = [part.strip() for part in path.split(self.separator or ">")]
@@ -97,8 +99,9 @@ class LabelSyntax(NamedTuple):
     def prefixes(self, code: str) -> tuple[str, ...]:
         """A code's path: the codes of its ancestors, and its own."""
         if self.code_separator:
-            pieces = checked_path(code.split(self.code_separator))
-            return tuple(accumulate(pieces, lambda above, piece: f"{above}{self.code_separator}{piece}"))
+            if not all(pieces := code.split(self.code_separator)):
+                raise BadRow(f"the code {shown(code)} has an empty part; correct it, or --code-separator")
+            return tuple(accumulate(checked_path(pieces), lambda above, piece: f"{above}{self.code_separator}{piece}"))
         lengths = self.code_levels[-1:] if self.padded_codes else self.code_levels
         if self.padded_codes and re.fullmatch(r"-\d", code[lengths[0] :]):  # a check digit
             code = code[:-2]

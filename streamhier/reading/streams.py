@@ -172,7 +172,7 @@ def open_stream(name: str) -> Iterator[Stream]:
             cause = "no such file" if isinstance(error, FileNotFoundError) else error.strerror
             raise InputError(f"{name}: {cause}; check the path and its permissions") from None
         # Resolved, because /dev/stdin and /dev/fd/3 mean something else in another process.
-        yield Stream(name, file, path.resolve() if path.is_file() and path.resolve().is_file() else None)
+        yield Stream(name, file, real if path.is_file() and (real := path.resolve()).is_file() else None)
 
 
 @contextmanager

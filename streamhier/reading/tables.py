@@ -79,7 +79,8 @@ class RowFiller:
 
     def _labels(self, spelling: tuple[Any, ...]) -> Labels:
         # Only text is remembered: a list cannot be a key, and as keys 1 and True are the same.
-        remembered = self._memo[spelling] if set(map(type, spelling)) == {str} else ()
+        textual = type(spelling[1]) is str and (len(spelling) == 2 or set(map(type, spelling)) == {str})
+        remembered = self._memo[spelling] if textual else ()
         return remembered or _interpret_cells(self._syntax, spelling)
 
 

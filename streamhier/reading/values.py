@@ -25,7 +25,7 @@ class CellError:
     shown: str
 
     def __str__(self) -> str:
-        return self.shown
+        return self.shown or "a formula with no value"
 
 
 NOT_UTF8 = "the row has bytes that are not UTF-8; mend them, or give the file's --encoding"
@@ -47,7 +47,7 @@ def is_missing(value: Any) -> bool:
 
 def as_name(value: Any, role: str) -> str:
     """An id or a part of a label. Spreadsheets and data frames hold 7 as 7.0; all of them mean "7"."""
-    if isinstance(value, str):
+    if type(value) is int or isinstance(value, str):
         return str(value).strip()
     if isinstance(value, float) and abs(value) > 2**53:
         raise BadRow(f"the {role} {value} is a number too long to be exact; store it as text")
@@ -76,9 +76,7 @@ def _scalar_text(value: Any, role: str) -> str:
     if isinstance(value, Decimal):  # The zeros at its end belong to the column's type.
         return f"{value:f}".rstrip("0").rstrip(".") if "." in f"{value:f}" else f"{value:f}"
     if isinstance(value, CellError):
-        raise BadRow(
-            f"the {role} in cell {value.cell} is {value.shown or 'a formula with no value'}; mend or recalculate it"
-        )
+        raise BadRow(f"the {role} in cell {value.cell} is {value}; mend or recalculate it")
     if isinstance(value, bytes):
         return decoded(value)
     if isinstance(value, str) or not hasattr(value, "__iter__"):

@@ -43,28 +43,31 @@ def fits(code: str, syntax: LabelSyntax) -> bool:
 
 
 def nesting_separator(codes: Sequence[str]) -> str | None:
-    """The mark before which nearly every code ends in another. Not so where "01.11" lies under "01.1"."""
+    """The mark before which nearly every code ends in another.
+
+    None where "01.11" lies under "01.1", as it does unless the parts count on from "01.9" to "01.10".
+    """
     listed = set(codes)
     for mark in ".-_/:":
-        marked = [code for code in listed if mark in code]
-        parented = sum(code.rpartition(mark)[0] in listed for code in marked)
-        if (
-            parented > 0.9 * len(marked) > 0.3 * len(listed)
-            and sum(code[:-1] in listed for code in marked) < parented / 5
-        ):
+        parents = {code: code.rpartition(mark)[0] for code in listed if mark in code}
+        counted = {parent for parent in set(parents.values()) if {f"{parent}{mark}9", f"{parent}{mark}10"} <= listed}
+        extended = sum(code[:-1] in listed and parent not in counted for code, parent in parents.items())
+        found = sum(parent in listed for parent in parents.values())
+        if found > 0.9 * len(parents) > 0.3 * len(listed) and extended < found / 5:
             return mark
     return None
 
 
-def code_column(rows: Sequence[Sequence[str]]) -> int | None:
+def code_column(rows: Sequence[Sequence[str]], separator: str | None) -> int | None:
     """Of rows that are each a code and a title, which of the two is the code."""
     if rows and all(bare_uri(cells[0]) != cells[0] for cells in rows) and max(map(len, rows)) > 1:
         return None if any(bare_uri(cell) != cell for cells in rows for cell in cells[1:]) else 0
     for at in (0, 1) if len(rows) > 1 and all(len(cells) == 2 for cells in rows) else ():
         codes, titles = [cells[at] for cells in rows], [cells[1 - at] for cells in rows]
         coded = all(map(_is_code, codes)) and len(set(codes)) == len(rows) and set(codes).isdisjoint(titles)
-        titled = sum(map(_is_code, titles)) < len(rows) / 2 and sum(">" in title for title in titles) < len(rows) / 5
-        if coded and titled and (nesting_separator(codes) or (at == 0 and len(set(titles)) > 0.9 * len(rows))):
+        titled = sum(map(_is_code, titles)) < len(rows) / 2 and not any(">" in title for title in titles)
+        listed = at == 0 and len(set(titles)) > 0.9 * len(rows) and not (separator and separator in "".join(titles))
+        if coded and titled and (listed or nesting_separator(codes)):
             return at
     return None
 

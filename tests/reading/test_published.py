@@ -53,6 +53,8 @@ def test_a_folder_of_texts_with_files_of_subjects(tmp_path, read):
         ("A;;C", {"separator": ";"}, []),
         ("A;;C", {"separator": ";", "skip_empty_levels": True}, ["A > C"]),
         (r"Food > Salt\, coarse, Sale", {"label_separator": ","}, ["Food > Salt, coarse", "Sale"]),
+        (f"<{A}>,<{B}>", {}, []),
+        (f"<{A}>, <{B}>", {"label_separator": ","}, [A, B]),
         ("B1.20.7", {"code_separator": "."}, ["B1 > B1.20 > B1.20.7"]),
         ("11-1010", {"code_levels": "2,4,6,7", "padded_codes": True}, ["11-0000 > 11-1000 > 11-1010"]),
         ("110", {"code_levels": "2,3,4", "padded_codes": True}, []),
@@ -197,6 +199,7 @@ def test_a_kept_value_that_cannot_be_carried_through_is_a_bad_row(value, write, 
     assert result.kept["n"] == [int("1" * 20), "😀", None] and "--keep" in result.rejects[3].reason
 
 
-def test_a_kept_timestamp_has_its_nanoseconds(read):
-    table = pyarrow.table({"text": ["a"], "at": pyarrow.array([123456789], pyarrow.timestamp("ns"))})
-    assert str(read(table, keep="at", labelled=False).kept["at"][0]) == "1970-01-01 00:00:00.123456789"
+@pytest.mark.parametrize("kind", ["timestamp[ns]", "time64[ns]"])
+def test_a_kept_time_has_its_nanoseconds(kind, read):
+    table = pyarrow.table({"text": ["a"], "at": pyarrow.array([123456789], kind)})
+    assert str(read(table, keep="at", labelled=False).kept["at"][0]).endswith("00:00:00.123456789")

@@ -68,6 +68,11 @@ def table(*rows):
 CASES = {
     "one level a row": (table(RANKS, *STEPS), {}, SECTIONS),
     "levels as JSON records": (json.dumps([dict(zip(RANKS, row, strict=True)) for row in FILLED]), {}, SECTIONS),
+    "levels beside other columns": (
+        table(["Order", *RANKS, "Note"], *(["1", *row, ""] for row in STEPS)),
+        {},
+        SECTIONS,
+    ),
     "levels by flags": (table(list("abcd"), *STEPS), {"level": list("abc"), "title": "d"}, SECTIONS),
     "levels by number": (table(*STEPS), {"level": list("123"), "title": "4"}, SECTIONS),
     "sections above codes": ("Code,Description\n" + CODES, {"code_levels": "2,4"}, SECTIONS),
@@ -83,6 +88,7 @@ CASES = {
     ),
     "a name and then a dotted code": (NAME_THEN_CODE, {}, DOTTED),
     "the same, with the separator of paths": (NAME_THEN_CODE, {"separator": "."}, DOTTED),
+    "the same, under a header": ("Wort;Nr\n" + NAME_THEN_CODE, {"header": 1}, DOTTED),
     "the same, by flags": (NAME_THEN_CODE, {"id": "2", "title": "1", "code_separator": "."}, DOTTED),
     "titles in a language": (JOBS, {"code_levels": "1,2"}, DIGITS),
     "depths that the codes bear out": (JOBS, {}, DIGITS),
@@ -94,15 +100,26 @@ CASES = {
     ),
     "a column with no name": (
         "Ids\t\t\tTiers\t\tMore\nUnique ID\tParent\tName\tTier 1\tTier 2\t\n"
-        "3\t\tClerks\tClerks\t\t\n31\t3\tTypists\tClerks\tTypists\tX\n4\t\tCooks\tCooks\t\t\n",
+        "3\t\tClerks\tClerks\t\t\n31\t3\tTypists\tClerks\tTypists\tX\n",
         {},
-        {"3": "Clerks", "3/31": "Typists", "4": "Cooks"},
+        {"3": "Clerks", "3/31": "Typists"},
     ),
     "padded codes with check digits": (
         "CODE,DE,EN\n0500-1,Erz,Ore\n0510-9,Zinn,Tin\n0511-4,Blech,Foil\n0502-7,Blei,Lead\n",
         {"code_levels": "2,3,4", "padded_codes": True},
         {"0500": "Ore", "0500/0510": "Tin", "0500/0510/0511": "Foil", "0500/0502": "Lead"},
     ),
+    "ranks beside the codes": (
+        "code,section,division,group,title\n3,x,3,,Clerks\n31,x,3,31,Typists\n",
+        {"code_levels": "1,2"},
+        {"3": "Clerks", "3/31": "Typists"},
+    ),
+    "a title under a foreign name": (
+        "Code;Libellé\n3;Clerks\n31;Typists\n",
+        {"code_levels": "1,2"},
+        {"3": "Clerks", "3/31": "Typists"},
+    ),
+    "a header parted by spaces": ("parent child\nR 3\nR 4\n3 31\n", {}, {"3": "", "3/31": "", "4": ""}),
     "ranges": (
         "code,title\n48-49,Transport\n481,Air\n492,Post\n51,Media\n511,Books\n",
         {"code_levels": "2,3"},
@@ -129,9 +146,19 @@ def test_codes_nest_and_keep_their_titles(case, load):
 
 
 def test_an_id_and_then_a_path(load):
-    outline = load("# Ours\n\ngid://x/C/a   : Toys\ngid://x/C/a-1 : Toys > Kites\ngid://x/C/b   : Books\n")
+    outline = load("# Ours\n\ngid://x/C/a   : Toys\ngid://x/C/a-1: Toys > Kites\ngid://x/C/b   : Books\n")
     assert outline.titles == ["Toys", "Kites", "Books"] and outline.parents == [(-1,), (0,), (-1,)]
     assert found(outline, "gid://x/C/a-1", "a-1", "Toys > Kites", "Kites") == ["gid://x/C/a-1"] * 4
+
+
+def test_lineages_of_sequences_as_a_taxonomy(load):
+    text = "Feature ID\tTaxon\n17\tk__A; p__B; c__\n18\tk__A; p__B; c__\n"
+    assert routes(load(text, path="Taxon", separator=";")) == ["k__A", "k__A/p__B"]
+
+
+def test_parts_that_count_past_nine_are_siblings(load):
+    text = "T Code,Tier,T Category\nT1,Tier 1,All\n" + "".join(f"T1-{n},Tier 2,Part {n}\n" for n in range(1, 30))
+    assert load(text).parents == [(-1,)] + [(0,)] * 29
 
 
 def test_a_dotted_id_is_found_though_the_dot_was_given_as_the_separator(load):
@@ -155,6 +182,7 @@ def test_a_vocabulary_of_uris(text, load):
 def test_the_column_that_the_documents_use_names_the_nodes_too(load):
     text = "ID,CODE,HEADING,PARENT_ID\n64,64,Banks,\n641,64.1,Lending,64\n642,64.2,Trusts,64\n68,68,Lets,\n"
     assert found(load(text, labels=["64.1", "64.2"]), "64.2") == ["642"]
+    assert found(load(text, labels=["64", "641", "642", "68", "64.2"]), "64.2") == [None]
 
 
 def test_of_two_readings_the_one_that_has_the_labels_is_taken(load):
@@ -189,6 +217,7 @@ def test_a_header_that_is_named_is_no_node(load):
     [
         ("Nr,Wort\n1,a\n", {"id": "No"}, r't:1: no header has "No" \(found: "Nr", "Wort"'),
         ("K,Finance\nL,Land\n64,Banks\n68,Lets\n69,Law\n", {"code_levels": "2"}, 't:2: .*section "K"'),
+        ("code,title\n1,Tea\n,Jam\n", {"code_separator": "."}, "t:3: .*empty part"),
         ("code,title\n0500-1,Ore\n", {"code_levels": "2,4"}, "t:2: .*--padded-codes"),
         ("id,title\n1,привет мир\n".encode("cp1251"), {}, "t:2: .*--taxonomy-encoding"),
     ],
@@ -207,6 +236,13 @@ def test_options_that_cannot_work(options, load):
 def test_a_sheet_is_chosen_and_its_columns_keep_their_numbers(tmp_path):
     path = save_workbook(tmp_path / "t.xlsx", [["id", "title"], [9, "Old"]], new=[[None, "x", 1], [None, "y", 2]])
     assert read_taxonomy(path, sheet="new", id="3", title="2").titles == ["x", "y"]
+
+
+def test_an_error_in_a_sheet_matters_only_in_a_column_that_is_used(tmp_path):
+    path = save_workbook(tmp_path / "t.xlsx", [["id", "title", "count"], [1, "Tea", "#N/A"], [2, "Jam", "=A1"]])
+    assert read_taxonomy(path).titles == ["Tea", "Jam"]
+    with pytest.raises(InputError, match="cell C2 is #N/A"):
+        read_taxonomy(path, title="count")
 
 
 SKOS = """@prefix s: <http://www.w3.org/2004/02/skos/core#> . @prefix xl: <http://www.w3.org/2008/05/skos-xl#> .

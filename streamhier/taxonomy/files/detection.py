@@ -45,13 +45,21 @@ def read_content(content: Content, labels: Set[str], layout: TaxonomyLayout, syn
     if len(lines) <= bool(start):
         raise InputError(f"{source}:{start or 1}: the taxonomy is empty; give another file")
     head = "\n".join(content for _, content in lines[:200])[: 1 << 20]
+    if not sheets and not any(mark in lines[0][1] for mark in "\t,;|>"):
+        header = find_header(Numbered(lines[:1], str.split), layout) if " " in lines[0][1] else None
+        if header and (None not in header.roles[:2] or _looks_spaced(lines, head.split("\n"), kind)):
+            sheets = [Numbered(lines, str.split)]
     dialects = [] if sheets else likely_dialects(head, layout.taxonomy_delimiter)
     if _URI_THEN_TAB.match(head) and not sheets:
         dialects = [Dialect("\t", quoted=False)]
     # The rows are sampled under each dialect, and parsed in full under the first that gives a table.
     samples = [(dialect, [(line, trimmed(cells)) for line, cells in dialect.sample(head)]) for dialect in dialects]
-    for dialect, sample in samples or [(ONE_COLUMN, list(sheets[0][:200]))] if kind not in ("flat", "indented") else ():
-        described = layout if find_header(sample, layout) or kind not in (None, "codes") else _coded(sample, layout)
+    for dialect, sample in (
+        samples or [(ONE_COLUMN, list(sheets[0][:200]))] if sheets or kind not in ("flat", "indented") else ()
+    ):
+        described = (
+            layout if find_header(sample, layout) or kind not in (None, "codes") else _coded(sample, layout, syntax)
+        )
         if header := find_header(sample, described):
             dialect = dialect if len(header.names) > 1 else ONE_COLUMN
             rows = sheets[0] if sheets else text_rows(source, text, lines, dialect, trim=False)
@@ -74,9 +82,10 @@ def read_content(content: Content, labels: Set[str], layout: TaxonomyLayout, syn
     return replace(outline, first_line=lines[bool(start)][0])
 
 
-def _coded(sample: Rows, layout: TaxonomyLayout) -> TaxonomyLayout:
+def _coded(sample: Rows, layout: TaxonomyLayout, syntax: LabelSyntax) -> TaxonomyLayout:
     """Rows of a code and its title, in either order, are a table without a header."""
-    at = None if layout.named or layout.taxonomy_header else code_column([cells for _, cells in sample])
+    rows = [cells for _, cells in sample[bool(layout.taxonomy_header) :]]
+    at = None if layout.named else code_column(rows, syntax.separator)
     return layout if at is None else replace(layout, taxonomy_id=f"{at + 1}", taxonomy_title=f"{2 - at}")
 
 

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from streamhier.errors import InputError
 from streamhier.limits import MAX_DEPTH, MAX_NODES
 from streamhier.reading.values import BadRow, OverLimit, shown
+from streamhier.taxonomy.files.rows import CELL_ERROR
 from streamhier.taxonomy.outline import Outline
 
 ROOT = -1
@@ -85,7 +86,7 @@ class Draft:
         self.line = 0
         if not self.names:
             raise self.fault("the taxonomy has no nodes; check the file, or name its --taxonomy-format")
-        self._check_characters()
+        self._check_characters(root)
         self._positions.clear()
         alone = {parent: (ROOT if parent is None else parent,) for parent in set(self._parent)}  # shared by siblings
         parents: list[tuple[int, ...]] = [alone[parent] for parent in self._parent]
@@ -118,11 +119,13 @@ class Draft:
         self._parent_line.append(self.line)
         return position
 
-    def _check_characters(self) -> None:
+    def _check_characters(self, root: str) -> None:
         """An escape in JSON or Turtle can spell half a surrogate pair, which could not be stored."""
-        for texts in (self.names, self.titles, self.descriptions):
+        for texts in (self.names, self.titles, self.descriptions, [root]):
+            if error_cell := (joined := "\n".join(texts)).partition(CELL_ERROR)[2].partition("\n")[0]:
+                raise self.fault(f"cell {error_cell}; mend or recalculate it")
             try:
-                "\n".join(texts).encode()
+                joined.encode()
             except UnicodeEncodeError as error:
                 around = error.object[max(0, error.start - 20) : error.end]
                 raise self.fault(f"{shown(around)} ends in half a character; correct its \\u escape") from None

@@ -5,10 +5,10 @@ from dataclasses import replace
 from streamhier.reading.labels import LabelSyntax
 from streamhier.reading.values import shown
 from streamhier.taxonomy.files.draft import Draft
+from streamhier.taxonomy.files.parents import read_parent_table
 from streamhier.taxonomy.files.paths import Entry, read_entries, stepped
 from streamhier.taxonomy.files.roles import Roles
 from streamhier.taxonomy.files.rows import Rows
-from streamhier.taxonomy.files.tables import read_parent_table
 from streamhier.taxonomy.outline import Outline
 
 _READINGS = {
@@ -46,11 +46,11 @@ def read_links(source: str, rows: Rows, kind: str) -> Outline:
             node = draft.node(child)
             if above is not None:
                 draft.link(above, node)
-    _point_out_loners(draft, rows)
+    _warn_of_unlinked(draft, rows)
     return draft.finish(_READINGS[kind], single_top_is_root=True)
 
 
-def _point_out_loners(draft: Draft, rows: Rows) -> None:
+def _warn_of_unlinked(draft: Draft, rows: Rows) -> None:
     """A title above the links would otherwise become a class, and keep the root from being seen, in silence."""
     alone = {cells[0]: line for line, cells in rows if len(cells) == 1}
     for _, cells in rows if alone else ():

@@ -3,7 +3,7 @@
 import logging
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import permutations
 from typing import Any
 
@@ -14,12 +14,13 @@ from streamhier.reading.dialects import likely_dialects
 from streamhier.reading.labels import bare_uri
 from streamhier.reading.values import shown
 from streamhier.taxonomy.editions import Move
-from streamhier.taxonomy.files.rows import Content, Rows, load, text_lines, text_rows, trimmed
+from streamhier.taxonomy.files.rows import Rows, cell, load, text_lines, text_rows, trimmed
 from streamhier.taxonomy.lookup import Lookup
 from streamhier.taxonomy_options import TaxonomyLayout
 
 log = logging.getLogger("streamhier")
 _HEADER_SEARCH_ROWS = 10
+_MOST_COLUMNS = 50
 
 
 def read_mapping(
@@ -35,49 +36,40 @@ def read_mapping(
         labels = [Label(tuple(str(part).strip() for part in parts), bare=len(parts) == 1) for parts in ways]
         return next((own for own in labels if old.find(own).found or new.find(own).found), labels[0])
 
-    def fit(lookup: Lookup, cell: str) -> int:
-        """An id counts for more than a title."""
-        place = lookup.find(own := label(cell))
-        return place.found + (place.found and lookup.taxonomy.names.get(place.node) == own.parts[-1])
+    def fit(side: Lookup, cells: Iterable[str]) -> int:
+        """How many are found. An id counts for twice as much as a title."""
+        places = ((side.find(own), own.parts[-1]) for own in map(label, cells))
+        return sum(1 + (side.taxonomy.names.get(place.node) == name) for place, name in places if place.found)
 
     if not isinstance(source, str | os.PathLike):
         pairs = source.items() if isinstance(source, Mapping) else source
         return [Move("the mapping", label(before), label(after)) for before, after in pairs]
-    rows, arrows = _rows(load(os.fsdecode(source), TaxonomyLayout()))
-    width = max([2, *(len(cells) for _, cells in rows)])
-    rows = [(line, cells + [""] * (width - len(cells))) for line, cells in rows]
-    named = (
-        at
-        for at, (_, cells) in enumerate(rows[:_HEADER_SEARCH_ROWS])
-        if any(fit(old, one) or fit(new, one) for one in cells)
-    )
-    start = 0 if arrows else next(named, 0)
-    names = [plain_name(cell) for cell in rows[start - 1][1]] if start else []
-    positions = {str(at + 1): at for at in range(width)} | {name: at for at, name in enumerate(names)}
+    rows, arrows = _rows(source)
+    first = [cells for _, cells in rows[:_HEADER_SEARCH_ROWS] if not arrows]
+    start = next((at for at, cells in enumerate(first) if fit(old, cells) or fit(new, cells)), 0)
+    names, rows = rows[start - 1][1] if start else [], rows[start:]
+    width = range(min(max([2, *(len(cells) for _, cells in rows)]), _MOST_COLUMNS))
+    positions = {str(at + 1): at for at in width} | {plain_name(name): at for at, name in enumerate(names)}
     if missing := [name for name in columns if plain_name(name) not in positions]:
         raise InputError(f"{source}:1: there is no column {shown(missing[0])}; correct --mapping-column")
     before, after = [positions[plain_name(name)] for name in columns] or (0, 1)
-    if width > 2 and not columns and not arrows:
-        fits = [[sum(fit(side, cells[at]) for _, cells in rows) for at in range(min(width, 50))] for side in (old, new)]
-        before, after = max(
-            permutations(range(min(width, 50)), 2), key=lambda pair: fits[0][pair[0]] + fits[1][pair[1]]
-        )
-    if start or width > 2:
-        log.info(
-            "Read %s from line %d: old classes in column %d, new ones in %d",
-            source,
-            rows[start][0],
-            before + 1,
-            after + 1,
-        )
-    for line, cells in rows[start:]:
-        if not (cells[before] and cells[after]) or (arrows and any(cells[2:])):
+    if len(width) > 2 and not columns and not arrows:
+        olds, news = ([fit(side, (cell(cells, at) for _, cells in rows)) for at in width] for side in (old, new))
+        before, after = max(permutations(width, 2), key=lambda pair: olds[pair[0]] + news[pair[1]])
+    if start or len(width) > 2:
+        log.info("Read %s from line %d, as a mapping from column %d to %d", source, rows[0][0], before + 1, after + 1)
+    for line, cells in rows:
+        if not (cell(cells, before) and cell(cells, after)) or (arrows and cells[2:]):
             raise InputError(f"{source}:{line}: expected an old class and a new one; write them as `old -> new`")
-    return [Move(f"{source}:{line}", label(cells[before]), label(cells[after])) for line, cells in rows[start:]]
+    return [Move(f"{source}:{line}", label(cells[before]), label(cells[after])) for line, cells in rows]
 
 
-def _rows(content: Content) -> tuple[Rows, bool]:
+def _rows(source: Any) -> tuple[Rows, bool]:
     """The rows, and whether they were written with arrows."""
+    try:
+        content = load(os.fsdecode(source), TaxonomyLayout())
+    except InputError as error:
+        raise InputError(re.sub("; [^;]*--taxonomy-encoding.*", "; save it as UTF-8", str(error))) from None
     if content.sheets or isinstance(content.text, bytes):
         return max(content.sheets, key=len, default=[(1, [])]), False
     lines = text_lines(content.text)

@@ -12,7 +12,9 @@ from streamhier.taxonomy.files.draft import ROOT, Draft
 from streamhier.taxonomy.files.rows import Lines
 from streamhier.taxonomy.outline import Outline
 
-_ID_THEN_PATH = re.compile(r"(\d+)\s+[-–]\s+(.+)|([^\s>]+)\t\s*([^>\s].*)|(\d+)[,;|] ?(\D.*)|(\w+:\S+)\s+[-–:]\s+(.+)")
+_ID_THEN_PATH = re.compile(
+    r"(\d+)\s+[-–]\s+(.+)|([^\s>]+)\t\s*([^>\s].*)|(\d+)[,;|] ?(\D.*)|(\w+:\S+?)(?:\s*:|\s+[-–])\s+(.+)"
+)
 _BULLET = re.compile(r"[-*+•] +")
 
 

@@ -13,11 +13,19 @@ _HEADER_SEARCH_ROWS = 10
 _USUAL = {
     "parent": ("parent ?(id|code|key)", "parents?|broader|pid", r"parent ?\w+( id)?"),
     "path": ("path|(full|category) ?path|breadcrumbs?",),
-    "id": ("id|child( ?id)?", "code|key|node|notation|identifier", r".+ (id|code)|\w+code|(category|node|class|cat)id"),
+    "id": (
+        "id|child( ?id)?",
+        "code|key|node|notation|identifier|tree number",
+        r".+ (id|code)|\w+code|(category|node|class|cat)id",
+    ),
     "title": ("title|name|label|pref ?label", ".+ (title|name|label)", "(.*(title|name|label|heading) )?@"),
     "description": ("description|definition|desc|scope ?note", ".+ (description|definition)", "(desc|defin).* @"),
 }
-_LAST_TITLES = ("category|class|term|topic|heading|preferred ?label", "(title|name|label) [a-z][a-z]", r".+ name \d.*")
+_LAST_TITLES = (
+    "category|class|term|topic|heading|preferred ?label",
+    "(title|name|label) [a-z][a-z]",
+    r".+ name \d.*|.+ category",
+)
 _RANKS = (
     ("section", "division", "group", "class", "subclass"),
     ("segment", "family", "class", "commodity", "brick"),
@@ -36,6 +44,9 @@ class Roles(NamedTuple):
     depth: int | None = None
     levels: tuple[int, ...] = ()
     level_titles: tuple[int | None, ...] = ()
+
+    def unused(self, names: Sequence[str]) -> list[int]:
+        return [at for at, name in enumerate(names) if name and at not in (*self[:6], *self.levels, *self.level_titles)]
 
 
 class Header(NamedTuple):
@@ -94,7 +105,15 @@ def find_roles(names: Sequence[str], layout: TaxonomyLayout) -> Roles | None:
     roles = Roles(**found, levels=levels, level_titles=level_titles)
     recognised = sum(at is not None for at in found.values()) + len(levels)
     lone = len(names) == 1 and _plain(names[0]) in ("path", "category", "id", "code", "name", "label", "title")
-    return roles if layout.named or recognised >= 2 or lone or not {"parent", "path"}.isdisjoint(positions) else None
+    return (
+        roles
+        if layout.named
+        or recognised >= 2
+        or lone
+        or positions.get("code") == 0
+        or positions.keys() & {"parent", "path"}
+        else None
+    )
 
 
 def _plain(name: str) -> str:
@@ -105,5 +124,7 @@ def _usual_levels(free: dict[int, str]) -> tuple[int, ...]:
     positions = {name.removesuffix(" code"): at for at, name in free.items()}
     ranks = max((tuple(positions[name] for name in family if name in positions) for family in _RANKS), key=len)
     numbered = level_columns([free.get(at, "") for at in range(max(free, default=0) + 1)])
+    if any(re.fullmatch("|".join(_USUAL["id"]), name) for at, name in free.items() if at not in ranks):
+        return numbered  # Beside ids, the ranks only repeat what the codes say.
     titled = all(f"{free[at]} title" in positions or f"{free[at]} name" in positions for at in ranks)
     return numbered or (ranks if len(ranks) > 2 or (len(ranks) == 2 and (titled or len(free) == 2)) else ())

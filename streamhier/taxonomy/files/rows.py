@@ -9,13 +9,15 @@ from streamhier.errors import InputError
 from streamhier.reading.delimited import records
 from streamhier.reading.detection import binary_format
 from streamhier.reading.dialects import Dialect
+from streamhier.reading.labels import bare_uri
 from streamhier.reading.lines import whole_text, with_line_feeds
 from streamhier.reading.options import ReadOptions
 from streamhier.reading.streams import open_stream, plain_suffix
-from streamhier.reading.values import BadRow, as_text
+from streamhier.reading.values import CellError, as_text
 from streamhier.taxonomy_options import TaxonomyLayout
 
 MAX_FILE_BYTES = 1 << 30
+CELL_ERROR = "\ufffccell "
 _DECLARED_XML = re.compile(rb"<\?xml[^>]*encoding")
 
 Item = TypeVar("Item")
@@ -37,7 +39,7 @@ def load(name: str, layout: TaxonomyLayout) -> Content:
             from streamhier.reading.workbooks import open_sheets
 
             with open_sheets(stream, layout.taxonomy_sheet, "--taxonomy-sheet") as sheets:
-                tables = [list(_texts(source, one.rows(), 0 if layout.named else one.empty_columns)) for one in sheets]
+                tables = [_texts(one.rows(), 0 if layout.named else one.empty_columns) for one in sheets]
             return Content(source, ".xlsx", sheets=list(filter(None, tables)))
         if binary:
             raise InputError(f"{source}:1: a taxonomy or mapping cannot be Parquet; save it as CSV")
@@ -54,19 +56,20 @@ def load(name: str, layout: TaxonomyLayout) -> Content:
         raise InputError(str(error).replace("--encoding", "--taxonomy-encoding")) from None
 
 
-def _texts(source: str, rows: Iterable[tuple[int, list[Any]]], start: int) -> Iterator[tuple[int, list[str]]]:
-    for line, cells in rows:
-        try:
-            yield line, [as_text(cell).strip() for cell in cells[start:]]
-        except BadRow as fault:
-            raise InputError(f"{source}:{line}: {fault}") from None
+def _texts(rows: Iterable[tuple[int, list[Any]]], start: int) -> Rows:
+    """An error becomes marked text, since it matters only in a column that is used."""
+
+    def text(value: Any) -> str:
+        return f"{CELL_ERROR}{value.cell} is {value}" if isinstance(value, CellError) else as_text(value).strip()
+
+    return [(line, texts) for line, cells in rows if any(texts := list(map(text, cells[start:])))]
 
 
 def text_lines(text: str, header: int | None = None) -> "Numbered[str]":
     """From the header on, without blank lines, comments, or Markdown's fences and rules."""
 
     def lines() -> Iterator[tuple[int, str]]:
-        comments: tuple[str, ...] = ("#", "```")
+        comments: tuple[str, ...] = ("#", "```", "sep=")
         for line, content in enumerate(text.split("\n"), 1):
             ruled = not content.strip(" \t\r,;").strip() or ("---" in content and not content.strip("-|: \r"))
             if line >= (header or 0) and not ruled and (line == header or not content.startswith(comments)):
@@ -92,8 +95,13 @@ def text_rows(source: str, text: str, lines: Lines, dialect: Dialect, *, trim: b
     return Numbered(rows(), list)
 
 
+def cell(cells: list[str], at: int | None) -> str:
+    text = cells[at] if at is not None and at < len(cells) else ""
+    return bare_uri(text) if "<" in text else text
+
+
 def trimmed(cells: list[str]) -> list[str]:
-    cells = [cell.strip() for cell in cells]
+    cells = list(map(str.strip, cells))
     while cells and not cells[-1]:
         cells.pop()
     return cells
