@@ -1,5 +1,6 @@
 """How kernels are compiled: by numba, without the GIL, cached on disk."""
 
+import contextlib
 import logging
 import threading
 from collections.abc import Callable
@@ -7,6 +8,8 @@ from typing import Any, cast
 
 import numba
 from numba.core import event
+
+from streamhier.kernel_cache import KernelCache
 
 Function = Callable[..., Any]  # numba converts among number types as Python's type checkers do not
 log = logging.getLogger("streamhier")
@@ -18,8 +21,7 @@ def kernel(function: Function) -> Function:
     """Compile a function of arrays and scalars on first use. It neither makes nor returns an array, so it needs no
     reference counting, which is slow to compile.
 
-    Nothing checks bounds, so the caller must. numba's cache does not notice that a callee in another file has
-    changed: keep a kernel and its callees in one file.
+    Nothing checks bounds, so the caller must.
     """
     return _cached(function, _SETTINGS | {"_nrt": False})
 
@@ -30,10 +32,10 @@ def allocating_kernel(function: Function) -> Function:
 
 
 def _cached(function: Function, settings: dict[str, Any]) -> Function:
-    try:
-        return cast(Function, numba.njit(cache=True, **settings)(function))
-    except RuntimeError:  # No cache folder is writable.
-        return cast(Function, numba.njit(**settings)(function))
+    compiled: Any = numba.njit(**settings)(function)
+    with contextlib.suppress(RuntimeError, OSError):  # No cache folder is writable, or there are no source files.
+        compiled._cache = KernelCache(function)
+    return cast(Function, compiled)
 
 
 def callee(function: Function) -> Function:

@@ -2,8 +2,6 @@
 
 LLVM keeps such a value in a register on any processor. Written as loops, the same sums go through memory at every
 step. Multiplies and adds are never fused, so that all machines compute the same model.
-
-Kernels in other files inline these, and numba's cache does not see a change here: clear __pycache__ after one.
 """
 
 import operator

@@ -5,7 +5,7 @@ from pathlib import Path
 
 PACKAGE = Path(__file__).parent.parent / "streamhier"
 LAYERS = [
-    *("errors", "limits", "wording", "strings", "compiling", "lanes", "heap", "progress"),
+    *("errors", "limits", "wording", "strings", "kernel_cache", "compiling", "lanes", "heap", "progress"),
     *("reading", "taxonomy_options", "options", "workers", "taxonomy", "features", "corpus"),
     *("learning", "prediction", "state", "labelling", "writing", "evaluation"),
     *("pruning", "selection", "checking", "inspection", "report"),

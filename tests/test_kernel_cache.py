@@ -1,0 +1,61 @@
+import ast
+import importlib
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import streamhier
+from streamhier.kernel_cache import sources
+
+PACKAGE = Path(streamhier.__file__).parent
+
+
+def test_a_kernel_is_compiled_again_if_and_only_if_one_of_its_sources_changes(tmp_path):
+    files = {
+        "streamhier_deep.py": "STEP = 1\n",
+        "streamhier_middle.py": "from streamhier_deep import (\n    STEP,\n)\n",
+        "streamhier_apart.py": "",
+        "streamhier_top.py": "from streamhier.compiling import kernel\nfrom streamhier_middle import STEP\n"
+        "@kernel\ndef step(x):\n    return x + STEP\n",
+    }
+    for name, source in files.items():
+        (tmp_path / name).write_text(source)
+
+    def run():
+        code = "import streamhier_apart; from streamhier_top import step; print(step(10), len(step.stats.cache_hits))"
+        environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+        command = [sys.executable, "-B", "-c", code]
+        return subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, check=True).stdout.split()
+
+    assert run() == [b"11", b"0"]
+    (tmp_path / "streamhier_apart.py").write_text("CHANGED = True\n")
+    assert run() == [b"11", b"1"]
+    (tmp_path / "streamhier_deep.py").write_text("STEP = 2\n")
+    assert run() == [b"12", b"0"]
+    assert len(list(tmp_path.glob("cache/*/*.nbc"))) == 1
+
+
+def parsed_imports(node):
+    """Those that can give a module a global."""
+    if isinstance(node, ast.Import):
+        yield from (alias.name for alias in node.names)
+    elif isinstance(node, ast.ImportFrom):
+        assert not node.level
+        yield from (node.module, *(f"{node.module}.{alias.name}" for alias in node.names))
+    elif not isinstance(node, ast.FunctionDef) and getattr(getattr(node, "test", None), "id", "") != "TYPE_CHECKING":
+        for child in ast.iter_child_nodes(node):
+            yield from parsed_imports(child)
+
+
+def test_the_quick_search_finds_every_import_that_a_parser_does():
+    found = set()
+    for path in PACKAGE.rglob("*.py"):
+        if b"from streamhier.compiling import" in path.read_bytes():
+            module = ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts)
+            found.update(sources(importlib.import_module(module).__name__))
+    assert "streamhier.lanes" in found
+    assert "streamhier.cli.main" not in found
+    for module in found:
+        names = parsed_imports(ast.parse(Path(sys.modules[module].__file__).read_bytes()))
+        assert {name for name in names if name.startswith("streamhier") and name in sys.modules} <= {*sources(module)}
