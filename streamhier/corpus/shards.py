@@ -75,7 +75,9 @@ class Shard:
 def write_shard(outbox: Outbox, data: np.ndarray, starts: np.ndarray, ranks: np.ndarray, low: int, high: int) -> Shard:
     """Write the records at `starts`, in an order that does not depend on the order in which they came."""
     rank = ranks[data[starts + CLASS]]
-    starts = starts[np.argsort(rank.astype(np.uint64) << np.uint64(40) | _pairs(data, starts + KEY) >> np.uint64(24))]
+    places = rank.astype(np.uint64) << np.uint64(40) | _pairs(data, starts + KEY) >> np.uint64(24)
+    # Duplicates share a place. Among equal items, NumPy's default sort gives an order that depends on the processor.
+    starts = starts[np.lexsort([data[starts + BATCH], _pairs(data, starts + ID), places])]
     lengths, batches = data[starts + LENGTH].astype(np.int64), data[starts + BATCH]
     positions = np.cumsum(lengths) - lengths
     fenced = np.flatnonzero(np.diff(positions // _FENCE_INTS, prepend=-1))
@@ -94,7 +96,7 @@ def _identities(data: np.ndarray, starts: np.ndarray) -> np.ndarray:
     """For each record that has an id, in order of id: enough to tell whether a document sent again has changed."""
     starts = starts[(data[starts + ID] | data[starts + ID_LOW]) != 0]
     ids = _pairs(data, starts + ID)
-    order = np.argsort(ids)
+    order = np.argsort(ids, kind="stable")
     identities, starts = np.empty(len(starts), IDENTITY), starts[order]
     classes = data[starts + CLASS]
     identities["id"] = ids[order]
