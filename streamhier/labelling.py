@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamhier.errors import ModelError
 from streamhier.learning.tree_model import TreeModel
 from streamhier.options import MB, MOST_LABELS, SearchOptions
 from streamhier.prediction.explanation import WORDS_SHOWN, explanations_of
@@ -126,7 +127,10 @@ _opening = threading.Lock()
 @lru_cache(1)
 def _reopen(stored: _StoredPredictor) -> Predictor:
     """The driver's pin keeps the version on the disk; the worker's own ends here."""
-    return open_snapshot(stored.path, stored.version).predictor(stored.cache_bytes)
+    predictor = open_snapshot(stored.path, stored.version).predictor(stored.cache_bytes)
+    if _StoredPredictor.of(stored.path, predictor) != stored:
+        raise ModelError(f"{stored.path}: the cluster's workers find another model here; load it again")
+    return predictor
 
 
 def _label(

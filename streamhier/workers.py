@@ -1,5 +1,6 @@
 """Where work runs: on threads of this process or on a Dask cluster, within the memory budget."""
 
+import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -54,6 +55,7 @@ class Workers:
         self._budget = resources.bytes - BASE_BYTES
         self._usable = int(min(resources.bytes, heap.cap() - _MAPPED_BYTES)) - BASE_BYTES
         self._held = 0
+        self._process = os.getpid()
         self._client: Any = None
         self._stopping = threading.Event()
         self._pool: ThreadPoolExecutor | None = None
@@ -66,6 +68,8 @@ class Workers:
         return self
 
     def __exit__(self, *_: object) -> None:
+        if os.getpid() != self._process:  # The threads and the connection are the parent's.
+            return
         self._stopping.set()
         if self._pool:
             self._pool.shutdown(cancel_futures=True)
@@ -116,8 +120,10 @@ class Workers:
                 pending.append(executor.submit(function, item))
                 while pending and (len(pending) >= window or pending[0].done()):
                     yield pending.popleft().result()
+                    self._check_process()
             while pending:
                 yield pending.popleft().result()
+                self._check_process()
             heap.release()
         finally:
             for future in pending:
@@ -139,6 +145,10 @@ class Workers:
 
         get(graph, list(graph), pool=self._executor(), callbacks=[(None, None, None, after, None)], chunksize=1)
         heap.release()
+
+    def _check_process(self) -> None:
+        if os.getpid() != self._process:
+            raise OptionError("this stream was begun before a fork, and belongs to the parent; begin another here")
 
     def _executor(self) -> Executor:
         if self._pool is None:

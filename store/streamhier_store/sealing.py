@@ -1,12 +1,12 @@
-"""JSON documents that carry their format and a checksum, and the writes that make files durable."""
+"""JSON documents that carry their format and a checksum."""
 
 import json
-import os
 from pathlib import Path
 from typing import Any
 
 from xxhash import xxh3_64_hexdigest
 
+from streamhier_store.disk import patiently, replace, sync, sync_folder
 from streamhier_store.errors import Damaged, newer_format
 
 # Of the files' layout, whatever they hold. Versions 1 and 2 are laid out alike: 2 says that the state names a schema of
@@ -30,7 +30,7 @@ def read_sealed(path: Path) -> dict[str, Any]:
     try:
         if path.stat().st_size > MAX_DOCUMENT_BYTES:
             raise ValueError
-        document = json.loads(path.read_bytes())
+        document = json.loads(patiently(path.read_bytes))
     except FileNotFoundError:
         raise Damaged(path, "the file is missing") from None
     except (ValueError, RecursionError):
@@ -52,22 +52,7 @@ def write_sealed(path: Path, document: dict[str, Any], *, durable: bool = True) 
         file.write(json.dumps({**document, "checksum": checksum(document)}))
         if durable:
             file.flush()
-            os.fsync(file.fileno())
-    os.replace(draft, path)
+            sync(file.fileno())
+    replace(draft, path)
     if durable:
         sync_folder(path.parent)
-
-
-def sync_file(path: Path) -> None:
-    with open(path, "r+b", buffering=0) as file:
-        os.fsync(file.fileno())
-
-
-def sync_folder(folder: Path) -> None:
-    if os.name == "nt":  # Windows cannot open a folder, and journals its entries itself.
-        return
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

@@ -8,20 +8,18 @@ block points to an index of the arrays and the checksums of their pages.
 import json
 import os
 import struct
-import threading
 import weakref
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from functools import cached_property
+from collections.abc import Callable, Iterable, Mapping
 from io import BufferedRandom
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 from xxhash import xxh3_64, xxh3_64_intdigest
 
 from streamhier_store.errors import Damaged, StoreError
+from streamhier_store.holding import Hold, OpenFile
 from streamhier_store.sealing import CONTAINER_VERSION, check_format
 
 PAGE = 1 << 14
@@ -53,17 +51,23 @@ class Segment:
         """`checksum` is the one to expect of the file's index, which covers every page."""
         self.path = path
         self._expected = checksum
-        self._held: tuple[BinaryIO, threading.Lock] | None = None
+        self._export: OpenFile | None = None
+        self._hold: Callable[[], Hold | None] = lambda: None
+        self._known_index: _Index | None = None
 
     @classmethod
     def held(cls, path: Path) -> "Segment":
         """A file outside a store, kept open so that it can be replaced while it is in use."""
-        segment, file = cls(path), open(path, "rb", buffering=0)  # noqa: SIM115
-        weakref.finalize(segment, file.close)
-        segment._held = file, threading.Lock()
-        if not _MAGIC.startswith(file.read(len(_MAGIC)) or b" "):
+        segment, start = cls(path), bytearray(len(_MAGIC))
+        segment._export = OpenFile(path)
+        count = segment._export.read_into(memoryview(start), 0)
+        if not _MAGIC.startswith(start[:count] or b" "):
             raise StoreError(f"{path}: not a model, or damaged at its start; give a model folder or an export")
         return segment
+
+    def read_through(self, hold: Hold) -> None:
+        """For as long as the hold lasts; a segment left in some cache must not keep its version on the disk."""
+        self._hold = weakref.ref(hold)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Segment) and (self.path, self.checksum) == (other.path, other.checksum)
@@ -81,6 +85,10 @@ class Segment:
     @property
     def name(self) -> str:
         return self.path.name
+
+    @property
+    def file_size(self) -> int:
+        return self._open().size
 
     @property
     def attributes(self) -> dict[str, Any]:
@@ -103,7 +111,7 @@ class Segment:
         data = self._bytes(offset + page * PAGE, min(size, -(-high // PAGE) * PAGE) - page * PAGE)
         found = _page_checksums(data)
         if found != self._index.pages[first_page + page : first_page + page + len(found)].tolist():
-            raise Damaged(self.path, f"the file was damaged or edited: a checksum in {array} does not match")
+            raise self._changed(f"the file was damaged or edited: a checksum in {array} does not match")
         return data[low - page * PAGE : high - page * PAGE].view(dtype)
 
     def verify(self) -> int:
@@ -111,12 +119,10 @@ class Segment:
         for array, (_, size, _) in self._index.arrays.items():
             for start in range(0, size, _STRIDE):
                 self.read(array, np.uint8, start, min(size, start + _STRIDE))
-        with self._opened() as file:
-            file.seek(_HEADER.size)
-            recorded, *_ = struct.unpack("<Q", file.read(8))
-            if recorded != _frame_checksum(file, self._index.arrays.values()):
-                raise Damaged(self.path, "the file was damaged or edited: its HDF5 structure has changed")
-            return file.seek(0, os.SEEK_END)
+        size, (recorded,) = self.file_size, struct.unpack("<Q", self._bytes(_HEADER.size, 8).data)
+        if recorded != _frame_checksum(lambda *place: self._bytes(*place).data, size, self._index.arrays.values()):
+            raise self._changed("the file was damaged or edited: its HDF5 structure has changed")
+        return size
 
     def _place(self, array: str) -> tuple[int, int, int]:
         if array not in self._index.arrays:
@@ -124,38 +130,44 @@ class Segment:
         return self._index.arrays[array]
 
     def _bytes(self, offset: int, size: int) -> np.ndarray:
-        data = np.empty(size, np.uint8)
-        with self._opened() as file:
-            file.seek(offset)
-            done = 0
-            while done < size:
-                if not (count := file.readinto(data[done:].data)):
-                    raise Damaged(self.path, "the file is truncated")
-                done += count
+        data, file, done = np.empty(size, np.uint8), self._open(), 0
+        while done < size:
+            if not (count := file.read_into(data[done:].data, offset + done)):
+                raise self._changed("the file is truncated")
+            done += count
         return data
 
-    @contextmanager
-    def _opened(self) -> Iterator[Any]:
-        """A store's files are opened for each read, since a model may have more than a process can hold open."""
-        if self._held:
-            with self._held[1]:
-                yield self._held[0]
-            return
+    def _open(self) -> OpenFile:
+        hold = self._hold()
         try:
-            with open(self.path, "rb", buffering=0) as file:
-                yield file
+            return self._export or (hold.open(self.name) if hold else OpenFile(self.path))
         except FileNotFoundError:
+            model = self.path.parent.parent
+            if hold.deleted if hold else not model.exists():
+                raise StoreError(f"{model}: the model was deleted or moved while in use; load it again") from None
             raise Damaged(self.path, "the file is missing") from None
 
-    @cached_property
+    def _changed(self, cause: str) -> StoreError:
+        """An export that another was copied over is not damaged."""
+        if self._export and self._export.overwritten:
+            return StoreError(
+                f"{self.path}: the file was overwritten while in use; load it again. To replace an export that is in "
+                "use, rename the new one over it"
+            )
+        return Damaged(self.path, cause)
+
+    @property
     def _index(self) -> _Index:
+        # Not a cached_property: before Python 3.12 that takes a lock, which a fork would inherit held.
+        self._known_index = self._known_index or self._read_index()
+        return self._known_index
+
+    def _read_index(self) -> _Index:
         magic, format_, size, offset, length, json_length, checksum = _HEADER.unpack(self._bytes(0, _HEADER.size).data)
         if magic != _MAGIC:
             raise Damaged(self.path, "the file was damaged or replaced: it has no header")
         check_format(self.path, format_)
-        with self._opened() as file:
-            actual = file.seek(0, os.SEEK_END)
-        if actual != size:
+        if (actual := self.file_size) != size:
             cause = "truncated" if actual < size else "edited or damaged"
             raise Damaged(self.path, f"the file is {cause}: it has {actual:,} bytes, not {size:,}")
         if not json_length <= length <= size - offset or (length - json_length) % 8:
@@ -198,7 +210,12 @@ def write_segment(
         file.seek(offsets["index"])
         file.write(index)
         checksum, size = xxh3_64_intdigest(index), file.seek(0, os.SEEK_END)
-        frame = _frame_checksum(file, [(offsets[name], sizes[name], 0) for name in sizes])
+
+        def read(offset: int, count: int) -> bytes:
+            file.seek(offset)
+            return file.read(count)
+
+        frame = _frame_checksum(read, size, [(offsets[name], sizes[name], 0) for name in sizes])
         file.seek(0)
         file.write(_HEADER.pack(_MAGIC, CONTAINER_VERSION, size, offsets["index"], index_length, json_length, checksum))
         file.write(struct.pack("<Q", frame))
@@ -283,13 +300,13 @@ def _page_checksums(data: np.ndarray) -> list[int]:
     return [xxh3_64_intdigest(view[start : start + PAGE]) for start in range(0, len(view), PAGE)]
 
 
-def _frame_checksum(file: Any, places: Iterable[tuple[int, int, int]]) -> int:
+def _frame_checksum(
+    read: Callable[[int, int], bytes | memoryview], end: int, places: Iterable[tuple[int, int, int]]
+) -> int:
     """The checksum of all that lies outside the header and the arrays."""
     digest, position = xxh3_64(), _HEADER.size + 8
-    end = file.seek(0, os.SEEK_END)
     for offset, size, _ in [*sorted(places), (end, 0, 0)]:
-        file.seek(position)
         for start in range(position, offset, _STRIDE):
-            digest.update(file.read(min(_STRIDE, offset - start)))
+            digest.update(read(start, min(_STRIDE, offset - start)))
         position = max(position, offset + size)
     return digest.intdigest()

@@ -1,12 +1,14 @@
 """Opening a store: the manifest names the current version, and a version names its segments."""
 
+import os
 import re
-import weakref
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from streamhier_store.errors import Damaged, StoreError
+from streamhier_store.errors import Damaged, StoreError, as_previous
+from streamhier_store.holding import Hold
 from streamhier_store.pins import pin
 from streamhier_store.sealing import checksum, read_sealed
 from streamhier_store.segment import Segment
@@ -27,10 +29,21 @@ class Manifest:
 class Version:
     """One committed state. Its files stay on the disk for as long as this object lives."""
 
-    path: Path  # the store's folder, or the one file of an export
+    path: Path  # the store's folder, or the one file of an export, with links resolved
     number: int
     state: dict[str, Any]
     segments: dict[str, Segment]
+    hold: Hold | None = None
+
+    @property
+    def identity(self) -> str:
+        """A path and a number do not name a version: another model may have taken the path."""
+        return fingerprint(self.number, {name: segment.checksum for name, segment in self.segments.items()})
+
+    def keep_open(self, names: Iterable[str]) -> None:
+        """Have these segments outlast even the deletion of the store, as far as the limit on open files allows."""
+        if self.hold:
+            self.hold.keep(names)
 
     def segment(self, name: str) -> Segment:
         if name not in self.segments:
@@ -64,9 +77,30 @@ def read_manifest(folder: Path) -> Manifest:
     return Manifest(numbers[0], numbers[1], numbers[2] or 0)
 
 
-def open_version(path: Path, number: int | None = None) -> Version:
-    """Open and pin a version of a store, by default the current one; or open an exported file."""
-    path = path.absolute()
+def open_version(path: Path, number: int | None = None, identity: str | None = None) -> Version:
+    """Open and pin a version of a store, by default the current one; or open an exported file.
+
+    With an `identity`, any other version is refused.
+    """
+    version = _open(Path(os.path.realpath(path)), number)
+    if identity not in (None, version.identity):
+        raise StoreError(f"{path}: another model has replaced the one that was loaded from here; load it again")
+    return version
+
+
+def open_previous(folder: Path) -> Version | None:
+    """Open and pin the version that is kept for rollback, however quickly writers move on."""
+    while (number := read_manifest(folder).previous) is not None:
+        try:
+            with as_previous(number):
+                return open_version(folder, number)
+        except StoreError:
+            if read_manifest(folder).previous == number:
+                raise
+    return None
+
+
+def _open(path: Path, number: int | None) -> Version:
     if path.is_file():
         segment = Segment.held(path)
         attributes = segment.attributes
@@ -91,7 +125,9 @@ def open_version(path: Path, number: int | None = None) -> Version:
     except BaseException:
         held.close()
         raise
-    weakref.finalize(version, held.close)
+    version.hold = Hold(path / "segments", held)
+    for segment in version.segments.values():
+        segment.read_through(version.hold)
     return version
 
 

@@ -1,6 +1,7 @@
 """Changing a store: one writer at a time, new files only, and one atomic step that makes them current."""
 
 import contextlib
+import os
 import secrets
 import shutil
 from collections.abc import Iterable, Mapping, Sequence
@@ -11,9 +12,10 @@ from typing import Any, Self
 
 import numpy as np
 
+from streamhier_store.disk import sync_file, sync_folder
 from streamhier_store.errors import Damaged, StoreError, as_previous
 from streamhier_store.pins import retire
-from streamhier_store.sealing import read_sealed, sync_file, sync_folder, write_sealed
+from streamhier_store.sealing import read_sealed, write_sealed
 from streamhier_store.segment import Pieces, Segment, write_segment
 from streamhier_store.versions import (
     LOCK,
@@ -48,7 +50,7 @@ class Writer:
     """Holds a store's write lock, as a context manager. The operating system frees the lock of a dead process."""
 
     def __init__(self, folder: Path, *, create: bool = False, replace: bool = False) -> None:
-        self.folder = folder.absolute()
+        self.folder = Path(os.path.realpath(folder))  # A link may be pointed at another model meanwhile.
         self.outbox = Outbox(self.folder)
         self.manifest = Manifest()
         self._create, self._replace = create, replace

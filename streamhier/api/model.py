@@ -62,6 +62,7 @@ from streamhier.state.encoding import open_snapshot, store_errors
 from streamhier.state.snapshot import Snapshot
 from streamhier.workers import Workers
 from streamhier.writing.targets import check_target
+from streamhier_store.versions import Version
 
 if TYPE_CHECKING:
     from scipy import sparse
@@ -241,7 +242,7 @@ class Model:
         from streamhier.commands.verify import verify
 
         with _errors():
-            return cast(Verification, verify(self.path, self.version))
+            return cast(Verification, verify(self._snapshot))
 
     def rollback(self) -> int:
         """Return to the version before the last change; returns its number."""
@@ -256,7 +257,8 @@ class Model:
             export(self._snapshot, self.path, Path(output))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Model, (self.path, self.version)
+        version = cast(Version, self._snapshot.version)
+        return _unpickled, (str(version.path), version.number, version.identity)
 
     def __repr__(self) -> str:
         return f"<streamhier.Model {self.path}, version {self.version}>"
@@ -276,8 +278,8 @@ class Model:
             options = {**options, "threshold": calibration.set_threshold}
         return Keywords(verb, {**self._resources, **options}, *kinds, Resources)
 
-    def _open(self, version: int | None = None) -> None:
-        self._snapshot: Snapshot = open_snapshot(self.path, version)
+    def _open(self, version: int | None = None, identity: str | None = None) -> None:
+        self._snapshot: Snapshot = open_snapshot(self.path, version, identity)
         self._ready: tuple[object, Predictor] | None = None  # with the resources that it was made for
 
     @contextmanager
@@ -303,14 +305,24 @@ class Model:
     def _labelling(
         self, data: Any, keywords: Keywords, options: SearchOptions, *, labelled: bool = False
     ) -> Iterator[Labelling]:
-        reading = keywords[ReadOptions].following(self._snapshot.inputs.columns)
+        snapshot = self._snapshot  # This keeps its files to the end of the run, even if the model moves on.
+        reading = keywords[ReadOptions].following(snapshot.inputs.columns)
         source = Source(data, reading, labelled=labelled)
         with Workers(keywords[Resources]) as workers:
-            ready, budget = self._ready, (workers.resources.bytes, workers.threads)
+            # A forked process makes its own predictor: a thread of its parent may have held the cache's lock.
+            ready, budget = self._ready, (workers.resources.bytes, workers.threads, snapshot.number, os.getpid())
             if ready is None or ready[0] != budget:
-                room = cache_bytes(workers, self._snapshot.tree_model)
-                ready = self._ready = budget, self._snapshot.predictor(room)
-            yield Labelling(ready[1], self.path, source, reading, options, workers)
+                room = cache_bytes(workers, snapshot.tree_model)
+                ready = self._ready = budget, snapshot.predictor(room)
+            yield Labelling(ready[1], cast(Version, snapshot.version).path, source, reading, options, workers)
+
+
+def _unpickled(path: str, version: int, identity: str) -> Model:
+    model = Model.__new__(Model)
+    model.path, model._resources = Path(path), {}
+    with _errors():
+        model._open(version, identity)
+    return model
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Writing to the terminal. Users' text goes through here, so that it cannot act as a control sequence."""
 
+import io
 import json
 import logging
 import re
@@ -26,6 +27,8 @@ def complain(message: str) -> None:
 
 
 def say_json(result: Any) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # JSON is UTF-8, whatever the locale.
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     say(*json.dumps(result, indent=2, ensure_ascii=False).split("\n"))
 
 

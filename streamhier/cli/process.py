@@ -64,19 +64,34 @@ class Verbs(click.Group):
         return result
 
 
+class _WindowsPipe(io.FileIO):
+    """Windows reports a write to a closed pipe as an invalid argument, which from any other file is a real error."""
+
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data)
+        except OSError as error:
+            if error.errno == errno.EINVAL:
+                raise BrokenPipeError from None
+            raise
+
+
 def run_process(main: click.Group) -> None:
     # Threads come from the workers. Those of a BLAS would only cost memory and time to start.
     for library in ("OPENBLAS", "OMP", "MKL"):
         os.environ.setdefault(f"{library}_NUM_THREADS", "1")
     gc.set_threshold(100_000)  # Importing and labelling make many objects, and hardly any cycles.
     sys.setswitchinterval(0.0005)  # A worker that returns from a kernel should not wait long for the GIL.
+    if sys.platform == "win32" and not sys.stdout.isatty():
+        sys.stdout = io.TextIOWrapper(io.BufferedWriter(_WindowsPipe(1, "w", closefd=False)), sys.stdout.encoding)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     if signal.getsignal(signal.SIGINT) is not signal.SIG_IGN:
         signal.signal(signal.SIGINT, _interrupt)
     try:
-        main(prog_name="streamhier")
+        # The readers expand globs. click would do so on Windows even in quotes, and make an option's files arguments.
+        main(prog_name="streamhier", windows_expand_args=False)
     except SystemExit as stop:
         _leave(stop.code if isinstance(stop.code, int) else FAILURE)
 

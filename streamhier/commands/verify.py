@@ -1,34 +1,46 @@
 """`verify`: check every byte against its checksum, and every part against the others."""
 
+import logging
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from streamhier.corpus.census import take_census
 from streamhier.corpus.records import DIGEST
 from streamhier.options import Resources
-from streamhier.state.encoding import open_snapshot
+from streamhier.state.encoding import read_snapshot
 from streamhier.state.snapshot import Snapshot
 from streamhier.workers import Workers
 from streamhier_store.errors import Damaged, as_previous
 from streamhier_store.segment import Segment
-from streamhier_store.versions import read_manifest
+from streamhier_store.versions import Version, open_previous, open_version
+
+log = logging.getLogger("streamhier")
 
 
-def verify(path: Path, version: int) -> dict[str, Any]:
-    previous = read_manifest(path).previous if path.is_dir() else None
-    numbers, sizes = [version] if previous in (None, version) else [version, previous or 0], dict[str, int]()
+def verify(loaded: Snapshot) -> dict[str, Any]:
+    versions, sizes = _pinned(cast(Version, loaded.version)), dict[str, int]()
     with Workers(Resources()) as workers:
-        for number in numbers:
-            with as_previous(number) if number != version else nullcontext():
-                snapshot = open_snapshot(path, number)
-                listed = snapshot.version.segments if snapshot.version else {}
-                new = {name: segment for name, segment in listed.items() if name not in sizes}
+        for version in versions:
+            with nullcontext() if version is versions[0] else as_previous(version.number):
+                snapshot = read_snapshot(version)
+                new = {name: segment for name, segment in version.segments.items() if name not in sizes}
                 sizes.update(zip(new, workers.map(Segment.verify, new.values()), strict=True))
-                _check_parts(path, snapshot, workers)
-    return {"versions": numbers, "files": len(sizes), "bytes": sum(sizes.values())}
+                _check_parts(version.path, snapshot, workers)
+    return {"versions": [version.number for version in versions], "files": len(sizes), "bytes": sum(sizes.values())}
+
+
+def _pinned(loaded: Version) -> list[Version]:
+    """The versions to check. They are opened afresh, since a file that is open may have gone from the folder."""
+    if loaded.hold is None:
+        return [loaded]
+    if not loaded.hold.in_place:
+        log.warning("The model is no longer at %s, so only the loaded version is checked", loaded.path)
+        return [loaded]
+    version, previous = open_version(loaded.path, loaded.number, loaded.identity), open_previous(loaded.path)
+    return [version] if previous is None or previous.number == version.number else [version, previous]
 
 
 def _check_parts(path: Path, snapshot: Snapshot, workers: Workers) -> None:

@@ -1,7 +1,6 @@
 """A stored weighting: small enough for a task to carry, and loaded once in each process."""
 
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
 
@@ -26,9 +25,12 @@ class Vocabulary:
 
     @property
     def weighting(self) -> Weighting:
-        return _load(self)
+        key = self.segment.checksum, self.mode, self.scale
+        if (weighting := _last_loaded.get(key)) is None:
+            weighting = Weighting.unpack(self.mode, self.segment.read("vocabulary", np.uint32), self.scale)
+            _last_loaded.clear()
+            _last_loaded[key] = weighting
+        return weighting
 
 
-@lru_cache(1)
-def _load(vocabulary: Vocabulary) -> Weighting:
-    return Weighting.unpack(vocabulary.mode, vocabulary.segment.read("vocabulary", np.uint32), vocabulary.scale)
+_last_loaded: dict[tuple[str, int, float], Weighting] = {}  # Keyed on a segment, it would keep that file open.

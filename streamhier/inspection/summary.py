@@ -51,7 +51,7 @@ def summary(snapshot: Snapshot) -> dict[str, Any]:
         "calibrated_on": snapshot.calibration.documents,
         "refit_due": corpus.refit_due,
         "weight_bytes": snapshot.tree_model.size,
-        "bytes": sum(segment.path.stat().st_size for segment in version.segments.values()) if version else 0,
+        "bytes": sum(segment.file_size for segment in version.segments.values()) if version else 0,
         "history": snapshot.public_history,
     }
 

@@ -30,7 +30,6 @@ from streamhier.taxonomy.routing import Routing, Shape
 from streamhier.taxonomy.tree import RETIRED, Taxonomy
 from streamhier.taxonomy_options import TaxonomyLayout
 from streamhier_store.errors import Damaged, StoreError
-from streamhier_store.sealing import sync_file
 from streamhier_store.segment import Segment, write_segment
 from streamhier_store.versions import Version, open_version
 from streamhier_store.writer import Writer
@@ -74,13 +73,16 @@ def write_export(snapshot: Snapshot, path: Path) -> None:
     state = _state(snapshot, "", "", [""]) | {"history": snapshot.public_history, "corpus": None}
     arrays: dict[str, Any] = {**_arrays(snapshot, table, statistics, census), "vocabulary": vocabulary}
     write_segment(path, arrays | {"weights": weights}, {"version": snapshot.number, "state": state})
-    sync_file(path)
 
 
-def open_snapshot(path: Path, number: int | None = None) -> Snapshot:
-    version = open_version(path, number)
-    with _inconsistency_as_damage(path):
-        return _read(version, migrated(path, version.state))
+def open_snapshot(path: Path, number: int | None = None, identity: str | None = None) -> Snapshot:
+    return read_snapshot(open_version(path, number, identity))
+
+
+def read_snapshot(version: Version) -> Snapshot:
+    version.keep_open(name for name in version.segments if not name.startswith("shard-"))  # all that labelling reads
+    with _inconsistency_as_damage(version.path):
+        return _read(version, migrated(version.path, version.state))
 
 
 @contextmanager

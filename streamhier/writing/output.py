@@ -14,7 +14,7 @@ from xxhash import xxh3_64
 from streamhier.errors import OptionError
 from streamhier.prediction.records import Record
 from streamhier.writing.tables import Columns, delimited, json_bytes, json_lines
-from streamhier.writing.targets import drafted
+from streamhier.writing.targets import copy_access, destination, drafted, put_in_place
 from streamhier_store.errors import StoreError
 from streamhier_store.sealing import read_sealed, write_sealed
 
@@ -34,7 +34,7 @@ class OutputFile:
 
     def __init__(self, path: Path, columns: Columns, job: str | None) -> None:
         self.blocks = self.rows = 0
-        self._path, self._columns, self._job = path, columns, job
+        self._path, self._columns, self._job = destination(path), columns, job
         self._zipped = path.suffix.lower() == ".gz"
         suffix = Path(path.stem).suffix if self._zipped else path.suffix
         self._format = _FORMATS.get(suffix.lower(), "")
@@ -43,18 +43,19 @@ class OutputFile:
                 f"--output {path}: end the name in .jsonl, .csv or .tsv (then .gz if you like), or .parquet"
             )
         self._convert = _parquet_writer() if self._format == "parquet" else None
-        self._partial, self._mark = (path.with_name(f".{path.name}.{end}") for end in ("partial", "progress"))
+        self._partial, self._mark = self._beside("partial"), self._beside("progress")
         self._digest = xxh3_64()
 
     def __enter__(self) -> Self:
         from filelock import FileLock, Timeout
 
-        self._lock = FileLock(self._path.with_name(f".{self._path.name}.lock"), thread_local=False)
+        self._lock = FileLock(self._beside("lock"), thread_local=False)
         try:
             self._lock.acquire(timeout=0)
         except Timeout:
             raise OptionError(f"--output {self._path} is being written by another process; give another name") from None
         self._file: BinaryIO = open(self._partial, "a+b")
+        copy_access(self._path, self._partial, writable=True)
         if not self._resume():
             self._file.truncate(0)
             self._digest.reset()
@@ -64,15 +65,12 @@ class OutputFile:
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         try:
-            with self._file:
-                if kind is None:
-                    self._file.flush()
-                    os.fsync(self._file.fileno())
+            self._file.close()
             if kind is None and self._convert:
                 with drafted(self._path) as draft:
                     self._convert(self._partial, draft)
             elif kind is None:
-                os.replace(self._partial, self._path)
+                put_in_place(self._partial, self._path)
             if kind is None or not (self._job and self.blocks):
                 self._partial.unlink(missing_ok=True)
                 self._mark.unlink(missing_ok=True)
@@ -91,6 +89,9 @@ class OutputFile:
             self._file.flush()
             place = {"blocks": self.blocks, "rows": self.rows, "bytes": os.fstat(self._file.fileno()).st_size}
             write_sealed(self._mark, {"job": self._job, "digest": self._digest.hexdigest(), **place}, durable=False)
+
+    def _beside(self, ending: str) -> Path:
+        return self._path.with_name(f".{self._path.name}.{ending}")
 
     def _table(self, rows: Iterable[Sequence[Any]]) -> bytes:
         return delimited(rows, "\t" if self._format == "tsv" else ",")
@@ -138,7 +139,8 @@ def _parquet_writer() -> Callable[[Path, Path], None]:
             names = dict.fromkeys([*always, *orjson.loads(lines.readline() or b"{}")])
             schema = pa.schema({name: known.get(name, pa.string()) for name in names})
             lines.seek(0)
-            with pq.ParquetWriter(target, schema) as writer:
+            # pyarrow itself can open only names that are UTF-8.
+            with open(target, "wb") as file, pq.ParquetWriter(file, schema) as writer:
                 while records := [orjson.loads(line) for line in islice(lines, _ROW_GROUP)]:
                     columns = {name: [record.get(name) for record in records] for name in names}
                     columns |= {name: list(map(as_text, columns[name])) for name in names if name not in known}

@@ -12,7 +12,7 @@ from streamhier.prediction.records import Answers
 from streamhier.strings import Strings
 from streamhier.taxonomy.tree import Taxonomy
 from streamhier.writing.tables import delimited, path_cell, paths_cell
-from streamhier.writing.targets import drafted
+from streamhier.writing.targets import copy_access, destination, drafted
 
 log = logging.getLogger("streamhier")
 CANDIDATES = 3
@@ -77,7 +77,7 @@ class Review:
         with drafted(path) as draft:
             draft.write_bytes(content)
             if path.is_file() and path.read_bytes() not in (content, b""):
-                _set_aside(path)
+                _set_aside(destination(path), draft)
 
     def _answer(self, row: _Row) -> list[int]:
         """The best class, and with several labels the others that reach the threshold."""
@@ -87,7 +87,8 @@ class Review:
         return [row.classes[0], *(node for node, score in others if node >= 0 and score >= self.threshold)]
 
 
-def _set_aside(path: Path) -> None:
+def _set_aside(path: Path, draft: Path) -> None:
     """An earlier review may hold someone's corrections."""
+    copy_access(path, draft, writable=True)
     names = (path.with_stem(f"{path.stem}-old-{number}") for number in itertools.count(1))
     log.warning("The earlier %s is kept as %s", path, path.rename(next(name for name in names if not name.exists())))

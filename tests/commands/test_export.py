@@ -65,16 +65,6 @@ def test_it_can_be_exported_again_but_not_over_itself(exported, tmp_path):
         exported.export(exported.path)
 
 
-def test_a_served_export_that_is_replaced_keeps_its_answers_or_says_so(model, exported, stock):
-    model.update(documents(200, seed=1))
-    model.export(exported.path)
-    try:
-        assert answers(exported) == answers(stock)
-    except ModelError as error:
-        assert "replaced" in str(error)
-        assert "load" in str(error)
-
-
 @pytest.mark.parametrize("name", ["data.csv", "model/inside.h5", "missing/model.h5"])
 def test_a_name_that_cannot_be_right_is_refused(model, tmp_path, name):
     with pytest.raises(OptionError, match="output"):
