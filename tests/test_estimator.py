@@ -11,9 +11,10 @@ import pytest
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.datasets import make_blobs
+from sklearn.ensemble import BaggingClassifier, StackingClassifier, VotingClassifier
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.metrics import make_scorer
-from sklearn.model_selection import GridSearchCV, KFold
+from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -56,6 +57,26 @@ def test_predictions_have_the_form_of_the_labels(form):
     assert predicted == (wanted if isinstance(wanted, list) else np.asarray(wanted).tolist())
     assert classifier.classes_[classifier.predict_proba(TYPICAL).argmax(1)].tolist() == predicted
     assert classifier.score(TYPICAL, form([*PATHS[:3], PATHS[1]]), sample_weight=[1, 1, 1, 2]) == 3 / 5
+
+
+def test_class_paths_keep_the_tree_where_scikit_learn_numbers_the_labels():
+    y, folds = np.array([" > ".join(path) for path in LABELS]), KFold(2)
+    X, numbered = TfidfVectorizer().fit_transform(TEXTS), HierarchicalClassifier(class_paths=np.unique(y))
+    chances = cross_val_predict(numbered, X, y, cv=folds, method="predict_proba")
+    learn, test = next(folds.split(X))
+    direct = HierarchicalClassifier().fit(X[learn], y[learn])
+    np.testing.assert_allclose(chances[test], direct.predict_proba(X[test]))
+    for ensemble in (
+        VotingClassifier([("tree", numbered)], voting="soft"),
+        StackingClassifier([("tree", numbered)], cv=2),
+        BaggingClassifier(numbered, n_estimators=1, random_state=0),
+    ):
+        assert ensemble.fit(X, y).estimators_[0].paths_ == direct.paths_
+        assert ensemble.score(X, y) > 0.9
+    with pytest.raises(InputError, match=r"y\[1\]: 4 is not a position"):
+        numbered.fit(TEXTS[:2], [0, 4])
+    with pytest.raises(InputError, match="twice"):
+        HierarchicalClassifier(class_paths=y).fit(TEXTS[:2], [0, 1])
 
 
 def test_a_taxonomy_arranges_plain_labels_and_its_titles_are_classes(tmp_path):

@@ -1,6 +1,7 @@
 """`HierarchicalClassifier`: scikit-learn's conventions over `train`, `update` and `predict`."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -26,6 +27,9 @@ class HierarchicalClassifier(ClassifierMixin, BaseEstimator):
 
     y holds paths (sequences, or strings such as "A > B"), a table with a column for each level, or plain labels,
     which `taxonomy` may arrange in a tree. Predictions have the form that y had.
+
+    class_paths: the paths that whole numbers in y stand for. Where scikit-learn numbers the labels before it calls
+        `fit`, as `VotingClassifier` does, give `np.unique(y)`.
 
     Attributes:
         classes_: the classes, in the form that y had and the order of `predict_proba`'s columns.
@@ -53,6 +57,7 @@ class HierarchicalClassifier(ClassifierMixin, BaseEstimator):
         beam: int = SearchOptions.beam,
         memory: int | str | None = None,
         workers: int | None = None,
+        class_paths: Any = None,
     ) -> None:
         self.taxonomy = taxonomy
         self.titles = titles
@@ -68,6 +73,7 @@ class HierarchicalClassifier(ClassifierMixin, BaseEstimator):
         self.beam = beam
         self.memory = memory
         self.workers = workers
+        self.class_paths = class_paths
 
     def fit(self, X: Any, y: Any) -> Self:
         """Learn these documents, and forget any earlier ones."""
@@ -83,6 +89,8 @@ class HierarchicalClassifier(ClassifierMixin, BaseEstimator):
         parts = [self._classes.targets, targets] if fitted else [targets]
         if classes is not None and len(classes):
             parts.append(self._targets(classes))
+        if self.class_paths is not None and targets.are_numbers:
+            parts.append(self._targets(np.arange(len(self.class_paths))))
         for part in parts[1:]:
             check_alike(parts[0], part)
         source = batches(documents, targets.labels)
@@ -137,7 +145,11 @@ class HierarchicalClassifier(ClassifierMixin, BaseEstimator):
         return {"memory": self.memory, "workers": self.workers, "quiet": True}
 
     def _targets(self, y: Any) -> Targets:
-        return Targets.of(y, self.separator, named=self.taxonomy is not None)
+        read = partial(Targets.of, separator=self.separator, named=self.taxonomy is not None)
+        targets = read(y)
+        if self.class_paths is None or not targets.are_numbers:
+            return targets
+        return targets.standing_for(read(self.class_paths).labels)
 
     def _documents(self, X: Any, *, reset: bool) -> Any:
         X = list(X) if isinstance(X, Iterator) else X

@@ -41,6 +41,20 @@ class Targets(NamedTuple):
             labels.append(known[spelling])
         return cls(form, values, labels)
 
+    @property
+    def are_numbers(self) -> bool:
+        return self.form == PLAIN and self.values.dtype.kind in "iu"
+
+    def standing_for(self, labels: list[Label]) -> "Targets":
+        """With each number taken as a position in `labels`."""
+        if len(set(labels)) < len(labels):
+            raise InputError("class_paths names a class twice; give each once, as np.unique(y) does")
+        if len(rows := np.flatnonzero((self.values < 0) | (self.values >= len(labels)))):
+            raise InputError(
+                f"y[{rows[0]}]: {self.values[rows[0]]} is not a position among the {len(labels)} class_paths"
+            )
+        return self._replace(labels=[labels[number] for number in self.values.tolist()])
+
 
 @dataclass(frozen=True, eq=False)
 class Classes:
