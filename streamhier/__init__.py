@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from streamhier.errors import InputError, ModelError, OptionError, StreamhierError
+from streamhier.errors import ClusterError, InputError, ModelError, OptionError, StreamhierError
 
 if TYPE_CHECKING:
     from streamhier import metrics
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "ClusterError",
     "HierarchicalClassifier",
     "InputError",
     "Model",

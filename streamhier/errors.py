@@ -26,3 +26,7 @@ class OptionError(StreamhierError, ValueError):
 
 class ModelError(StreamhierError):
     """A model that is missing, damaged, in use, or of a newer format."""
+
+
+class ClusterError(StreamhierError):
+    """A Dask cluster that has failed, or cannot do the work. What it had finished is kept for the next run."""

@@ -7,13 +7,16 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
 from streamhier import heap
 from streamhier.compiling import has_compiled
 from streamhier.errors import OptionError
 from streamhier.options import LEAST_MEMORY, MB, Resources
 from streamhier.progress import Advance, stage, timed
+
+if TYPE_CHECKING:
+    from streamhier.cluster import Cluster
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -56,15 +59,18 @@ class Workers:
         self._usable = int(min(resources.bytes, heap.cap() - _MAPPED_BYTES)) - BASE_BYTES
         self._held = 0
         self._process = os.getpid()
-        self._client: Any = None
+        self._cluster: Cluster | None = None
         self._stopping = threading.Event()
         self._pool: ThreadPoolExecutor | None = None
         self.threads = max(1, min(resources.cores, self._usable // WORKER_BYTES))
 
     def __enter__(self) -> Self:
         if self.resources.scheduler is not None:
-            self._client = _connect(self.resources.scheduler)
-            self.threads = max(1, min(max(self._client.nthreads().values(), default=1), self.spare // WORKER_BYTES))
+            from streamhier.cluster import Cluster
+
+            self._cluster = Cluster(self.resources.scheduler)
+            self._usable = int(min(self._usable, self._cluster.memory - BASE_BYTES))
+            self.threads = max(1, min(max(self._cluster.threads, default=1), self.spare // WORKER_BYTES))
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -73,8 +79,8 @@ class Workers:
         self._stopping.set()
         if self._pool:
             self._pool.shutdown(cancel_futures=True)
-        if self._client is not None and self._client is not self.resources.scheduler:
-            self._client.close()
+        if self._cluster:
+            self._cluster.close()
 
     @property
     def spare(self) -> int:
@@ -83,11 +89,11 @@ class Workers:
 
     @property
     def remote(self) -> bool:
-        return self._client is not None
+        return self._cluster is not None
 
     @property
     def count(self) -> int:
-        return max(1, sum(self._client.nthreads().values())) if self.remote else self.threads
+        return max(1, sum(self._cluster.threads)) if self._cluster else self.threads
 
     def share(self) -> int:
         """The memory that each of the tasks running at once may use."""
@@ -102,6 +108,8 @@ class Workers:
         if needed + self._held > self._budget:
             least = least_budget(max(needed, later) + self._held) // MB
             raise OptionError(f"--memory is too little for {what}; the least that works is --memory {least}MB")
+        if self._cluster and BASE_BYTES + needed + self._held > self._cluster.memory:
+            raise self._cluster.too_small(least_budget(max(needed, later) + self._held), what)
 
     def stage(
         self, name: str, total: float | None, unit: str, *, quiet: bool = False
@@ -110,29 +118,28 @@ class Workers:
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item], *, here: bool = False) -> Iterator[Result]:
         """Results in order, with only a few items in flight. `here` keeps the work in this process."""
-        remote = self.remote and not here
-        executor = self._client.get_executor(pure=False) if remote else self._executor()
-        count = self.count if remote else self.threads
+        cluster = None if here else self._cluster
+        submit, result = (cluster.submit, cluster.result) if cluster else (self._executor().submit, Future.result)
         pending: deque[Future[Result]] = deque()
-        window = count + (count > 1) * max(2, count // 2)
         try:
             for item in items:
-                pending.append(executor.submit(function, item))
-                while pending and (len(pending) >= window or pending[0].done()):
-                    yield pending.popleft().result()
+                pending.append(submit(partial(function, item)))
+                count = self.count if cluster else self.threads  # Workers may join a cluster at any time.
+                while pending and (len(pending) >= count + (count > 1) * max(2, count // 2) or pending[0].done()):
+                    yield result(pending.popleft())
                     self._check_process()
             while pending:
-                yield pending.popleft().result()
+                yield result(pending.popleft())
                 self._check_process()
             heap.release()
         finally:
-            for future in pending:
-                future.cancel()
+            for future in pending if os.getpid() == self._process else ():
+                cluster.cancel(future) if cluster else future.cancel()
 
     def run(self, tasks: Sequence[Task], finished: Callable[[int, Any], object]) -> None:
         """Run independent tasks as a Dask graph, roughly in order; call finished(position, result) for each."""
-        if self.remote:
-            _run_remotely(self._client, tasks, finished)
+        if self._cluster:
+            self._cluster.run([task.run for task in tasks], finished)
             return
         from dask.threaded import get
 
@@ -183,28 +190,3 @@ class _Gate:
             with self._changed:
                 self._used -= memory
                 self._changed.notify_all()
-
-
-def _connect(scheduler: Any) -> Any:
-    if not isinstance(scheduler, str):
-        return scheduler
-    try:
-        from distributed import Client
-    except ImportError:
-        raise OptionError("--scheduler needs dask.distributed: install streamhier's `cluster` extra") from None
-    try:
-        return Client(scheduler, timeout=10, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise OptionError(f"--scheduler {scheduler}: {error}; check that `dask scheduler` runs there") from None
-
-
-def _run_remotely(client: Any, tasks: Sequence[Task], finished: Callable[[int, Any], object]) -> None:
-    from distributed import as_completed
-
-    futures = {client.submit(task.run, pure=False, priority=-at): at for at, task in enumerate(tasks)}
-    try:
-        for future in as_completed(list(futures), loop=client.loop):
-            finished(futures.pop(future), future.result())
-            future.release()
-    finally:
-        client.cancel(list(futures))

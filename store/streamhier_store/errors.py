@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+MISSING = "the file is missing"
+
 
 class StoreError(Exception):
     """The store is missing, in use, damaged, or of a newer format; the message says which."""
@@ -19,6 +21,17 @@ class Damaged(StoreError):
             return f"{self.path}: {self.cause}; copy or export the model again"
         rollback = "" if self.path.name == "manifest.json" else "roll it back, "
         return f"{self.path}: {self.cause}; restore the model from a backup, {rollback}or train it again with --force"
+
+
+class Absent(StoreError):
+    """The whole model is not there, which is not damage."""
+
+    def __init__(self, path: Path, cause: str) -> None:
+        super().__init__(path, cause)
+        self.path, self.cause = path, cause
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.cause}"
 
 
 def newer_format(path: Path, part: str, found: int, known: int) -> StoreError:

@@ -7,7 +7,7 @@ from typing import Any
 from xxhash import xxh3_64_hexdigest
 
 from streamhier_store.disk import patiently, replace, sync, sync_folder
-from streamhier_store.errors import Damaged, newer_format
+from streamhier_store.errors import MISSING, Damaged, newer_format
 
 # Of the files' layout, whatever they hold. Versions 1 and 2 are laid out alike: 2 says that the state names a schema of
 # its own, and so turns away the first release, which would not look for one.
@@ -32,7 +32,7 @@ def read_sealed(path: Path) -> dict[str, Any]:
             raise ValueError
         document = json.loads(patiently(path.read_bytes))
     except FileNotFoundError:
-        raise Damaged(path, "the file is missing") from None
+        raise Damaged(path, MISSING) from None
     except (ValueError, RecursionError):
         raise Damaged(path, "the file is damaged or truncated: it is not JSON") from None
     if not isinstance(document, dict):

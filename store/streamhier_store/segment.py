@@ -18,7 +18,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 from xxhash import xxh3_64, xxh3_64_intdigest
 
-from streamhier_store.errors import Damaged, StoreError
+from streamhier_store.errors import MISSING, Absent, Damaged, StoreError
 from streamhier_store.holding import Hold, OpenFile
 from streamhier_store.sealing import CONTAINER_VERSION, check_format
 
@@ -144,8 +144,8 @@ class Segment:
         except FileNotFoundError:
             model = self.path.parent.parent
             if hold.deleted if hold else not model.exists():
-                raise StoreError(f"{model}: the model was deleted or moved while in use; load it again") from None
-            raise Damaged(self.path, "the file is missing") from None
+                raise Absent(model, "the model was deleted or moved while in use; load it again") from None
+            raise Damaged(self.path, MISSING) from None
 
     def _changed(self, cause: str) -> StoreError:
         """An export that another was copied over is not damaged."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from streamhier_store.errors import Damaged, StoreError, as_previous
+from streamhier_store.errors import MISSING, Absent, Damaged, StoreError, as_previous
 from streamhier_store.holding import Hold
 from streamhier_store.pins import pin
 from streamhier_store.sealing import checksum, read_sealed
@@ -65,7 +65,7 @@ def is_store(folder: Path) -> bool:
 
 def read_manifest(folder: Path) -> Manifest:
     if not folder.exists():
-        raise StoreError(f"{folder}: there is no such model; check the path, or train one there")
+        raise Absent(folder, "there is no such model; check the path, or train one there")
     if not is_store(folder):
         raise StoreError(f"{folder}: this is not a model; give the folder that `train` wrote, or an exported file")
     if not (folder / MANIFEST).exists() and not any((folder / "versions").glob("*.json")):
@@ -119,7 +119,7 @@ def _open(path: Path, number: int | None) -> Version:
             if number is not None and number not in (manifest.current, manifest.previous):
                 raise StoreError(f"{path}: version {number} is no longer kept; load the model again") from None
             if read_manifest(path) == manifest:  # Otherwise a writer got in between: try its version.
-                raise Damaged(version_path(path, wanted), "the file is missing") from None
+                raise Damaged(version_path(path, wanted), MISSING) from None
     try:
         version = read_version(path, wanted)
     except BaseException:

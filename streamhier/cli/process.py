@@ -5,6 +5,7 @@ import errno
 import gc
 import importlib
 import io
+import logging
 import os
 import signal
 import sys
@@ -80,6 +81,9 @@ def run_process(main: click.Group) -> None:
     # Threads come from the workers. Those of a BLAS would only cost memory and time to start.
     for library in ("OPENBLAS", "OMP", "MKL"):
         os.environ.setdefault(f"{library}_NUM_THREADS", "1")
+    # Each failure of a cluster ends in one message of our own, which Dask's log would bury in tracebacks.
+    for logger in ("distributed.client", "distributed.core", "distributed.batched", "tornado.application"):
+        logging.getLogger(logger).disabled = True
     gc.set_threshold(100_000)  # Importing and labelling make many objects, and hardly any cycles.
     sys.setswitchinterval(0.0005)  # A worker that returns from a kernel should not wait long for the GIL.
     if sys.platform == "win32" and not sys.stdout.isatty():
@@ -129,6 +133,6 @@ def _leave(status: int) -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(OSError):
             stream.flush()
-    if "distributed" in sys.modules:
+    if "distributed" in sys.modules and not status:  # Its own shutdown would wait for a scheduler that has gone.
         sys.exit(status)
     os._exit(status)

@@ -9,7 +9,9 @@ from pathlib import Path
 import pytest
 
 import streamhier
-from streamhier import InputError, OptionError
+from streamhier import ClusterError, InputError, OptionError
+from streamhier.options import Resources
+from streamhier.workers import Workers
 from tests.corpora import answers, documents, write_jsonl
 
 distributed = pytest.importorskip("distributed")
@@ -126,3 +128,9 @@ def test_an_address_that_is_not_one_is_refused(tmp_path):
     with pytest.raises(OptionError, match="scheduler"):
         streamhier.train(BATCH, tmp_path / "model", scheduler="nonsense://127.0.0.1:0")
     assert not (tmp_path / "model").exists()
+
+
+def test_a_task_that_kills_every_worker_is_one_error(client):
+    client.run_on_scheduler(lambda dask_scheduler: setattr(dask_scheduler, "allowed_failures", 0))
+    with Workers(Resources(scheduler=client)) as workers, pytest.raises(ClusterError, match="keep dying"):
+        list(workers.map(os._exit, [1]))
