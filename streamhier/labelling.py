@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamhier.errors import ModelError
+from streamhier.features.recipe import Recipe
 from streamhier.learning.tree_model import TreeModel
 from streamhier.options import MB, MOST_LABELS, SearchOptions
 from streamhier.prediction.explanation import WORDS_SHOWN, explanations_of
@@ -113,12 +114,19 @@ class _StoredPredictor:
     path: Path
     version: int
     cache_bytes: int
+    recipe: Recipe  # with its encoder
     contents: str  # A path and a version do not name a model: it may have been deleted and trained again.
 
     @classmethod
     def of(cls, path: Path, predictor: Predictor) -> "_StoredPredictor":
         parts = [segment.checksum for segment in (predictor.vocabulary.segment, *predictor.tree_model.segments)]
-        return cls(path, predictor.version, predictor.cache_bytes, fingerprint(parts, predictor.taxonomy.digest))
+        return cls(
+            path,
+            predictor.version,
+            predictor.cache_bytes,
+            predictor.recipe,
+            fingerprint(parts, predictor.taxonomy.digest),
+        )
 
 
 _opening = threading.Lock()
@@ -127,7 +135,7 @@ _opening = threading.Lock()
 @lru_cache(1)
 def _reopen(stored: _StoredPredictor) -> Predictor:
     """The driver's pin keeps the version on the disk; the worker's own ends here."""
-    predictor = open_snapshot(stored.path, stored.version).predictor(stored.cache_bytes)
+    predictor = open_snapshot(stored.path, stored.version).predictor(stored.cache_bytes, stored.recipe)
     if _StoredPredictor.of(stored.path, predictor) != stored:
         raise ModelError(f"{stored.path}: the cluster's workers find another model here; load it again")
     return predictor

@@ -3,3 +3,4 @@
 MAX_ROW_BYTES = 16 << 20
 MAX_DEPTH = 250
 MAX_NODES = 4_000_000
+MAX_DIMENSIONS = 8192  # of an embedding

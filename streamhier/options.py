@@ -33,15 +33,19 @@ USUAL_MEMORY = 2048 * MB
 class FeatureOptions:
     features: str = "auto"
     ignore_feature: tuple[int, ...] = ()
+    encoder: Any = None  # the name or folder of a model; from Python also a function from texts to an array
 
     def __post_init__(self) -> None:
         listed = map(str, self.features) if isinstance(self.features, list | tuple) else str(self.features).split(",")
         parts = sorted({part.strip().lower() for part in listed}, key=lambda part: ("wpc".find(part[:1]), part))
-        known = all(re.fullmatch(r"words|pairs|chars:([1-9]|1[0-6])", part) for part in parts)
-        if parts != ["auto"] and not (parts and known):
+        known = all(re.fullmatch(r"words|pairs|columns|chars:([1-9]|1[0-6])", part) for part in parts)
+        if parts not in (["auto"], ["none"]) and not (parts and known):
             raise OptionError(
-                f"--features {self.features}: give auto, or a comma list of words, pairs and chars:N (N up to 16)"
+                f"--features {self.features}: give auto, or a comma list of "
+                "words, pairs, columns and chars:N (N up to 16)"
             )
+        if not (isinstance(self.encoder, str | os.PathLike | None) or callable(self.encoder)):
+            raise OptionError(f"--encoder {self.encoder}: give a model's name or folder, or a function of texts")
         given: Any = self.ignore_feature
         ignored = tuple(given) if isinstance(given, Iterable) else (given,)
         for index in ignored:

@@ -57,7 +57,7 @@ class Workers:
         self.resources = resources
         self._budget = resources.bytes - BASE_BYTES
         self._usable = int(min(resources.bytes, heap.cap() - _MAPPED_BYTES)) - BASE_BYTES
-        self._held = 0
+        self._held = self._reserved = 0
         self._process = os.getpid()
         self._cluster: Cluster | None = None
         self._stopping = threading.Event()
@@ -101,7 +101,13 @@ class Workers:
 
     def hold(self, nodes: int) -> None:
         """Set aside what the driver takes to train a tree of so many nodes."""
-        self._held = max(self._held, NODE_BYTES * nodes)
+        self._held = max(self._held, self._reserved + NODE_BYTES * nodes)
+
+    def reserve(self, size: int, what: str) -> None:
+        """Set aside what something takes in every process, before any work has started."""
+        self._held = self._reserved = size
+        self.threads = max(1, min(self.threads, (self._usable - size) // WORKER_BYTES))
+        self.require(WORKER_BYTES, what)
 
     def require(self, needed: int, what: str, *, later: int = 0) -> None:
         """The budget that a refusal names also covers what a `later` stage will need, so that there is only one."""

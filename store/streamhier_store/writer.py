@@ -41,6 +41,11 @@ class Outbox:
     ) -> Segment:
         return write_segment(self.folder / "segments" / f"{kind}-{secrets.token_hex(8)}.h5", arrays, attributes)
 
+    @property
+    def kept(self) -> Path:
+        """A folder for what is costly to make again. It lasts until a change has been committed."""
+        return self.folder / "work" / "kept"
+
     def scratch(self) -> Path:
         """A name for a file that lasts no longer than the writer."""
         return self.folder / "work" / "scratch" / secrets.token_hex(8)
@@ -90,14 +95,18 @@ class Writer:
             self._collect()
         finally:
             self._lock.release()
-        if self.manifest.latest == 0 and not any((self.folder / "segments").iterdir()):
+        if (
+            self.manifest.latest == 0
+            and not any((self.folder / "segments").iterdir())
+            and not any(self.outbox.kept.glob("*"))
+        ):
             self._withdraw()
 
     def begin(self, job: str) -> None:
         """Keep the finished tasks of an interrupted run of this job, and drop those of any other."""
         self._receipts = self._work / job
         for other in self._work.iterdir():
-            if other.name not in ("scratch", job):
+            if other.name not in ("scratch", "kept", job):
                 shutil.rmtree(other, ignore_errors=True)
         self._receipts.mkdir(exist_ok=True)
 

@@ -1,6 +1,6 @@
 """The types of each call's keyword arguments. Their defaults and checks are in the option classes."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, TypedDict
 
 from streamhier.api.reading_keywords import PathLike, ReadKeywords, TaxonomyKeywords
@@ -17,6 +17,9 @@ __all__ = [
     "UpdateKeywords",
 ]
 
+# The name of a model on the Hugging Face hub, a folder, or a function from a list of texts to a row for each.
+EncoderLike = PathLike | Callable[[list[str]], Any]
+
 
 class ResourceKeywords(TypedDict, total=False):
     memory: int | str | None
@@ -28,6 +31,7 @@ class ResourceKeywords(TypedDict, total=False):
 class _Features(TypedDict, total=False):
     features: str | Sequence[str]
     ignore_feature: int | Iterable[int]
+    encoder: EncoderLike | None
 
 
 class _Solving(TypedDict, total=False):

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, Unpack, cast
 
 from streamhier.api.arguments import TRAINING_KINDS, Keywords, python_errors
 from streamhier.api.keywords import (
+    EncoderLike,
     EvaluateKeywords,
     InspectKeywords,
     PredictKeywords,
@@ -40,11 +41,13 @@ from streamhier.commands.inspect import diagnose, inspect
 from streamhier.commands.predict import predict
 from streamhier.commands.rollback import rollback
 from streamhier.errors import OptionError
+from streamhier.features.recipe import Recipe
 from streamhier.labelling import Labelling, cache_bytes
 from streamhier.options import (
     EVALUATED_TOP_K,
     TAU,
     USUAL_THRESHOLD,
+    FeatureOptions,
     LearningOptions,
     OutputOptions,
     PruningOptions,
@@ -84,6 +87,7 @@ def train(
 ) -> "Model":
     """Train a model in the folder `model`, from a path, a glob, a data frame or any iterable of documents.
 
+    source: with a `taxonomy` it may be None, and the model then starts from the classes' titles.
     prune: a pruning method, applied as part of the training.
     validation: documents to measure and calibrate on, in place of held-out ones. They are never learned.
     force: replace a model that is already there.
@@ -100,23 +104,34 @@ def train(
         keywords = Keywords("train", {**options, "method": prune}, *TRAINING_KINDS, PruningOptions, Resources)
         with write_session(Path(model), keywords[Resources], create=True, replace=force) as session:
             run(source, validation, keywords.training(), keywords[PruningOptions] if prune else None, session)
-    return Model(model, **keywords.given(Resources))
+    encoder = options.get("encoder")
+    return Model(model, encoder=encoder if callable(encoder) else None, **keywords.given(Resources))
 
 
-def load(model: PathLike, **resources: Unpack[ResourceKeywords]) -> "Model":
+def load(model: PathLike, *, encoder: EncoderLike | None = None, **resources: Unpack[ResourceKeywords]) -> "Model":
     """Open a model's folder, or an exported file. Weights are read as they are needed.
 
+    encoder: the model's own, if that is a function, a folder that has moved, or yet to be downloaded.
     resources: `memory`, `workers`, `scheduler` and `quiet`, as defaults for the model's verbs.
     """
-    return Model(model, **resources)
+    return Model(model, encoder=encoder, **resources)
 
 
 class Model:
     """One version of a stored model. It keeps that version, whatever other processes do, until one of its own verbs
     changes the model. Threads may share it for labelling. It pickles as its path and version."""
 
-    def __init__(self, path: PathLike, version: int | None = None, **resources: Unpack[ResourceKeywords]) -> None:
-        self.path = Path(path).absolute()
+    _found_recipe: Recipe | None
+
+    def __init__(
+        self,
+        path: PathLike,
+        version: int | None = None,
+        *,
+        encoder: EncoderLike | None = None,
+        **resources: Unpack[ResourceKeywords],
+    ) -> None:
+        self.path, self._encoder = Path(path).absolute(), FeatureOptions(encoder=encoder).encoder
         with _errors():
             self._resources = Keywords("load", resources, Resources).given(Resources)
             self._open(version)
@@ -170,12 +185,13 @@ class Model:
             keywords = self._keywords("update", options, ReadOptions, TaxonomyOptions, UpdateOptions, LearningOptions)
             with self._changing(keywords[Resources]) as session:
                 report = Update(
-                    open_snapshot(self.path),
+                    before := open_snapshot(self.path),
                     session,
                     options=keywords[UpdateOptions],
                     reading=keywords[ReadOptions],
                     structure=keywords[TaxonomyOptions],
                     learning=keywords.given(LearningOptions),
+                    find_encoder=lambda: before.spec.recipe.with_encoder(self._encoder).encoder,
                 ).run(source)
         return cast(UpdateReport, report)
 
@@ -219,6 +235,8 @@ class Model:
             snapshot, keywords = self._snapshot, self._keywords("inspect", options, ReadOptions)
             info = inspect(snapshot, depth)
             if diagnostics or validation is not None:
+                if validation is not None:
+                    snapshot = replace(snapshot, spec=replace(snapshot.spec, recipe=self._recipe()))
                 info["diagnostics"] = diagnose(snapshot, validation, tau, keywords[ReadOptions], keywords[Resources])
         return cast(Inspection, info)
 
@@ -235,7 +253,8 @@ class Model:
 
         with _errors():
             reading = Keywords("vectors", options, ReadOptions)[ReadOptions].following(self._snapshot.inputs.columns)
-            return document_vectors(self._snapshot, Source(_as_source(source), reading, labelled=False), reading)
+            documents = Source(_as_source(source), reading, labelled=False, block_bytes=self._recipe().block_bytes)
+            return document_vectors(self._recipe(), self._snapshot.spec.vocabulary.weighting, documents, reading)
 
     def verify(self) -> Verification:
         """Check every byte of this version and the one kept for rollback. Raises ModelError if any is wrong."""
@@ -258,7 +277,7 @@ class Model:
 
     def __reduce__(self) -> tuple[Any, ...]:
         version = cast(Version, self._snapshot.version)
-        return _unpickled, (str(version.path), version.number, version.identity)
+        return _unpickled, (str(version.path), version.number, version.identity, self._encoder)
 
     def __repr__(self) -> str:
         return f"<streamhier.Model {self.path}, version {self.version}>"
@@ -278,8 +297,14 @@ class Model:
             options = {**options, "threshold": calibration.set_threshold}
         return Keywords(verb, {**self._resources, **options}, *kinds, Resources)
 
+    def _recipe(self) -> Recipe:
+        """With its encoder, which is looked for only by the verbs that read texts."""
+        self._found_recipe = self._found_recipe or self._snapshot.spec.recipe.with_encoder(self._encoder)
+        return self._found_recipe
+
     def _open(self, version: int | None = None, identity: str | None = None) -> None:
         self._snapshot: Snapshot = open_snapshot(self.path, version, identity)
+        self._found_recipe = None
         self._ready: tuple[object, Predictor] | None = None  # with the resources that it was made for
 
     @contextmanager
@@ -307,19 +332,22 @@ class Model:
     ) -> Iterator[Labelling]:
         snapshot = self._snapshot  # This keeps its files to the end of the run, even if the model moves on.
         reading = keywords[ReadOptions].following(snapshot.inputs.columns)
-        source = Source(data, reading, labelled=labelled)
+        recipe = self._recipe()
+        source = Source(data, reading, labelled=labelled, block_bytes=recipe.block_bytes)
         with Workers(keywords[Resources]) as workers:
+            if recipe.encoder:
+                workers.reserve(recipe.encoder.memory, "the encoder")
             # A forked process makes its own predictor: a thread of its parent may have held the cache's lock.
             ready, budget = self._ready, (workers.resources.bytes, workers.threads, snapshot.number, os.getpid())
             if ready is None or ready[0] != budget:
                 room = cache_bytes(workers, snapshot.tree_model)
-                ready = self._ready = budget, snapshot.predictor(room)
+                ready = self._ready = budget, snapshot.predictor(room, recipe)
             yield Labelling(ready[1], cast(Version, snapshot.version).path, source, reading, options, workers)
 
 
-def _unpickled(path: str, version: int, identity: str) -> Model:
+def _unpickled(path: str, version: int, identity: str, encoder: Any) -> Model:
     model = Model.__new__(Model)
-    model.path, model._resources = Path(path), {}
+    model.path, model._resources, model._encoder = Path(path), {}, encoder
     with _errors():
         model._open(version, identity)
     return model
@@ -334,6 +362,8 @@ def _errors() -> Iterator[None]:
 def _as_source(source: Any) -> Any:
     if isinstance(source, dict):
         return source if is_columns(source) else [source]
+    if getattr(source, "ndim", None) == 1 and str(source.dtype).startswith("float") and not hasattr(source, "index"):
+        return [source]  # one embedding
     if not isinstance(source, str) or source == "-":
         return source
     if _FILE_ENDING.search(source):

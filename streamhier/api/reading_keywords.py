@@ -11,6 +11,7 @@ class ReadKeywords(TypedDict, total=False):
     text: str | Sequence[str] | None
     label: str | Sequence[str] | None
     id: str | None
+    vector: str | None
     format: str | None
     encoding: str | None
     delimiter: str | None

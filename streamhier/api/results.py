@@ -34,6 +34,7 @@ class ExplanationStep(TypedDict):
     bias: float
     words: list[WordWeight]
     other_words: float
+    embedding: NotRequired[float]
     second_stage: NotRequired[SecondStageShares]
 
 
@@ -192,6 +193,14 @@ class Diagnostics(TypedDict):
     confusion: dict[str, Any] | None
 
 
+class Embedding(TypedDict):
+    dimensions: int
+    share: float
+    encoder: str | None
+    revision: str | None
+    checksum: str | None
+
+
 class Inspection(TypedDict):
     version: int
     format: int
@@ -207,6 +216,7 @@ class Inspection(TypedDict):
     nodes_pruned: int
     several_labels: bool
     features: str
+    embedding: Embedding | None
     weighting: str
     vocabulary: int
     learner: str

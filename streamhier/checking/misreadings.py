@@ -40,7 +40,7 @@ def text_signs(sample: Sequence[Batch]) -> Iterator[str]:
         content = batch.content
         texts = [content.get(row)[:400] for row in range(min(len(batch), 50))] if isinstance(content, Strings) else []
         if sum("." in text and bool(_NUMBERS.match(text)) for text in texts) > len(texts) / 2:
-            yield f"{batch.source}: the texts are lists of numbers, such as embeddings; name others with --text"
+            yield f"{batch.source}: the texts are lists of numbers; give embeddings with --vector, and text with --text"
 
 
 def outline_signs(outline: Outline, labels: Set[str]) -> Iterator[str]:

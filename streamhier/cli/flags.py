@@ -87,11 +87,19 @@ epochs = option(
 seed = option("--seed", type=int, metavar="N", help="Of all random choices.", default=LearningOptions.seed)
 
 titles = option("--titles/--no-titles", help="Count a class's title and description as a document.", default="titles")
+encoder = option(
+    "--encoder", metavar="NAME|FOLDER", help="Where the model's encoder is, if it has moved or is yet to be downloaded."
+)
 features = together(
+    option(
+        "--encoder",
+        metavar="NAME|FOLDER",
+        help="Add a sentence encoder with ONNX weights, such as Xenova/all-MiniLM-L6-v2; it is downloaded if need be.",
+    ),
     option(
         "--features",
         metavar="LIST",
-        help="auto, or a comma list of words, pairs and chars:N.",
+        help="auto; a comma list of words, pairs, columns and chars:N; or none, for the embedding alone.",
         default=FeatureOptions.features,
     ),
     option(

@@ -40,7 +40,7 @@ def main() -> None:
 
 
 @main.command()
-@flags.data
+@click.argument("data", nargs=-1)
 @flags.model
 @switch("--force", help="Replace the model that is there; `rollback` brings it back.")
 @reading_flags.taxonomy
@@ -49,10 +49,10 @@ def main() -> None:
 @option("--prune", metavar="METHOD", help=f"Prune as part of the training: {flags.METHOD_LIST}.")
 @flags.together(flags.features, flags.learning, flags.pruning, reading_flags.reading, flags.resources, flags.as_json)
 def train(data: tuple[str, ...], model: str, as_json: bool, **options: Any) -> None:
-    """Train a model on labelled documents."""
+    """Train a model on labelled documents; or, without DATA, on the titles of a --taxonomy."""
     started = time.monotonic()
     load_numba_quickly()
-    info = streamhier.train(list(data), model, **given(options)).inspect()
+    info = streamhier.train(list(data) or None, model, **given(options)).inspect()
     if as_json:
         console.say_json(info)
     else:
@@ -62,6 +62,7 @@ def train(data: tuple[str, ...], model: str, as_json: bool, **options: Any) -> N
 @main.command()
 @click.argument("data", nargs=-1)
 @flags.model
+@flags.encoder
 @option("--remove", metavar="IDS_FILE", help="Take out the documents with these ids, one a line.")
 @switch("--refit", help="Refresh the idf and retrain every node, perhaps with other learning options.")
 @reading_flags.taxonomy
@@ -77,10 +78,10 @@ def train(data: tuple[str, ...], model: str, as_json: bool, **options: Any) -> N
 @switch("--force", help="Learn a batch that repeats an earlier one, or replaces many texts.")
 @switch("--dry-run", help="Show the plan, and change nothing.")
 @flags.together(flags.learning, reading_flags.reading, flags.resources, flags.as_json)
-def update(data: tuple[str, ...], model: str, as_json: bool, **options: Any) -> None:
+def update(data: tuple[str, ...], model: str, encoder: str | None, as_json: bool, **options: Any) -> None:
     """Learn more documents, remove some, or move to a new taxonomy."""
     load_numba_quickly()
-    done = streamhier.load(model).update(list(data) or None, **given(options))
+    done = streamhier.load(model, encoder=encoder).update(list(data) or None, **given(options))
     if as_json:
         console.say_json(done)
     else:
@@ -90,6 +91,7 @@ def update(data: tuple[str, ...], model: str, as_json: bool, **options: Any) -> 
 @main.command()
 @flags.data
 @flags.model
+@flags.encoder
 @option(
     "--output",
     metavar="FILE",
@@ -105,14 +107,14 @@ def update(data: tuple[str, ...], model: str, as_json: bool, **options: Any) -> 
 )
 @option("--review-size", type=int, metavar="N", help="How many.", default=OutputOptions.review_size)
 @flags.together(reading_flags.reading, flags.resources)
-def predict(data: tuple[str, ...], model: str, **options: Any) -> None:
+def predict(data: tuple[str, ...], model: str, encoder: str | None, **options: Any) -> None:
     """Label documents: one record out for each record in."""
     from streamhier.writing.tables import json_lines
 
     load_numba_quickly()
     if options["output"] in ("-", "/dev/stdout"):
         options["output"] = None
-    records = streamhier.load(model).stream([Path(name) for name in data], **given(options))
+    records = streamhier.load(model, encoder=encoder).stream([Path(name) for name in data], **given(options))
     while lines := json_lines(islice(records, _RECORDS_A_WRITE)):
         if sys.stdout.isatty():
             console.say(*lines.decode().split("\n")[:-1])
@@ -123,11 +125,12 @@ def predict(data: tuple[str, ...], model: str, **options: Any) -> None:
 @main.command()
 @flags.data
 @flags.model
+@flags.encoder
 @option("--top-k", type=int, metavar="K", help="For top-k accuracy and precision at k.", default=EVALUATED_TOP_K)
 @flags.together(flags.beam, flags.precision, flags.threshold, reading_flags.reading, flags.resources, flags.as_json)
-def evaluate(data: tuple[str, ...], model: str, as_json: bool, **options: Any) -> None:
+def evaluate(data: tuple[str, ...], model: str, encoder: str | None, as_json: bool, **options: Any) -> None:
     """Measure a model on labelled documents."""
-    figures = streamhier.load(model).evaluate(list(data), **given(options))
+    figures = streamhier.load(model, encoder=encoder).evaluate(list(data), **given(options))
     (console.say_json if as_json else summaries.evaluated)(figures)
 
 
@@ -148,6 +151,7 @@ def prune(model: str, as_json: bool, **options: Any) -> None:
 
 @main.command()
 @flags.model
+@flags.encoder
 @option(
     "--depth",
     type=click.IntRange(0),
@@ -160,10 +164,10 @@ def prune(model: str, as_json: bool, **options: Any) -> None:
 )
 @option("--tau", type=float, metavar="X", help="Two scores within twice this are confused.", default=TAU)
 @flags.together(reading_flags.reading, flags.resources, flags.as_json)
-def inspect(model: str, depth: int | None, as_json: bool, **options: Any) -> None:
+def inspect(model: str, encoder: str | None, depth: int | None, as_json: bool, **options: Any) -> None:
     """Show what a model is, its history, its tree, and the papers' diagnostics."""
     depth = _INSPECTED_DEPTH if depth is None and not as_json else depth
-    info = streamhier.load(model).inspect(depth=depth, diagnostics=True, **given(options))
+    info = streamhier.load(model, encoder=encoder).inspect(depth=depth, diagnostics=True, **given(options))
     if as_json:
         console.say_json(info)
     else:

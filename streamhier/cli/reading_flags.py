@@ -15,6 +15,7 @@ reading = together(
         help="The label column; repeat for one column a level.",
         default="by name",
     ),
+    option("--vector", metavar="COL", help="A column of embeddings, each a list of numbers."),
     option("--id", metavar="COL", help="The column of document ids.", default="by name"),
     option("--format", metavar="NAME", help=f"One of {', '.join(FORMATS)}.", default="from the file"),
     option("--encoding", metavar="NAME", help="Of text files, such as cp1251.", default="from the file"),

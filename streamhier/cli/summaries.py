@@ -11,10 +11,8 @@ Result = Mapping[str, Any]
 
 def trained(info: Result, model: str, seconds: float) -> None:
     counts = counted(info["documents"], "document"), counted(info["classes"], "class", "classes")
-    say(
-        f"Trained on {counts[0]} in {counts[1]}, in {seconds:.1f} s: {model} "
-        f"({size(info['bytes'])}; {info['features']})"
-    )
+    learned = f"{counts[0]} in {counts[1]}" if info["documents"] else f"the titles of {counts[1]}"
+    say(f"Trained on {learned}, in {seconds:.1f} s: {model} ({size(info['bytes'])}; {_features(info)})")
     say(*_chosen(info))
     if pruning := info["history"][-1].get("pruning"):
         say(f"Pruned {counted(pruning['nodes_pruned'], 'node')} ({pruning['chosen']})")
@@ -26,6 +24,7 @@ def _chosen(info: Result) -> list[str]:
     if tuning and tuning["chosen"]:
         tree = "the given tree" if tuning["tree"] == "given" else f"the tree pruned to {tuning['tree']}"
         choices = {"features": info["features"], "C": _cost(info), "tree": tree}
+        choices["dense_share"] = f"{percent((info['embedding'] or {}).get('share'))} of the weight on the embedding"
         trials = counted(len(tuning["trials"]), "trial")
         lines.append(f"Chosen in {trials}: {'; '.join(choices[name] for name in tuning['chosen'])}")
     if stage := info["second_stage"]:
@@ -34,6 +33,13 @@ def _chosen(info: Result) -> list[str]:
     if info["several_labels"] and info["threshold"] is not None:
         lines.append(f"Threshold for sets of labels: {info['threshold']:g}")
     return lines
+
+
+def _features(info: Result) -> str:
+    if not (embedding := info["embedding"]):
+        return str(info["features"])
+    source = embedding["encoder"] or f"vectors of {embedding['dimensions']:,}"
+    return str(source) if info["features"] == "none" else f"{info['features']} and {source}"
 
 
 def _cost(info: Result) -> str:
@@ -171,7 +177,7 @@ def inspected(info: Result, depth: int | None) -> None:
             "Routing tree",
             f"{counted(info['classifiers'], 'classifier')}, the widest of {info['widest']:,} children; {shape}",
         ),
-        ("Features", f"{info['features']}; {info['weighting']}; {info['vocabulary']:,} seen"),
+        ("Features", f"{_features(info)}; {info['weighting']}; {info['vocabulary']:,} seen"),
         ("Learner", learner),
         ("Size", f"{size(info['bytes'])}, of which {size(info['weight_bytes'])} are weights"),
     ]

@@ -1,5 +1,6 @@
 """`check`: read the data once, and say how it is understood, what looks wrong, and what training needs."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -13,6 +14,8 @@ from streamhier.checking.survey import EXAMPLES, Cases, Survey, scan
 from streamhier.commands.reading_checks import read_outline
 from streamhier.corpus.ingest import sample_recipe
 from streamhier.corpus.leaks import leak_warnings
+from streamhier.features.encoder import Encoder
+from streamhier.features.recipe import NO_FAMILIES
 from streamhier.learning.settings import Settings
 from streamhier.options import LearningOptions, Resources, TrainingOptions
 from streamhier.reading.source import Source
@@ -29,6 +32,10 @@ def check(source: Any, options: TrainingOptions, resources: Resources) -> Result
     reading, learning = options.reading, options.learning
     data = Source(source, reading, labelled=True)
     recipe, sample, blocks = sample_recipe(data.blocks(), options.features)
+    # Nothing is encoded. The embeddings only count towards the size of the documents.
+    encoded = 0 if options.features.encoder is None else Encoder.named(options.features.encoder).record.dimensions
+    if encoded and recipe.features == NO_FAMILIES:  # Their words then tell the documents apart.
+        recipe = replace(recipe, features="words")
     labels = sample_labels(sample)
     outline = read_outline(options.structure, reading, labels, warns=False)
     taxonomy = Taxonomy.of(outline) if outline else Taxonomy.empty()
@@ -47,6 +54,7 @@ def check(source: Any, options: TrainingOptions, resources: Resources) -> Result
     taxonomy, nodes = survey.finish()
     documents, record_sizes = sizes = np.zeros((2, len(taxonomy)), np.int64)
     sizes[:, nodes] = survey.sizes[:, : len(nodes)]
+    record_sizes += encoded * documents
     signs += [*survey.late_keys.values(), *label_signs(taxonomy, documents, reading)]
     problems = [_problem("misreadings", Cases(len(signs), signs))]
     problems += _row_problems(survey, taxonomy, nodes) + _label_problems(taxonomy, documents)

@@ -63,8 +63,10 @@ def _review(labelling: Labelling, outputs: OutputOptions) -> Review | None:
     if outputs.review is None:
         return None
     predictor, path = labelling.predictor, Path(outputs.review)
-    if predictor.recipe.vectors or path.suffix.lower() not in (".csv", ".tsv"):
-        raise OptionError("--review writes texts as a table: it needs a model of text, and a name that ends in .csv")
+    if predictor.recipe.vectors or labelling.reading.vector_length or path.suffix.lower() not in (".csv", ".tsv"):
+        raise OptionError(
+            "--review writes texts as a table: it needs a model of text alone, and a name that ends in .csv"
+        )
     if outputs.output is not None and Path(outputs.output).resolve() == path.resolve():
         raise OptionError("--review and --output name the same file; give each its own")
     check_result_target("--review", path, labelling)

@@ -1,7 +1,9 @@
 """What `train`, `compare` and `update` share: reading labelled documents into shards."""
 
 import logging
+import re
 from dataclasses import asdict, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,16 +15,19 @@ from streamhier.corpus.ingest import Ingest, sample_recipe
 from streamhier.corpus.leaks import leak_warnings
 from streamhier.corpus.shards import Shard, ShardSet
 from streamhier.corpus.stored import Corpus
-from streamhier.errors import InputError
+from streamhier.errors import InputError, OptionError
+from streamhier.features.encoder import BLOCK_BYTES, Encoder
+from streamhier.features.recipe import NO_FAMILIES
 from streamhier.learning.settings import Settings
 from streamhier.options import (
     TrainingOptions,
 )
+from streamhier.reading.batch import USUAL_BLOCK_BYTES
 from streamhier.reading.options import ColumnSchema
 from streamhier.reading.request import settled_namespace
 from streamhier.reading.source import Source
 from streamhier.selection.features import FeatureSearch
-from streamhier.selection.settings import survey, weighting_for
+from streamhier.selection.settings import BAYES_NEEDS_COUNTS, survey, weighting_for
 from streamhier.state.session import WriteSession
 from streamhier.state.snapshot import InputSchema
 from streamhier.state.spec import TrainingSpec
@@ -34,31 +39,48 @@ from streamhier_store.versions import fingerprint
 
 log = logging.getLogger("streamhier")
 FIRST_BATCH = 1
+_CODE = re.compile(r"\d|^\S{,2}$|://")
 _MANY_INTS = 1 << 40
 
 
 def prepare(
     data: Any, validation: Any, given: TrainingOptions, session: WriteSession
 ) -> tuple[TrainingSpec, dict[str, Any], InputSchema]:
-    """Read the input into shards. Returns what is to be learned, the event for the history, and how it was read."""
-    reading, options, structure = given.reading, given.learning, given.structure
-    source = Source(data, reading, labelled=True)
-    recipe, sample, blocks = sample_recipe(source.blocks(), given.features)
+    """Read the input into shards. Returns what is to be learned, the event for the history, and how it was read.
+
+    Where `data` is None, the taxonomy's own words are all that there is to learn from.
+    """
+    reading, options, structure, named = given.reading, given.learning, given.structure, given.features.encoder
+    if data is None and (structure.taxonomy is None or not structure.titles or reading.vector):
+        raise OptionError("give documents to learn from; or, to start from the classes' titles alone, just --taxonomy")
+    if options.learner == "bayes" and (named is not None or reading.vector):
+        raise OptionError(BAYES_NEEDS_COUNTS)
+    block_bytes = USUAL_BLOCK_BYTES if named is None else BLOCK_BYTES
+    source = Source([] if data is None else data, reading, labelled=True, block_bytes=block_bytes)
+    encoder = None if named is None else session.with_room(Encoder.named(named))
+    recipe, sample, blocks = sample_recipe(source.blocks(), given.features, encoder)
+    if reading.vector and sample and not recipe.dimensions and not any(batch.rejects for batch in sample):
+        raise OptionError(f"--vector names a column, and {source.name} has none; give a table or JSON Lines")
     outline = read_outline(structure, reading, sample_labels(sample))
     warn([*leak_warnings(sample, recipe.ignored), *text_signs(sample)])
-    reading = replace(reading, vw_namespace=settled_namespace(source.readings))
-    held_source = None if validation is None else Source(validation, reading, labelled=True)
+    reading = replace(
+        reading,
+        vw_namespace=settled_namespace(source.readings),
+        vector_length=0 if encoder else recipe.dimensions,
+        needs_text=recipe.features != NO_FAMILIES,
+    )
+    held_source = None if validation is None else Source(validation, reading, labelled=True, block_bytes=block_bytes)
     del sample
     taxonomy = Taxonomy.of(outline) if outline else Taxonomy.empty()
     ingest = Ingest(taxonomy, recipe, session.outbox, session.workers, outline.source if outline else "")
-    ingest.keep_texts = options.tunes and given.features.features == "auto" and recipe.improvable
+    search = FeatureSearch(ingest, options, session, columns=len(reading.text) > 1)
+    ingest.keep_texts = given.features.features == "auto" and search.is_open
     likely = Settings.choose(options, features=recipe.features, dense=False)
     session.make_room(taxonomy, likely, source.size or _MANY_INTS)  # Compressed, a term takes about a byte.
     ingest.read(source, blocks, reading, FIRST_BATCH)
-    if not ingest.documents:
+    if not ingest.documents and data is not None:
         raise InputError(f"{source.name}: there are no documents to learn from")
     session.make_room(ingest.taxonomy, likely, ingest.size)
-    search = FeatureSearch(ingest, options, session)
     if ingest.keep_texts:
         recipe = search.best()
         ingest = ingest.settled(recipe)
@@ -68,11 +90,16 @@ def prepare(
     _warn_of_mix_ups(ingest, held)
     ingest.taxonomy = taxonomy = held.taxonomy
     if outline and structure.titles:
-        ingest.add_titles(title_texts(outline, np.arange(1, len(outline.names) + 1), ingest))
+        ingest.add_titles(title_texts(outline, np.arange(1, len(outline.names) + 1), ingest, names=data is None))
+    if outline and not ingest.size:
+        raise InputError(
+            f"{outline.source}: the classes have ids but no titles, so there is nothing to learn from; "
+            "give documents, or a taxonomy with titles"
+        )
     del outline
     ranks = ranks_of(route(taxonomy, ingest.classes(), Shape()), len(taxonomy))
     session.writer.begin(
-        fingerprint("train", ingest.digest, held.digest, asdict(recipe), asdict(options), taxonomy.digest)
+        fingerprint("train", ingest.digest, held.digest, recipe.stored(), asdict(options), taxonomy.digest)
     )
     shard_set = ShardSet(into_shards(ingest, ranks, session), ranks, recipe.vectors)
     warn_about(ingest, shard_set.shards)
@@ -91,17 +118,36 @@ def prepare(
         tuning=search.record(),
         stored_corpus=corpus,
     )
-    inputs = InputSchema(columns=ColumnSchema.of(reading), taxonomy=structure.lasting(), titles=structure.titles)
+    inputs = InputSchema(
+        columns=ColumnSchema.of(reading),
+        taxonomy=structure.lasting(),
+        titles=structure.titles,
+        names_teach=data is None,
+    )
     return spec, {"action": "train", "added": ingest.documents, "digest": f"{ingest.digest:016x}"}, inputs
 
 
-def title_texts(outline: Outline, ids: np.ndarray, ingest: Ingest) -> dict[int, str]:
-    """For the nodes that can be answers: the leaves, and inner nodes with documents of their own."""
+def title_texts(outline: Outline, ids: np.ndarray, ingest: Ingest, *, names: bool) -> dict[int, str]:
+    """For the nodes that can be answers: the leaves, and inner nodes with documents of their own.
+
+    With `names`, a class's name counts too unless it is a code, and so does what its ancestors are called.
+    """
     inner = np.zeros(len(ingest.taxonomy), bool)
     inner[ingest.taxonomy.edges()[:, 1]] = True
     answerable = (~inner | ingest.classes())[ids].tolist()
-    texts = ((node, outline.text(at)) for at, node in enumerate(ids.tolist()) if answerable[at])
+    text_of = partial(_text_with_names, outline) if names else outline.text
+    texts = ((node, text_of(at)) for at, node in enumerate(ids.tolist()) if answerable[at])
     return {node: text for node, text in texts if text}
+
+
+def _text_with_names(outline: Outline, position: int) -> str:
+    def name(at: int) -> str:
+        return outline.titles[at] or outline.names[at] * (not outline.has_ids or not _CODE.search(outline.names[at]))
+
+    parts = [name(position) * (not outline.titles[position]), outline.text(position)]
+    while (position := outline.parents[position][0]) >= 0:
+        parts.append(name(position))
+    return "\n".join(dict.fromkeys(filter(None, map(str.strip, parts))))
 
 
 def into_shards(ingest: Ingest, ranks: np.ndarray, session: WriteSession, task: str = "shards") -> tuple[Shard, ...]:
@@ -124,5 +170,5 @@ def warn_about(ingest: Ingest, shards: tuple[Shard, ...]) -> None:
 
 
 def _warn_of_mix_ups(ingest: Ingest, held: Ingest) -> None:
-    if held.digest == ingest.digest:
+    if held.documents and held.digest == ingest.digest:
         log.warning("--validation has the training documents, so accuracy and scores will be too high; leave it out")

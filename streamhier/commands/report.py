@@ -33,7 +33,9 @@ def _measure(snapshot: Snapshot, labelling: Labelling) -> tuple[dict[str, Any], 
     """With a cache of its own, which leaves room for the findings and is gone before the page is made."""
     taxonomy = snapshot.spec.taxonomy
     room = labelling.predictor.cache_bytes - _FINDINGS_BYTES - _BYTES_A_NODE * len(taxonomy)
-    measurement = Measurement(replace(labelling, predictor=snapshot.predictor(max(0, room))))
+    measurement = Measurement(
+        replace(labelling, predictor=snapshot.predictor(max(0, room), labelling.predictor.recipe))
+    )
     findings = Findings(taxonomy, snapshot.calibration)
     for measured in measurement.blocks(content=True):
         findings.add(*measured)

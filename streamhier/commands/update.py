@@ -1,7 +1,7 @@
 """`update`: change a model's taxonomy and its stored documents, then learn whatever that has made stale."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -16,6 +16,7 @@ from streamhier.corpus.ingest import Ingest
 from streamhier.corpus.records import DOCUMENTS, KEYS, RECORDS, TITLES, RecordFilter, hash_ids
 from streamhier.corpus.stored import Corpus
 from streamhier.errors import InputError, OptionError
+from streamhier.features.encoder import Encoder
 from streamhier.features.vocabulary import Vocabulary
 from streamhier.features.weighting import SCALED
 from streamhier.learning.staleness import Change
@@ -26,7 +27,7 @@ from streamhier.reading.lists import read_ids
 from streamhier.reading.options import ReadOptions
 from streamhier.reading.source import Source
 from streamhier.selection.holdout import Holdout, are_own_answers
-from streamhier.selection.settings import resurveyed
+from streamhier.selection.settings import resurveyed, texts_in
 from streamhier.selection.tuning import retuned
 from streamhier.selection.validation import learn_afresh
 from streamhier.state.encoding import commit
@@ -60,9 +61,10 @@ class Update:
         reading: ReadOptions,
         structure: TaxonomyOptions,
         learning: Mapping[str, Any],
+        find_encoder: Callable[[], Encoder | None],
     ) -> None:
         """`learning` holds just those fields of LearningOptions that the user gave. The model has the others."""
-        self.before, self.session = before, session
+        self.before, self.session, self.find_encoder = before, session, find_encoder
         self.options, self.reading, self.structure, self.learning = options, reading, structure, dict(learning)
         self.spec, self.samples, self.inputs = before.spec, before.samples, before.inputs
         self.number = before.spec.corpus.batches + 1
@@ -84,7 +86,8 @@ class Update:
         self._add(ingest)
         since = 1 if edition else len(self.before.spec.taxonomy)
         warn_of_labels(self.spec.taxonomy, self.fresh, self.reading.following(self.inputs.columns), since)
-        if not self.spec.corpus.documents:
+        corpus = self.spec.corpus
+        if not corpus.documents and not (self.inputs.names_teach and corpus.census[:, TITLES].any()):
             raise InputError("this update would leave the model with no documents; train a new one instead")
         changed = any(self.report[count] for count in ("added", "replaced", "removed"))
         changed |= self.options.refit or self.spec.taxonomy.digest != self.before.spec.taxonomy.digest
@@ -139,14 +142,17 @@ class Update:
 
     def _read(self, data: Any, outline: Outline | None, edition: Edition | None) -> Ingest:
         taxonomy = edition.new if edition else self.spec.taxonomy
-        ingest = Ingest(taxonomy, self.spec.recipe, self.session.outbox, self.session.workers)
+        recipe = self.spec.recipe
+        if (data is not None or edition) and (encoder := self.find_encoder()):
+            recipe = replace(recipe, encoder=self.session.with_room(encoder))
+        ingest = Ingest(taxonomy, recipe, self.session.outbox, self.session.workers)
         ingest.id_prefix = self.options.id_prefix
         if outline:
             ingest.taxonomy_name = outline.source
         self.session.make_room(taxonomy, self.spec.settings, self.spec.corpus.shard_set.size)
         if data is not None:
             reading = self.reading.following(self.inputs.columns)
-            source = Source(data, reading, labelled=True)
+            source = Source(data, reading, labelled=True, block_bytes=recipe.block_bytes)
             ingest.read(source, with_texts_checked(source.blocks()), reading, self.number)
             self.from_our_file = any(one.columns and _OUR_COLUMNS & {*one.columns.unused} for one in source.readings)
             self.session.make_room(ingest.taxonomy, self.spec.settings, self.spec.corpus.shard_set.size + ingest.size)
@@ -155,7 +161,7 @@ class Update:
                 f"{ingest.first_fraction}: these vectors are not counts, and the model's were; give counts"
             )
         if outline and edition and self.inputs.titles:
-            texts = title_texts(outline, edition.ids, ingest)
+            texts = title_texts(outline, edition.ids, ingest, names=self.inputs.names_teach)
             ingest.add_titles({node: text for node, text in texts.items() if node >= len(edition.old)})
         return ingest
 
@@ -240,7 +246,7 @@ class Update:
         corpus = upkeep.with_batch(
             self.spec.corpus, batch.shards, self.fresh, self.spec.routing, self.session.outbox, workers
         )
-        vocabulary = Vocabulary.write(weighting.extended(frequencies, corpus.documents), self.session.outbox)
+        vocabulary = Vocabulary.write(weighting.extended(frequencies, texts_in(corpus.census)), self.session.outbox)
         several |= ingest.most_labels > 1
         self.spec = replace(self.spec, stored_corpus=corpus, vocabulary=vocabulary, several_labels=several)
 

@@ -5,12 +5,16 @@ from functools import partial
 import numpy as np
 
 from streamhier.corpus import records
-from streamhier.corpus.records import COLUMNS, RecordFilter
+from streamhier.corpus.records import COLUMNS, LENGTH, TERMS, RecordFilter
 from streamhier.corpus.shards import EVERYTHING, ShardSet
-from streamhier.features.terms import FEATURES
+from streamhier.features.embeddings import directions
+from streamhier.features.terms import DENSE, FAMILY_SHIFT, FEATURES
 from streamhier.workers import Workers
 
 _SHARDS_A_TASK = 32
+_SHARDS_A_MEAN = 8
+_VALUES_AT_ONCE = 1 << 19
+_IMAGINED_ZEROS = 2
 
 
 def take_census(shard_set: ShardSet, workers: Workers, record_filter: RecordFilter = EVERYTHING) -> np.ndarray:
@@ -49,3 +53,16 @@ def _tally(record_filter: RecordFilter, features: int, shard_set: ShardSet) -> t
     for part in shard_set.one_by_one():
         records.survey(part.data(None, record_filter), census, frequencies)
     return census, frequencies
+
+
+def mean_embedding(shard_set: ShardSet, dimensions: int) -> np.ndarray:
+    """float32: of a sample of the embeddings at unit length, shrunk a little in case they are few or all alike."""
+    total, count = np.zeros(dimensions), 0
+    step = max(1, len(shard_set.shards) // _SHARDS_A_MEAN)
+    for part in shard_set.one_by_one()[::step] if dimensions else ():
+        found = part.read()
+        stops = (found.starts + found.field(LENGTH))[found.field(TERMS) >= dimensions]
+        stops = stops[found.data[stops - 1] >> FAMILY_SHIFT & 3 == DENSE]
+        for some in np.array_split(stops, 1 + len(stops) * dimensions // _VALUES_AT_ONCE):
+            total, count = total + directions(found.data, some, dimensions).sum(0), count + len(some)
+    return np.asarray(total / (count + _IMAGINED_ZEROS), np.float32)

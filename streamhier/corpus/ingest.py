@@ -9,15 +9,14 @@ from itertools import chain
 import numpy as np
 
 from streamhier.corpus.dealing import Deal, Relabelling
-from streamhier.corpus.records import TITLE
 from streamhier.corpus.shards import Shard
-from streamhier.corpus.spool import BINS, Spooled, SpoolFile, Values, label_hash, respool, spool, write_spool
+from streamhier.corpus.spool import BINS, Spooled, SpoolFile, Values, label_hash, respool, spool, spool_titles
 from streamhier.corpus.texts import TextFile
 from streamhier.errors import InputError
-from streamhier.features.recipe import SAMPLE_BYTES, Recipe
-from streamhier.features.tokeniser import tokenise
+from streamhier.features.encoder import Encoder
+from streamhier.features.recipe import NO_FAMILIES, SAMPLE_BYTES, VECTORS, Recipe
 from streamhier.options import FeatureOptions
-from streamhier.reading.batch import Batch, Block, Label, Reject
+from streamhier.reading.batch import USUAL_BLOCK_BYTES, Batch, Block, Label, Reject
 from streamhier.reading.builder import ReadyBlock
 from streamhier.reading.options import ReadOptions
 from streamhier.reading.rejects import Rejects
@@ -78,14 +77,19 @@ class Ingest:
 
     def add_titles(self, texts: Mapping[int, str]) -> None:
         """Spool one document for each of these nodes."""
-        nodes = [node for node, text in texts.items() if text.strip()] if not self.recipe.vectors else []
-        for start in range(0, len(nodes), _TITLES_A_BLOCK):
-            part = nodes[start : start + _TITLES_A_BLOCK]
-            hashes = [label_hash(Label(("", "title", str(node)))) for node in part]
-            self._classes.update(zip(hashes, part, strict=True))
-            terms = tokenise(Strings.of(texts[node] for node in part), *self.recipe.families)
-            labels = np.arange(len(part) + 1), np.array(hashes, np.uint64)
-            self._add(*write_spool(self.outbox.scratch(), terms, np.zeros(len(part), np.uint64), *labels, TITLE))
+        has_text = self.recipe.encoder_record or self.recipe.features not in (VECTORS, NO_FAMILIES)
+        nodes = [node for node, text in texts.items() if text.strip()] if has_text else []
+        hashes = [label_hash(Label(("", "title", str(node)))) for node in nodes]
+        self._classes.update(zip(hashes, nodes, strict=True))
+        step = _TITLES_A_BLOCK * self.recipe.block_bytes // USUAL_BLOCK_BYTES
+        parts = (
+            (Strings.of(texts[node] for node in nodes[at : at + step]), np.array(hashes[at : at + step], np.uint64))
+            for at in range(0, len(nodes), step)
+        )
+        with self.workers.stage("Reading titles", len(nodes), " titles") as advance:
+            for spooled in self.workers.map(partial(spool_titles, self.outbox, self.recipe), parts):
+                self._add(*spooled)
+                advance(step)
 
     def respooled(self, recipe: Recipe, texts: list[TextFile]) -> "Ingest":
         """A spool of some or all of the kept texts, with other features. It shares this one's labels."""
@@ -202,14 +206,17 @@ class Ingest:
             )
 
 
-def sample_recipe(blocks: Iterator[Block], options: FeatureOptions) -> tuple[Recipe, list[Batch], Iterator[Block]]:
+def sample_recipe(
+    blocks: Iterator[Block], options: FeatureOptions, encoder: Encoder | None = None
+) -> tuple[Recipe, list[Batch], Iterator[Block]]:
     """Choose features from the first blocks; returns those as a sample too, and all the blocks again."""
     parsed: list[ReadyBlock] = []
     size = 0
     for block in blocks:
         parsed.append(ReadyBlock(block.parse(), block.size))
-        size += int(parsed[-1].batch.content.offsets[-1])
+        batch = parsed[-1].batch
+        size += int(batch.content.offsets[-1]) + (0 if batch.dense is None else batch.dense.nbytes)
         if size >= SAMPLE_BYTES // 2 or len(parsed) == 64:
             break
-    sample = [block.batch for block in parsed if block.batch.content.offsets[-1]]
-    return Recipe.choose(options, sample), sample, chain(parsed, blocks)
+    sample = [block.batch for block in parsed if block.batch.content.offsets[-1] or block.batch.dense is not None]
+    return Recipe.choose(options, sample, encoder), sample, chain(parsed, blocks)

@@ -141,8 +141,12 @@ def pack(
     label_offsets: np.ndarray,
     labels: np.ndarray,
     batch: int,
+    unkeyed: int,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Spool records for the documents that have labels, and where each starts. `values` holds float32 bits."""
+    """Spool records for the documents that have labels, and where each starts. `values` holds float32 bits.
+
+    A document's last `unkeyed` terms are left out of its key: an encoder's numbers differ a little between processors.
+    """
     rows = len(ids)
     data = np.empty(HEADER * rows + 2 * len(labels) + len(terms) + len(values), np.uint32)
     starts, count, at = np.empty(rows, np.int64), 0, 0
@@ -151,7 +155,7 @@ def pack(
         if tags == 0:
             continue
         key = _STEP
-        for k in range(first, first + size):
+        for k in range(first, first + size - unkeyed):
             key = _mix(key, np.uint64(values[k] if len(values) else 0) << _HALF | np.uint64(terms[k]))
         key = _mix(key, 0) | (np.uint64(TITLE_KEYS if batch == TITLE else 0) << _HALF)
         body = at + HEADER + 2 * tags

@@ -9,11 +9,10 @@ import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from streamhier.corpus import records
-from streamhier.corpus.records import KEY, KEYS, LABELS, LENGTH
+from streamhier.corpus.records import KEY, KEYS, LABELS, LENGTH, TITLE
 from streamhier.corpus.texts import TextFile, Texts
 from streamhier.features.recipe import Recipe
 from streamhier.features.terms import Terms
-from streamhier.features.tokeniser import tokenise
 from streamhier.reading.batch import Block, Label, Reject
 from streamhier.strings import Strings
 from streamhier_store.writer import Outbox
@@ -85,9 +84,10 @@ def spool(outbox: Outbox, recipe: Recipe, number: int, id_prefix: str, keep_text
     """`number` is the batch that the documents belong to."""
     batch = block.parse()
     hashes = np.fromiter(map(label_hash, batch.labels), np.uint64, len(batch.labels))
-    terms, ids = recipe.terms(batch), records.hash_ids(*batch.ids, Strings.of([id_prefix]).data)
+    embeddings = recipe.embeddings(batch)
+    terms, ids = recipe.terms(batch, embeddings), records.hash_ids(*batch.ids, Strings.of([id_prefix]).data)
     file, bins, digest = write_spool(
-        outbox.scratch(), terms, ids, batch.label_offsets, hashes[batch.label_codes], number
+        outbox.scratch(), terms, ids, batch.label_offsets, hashes[batch.label_codes], number, recipe.encoded_terms
     )
     labelled = np.diff(batch.label_offsets) > 0
     empty = int(np.count_nonzero(labelled & (np.diff(terms.offsets) == 0)))
@@ -95,7 +95,7 @@ def spool(outbox: Outbox, recipe: Recipe, number: int, id_prefix: str, keep_text
     counts = int(np.count_nonzero(ids[labelled])), empty, _values(terms.values)
     texts = None
     if keep_texts and isinstance(batch.content, Strings):
-        kept = Texts(*batch.content, ids, batch.label_offsets, hashes[batch.label_codes])
+        kept = Texts(*batch.content, ids, batch.label_offsets, hashes[batch.label_codes], embeddings)
         texts = TextFile.write(outbox.scratch(), kept, number)
     return Spooled(
         file,
@@ -114,15 +114,26 @@ def spool(outbox: Outbox, recipe: Recipe, number: int, id_prefix: str, keep_text
 
 def respool(outbox: Outbox, recipe: Recipe, file: TextFile) -> tuple[SpoolFile, np.ndarray, int]:
     texts = file.read()
-    terms = tokenise(texts.strings, *recipe.families)
-    return write_spool(outbox.scratch(), terms, texts.ids, texts.label_offsets, texts.labels, file.batch)
+    terms = recipe.text_terms(texts.strings, texts.embeddings)
+    return write_spool(
+        outbox.scratch(), terms, texts.ids, texts.label_offsets, texts.labels, file.batch, recipe.encoded_terms
+    )
+
+
+def spool_titles(
+    outbox: Outbox, recipe: Recipe, titles: tuple[Strings, np.ndarray]
+) -> tuple[SpoolFile, np.ndarray, int]:
+    """`titles` are texts, and the hash of each one's label."""
+    texts, hashes = titles
+    terms, ids = recipe.text_terms(texts, recipe.encoded(texts)), np.zeros(len(hashes), np.uint64)
+    return write_spool(outbox.scratch(), terms, ids, np.arange(len(hashes) + 1), hashes, TITLE, recipe.encoded_terms)
 
 
 def write_spool(
-    path: Path, terms: Terms, ids: np.ndarray, label_offsets: np.ndarray, labels: np.ndarray, number: int
+    path: Path, terms: Terms, ids: np.ndarray, label_offsets: np.ndarray, labels: np.ndarray, number: int, unkeyed: int
 ) -> tuple[SpoolFile, np.ndarray, int]:
     values = terms.values.view(np.uint32)
-    data, starts = records.pack(terms.offsets, terms.terms, values, ids, label_offsets, labels, number)
+    data, starts = records.pack(terms.offsets, terms.terms, values, ids, label_offsets, labels, number, unkeyed)
     bins = (data[starts + KEY] >> (32 - BIN_BITS)).astype(np.uint16)
     lengths, counts = data[starts + LENGTH], data[starts + LABELS] // 2
     offsets = np.concatenate([[0], np.cumsum(np.bincount(bins, lengths, BINS))]).astype(np.uint32)

@@ -18,6 +18,7 @@ class Texts(NamedTuple):
     ids: np.ndarray  # hashes
     label_offsets: np.ndarray
     labels: np.ndarray  # hashes
+    embeddings: np.ndarray  # int8, (texts, dimensions)
 
     @property
     def strings(self) -> Strings:
@@ -33,13 +34,20 @@ class Texts(NamedTuple):
             (items[np.repeat(rows, np.diff(ends))], _offsets(np.diff(ends)[rows]))
             for items, ends in ((self.data, self.offsets), (self.labels, self.label_offsets))
         )
-        return Texts(data, offsets, self.ids[rows], label_offsets, labels)
+        return Texts(data, offsets, self.ids[rows], label_offsets, labels, self.embeddings[rows])
 
     @classmethod
     def joined(cls, parts: Sequence["Texts"]) -> "Texts":
-        data, offsets, ids, label_offsets, labels = zip(*parts, strict=True)
+        data, offsets, ids, label_offsets, labels, embeddings = zip(*parts, strict=True)
         ends = [_offsets(np.concatenate([np.diff(one) for one in many])) for many in (offsets, label_offsets)]
-        return cls(np.concatenate(data), ends[0], np.concatenate(ids), ends[1], np.concatenate(labels))
+        return cls(
+            np.concatenate(data),
+            ends[0],
+            np.concatenate(ids),
+            ends[1],
+            np.concatenate(labels),
+            np.concatenate(embeddings),
+        )
 
 
 class TextFile(NamedTuple):

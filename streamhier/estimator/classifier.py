@@ -17,7 +17,20 @@ from streamhier.options import FeatureOptions, LearningOptions, SearchOptions, T
 from streamhier.state.encoding import open_snapshot
 from streamhier.taxonomy.lookup import Lookup
 
-_TRAINING = ("taxonomy", "titles", "separator", "features", "learner", "solver", "C", "epochs", "seed", "prune", "tune")
+_TRAINING = (
+    "taxonomy",
+    "titles",
+    "separator",
+    "features",
+    "learner",
+    "solver",
+    "C",
+    "epochs",
+    "seed",
+    "prune",
+    "tune",
+    "encoder",
+)
 _JUST_UNDER = 1 - 1e-6
 _LEAST_SCORE = 1e-6
 
@@ -38,7 +51,10 @@ class HierarchicalClassifier(ClassifierMixin, BaseEstimator):
         n_features_in_: the columns of X, if it was a matrix.
     """
 
-    tune = False  # for a classifier that was pickled before there was this parameter
+    # For a classifier that was pickled before there were these parameters:
+    tune: bool = False
+    encoder: Any = None
+    class_paths: Any = None
 
     def __init__(
         self,
@@ -47,6 +63,7 @@ class HierarchicalClassifier(ClassifierMixin, BaseEstimator):
         titles: bool = TaxonomyOptions.titles,
         separator: str | None = None,
         features: str = FeatureOptions.features,
+        encoder: Any = None,
         learner: str = LearningOptions.learner,
         solver: str | None = LearningOptions.solver,
         C: float | None = LearningOptions.C,
@@ -63,6 +80,7 @@ class HierarchicalClassifier(ClassifierMixin, BaseEstimator):
         self.titles = titles
         self.separator = separator
         self.features = features
+        self.encoder = encoder
         self.learner = learner
         self.solver = solver
         self.C = C
@@ -93,7 +111,7 @@ class HierarchicalClassifier(ClassifierMixin, BaseEstimator):
             parts.append(self._targets(np.arange(len(self.class_paths))))
         for part in parts[1:]:
             check_alike(parts[0], part)
-        source = batches(documents, targets.labels)
+        source = batches(documents, targets.labels, encoded=self.encoder is not None)
         if fitted:
             self.model_.update(source, force=True, **self._resources)
         else:
@@ -173,7 +191,7 @@ class HierarchicalClassifier(ClassifierMixin, BaseEstimator):
     def _candidates(self, X: Any, count: int) -> Iterator[tuple[list[int], list[float]]]:
         """For each document, the positions in `classes_` of its best classes, and their scores."""
         check_is_fitted(self)
-        source = batches(self._documents(X, reset=False))
+        source = batches(self._documents(X, reset=False), encoded=self.encoder is not None)
         columns = {path: column for column, path in enumerate(self.paths_)}
         for record in self.model_.stream(source, top_k=count, beam=self.beam, **self._resources):
             choices = [record, *record.get("alternatives", ())]

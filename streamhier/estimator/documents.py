@@ -7,9 +7,10 @@ import numpy as np
 from scipy import sparse
 
 from streamhier.errors import InputError
+from streamhier.features.encoder import BLOCK_BYTES
 from streamhier.reading.batch import MAX_BLOCK_ROWS, Batch, Label, Vectors
 from streamhier.reading.builder import no_ids
-from streamhier.reading.values import is_missing
+from streamhier.reading.values import as_text, is_missing, joined_texts
 from streamhier.strings import Strings
 
 _BATCH_BYTES = 2 << 20
@@ -28,14 +29,14 @@ def as_texts(X: Any) -> list[str] | None:
     if not all(isinstance(cell, str) or is_missing(cell) for cell in cells.flat) or not cells.size:
         return None
     rows = cells.reshape(len(cells), -1).tolist()
-    return ["\n".join(cell for cell in row if isinstance(cell, str)) for row in rows]
+    return [as_text(row[0]) if len(row) == 1 else joined_texts(row) for row in rows]
 
 
-def batches(X: Any, labels: Sequence[Label] = ()) -> Iterator[Batch]:
+def batches(X: Any, labels: Sequence[Label] = (), *, encoded: bool = False) -> Iterator[Batch]:
     """X is a list of texts, an array or a CSR matrix. Only one batch of it is copied at a time."""
     ends, start = np.cumsum(_row_bytes(X)), 0
     while start < len(ends):
-        full = int(np.searchsorted(ends, ends[start] + _BATCH_BYTES, "right"))
+        full = int(np.searchsorted(ends, ends[start] + (BLOCK_BYTES if encoded else _BATCH_BYTES), "right"))
         stop = min(full, start + MAX_BLOCK_ROWS)
         yield _batch(X[start:stop], labels[start:stop], start, stop)
         start = stop

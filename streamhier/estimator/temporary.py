@@ -22,8 +22,8 @@ def _remove(path: Path, owner: int) -> None:
 
 
 class TemporaryModel(Model):
-    def __init__(self, folder: _Folder) -> None:
-        super().__init__(folder.path)
+    def __init__(self, folder: _Folder, encoder: Any) -> None:
+        super().__init__(folder.path, encoder=encoder)
         self._folder = folder  # Last, so that the model's files are closed first: Windows cannot delete open ones.
 
     @classmethod
@@ -34,16 +34,16 @@ class TemporaryModel(Model):
         except BaseException:
             folder.remove()  # The traceback would keep it for as long as anyone keeps the error.
             raise
-        return cls(folder)
+        return cls(folder, options.get("encoder"))
 
     def __reduce__(self) -> tuple[Any, ...]:
         files = [path for path in sorted(self.path.rglob("*")) if path.is_file()]
-        return _unpacked, ({path.relative_to(self.path).as_posix(): path.read_bytes() for path in files},)
+        return _unpacked, ({path.relative_to(self.path).as_posix(): path.read_bytes() for path in files}, self._encoder)
 
 
-def _unpacked(files: dict[str, bytes]) -> TemporaryModel:
+def _unpacked(files: dict[str, bytes], encoder: Any = None) -> TemporaryModel:
     folder = _Folder()
     for name, content in files.items():
         (folder.path / name).parent.mkdir(parents=True, exist_ok=True)
         (folder.path / name).write_bytes(content)
-    return TemporaryModel(folder)
+    return TemporaryModel(folder, encoder)

@@ -9,7 +9,7 @@ FEATURES = 1 << FEATURE_BITS
 FEATURE_SHIFT = 32 - FEATURE_BITS
 FAMILY_SHIFT = 8
 MAX_COUNT = 255
-WORD, PAIR, GRAM = range(3)
+WORD, PAIR, GRAM, DENSE = range(4)
 
 
 class Terms(NamedTuple):
@@ -18,6 +18,14 @@ class Terms(NamedTuple):
     offsets: np.ndarray  # int64, (documents + 1)
     terms: np.ndarray  # uint32
     values: np.ndarray  # float32: for vector input, a value for each term, in place of its count; otherwise empty
+
+    def followed_by(self, offsets: np.ndarray, terms: np.ndarray) -> "Terms":
+        """Each text with more terms after its own."""
+        lengths = np.column_stack([np.diff(self.offsets), np.diff(offsets)]).ravel()
+        are_added = np.repeat(np.resize([False, True], len(lengths)), lengths)
+        joined = np.empty(len(are_added), np.uint32)
+        joined[~are_added], joined[are_added] = self.terms, terms
+        return Terms(self.offsets + offsets, joined, self.values)
 
     def keys(self) -> np.ndarray:
         """A hash of each document's terms, whatever their order."""

@@ -1,6 +1,6 @@
 """A stored weighting: small enough for a task to carry, and loaded once in each process."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,10 +14,18 @@ class Vocabulary:
     segment: Segment
     mode: int
     scale: float
+    dense_share: float = 0.0
 
     @classmethod
     def write(cls, weighting: Weighting, outbox: Outbox) -> "Vocabulary":
-        return cls(outbox.write("vocabulary", {"vocabulary": weighting.pack()}), weighting.mode, weighting.scale)
+        arrays = {"vocabulary": weighting.pack()} | (
+            {"dense_mean": weighting.dense_mean} if weighting.dense_share else {}
+        )
+        return cls(outbox.write("vocabulary", arrays), weighting.mode, weighting.scale, weighting.dense_share)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        mean = {"dense_mean": self.segment.read("dense_mean", np.float32)} if self.dense_share else {}
+        return {"vocabulary": self.segment.read("vocabulary", np.uint32), **mean}
 
     @property
     def size(self) -> int:
@@ -25,12 +33,15 @@ class Vocabulary:
 
     @property
     def weighting(self) -> Weighting:
-        key = self.segment.checksum, self.mode, self.scale
+        key = self.segment.checksum, self.mode, self.scale, self.dense_share
         if (weighting := _last_loaded.get(key)) is None:
-            weighting = Weighting.unpack(self.mode, self.segment.read("vocabulary", np.uint32), self.scale)
+            arrays = self.arrays()
+            weighting = Weighting.unpack(self.mode, arrays["vocabulary"], self.scale)
+            mean = arrays.get("dense_mean", weighting.dense_mean)
+            weighting = replace(weighting, dense_mean=mean, dense_share=self.dense_share)
             _last_loaded.clear()
             _last_loaded[key] = weighting
         return weighting
 
 
-_last_loaded: dict[tuple[str, int, float], Weighting] = {}  # Keyed on a segment, it would keep that file open.
+_last_loaded: dict[tuple[str, int, float, float], Weighting] = {}  # Keyed on a segment, it would keep that file open.

@@ -1,12 +1,13 @@
 """Terms to numbers. Training and prediction share one kernel, so they cannot weigh a document differently."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from streamhier.compiling import allocating_kernel, callee, kernel
-from streamhier.features.terms import FEATURE_SHIFT, FEATURES, MAX_COUNT, Terms
+from streamhier.features.embeddings import dense_features
+from streamhier.features.terms import DENSE, FAMILY_SHIFT, FEATURE_SHIFT, FEATURES, MAX_COUNT, Terms
 from streamhier.lanes import prefetch
 
 TFIDF, RAW, SCALED = range(3)
@@ -19,6 +20,7 @@ _FAMILY = np.array([1, 0.55, 0.6, 1], np.float32)
 _TF_OF_TERM = np.outer(_FAMILY, _TF).ravel()  # by a term's low bits
 _LARGEST = 1e6
 _AHEAD = 32
+_NO_MEAN = np.empty(0, np.float32)
 
 
 class Weighted(NamedTuple):
@@ -61,6 +63,8 @@ class Weighting:
     mode: int
     idf: np.ndarray  # uint8, (FEATURES): 0 for a feature that training never saw
     scale: float = 1.0  # for SCALED: one factor that gives the corpus unit mean square length
+    dense_mean: np.ndarray = field(default_factory=lambda: _NO_MEAN)  # float32: of the embeddings at unit length
+    dense_share: float = 0.0  # of a document's squared length
 
     @classmethod
     def unpack(cls, mode: int, packed: np.ndarray, scale: float) -> "Weighting":
@@ -81,7 +85,9 @@ class Weighting:
 
     def without_singletons(self, documents: int) -> "Weighting":
         """As a held-out document would find it, had it played no part: its own words would be unknown."""
-        return replace(self, idf=self.idf * (self.idf < _idf(np.ones(1), documents)[0]))
+        idf, dense = self.idf * (self.idf < _idf(np.ones(1), documents)[0]), dense_features(len(self.dense_mean))
+        idf[dense] = self.idf[dense]
+        return replace(self, idf=idf)
 
     def weigh(self, terms: Terms) -> Weighted:
         """Unknown features are left out."""
@@ -100,7 +106,9 @@ class Weighting:
     ) -> Weighted:
         """Document i is terms[starts[i]:stops[i]], with values from value_starts[i] unless that array is empty."""
         runs = terms, values, starts, stops, value_starts
-        return Weighted(*_weigh(*runs, self.idf, self.mode, self.scale, *numbering, bias))
+        return Weighted(
+            *_weigh(*runs, self.idf, self.mode, self.scale, self.dense_mean, self.dense_share, *numbering, bias)
+        )
 
 
 def _idf(frequencies: np.ndarray, documents: int) -> np.ndarray:
@@ -139,6 +147,18 @@ def _look_up(features: np.ndarray, count: int, idf: np.ndarray, numbers: np.ndar
     met[0] = seen
 
 
+@callee
+def _dense_scales(terms: np.ndarray, start: int, mean: np.ndarray) -> tuple[float, float]:
+    """The factor that gives the embedding at terms[start] unit length, and its distance from the mean then."""
+    square = distance = 0.0
+    for dimension in range(len(mean)):
+        square += np.float64(np.int8(terms[start + dimension])) ** 2
+    factor = 1 / np.sqrt(max(square, 1.0))
+    for dimension in range(len(mean)):
+        distance += (np.int8(terms[start + dimension]) * factor - mean[dimension]) ** 2
+    return factor, np.sqrt(distance)
+
+
 @allocating_kernel
 def _weigh(
     terms: np.ndarray,
@@ -149,11 +169,15 @@ def _weigh(
     idf: np.ndarray,
     mode: int,
     scale: float,
+    dense_mean: np.ndarray,
+    dense_share: float,
     numbers: np.ndarray,
     met: np.ndarray,
     bias: float,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """TFIDF: (1 + ln count) × idf^1.25, at unit length. RAW: the counts. SCALED: the values times `scale`.
+
+    Dense terms: the embedding at unit length, less `dense_mean`, scaled to have `dense_share` of the squared length.
 
     Features are renumbered unless `numbers` is empty. A `bias` that is not 0 joins each document as feature 0.
     """
@@ -174,7 +198,10 @@ def _weigh(
     offsets[0] = 0
     for row in range(rows):
         first, square = size, 0.0
-        for k in range(np.uint64(starts[row]), np.uint64(stops[row])):
+        sparse_stop = stops[row] - len(dense_mean)
+        if not len(dense_mean) or sparse_stop < starts[row] or terms[sparse_stop] >> FAMILY_SHIFT & 3 != DENSE:
+            sparse_stop = stops[row]
+        for k in range(np.uint64(starts[row]), np.uint64(sparse_stop)):
             entry = waiting[at]
             at += np.uint64(1)
             if entry & 255 == 0:
@@ -194,9 +221,19 @@ def _weigh(
             square += value * value
             size += np.uint64(1)
         if mode == TFIDF and square > 0:
-            shrink, square = np.float32(1 / np.sqrt(square)), 1.0
+            shrink, square = np.float32(np.sqrt(1 - dense_share) / np.sqrt(square)), 1 - dense_share
             for k in range(first, size):
                 values[k] *= shrink
+        if sparse_stop < stops[row]:
+            factor, length = _dense_scales(terms, sparse_stop, dense_mean)
+            square += dense_share * (length > 0)
+            shrink = np.float32(np.sqrt(dense_share) / max(length, 1e-12))
+            for dimension in range(len(dense_mean)):
+                entry = waiting[at]
+                at += np.uint64(1)
+                features[size] = entry >> 8
+                values[size] = (np.int8(terms[sparse_stop + dimension]) * factor - dense_mean[dimension]) * shrink
+                size += np.uint64(entry & 255 != 0)
         if bias:
             features[size], values[size] = 0, bias
             size += np.uint64(1)

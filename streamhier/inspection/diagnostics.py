@@ -155,7 +155,7 @@ def read_labelled(
     data: Any, spec: TrainingSpec, reading: ReadOptions, workers: Workers
 ) -> Iterator[tuple[Terms, np.ndarray, Truth]]:
     """For each block: its documents, the rows that have labels, and those labels."""
-    source, found = Source(data, reading, labelled=True), False
+    source, found = Source(data, reading, labelled=True, block_bytes=spec.recipe.block_bytes), False
     truth_reader = TruthReader(spec.taxonomy, codes=bool(reading.code_levels))
     with Rejects(reading) as rejects:
         for batch, terms in workers.map(partial(_tokenised, spec.recipe), source.blocks(), here=True):

@@ -11,6 +11,7 @@ from streamhier.features.weighting import MODES
 from streamhier.prediction.second_stage import SecondStage
 from streamhier.state.migrations import SCHEMA_VERSION, schema_of
 from streamhier.state.snapshot import Snapshot
+from streamhier.state.spec import TrainingSpec
 from streamhier.taxonomy.tree import ROOT
 
 _SECOND_STAGE_TERMS = ("log_size", "inverse_size", "centroid")
@@ -37,6 +38,7 @@ def summary(snapshot: Snapshot) -> dict[str, Any]:
         "nodes_pruned": int(np.count_nonzero(_pruned(snapshot))),
         "several_labels": spec.several_labels,
         "features": spec.recipe.features,
+        "embedding": _embedding(spec) if spec.recipe.dimensions else None,
         "weighting": MODES[spec.vocabulary.mode],
         "vocabulary": spec.vocabulary.size,
         **{name: settings[name] for name in ("learner", "solver", "C", "C_exponent", "seed")},
@@ -76,6 +78,16 @@ def tree(snapshot: Snapshot, depth: int | None = None) -> Iterator[dict[str, Any
             "children": int(widths[node]),
             **_fit(tree_model.statistics[at] if at > 0 and not pruned[node] else None),
         }
+
+
+def _embedding(spec: TrainingSpec) -> dict[str, Any]:
+    record = spec.recipe.encoder_record
+    source = {
+        "encoder": record and record.name,
+        "revision": record and record.revision,
+        "checksum": record and record.checksum,
+    }
+    return {"dimensions": spec.recipe.dimensions, "share": spec.vocabulary.dense_share, **source}
 
 
 def _fit(statistics: np.void | None) -> dict[str, float | None]:

@@ -7,7 +7,9 @@ import numpy as np
 from scipy import sparse
 
 from streamhier.errors import OptionError
+from streamhier.features.recipe import Recipe
 from streamhier.features.terms import FEATURE_BITS, FEATURES
+from streamhier.features.weighting import Weighting
 from streamhier.learning import blocks
 from streamhier.reading.options import ReadOptions
 from streamhier.reading.rejects import Rejects
@@ -38,12 +40,12 @@ def node_weights(snapshot: Snapshot, path: Sequence[str]) -> dict[str, Any]:
     }
 
 
-def document_vectors(snapshot: Snapshot, source: Source, reading: ReadOptions) -> sparse.csr_array:
-    matrices, weighting = [], snapshot.spec.vocabulary.weighting
+def document_vectors(recipe: Recipe, weighting: Weighting, source: Source, reading: ReadOptions) -> sparse.csr_array:
+    matrices = []
     with Rejects(reading) as rejects:
         for batch in (block.parse() for block in source.blocks()):
             rejects.take(batch.source, batch.lines, batch.rejects)
-            offsets, features, values, _ = weighting.weigh(snapshot.spec.recipe.terms(batch))
+            offsets, features, values, _ = weighting.weigh(recipe.terms(batch))
             matrices.append(sparse.csr_array((values, features.view(np.int32), offsets), (len(batch), FEATURES)))
     return sparse.vstack(matrices, "csr") if matrices else sparse.csr_array((0, FEATURES), dtype=np.float32)
 

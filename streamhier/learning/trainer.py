@@ -69,7 +69,9 @@ class Trainer:
             for job in task.jobs
         ]
         shards = [(shard.low, shard.high, shard.size) for shard in self.shard_set.shards]
-        return fingerprint(jobs, shards, asdict(self.settings), self.vocabulary.segment.checksum)
+        return fingerprint(
+            jobs, shards, asdict(self.settings), self.vocabulary.segment.checksum, self.vocabulary.dense_share
+        )
 
 
 def _assemble(

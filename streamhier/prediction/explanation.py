@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from streamhier.features.embeddings import dense_features
 from streamhier.features.terms import FEATURE_SHIFT
 from streamhier.features.weighting import Weighted
 from streamhier.prediction.beam import Documents
@@ -59,10 +60,12 @@ def _second_stage_shares(
 def _steps(
     predictor: Predictor, batch: Batch, documents: Weighted, row: int, leaf: int, most: int | None
 ) -> list[dict[str, Any]]:
-    """One entry for each choice on the way to the leaf, in which bias + Σ words + other_words = margin."""
+    """One entry for each choice on the way to the leaf, in which bias + Σ words + other_words + embedding = margin."""
     run = slice(documents.offsets[row], documents.offsets[row + 1])
     features, values = documents.features[run].copy(), documents.values[run].copy()
-    owners = _owners(predictor, batch, row, features)
+    dense = dense_features(predictor.recipe.dimensions)
+    sparse = len(features) - len(dense) * np.array_equal(features[-len(dense) :], dense)  # The dense terms come last.
+    owners = _owners(predictor, batch, row, features[:sparse])
     # Each feature as a document of its own, and then an empty one for the bias.
     singles = Documents(np.append(np.arange(len(features) + 1), len(features)), features, values)
     routing, steps = predictor.tree_model.routing, []
@@ -72,7 +75,8 @@ def _steps(
         parts, chosen = margins[:-1] - margins[-1], leaf - routing.first_child[node]
         totals = parts.sum(0) + margins[-1]
         rival = int(np.argmax(np.where(np.arange(len(totals)) == chosen, -np.inf, totals)))
-        words = _by_word(owners, parts[:, chosen] - parts[:, rival])
+        leads = parts[:, chosen] - parts[:, rival]
+        words = _by_word(owners, leads[:sparse])
         step = {
             "path": predictor.taxonomy.path(routing.nodes[leaf]),
             "against": predictor.taxonomy.path(routing.nodes[routing.first_child[node] + rival]),
@@ -81,7 +85,7 @@ def _steps(
             "words": [{"word": word, "weight": round(weight, 6)} for word, weight in words[:most]],
             "other_words": round(sum(weight for _, weight in words[len(words[:most]) :]), 6),
         }
-        steps.append(step)
+        steps.append(step | ({"embedding": round(float(leads[sparse:].sum()), 6)} if len(dense) else {}))
         leaf = node
     return steps[::-1]
 

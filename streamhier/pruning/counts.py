@@ -10,7 +10,7 @@ import numpy as np
 from streamhier.compiling import kernel
 from streamhier.corpus.records import HEADER, LABELS, TERMS, RecordFilter
 from streamhier.corpus.shards import EVERYTHING, SHARD_INTS, Records, ShardSet
-from streamhier.features.terms import FAMILY_SHIFT, FEATURE_SHIFT, FEATURES, MAX_COUNT, WORD
+from streamhier.features.terms import DENSE, FAMILY_SHIFT, FEATURE_SHIFT, FEATURES, MAX_COUNT, WORD
 from streamhier.taxonomy.routing import Routing
 from streamhier_store.segment import Pieces, Segment
 from streamhier_store.writer import Outbox
@@ -155,7 +155,8 @@ def _add_records(
         body, terms = at + HEADER + data[at + LABELS], data[at + TERMS]
         for k in range(body, body + terms):
             count = np.float64(abs(values[k + terms]) if vectors else data[k] & MAX_COUNT)
-            if count > 0 and not (words_only and data[k] >> FAMILY_SHIFT & 3 != WORD):
+            family = data[k] >> FAMILY_SHIFT & 3
+            if count > 0 and family != DENSE and not (words_only and family != WORD):
                 feature = data[k] >> FEATURE_SHIFT
                 if sums[feature] == 0:
                     met[size] = feature

@@ -6,6 +6,8 @@ from pathlib import Path
 
 from streamhier.corpus.records import SIZE, RecordFilter
 from streamhier.corpus.shards import EVERYTHING
+from streamhier.errors import OptionError
+from streamhier.features.recipe import NO_FAMILIES
 from streamhier.options import PruningOptions
 from streamhier.pruning.counts import COUNTING_BYTES, count_terms
 from streamhier.pruning.meta import by_meta
@@ -18,6 +20,8 @@ from streamhier.taxonomy.routing import Routing
 
 
 def choose_by_meta(given: TrainingSpec, options: PruningOptions, session: WriteSession) -> Cut:
+    if given.recipe.features == NO_FAMILIES:
+        raise OptionError("--method meta goes by the counts of terms, and this model has only embeddings; try auto")
     own, routing = options.meta_model, given.routing()
     classifier = MetaClassifier.shipped(given.settings.learner) if own is None else MetaClassifier.load(Path(own))
     if not routing.prunable.any():

@@ -9,6 +9,7 @@ import numpy as np
 from streamhier.strings import Strings
 
 MAX_BLOCK_ROWS = 16_384
+USUAL_BLOCK_BYTES = 2 << 20
 
 
 class Label(NamedTuple):
@@ -51,6 +52,7 @@ class Batch:
     kept: dict[str, Sequence[Any]] = field(default_factory=dict)  # the columns named by `keep`
     rejects: list[Reject] = field(default_factory=list)
     late_keys: dict[str, int] = field(default_factory=dict)  # unused keys that the first records lacked, with a line
+    dense: np.ndarray | None = None  # float32, (rows, dimensions): from --vector; zeros in a rejected row
 
     def __len__(self) -> int:
         return len(self.lines)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from statistics import mode
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,12 +26,13 @@ Features = tuple[list[int], list[float]]
 class Row:
     """What a format has made of one record so far. A rejected row keeps its id and its kept columns."""
 
-    __slots__ = ("content", "id", "kept", "labels", "late_keys")
+    __slots__ = ("content", "dense", "id", "kept", "labels", "late_keys")
 
     def __init__(self) -> None:
         self.id = ""
         self.kept: Sequence[Any] = ()
         self.content: str | Features | None = None
+        self.dense: np.ndarray | None = None
         self.labels: Labels = ()
         self.late_keys: Iterable[str] = ()
 
@@ -41,6 +43,7 @@ class Shape(NamedTuple):
     labelled: bool
     vectors: bool = False
     keep: tuple[str, ...] = ()
+    dimensions: int | None = None  # of each row's embedding, if it has one; 0 for the commonest in the batch
 
 
 def _written(record: Any) -> str:
@@ -58,6 +61,7 @@ class BatchBuilder:
         self.weight = 0  # about the bytes of content so far
         self.late_keys: dict[str, int] = {}
         self._lines: list[int] = []
+        self._embedded: dict[int, Any] = {}  # by row: the record, until its vector's length has been checked
         self._source, self._shape, self._fill, self._written = source, shape, fill, written
 
     def add(self, line: int, record: Any) -> None:
@@ -71,8 +75,11 @@ class BatchBuilder:
             if self._shape.labelled and not row.labels:
                 raise BadRow(NO_LABEL)
             self.weight += _weight(row.content)
+            if row.dense is not None:
+                self._embedded[len(self.rows)] = record
+                self.weight += row.dense.nbytes
         except BadRow as fault:
-            row.content, row.labels = None, ()
+            row.content, row.dense, row.labels = None, None, ()
             self.rejects.append(Reject(len(self.rows), str(fault), self._written(record)))
             self.weight += len(self.rejects[-1].content)
         except OverLimit as fault:
@@ -83,7 +90,7 @@ class BatchBuilder:
         self._lines.append(line)
 
     def finish(self) -> Batch:
-        rows = self.rows
+        rows, dense = self.rows, self._embeddings() if self._embedded else None
         contents: list[Any] = [row.content for row in rows]
         codes: dict[Label, int] = {}
         label_codes = [codes.setdefault(label, len(codes)) for row in rows for label in row.labels]
@@ -98,7 +105,23 @@ class BatchBuilder:
             {name: [row.kept[at] if row.kept else None for row in rows] for at, name in enumerate(self._shape.keep)},
             self.rejects,
             self.late_keys,
+            dense,
         )
+
+    def _embeddings(self) -> np.ndarray:
+        """Rejects the rows whose vectors have another length."""
+        vectors = {at: row.dense for at, row in enumerate(self.rows) if row.dense is not None}
+        length = self._shape.dimensions or mode(map(len, vectors.values()))
+        dense = np.zeros((len(self.rows), length), np.float32)
+        for at, vector in vectors.items():
+            if len(vector) == length:
+                dense[at] = vector
+                continue
+            self.rows[at].content, self.rows[at].labels = None, ()
+            reason = f"the vector has {len(vector):,} numbers, and should have {length:,}; make all with one encoder"
+            self.rejects.append(Reject(at, reason, self._written(self._embedded[at])))
+        self.rejects.sort()
+        return dense
 
 
 def _check_kept(row: Row) -> None:

@@ -43,12 +43,13 @@ class Columns(NamedTuple):
     label: tuple[int, ...]  # several: one a level. Empty if labels are not wanted
     id: int | None
     keep: tuple[int, ...]
+    dense: int | None = None  # the embedding
     vectors: bool = False  # the "text" is a sparse vector
     missing: tuple[str, ...] = ()  # columns that training used, and that are not here
 
     @property
     def used(self) -> list[int]:
-        return sorted({*self.text, *self.label, *self.keep, *(() if self.id is None else (self.id,))})
+        return sorted({*self.text, *self.label, *self.keep, *(at for at in (self.id, self.dense) if at is not None)})
 
     @property
     def unused(self) -> list[str]:
@@ -58,6 +59,7 @@ class Columns(NamedTuple):
     def __str__(self) -> str:
         roles = {
             "vectors from" if self.vectors else "text from": [self.names[at] for at in self.text],
+            "vector from": [] if self.dense is None else [self.names[self.dense]],
             "levels from" if len(self.label) > 1 else "label from": [self.names[at] for at in self.label],
             "id from": [] if self.id is None else [self.names[self.id]],
             "not using": self.unused[:12],
@@ -75,18 +77,21 @@ def find_columns(names: Sequence[str], options: ReadOptions, *, labelled: bool, 
     header, schema = _Header(names, options), options.remembered
     text = header.named("--text", options.text) or header.remembered(schema.text, options.label)
     keep = header.named("--keep", options.keep)
+    dense = header.named("--vector", [options.vector] if options.vector else [])
     id_column = header.named("--id", [options.id] if options.id else [])
     id_column = id_column or header.remembered([schema.id] if schema.id else [], ()) or header.usual_id()
     if options.label:
         label = header.named("--label", [name for name in options.label if labelled or header.matches(name)])
     else:
         label = header.remembered(schema.label, options.text)
-        label = label or header.usual_label(set(text), labelled=labelled, records=records)
+        label = label or header.usual_label({*text, *dense}, labelled=labelled, records=records)
     if set(text) & set(label):
         raise header.fault("a column cannot be both text and label", "change --text or --label")
-    text = text or header.usual_text({*label}, {*id_column, *keep})
+    if set(dense) & {*text, *label}:
+        raise header.fault("a column of vectors cannot be text or label too", "change --vector")
+    text = text or header.usual_text({*label, *dense}, {*id_column, *keep}, needed=options.needs_text or not dense)
     if labelled and not label:
-        rest = header.others({*text, *id_column})
+        rest = header.others({*text, *id_column, *dense})
         if len(rest) == 1 and (options.code_levels or options.code_separator):
             label = rest
         elif rest:
@@ -96,7 +101,8 @@ def find_columns(names: Sequence[str], options: ReadOptions, *, labelled: bool, 
     missing = () if options.text else header.missing(schema.text, text)
     missing += () if options.label or not labelled else header.missing(schema.label, label)
     label = label if labelled else ()
-    return Columns(tuple(names), text, label, id_column[0] if id_column else None, keep, missing=missing)
+    id_at, dense_at = (found[0] if found else None for found in (id_column, dense))
+    return Columns(tuple(names), text, label, id_at, keep, dense_at, missing=missing)
 
 
 def level_columns(names: Sequence[str]) -> tuple[int, ...]:
@@ -117,7 +123,7 @@ class _Header:
         self._names = names
         self._plain = [plain_name(name) for name in names]
         trained = (name for name in (*options.remembered.text, *options.remembered.label) if not name.isdecimal())
-        given = map(plain_name, (*options.text, *options.label, *options.keep, options.id or "id", *trained))
+        given = map(plain_name, (*options.named_columns, "id", *trained))
         known = {"text", *TEXT_NAMES, *_ID_NAMES, *_LABEL_NAMES[0], *given}
         self._recognised = not known.isdisjoint(self._plain)
 
@@ -170,15 +176,15 @@ class _Header:
                 return found + levels
         return ()
 
-    def usual_text(self, label: set[int], taken: set[int]) -> tuple[int, ...]:
+    def usual_text(self, label: set[int], taken: set[int], *, needed: bool) -> tuple[int, ...]:
         """A column such as "category description" would give the label away, so it is never taken unasked."""
         free = [at for at in self.others(label) if not _LABEL_WORD.search(self._plain[at])]
         found = [at for at in free if self._plain[at] == "text"]
         found = found or [at for at in free if self._plain[at] in TEXT_NAMES or _TEXT_ENDING.search(self._plain[at])]
         rest = [at for at in free if at not in taken]
-        if not found and len(rest) == 1 and self._recognised and len(self._names) > 1:
+        if needed and not found and len(rest) == 1 and self._recognised and len(self._names) > 1:
             found = rest
-        if not found:
+        if needed and not found:
             raise self.fault("cannot tell which column holds the text", "name it with --text")
         return self._distinct(found)
 

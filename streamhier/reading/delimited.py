@@ -119,7 +119,7 @@ class Delimited:
                 f"the row has {len(cells)} cells and the {'header' if self.layout.header_line else 'others'} {width}; "
                 f"put quotes around a cell that holds {self.dialect.delimiter!r}"
             )
-        if len(cells) <= columns.text[0] or len(cells) == 1 < width:
+        if len(cells) <= min(columns.text[:1], default=0) or len(cells) == 1 < width:
             raise BadRow(f"the row has only {len(cells)} of the header's {width} cells; complete or remove it")
         if self._hides_rows(record.lines, width):
             raise BadRow(

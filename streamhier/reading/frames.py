@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
+
 from streamhier.errors import InputError
 from streamhier.reading.batch import MAX_BLOCK_ROWS, Block
 from streamhier.reading.columns import UnknownColumns
@@ -52,6 +54,8 @@ def used_layout(source: str, format: str, names: Sequence[str], request: Request
 
 def cells_of(column: Any) -> list[Any]:
     """A column of Arrow, pandas, NumPy or Python, with its values as the user sees them: 0.1, not 0.10000000149."""
+    if isinstance(column, np.ndarray) and column.ndim == 2 and column.dtype.kind == "f":
+        return list(column)
     if hasattr(column, "to_pylist"):
         if column.type != "time64[ns]":  # Python's times have no nanoseconds, and end with the year 9999.
             with suppress(ValueError, OverflowError):

@@ -44,7 +44,7 @@ class JsonLines:
                 f"{text.name}:{line}: this is not JSON Lines, which has one object a line; "
                 "convert an array with jq -c '.[]', or indented objects with jq -c ."
             )
-        named = [*options.text, *options.label, *options.keep, *filter(None, [options.id])]
+        named = options.named_columns
         keys = keys or [*named, *["text"] * (not options.text), "id"]
         if not text.head_is_all or start.count("\n") > _SAMPLED_LINES:  # A key that the user names may come later.
             keys += [name for name in named if plain_name(name) not in map(plain_name, keys)]
@@ -63,7 +63,7 @@ class JsonLines:
     def parse(self, chunk: Chunk) -> Batch:
         layout = self.layout
         keys = [*layout.text, layout.id, *(key for key, _ in layout.labels)]
-        ordinary = len(layout.text) == 1 and len(set(keys)) == len(keys)
+        ordinary = len(layout.text) == 1 and len(set(keys)) == len(keys) and layout.columns.dense is None
         if ordinary and not (layout.keep or layout.levels or layout.shape.vectors or self.indented):
             return self._scan(chunk, keys)
         return self.parse_in_python(chunk)

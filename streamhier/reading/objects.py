@@ -1,4 +1,4 @@
-"""Documents from Python: texts, (text, label) pairs, dicts and ready batches."""
+"""Documents from Python: texts, embeddings, (text, label) pairs, dicts and ready batches."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -14,7 +14,7 @@ from streamhier.reading.columns import TEXT_NAMES, UnknownColumns, plain_name
 from streamhier.reading.labels import LabelSyntax
 from streamhier.reading.records import RecordLayout
 from streamhier.reading.request import Reading, Request
-from streamhier.reading.values import SEQUENCES, BadRow, as_text, as_vector, is_missing
+from streamhier.reading.values import SEQUENCES, BadRow, as_embedding, as_text, as_vector, is_missing
 from streamhier.strings import Strings
 
 NAME = "<documents>"
@@ -67,7 +67,10 @@ class _ObjectReader:
         self._syntax = LabelSyntax.of(request.options)
         self._layout = self._find_layout(first) if isinstance(first, Mapping) else None
         vectors = self._layout.shape.vectors if self._layout else _is_pair(first) and isinstance(first[0], Mapping)
-        self.shape = Shape(request.labelled, vectors, request.options.keep)
+        self.shape = Shape(request.labelled, vectors, request.options.keep, request.options.vector_length)
+        self._arrays = _is_array(first[0] if _is_pair(first) else first)
+        if self._arrays and request.options.needs_text:
+            raise InputError(f"{NAME}:1: this is a vector, and the model takes text; give dicts with what training had")
         kind = "pairs" if _is_pair(first) else "texts"
         request.report(Reading(NAME, "dicts", self._layout.columns) if self._layout else Reading(NAME, kind))
 
@@ -80,11 +83,14 @@ class _ObjectReader:
             return
         if _is_pair(document):
             content, label = document
-        elif isinstance(document, str | bytes) or is_missing(document):
+        elif isinstance(document, str | bytes) or is_missing(document) or _is_array(document):
             content, label = document, None
         else:
             raise BadRow(f"{type(document).__name__} is not a document; give a text, a (text, label) pair or a dict")
-        row.content = as_vector(content) if self.shape.vectors else as_text(content)
+        if self._arrays:
+            row.content, row.dense = "", as_embedding(content)
+        else:
+            row.content = as_vector(content) if self.shape.vectors else as_text(content)
         if self.shape.labelled:
             row.labels = self._syntax.from_cell("path" if isinstance(label, SEQUENCES) else "label", label)
 
@@ -92,17 +98,24 @@ class _ObjectReader:
         """One dict need not have every key that the others have."""
         options = self._request.options
         keys = [key for key in first if isinstance(key, str)]
-        named = filter(None, (*options.text, *options.label, *options.keep, options.id))
-        keys += [name for name in dict.fromkeys(named) if plain_name(name) not in map(plain_name, keys)]
+        keys += [name for name in dict.fromkeys(options.named_columns) if plain_name(name) not in map(plain_name, keys)]
         try:
             layout = RecordLayout.of(keys, options, labelled=self._request.labelled)
         except UnknownColumns as fault:
             raise InputError(f"{NAME}:1: {fault}") from None
-        if options.text or layout.text[0] not in TEXT_NAMES:
+        if options.text or not layout.text or layout.text[0] not in TEXT_NAMES:
             return layout
         text = (*layout.text, *(name for name in TEXT_NAMES if name not in keys))
         return replace(layout, text=text, known=layout.known and layout.known.union(text))
 
 
+def _is_array(value: Any) -> bool:
+    """Of numbers, and so an embedding."""
+    if isinstance(value, np.ndarray):
+        return value.ndim == 1 and value.dtype.kind in "fiu"
+    return isinstance(value, list | tuple) and len(value) > 2 and isinstance(value[0], float | np.floating)
+
+
 def _is_pair(document: Any) -> bool:
-    return isinstance(document, Sequence | np.ndarray) and not isinstance(document, str | bytes) and len(document) == 2
+    is_sequence = isinstance(document, Sequence | np.ndarray) and not isinstance(document, str | bytes)
+    return is_sequence and len(document) == 2 and not _is_array(document)

@@ -26,6 +26,9 @@ class ColumnSchema:
     padded_codes: bool = False
     skip_empty_levels: bool = False
     vw_namespace: str | None = None
+    vector: str | None = None
+    vector_length: int = 0
+    needs_text: bool = False
 
     @classmethod
     def of(cls, options: "ReadOptions") -> "ColumnSchema":
@@ -39,6 +42,7 @@ class ReadOptions:
     text: tuple[str, ...] = ()
     label: tuple[str, ...] = ()  # several: one column a level
     id: str | None = None
+    vector: str | None = None  # a column of embeddings
     format: str | None = None
     encoding: str | None = None
     delimiter: str | None = None
@@ -55,6 +59,8 @@ class ReadOptions:
     keep: tuple[str, ...] = ()
     # The Vowpal Wabbit namespace whose numbered features keep their numbers. The training data settles it.
     vw_namespace: str | None = field(default=None, metadata={"internal": True})
+    vector_length: int = field(default=0, metadata={"internal": True})  # as in training; 0 until that is known
+    needs_text: bool = field(default=False, metadata={"internal": True})  # beside a vector, as training had it
     remembered: ColumnSchema = field(default=ColumnSchema(), metadata={"internal": True})
 
     def __post_init__(self) -> None:
@@ -85,11 +91,23 @@ class ReadOptions:
             padded_codes=self.padded_codes or codes.padded_codes,
             skip_empty_levels=self.skip_empty_levels or schema.skip_empty_levels,
             vw_namespace=schema.vw_namespace,
+            vector=self.vector or schema.vector,
+            vector_length=schema.vector_length,
+            needs_text=schema.needs_text,
             remembered=schema,
         )
 
+    @property
+    def named_columns(self) -> list[str]:
+        return [*self.text, *self.label, *self.keep, *filter(None, [self.id, self.vector])]
+
+    @property
+    def dimensions(self) -> int | None:
+        """As `Shape` has them."""
+        return self.vector_length if self.vector else None
+
     def _check_strings(self) -> None:
-        for name in ("id", "encoding", "separator", "label_separator", "code_separator", "sheet", "rejects"):
+        for name in ("id", "vector", "encoding", "separator", "label_separator", "code_separator", "sheet", "rejects"):
             value = getattr(self, name)
             if value is not None and not (isinstance(value, str) and value):
                 raise OptionError(f"--{name.replace('_', '-')} must be text that is not empty, not {value!r}")

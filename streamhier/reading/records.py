@@ -9,7 +9,7 @@ from streamhier.reading.columns import LABEL_KEYS, Columns, find_columns, plain_
 from streamhier.reading.labels import Labels, LabelSyntax
 from streamhier.reading.memo import shared_memo
 from streamhier.reading.options import ReadOptions
-from streamhier.reading.values import BadRow, as_name, as_text, as_vector, shown
+from streamhier.reading.values import BadRow, as_embedding, as_name, as_text, as_vector, joined_texts, shown
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class RecordLayout:
     @classmethod
     def of(cls, keys: Sequence[str], options: ReadOptions, *, labelled: bool) -> "RecordLayout":
         """From the keys of the first records. Raises UnknownColumns."""
-        vectors = "vector" in keys and "text" not in keys and not options.text
+        vectors = "vector" in keys and "text" not in keys and not options.text and not options.vector
         names = ["text" if vectors and key == "vector" else key for key in keys]
         columns = find_columns(names, options, labelled=labelled, records=True)._replace(names=tuple(keys))
         named = tuple(keys[at] for at in columns.label)
@@ -38,7 +38,7 @@ class RecordLayout:
             choices = (*(key for key in named if key not in LABEL_KEYS), *LABEL_KEYS)
         chosen = bool(options.text and options.label) if labelled else bool(options.text or "text" in names)
         return cls(
-            Shape(labelled, vectors, options.keep),
+            Shape(labelled, vectors, options.keep, options.dimensions),
             LabelSyntax.of(options),
             text=tuple(keys[at] for at in columns.text),
             labels=() if len(named) > 1 else tuple((key, plain_name(key)) for key in choices),
@@ -56,9 +56,14 @@ class RecordLayout:
             row.late_keys = record.keys() - self.known
         row.id = as_name(record.get(self.id), "id")
         values = [record[key] for key in self.text if key in record]
-        if not values:
+        if not values and self.text:
             raise BadRow(f"the record has no {shown(self.text[0])}; add it, or name the right key with --text")
-        row.content = as_vector(values[0]) if self.shape.vectors else "\n".join(filter(None, map(as_text, values)))
+        if len(self.text) == 1:
+            row.content = as_vector(values[0]) if self.shape.vectors else as_text(values[0])
+        else:
+            row.content = joined_texts(map(record.get, self.text))
+        if self.columns.dense is not None:
+            row.dense = as_embedding(record.get(self.columns.names[self.columns.dense]))
         row.labels = self._labels(record)
 
     def _labels(self, record: Mapping[str, Any]) -> Labels:

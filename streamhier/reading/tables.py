@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from operator import length_hint
 from statistics import multimode
 from typing import Any, NamedTuple
 
@@ -13,7 +14,7 @@ from streamhier.reading.formulas import unguarded
 from streamhier.reading.labels import Labels, LabelSyntax
 from streamhier.reading.memo import shared_memo
 from streamhier.reading.options import ReadOptions
-from streamhier.reading.values import as_name, as_text
+from streamhier.reading.values import as_embedding, as_name, as_text, joined_texts
 
 _HEADER_SEARCH_ROWS = 40
 # A table with either pair of columns is a review or an output of ours, coming back.
@@ -35,7 +36,7 @@ class TableLayout(NamedTuple):
         if ours and [names[at] for at in columns.label] in (["path"], ["paths"]):
             several = ";" if "paths" in names else options.label_separator
             syntax = syntax._replace(separator=None, label_separator=several)
-        return cls(columns, Shape(labelled, keep=options.keep), syntax, header_line, ours)
+        return cls(columns, Shape(labelled, False, options.keep, options.dimensions), syntax, header_line, ours)
 
     @property
     def header_note(self) -> str:
@@ -43,11 +44,11 @@ class TableLayout(NamedTuple):
 
     def narrowed(self) -> "TableLayout":
         """The layout of rows that hold only the columns in `columns.used`."""
-        names, text, label, id_column, keep = self.columns[:5]
+        names, text, label, id_column, keep, dense = self.columns[:6]
         used = self.columns.used
         text, label, keep = (tuple(map(used.index, positions)) for positions in (text, label, keep))
-        id_column = None if id_column is None else used.index(id_column)
-        return self._replace(columns=Columns(tuple(names[at] for at in used), text, label, id_column, keep))
+        id_column, dense = (None if at is None else used.index(at) for at in (id_column, dense))
+        return self._replace(columns=Columns(tuple(names[at] for at in used), text, label, id_column, keep, dense))
 
 
 class RowFiller:
@@ -73,7 +74,9 @@ class RowFiller:
         if len(text) == 1:
             row.content = as_text(cells[text[0]])
         else:
-            row.content = "\n".join(filter(None, [as_text(cells[at]) for at in text]))
+            row.content = joined_texts([cells[at] for at in text])
+        if self._columns.dense is not None:
+            row.dense = as_embedding(cells[self._columns.dense])
         if self._columns.label:
             row.labels = self._labels((self._label_name, *[cells[at] for at in self._columns.label]))
 
@@ -109,9 +112,10 @@ def column_blocks(
 ) -> Iterator[RowsBlock]:
     """Consecutive rows, given by column, in blocks of about `block_bytes`. The last accounts for `size`."""
     rows = list(zip(*columns, strict=True))
-    start = weight = 0
+    start, weight, dense = 0, 0, layout.columns.dense
     for end, cells in enumerate(rows[:-1], 1):
         weight += sum([len(cell) for cell in cells if isinstance(cell, str | bytes)])
+        weight += 0 if dense is None else 4 * length_hint(cells[dense])
         if weight >= block_bytes:
             yield RowsBlock(source, layout, range(first_line + start, first_line + end), rows[start:end], 0)
             start, weight = end, 0
@@ -130,9 +134,7 @@ def find_header(
     widest = max(len(cells) for _, cells in rows)
     if options.header == 0 or (options.header is None and _names_positions(options, rows[0][1])):
         # The commonest width, so that a row with a stray cell is a bad row wherever it stands.
-        numbers = [
-            int(name) for name in (*options.text, *options.label, *options.keep, options.id or "") if name.isdecimal()
-        ]
+        numbers = [int(name) for name in options.named_columns if name.isdecimal()]
         width = max(min(multimode(len(cells) for _, cells in rows)), min(widest, max(numbers, default=0)))
         rows = [(0, [str(position) for position in range(1, width + 1)])]
     elif options.header and not (rows := [row for row in rows if row[0] >= options.header][:1]):

@@ -2,11 +2,15 @@
 
 import datetime
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
 import numpy as np
+import orjson
+
+from streamhier.limits import MAX_DIMENSIONS
 
 
 class BadRow(Exception):
@@ -56,12 +60,17 @@ def as_name(value: Any, role: str) -> str:
     return _scalar_text(value, role).strip()
 
 
+def joined_texts(values: Iterable[Any]) -> str:
+    """Several columns as one text, a line each, so that a word's column can still be told."""
+    return "\n".join([as_text(value).replace("\n", " ") for value in values]).rstrip("\n")
+
+
 def as_text(value: Any) -> str:
     if isinstance(value, str):
         return value
     if isinstance(value, SEQUENCES):
         if str not in map(type, value) and any(isinstance(part, float | np.floating) for part in value):
-            raise BadRow("the text is a list of numbers, such as an embedding; name a column of text with --text")
+            raise BadRow("the text is a list of numbers; name such a column with --vector, and one of text with --text")
         return "\n".join(_scalar_text(part, "text") for part in value)
     return _scalar_text(value, "text")
 
@@ -106,6 +115,21 @@ def as_vector(value: Any) -> tuple[list[int], list[float]]:
 
 
 LARGEST_VALUE = float(np.finfo(np.float32).max)
+
+
+def as_embedding(value: Any) -> np.ndarray:
+    """float32, from a list of numbers, or from a cell that holds one as JSON."""
+    try:
+        vector = np.asarray(orjson.loads(value) if isinstance(value, str) else value)
+    except ValueError:
+        vector = np.empty(0)
+    if vector.ndim != 1 or not len(vector):
+        raise BadRow("the vector is missing, or not a list of numbers; write it as [0.1, -0.2, ...]")
+    if vector.dtype.kind not in "fiu" or not float(np.abs(vector).max()) <= LARGEST_VALUE:
+        raise BadRow("the vector has a NaN, or something else that is not a finite number; make it again")
+    if len(vector) > MAX_DIMENSIONS:
+        raise OverLimit(f"this vector is over the limit of {MAX_DIMENSIONS:,} numbers; give shorter ones")
+    return vector.astype(np.float32)
 
 
 def as_feature_value(number: Any) -> float:

@@ -19,7 +19,7 @@ from streamhier.corpus.texts import TextFile, Texts
 from streamhier.features.recipe import Recipe, gram_length
 from streamhier.features.weighting import TFIDF
 from streamhier.learning.staleness import Change
-from streamhier.options import LearningOptions
+from streamhier.options import FeatureOptions, LearningOptions
 from streamhier.pruning.regrouping import regrouped
 from streamhier.selection.holdout import Holdout
 from streamhier.selection.pilot import HELD_OUT, LEAST_DOCUMENTS, Pilot
@@ -46,20 +46,33 @@ class FeatureSearch:
     ingest: Ingest
     options: LearningOptions
     session: WriteSession
+    columns: bool = False  # the text is of several columns
     work: float = 0.0
     trials: list[dict[str, Any]] = field(default_factory=list)
 
+    @property
+    def is_open(self) -> bool:
+        recipe = self.ingest.recipe
+        return self.options.tunes and (recipe.improvable or (self.columns and "words" in recipe.features))
+
     def best(self) -> Recipe:
         best, size = self.ingest.recipe, self.ingest.size
+        if not size:
+            return best
         share = min(max(_LEAST_SAMPLE, _SAMPLE_SHARE * size), _MOST_SAMPLE) / size
         if min(1.0, share) * self.ingest.documents < LEAST_DOCUMENTS:
             return best
         sample = Texts.joined(list(self.session.workers.map(partial(_sampled, share), self.ingest.texts)))
+        improvable, share = best.improvable, min(1.0, share)
         if best.features == "words":
-            best = self._better(best, "words,pairs", sample, min(1.0, share), _PAIR_GAIN)
+            best = self._better(best, "words,pairs", sample, share, _PAIR_GAIN)
+        if self.columns and "words" in best.features:
+            best = self._better(best, f"{best.features},columns", sample, share, _PAIR_GAIN)
+        if not improvable:
+            return best
         grams = f"chars:{gram_length(sample.strings)}"
-        share = min(1.0, share, max(share * _GRAM_SAMPLE, 2 * LEAST_DOCUMENTS / self.ingest.documents))
-        other = f"{best.features},{grams}" if best.features.startswith("words") else grams
+        share = min(share, max(share * _GRAM_SAMPLE, 2 * LEAST_DOCUMENTS / self.ingest.documents))
+        other = f"{best.features},{grams}" if "words" in best.features else grams
         return self._better(best, other, sample, share, _GRAM_GAIN - _GRAM_GAIN_A_HALVING * math.log2(share))
 
     def record(self) -> dict[str, Any] | None:
@@ -68,7 +81,7 @@ class FeatureSearch:
         )
 
     def _better(self, best: Recipe, features: str, sample: Texts, share: float, gain: float) -> Recipe:
-        places, other = sample.places(), replace(best, features=features)
+        places, other = sample.places(), replace(best, features=FeatureOptions(features).features)
         held = min(_HELD_SHARE * share, HELD_OUT / self.ingest.documents)
         parts = [sample.subset(rows) for rows in (places < held, (held <= places) & (places < share))]
         if min(len(part.ids) for part in parts) < LEAST_DOCUMENTS // 4:

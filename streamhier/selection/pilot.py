@@ -101,7 +101,9 @@ class Pilot:
         """Judged by the rank of the true class after a second stage. None if no document is held out."""
         shards = [(shard.low, shard.high, shard.size) for shard in spec.corpus.shard_set.shards]
         folds = [(change.record_filter, int(change.census[:, DIGEST].sum())) for change, _ in self.folds]
-        task = fingerprint("pilot", asdict(spec.recipe), asdict(spec.settings), tree, shards, folds)
+        task = fingerprint(
+            "pilot", spec.recipe.stored(), asdict(spec.settings), spec.vocabulary.dense_share, tree, shards, folds
+        )
         (result,) = self.session.writer.recall(task) or [self._run(spec)]
         self.session.writer.remember(task, [result])
         ranks, work = result.read("reciprocal_ranks", np.float64), result.attributes["work"]

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from streamhier.corpus.census import count_features
-from streamhier.corpus.records import DOCUMENTS
+from streamhier.corpus.census import count_features, mean_embedding
+from streamhier.corpus.records import DOCUMENTS, TITLES
 from streamhier.corpus.shards import ShardSet
 from streamhier.corpus.spool import Values
 from streamhier.errors import OptionError
-from streamhier.features.recipe import Recipe
+from streamhier.features.recipe import NO_FAMILIES, Recipe
 from streamhier.features.terms import FEATURES
 from streamhier.features.vocabulary import Vocabulary
 from streamhier.features.weighting import RAW, SCALED, TFIDF, Weighting
@@ -18,14 +18,28 @@ from streamhier.options import LearningOptions
 from streamhier.state.session import WriteSession
 from streamhier.state.spec import TrainingSpec
 
+USUAL_DENSE_SHARE = 0.5
+BAYES_NEEDS_COUNTS = "--learner bayes needs counts, and an embedding is not; use svm or logistic"
+
+
+def texts_in(census: np.ndarray) -> int:
+    """For the idf: the documents, or the titles while those are more."""
+    return int(census[:, [DOCUMENTS, TITLES]].sum(0).max())
+
 
 def survey(
     shard_set: ShardSet, recipe: Recipe, mode: int, scale: float, options: LearningOptions, session: WriteSession
 ) -> tuple[Vocabulary, Settings, np.ndarray]:
     """Compute the idf, and make the choices that depend on the documents."""
+    if recipe.dimensions and options.learner == "bayes":
+        raise OptionError(BAYES_NEEDS_COUNTS)
     census, frequencies = count_features(shard_set, session.workers)
-    documents = int(census[:, DOCUMENTS].sum())
-    weighting = Weighting(mode, np.zeros(FEATURES, np.uint8), scale).extended(frequencies, documents)
+    documents = texts_in(census)
+    share = 1.0 if recipe.features == NO_FAMILIES else USUAL_DENSE_SHARE if recipe.dimensions else 0.0
+    weighting = Weighting(
+        mode, np.zeros(FEATURES, np.uint8), scale, mean_embedding(shard_set, recipe.dimensions), share
+    )
+    weighting = weighting.extended(frequencies, documents)
     vocabulary = Vocabulary.write(weighting, session.writer.outbox)
     terms = float(frequencies.sum(dtype=np.int64)) / documents
     return vocabulary, Settings.choose(options, features=recipe.features, dense=terms > vocabulary.size / 4), census
@@ -43,6 +57,7 @@ def resurveyed(spec: TrainingSpec, options: LearningOptions, session: WriteSessi
     if replace(options, seed=spec.options.seed, epochs=spec.options.epochs) == spec.options:
         chosen, tuning = spec.settings, spec.tuning  # by tuning or by pruning
         settings = replace(settings, C=chosen.C, C_exponent=chosen.C_exponent, reranking=chosen.reranking)
+        vocabulary = replace(vocabulary, dense_share=spec.vocabulary.dense_share)
     return replace(
         spec.with_corpus(changed=0), vocabulary=vocabulary, settings=settings, options=options, tuning=tuning
     )

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamhier.corpus.census import take_census
-from streamhier.corpus.records import DOCUMENTS, KEYS, RECORDS, SIZE, RecordFilter
+from streamhier.corpus.records import DOCUMENTS, KEYS, RECORDS, SIZE, TITLES, RecordFilter
 from streamhier.corpus.stored import MOST_HELD_OUT, USUAL_HELD_OUT
 from streamhier.features.weighting import Weighting
 from streamhier.learning.memory import CHUNK_INTS
@@ -138,7 +138,8 @@ def validation_holdout(spec: TrainingSpec, workers: Workers, most: int = MOST_HE
 
 
 def held_out_weighting(spec: TrainingSpec) -> Weighting:
-    return spec.vocabulary.weighting.without_singletons(spec.corpus.documents - spec.corpus.changed)
+    titles = int(spec.corpus.census[:, TITLES].sum())
+    return spec.vocabulary.weighting.without_singletons(max(spec.corpus.documents - spec.corpus.changed, titles))
 
 
 def unfitted_second_stage(spec: TrainingSpec) -> SecondStage:

@@ -18,7 +18,7 @@ from streamhier.features.recipe import Recipe
 from streamhier.features.vocabulary import Vocabulary
 from streamhier.learning.settings import Settings
 from streamhier.learning.tree_model import BLOCK, TreeModel
-from streamhier.options import FeatureOptions, LearningOptions
+from streamhier.options import LearningOptions
 from streamhier.prediction.calibration import KINDS, TERMS, Calibration
 from streamhier.prediction.second_stage import SecondStage
 from streamhier.reading.options import ColumnSchema, ReadOptions
@@ -69,9 +69,8 @@ def write_export(snapshot: Snapshot, path: Path) -> None:
     table, weights = snapshot.tree_model.packed()
     statistics, census = snapshot.tree_model.statistics.copy(), snapshot.spec.corpus.census.copy()
     statistics["digest"] = census[:, DIGEST] = 0
-    vocabulary = snapshot.spec.vocabulary.segment.read("vocabulary", np.uint32)
     state = _state(snapshot, "", "", [""]) | {"history": snapshot.public_history, "corpus": None}
-    arrays: dict[str, Any] = {**_arrays(snapshot, table, statistics, census), "vocabulary": vocabulary}
+    arrays: dict[str, Any] = {**_arrays(snapshot, table, statistics, census), **snapshot.spec.vocabulary.arrays()}
     write_segment(path, arrays | {"weights": weights}, {"version": snapshot.number, "state": state})
 
 
@@ -104,18 +103,24 @@ def _state(snapshot: Snapshot, tree: str, vocabulary: str, weights: list[str]) -
         "schema": SCHEMA_VERSION,
         "tree": tree,
         "weights": weights,
-        "vocabulary": {"segment": vocabulary, "mode": spec.vocabulary.mode, "scale": spec.vocabulary.scale},
+        "vocabulary": {
+            "segment": vocabulary,
+            "mode": spec.vocabulary.mode,
+            "scale": spec.vocabulary.scale,
+            "dense_share": spec.vocabulary.dense_share,
+        },
         "taxonomy": {
             "has_ids": spec.taxonomy.has_ids,
             "given": spec.taxonomy.given,
             "aliases": bool(spec.taxonomy.aliases.size),
         },
         "flat": spec.shape.flat,
-        "recipe": asdict(spec.recipe),
+        "recipe": spec.recipe.stored(),
         "options": asdict(spec.options),
         "settings": asdict(spec.settings),
         "several_labels": spec.several_labels,
         "titles": snapshot.inputs.titles,
+        "names_teach": snapshot.inputs.names_teach,
         "reading": asdict(snapshot.inputs.columns),
         "taxonomy_layout": snapshot.inputs.taxonomy.given(),
         "tuning": spec.tuning,
@@ -179,6 +184,7 @@ def _read(version: Version, state: State) -> Snapshot:
             columns=ColumnSchema.of(ReadOptions(**state["reading"])),
             taxonomy=TaxonomyLayout(**state["taxonomy_layout"]),
             titles=state["titles"],
+            names_teach=state["names_teach"],
         ),
         history=state["history"],
         version=version,
@@ -188,14 +194,17 @@ def _read(version: Version, state: State) -> Snapshot:
 def _read_spec(version: Version, state: State) -> TrainingSpec:
     tree, weighting = version.segment(state["tree"]), state["vocabulary"]
     taxonomy = _read_taxonomy(tree, state["taxonomy"])
-    recipe = Recipe(**state["recipe"] | {"ignored": tuple(state["recipe"]["ignored"])})
-    if not recipe.vectors and not FeatureOptions(recipe.features).features == recipe.features != "auto":
-        raise ValueError("the features are not valid")
+    recipe = Recipe.from_stored(state["recipe"])
     return TrainingSpec(
         taxonomy=taxonomy,
         shape=Shape(tree.read("pruned", np.int32), state["flat"], tree.read("groups", np.int32)),
         recipe=recipe,
-        vocabulary=Vocabulary(version.segment(weighting["segment"]), int(weighting["mode"]), float(weighting["scale"])),
+        vocabulary=Vocabulary(
+            version.segment(weighting["segment"]),
+            int(weighting["mode"]),
+            float(weighting["scale"]),
+            float(weighting["dense_share"]),
+        ),
         options=LearningOptions(**state["options"]),
         settings=Settings(**state["settings"]),
         several_labels=state["several_labels"],

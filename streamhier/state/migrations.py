@@ -33,7 +33,9 @@ def migrated(path: Path, state: State) -> State:
 
 def _from_1(state: State) -> State:
     return state | {
-        "recipe": state["recipe"] | {"tokeniser": 1},
+        "recipe": state["recipe"] | {"tokeniser": 1, "dimensions": 0, "encoder": None},
+        "vocabulary": state["vocabulary"] | {"dense_share": 0.0},
+        "names_teach": False,
         "taxonomy": state["taxonomy"] | {"aliases": False},
         "taxonomy_layout": {},
         "options": state["options"] | {"tune": False},

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from streamhier.errors import InputError
+from streamhier.features.encoder import Encoder
 from streamhier.learning.memory import least_for_corpus
 from streamhier.learning.settings import Settings
 from streamhier.learning.trainer import Trainer
@@ -31,6 +32,11 @@ class WriteSession:
         self.workers.hold(len(taxonomy))
         what = f"a taxonomy of {len(taxonomy):,} nodes"
         self.workers.require(WORKER_BYTES, what, later=least_for_corpus(settings, size))
+
+    def with_room(self, encoder: Encoder) -> Encoder:
+        """Memory is set aside for it, and what it encodes is kept for a rerun."""
+        self.workers.reserve(encoder.memory, "the encoder")
+        return replace(encoder, kept=self.outbox.kept)
 
     def trainer(self, spec: TrainingSpec) -> Trainer:
         return Trainer(spec.corpus.shard_set, spec.vocabulary, spec.settings, self.writer, self.workers)

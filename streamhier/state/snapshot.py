@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from streamhier.features.recipe import Recipe
 from streamhier.learning.tree_model import TreeModel
 from streamhier.prediction.calibration import SAMPLE, Calibration
 from streamhier.prediction.predictor import Predictor
@@ -45,6 +46,7 @@ class InputSchema:
     columns: ColumnSchema
     taxonomy: TaxonomyLayout
     titles: bool  # the titles of classes count as documents
+    names_teach: bool = False  # so do their names and ancestors, since the model began with no documents
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -66,11 +68,12 @@ class Snapshot(Fit):
         """Without the hashes by which a batch is known if it is sent again."""
         return [{name: value for name, value in event.items() if name != "digest"} for event in self.history]
 
-    def predictor(self, cache_bytes: int) -> Predictor:
+    def predictor(self, cache_bytes: int, recipe: Recipe | None = None) -> Predictor:
+        """`recipe` is the spec's, with its encoder found."""
         return Predictor(
             version=self.number,
             taxonomy=self.spec.taxonomy,
-            recipe=self.spec.recipe,
+            recipe=recipe or self.spec.recipe,
             vocabulary=self.spec.vocabulary,
             tree_model=self.tree_model,
             second_stage=self.second_stage,

@@ -95,7 +95,9 @@ class Columns:
 
 
 def _reason(step: Record) -> str:
-    words = ", ".join(f"{one['word']} {one['weight']:+.2f}" for one in step["words"][:5])
+    shown = [(one["word"], one["weight"]) for one in step["words"][:5]]
+    shown += [("embedding:", step["embedding"])] if "embedding" in step else []
+    words = ", ".join(f"{word} {weight:+.2f}" for word, weight in shown)
     reason = f"{''.join(step['path'][-1:])} over {''.join(step['against'][-1:])} ({words})"
     if not (shares := step.get("second_stage")):
         return reason
