@@ -85,7 +85,7 @@ def _with_best_cost(spec: TrainingSpec, pilot: Pilot) -> tuple[TrainingSpec, dic
         if (outcome := outcomes.get(step) or pilot.measure(start.with_settings(C=cost(step)))) is None:
             return False
         gain, error = outcomes.setdefault(step, outcome).gain_over(outcomes[over])
-        return gain > max(error / 2, _LEAST_GAIN)
+        return gain > max(error, _LEAST_GAIN)
 
     if (first := pilot.measure(start.with_settings(C=cost(1)))) is None:
         return spec, {}
@@ -97,8 +97,9 @@ def _with_best_cost(spec: TrainingSpec, pilot: Pilot) -> tuple[TrainingSpec, dic
     if best - 1 in outcomes and best + 1 in outcomes:
         below, here, above = (outcomes[best + offset].quality for offset in (-1, 0, 1))
         top += np.clip((above - below) / (2 * max(2 * here - above - below, 2 * _LEAST_GAIN)), -0.5, 0.5)
-    elif best + direction in outcomes and outcomes[best + direction].quality > outcomes[best].quality:
-        top += direction / 2
+    elif best + direction in outcomes:
+        gain, error = outcomes[best + direction].gain_over(outcomes[best])
+        top += direction / 2 * np.clip(gain / max(error, _LEAST_GAIN), 0, 1)
     return start.with_settings(C=cost(top)), {cost(step): outcome for step, outcome in outcomes.items()}
 
 
