@@ -24,7 +24,6 @@ from streamhier.features.weighting import RAW, TFIDF, Weighted
 from streamhier.inspection.diagnostics import measured_bound, read_labelled
 from streamhier.labelling import cache_bytes
 from streamhier.learning.staleness import Change
-from streamhier.learning.tasks import work_of
 from streamhier.learning.tree_model import TreeModel
 from streamhier.options import (
     LearningOptions,
@@ -270,10 +269,10 @@ class _Learner:
         self.session.writer.begin(secrets.token_hex(8))  # A task recalled from another row would seem to take no time.
         started = perf_counter()
         tree_model, plan = self.session.trainer(spec).train(spec.routing(), self.change, stored)
-        return tree_model, perf_counter() - started, sum(map(work_of, plan.jobs))
+        return tree_model, perf_counter() - started, plan.work
 
     def _work(self, spec: TrainingSpec) -> float:
-        return sum(map(work_of, self.session.trainer(spec).plan(spec.routing(), self.change, None).jobs))
+        return self.session.trainer(spec).plan(spec.routing(), self.change, None).work
 
     def _second_stage(self, spec: TrainingSpec) -> SecondStage:
         """Fitted as `train` would fit it, on held-out documents."""

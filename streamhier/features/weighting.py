@@ -20,7 +20,9 @@ _FAMILY = np.array([1, 0.55, 0.6, 1], np.float32)
 _TF_OF_TERM = np.outer(_FAMILY, _TF).ravel()  # by a term's low bits
 _LARGEST = 1e6
 _AHEAD = 32
+_NO_IDF = np.zeros(1, np.uint8)
 _NO_MEAN = np.empty(0, np.float32)
+NO_FACTORS = np.empty(0, np.float32)
 
 
 class Weighted(NamedTuple):
@@ -53,6 +55,17 @@ class Numbering(NamedTuple):
 
     def forget(self) -> None:
         _forget(*self)
+
+    def number(self, features: np.ndarray) -> np.ndarray:
+        """The number of each feature, which gets one if it is new."""
+        found = np.empty(len(features) + _AHEAD, np.uint32)
+        found[: len(features)] = features
+        _number(found, len(features), *self)
+        return found[: len(features)] >> 8
+
+    def idf(self) -> np.ndarray:
+        """By number; 0 for the bias."""
+        return np.append(0, self.numbers[self.met[1 : self.size]] & 255)
 
 
 _UNNUMBERED = Numbering(np.empty(0, np.int32), np.zeros(1, np.uint32))
@@ -103,11 +116,17 @@ class Weighting:
         value_starts: np.ndarray,
         numbering: Numbering = _UNNUMBERED,
         bias: float = 0.0,
+        factors: np.ndarray = NO_FACTORS,
     ) -> Weighted:
-        """Document i is terms[starts[i]:stops[i]], with values from value_starts[i] unless that array is empty."""
+        """Document i is terms[starts[i]:stops[i]], with values from value_starts[i] unless that array is empty.
+
+        factors: float32, (256). Each finished value is multiplied by the one for its idf, and the bias by the first.
+        """
         runs = terms, values, starts, stops, value_starts
         return Weighted(
-            *_weigh(*runs, self.idf, self.mode, self.scale, self.dense_mean, self.dense_share, *numbering, bias)
+            *_weigh(
+                *runs, self.idf, self.mode, self.scale, self.dense_mean, self.dense_share, *numbering, bias, factors
+            )
         )
 
 
@@ -147,6 +166,11 @@ def _look_up(features: np.ndarray, count: int, idf: np.ndarray, numbers: np.ndar
     met[0] = seen
 
 
+@kernel
+def _number(features: np.ndarray, count: int, numbers: np.ndarray, met: np.ndarray) -> None:
+    _look_up(features, count, _NO_IDF, numbers, met)
+
+
 @callee
 def _dense_scales(terms: np.ndarray, start: int, mean: np.ndarray) -> tuple[float, float]:
     """The factor that gives the embedding at terms[start] unit length, and its distance from the mean then."""
@@ -174,6 +198,7 @@ def _weigh(
     numbers: np.ndarray,
     met: np.ndarray,
     bias: float,
+    factors: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """TFIDF: (1 + ln count) × idf^1.25, at unit length. RAW: the counts. SCALED: the values times `scale`.
 
@@ -186,6 +211,7 @@ def _weigh(
         count += stops[row] - starts[row]
     offsets, squares = np.empty(rows + 1, np.int64), np.empty(rows, np.float32)
     features, values = np.empty(rows + count + _AHEAD, np.uint32), np.empty(rows + count, np.float32)
+    multipliers = np.empty(rows + count if len(factors) else 0, np.float32)
     # The terms wait at the far end, leaving room for the biases as they move up.
     waiting, at = features[rows:], np.uint64(0)
     for row in range(rows):
@@ -218,6 +244,8 @@ def _weigh(
             else:
                 value = terms[k] & MAX_COUNT
             features[size], values[size] = entry >> 8, value
+            if len(factors):
+                multipliers[size] = factors[entry & 255]
             square += value * value
             size += np.uint64(1)
         if mode == TFIDF and square > 0:
@@ -233,9 +261,17 @@ def _weigh(
                 at += np.uint64(1)
                 features[size] = entry >> 8
                 values[size] = (np.int8(terms[sparse_stop + dimension]) * factor - dense_mean[dimension]) * shrink
+                if len(factors):
+                    multipliers[size] = factors[entry & 255]
                 size += np.uint64(entry & 255 != 0)
+        constant = bias
+        if len(factors):
+            constant, square = bias * factors[0], 0.0
+            for k in range(first, size):
+                values[k] *= multipliers[k]
+                square += values[k] * values[k]
         if bias:
-            features[size], values[size] = 0, bias
+            features[size], values[size] = 0, constant
             size += np.uint64(1)
-        offsets[row + 1], squares[row] = size, square + bias * bias
+        offsets[row + 1], squares[row] = size, square + constant * constant
     return offsets, features[: offsets[rows]], values[: offsets[rows]], squares

@@ -140,17 +140,22 @@ def merge(block: np.ndarray, left: np.ndarray, given: np.ndarray, entries: np.nd
 
 
 @kernel
-def load_weights(entries: np.ndarray, scales: np.ndarray, first: int, weights: np.ndarray) -> None:
-    """Set the weights of children first to first + len(scales) from numbered entries."""
+def add_entries(entries: np.ndarray, scales: np.ndarray, first: int, weights: np.ndarray) -> None:
+    """Add numbered entries to the weights of children first to first + len(scales)."""
     for entry in entries:
         child = (entry >> CODE_BITS & _CHILD_MASK) - first
         if 0 <= child < len(scales):
-            weights[entry >> 40, child] = WEIGHT_OF_CODE[entry & 4095] * scales[child]
+            weights[entry >> 40, child] += WEIGHT_OF_CODE[entry & 4095] * scales[child]
 
 
 @allocating_kernel
-def harvest(weights: np.ndarray, met: np.ndarray, first: int, cutoffs: np.ndarray, scales: np.ndarray) -> np.ndarray:
-    """Entries for the weights above their child's cutoff. cutoffs, scales: float32, one for each lane."""
+def harvest(
+    weights: np.ndarray, met: np.ndarray, first: int, cutoffs: np.ndarray, scales: np.ndarray, negative: float
+) -> np.ndarray:
+    """Entries for the weights above their child's cutoff, or below -`negative` times it.
+
+    cutoffs, scales: float32, one for each lane.
+    """
     width, size = weights.shape[1], 0
     entries = np.empty(len(weights) + width, np.int64)
     for row in range(1, len(weights)):
@@ -161,7 +166,7 @@ def harvest(weights: np.ndarray, met: np.ndarray, first: int, cutoffs: np.ndarra
             entries = grown
         for lane in range(0, width, LANES):
             found = load(weights, row * width + lane)
-            mask = above(larger(found, spread(0) - found), load(cutoffs, lane))
+            mask = above(larger(found, spread(-1 / negative) * found), load(cutoffs, lane))
             while mask:
                 child = lane + lowest_bit(mask)
                 mask &= mask - 1

@@ -28,7 +28,7 @@ def block_of(
         lengths = np.sqrt(np.einsum("fc,fc->c", sums[1:], sums[1:])) + np.float32(1e-20)
         cutoffs = np.full(len(lengths), np.inf, np.float32)
         cutoffs[: len(wanted)][wanted] = _CUTOFF * lengths[: len(wanted)][wanted]
-        entries.append(blocks.harvest(sums, examples.numbering.met, width + first + start, cutoffs, 2 * lengths))
+        entries.append(blocks.harvest(sums, examples.numbering.met, width + first + start, cutoffs, 2 * lengths, 1.0))
     constants = np.zeros((3, len(leaves)), np.float32)
     constants[0] = 2 * reranking
     return blocks.pack(np.concatenate(entries), width + first, 0, constants)

@@ -10,7 +10,7 @@ import numpy as np
 from streamhier.corpus import records
 from streamhier.corpus.records import RecordFilter
 from streamhier.corpus.shards import Records
-from streamhier.features.weighting import Numbering, Weighting
+from streamhier.features.weighting import NO_FACTORS, Numbering, Weighting
 from streamhier.workers import checkpoint
 from streamhier_store.writer import Outbox
 
@@ -31,6 +31,16 @@ class Chunk(NamedTuple):
         return len(self.squares)
 
 
+def fresh_numbering(weighting: Weighting) -> Numbering:
+    """This thread's own, emptied: a new one would cost more than most nodes do."""
+    if getattr(_thread, "weighting", None) is not weighting:
+        _thread.numbering = None
+        _thread.numbering, _thread.weighting = Numbering.of(weighting.idf), weighting
+    numbering: Numbering = _thread.numbering
+    numbering.forget()
+    return numbering
+
+
 class Examples:
     """Reads every chunk once to number the features. Only one may be open on a thread."""
 
@@ -43,13 +53,13 @@ class Examples:
         weighting: Weighting,
         bias: float,
         room: Callable[[int], int],
+        factors: np.ndarray = NO_FACTORS,
     ) -> None:
-        """The node sends classes[i] (sorted) to children[i]. room(features) is the memory for keeping chunks."""
-        if getattr(_thread, "weighting", None) is not weighting:
-            _thread.numbering = None
-            _thread.numbering, _thread.weighting = Numbering.of(weighting.idf), weighting
-        self.numbering: Numbering = _thread.numbering
-        self.numbering.forget()
+        """The node sends classes[i] (sorted) to children[i]. room(features) is the memory for keeping chunks.
+
+        `factors` scale the values, as in `Weighting.weigh_runs`.
+        """
+        self.numbering, self._factors = fresh_numbering(weighting), factors
         self._sources, self._weighting, self._bias = sources, weighting, bias
         self._routes = classes, children, record_filter.array()
         self._kept: list[Chunk] = []
@@ -82,7 +92,9 @@ class Examples:
         found = self._sources[index]()
         starts, stops, fresh, *targets = records.assign(found.data, found.starts, found.classes, *self._routes)
         runs = found.data, found.data.view(np.float32), starts, stops, stops if found.vectors else stops[:0]
-        offsets, features, values, squares = self._weighting.weigh_runs(*runs, self.numbering, self._bias)
+        offsets, features, values, squares = self._weighting.weigh_runs(
+            *runs, self.numbering, self._bias, self._factors
+        )
         return Chunk(offsets, features, values, squares, targets[0], targets[1], fresh)
 
     def order(self, seed: int, epoch: int) -> list[tuple[int, int]]:

@@ -1,43 +1,25 @@
 """Learning one node, or up to 128 children of a wider one."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
-from streamhier.corpus.records import KEYS, RecordFilter
+from streamhier.corpus.records import KEYS
+from streamhier.features.weighting import Numbering
 from streamhier.lanes import LANES
 from streamhier.learning import adagrad, bayes, blocks, centroids, sdca
 from streamhier.learning.examples import Examples, Stash
+from streamhier.learning.jobs import Job
 from streamhier.learning.panel import HINGE, SIGMOID, SOFTMAX, Panel, padded, zero_rows
 from streamhier.learning.settings import Settings
-from streamhier.learning.tree_model import STATISTICS, StoredBlock
+from streamhier.learning.tree_model import STATISTICS
 from streamhier_store.writer import Outbox
 
 MANY_FEATURES = 1 << 20  # beyond this, panels are of 8 children rather than 16
 _SOFTMAX_WEIGHTS = 1 << 23  # A softmax needs all children at once; a larger node is learned one against the rest.
 _SKETCH_ROWS = 1 << 14
 _BLOCK_ENTRIES = 1 << 20
-
-
-@dataclass(frozen=True, eq=False)
-class Job:
-    node: int
-    signature: int
-    width: int  # the node's children
-    classes: np.ndarray  # int32, sorted: the node sends classes[i] to children[i]
-    children: np.ndarray
-    records: int  # all those below the node
-    first: int  # the children to learn
-    count: int
-    size: int  # in 32-bit integers, of the records that `record_filter` takes, roughly
-    record_filter: RecordFilter
-    old_blocks: tuple[StoredBlock, ...] = ()  # if any, they are adjusted to the fresh documents rather than replaced
-    old_statistics: np.ndarray | None = None
-
-    @property
-    def old_size(self) -> int:
-        return sum(block.size for block in self.old_blocks)
 
 
 def panel_lanes(settings: Settings, features: int, width: int, several_targets: bool = False) -> tuple[int, int]:
@@ -56,29 +38,29 @@ def panel_bytes(settings: Settings, features: int, width: int) -> int:
     return features * (4 * lanes * (2 if settings.solver == "adagrad" else 1) + 28)
 
 
-class NodeFit:
-    """Iterate over `blocks()`; `statistics` is then complete."""
+class BlockMaker(ABC):
+    """Turns a job's panels into blocks. Iterate over `blocks()`; `statistics` is then complete."""
 
-    def __init__(self, job: Job, examples: Examples, settings: Settings, vocabulary: int, outbox: Outbox) -> None:
-        self.job, self.examples, self.settings = job, examples, settings.at_node(job.records)
+    def __init__(self, job: Job, numbering: Numbering, settings: Settings, several_targets: bool = False) -> None:
+        self.job, self.settings = job, settings.at_node(job.records)
         self.statistics = np.zeros(job.count, STATISTICS) if job.old_statistics is None else job.old_statistics.copy()
-        self._vocabulary, self._outbox = vocabulary, outbox
-        self._features = examples.numbering.size
-        self._lanes, self._link = panel_lanes(settings, self._features, job.width, examples.several_targets)
+        self._met, self._features = numbering.met, numbering.size
+        self._lanes, self._link = panel_lanes(settings, self._features, job.width, several_targets)
 
     def blocks(self, room: int) -> Iterator[np.ndarray]:
         """`room` is the memory for panels and duals."""
-        job = self.job
-        for old in job.old_blocks:
+        for old in self.job.old_blocks:
             # Centroids need all the documents, so they wait for the node's next full fit.
-            yield self._adjusted(old.read(), room) if old.first < job.width else old.read()
-        if not job.old_blocks:
+            yield self._adjusted(old.read(), room) if old.first < self.job.width else old.read()
+        if not self.job.old_blocks:
             yield from self._fitted(room)
-        if not job.old_blocks and self.settings.reranking:
-            leaves = np.bincount(job.children)[job.first : job.first + job.count] == 1
-            if leaves.any():
-                lanes = min(self._lanes, 2 * LANES)
-                yield centroids.block_of(self.examples, job.first, leaves, job.width, lanes, self.settings.reranking)
+
+    @abstractmethod
+    def _solve(self, panels: list[Panel], room: int) -> None:
+        """Fill their weights, or adjust those that they have."""
+
+    def _panels_at_once(self, room: int, each: int) -> int:
+        return 1
 
     def _fitted(self, room: int) -> Iterator[np.ndarray]:
         job, settings = self.job, self.settings
@@ -89,15 +71,12 @@ class NodeFit:
         for panel in self._solved(job.first, job.count, room):
             at, stop = panel.first - job.first, panel.first - job.first + panel.count
             norms = np.sqrt(blocks.fold(panel.weights, sketch, at))[: panel.count]
-            scales = np.exp2(np.frexp(norms)[1] + 1.0)  # with room for updates to make a weight grow
-            if settings.learner == "bayes":
-                scales[:] = 32
-            cutoffs = np.maximum(np.minimum(settings.cutoff * norms, settings.cutoff_cap), scales * blocks.SMALLEST)
+            cutoffs, scales = self._cutoffs_and_scales(norms)
             found = self.statistics[at:stop]
             found["objective"], found["norm"], found["cutoff"] = panel.objectives, norms, cutoffs
             found["features"], found["epochs"] = self._features - 1, panel.epochs
             constants[:, at:stop] = scales, panel.weights[0, : panel.count] * settings.bias, panel.slopes
-            entries.append(self._harvest(panel, cutoffs, scales))
+            entries.append(self._harvest(panel, cutoffs, scales, settings.negative_cutoff))
             del panel
             if stop == job.count or sum(map(len, entries)) > _BLOCK_ENTRIES:
                 joined, entries = entries[0] if len(entries) == 1 else np.concatenate(entries), []
@@ -106,29 +85,32 @@ class NodeFit:
         # In a wider node, the siblings in this job stand for all.
         self.statistics["distance"] = blocks.distances(sketch, job.count) * (job.width - 1) / max(job.count - 1, 1)
 
+    def _cutoffs_and_scales(self, norms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        settings = self.settings
+        scales = np.exp2(np.frexp(norms)[1] + 1.0)  # with room for updates to make a weight grow
+        if settings.learner == "bayes":
+            scales[:] = 32
+        return np.maximum(np.minimum(settings.cutoff * norms, settings.cutoff_cap), scales * blocks.SMALLEST), scales
+
     def _adjusted(self, old: np.ndarray, room: int) -> np.ndarray:
         first, count, self._link = (int(old[field]) for field in (blocks.FIRST, blocks.CHILDREN, blocks.LINK))
         if self.settings.learner == "logistic":
             self._lanes = padded(count) if self._link == SOFTMAX else 2 * LANES
         constants = blocks.constants_of(old)
-        numbered, *rest = blocks.take(old, self.examples.numbering.met)
+        numbered, *rest = blocks.take(old, self._met)
         entries, cutoffs = [], self.statistics["cutoff"][first - self.job.first :]
         for panel in self._solved(first, count, room, numbered, constants):
             part = slice(panel.first - first, panel.first - first + panel.count)
             constants[1, part] = panel.weights[0, : panel.count] * self.settings.bias
-            entries.append(self._harvest(panel, cutoffs[part], constants[0, part]))
+            entries.append(self._harvest(panel, cutoffs[part], constants[0, part], self.settings.negative_cutoff))
             del panel
         return blocks.merge(old, *rest, np.concatenate(entries))
 
     def _solved(
         self, first: int, count: int, room: int, old: np.ndarray | None = None, constants: np.ndarray | None = None
     ) -> Iterator[Panel]:
-        """One panel at a time is kindest to the cache; but a streamed node shares each reading among all that fit."""
         each = panel_bytes(self.settings, self._features, self.job.width)
-        at_once = (
-            max(1, room // (each + 4 * self._lanes * self.examples.most_documents)) if self.examples.streamed else 1
-        )
-        starts = range(first, first + count, self._lanes)
+        at_once, starts = self._panels_at_once(room, each), range(first, first + count, self._lanes)
         for group in range(0, len(starts), at_once):
             panels = []
             for start in starts[group : group + at_once]:
@@ -136,29 +118,51 @@ class NodeFit:
                 panels.append(Panel(start, size, zero_rows(self._features, padded(size)), self._link, old is not None))
                 if old is not None and constants is not None:
                     scales, biases, _ = constants[:, start - first : start - first + size]
-                    blocks.load_weights(old, scales, start, panels[-1].weights)
+                    blocks.add_entries(old, scales, start, panels[-1].weights)
                     panels[-1].weights[0, :size] = biases / self.settings.bias
                     panels[-1].objectives = self.statistics["objective"][start - self.job.first :][:size].astype(float)
             self._solve(panels, room - each * len(panels))
             while panels:
                 yield panels.pop(0)
 
-    def _solve(self, panels: list[Panel], room: int) -> None:
-        seed = (self.job.signature + self.job.record_filter.replay_low + 0x9E3779B97F4A7C15 * self.settings.seed) % (
-            1 << 62
-        )
-        replayed = self.job.record_filter.replay_width / KEYS
-        if self.settings.solver == "sdca":
-            stash = Stash(self._outbox, room if len(self.examples) > 1 else 1 << 62)
-            cautious = replayed < 1 and self.job.record_filter.fresh_batch >= 0 and not self.settings.C_exponent
-            sdca.fit(self.examples, panels, self.settings, seed, stash, cautious=cautious)
-            stash.clear()
-        elif self.settings.solver == "adagrad":
-            adagrad.fit(self.examples, panels, self.settings, seed, replayed)
-        else:
-            bayes.fit(self.examples, panels, self._vocabulary)
-
-    def _harvest(self, panel: Panel, cutoffs: np.ndarray, scales: np.ndarray) -> np.ndarray:
+    def _harvest(self, panel: Panel, cutoffs: np.ndarray, scales: np.ndarray, negative: float) -> np.ndarray:
         lanes = np.full((2, panel.width), np.inf, np.float32)
         lanes[:, : panel.count] = cutoffs, scales
-        return blocks.harvest(panel.weights, self.examples.numbering.met, panel.first, lanes[0], lanes[1])
+        return blocks.harvest(panel.weights, self._met, panel.first, lanes[0], lanes[1], negative)
+
+
+class NodeFit(BlockMaker):
+    """Learns the panels from the node's documents."""
+
+    def __init__(self, job: Job, examples: Examples, settings: Settings, vocabulary: int, outbox: Outbox) -> None:
+        super().__init__(job, examples.numbering, settings, examples.several_targets)
+        self.examples, self._vocabulary, self._outbox = examples, vocabulary, outbox
+
+    def blocks(self, room: int) -> Iterator[np.ndarray]:
+        yield from super().blocks(room)
+        job = self.job
+        if not job.old_blocks and self.settings.reranking:
+            leaves = np.bincount(job.children)[job.first : job.first + job.count] == 1
+            if leaves.any():
+                lanes = min(self._lanes, 2 * LANES)
+                yield centroids.block_of(self.examples, job.first, leaves, job.width, lanes, self.settings.reranking)
+
+    def _panels_at_once(self, room: int, each: int) -> int:
+        """One at a time is kindest to the cache; but a streamed node shares each reading among all that fit."""
+        return max(1, room // (each + 4 * self._lanes * self.examples.most_documents)) if self.examples.streamed else 1
+
+    def _solve(self, panels: list[Panel], room: int) -> None:
+        job, settings = self.job, self.settings
+        seed = (job.signature + job.record_filter.replay_low + job.part + 0x9E3779B97F4A7C15 * settings.seed) % (
+            1 << 62
+        )
+        replayed = job.record_filter.replay_width / KEYS
+        if settings.solver == "sdca":
+            stash = Stash(self._outbox, room if len(self.examples) > 1 else 1 << 62)
+            cautious = replayed < 1 and job.record_filter.fresh_batch >= 0 and not settings.C_exponent
+            sdca.fit(self.examples, panels, settings, seed, stash, cautious=cautious, parts=job.parts)
+            stash.clear()
+        elif settings.solver == "adagrad":
+            adagrad.fit(self.examples, panels, settings, seed, replayed)
+        else:
+            bayes.fit(self.examples, panels, self._vocabulary)

@@ -33,15 +33,25 @@ _DUAL, _GAP = range(2)
 _MOST_DUALS = 4  # times the objective: at the optimum, the duals of all the documents add up to twice it
 MOST_VISITS = 5_000_000  # of documents, by the passes over a node together; but it always gets the closing passes
 _CLOSING_STEPS = (0.5, 0.25, 0.1)
+_LOOSER_IN_PARTS = 1.5  # Adding the parts up evens out some of the jitter.
 
 
 def fit(
-    examples: Examples, panels: list[Panel], settings: Settings, seed: int, stash: Stash, *, cautious: bool
+    examples: Examples,
+    panels: list[Panel],
+    settings: Settings,
+    seed: int,
+    stash: Stash,
+    *,
+    cautious: bool,
+    parts: int = 1,
 ) -> None:
-    """`cautious`: stored weights are adjusted by short steps."""
+    """`cautious`: stored weights are adjusted by short steps. The examples are one of so many `parts` of a node."""
     warm = panels[0].warm
-    epochs, tolerance = (WARM_EPOCHS, 0.0) if warm else (settings.epochs, settings.tolerance)
-    affordable = max(len(_CLOSING_STEPS), MOST_VISITS // max(examples.documents, 1))
+    epochs, tolerance = (
+        (WARM_EPOCHS, 0.0) if warm else (settings.epochs, settings.tolerance * min(parts, _LOOSER_IN_PARTS))
+    )
+    affordable = max(len(_CLOSING_STEPS), MOST_VISITS // max(parts * examples.documents, 1))
     shares = dict(enumerate(_CAUTIOUS_STEPS)) if warm and cautious else {}  # of a whole step, by pass
     if tolerance and len(examples) > 1 and affordable < epochs:
         epochs, shares = affordable, dict(enumerate(_CLOSING_STEPS, affordable - len(_CLOSING_STEPS)))

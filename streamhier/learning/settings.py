@@ -27,6 +27,7 @@ class Settings:
     cutoff_cap: float
     reranking: float = 0.0  # the length at which the classes' centroids are kept; 0 for none
     C_exponent: float = 0.0  # see `at_node`
+    negative_cutoff: float = 1.0  # A negative weight must be this many times the cutoff. They matter less.
     second_stage: bool = False  # it is fitted; otherwise there is none, or just the centroids' products as they are
 
     @property
@@ -57,5 +58,6 @@ class Settings:
             bias=1.0 if bayes else 0.2,
             cutoff=0.0 if dense or bayes else cutoff,
             cutoff_cap=cap * (2 if options.learner == "logistic" else 1),
+            negative_cutoff=2.0 if options.tunes and options.learner == "svm" else 1.0,
             second_stage=options.tunes,
         )

@@ -5,7 +5,7 @@ pruning and editing the taxonomy are one question: is there a stored node with t
 the fresh documents?
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -13,8 +13,8 @@ import numpy as np
 
 from streamhier.corpus.records import DIGEST, KEYS, RECORDS, SIZE, RecordFilter
 from streamhier.learning.blocks import MOST_CHILDREN
+from streamhier.learning.jobs import Job
 from streamhier.learning.memory import CHUNK_INTS
-from streamhier.learning.node import Job
 from streamhier.learning.tree_model import TreeModel
 from streamhier.taxonomy.routing import Routing
 
@@ -42,6 +42,10 @@ class Plan:
     twins: dict[int, int]  # node -> an equal node of this tree, which has a job
     digests: np.ndarray
     records: np.ndarray
+
+    @property
+    def work(self) -> int:
+        return sum(job.work for job in self.jobs)
 
     @property
     def fitted(self) -> int:
@@ -74,6 +78,7 @@ def plan(routing: Routing, change: Change, stored: TreeModel | None, *, adjustab
     result = Plan([], {}, {}, totals[:, DIGEST], totals[:, RECORDS])
     least = _LEAST_REPLAYED * max(1, _AMPLE_INTS // int(totals[0, SIZE]))
     first_with: dict[int, int] = {}
+    typical = _typical_records(routing, totals[:, RECORDS])
     for at in np.argsort(routing.leaf_starts[routing.inner], kind="stable").tolist():
         node, signature = int(routing.inner[at]), now[at]
         if signature in known:
@@ -84,10 +89,22 @@ def plan(routing: Routing, change: Change, stored: TreeModel | None, *, adjustab
             earlier = known.get(before[at]) if adjustable else None
             if stored is not None and earlier is not None and _is_due(routing, node, totals, stored, earlier):
                 earlier = None
-            result.jobs.extend(
-                _jobs(routing, node, signature, totals[node], fresh[node], change.record_filter, stored, earlier, least)
-            )
+            jobs = _jobs(routing, node, signature, totals[node], fresh[node], change.record_filter, stored, earlier, least)
+            result.jobs.extend(replace(job, records=typical[node]) if node in typical else job for job in jobs)
     return result
+
+
+def _typical_records(routing: Routing, records: np.ndarray) -> dict[int, int]:
+    """For each node whose children are groups, the records of a typical lowest group below it, by which its C is set.
+
+    Groups are made of similar classes, so they are no harder to tell apart for being large.
+    """
+    groups = routing.inner[1:][~routing.prunable[routing.inner[1:]]]
+    holders = np.unique(routing.parents[groups])
+    lowest = np.setdiff1d(groups, holders)
+    owners = routing.nodes[lowest]
+    medians = {owner: int(np.median(records[lowest[owners == owner]])) for owner in np.unique(owners).tolist()}
+    return {node: medians[int(routing.nodes[node])] for node in holders.tolist()}
 
 
 def _is_due(routing: Routing, node: int, totals: np.ndarray, stored: TreeModel, earlier: int) -> bool:

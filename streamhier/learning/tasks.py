@@ -9,17 +9,18 @@ import numpy as np
 
 from streamhier.corpus.shards import Records, ShardSet
 from streamhier.features.vocabulary import Vocabulary
+from streamhier.features.weighting import NO_FACTORS
+from streamhier.learning import parts
 from streamhier.learning.blocks import CHILDREN, FIRST
-from streamhier.learning.examples import Examples
+from streamhier.learning.examples import Examples, fresh_numbering
+from streamhier.learning.jobs import Job
 from streamhier.learning.memory import CHUNK_INTS, OLD_INT_BYTES, WORKING_BYTES, least_for_node, to_keep
-from streamhier.learning.node import Job, NodeFit, panel_bytes
+from streamhier.learning.node import NodeFit, panel_bytes
 from streamhier.learning.settings import Settings
 from streamhier.learning.tree_model import BLOCK, SEGMENT_INTS, STATISTICS
 from streamhier_store.segment import Segment
 from streamhier_store.writer import Outbox
 
-NODE_WORK = 20_000
-PANEL_CHILDREN = 16
 _TASK_WORK = 12 * CHUNK_INTS
 _LEAST_TASKS = 8
 
@@ -39,7 +40,7 @@ class NodeTask:
 
     @property
     def work(self) -> int:
-        return sum(map(work_of, self.jobs))
+        return sum(job.work for job in self.jobs)
 
     def needs(self) -> tuple[int, int]:
         """The least memory that will do, and the most that is of use."""
@@ -49,24 +50,23 @@ class NodeTask:
         return least, least + to_keep(max(job.size for job in self.jobs))
 
     def run(self) -> list[Segment]:
-        output, weighting = _Output(self.outbox), self.vocabulary.weighting
-        shared = self._read_once()
+        output, shared = _Output(self.outbox), self._read_once()
         for _, group in groupby(enumerate(self.jobs), lambda item: item[1].node):
             jobs = list(group)
             job = jobs[0][1]
-            sources = [lambda: shared] if shared is not None else self._chunks(job)
-            spare = self.memory - WORKING_BYTES
-            room = partial(self._room_for_chunks, job, spare)
-            examples = Examples(
-                sources, job.classes, job.children, job.record_filter, weighting, self.settings.bias, room
-            )
+            examples = self._examples(job, [lambda: shared] if shared is not None else self._chunks(job))
             for index, job in jobs:
                 fit = NodeFit(job, examples, self.settings, self.vocabulary.size, self.outbox)
-                for block in fit.blocks(spare - examples.kept_bytes):
+                for block in fit.blocks(self.memory - WORKING_BYTES - examples.kept_bytes):
                     output.add(index, block)
                 output.statistics.append(fit.statistics)
             del examples, fit
         return output.finish()
+
+    def _examples(self, job: Job, sources: list[Callable[[], Records]], factors: np.ndarray = NO_FACTORS) -> Examples:
+        room = partial(self._room_for_chunks, job, self.memory - WORKING_BYTES)
+        weighting, bias = self.vocabulary.weighting, self.settings.bias
+        return Examples(sources, job.classes, job.children, job.record_filter, weighting, bias, room, factors)
 
     def _room_for_chunks(self, job: Job, spare: int, features: int) -> int:
         """Leaves a quarter for the duals, which are cheaper to keep than chunks."""
@@ -83,32 +83,67 @@ class NodeTask:
         """Each is a fair sample of the job's documents, however they came to be in their shards."""
         shard_set, sources = self.shard_set.taking(job.record_filter), list[Callable[[], Records]]()
         count = -(-job.size // CHUNK_INTS)
-        for choice in job.record_filter.parts(count, np.unique([shard.low for shard in shard_set.shards])):
+        choices = job.record_filter.parts(count * job.parts, np.unique([shard.low for shard in shard_set.shards]))
+        for choice in choices[job.part :: job.parts]:
             for layer in shard_set.taking(choice).layers():
                 sources.append(partial(layer.read, job.classes, choice, job.size // count * 9 // 8))
         return sources
 
 
-def work_of(job: Job) -> int:
-    """In 32-bit integers read by a pass, counting the preparation as one panel more and a little for the call."""
-    return job.size * (1 + -(-job.count // PANEL_CHILDREN)) + job.old_size + NODE_WORK
+@dataclass(frozen=True, eq=False)
+class PartTask(NodeTask):
+    """Of one job, which is a part. Its output is for a `CombiningTask`."""
+
+    documents: int = 0  # in the corpus
+
+    def run(self) -> list[Segment]:
+        (job,) = self.jobs
+        by_idf = parts.factors(job.parts, self.documents)
+        examples = self._examples(job, self._chunks(job), by_idf)
+        fit = parts.PartFit(job, examples, self.settings, self.vocabulary.size, self.outbox, by_idf)
+        return list(fit.segments(self.memory - WORKING_BYTES - examples.kept_bytes))
+
+
+@dataclass(frozen=True, eq=False)
+class CombiningTask(NodeTask):
+    """Of one job, whose parts have been learned. Its output is that of a `NodeTask`."""
+
+    documents: int = 0
+    count: int = 0  # of the parts
+    learned: Sequence[Segment] = ()
+
+    @property
+    def work(self) -> int:
+        return self.jobs[0].work // 20
+
+    def needs(self) -> tuple[int, int]:
+        return (super().needs()[0],) * 2
+
+    def run(self) -> list[Segment]:
+        (job,), output = self.jobs, _Output(self.outbox)
+        numbering, by_idf = fresh_numbering(self.vocabulary.weighting), parts.factors(self.count, self.documents)
+        combination = parts.Combination(job, self.learned, numbering, self.settings, by_idf)
+        for block in combination.blocks(self.memory - WORKING_BYTES):
+            output.add(0, block)
+        output.statistics.append(combination.statistics)
+        return output.finish()
 
 
 def bundles(jobs: Sequence[Job], class_sizes: np.ndarray) -> Iterator[tuple[list[Job], int]]:
     """Consecutive jobs, in depth-first order, whose documents can be read together; and the size of those."""
-    most_work = min(_TASK_WORK, max(sum(map(work_of, jobs)) // _LEAST_TASKS, CHUNK_INTS))
+    most_work = min(_TASK_WORK, max(sum(job.work for job in jobs) // _LEAST_TASKS, CHUNK_INTS))
     counted = np.full(len(class_sizes), -1)
     bundle: list[Job] = []
     size = work = number = 0
     for job in jobs:
         more = int(class_sizes[job.classes[counted[job.classes] != number]].sum())
-        if bundle and (size + more > CHUNK_INTS or job.size > CHUNK_INTS or work + work_of(job) > most_work):
+        if bundle and (size + more > CHUNK_INTS or job.size > CHUNK_INTS or work + job.work > most_work):
             yield bundle, size
             bundle, size, work, number = [], 0, 0, number + 1
             more = int(class_sizes[job.classes].sum())
         bundle.append(job)
         counted[job.classes] = number
-        size, work = max(size + more, job.size), work + work_of(job)
+        size, work = max(size + more, job.size), work + job.work
     if bundle:
         yield bundle, size
 

@@ -1,16 +1,18 @@
 """Running the tasks of the stale nodes, and putting their output together as a tree model."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
-from streamhier.corpus.records import SIZE
+from streamhier.corpus.records import DOCUMENTS, SIZE
 from streamhier.corpus.shards import ShardSet
 from streamhier.features.vocabulary import Vocabulary
 from streamhier.learning.memory import allot
+from streamhier.learning.parts import in_parts
 from streamhier.learning.settings import Settings
 from streamhier.learning.staleness import Change, Plan, plan
-from streamhier.learning.tasks import NodeTask, bundles
+from streamhier.learning.tasks import CombiningTask, NodeTask, PartTask, bundles
 from streamhier.learning.tree_model import BLOCK, STATISTICS, TreeModel
 from streamhier.taxonomy.routing import Routing
 from streamhier.workers import WORKER_BYTES, Task, Workers
@@ -36,32 +38,52 @@ class Trainer:
         """`stored` must have been learned with the same settings and idf."""
         todo = self.plan(routing, change, stored)
         self.workers.hold(len(routing))
-        tasks = self._tasks(todo, change)
-        keys = [self._key(task) for task in tasks]
-        outputs = [self.writer.recall(key) for key in keys]
-        waiting = [at for at, output in enumerate(outputs) if output is None]
-        with self.workers.stage(name, sum(tasks[at].work for at in waiting), " terms") as advance:
+        whole, divided = self._tasks(todo, change)
+        combining = {task: self.writer.recall(self._key(task)) for task in divided}
+        parts = {task: divided[task] for task, output in combining.items() if output is None}
+        outputs = self._run([*whole, *(part for tasks in parts.values() for part in tasks)], name)
+        learned = {task: [segment for part in tasks for segment in outputs.pop(part)] for task, tasks in parts.items()}
+        outputs |= {task: output for task, output in combining.items() if output is not None}
+        if learned:
+            outputs |= self._run([replace(task, learned=found) for task, found in learned.items()], "Combining")
+            self.writer.discard(segment for found in learned.values() for segment in found)
+        ordered = sorted(outputs, key=lambda task: (task.jobs[0].node, task.jobs[0].first, -task.jobs[0].count))
+        return _assemble(routing, todo, stored, ordered, [outputs[task] for task in ordered]), todo
+
+    def _tasks(self, todo: Plan, change: Change) -> tuple[list[NodeTask], dict[CombiningTask, list[NodeTask]]]:
+        """Those of whole jobs; and for each job that is learned in parts, the tasks of those."""
+        whole, divided = [], dict[CombiningTask, list[NodeTask]]()
+        common, documents = (self.settings, self.vocabulary, self.writer.outbox), int(change.census[:, DOCUMENTS].sum())
+        for jobs, size in bundles(todo.jobs, change.census[:, SIZE]):
+            parts = in_parts(jobs[0], self.settings)
+            if len(parts) == 1:
+                whole.append(NodeTask(jobs, self.shard_set, size, *common))
+                continue
+            task = CombiningTask(jobs, self.shard_set, size, *common, documents=documents, count=len(parts))
+            divided[task] = [PartTask([part], self.shard_set, size, *common, documents=documents) for part in parts]
+        self.workers.require(
+            max([WORKER_BYTES, *(task.needs()[0] for task in [*whole, *divided])]), "the tree and its largest node"
+        )
+        return whole, divided
+
+    def _run(self, tasks: Sequence[NodeTask], name: str) -> dict[NodeTask, list[Segment]]:
+        """The output of each task, whether from now or from an interrupted run."""
+        keys = {task: self._key(task) for task in tasks}
+        outputs = {task: output for task in tasks if (output := self.writer.recall(keys[task])) is not None}
+        waiting = sorted((task for task in tasks if task not in outputs), key=lambda task: -task.work)
+        work = [task.work for task in waiting]
+        with self.workers.stage(name, sum(work), " terms") as advance:
 
             def finished(position: int, segments: list[Segment]) -> None:
-                at = waiting[position]
-                outputs[at] = segments
-                self.writer.remember(keys[at], segments)
-                advance(tasks[at].work)
+                outputs[waiting[position]] = segments
+                self.writer.remember(keys[waiting[position]], segments)
+                advance(work[position])
 
             if waiting:
-                self.workers.run([Task(tasks[at].run, tasks[at].memory) for at in waiting], finished)
-        return _assemble(routing, todo, stored, tasks, [output or [] for output in outputs]), todo
-
-    def _tasks(self, todo: Plan, change: Change) -> list[NodeTask]:
-        tasks = [
-            NodeTask(jobs, self.shard_set, size, self.settings, self.vocabulary, self.writer.outbox)
-            for jobs, size in bundles(todo.jobs, change.census[:, SIZE])
-        ]
-        tasks.sort(key=lambda task: -task.work)
-        needs = [task.needs() for task in tasks]
-        self.workers.require(max([WORKER_BYTES, *(least for least, _ in needs)]), "the tree and its largest node")
-        grants = allot(self.workers.spare, self.workers.threads, needs, [task.work for task in tasks])
-        return [replace(task, memory=memory) for task, memory in zip(tasks, grants, strict=True)]
+                grants = allot(self.workers.spare, self.workers.threads, [task.needs() for task in waiting], work)
+                granted = [replace(task, memory=memory) for task, memory in zip(waiting, grants, strict=True)]
+                self.workers.run([Task(task.run, task.memory) for task in granted], finished)
+        return outputs
 
     def _key(self, task: NodeTask) -> str:
         jobs = [
@@ -69,9 +91,8 @@ class Trainer:
             for job in task.jobs
         ]
         shards = [(shard.low, shard.high, shard.size) for shard in self.shard_set.shards]
-        return fingerprint(
-            jobs, shards, asdict(self.settings), self.vocabulary.segment.checksum, self.vocabulary.dense_share
-        )
+        vocabulary = self.vocabulary.segment.checksum, self.vocabulary.dense_share
+        return fingerprint(jobs, task.jobs[0].part, task.jobs[0].parts, shards, asdict(self.settings), *vocabulary)
 
 
 def _assemble(

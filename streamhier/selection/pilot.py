@@ -1,6 +1,6 @@
 """Pilot trainings: on a sample of the corpus, small enough for several to fit in a budget of work.
 
-Work is counted, never timed, so that the choices do not depend on the machine. Its unit is that of `work_of`: one
+Work is counted, never timed, so that the choices do not depend on the machine. Its unit is that of `Job.work`: one
 stored integer in one pass, about 30 ns on a laptop's core.
 """
 
@@ -11,8 +11,8 @@ import numpy as np
 
 from streamhier.corpus.census import take_census
 from streamhier.corpus.records import DIGEST, DOCUMENTS, KEYS, RECORDS, SIZE, TITLE_KEYS, RecordFilter
+from streamhier.learning.jobs import NODE_WORK, PANEL_CHILDREN
 from streamhier.learning.staleness import Change
-from streamhier.learning.tasks import NODE_WORK, PANEL_CHILDREN
 from streamhier.selection.holdout import Holdout
 from streamhier.selection.second_stage import Shortlist, fit_second_stage
 from streamhier.selection.validation import held_out_weighting, validation_holdout

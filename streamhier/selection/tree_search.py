@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamhier.corpus.records import RECORDS
-from streamhier.learning.tasks import work_of
 from streamhier.options import USUAL_BUDGET, PruningOptions
 from streamhier.pruning import rules
 from streamhier.pruning.rules import Cut, Reasons
@@ -147,7 +146,7 @@ class TreeSearch:
         plan = self.session.trainer(spec).plan(
             fold_routing(spec, change.census), change, base.tree_models[0] if base else None
         )
-        return folds * (sum(map(work_of, plan.jobs)) + _TRIAL_WORK) + self._evaluation_work()
+        return folds * (plan.work + _TRIAL_WORK) + self._evaluation_work()
 
     def _evaluation_work(self) -> float:
         return _EVALUATION_WORK * sum(fold.size for fold in self.validation.folds)

@@ -24,7 +24,7 @@ def block_of(weights, features, cutoff=0.0, first=0):
     rows[1:, :count] = weights
     lanes = np.full((2, padded(count)), np.inf, np.float32)
     lanes[:, :count] = [[cutoff], [16]]
-    entries = blocks.harvest(rows, np.append(0, features).astype(np.uint32), first, *lanes)
+    entries = blocks.harvest(rows, np.append(0, features).astype(np.uint32), first, *lanes, 1.0)
     return entries, blocks.pack(entries, first, 0, np.array([[16] * count, range(count), [0] * count], np.float32))
 
 
@@ -85,7 +85,7 @@ def test_storing_weights_again_changes_nothing():
     features = np.arange(1, 51)
     entries, _ = block_of(np.random.default_rng(0).normal(size=(50, 8)), features, 0.001)
     loaded = np.zeros((51, 8), np.float32)
-    blocks.load_weights(entries, np.full(8, 16, np.float32), 0, loaded)
+    blocks.add_entries(entries, np.full(8, 16, np.float32), 0, loaded)
     assert np.array_equal(block_of(loaded[1:], features, 0.0005)[0], entries)
 
 
