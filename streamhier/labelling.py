@@ -18,10 +18,13 @@ from streamhier.options import MB, MOST_LABELS, SearchOptions
 from streamhier.prediction.explanation import WORDS_SHOWN, explanations_of
 from streamhier.prediction.predictor import Predictor
 from streamhier.prediction.records import Answers
+from streamhier.prediction.within import Knowledge, branch_node
 from streamhier.reading.batch import Batch, Block
+from streamhier.reading.labels import LabelSyntax
 from streamhier.reading.options import ReadOptions
 from streamhier.reading.rejects import Rejects
 from streamhier.reading.source import Source
+from streamhier.reading.values import shown
 from streamhier.state.encoding import open_snapshot
 from streamhier.strings import Strings
 from streamhier.workers import Workers
@@ -40,6 +43,7 @@ class Labelled(NamedTuple):
     answers: Answers
     explanations: list[Any]
     keys: np.ndarray  # with the content: equal for documents with the same features
+    has_known: bool  # some row has a cell in the column of --within
 
 
 @dataclass(frozen=True)
@@ -57,13 +61,15 @@ class Labelling:
     def __post_init__(self) -> None:
         if not self.predictor.calibration.calibrated and (self.options.precision or self.options.threshold):
             log.warning("The model had too few documents to calibrate its scores, so this cut-off is only a guess")
+        elif self.options.level and not len(self.predictor.calibration.level_cutoffs):
+            log.warning("This model has no cut-offs for --level, so it abstains more often; `update --refit` fits them")
 
     def blocks(self, *, skip: int = 0, content: bool = False) -> Iterator[Labelled]:
         blocks = self.source.blocks()
         passed = sum(block.size for block in islice(blocks, skip))
         first = list(islice(blocks, 2))
         predictor = _StoredPredictor.of(self.model, self.predictor) if self.workers.remote else self.predictor
-        label = partial(_label, predictor, self.options, self.words_shown, content)
+        label = partial(_label, predictor, self.options, self._knowledge(), self.words_shown, content)
         # One block needs no threads, and no progress bar.
         results = (
             self.workers.map(label, chain(first, blocks))
@@ -75,16 +81,27 @@ class Labelling:
             self.workers.stage("Labelling", self.source.size, "B", quiet=len(first) < 2) as advance,
         ):
             advance(passed)
-            capped = False
+            capped, unknown = False, bool(self.options.within)
             for labelled in results:
                 rejects.take(labelled.batch.source, labelled.batch.lines, labelled.batch.rejects)
                 rejects.note_late_keys(labelled.batch.source, labelled.batch.late_keys)
                 if not capped and (capped := _has_capped_set(labelled.answers, self.options)):
                     log.warning("A set stops at %d labels, and more may reach the threshold; raise it", MOST_LABELS)
+                unknown = unknown and not labelled.has_known
                 yield labelled
                 advance(labelled.size)
+        if unknown and not skip:
+            log.warning("The column %s of --within is empty or missing in every row", shown(self.options.within))
 
-    def fingerprint(self) -> str | None:
+    def _knowledge(self) -> Knowledge | None:
+        options, reading = self.options, self.reading
+        if options.within is None and options.branch is None:
+            return None
+        syntax = LabelSyntax.of(reading)
+        branch = branch_node(options.branch, syntax, self.predictor.lookup)
+        return Knowledge(options.within, branch, syntax)
+
+    def fingerprint(self, *more: object) -> str | None:
         """What must be the same for an interrupted run to go on; None if the input cannot be read again."""
         files = [
             (str(path.resolve()), (status := path.stat()).st_size, status.st_mtime_ns) for path in self.source.files
@@ -92,7 +109,7 @@ class Labelling:
         if not files or self.source.size != sum(size for _, size, _ in files):
             return None
         model = _StoredPredictor.of(self.model, self.predictor)
-        return fingerprint(files, model.contents, model.version, asdict(self.reading), asdict(self.options))
+        return fingerprint(files, model.contents, model.version, asdict(self.reading), repr(self.options), *more)
 
 
 def _has_capped_set(answers: Answers, options: SearchOptions) -> bool:
@@ -142,7 +159,12 @@ def _reopen(stored: _StoredPredictor) -> Predictor:
 
 
 def _label(
-    predictor: Predictor | _StoredPredictor, options: SearchOptions, words: int | None, content: bool, block: Block
+    predictor: Predictor | _StoredPredictor,
+    options: SearchOptions,
+    knowledge: Knowledge | None,
+    words: int | None,
+    content: bool,
+    block: Block,
 ) -> Labelled:
     if isinstance(predictor, _StoredPredictor):
         with _opening:
@@ -150,8 +172,10 @@ def _label(
     batch = block.parse()
     terms = predictor.recipe.terms(batch)
     documents = predictor.weighting.weigh(terms)
-    answers = predictor.answers(documents, options)
+    within = knowledge and knowledge.nodes(batch, predictor.lookup)
+    answers = predictor.answers(documents, options, within)
     explanations = explanations_of(predictor, batch, documents, answers, options.beam, words) if options.explain else []
     keys = terms.keys() if content else terms.offsets[:0]
     batch = batch if content else replace(batch, content=_NO_TEXTS)
-    return Labelled(batch, block.size, answers, explanations, keys)
+    has_known = any(cell is not None and len(str(cell)) for cell in batch.kept.get(options.within or "", ()))
+    return Labelled(batch, block.size, answers, explanations, keys, has_known)

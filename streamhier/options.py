@@ -10,6 +10,7 @@ from numbers import Integral, Real
 from typing import Any
 
 from streamhier.errors import OptionError
+from streamhier.limits import MAX_DEPTH
 from streamhier.reading.options import ReadOptions, column_names
 from streamhier.taxonomy_options import TaxonomyOptions
 
@@ -22,6 +23,7 @@ BASELINE_TRIALS = 4
 VANISHED = ("refuse", "parent", "drop")
 EVALUATED_TOP_K = 5
 USUAL_THRESHOLD = 0.5  # for a model that has no fitted one
+FULL = "full"  # as a level: whole answers, however deep
 MOST_LABELS = 1000  # in a set
 TAU = 0.1  # for the confusion G(τ)
 MB = 1 << 20
@@ -79,8 +81,12 @@ class OutputOptions:
     output: Any = None
     review: Any = None
     review_size: int = 500
+    keep_all: bool = False
+    code_column: str | None = None  # the name of a column for the last part of each path
 
     def __post_init__(self) -> None:
+        if self.code_column is not None and not (isinstance(self.code_column, str) and self.code_column.strip()):
+            raise OptionError(f"--code-column takes the name of a new column, not {self.code_column!r}")
         _whole("--review-size", self.review_size, 1)
 
 
@@ -127,6 +133,9 @@ class SearchOptions:
     threshold: float | None = None
     precision: float | None = None
     explain: bool = False
+    level: int | str | None = None  # at which the precision is held
+    within: str | None = None  # a column that names the node under which each answer lies
+    branch: Any = None  # such a node for all the documents
     # Find all the labels that score this much, as for a threshold, and leave the records as they are.
     search_down_to: float | None = field(default=None, metadata={"internal": True})
 
@@ -138,6 +147,19 @@ class SearchOptions:
             _between("--precision", self.precision, 0.01, 0.999)
             if self.threshold is not None:
                 raise OptionError("--precision gives one answer and --threshold a set of them; give one or the other")
+        if self.level is not None:
+            if self.level != FULL and not (isinstance(self.level, Integral) and 1 <= int(self.level) <= MAX_DEPTH):
+                raise OptionError(f"--level {self.level!r}: give a level, from 1 at the top, or {FULL}")
+            if self.precision is None:
+                raise OptionError("--level says where a precision is held; give that too, such as --precision 0.9")
+            _settle(self, level=FULL if self.level == FULL else int(self.level))
+        if self.within is not None and not (isinstance(self.within, str) and self.within.strip()):
+            raise OptionError(f"--within takes the name of a column, not {self.within!r}; for one node, give --branch")
+
+    @property
+    def deepest(self) -> int:
+        """The level below which answers are cut off."""
+        return self.level if isinstance(self.level, int) else MAX_DEPTH + 1
 
 
 @dataclass(frozen=True)

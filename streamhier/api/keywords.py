@@ -76,12 +76,17 @@ class EvaluateKeywords(ReadKeywords, ResourceKeywords, total=False):
     threshold: float | Literal["auto"] | None
     precision: float | None
     explain: bool
+    level: int | Literal["full"] | None
+    within: str | None
+    branch: str | int | Sequence[str] | None
 
 
 class PredictKeywords(EvaluateKeywords, total=False):
     output: PathLike | None
     review: PathLike | None
     review_size: int
+    keep_all: bool
+    code_column: str | None
 
 
 class UpdateKeywords(ReadKeywords, TaxonomyKeywords, _Learning, ResourceKeywords, total=False):

@@ -7,8 +7,8 @@ import glob
 import logging
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack, cast
@@ -150,10 +150,19 @@ class Model:
 
     def stream(self, source: Any, **options: Unpack[PredictKeywords]) -> Iterator[Prediction]:
         """As `predict`, but a record at a time, in bounded memory."""
+        with closing(self.stream_batches(source, **options)) as batches:
+            for records in batches:
+                yield from records
+
+    def stream_batches(
+        self, source: Any, **options: Unpack[PredictKeywords]
+    ) -> Generator[list[Prediction], None, None]:
+        """As `stream`, but in lists: each holds the records that were ready together."""
         with _errors():
             keywords = self._keywords("predict", options, ReadOptions, SearchOptions, OutputOptions)
-            with self._labelling(_as_source(source), keywords, keywords[SearchOptions]) as labelling:
-                yield from cast(Iterator[Prediction], predict(labelling, keywords[OutputOptions]))
+            search, outputs = keywords[SearchOptions], keywords[OutputOptions]
+            with self._labelling(_as_source(source), keywords, search, keep_all=outputs.keep_all) as labelling:
+                yield from cast(Iterator[list[Prediction]], predict(labelling, outputs))
 
     def explain(
         self, text: str, *, words: int | None = WORDS_SHOWN, beam: int = SearchOptions.beam
@@ -162,7 +171,7 @@ class Model:
         with _errors():
             keywords, options = self._keywords("explain", {}, ReadOptions), SearchOptions(beam=beam, explain=True)
             with self._labelling([text], keywords, options) as labelling:
-                (record,) = predict(replace(labelling, words_shown=words), OutputOptions())
+                ((record,),) = predict(replace(labelling, words_shown=words), OutputOptions())
                 return list(record["explanation"])
 
     def evaluate(self, source: Any, **options: Unpack[EvaluateKeywords]) -> Evaluation:
@@ -328,12 +337,12 @@ class Model:
 
     @contextmanager
     def _labelling(
-        self, data: Any, keywords: Keywords, options: SearchOptions, *, labelled: bool = False
+        self, data: Any, keywords: Keywords, options: SearchOptions, *, labelled: bool = False, keep_all: bool = False
     ) -> Iterator[Labelling]:
         snapshot = self._snapshot  # This keeps its files to the end of the run, even if the model moves on.
-        reading = keywords[ReadOptions].following(snapshot.inputs.columns)
+        reading = replace(keywords[ReadOptions].following(snapshot.inputs.columns), keep_all=keep_all)
         recipe = self._recipe()
-        source = Source(data, reading, labelled=labelled, block_bytes=recipe.block_bytes)
+        source = Source(data, reading.with_within(options.within), labelled=labelled, block_bytes=recipe.block_bytes)
         with Workers(keywords[Resources]) as workers:
             if recipe.encoder:
                 workers.reserve(recipe.encoder.memory, "the encoder")

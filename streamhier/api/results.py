@@ -39,7 +39,7 @@ class ExplanationStep(TypedDict):
 
 
 class Prediction(TypedDict):
-    """It also has the columns named by `keep`. The score of a row that was `skipped` is None."""
+    """It also has the columns that are kept, and the `code_column`. The score of a row that was `skipped` is None."""
 
     id: str
     path: NodePath
@@ -49,6 +49,8 @@ class Prediction(TypedDict):
     titles: NotRequired[list[str]]
     alternatives: NotRequired[list[ScoredPath]]
     labels: NotRequired[list[ScoredPath]]
+    decision: NotRequired[Literal["accepted", "backed off", "abstained"] | None]
+    candidates: NotRequired[list[ScoredPath]]
     explanation: NotRequired[list[ExplanationStep]]
     no_evidence: NotRequired[bool]
     skipped: NotRequired[str]
@@ -80,6 +82,9 @@ class Evaluation(TypedDict):
     coverage: NotRequired[float]
     exact_coverage: NotRequired[float]
     mean_depth: NotRequired[float]
+    accepted: NotRequired[int]
+    backed_off: NotRequired[int]
+    abstained: NotRequired[int]
 
 
 class HeldOutEstimate(TypedDict):

@@ -59,8 +59,23 @@ as_json = click.option("--json", "as_json", is_flag=True, help="Print the result
 beam = option(
     "--beam", type=int, metavar="B", help="Nodes to follow at each depth; 1 is greedy.", default=SearchOptions.beam
 )
-precision = option(
-    "--precision", type=float, metavar="P", help="Answer with the deepest node that keeps this share of answers right."
+precision = together(
+    option(
+        "--precision",
+        type=float,
+        metavar="P",
+        help="Answer with the deepest node that keeps this share of answers right.",
+    ),
+    option(
+        "--level",
+        metavar="N|full",
+        callback=lambda context, parameter, value: int(value) if value and value.isdecimal() else value,
+        help="Hold --precision at this level, or for whole codes: each answer is that deep, or there is none.",
+    ),
+)
+within = together(
+    option("--within", metavar="COL", help="Keep each answer under the node that this column names, if it names one."),
+    option("--branch", metavar="PATH", help="Keep all the answers under this node."),
 )
 threshold = option(
     "--threshold",

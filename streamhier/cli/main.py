@@ -2,7 +2,6 @@
 
 import sys
 import time
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +25,6 @@ from streamhier.options import (
 )
 from streamhier.wording import counted, size
 
-_RECORDS_A_WRITE = 1024
 _INSPECTED_DEPTH = 2
 
 
@@ -95,15 +93,19 @@ def update(data: tuple[str, ...], model: str, encoder: str | None, as_json: bool
 @option(
     "--output",
     metavar="FILE",
-    help="Ending in .jsonl, .csv, .tsv or .parquet.",
+    help="Ending in .jsonl, .csv, .tsv, .xlsx or .parquet.",
     default="JSON Lines on standard output",
 )
 @option("--top-k", type=int, metavar="K", help="The answer and K - 1 alternatives.", default=SearchOptions.top_k)
-@flags.together(flags.beam, flags.precision, flags.threshold)
+@flags.together(flags.within, flags.beam, flags.precision, flags.threshold)
 @switch("--explain", help="Show the words that decided each step.")
 @option("--keep", metavar="COL", multiple=True, help="Carry this column through to the output; repeatable.")
+@switch("--keep-all", help="Carry every column through.")
+@option("--code-column", metavar="NAME", help="Add a column with just the last part of each path.")
 @option(
-    "--review", metavar="FILE.csv", help="Collect the rows most worth a person's time, to correct and pass to `update`."
+    "--review",
+    metavar="FILE",
+    help="Collect the rows most worth a person's time in a .csv or .xlsx, to correct and pass to `update`.",
 )
 @option("--review-size", type=int, metavar="N", help="How many.", default=OutputOptions.review_size)
 @flags.together(reading_flags.reading, flags.resources)
@@ -114,12 +116,13 @@ def predict(data: tuple[str, ...], model: str, encoder: str | None, **options: A
     load_numba_quickly()
     if options["output"] in ("-", "/dev/stdout"):
         options["output"] = None
-    records = streamhier.load(model, encoder=encoder).stream([Path(name) for name in data], **given(options))
-    while lines := json_lines(islice(records, _RECORDS_A_WRITE)):
+    batches = streamhier.load(model, encoder=encoder).stream_batches([Path(name) for name in data], **given(options))
+    for lines in map(json_lines, batches):
         if sys.stdout.isatty():
             console.say(*lines.decode().split("\n")[:-1])
         else:
             sys.stdout.buffer.write(lines)
+        sys.stdout.flush()
 
 
 @main.command()
@@ -127,7 +130,8 @@ def predict(data: tuple[str, ...], model: str, encoder: str | None, **options: A
 @flags.model
 @flags.encoder
 @option("--top-k", type=int, metavar="K", help="For top-k accuracy and precision at k.", default=EVALUATED_TOP_K)
-@flags.together(flags.beam, flags.precision, flags.threshold, reading_flags.reading, flags.resources, flags.as_json)
+@flags.together(flags.within, flags.beam, flags.precision, flags.threshold)
+@flags.together(reading_flags.reading, flags.resources, flags.as_json)
 def evaluate(data: tuple[str, ...], model: str, encoder: str | None, as_json: bool, **options: Any) -> None:
     """Measure a model on labelled documents."""
     figures = streamhier.load(model, encoder=encoder).evaluate(list(data), **given(options))

@@ -18,7 +18,7 @@ from streamhier.wording import counted, percent, size
 @flags.encoder
 @click.option("--output", required=True, metavar="FILE.html", help="The page to write.")
 @flags.option("--top-k", type=int, metavar="K", help="For top-k accuracy.", default=EVALUATED_TOP_K)
-@flags.together(flags.beam, flags.threshold, reading_flags.reading, flags.resources)
+@flags.together(flags.within, flags.beam, flags.threshold, reading_flags.reading, flags.resources)
 def report(data: tuple[str, ...], model: str, encoder: str | None, output: str, **options: Any) -> None:
     """Measure a model on labelled documents, and show where it errs in one HTML page."""
     figures = streamhier.load(model, encoder=encoder).report(list(data), output, **flags.given(options))

@@ -80,6 +80,7 @@ def evaluated(figures: Result) -> None:
         rows += [
             ("Exact class given", percent(figures["exact_coverage"])),
             ("Mean depth", f"{figures['mean_depth']:.2f}"),
+            ("Accepted / backed off / abstained", "{accepted:,} / {backed_off:,} / {abstained:,}".format(**figures)),
         ]
     if figures["unseen_documents"]:
         classes = counted(figures["unseen_classes"], "class", "classes")

@@ -1,72 +1,111 @@
 """`predict`: a record for each document, to the caller or to a file, and perhaps a review beside them."""
 
 import logging
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from streamhier.errors import OptionError
-from streamhier.labelling import Labelling
+from streamhier.labelling import Labelled, Labelling
 from streamhier.options import OutputOptions
-from streamhier.prediction.records import Record
-from streamhier.strings import Strings
+from streamhier.prediction.records import CANDIDATES, DECISIONS, Record, Records
+from streamhier.wording import counted, percent
+from streamhier.writing.corrections import check_name
 from streamhier.writing.output import OutputFile
-from streamhier.writing.review import CANDIDATES, Review
-from streamhier.writing.tables import Columns, kept_name
+from streamhier.writing.review import Review
+from streamhier.writing.tables import Columns, is_field, kept_names
 from streamhier.writing.targets import check_result_target
 
 log = logging.getLogger("streamhier")
 
 
-def predict(labelling: Labelling, outputs: OutputOptions) -> Iterator[Record]:
-    """With an output file, the records go there and none are yielded."""
-    review = _review(labelling, outputs)
+def predict(labelling: Labelling, outputs: OutputOptions) -> Iterator[list[Record]]:
+    """The records of each block. With an output file, they go there and none are yielded."""
+    if labelling.reading.label:
+        log.warning("--label does not guide the answers. To keep each under the node in a column, give --within COL")
+    if outputs.code_column and is_field(outputs.code_column, labelling.options):
+        raise OptionError(f"--code-column {outputs.code_column}: the output has that column already; give another name")
+    run, decisions = _Run(labelling, outputs), Counter[str]()
     if outputs.output is not None:
-        rows = _write(labelling, Path(outputs.output), review)
-        log.info("Labelled %s rows into %s", f"{rows:,}", outputs.output)
+        output = run.write(Path(outputs.output))
+        log.info("Labelled %s rows into %s", f"{output.rows:,}", outputs.output)
+        decisions = output.decisions
     else:
-        for records in _records(labelling, review):
-            yield from records
-    if review:
-        review.write(Path(outputs.review), labelling.predictor.taxonomy)
+        for records in run.records():
+            decisions += records.decisions
+            yield records
+    if total := decisions.total():
+        shares = [f"{decisions[name]:,} {name} ({percent(decisions[name] / total)})" for name in DECISIONS]
+        log.info("Of %s: %s", counted(total, "row"), ", ".join(shares))
+    if run.review:
+        run.review.write(Path(outputs.review), labelling.predictor.taxonomy)
 
 
-def _records(labelling: Labelling, review: Review | None, skip: int = 0, rows: int = 0) -> Iterator[list[Record]]:
-    """A list for each block after the first `skip`, which held so many `rows`."""
-    options, searching = labelling.options, labelling
-    if review and options.threshold is None:
-        wider = replace(options, top_k=max(options.top_k, CANDIDATES), search_down_to=review.threshold)
-        searching = replace(labelling, options=wider)
-    for batch, _, answers, explanations, keys in searching.blocks(skip=skip, content=review is not None):
+class _Run:
+    def __init__(self, labelling: Labelling, outputs: OutputOptions) -> None:
+        self._labelling, self._code, self.review = labelling, outputs.code_column, _review(labelling, outputs)
+
+    def write(self, path: Path) -> OutputFile:
+        labelling = self._labelling
+        check_result_target("--output", path, labelling)
+        options, taxonomy = labelling.options, labelling.predictor.taxonomy
+        options = replace(options, top_k=min(options.top_k, max(len(taxonomy), 100)))
+        columns, kept = Columns(options, taxonomy.has_titles, self._code), kept_names(labelling.reading.keep, self._has)
+        job = None if self.review else labelling.fingerprint(self._code)
+        with OutputFile(path, columns, job, list(kept.values())) as output:
+            if output.blocks:
+                log.info("Resuming after %s rows", f"{output.rows:,}")
+            for records in self.records(output.blocks, output.rows):
+                output.write(records)
+        return output
+
+    def records(self, skip: int = 0, rows: int = 0) -> Iterator[Records]:
+        """For each block after the first `skip`, which held so many `rows`."""
+        searching, options = self._labelling, self._labelling.options
+        if self.review and options.threshold is None:
+            wider = replace(options, top_k=max(options.top_k, CANDIDATES), search_down_to=self.review.threshold)
+            searching = replace(searching, options=wider)
+        for labelled in searching.blocks(skip=skip, content=self.review is not None):
+            yield self._records(labelled, rows)
+            rows += len(labelled.batch)
+
+    def _records(self, labelled: Labelled, rows: int) -> Records:
+        batch, options, reading = labelled.batch, self._labelling.options, self._labelling.reading
+        hidden = None if options.within in reading.keep or reading.keep_all else options.within
+        kept = {name: cells for name, cells in batch.kept.items() if name != hidden}
+        if self.review and len(batch):
+            self.review.add(batch, kept, labelled.keys, labelled.answers)
         ids = [id_ or str(row) for row, id_ in enumerate(batch.ids.tolist(), rows + 1)]
-        if review and isinstance(batch.content, Strings):
-            review.add(batch.content, batch.ids, keys, answers)
-        if searching is not labelling:
-            answers = answers._replace(
-                classes=answers.classes[:, : options.top_k], scores=answers.scores[:, : options.top_k]
-            )
-        records = labelling.predictor.record_maker.records(answers, ids, options)
-        for record, explanation in zip(records, explanations, strict=False):
+        records = self._labelling.predictor.record_maker.records(labelled.answers, ids, options)
+        for record, explanation in zip(records, labelled.explanations, strict=False):
             record["explanation"] = explanation
         for row, reason, _ in batch.rejects:
             blank: Record = {name: [] if isinstance(value, list) else value for name, value in records[row].items()}
             blank.pop("no_evidence", None)
-            records[row] = blank | {"score": None, "skipped": reason}
-        for name, values in batch.kept.items():
-            for record, value in zip(records, values, strict=True):
-                record[kept_name(name)] = value
-        rows += len(records)
-        yield records
+            records[row] = blank | {"score": None, "skipped": reason} | dict.fromkeys(blank.keys() & {"decision"})
+        decisions = Counter(filter(None, (record["decision"] for record in records if options.precision)))
+        for record in records if self._code else ():
+            record[str(self._code)] = "; ".join(
+                code for one in record.get("labels", [record]) for code in one["path"][-1:]
+            )
+        names = kept_names(kept, self._has)
+        for column, name in names.items():
+            for record, value in zip(records, kept[column], strict=True):
+                record[name] = value
+        return Records(records, batch.source, names.values(), decisions)
+
+    def _has(self, name: str) -> bool:
+        return name == self._code or is_field(name, self._labelling.options)
 
 
 def _review(labelling: Labelling, outputs: OutputOptions) -> Review | None:
     if outputs.review is None:
         return None
     predictor, path = labelling.predictor, Path(outputs.review)
-    if predictor.recipe.vectors or labelling.reading.vector_length or path.suffix.lower() not in (".csv", ".tsv"):
-        raise OptionError(
-            "--review writes texts as a table: it needs a model of text alone, and a name that ends in .csv"
-        )
+    if predictor.recipe.vectors or labelling.reading.vector_length:
+        raise OptionError("--review writes texts as a table, so it needs a model of text alone; leave it out")
+    check_name("--review", path, outputs.review_size)
     if outputs.output is not None and Path(outputs.output).resolve() == path.resolve():
         raise OptionError("--review and --output name the same file; give each its own")
     check_result_target("--review", path, labelling)
@@ -74,17 +113,3 @@ def _review(labelling: Labelling, outputs: OutputOptions) -> Review | None:
         predictor.calibration.set_threshold if labelling.options.threshold is None else labelling.options.threshold
     )
     return Review(outputs.review_size, threshold if predictor.several_labels else None)
-
-
-def _write(labelling: Labelling, path: Path, review: Review | None) -> int:
-    """Returns the number of rows."""
-    check_result_target("--output", path, labelling)
-    options, taxonomy = labelling.options, labelling.predictor.taxonomy
-    options = replace(options, top_k=min(options.top_k, max(len(taxonomy), 100)))
-    columns = Columns(options, taxonomy.has_titles, [kept_name(name) for name in labelling.reading.keep])
-    with OutputFile(path, columns, None if review else labelling.fingerprint()) as output:
-        if output.blocks:
-            log.info("Resuming after %s rows", f"{output.rows:,}")
-        for records in _records(labelling, review, output.blocks, output.rows):
-            output.write(records)
-    return output.rows

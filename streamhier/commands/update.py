@@ -154,7 +154,9 @@ class Update:
             reading = self.reading.following(self.inputs.columns)
             source = Source(data, reading, labelled=True, block_bytes=recipe.block_bytes)
             ingest.read(source, with_texts_checked(source.blocks()), reading, self.number)
-            self.from_our_file = any(one.columns and _OUR_COLUMNS & {*one.columns.unused} for one in source.readings)
+            self.from_our_file = any(
+                one.columns and _OUR_COLUMNS & {*one.columns.names} and not one.checked for one in source.readings
+            )
             self.session.make_room(ingest.taxonomy, self.spec.settings, self.spec.corpus.shard_set.size + ingest.size)
         if ingest.first_fraction and self.spec.vocabulary.mode != SCALED:
             raise InputError(

@@ -30,7 +30,7 @@ _HALF = np.uint64(32)
 class RecordFilter(NamedTuple):
     """Which records to use. Ranges are of keys, without their upper ends."""
 
-    skip_low: int = 0
+    skip_low: int = 0  # Records in this range are left out, unless they are titles.
     skip_high: int = 0
     fresh_low: int = 0  # Records in this range, or of this batch, are the ones being added to a model.
     fresh_high: int = 0
@@ -53,7 +53,7 @@ class RecordFilter(NamedTuple):
             self.replay_width > 0 and low <= self.replay_low < high
         )
         fresh = 0 <= self.fresh_batch <= last_batch or (low < self.fresh_high and self.fresh_low < high)
-        skipped = self.skip_low <= low and high <= self.skip_high
+        skipped = self.skip_low <= low and high <= min(self.skip_high, TITLE_KEYS)
         return not skipped and (replayed or (fresh and low < self.part_high and self.part_low < high))
 
     def parts(self, count: int, seams: np.ndarray) -> list["RecordFilter"]:
@@ -91,7 +91,7 @@ def _is_fresh(data: np.ndarray, at: int, record_filter: np.ndarray) -> bool:
 @callee
 def _is_chosen(data: np.ndarray, at: int, record_filter: np.ndarray) -> bool:
     key = np.int64(data[at + KEY])
-    if record_filter[0] <= key < record_filter[1]:
+    if record_filter[0] <= key < record_filter[1] and data[at + BATCH] != TITLE:
         return False
     if _is_fresh(data, at, record_filter):
         return record_filter[7] <= key < record_filter[8]

@@ -7,7 +7,7 @@ import numpy as np
 
 from streamhier.evaluation.matching import Matches, Truth
 from streamhier.options import SearchOptions
-from streamhier.prediction.records import Answers
+from streamhier.prediction.records import DECISIONS, Answers
 from streamhier.taxonomy.tree import Taxonomy
 
 CALIBRATION_BINS = 15
@@ -74,6 +74,8 @@ class Tally:
             np.bincount(bins, weights, CALIBRATION_BINS) for weights in (None, answers.scores[:, 0], right[:, 0])
         ]
         answered = answers.depths > 0
+        # Held at a level, an answer that ends above it claims to be the class itself.
+        whole = (lengths < self.options.deepest) & (self.options.level is not None)
         sums = {
             "documents": len(right),
             "no_evidence": np.sum(~answers.evidence),
@@ -82,11 +84,12 @@ class Tally:
             "true_nodes": self._true_nodes(truth),
             "distance": matches.distances.sum(),
             "answered": answered.sum(),
-            "covering": np.sum(answered & (answers.depths <= matches.shared)),
+            "covering": np.sum(answered & np.where(whole, right[:, 0], answers.depths <= matches.shared)),
             "exact": np.sum(
                 answered & (answers.depths == matches.shared) & (answers.depths == truth.depths[matches.nearest])
             ),
             "depth": answers.depths.sum(),
+            **dict(zip(DECISIONS, np.bincount(answers.decisions, minlength=len(DECISIONS)), strict=True)),
         }
         self._sums.update({name: int(amount) for name, amount in sums.items()})
 
@@ -123,6 +126,7 @@ class Tally:
             figures["coverage"] = sums["answered"] / documents
             figures["exact_coverage"] = sums["exact"] / documents
             figures["mean_depth"] = sums["depth"] / max(sums["answered"], 1)
+            figures |= {decision.replace(" ", "_"): sums[decision] for decision in DECISIONS}
         return figures
 
     def _add_ranking(self, right: np.ndarray, labels: np.ndarray) -> None:

@@ -63,7 +63,7 @@ class Frontier(NamedTuple):
     slot_starts: np.ndarray  # depth d has the slots from slot_starts[d] to slot_starts[d + 1]
     leaves: np.ndarray  # int32, (documents, K): as they were found, and then -1
     leaf_scores: np.ndarray  # float32, (documents, K)
-    bonuses: np.ndarray  # float32, by routing node: what its log-score includes of the second stage
+    bonuses: np.ndarray  # float32, by routing node: what its log-score includes of the second stage; EMPTY bars it
 
 
 @callee
@@ -245,7 +245,7 @@ def advance(
             slot = _worst_slot(scores, slot_starts[depth + 1], slot_starts[depth + 2])
             for child in range(width):
                 score = np.float32(max(top + margins[child] + (bonuses[first + child] - bonuses[node]), WORST))
-                if score > scores[slot]:
+                if score > scores[slot] and bonuses[first + child] > EMPTY:
                     nodes[slot], scores[slot] = first + child, score
                     slot = _worst_slot(scores, slot_starts[depth + 1], slot_starts[depth + 2])
 

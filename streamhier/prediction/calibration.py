@@ -4,13 +4,13 @@ Three small logistic regressions, fitted on documents that the model had not lea
 answer is right, that each level above it is, and that each alternative is.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
 from streamhier.compiling import allocating_kernel
-from streamhier.options import USUAL_THRESHOLD
+from streamhier.options import FULL, USUAL_THRESHOLD
 from streamhier.prediction.candidates import Candidates
 from streamhier.prediction.confidence import ANSWER, CONFIDENCE_FEATURES, INSIDE, OUTSIDE, PREFIX, RIVAL
 
@@ -27,6 +27,7 @@ TERMS = 10
 _SHARE = 1  # the term that is the log-odds of the sample's share of the frontier
 _SHORTFALL = 2  # the term that is how far the answer's margins fall short of 1
 _PRECISIONS = np.append(np.arange(1, 200) / 200, [0.998, 0.999])
+PRECISIONS = len(_PRECISIONS)
 _CUTS = np.append(np.arange(100) / 100, [0.995, 0.998, 2.0])
 _NEVER = 2.0
 _MOST_BELOW = 0.4
@@ -43,6 +44,8 @@ class Calibration:
     cutoffs: np.ndarray  # (precisions, 2): for the answer itself, and for a level above it; empty if not calibrated
     documents: int = 0
     threshold: float | None = None  # The labels that score this much are the sets with the best F1.
+    # (1 + levels, precisions): for whole answers alone, and then for answers held at each level
+    level_cutoffs: np.ndarray = field(default_factory=lambda: np.empty((0, PRECISIONS)))
 
     @classmethod
     def fit(cls, samples: np.ndarray, exclusive: bool, labels_a_document: float) -> "Calibration":
@@ -60,7 +63,8 @@ class Calibration:
                 _logistic_fit(terms[rows], samples["right"][rows]) if rows.any() else coefficients[CLASS]
             )
         chances = _sigmoid(np.einsum("it,it->i", terms, coefficients[samples["kind"]]))
-        return cls(coefficients, _cutoffs(samples, chances), documents, _threshold(samples, chances, labels_a_document))
+        threshold = _threshold(samples, chances, labels_a_document)
+        return cls(coefficients, _cutoffs(samples, chances), documents, threshold, _level_cutoffs(samples, chances))
 
     @property
     def calibrated(self) -> bool:
@@ -86,11 +90,20 @@ class Calibration:
         """How much of each best path to give, so that the answers reach this precision. 0 abstains."""
         exact, partial = precision, precision
         if self.calibrated:
-            exact, partial = self.cutoffs[
-                min(int(np.searchsorted(_PRECISIONS, precision - 1e-9)), len(self.cutoffs) - 1)
-            ]
+            exact, partial = self.cutoffs[_position_of(precision)]
         above = (probabilities.levels >= partial) & (np.arange(probabilities.levels.shape[1]) < lengths[:, None] - 1)
         return np.where(probabilities.answers[:, 0] >= exact, lengths, above.sum(1))
+
+    def level_cutoff(self, precision: float, level: int | str) -> float:
+        """The least score at which answers that are held at this level reach the precision."""
+        if not len(self.level_cutoffs):
+            return precision  # Each answer then reaches it by itself.
+        row = 0 if level == FULL or int(level) >= len(self.level_cutoffs) else int(level)
+        return float(self.level_cutoffs[row, _position_of(precision)])
+
+
+def _position_of(precision: float) -> int:
+    return min(int(np.searchsorted(_PRECISIONS, precision - 1e-9)), PRECISIONS - 1)
 
 
 def samples_of(found: Candidates, levels: np.ndarray, right: np.ndarray, shared: np.ndarray) -> np.ndarray:
@@ -157,12 +170,8 @@ def _cutoffs(samples: np.ndarray, chances: np.ndarray) -> np.ndarray:
     kinds = samples["kind"]
     rows, answers, levels = np.cumsum(kinds == CLASS) - 1, kinds == CLASS, np.flatnonzero(kinds == LEVEL)
     worth = samples["covers"] + (chances - samples["right"]) / 2
-    order = np.argsort(-chances[answers], kind="stable")
-    scores, count = chances[answers][order], len(order)
-    reached = np.maximum.accumulate((np.cumsum(worth[answers][order]) / np.arange(1, count + 1))[::-1])[::-1]
-    accepted = np.searchsorted(-reached, -_PRECISIONS, "right")
-    cutoffs = np.full((len(_PRECISIONS), 2), _NEVER)
-    cutoffs[:, 0] = np.where(accepted == count, 0, np.append(_NEVER, scores)[accepted])
+    cutoffs, count = np.full((PRECISIONS, 2), _NEVER), np.count_nonzero(answers)
+    order, accepted, cutoffs[:, 0] = _accepted(chances[answers], worth[answers])
     for cut in _CUTS[::-1]:
         passing = levels[chances[levels] >= cut]
         deepest = passing[np.diff(rows[passing], prepend=-1) > 0]  # Levels are listed from the answer upwards.
@@ -172,6 +181,27 @@ def _cutoffs(samples: np.ndarray, chances: np.ndarray) -> np.ndarray:
         cutoffs[(given > 0) & (total >= _PRECISIONS * given), 1] = cut
     # Easy held-out documents could carry any number of guesses, which on harder input would break the promise.
     return np.maximum(cutoffs, _PRECISIONS[:, None] - _MOST_BELOW)
+
+
+def _level_cutoffs(samples: np.ndarray, chances: np.ndarray) -> np.ndarray:
+    """A whole answer, and one that ends above the level, is right only if it is the true class itself."""
+    firsts = np.flatnonzero(samples["kind"] == CLASS)
+    lengths = np.add.reduceat(samples["kind"] != ALTERNATIVE, firsts, dtype=np.int64)
+    cutoffs = []
+    for level in [lengths.max() + 1, *range(1, lengths.max() + 1)]:
+        given = firsts + np.maximum(lengths - level, 0)
+        right = np.where(lengths < level, samples["right"][given], samples["covers"][given])
+        worth = right + (chances[given] - samples["right"][given]) / 2
+        cutoffs.append(_accepted(chances[given], worth)[2])
+    return np.maximum(cutoffs, _PRECISIONS - _MOST_BELOW)
+
+
+def _accepted(chances: np.ndarray, worth: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The answers in falling order; and for each precision, how many of them reach it, and the score of the last."""
+    order, count = np.argsort(-chances, kind="stable"), len(chances)
+    reached = np.maximum.accumulate((np.cumsum(worth[order]) / np.arange(1, count + 1))[::-1])[::-1]
+    accepted = np.searchsorted(-reached, -_PRECISIONS, "right")
+    return order, accepted, np.where(accepted == count, 0, np.append(_NEVER, chances[order])[accepted])
 
 
 @allocating_kernel

@@ -41,21 +41,36 @@ class Ranker:
         # The labels of one document may lie on more paths than the beam has.
         self._paths_a_leaf = 2 if several_labels else 0
 
-    def candidates(self, documents: Weighted, beam: int, top_k: int, starts: np.ndarray | None = None) -> Candidates:
-        """starts: the routing node under which each document is searched; by default the root."""
+    def candidates(
+        self,
+        documents: Weighted,
+        beam: int,
+        top_k: int,
+        starts: np.ndarray | None = None,
+        allowed: np.ndarray | None = None,
+    ) -> Candidates:
+        """starts: the routing node under which each document is searched; by default the root.
+
+        allowed: the only routing nodes that may be taken; by default all.
+        """
         count, top_k = len(documents.squares), min(top_k, self.searcher.leaves)
         starts = np.zeros(count, np.int32) if starts is None else starts
         step, parts = self.searcher.rows_at_once(self._width(beam, top_k)), []
         for at in range(0, max(count, 1), step):
             part = Documents(documents.offsets[at : at + step + 1], documents.features, documents.values)
-            parts.append(self._find(part, starts[at : at + step], beam, top_k))
+            parts.append(self._find(part, starts[at : at + step], beam, top_k, allowed))
         return Candidates.joined(parts)
 
-    def _find(self, documents: Documents, starts: np.ndarray, beam: int, top_k: int) -> Candidates:
+    def _find(
+        self, documents: Documents, starts: np.ndarray, beam: int, top_k: int, allowed: np.ndarray | None
+    ) -> Candidates:
         """A beam of 1 is the top-down rule of the papers, which has no second stage."""
         searcher, stage = self.searcher, self.second_stage if beam > 1 else _NO_SECOND_STAGE
         first = min(beam, CANDIDATES, searcher.leaves) if stage.centroid else 1
         bonuses = self._bonuses if stage.uses_sizes else self._no_bonuses
+        if allowed is not None:
+            bonuses, own = np.full_like(bonuses, EMPTY), bonuses[allowed]
+            bonuses[allowed] = own
         frontier = searcher.start(starts, bonuses, beam, self._width(beam, top_k), max(top_k, first))
         searcher.advance(documents, frontier, first)
         leaves, scores = frontier.leaves, frontier.leaf_scores

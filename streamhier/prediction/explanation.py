@@ -28,6 +28,8 @@ def explanations_of(
     predictor: Predictor, batch: Batch, documents: Weighted, answers: Answers, beam: int, most: int | None
 ) -> list[list[dict[str, Any]]]:
     found = [_steps(predictor, batch, documents, row, leaf, most) for row, leaf in enumerate(answers.leaves.tolist())]
+    for steps, known in zip(found, predictor.taxonomy.depths[answers.within].tolist(), strict=True):
+        steps[:] = [step for step in steps if len(step["path"]) > known or step is steps[-1]]
     if beam > 1 and predictor.second_stage != SecondStage():
         for steps, shares in zip(found, _second_stage_shares(predictor, documents, answers, beam), strict=True):
             if steps and shares:

@@ -10,12 +10,14 @@ from streamhier.features.vocabulary import Vocabulary
 from streamhier.features.weighting import Weighted, Weighting
 from streamhier.learning.tree_model import TreeModel
 from streamhier.options import MOST_LABELS, SearchOptions
+from streamhier.prediction.branches import Branches
 from streamhier.prediction.calibration import Calibration, Probabilities
 from streamhier.prediction.candidates import Candidates, Ranker
-from streamhier.prediction.records import Answers, RecordMaker
+from streamhier.prediction.records import ABSTAINED, ACCEPTED, BACKED_OFF, CANDIDATES, Answers, RecordMaker
 from streamhier.prediction.search import Searcher
 from streamhier.prediction.second_stage import SecondStage
 from streamhier.reading.batch import Batch
+from streamhier.taxonomy.lookup import Lookup
 from streamhier.taxonomy.tree import Taxonomy
 
 _DECIMALS = 5
@@ -54,34 +56,111 @@ class Predictor:
     def record_maker(self) -> RecordMaker:
         return RecordMaker(self.taxonomy, self.version)
 
+    @cached_property
+    def branches(self) -> Branches:
+        return Branches(self.tree_model, self.taxonomy)
+
+    @cached_property
+    def lookup(self) -> Lookup:
+        return Lookup(self.taxonomy)
+
     def weigh(self, batch: Batch) -> Weighted:
         return self.weighting.weigh(self.recipe.terms(batch))
 
-    def answers(self, documents: Weighted, options: SearchOptions) -> Answers:
-        """With a threshold, a document is searched again for more labels while its last one still reaches it."""
+    def answers(self, documents: Weighted, options: SearchOptions, within: np.ndarray | None = None) -> Answers:
+        """within: the taxonomy node under which each document is known to lie.
+
+        With a threshold, a document is searched again for more labels while its last one still reaches it. So is one
+        whose answer falls short of the precision, for its candidates.
+        """
+
+        def more(rows: np.ndarray, wanted: int) -> Answers:
+            part = self._answers(documents.subset(rows), options, wanted, None if within is None else within[rows])
+            return answers.extended(rows, part)
+
         threshold = options.search_down_to if options.threshold is None else options.threshold
         wanted = max(options.top_k, 1 if threshold is None else _FIRST_SET if threshold else _SET_OF_ALL)
-        answers = self._answers(self.ranker.candidates(documents, options.beam, wanted), options)
+        answers = self._answers(documents, options, wanted, within)
         while threshold and wanted < min(self.ranker.searcher.leaves, MOST_LABELS):
             rows = np.flatnonzero((answers.scores[:, -1] >= threshold) & (answers.classes[:, -1] >= 0))
             if not len(rows):
                 break
             wanted = min(3 * wanted, MOST_LABELS)
-            more = self._answers(self.ranker.candidates(documents.subset(rows), options.beam, wanted), options)
-            answers = answers.extended(rows, more)
+            answers = more(rows, wanted)
+        if options.precision and wanted < CANDIDATES and len(rows := np.flatnonzero(answers.decisions != ACCEPTED)):
+            answers = more(rows, CANDIDATES)
         return answers
 
-    def _answers(self, found: Candidates, options: SearchOptions) -> Answers:
+    def _answers(self, documents: Weighted, options: SearchOptions, wanted: int, within: np.ndarray | None) -> Answers:
+        if within is None or not within.any():
+            found, within = self.ranker.candidates(documents, options.beam, wanted), None
+            scores, levels = self._probabilities(found, None)
+        else:
+            found, (scores, levels) = self._search_within(documents, options.beam, wanted, within)
+        depths = self.taxonomy.depths[found.classes[:, 0]]
+        decisions, nodes = np.zeros(len(depths), np.int8), np.zeros_like(depths) if within is None else within
+        if options.precision is not None:
+            depths, decisions = self._decide(found, Probabilities(scores, levels), options, nodes)
+        rounded = scores.round(_DECIMALS), levels.round(_DECIMALS)
+        return Answers(found.classes, *rounded, depths, found.evidence, found.leaves[:, 0], decisions, nodes)
+
+    def _probabilities(self, found: Candidates, totals: np.ndarray | None) -> Probabilities:
+        """totals: the records of the part of the tree in which each document was searched; by default, of all."""
         scores, levels = self.calibration.probabilities(found, self._tree, not self.several_labels)
         if not found.evidence.all():  # The answer is then a guess, right as often as its class occurs.
             blank, records = ~found.evidence, self.tree_model.statistics["records"]
-            scores[blank] = np.minimum.accumulate(records[found.leaves[blank]] / records[0], axis=1)
+            shares = records[found.leaves[blank]] / (records[0] if totals is None else totals[blank, None])
+            scores[blank] = np.minimum.accumulate(shares, axis=1)
             levels[blank] = scores[blank, :1] * (levels[blank] > 0)
-        depths = self.taxonomy.depths[found.classes[:, 0]]
-        if options.precision is not None:
-            depths = self.calibration.depths(Probabilities(scores, levels), depths, options.precision) * found.evidence
-        rounded = scores.round(_DECIMALS), levels.round(_DECIMALS)
-        return Answers(found.classes, *rounded, depths, found.evidence, found.leaves[:, 0])
+        return Probabilities(scores, levels)
+
+    def _search_within(
+        self, documents: Weighted, beam: int, wanted: int, within: np.ndarray
+    ) -> tuple[Candidates, Probabilities]:
+        """Under a node that has no trained class, the answer is the node itself."""
+        count, width, depths = len(within), min(wanted, self.ranker.searcher.leaves), self.taxonomy.depths
+        branches = list(map(self.branches.of, within.tolist()))
+        certain, totals = np.array([(branch.certain, branch.records) for branch in branches]).T
+        leaves, classes = np.full((2, count, width), -1, np.int32)
+        leaves[:, 0], classes[:, 0] = 0, within
+        scores, levels = np.zeros((count, width)), np.zeros((count, depths.max()))
+        for rows, starts, allowed in self.branches.searches(within):
+            found = self.ranker.candidates(documents.subset(rows), beam, wanted, starts, allowed)
+            leaves[rows], classes[rows] = found.leaves, found.classes
+            scores[rows], levels[rows, : self.ranker.searcher.levels] = self._probabilities(found, totals[rows])
+        scores[np.array([branch.alone for branch in branches]), 0] = 1
+        known = np.where(self._on_path(certain, classes[:, 0]), depths[certain], 0)
+        known -= (known == depths[classes[:, 0]]) & (scores[:, 0] < 1)  # The last level is the class, not its subtree.
+        levels[np.arange(levels.shape[1]) < known[:, None]] = 1
+        levels[np.arange(count), depths[classes[:, 0]] - 1] = scores[:, 0]
+        evidence, nothing = np.diff(documents.offsets) > 0, np.empty(0)
+        return Candidates(leaves, classes, nothing, nothing, nothing, evidence), Probabilities(scores, levels)
+
+    def _on_path(self, nodes: np.ndarray, classes: np.ndarray) -> np.ndarray:
+        """Whether each node is its class, or an ancestor of it by first parents."""
+        steps, depths = classes.copy(), self.taxonomy.depths
+        while len(deeper := np.flatnonzero(depths[steps] > depths[nodes])):
+            steps[deeper] = self.taxonomy.parents[steps[deeper]]
+        return np.asarray(steps == nodes)
+
+    def _decide(
+        self, found: Candidates, probabilities: Probabilities, options: SearchOptions, within: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """How many levels of each answer reach the precision, and what that makes of the answer."""
+        assert options.precision is not None
+        lengths, known = self.taxonomy.depths[found.classes[:, 0]], self.taxonomy.depths[within]
+        # The ancestors of a class that was reached through a further parent may lie outside the known node.
+        direct = self._on_path(within, found.classes[:, 0]) if known.any() else np.ones(len(known), bool)
+        wanted = np.where(direct, np.minimum(lengths, np.maximum(options.deepest, known)), lengths)
+        scores = probabilities.levels[np.arange(len(wanted)), wanted - 1]
+        if options.level is None:
+            depths = self.calibration.depths(probabilities, lengths, options.precision) * found.evidence
+            depths = np.where(direct, np.maximum(depths, known), depths * (depths == lengths))
+        else:
+            depths = wanted * (scores >= self.calibration.level_cutoff(options.precision, options.level))
+            depths *= found.evidence
+        depths = np.where((known > 0) & (scores == 1), wanted, depths)
+        return depths, np.select([depths == wanted, depths > 0], [ACCEPTED, BACKED_OFF], ABSTAINED).astype(np.int8)
 
     @cached_property
     def _tree(self) -> tuple[np.ndarray, ...]:

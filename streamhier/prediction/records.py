@@ -1,15 +1,19 @@
 """The last stage: calibrated answers, and the records that users see."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamhier.options import SearchOptions
-from streamhier.taxonomy.tree import Taxonomy
+from streamhier.taxonomy.tree import ROOT, Taxonomy
 
 Record = dict[str, Any]
+DECISIONS = ("accepted", "backed off", "abstained")  # what --precision makes of an answer
+ACCEPTED, BACKED_OFF, ABSTAINED = range(len(DECISIONS))
+CANDIDATES = 3  # that a person is shown, where the model is unsure
 
 
 class Answers(NamedTuple):
@@ -19,6 +23,8 @@ class Answers(NamedTuple):
     depths: np.ndarray  # how many levels of the best path to give
     evidence: np.ndarray
     leaves: np.ndarray  # the routing node of each best answer
+    decisions: np.ndarray  # positions in DECISIONS
+    within: np.ndarray  # the taxonomy node under which each document was known to lie
 
     def extended(self, rows: np.ndarray, more: "Answers") -> "Answers":
         """With the longer lists of `more` for those rows."""
@@ -28,49 +34,65 @@ class Answers(NamedTuple):
         return self._replace(classes=classes, scores=scores)
 
 
+class Records(list[Record]):
+    """Those of one block."""
+
+    def __init__(self, records: Iterable[Record], source: str, kept: Iterable[str], decisions: Counter[str]) -> None:
+        """kept: the names of the input's columns in these records."""
+        super().__init__(records)
+        self.source, self.kept, self.decisions = source, list(kept), decisions
+
+
 class RecordMaker:
     def __init__(self, taxonomy: Taxonomy, version: int) -> None:
         @lru_cache(1 << 15)
-        def named(node: int) -> tuple[list[str], list[str]]:
-            """The node's path, and the titles along it if the taxonomy has any."""
-            if not node:
-                return [], []
-            path, titles = named(taxonomy.parents.item(node))
-            name = taxonomy.names.get(node)
-            return [*path, name], [*titles, taxonomy.titles.get(node) or name] if taxonomy.has_titles else []
+        def named(node: int, within: int) -> tuple[list[str], list[str]]:
+            """The node's path through `within`, and the titles along it if the taxonomy has any."""
+            steps = (taxonomy.route(within, node) if within else None) or taxonomy.lineage(node)
+            path = list(map(taxonomy.names.get, steps))
+            titles = map(taxonomy.titles.get, steps) if taxonomy.has_titles else ()
+            return path, [title or name for title, name in zip(titles, path, strict=False)]
 
-        self._named, self._version = named, version
+        self._named, self._taxonomy, self._version = named, taxonomy, version
 
     def records(self, answers: Answers, ids: Sequence[str], options: SearchOptions) -> list[Record]:
-        named, version, records = self._named, self._version, []
+        named, version, top_k, records = self._named, self._version, options.top_k, []
+        tops = answers.within.tolist() if len(self._taxonomy.other_parents) else [ROOT] * len(ids)
         columns = *_listed(answers, options.threshold), answers.levels.tolist(), answers.depths.tolist()
-        for id_, classes, scores, levels, depth in zip(ids, *columns, strict=True):
-            path, titles = named(classes[0])
+        for id_, classes, scores, levels, depth, top, decision in zip(
+            ids, *columns, tops, answers.decisions.tolist(), strict=True
+        ):
+            path, titles = named(classes[0], top)
+            if top and depth and path != named(classes[0], ROOT)[0]:
+                depth, known = len(path), self._taxonomy.depths.item(top)
+                levels = [1.0] * known + [scores[0]] * (depth - known)
             record = {"id": id_, "path": path[:depth], "score": levels[depth - 1] if depth else 0.0}
             if titles:
                 record["titles"] = titles[:depth]
             record["level_scores"] = levels[:depth]
             if options.threshold is not None:
-                record["labels"] = [
-                    self._choice(*pair)
-                    for pair in zip(classes, scores, strict=True)
-                    if pair[0] >= 0 and pair[1] >= options.threshold
-                ]
-            elif options.top_k > 1:
+                record["labels"] = self._choices(classes, scores, top, options.threshold)
+            elif top_k > 1:
                 # An answer that was cut short has its own class as the first alternative.
-                others = slice(1, None) if depth == len(path) else slice(options.top_k - 1)
-                record["alternatives"] = [
-                    self._choice(*pair) for pair in zip(classes[others], scores[others], strict=True) if pair[0] >= 0
-                ]
+                others = slice(1, top_k) if depth == len(path) else slice(top_k - 1)
+                record["alternatives"] = self._choices(classes[others], scores[others], top)
+            if options.precision is not None:
+                count = 0 if decision == ACCEPTED else max(CANDIDATES, top_k)
+                record["decision"] = DECISIONS[decision]
+                record["candidates"] = self._choices(classes[:count], scores[:count], top)
             record["model_version"] = version
             records.append(record)
         for row in () if answers.evidence.all() else np.flatnonzero(~answers.evidence):
             records[row]["no_evidence"] = True
         return records
 
-    def _choice(self, node: int, score: float) -> Record:
-        path, titles = self._named(node)
-        return {"path": path[:], "score": score} | ({"titles": titles[:]} if titles else {})
+    def _choices(self, classes: list[int], scores: list[float], within: int, least: float = 0.0) -> list[Record]:
+        choices = []
+        for node, score in zip(classes, scores, strict=True):
+            if node >= 0 and score >= least:
+                path, titles = self._named(node, within)
+                choices.append({"path": path[:], "score": score} | ({"titles": titles[:]} if titles else {}))
+        return choices
 
 
 def _listed(answers: Answers, threshold: float | None) -> tuple[list[list[int]], list[list[float]]]:

@@ -60,6 +60,33 @@ class Batch:
     def where(self, row: int) -> str:
         return f"{self.source}:{self.lines[row]}"
 
+    def subset(self, rows: np.ndarray) -> "Batch":
+        """rows: bool. The batch must be one of texts."""
+        assert isinstance(self.content, Strings)
+        counts, places, taken = np.diff(self.label_offsets), np.cumsum(rows) - 1, np.flatnonzero(rows).tolist()
+        used, codes = np.unique(self.label_codes[np.repeat(rows, counts)], return_inverse=True)
+        return Batch(
+            self.source,
+            self.lines[rows],
+            Strings.of(map(self.content.get, taken)),
+            Strings.of(map(self.ids.get, taken)),
+            [self.labels[code] for code in used.tolist()],
+            np.append(0, np.cumsum(counts[rows])),
+            codes.astype(np.int32),
+            {name: [cells[row] for row in taken] for name, cells in self.kept.items()},
+            [reject._replace(row=int(places[reject.row])) for reject in self.rejects if rows[reject.row]],
+            self.late_keys,
+            None if self.dense is None else self.dense[rows],
+        )
+
+    def reject(self, rejects: list[Reject]) -> None:
+        """Add rows that have turned out to be bad since they were read. They lose their labels."""
+        counts, good = np.diff(self.label_offsets), np.ones(len(self), bool)
+        good[[reject.row for reject in rejects]] = False
+        self.label_codes = self.label_codes[np.repeat(good, counts)]
+        self.label_offsets = np.append(0, np.cumsum(counts * good))
+        self.rejects = sorted(self.rejects + rejects)
+
 
 class Block(Protocol):
     """A piece of a source that any thread or process can parse."""

@@ -46,6 +46,7 @@ class Columns(NamedTuple):
     dense: int | None = None  # the embedding
     vectors: bool = False  # the "text" is a sparse vector
     missing: tuple[str, ...] = ()  # columns that training used, and that are not here
+    kept: tuple[str, ...] = ()  # the names under which the columns of `keep` are carried
 
     @property
     def used(self) -> list[int]:
@@ -76,6 +77,7 @@ def find_columns(names: Sequence[str], options: ReadOptions, *, labelled: bool, 
     """With `records`, the names are the keys of some records, and others may carry their label under LABEL_KEYS."""
     header, schema = _Header(names, options), options.remembered
     text = header.named("--text", options.text) or header.remembered(schema.text, options.label)
+    header.named("--within", [options.within] if options.within else [])
     keep = header.named("--keep", options.keep)
     dense = header.named("--vector", [options.vector] if options.vector else [])
     id_column = header.named("--id", [options.id] if options.id else [])
@@ -102,7 +104,20 @@ def find_columns(names: Sequence[str], options: ReadOptions, *, labelled: bool, 
     missing += () if options.label or not labelled else header.missing(schema.label, label)
     label = label if labelled else ()
     id_at, dense_at = (found[0] if found else None for found in (id_column, dense))
-    return Columns(tuple(names), text, label, id_at, keep, dense_at, missing=missing)
+    kept = dict(zip(options.keep, keep, strict=True))
+    kept = _every_column(names, id_at) | kept if options.keep_all else kept
+    return Columns(tuple(names), text, label, id_at, tuple(kept.values()), dense_at, missing=missing, kept=tuple(kept))
+
+
+def _every_column(names: Sequence[str], id_at: int | None) -> dict[str, int]:
+    """Each under a name of its own. The output has a column "id" already."""
+    columns: dict[str, int] = {}
+    for at, name in enumerate(names):
+        while not name or name in columns:
+            name = f"{name or 'column'}_{at + 1}"
+        if (at, name) != (id_at, "id"):
+            columns[name] = at
+    return columns
 
 
 def level_columns(names: Sequence[str]) -> tuple[int, ...]:

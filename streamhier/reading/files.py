@@ -39,8 +39,8 @@ def _text_blocks(stream: Stream, request: Request) -> Iterator[Block]:
             yield ReadyBlock(nothing.finish(), stream.stored_bytes_read)
         return
     kind = text_format(text.name, text.head, options, labelled=request.labelled)
-    if options.keep and kind not in ("jsonl", "csv", "tsv"):
-        raise InputError(f"{text.name}:1: the {kind} format has no columns to keep; leave out --keep")
+    if options.keeping and kind not in ("jsonl", "csv", "tsv"):
+        raise InputError(f"{text.name}:1: the {kind} format has no columns to keep; leave out {options.keeping}")
     if kind == "vw" and options.vw_namespace is None:
         options = replace(options, vw_namespace=settled_namespace(request.readings))
     parser = _parser_maker(kind)(text, options, labelled=request.labelled)

@@ -49,8 +49,8 @@ def tree_size(root: Path) -> int:
 
 
 def tree_blocks(name: str, request: Request) -> Iterator[Block]:
-    if request.options.keep:
-        raise InputError(f"{name}: a folder of texts has no columns to keep; leave out --keep")
+    if request.options.keeping:
+        raise InputError(f"{name}: a folder of texts has no columns to keep; leave out {request.options.keeping}")
     request.report(
         Reading(name, "a folder tree; each file is a document, labelled by its folders or its file of subjects")
     )

@@ -22,7 +22,7 @@ NAME = "<documents>"
 
 def few_texts(documents: Any, request: Request) -> Block | None:
     """The short way for a list of texts that fits one block: someone is waiting for the answer."""
-    if request.labelled or request.options.keep or not isinstance(documents, list | tuple):
+    if request.labelled or request.options.keeping or not isinstance(documents, list | tuple):
         return None
     rows = len(documents)
     if not 0 < rows <= MAX_BLOCK_ROWS or set(map(type, documents)) != {str}:
@@ -67,7 +67,8 @@ class _ObjectReader:
         self._syntax = LabelSyntax.of(request.options)
         self._layout = self._find_layout(first) if isinstance(first, Mapping) else None
         vectors = self._layout.shape.vectors if self._layout else _is_pair(first) and isinstance(first[0], Mapping)
-        self.shape = Shape(request.labelled, vectors, request.options.keep, request.options.vector_length)
+        keep = self._layout.shape.keep if self._layout else request.options.keep
+        self.shape = Shape(request.labelled, vectors, keep, request.options.vector_length)
         self._arrays = _is_array(first[0] if _is_pair(first) else first)
         if self._arrays and request.options.needs_text:
             raise InputError(f"{NAME}:1: this is a vector, and the model takes text; give dicts with what training had")

@@ -61,6 +61,8 @@ class ReadOptions:
     vw_namespace: str | None = field(default=None, metadata={"internal": True})
     vector_length: int = field(default=0, metadata={"internal": True})  # as in training; 0 until that is known
     needs_text: bool = field(default=False, metadata={"internal": True})  # beside a vector, as training had it
+    within: str | None = field(default=None, metadata={"internal": True})  # the one of `keep` that --within names
+    keep_all: bool = field(default=False, metadata={"internal": True})
     remembered: ColumnSchema = field(default=ColumnSchema(), metadata={"internal": True})
 
     def __post_init__(self) -> None:
@@ -96,6 +98,14 @@ class ReadOptions:
             needs_text=schema.needs_text,
             remembered=schema,
         )
+
+    def with_within(self, column: str | None) -> "ReadOptions":
+        return self if column is None else replace(self, keep=(*self.keep, column), within=column)
+
+    @property
+    def keeping(self) -> str | None:
+        """The flag, if any, that asks for columns beside the text."""
+        return "--within" if self.within else "--keep-all" if self.keep_all else "--keep" if self.keep else None
 
     @property
     def named_columns(self) -> list[str]:

@@ -38,7 +38,7 @@ class RecordLayout:
             choices = (*(key for key in named if key not in LABEL_KEYS), *LABEL_KEYS)
         chosen = bool(options.text and options.label) if labelled else bool(options.text or "text" in names)
         return cls(
-            Shape(labelled, vectors, options.keep, options.dimensions),
+            Shape(labelled, vectors, columns.kept, options.dimensions),
             LabelSyntax.of(options),
             text=tuple(keys[at] for at in columns.text),
             labels=() if len(named) > 1 else tuple((key, plain_name(key)) for key in choices),
@@ -46,7 +46,7 @@ class RecordLayout:
             id="id" if columns.id is None else keys[columns.id],
             keep=tuple(keys[at] for at in columns.keep),
             columns=columns._replace(vectors=vectors),
-            known=None if chosen else frozenset([*keys, *LABEL_KEYS, "id"]),
+            known=None if chosen and not options.keep_all else frozenset([*keys, *LABEL_KEYS, "id"]),
         )
 
     def fill(self, row: Row, record: Mapping[str, Any]) -> None:

@@ -14,6 +14,7 @@ from streamhier.reading.frames import frame_blocks
 from streamhier.reading.objects import few_texts, object_blocks
 from streamhier.reading.options import ReadOptions
 from streamhier.reading.request import Reading, Request
+from streamhier.reading.reviews import checked_rows
 
 
 class Source:
@@ -52,7 +53,7 @@ class Source:
             return self._stored_blocks(self._names)
         if block := few_texts(self._data, self._request):
             return iter((block,))
-        return self._table or self._iterated_blocks()
+        return checked_rows(self._table, self._request) if self._table else self._iterated_blocks()
 
     def _iterated_blocks(self) -> Iterator[Block]:
         items = iter(self._data)
@@ -81,7 +82,8 @@ class Source:
         from streamhier.reading.folders import tree_blocks
 
         for name in names:
-            yield from (tree_blocks if name != "-" and os.path.isdir(name) else file_blocks)(name, self._request)
+            read = tree_blocks if name != "-" and os.path.isdir(name) else file_blocks
+            yield from checked_rows(read(name, self._request), self._request)
 
 
 def _matches(path: Any) -> list[str]:

@@ -14,11 +14,11 @@ from streamhier.reading.formulas import unguarded
 from streamhier.reading.labels import Labels, LabelSyntax
 from streamhier.reading.memo import shared_memo
 from streamhier.reading.options import ReadOptions
+from streamhier.reading.reviews import is_review, review_options
 from streamhier.reading.values import as_embedding, as_name, as_text, joined_texts
 
 _HEADER_SEARCH_ROWS = 40
-# A table with either pair of columns is a review or an output of ours, coming back.
-_OUR_COLUMNS = ({"occurrences", "candidate_1"}, {"level_scores", "model_version"})
+_OUTPUT_COLUMNS = {"level_scores", "model_version"}  # A table with these is an output of ours, coming back.
 
 
 class TableLayout(NamedTuple):
@@ -31,12 +31,13 @@ class TableLayout(NamedTuple):
     @classmethod
     def of(cls, names: Sequence[str], options: ReadOptions, *, labelled: bool, header_line: int = 0) -> "TableLayout":
         """Raises UnknownColumns."""
+        options = review_options(names, options, labelled=labelled) if is_review(names) else options
         columns = find_columns(names, options, labelled=labelled)
-        syntax, ours = LabelSyntax.of(options), any(pair <= set(names) for pair in _OUR_COLUMNS)
+        syntax, ours = LabelSyntax.of(options), is_review(names) or set(names) >= _OUTPUT_COLUMNS
         if ours and [names[at] for at in columns.label] in (["path"], ["paths"]):
             several = ";" if "paths" in names else options.label_separator
             syntax = syntax._replace(separator=None, label_separator=several)
-        return cls(columns, Shape(labelled, False, options.keep, options.dimensions), syntax, header_line, ours)
+        return cls(columns, Shape(labelled, False, columns.kept, options.dimensions), syntax, header_line, ours)
 
     @property
     def header_note(self) -> str:

@@ -19,7 +19,7 @@ from streamhier.features.vocabulary import Vocabulary
 from streamhier.learning.settings import Settings
 from streamhier.learning.tree_model import BLOCK, TreeModel
 from streamhier.options import LearningOptions
-from streamhier.prediction.calibration import KINDS, TERMS, Calibration
+from streamhier.prediction.calibration import KINDS, PRECISIONS, TERMS, Calibration
 from streamhier.prediction.second_stage import SecondStage
 from streamhier.reading.options import ColumnSchema, ReadOptions
 from streamhier.state.migrations import SCHEMA_VERSION, State, migrated
@@ -153,6 +153,7 @@ def _arrays(
         "census": census.ravel(),
         "coefficients": snapshot.calibration.coefficients.ravel(),
         "cutoffs": snapshot.calibration.cutoffs.ravel(),
+        "level_cutoffs": snapshot.calibration.level_cutoffs.ravel(),
     }
 
 
@@ -171,12 +172,17 @@ def _read(version: Version, state: State) -> Snapshot:
         raise ValueError("the history is not valid")
     coefficients = tree.read("coefficients", np.float64).reshape(KINDS, TERMS)
     cutoffs = tree.read("cutoffs", np.float64).reshape(-1, 2)
+    level_cutoffs = tree.read("level_cutoffs", np.float64) if "level_cutoffs" in tree else np.empty(0)
     return Snapshot(
         spec=spec,
         tree_model=tree_model,
         second_stage=SecondStage(**state["second_stage"]),
         calibration=Calibration(
-            coefficients, cutoffs, state["calibration"]["documents"], state["calibration"]["threshold"]
+            coefficients,
+            cutoffs,
+            state["calibration"]["documents"],
+            state["calibration"]["threshold"],
+            level_cutoffs.reshape(-1, PRECISIONS),
         ),
         stored_samples=(tree, state["calibration"]["samples"]),
         held_out=state["held_out"],

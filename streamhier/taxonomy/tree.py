@@ -86,8 +86,31 @@ class Taxonomy:
             node = self.parents.item(node)
         return nodes[::-1]
 
+    def route(self, top: int, node: int) -> list[int] | None:
+        """A lineage of `node` that passes through `top`, by first parents where it can; None if there is none."""
+        pending, seen = [[node]], set()
+        while pending:
+            if (steps := pending.pop())[0] == top:
+                return self.lineage(top) + steps[1:]
+            if steps[0] > ROOT and steps[0] not in seen:
+                seen.add(steps[0])
+                parents = [*self._further_parents.get(steps[0], ()), self.parents.item(steps[0])]
+                pending += [[parent, *steps] for parent in parents]
+        return None
+
+    @cached_property
+    def _further_parents(self) -> dict[int, list[int]]:
+        parents: dict[int, list[int]] = {}
+        for node, parent in self.other_parents.tolist():
+            parents.setdefault(node, []).append(parent)
+        return parents
+
     def path(self, node: int) -> list[str]:
         return [self.names.get(step) for step in self.lineage(node)]
+
+    def title_path(self, node: int) -> list[str]:
+        """With its name for a node that has no title."""
+        return [self.titles.get(step) or self.names.get(step) for step in self.lineage(node)]
 
     def describe(self, node: int) -> str:
         return path_text(self.path(node))

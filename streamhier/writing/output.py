@@ -3,7 +3,8 @@
 import contextlib
 import gzip
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO, Self
@@ -12,9 +13,11 @@ import orjson
 from xxhash import xxh3_64
 
 from streamhier.errors import OptionError
-from streamhier.prediction.records import Record
+from streamhier.prediction.records import Records
+from streamhier.reading.values import shown
 from streamhier.writing.tables import Columns, delimited, json_bytes, json_lines
 from streamhier.writing.targets import copy_access, destination, drafted, put_in_place
+from streamhier.writing.workbooks import check_fit, write_workbook
 from streamhier_store.errors import StoreError
 from streamhier_store.sealing import read_sealed, write_sealed
 
@@ -24,25 +27,31 @@ _FORMATS = {
     ".json": "jsonl",
     ".csv": "csv",
     ".tsv": "tsv",
+    ".xlsx": "xlsx",
     ".parquet": "parquet",
 }
+_TABLES = ("csv", "tsv", "xlsx")
 _ROW_GROUP = 1 << 14
 
 
 class OutputFile:
-    """A context manager. `blocks` and `rows` say how far an interrupted run of the same `job` had come."""
+    """A context manager. `blocks`, `rows` and `decisions` say how far an interrupted run of the same `job` had come."""
 
-    def __init__(self, path: Path, columns: Columns, job: str | None) -> None:
+    def __init__(self, path: Path, columns: Columns, job: str | None, kept: Sequence[str]) -> None:
+        """`kept` names the input's columns in a table that has no rows to name them."""
         self.blocks = self.rows = 0
-        self._path, self._columns, self._job = destination(path), columns, job
+        self.decisions: Counter[str] = Counter()
+        self._path, self._columns, self._job, self._kept = destination(path), columns, job, list(kept)
         self._zipped = path.suffix.lower() == ".gz"
         suffix = Path(path.stem).suffix if self._zipped else path.suffix
         self._format = _FORMATS.get(suffix.lower(), "")
-        if not self._format or (self._zipped and self._format == "parquet"):
+        if not self._format or (self._zipped and self._format in ("parquet", "xlsx")):
             raise OptionError(
-                f"--output {path}: end the name in .jsonl, .csv or .tsv (then .gz if you like), or .parquet"
+                f"--output {path}: end the name in .jsonl, .csv or .tsv (then .gz if you like), .xlsx or .parquet"
             )
-        self._convert = _parquet_writer() if self._format == "parquet" else None
+        self._convert = _parquet_writer(columns.has_decisions) if self._format == "parquet" else None
+        if self._format == "xlsx":
+            self._convert = _convert_to_workbook
         self._partial, self._mark = self._beside("partial"), self._beside("progress")
         self._digest = xxh3_64()
 
@@ -59,19 +68,19 @@ class OutputFile:
         if not self._resume():
             self._file.truncate(0)
             self._digest.reset()
-            if self._format in ("csv", "tsv"):
-                self._append(self._table([self._columns.header]))
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         try:
-            self._file.close()
+            with self._file:
+                if kind is None and not self.rows and self._format in _TABLES:
+                    self._append(self._table([self._columns.header(self._kept)]))
             if kind is None and self._convert:
                 with drafted(self._path) as draft:
                     self._convert(self._partial, draft)
             elif kind is None:
                 put_in_place(self._partial, self._path)
-            if kind is None or not (self._job and self.blocks):
+            if kind in (None, OptionError) or not (self._job and self.blocks):  # A refusal would only be repeated.
                 self._partial.unlink(missing_ok=True)
                 self._mark.unlink(missing_ok=True)
         finally:
@@ -79,21 +88,35 @@ class OutputFile:
             with contextlib.suppress(OSError):
                 os.unlink(self._lock.lock_file)
 
-    def write(self, records: Sequence[Record]) -> None:
+    def write(self, records: Records) -> None:
         """The records of one block."""
-        self._append(
-            self._table(map(self._columns.row, records)) if self._format in ("csv", "tsv") else json_lines(records)
-        )
+        if records and not self.rows:
+            self._kept = records.kept
+        if records and self._format != "jsonl" and (late := [name for name in records.kept if name not in self._kept]):
+            raise OptionError(
+                f"{records.source} has the column {shown(late[0])}, which the first file lacks; "
+                "label each file by itself, or end --output in .jsonl"
+            )
+        if self._format in _TABLES:
+            header = [self._columns.header(self._kept)] if records and not self.rows else []
+            self._append(self._table(header + [self._columns.row(record, self._kept) for record in records]))
+        else:
+            self._append(json_lines(records))
         self.blocks, self.rows = self.blocks + 1, self.rows + len(records)
+        self.decisions += records.decisions
         if self._job:
             self._file.flush()
             place = {"blocks": self.blocks, "rows": self.rows, "bytes": os.fstat(self._file.fileno()).st_size}
-            write_sealed(self._mark, {"job": self._job, "digest": self._digest.hexdigest(), **place}, durable=False)
+            so_far = {"digest": self._digest.hexdigest(), "kept": self._kept, "decisions": dict(self.decisions)}
+            write_sealed(self._mark, {"job": self._job, **so_far, **place}, durable=False)
 
     def _beside(self, ending: str) -> Path:
         return self._path.with_name(f".{self._path.name}.{ending}")
 
-    def _table(self, rows: Iterable[Sequence[Any]]) -> bytes:
+    def _table(self, rows: Sequence[Sequence[Any]]) -> bytes:
+        if self._format == "xlsx":
+            check_fit(f"--output {self._path}", rows, self.rows + bool(self.rows))
+            return json_lines(rows)
         return delimited(rows, "\t" if self._format == "tsv" else ",")
 
     def _append(self, data: bytes) -> None:
@@ -115,10 +138,17 @@ class OutputFile:
         if self._digest.hexdigest() != mark["digest"]:
             return False
         self.blocks, self.rows = mark["blocks"], mark["rows"]
+        self._kept, self.decisions = mark["kept"], Counter(mark["decisions"])
         return True
 
 
-def _parquet_writer() -> Callable[[Path, Path], None]:
+def _convert_to_workbook(source: Path, target: Path) -> None:
+    """A workbook cannot be appended to, so it is made at the end from rows in JSON."""
+    with open(source, "rb") as lines:
+        write_workbook(target, map(orjson.loads, lines))
+
+
+def _parquet_writer(precision: bool) -> Callable[[Path, Path], None]:
     """A Parquet file cannot be appended to, so it is made at the end from JSON Lines."""
     try:
         import pyarrow as pa
@@ -129,7 +159,11 @@ def _parquet_writer() -> Callable[[Path, Path], None]:
     choices = pa.list_(pa.struct({"path": texts, "score": number, "titles": texts}))
     always = {"id": pa.string(), "path": texts, "score": number, "level_scores": pa.list_(number)}
     always |= {"no_evidence": pa.bool_(), "skipped": pa.string(), "model_version": pa.int64()}
-    known = always | {"titles": texts, "alternatives": choices, "labels": choices}
+    known = (
+        always
+        | {"titles": texts, "alternatives": choices, "labels": choices}
+        | ({"candidates": choices} if precision else {})
+    )
 
     def as_text(value: Any) -> str | None:
         return value if value is None or isinstance(value, str) else json_bytes(value).decode()

@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import orjson
@@ -15,12 +15,24 @@ _LEVELS = " > "
 _ANY_VALUE = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS  # as kept columns may hold
 _FIELDS = {"id", "path", "score", "titles", "level_scores", "alternatives", "labels", "label_scores", "explanation"}
 _FIELDS |= {"model_version", "no_evidence", "skipped", "note", "label_titles"}
+_PRECISION_FIELDS = ("decision", "candidates", "candidate_scores", "candidate_titles")
 
 
-def kept_name(column: str) -> str:
-    """The name under which an input column is carried through, which must not be that of an output field."""
-    taken = column in _FIELDS or column.rstrip("0123456789") in ("path_", "score_", "titles_")
-    return f"input_{column}" if taken else column
+def is_field(name: str, options: SearchOptions) -> bool:
+    """Whether the output has a field or a column of this name, or may have."""
+    numbered = name.rstrip("0123456789") in ("path_", "score_", "titles_")
+    return name in _FIELDS or numbered or (options.precision is not None and name in _PRECISION_FIELDS)
+
+
+def kept_names(columns: Iterable[str], is_taken: Callable[[str], bool]) -> dict[str, str]:
+    """The name under which each input column is carried through, which must not be one that is taken."""
+    names = {column: column for column in columns}
+    for column in filter(is_taken, names):
+        name = f"input_{column}"
+        while name in names.values() or is_taken(name):
+            name = f"input_{name}"
+        names[column] = name
+    return names
 
 
 def cell(value: Any) -> Any:
@@ -46,7 +58,7 @@ def json_bytes(value: Any) -> bytes:
     return orjson.dumps(value, str, _ANY_VALUE)
 
 
-def json_lines(records: Iterable[Mapping[str, Any]]) -> bytes:
+def json_lines(records: Iterable[Any]) -> bytes:
     dumps, option = orjson.dumps, _ANY_VALUE | orjson.OPT_APPEND_NEWLINE
     return b"".join([dumps(record, str, option) for record in records])
 
@@ -60,35 +72,40 @@ def delimited(rows: Iterable[Sequence[Any]], delimiter: str = ",") -> bytes:
 class Columns:
     """The same columns for every row, whatever its record holds."""
 
-    def __init__(self, options: SearchOptions, titles: bool, kept: Sequence[str]) -> None:
-        self._options, self._kept = options, kept
+    def __init__(self, options: SearchOptions, titles: bool, code: str | None) -> None:
+        self._options, self._code = options, [code] if code else []
         self._fields = ["path", "score", "titles"] if titles else ["path", "score"]
+        self.has_decisions = options.precision is not None
         self._ranks = range(2, options.top_k + 1 if options.threshold is None else 0)
 
-    @property
-    def header(self) -> list[str]:
-        names = ["id", *self._fields, *(f"{name}_{rank}" for rank in self._ranks for name in self._fields)]
-        if self._options.threshold is not None:
-            names += ["labels", "label_scores", *["label_titles"] * ("titles" in self._fields)]
-        return [*names, *["explanation"] * self._options.explain, "level_scores", "note", "model_version", *self._kept]
+    def header(self, kept: Sequence[str]) -> list[str]:
+        options, titled = self._options, "titles" in self._fields
+        names = ["id", *self._code, *self._fields, *(f"{name}_{rank}" for rank in self._ranks for name in self._fields)]
+        if options.threshold is not None:
+            names += ["labels", "label_scores", *["label_titles"] * titled]
+        names += [*["explanation"] * options.explain, "level_scores", "note", "model_version", *kept]
+        return names + list(_PRECISION_FIELDS[: 3 + titled] if self.has_decisions else ())
 
-    def row(self, record: Record) -> list[Any]:
-        row, others = [record["id"], *self._choice(record)], record.get("alternatives", ())
+    def row(self, record: Record, kept: Sequence[str]) -> list[Any]:
+        row, others = (
+            [record["id"], *map(record.get, self._code), *self._choice(record)],
+            record.get("alternatives", ()),
+        )
         for rank in self._ranks:
             row += self._choice(others[rank - 2]) if rank - 2 < len(others) else [None] * len(self._fields)
         if self._options.threshold is not None:
-            labels = record.get("labels", ())
-            row += [
-                paths_cell([one["path"] for one in labels]),
-                "; ".join(str(one["score"]) for one in labels),
-            ]
-            if "titles" in self._fields:
-                row.append(paths_cell([one["titles"] for one in labels]))
+            row += self._several(record["labels"])
         if self._options.explain:
             row.append("; ".join(map(_reason, record.get("explanation", ()))))
         note = f"skipped: {record['skipped']}" if "skipped" in record else "no evidence" * ("no_evidence" in record)
-        levels = _LEVELS.join(map(str, record["level_scores"]))
-        return [*row, levels, note, record["model_version"], *(record[name] for name in self._kept)]
+        row += [_LEVELS.join(map(str, record["level_scores"])), note, record["model_version"], *map(record.get, kept)]
+        if self.has_decisions:
+            row += [record["decision"], *self._several(record["candidates"])]
+        return row
+
+    def _several(self, choices: Sequence[Record]) -> list[str]:
+        cells = [paths_cell([one["path"] for one in choices]), "; ".join(str(one["score"]) for one in choices)]
+        return cells + ([paths_cell([one["titles"] for one in choices])] if "titles" in self._fields else [])
 
     def _choice(self, choice: Record) -> list[Any]:
         return [choice[name] if name == "score" else path_cell(choice.get(name, ())) for name in self._fields]
