@@ -8,7 +8,7 @@ from streamhier.errors import ClusterError, InputError, ModelError, OptionError,
 if TYPE_CHECKING:
     from streamhier import metrics
     from streamhier.api.model import Model, load, train
-    from streamhier.api.surveys import check, compare
+    from streamhier.api.surveys import audit, check, compare
     from streamhier.estimator import HierarchicalClassifier
 
 __version__ = "0.1.0"
@@ -20,6 +20,7 @@ __all__ = [
     "ModelError",
     "OptionError",
     "StreamhierError",
+    "audit",
     "check",
     "compare",
     "load",
@@ -33,6 +34,7 @@ _HOMES = {
     "load": "api.model",
     "train": "api.model",
     "HierarchicalClassifier": "estimator",
+    "audit": "api.surveys",
     "check": "api.surveys",
     "compare": "api.surveys",
 }

@@ -19,13 +19,15 @@ from streamhier.prediction.explanation import WORDS_SHOWN, explanations_of
 from streamhier.prediction.predictor import Predictor
 from streamhier.prediction.records import Answers
 from streamhier.prediction.within import Knowledge, branch_node
-from streamhier.reading.batch import Batch, Block
+from streamhier.reading.batch import MAX_BLOCK_ROWS, Batch, Block
 from streamhier.reading.labels import LabelSyntax
+from streamhier.reading.lines import ChunkBlock
 from streamhier.reading.options import ReadOptions
 from streamhier.reading.rejects import Rejects
 from streamhier.reading.source import Source
 from streamhier.reading.values import shown
 from streamhier.state.encoding import open_snapshot
+from streamhier.state.snapshot import Snapshot
 from streamhier.strings import Strings
 from streamhier.workers import Workers
 from streamhier_store.versions import fingerprint
@@ -34,6 +36,8 @@ log = logging.getLogger("streamhier")
 _WORKER_BYTES = 40 * MB  # a block as read, tokenised, weighed and searched
 _DRIVER_BYTES = 20 * MB
 _NODE_BYTES = 320  # the trees, and finding the labels of a labelled source in them
+_RECORDS_BYTES = 12 * MB  # of one block, as Python objects and again as text
+_ANSWER_BYTES, _LEVEL_BYTES, _STEP_BYTES = 450, 50, 12_000  # the last for an explanation, of which several blocks wait
 _NO_TEXTS = Strings.of([])
 
 
@@ -56,6 +60,7 @@ class Labelling:
     reading: ReadOptions
     options: SearchOptions
     workers: Workers
+    turns: threading.Semaphore  # shared by the runs of one model, which together label only so many blocks at once
     words_shown: int | None = WORDS_SHOWN
 
     def __post_init__(self) -> None:
@@ -67,15 +72,22 @@ class Labelling:
     def blocks(self, *, skip: int = 0, content: bool = False) -> Iterator[Labelled]:
         blocks = self.source.blocks()
         passed = sum(block.size for block in islice(blocks, skip))
-        first = list(islice(blocks, 2))
+        first = list(islice(blocks, 1))
+        live = any(map(_is_before_pause, first))
+        first += islice(blocks, 0 if live else 1)
         predictor = _StoredPredictor.of(self.model, self.predictor) if self.workers.remote else self.predictor
         label = partial(_label, predictor, self.options, self._knowledge(), self.words_shown, content)
-        # One block needs no threads, and no progress bar.
-        results = (
-            self.workers.map(label, chain(first, blocks))
-            if len(first) > 1 or self.workers.remote
-            else map(label, first)
-        )
+
+        def in_turn(block: Block) -> Labelled:
+            with self.turns:
+                return label(block)
+
+        if self.workers.remote or live or len(first) > 1:
+            results = self.workers.map(
+                label if self.workers.remote else in_turn, chain(first, blocks), urgent=_is_before_pause
+            )
+        else:  # One block needs no threads, and no progress bar.
+            results = map(in_turn, first)
         with (
             Rejects(self.reading) as rejects,
             self.workers.stage("Labelling", self.source.size, "B", quiet=len(first) < 2) as advance,
@@ -110,6 +122,22 @@ class Labelling:
             return None
         model = _StoredPredictor.of(self.model, self.predictor)
         return fingerprint(files, model.contents, model.version, asdict(self.reading), repr(self.options), *more)
+
+
+def _is_before_pause(block: Block) -> bool:
+    return isinstance(block, ChunkBlock) and block.before_pause
+
+
+def block_rows(options: SearchOptions, snapshot: Snapshot) -> int:
+    """How many rows' records fit in the memory that a block may take."""
+    taxonomy, answers = snapshot.spec.taxonomy, options.top_k + 3 * (options.precision is not None)
+    if options.threshold is not None:  # Scores add up to about the usual number of labels, which the threshold shows.
+        usual = snapshot.calibration.set_threshold
+        answers += min(MOST_LABELS, int(50 * snapshot.spec.several_labels + usual / max(options.threshold, 1e-6)))
+    levels = int(taxonomy.depths.max())
+    each = _ANSWER_BYTES + levels * _LEVEL_BYTES * (1 + 2 * taxonomy.has_titles)
+    row = each * min(answers, len(taxonomy)) + options.explain * levels * _STEP_BYTES
+    return int(np.clip(_RECORDS_BYTES // row, 1, MAX_BLOCK_ROWS))
 
 
 def _has_capped_set(answers: Answers, options: SearchOptions) -> bool:
@@ -172,7 +200,7 @@ def _label(
     batch = block.parse()
     terms = predictor.recipe.terms(batch)
     documents = predictor.weighting.weigh(terms)
-    within = knowledge and knowledge.nodes(batch, predictor.lookup)
+    within = knowledge.nodes(batch, predictor.lookup) if knowledge else None
     answers = predictor.answers(documents, options, within)
     explanations = explanations_of(predictor, batch, documents, answers, options.beam, words) if options.explain else []
     keys = terms.keys() if content else terms.offsets[:0]

@@ -4,3 +4,5 @@ MAX_ROW_BYTES = 16 << 20
 MAX_DEPTH = 250
 MAX_NODES = 4_000_000
 MAX_DIMENSIONS = 8192  # of an embedding
+MAX_COLUMNS = 100_000
+MAX_STORED_INTS = 5_000_000  # of one document, whose labels and terms are stored once for each label

@@ -62,6 +62,8 @@ class UpdateOptions:
     mapping: Any = None  # a file of old and new classes; from Python also a dict
     mapping_column: tuple[str, ...] = ()  # the columns of the old and of the new classes
     vanished: str = "refuse"
+    review: Any = None  # a file for the unsure documents of classes that are split
+    originals: Any = None  # the source that has those documents' ids and texts
     force: bool = False
     id_prefix: str = ""
     dry_run: bool = False
@@ -88,6 +90,15 @@ class OutputOptions:
         if self.code_column is not None and not (isinstance(self.code_column, str) and self.code_column.strip()):
             raise OptionError(f"--code-column takes the name of a new column, not {self.code_column!r}")
         _whole("--review-size", self.review_size, 1)
+
+
+@dataclass(frozen=True)
+class AuditOptions:
+    output: Any = None
+    top: int = 500
+
+    def __post_init__(self) -> None:
+        _whole("--top", self.top, 1)
 
 
 @dataclass(frozen=True)

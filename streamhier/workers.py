@@ -122,8 +122,18 @@ class Workers:
     ) -> AbstractContextManager[Advance]:
         return stage(name, total, unit, quiet=quiet or self.resources.quiet)
 
-    def map(self, function: Callable[[Item], Result], items: Iterable[Item], *, here: bool = False) -> Iterator[Result]:
-        """Results in order, with only a few items in flight. `here` keeps the work in this process."""
+    def map(
+        self,
+        function: Callable[[Item], Result],
+        items: Iterable[Item],
+        *,
+        here: bool = False,
+        urgent: Callable[[Item], bool] = lambda item: False,
+    ) -> Iterator[Result]:
+        """Results in order, with only a few items in flight. `here` keeps the work in this process.
+
+        The result of an `urgent` item is given before the next item is asked for.
+        """
         cluster = None if here else self._cluster
         submit, result = (cluster.submit, cluster.result) if cluster else (self._executor().submit, Future.result)
         pending: deque[Future[Result]] = deque()
@@ -131,7 +141,8 @@ class Workers:
             for item in items:
                 pending.append(submit(partial(function, item)))
                 count = self.count if cluster else self.threads  # Workers may join a cluster at any time.
-                while pending and (len(pending) >= count + (count > 1) * max(2, count // 2) or pending[0].done()):
+                most = 0 if urgent(item) else count + (count > 1) * max(2, count // 2)
+                while pending and (len(pending) >= most or pending[0].done()):
                     yield result(pending.popleft())
                     self._check_process()
             while pending:

@@ -26,12 +26,13 @@ RESULT_TYPES = {
     "weights": dict,
     "verify": typed.Verification,
     "check": typed.CheckReport,
+    "audit": typed.AuditReport,
     "compare": list[typed.ComparisonRow],
 }
 
 
 def functions():
-    yield from ((name, getattr(streamhier, name)) for name in ("train", "load", "check", "compare"))
+    yield from ((name, getattr(streamhier, name)) for name in ("train", "load", "check", "audit", "compare"))
     yield from ((f"metrics.{name}", getattr(streamhier.metrics, name)) for name in streamhier.metrics.__all__)
     members = inspect.getmembers(streamhier.Model, inspect.isfunction)
     yield from ((f"Model.{name}", member) for name, member in members if not name.startswith("_"))
@@ -69,6 +70,7 @@ def interface(folder):
         "train": lambda **more: streamhier.train(ROWS, folder / "other", **more),
         "load": lambda **more: streamhier.load(model.path, **more),
         "check": lambda **more: streamhier.check(ROWS, **more),
+        "audit": lambda **more: streamhier.audit(ROWS, **more),
         "compare": lambda **more: streamhier.compare(ROWS, ROWS, **more),
         "predict": lambda **more: model.predict(ROWS, **more),
         "evaluate": lambda **more: model.evaluate(ROWS, **more),
@@ -82,7 +84,10 @@ def interface(folder):
         yield f"flags of {verb}", [flag for one in command.params for flag in (*one.opts, *one.secondary_opts)]
     edition = [[name.replace("aaa", "first") for name in path] for path in corpora.PATHS]
     results = {
-        "predict": [model.predict([ROWS[0]["text"], ""], **more) for more in ({"top_k": 2}, {"threshold": 0})],
+        "predict": [
+            model.predict([ROWS[0]["text"], ""], **more)
+            for more in ({"top_k": 2}, {"threshold": 0}, {"precision": 0.9})
+        ],
         "explain": tuned.explain(ROWS[0]["text"]),
         "evaluate": [model.evaluate(ROWS, **more) for more in ({"precision": 0.9}, {"threshold": 0.5})],
         "update": [
@@ -95,6 +100,10 @@ def interface(folder):
         "weights": model.weights(),
         "verify": model.verify(),
         "check": streamhier.check([*ROWS, ROWS[0]]),
+        "audit": streamhier.audit(
+            [*ROWS, *({**row, "path": ["twin"]} for row in corpora.documents(20, corpora.PATHS[:1], seed=3))],
+            tune=False,
+        ),
         "compare": streamhier.compare(ROWS, ROWS, method="none"),
     }
     for name, result in results.items():

@@ -6,6 +6,7 @@ from typing import Any, Literal, TypedDict
 from streamhier.api.reading_keywords import PathLike, ReadKeywords, TaxonomyKeywords
 
 __all__ = [
+    "AuditKeywords",
     "CheckKeywords",
     "CompareKeywords",
     "EvaluateKeywords",
@@ -61,6 +62,11 @@ class TrainKeywords(CheckKeywords, PruneKeywords):
     pass
 
 
+class AuditKeywords(CheckKeywords, total=False):
+    output: PathLike | None
+    top: int
+
+
 class CompareKeywords(ReadKeywords, TaxonomyKeywords, _Features, _Solving, PruneKeywords, total=False):
     beam: int
     baseline_trials: int
@@ -95,6 +101,8 @@ class UpdateKeywords(ReadKeywords, TaxonomyKeywords, _Learning, ResourceKeywords
     mapping: PathLike | Mapping[Any, Any] | Iterable[Any] | None
     mapping_column: Sequence[str] | None
     vanished: Literal["refuse", "parent", "drop"]
+    review: PathLike | None
+    originals: Any
     force: bool
     id_prefix: str
     dry_run: bool

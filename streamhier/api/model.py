@@ -7,11 +7,12 @@ import glob
 import logging
 import os
 import re
+import threading
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Unpack, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, Unpack, cast
 
 from streamhier.api.arguments import TRAINING_KINDS, Keywords, python_errors
 from streamhier.api.keywords import (
@@ -42,7 +43,7 @@ from streamhier.commands.predict import predict
 from streamhier.commands.rollback import rollback
 from streamhier.errors import OptionError
 from streamhier.features.recipe import Recipe
-from streamhier.labelling import Labelling, cache_bytes
+from streamhier.labelling import Labelling, block_rows, cache_bytes
 from streamhier.options import (
     EVALUATED_TOP_K,
     TAU,
@@ -73,6 +74,7 @@ if TYPE_CHECKING:
     from streamhier.state.session import WriteSession
 
 log = logging.getLogger("streamhier")
+_preparing: dict[int, threading.Lock] = {}  # by process
 _FILE_ENDING = re.compile(r"\.(jsonl?|ndjson|[ct]sv|txt|svm|vw|xlsx|parquet|gz|bz2|xz|zst)$", re.IGNORECASE)
 
 
@@ -314,7 +316,7 @@ class Model:
     def _open(self, version: int | None = None, identity: str | None = None) -> None:
         self._snapshot: Snapshot = open_snapshot(self.path, version, identity)
         self._found_recipe = None
-        self._ready: tuple[object, Predictor] | None = None  # with the resources that it was made for
+        self._ready: _Ready | None = None
 
     @contextmanager
     def _changing(self, resources: Resources) -> Iterator["WriteSession"]:
@@ -342,16 +344,27 @@ class Model:
         snapshot = self._snapshot  # This keeps its files to the end of the run, even if the model moves on.
         reading = replace(keywords[ReadOptions].following(snapshot.inputs.columns), keep_all=keep_all)
         recipe = self._recipe()
-        source = Source(data, reading.with_within(options.within), labelled=labelled, block_bytes=recipe.block_bytes)
+        sizes = {"block_bytes": recipe.block_bytes, "block_rows": block_rows(options, snapshot)}
+        source = Source(data, reading.with_within(options.within), labelled=labelled, **sizes)
         with Workers(keywords[Resources]) as workers:
             if recipe.encoder:
                 workers.reserve(recipe.encoder.memory, "the encoder")
             # A forked process makes its own predictor: a thread of its parent may have held the cache's lock.
-            ready, budget = self._ready, (workers.resources.bytes, workers.threads, snapshot.number, os.getpid())
-            if ready is None or ready[0] != budget:
-                room = cache_bytes(workers, snapshot.tree_model)
-                ready = self._ready = budget, snapshot.predictor(room, recipe)
-            yield Labelling(ready[1], cast(Version, snapshot.version).path, source, reading, options, workers)
+            budget = workers.resources.bytes, workers.threads, snapshot.number, os.getpid()
+            with _preparing.setdefault(os.getpid(), threading.Lock()):
+                if (ready := self._ready) is None or ready.budget != budget:
+                    predictor = snapshot.predictor(cache_bytes(workers, snapshot.tree_model), recipe)
+                    ready = self._ready = _Ready(budget, predictor, threading.Semaphore(workers.threads))
+            path = cast(Version, snapshot.version).path
+            yield Labelling(ready.predictor, path, source, reading, options, workers, ready.turns)
+
+
+class _Ready(NamedTuple):
+    """What the concurrent calls of a model share, so that they keep to one budget."""
+
+    budget: object
+    predictor: Predictor
+    turns: threading.Semaphore
 
 
 def _unpickled(path: str, version: int, identity: str, encoder: Any) -> Model:

@@ -21,6 +21,7 @@ class ReadKeywords(TypedDict, total=False):
     code_separator: str | None
     padded_codes: bool
     skip_empty_levels: bool
+    nowhere: str | None
     header: int | None
     sheet: str | None
     on_error: Literal["stop", "skip"]

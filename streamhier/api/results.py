@@ -131,6 +131,8 @@ class UpdateReport(TypedDict):
     taxonomy: NotRequired[dict[str, list[Any]]]
     edition: NotRequired[dict[str, int]]
     vanished_documents: NotRequired[int]
+    split_documents: NotRequired[int]
+    unsure_documents: NotRequired[int]
 
 
 class PrunedNode(TypedDict):
@@ -333,3 +335,32 @@ class ComparisonRow(TypedDict):
     bound_complexity: float | None
     bound_confidence: float | None
     note: str | None
+
+
+class Suspect(TypedDict):
+    """It also has the columns that are kept. `paths` holds all the labels of a document that may have several."""
+
+    id: str
+    text: str
+    source: str
+    given_path: NodePath
+    given_score: float
+    suggested_path: NodePath
+    suggested_score: float
+    given_titles: NotRequired[list[str]]
+    suggested_titles: NotRequired[list[str]]
+    paths: NotRequired[list[NodePath]]
+
+
+class ConfusedClasses(TypedDict):
+    paths: list[NodePath]
+    documents: int
+    confused: int
+
+
+class AuditReport(TypedDict):
+    documents: int
+    accuracy: float
+    in_unlearned_classes: int
+    suspects: list[Suspect]
+    confused_classes: list[ConfusedClasses]

@@ -1,13 +1,21 @@
-"""`check` and `compare`, which study a corpus and leave no model behind."""
+"""`check`, `audit` and `compare`, which study a corpus and leave no model behind."""
 
 from collections.abc import Iterable
 from typing import Any, Unpack, cast
 
 from streamhier.api.arguments import TRAINING_KINDS, Keywords, python_errors
-from streamhier.api.keywords import CheckKeywords, CompareKeywords
-from streamhier.api.results import CheckReport, ComparisonRow
+from streamhier.api.keywords import AuditKeywords, CheckKeywords, CompareKeywords
+from streamhier.api.results import AuditReport, CheckReport, ComparisonRow
 from streamhier.errors import OptionError
-from streamhier.options import BASELINE_TRIALS, LEARNERS, LearningOptions, PruningOptions, Resources, SearchOptions
+from streamhier.options import (
+    BASELINE_TRIALS,
+    LEARNERS,
+    AuditOptions,
+    LearningOptions,
+    PruningOptions,
+    Resources,
+    SearchOptions,
+)
 
 
 def check(source: Any, **options: Unpack[CheckKeywords]) -> CheckReport:
@@ -20,6 +28,18 @@ def check(source: Any, **options: Unpack[CheckKeywords]) -> CheckReport:
     with python_errors():
         keywords = Keywords("check", options, *TRAINING_KINDS, Resources)
         return cast(CheckReport, run(source, keywords.training(), keywords[Resources]))
+
+
+def audit(source: Any, **options: Unpack[AuditKeywords]) -> AuditReport:
+    """The `top` documents whose labels are probably wrong, most suspect first, and classes that look alike.
+
+    With `output`, the suspects are also written as a table to correct. Other options are those of `train`.
+    """
+    from streamhier.commands.audit import audit as run
+
+    with python_errors():
+        keywords = Keywords("audit", options, *TRAINING_KINDS, AuditOptions, Resources)
+        return cast(AuditReport, run(source, keywords.training(), keywords[AuditOptions], keywords[Resources]))
 
 
 def compare(

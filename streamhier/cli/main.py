@@ -9,6 +9,7 @@ import click
 
 import streamhier
 from streamhier.cli import console, diagnostics, flags, reading_flags, summaries
+from streamhier.cli.audit import audit
 from streamhier.cli.check import check
 from streamhier.cli.compare import compare
 from streamhier.cli.flags import given, option, switch
@@ -64,7 +65,7 @@ def train(data: tuple[str, ...], model: str, as_json: bool, **options: Any) -> N
 @option("--remove", metavar="IDS_FILE", help="Take out the documents with these ids, one a line.")
 @switch("--refit", help="Refresh the idf and retrain every node, perhaps with other learning options.")
 @reading_flags.taxonomy
-@option("--mapping", metavar="FILE", help="Renames and merges for a new taxonomy, as a table or lines of `old -> new`.")
+@option("--mapping", metavar="FILE", help="What each old class becomes, as a table or lines of `old -> new`.")
 @option("--mapping-column", metavar="COL", multiple=True, help="Give twice: the column of old classes, then of new.")
 @option(
     "--vanished",
@@ -72,6 +73,8 @@ def train(data: tuple[str, ...], model: str, as_json: bool, **options: Any) -> N
     help="For documents whose class has gone.",
     default=UpdateOptions.vanished,
 )
+@option("--review", metavar="FILE", help="List the unsure documents of classes that are split, in a .csv or .xlsx.")
+@option("--originals", metavar="DATA", multiple=True, help="For --review: the files that the model learned them from.")
 @option("--id-prefix", metavar="TEXT", help="Put this before each id, for an export whose ids restart.")
 @switch("--force", help="Learn a batch that repeats an earlier one, or replaces many texts.")
 @switch("--dry-run", help="Show the plan, and change nothing.")
@@ -207,7 +210,7 @@ def export(model: str, output: str) -> None:
     console.say(f"Exported to {output} ({size(Path(output).stat().st_size)})")
 
 
-for command in (check, compare, report):
+for command in (check, audit, compare, report):
     main.add_command(command)
 
 

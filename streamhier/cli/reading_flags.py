@@ -28,6 +28,7 @@ reading = together(
     switch("--padded-codes", help="With --code-levels: a code's ancestors are filled up with zeros, as 1400 is."),
     option("--code-separator", metavar="TEXT", help="Labels are codes, whose prefixes up to this are their ancestors."),
     switch("--skip-empty-levels", help="Pass over an empty level in the middle of a path."),
+    option("--nowhere", metavar="LABEL", help="The label of documents that belong nowhere in the taxonomy."),
     option(
         "--header", type=int, metavar="LINE", help="The line of a table's header; 0 for none.", default="from the file"
     ),

@@ -98,6 +98,12 @@ def updated(report: Result, dry_run: bool) -> None:
         say_list([_change(node) if isinstance(node, dict) else path_text(node) for node in nodes])
     if report.get("vanished_documents"):
         say(f"In classes that have vanished: {counted(report['vanished_documents'], 'stored document')}")
+    if report.get("split_documents"):
+        unsure = report["unsure_documents"]
+        say(
+            f"In classes that were split: {counted(report['split_documents'], 'stored document')}, "
+            f"each moved to its likeliest successor; {unsure:,} unsure" + ", which --review lists" * bool(unsure)
+        )
     if "accuracy_before" in report:
         new = f"; {percent(report['in_new_classes'])} are in new classes" if report["in_new_classes"] else ""
         say(
@@ -227,6 +233,8 @@ def _reranking(result: Result) -> str:
 
 
 def _change(pair: Result) -> str:
+    if "into" in pair:
+        return f"{path_text(pair['from'])}  ->  {'; '.join(map(path_text, pair['into']))}"
     sides = zip((pair["from"], pair["to"]), pair.get("titles", ("", "")), strict=True)
     return "  ->  ".join(path_text(path) + (f" ({title})" if title else "") for path, title in sides)
 

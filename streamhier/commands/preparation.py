@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
@@ -22,7 +23,7 @@ from streamhier.learning.settings import Settings
 from streamhier.options import (
     TrainingOptions,
 )
-from streamhier.reading.batch import USUAL_BLOCK_BYTES
+from streamhier.reading.batch import USUAL_BLOCK_BYTES, Block
 from streamhier.reading.options import ColumnSchema
 from streamhier.reading.request import settled_namespace
 from streamhier.reading.source import Source
@@ -44,11 +45,16 @@ _MANY_INTS = 1 << 40
 
 
 def prepare(
-    data: Any, validation: Any, given: TrainingOptions, session: WriteSession
+    data: Any,
+    validation: Any,
+    given: TrainingOptions,
+    session: WriteSession,
+    through: Callable[[Iterator[Block]], Iterator[Block]] = iter,
 ) -> tuple[TrainingSpec, dict[str, Any], InputSchema]:
     """Read the input into shards. Returns what is to be learned, the event for the history, and how it was read.
 
-    Where `data` is None, the taxonomy's own words are all that there is to learn from.
+    Where `data` is None, the taxonomy's own words are all that there is to learn from. The blocks of `data` pass
+    `through` a function.
     """
     reading, options, structure, named = given.reading, given.learning, given.structure, given.features.encoder
     if data is None and (structure.taxonomy is None or not structure.titles or reading.vector):
@@ -77,7 +83,7 @@ def prepare(
     ingest.keep_texts = given.features.features == "auto" and search.is_open
     likely = Settings.choose(options, features=recipe.features, dense=False)
     session.make_room(taxonomy, likely, source.size or _MANY_INTS)  # Compressed, a term takes about a byte.
-    ingest.read(source, blocks, reading, FIRST_BATCH)
+    ingest.read(source, through(blocks), reading, FIRST_BATCH)
     if not ingest.documents and data is not None:
         raise InputError(f"{source.name}: there are no documents to learn from")
     session.make_room(ingest.taxonomy, likely, ingest.size)

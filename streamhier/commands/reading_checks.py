@@ -31,6 +31,8 @@ def read_outline(
 ) -> Outline | None:
     if options.taxonomy is None:
         return None
+    nowhere = reading.nowhere or reading.remembered.nowhere
+    labels = labels - {nowhere}
     outline = read_taxonomy(options.taxonomy, options, reading, labels, remembered)
     log.info("Read %s as %s: %s nodes", outline.source, outline.reading, f"{len(outline.names):,}")
     if warns:
@@ -40,7 +42,7 @@ def read_outline(
         if unused := len(taxonomy.edges()) - len(usable_edges(taxonomy)):
             links = counted(unused, "link")
             log.warning("Left out %s to further parents: a node has at most %d routes", links, MAX_ROUTES)
-    return outline
+    return outline.with_top_node(nowhere)
 
 
 def warn(signs: Iterable[str]) -> None:

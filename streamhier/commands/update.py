@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,10 @@ from streamhier.commands.preparation import into_shards, title_texts, warn_about
 from streamhier.commands.reading_checks import read_outline, warn_of_labels, with_texts_checked
 from streamhier.corpus import upkeep
 from streamhier.corpus.census import count_features, widened
-from streamhier.corpus.identities import Overlap, Removals, find_ids, find_overlap
+from streamhier.corpus.choices import Choices
+from streamhier.corpus.identities import IdList, Overlap, Removals, find_ids, find_overlap
 from streamhier.corpus.ingest import Ingest
-from streamhier.corpus.records import DOCUMENTS, KEYS, RECORDS, TITLES, RecordFilter, hash_ids
+from streamhier.corpus.records import DOCUMENTS, KEYS, RECORDS, TITLES, RecordFilter
 from streamhier.corpus.stored import Corpus
 from streamhier.errors import InputError, OptionError
 from streamhier.features.encoder import Encoder
@@ -23,6 +25,7 @@ from streamhier.learning.staleness import Change
 from streamhier.options import LearningOptions, TaxonomyOptions, UpdateOptions
 from streamhier.prediction.calibration import LEAST_DOCUMENTS, MOST_DOCUMENTS, Calibration, latest
 from streamhier.pruning.regrouping import regrouped
+from streamhier.reading.batch import Label
 from streamhier.reading.lists import read_ids
 from streamhier.reading.options import ReadOptions
 from streamhier.reading.source import Source
@@ -33,12 +36,11 @@ from streamhier.selection.validation import learn_afresh
 from streamhier.state.encoding import commit
 from streamhier.state.session import WriteSession
 from streamhier.state.snapshot import Snapshot
-from streamhier.strings import Strings
 from streamhier.taxonomy.editions import GONE, Edition, match
 from streamhier.taxonomy.files.mapping import read_mapping
 from streamhier.taxonomy.lookup import Lookup
 from streamhier.taxonomy.outline import Outline
-from streamhier.taxonomy.tree import Taxonomy
+from streamhier.taxonomy.tree import ROOT, Taxonomy
 from streamhier.wording import counted, percent
 from streamhier_store.versions import fingerprint
 
@@ -76,12 +78,16 @@ class Update:
         learning = self._learning_options(data)
         outline, edition = self._read_edition() if self.structure.taxonomy is not None else (None, None)
         classes = self._classes_after(edition) if edition else None
-        removed = read_ids(self.options.remove) if self.options.remove is not None else []
+        ids = () if self.options.remove is None else read_ids(self.options.remove)
+        removed = IdList(ids, self.options.id_prefix, self.session.outbox.scratch())
         ingest = self._read(data, outline, edition)
         if not self.options.dry_run:
-            job = self.before.history[-1], ingest.digest, ingest.taxonomy.digest, removed, asdict(learning)
+            gone = int(removed.hashes.sum()), edition and sorted(edition.splits.items())
+            job = self.before.history[-1], ingest.digest, ingest.taxonomy.digest, gone, asdict(learning)
             self.session.writer.begin(fingerprint("update", *job, None if classes is None else classes.tolist()))
-        self._adopt(ingest.taxonomy, classes)
+        self._widen(ingest.taxonomy)
+        if outline and edition and classes is not None:
+            self._relabel(classes, self._split(outline, edition, classes, ingest))
         self._remove(removed)
         self._add(ingest)
         since = 1 if edition else len(self.before.spec.taxonomy)
@@ -90,7 +96,11 @@ class Update:
         if not corpus.documents and not (self.inputs.names_teach and corpus.census[:, TITLES].any()):
             raise InputError("this update would leave the model with no documents; train a new one instead")
         changed = any(self.report[count] for count in ("added", "replaced", "removed"))
-        changed |= self.options.refit or self.spec.taxonomy.digest != self.before.spec.taxonomy.digest
+        changed |= (
+            "split_documents" in self.report
+            or self.options.refit
+            or self.spec.taxonomy.digest != self.before.spec.taxonomy.digest
+        )
         self.report |= {
             "classifiers": len(self.before.tree_model.routing.inner),
             "nodes_retrained": 0,
@@ -117,6 +127,11 @@ class Update:
         taxonomy = self.structure.taxonomy
         if options.mapping is not None and taxonomy is None:
             raise OptionError("--mapping needs the new edition; give it with --taxonomy")
+        if options.review is not None and (options.mapping is None or options.originals is None):
+            raise OptionError(
+                "--review lists the unsure documents of classes that a --mapping splits. The model keeps only hashes "
+                "of their ids and texts, so also give the files that it learned them from, with --originals FILE"
+            )
         if data is None and taxonomy is None and options.remove is None and not options.refit:
             raise OptionError("there is nothing to update with; give documents, --taxonomy, --remove or --refit")
         stored = asdict(self.spec.options)
@@ -142,6 +157,10 @@ class Update:
 
     def _read(self, data: Any, outline: Outline | None, edition: Edition | None) -> Ingest:
         taxonomy = edition.new if edition else self.spec.taxonomy
+        if nowhere := self.reading.nowhere:
+            self.inputs = replace(self.inputs, columns=replace(self.inputs.columns, nowhere=nowhere))
+            if not Lookup(taxonomy).find(Label((nowhere,))).found:
+                taxonomy = taxonomy.grown([(ROOT, [nowhere])])[0]
         recipe = self.spec.recipe
         if (data is not None or edition) and (encoder := self.find_encoder()):
             recipe = replace(recipe, encoder=self.session.with_room(encoder))
@@ -171,7 +190,7 @@ class Update:
         """Where each class's documents go."""
         census, classes = self.spec.corpus.census, edition.classes.copy()
         documents = census[:, RECORDS] - census[:, TITLES]
-        vanished = [node for node in edition.removed.tolist() if documents[node]]
+        vanished = [node for node in edition.removed.tolist() if documents[node] and node not in edition.splits]
         self.report["taxonomy"] = difference = edition.difference()
         self.report["edition"] = {change: len(nodes) for change, nodes in difference.items()}
         self.report["vanished_documents"] = int(documents[vanished].sum())
@@ -191,31 +210,47 @@ class Update:
             log.warning("%s", message)
         return classes
 
-    def _adopt(self, taxonomy: Taxonomy, classes: np.ndarray | None) -> None:
-        """New classes are ranked last. Merging or dropping classes rewrites the shards."""
+    def _widen(self, taxonomy: Taxonomy) -> None:
+        """New classes are ranked last."""
         corpus, size = self.spec.corpus, len(taxonomy)
         ranks = np.append(corpus.shard_set.ranks, np.arange(len(corpus.shard_set.ranks), size, dtype=np.int32))
         shard_set, census = replace(corpus.shard_set, ranks=ranks), widened(corpus.census, size)
         self.spec = replace(self.spec, taxonomy=taxonomy).with_corpus(shard_set=shard_set, census=census)
         self.fresh = widened(self.fresh, size)
-        if classes is not None:
-            classes = np.append(classes, np.arange(len(classes), size))
-            self.report["removed"] += self._shrink(
-                upkeep.relabelled(self.spec.corpus, classes, self.session.outbox, self.session.workers)
-            )
 
-    def _remove(self, ids: list[str]) -> None:
-        if not ids:
+    def _split(self, outline: Outline, edition: Edition, classes: np.ndarray, ingest: Ingest) -> Choices | None:
+        """Where each document of a class with several successors goes. The unsure ones are written for review."""
+        census = self.spec.corpus.census
+        splits = {old: new for old, new in edition.splits.items() if census[old, RECORDS] > census[old, TITLES]}
+        if not splits:
+            return None
+        from streamhier.commands.splitting import choose_successors, review_choices
+
+        texts = title_texts(outline, edition.ids, ingest, names=True)
+        batch = ingest.deal(self.spec.corpus.shard_set.ranks)
+        spec = replace(self.spec, recipe=ingest.recipe)
+        choices = choose_successors(spec, splits, classes, texts, batch)
+        self.session.writer.discard(shard.segment for shard in batch)
+        self.report |= {"split_documents": choices.documents(), "unsure_documents": choices.documents(unsure=True)}
+        if self.options.review is not None:
+            reading = self.reading.following(self.inputs.columns)
+            review_choices(choices, spec, self.options, reading, self.session)
+        return choices
+
+    def _relabel(self, classes: np.ndarray, choices: Choices | None) -> None:
+        """Merging, splitting or dropping classes rewrites the shards."""
+        classes = np.append(classes, np.arange(len(classes), len(self.spec.taxonomy)))
+        corpus = upkeep.relabelled(self.spec.corpus, classes, choices, self.session.outbox, self.session.workers)
+        self.report["removed"] += self._shrink(corpus)
+
+    def _remove(self, ids: IdList) -> None:
+        if not len(ids.hashes):
             return
-        hashes = hash_ids(*Strings.of(ids), Strings.of([self.options.id_prefix]).data)
-        distinct, firsts = np.unique(hashes, return_index=True)
         corpus, removals = self.spec.corpus, Removals(self.session.outbox)
-        present = find_ids(corpus.shard_set.shards, distinct, removals)
-        if not present.all():
-            missing = ", ".join(f'"{ids[at]}"' for at in np.sort(firsts[~present])[:3])
-            log.warning(
-                "The model does not have %s to remove, such as %s", counted(int((~present).sum()), "id"), missing
-            )
+        absent = ~find_ids(corpus.shard_set.shards, ids.hashes, removals)
+        if absent.any():
+            missing = ", ".join(f'"{id_}"' for id_ in dict.fromkeys(islice(ids.spellings(absent), 3)))
+            log.warning("The model does not have %s to remove, such as %s", counted(int(absent.sum()), "id"), missing)
         self.report["removed"] += self._shrink(upkeep.without(corpus, removals, self.session.workers))
 
     def _add(self, ingest: Ingest) -> None:

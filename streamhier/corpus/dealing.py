@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamhier.corpus import records
+from streamhier.corpus.choices import Choices
 from streamhier.corpus.records import KEY, RecordFilter
 from streamhier.corpus.shards import SHARD_INTS, Shard, ShardSet, write_shard
 from streamhier.corpus.spool import BIN_KEYS, BINS, SpoolFile
@@ -38,6 +39,7 @@ class Deal:
     relabelling: Relabelling
     ranks: np.ndarray
     dropped: np.ndarray = field(default_factory=lambda: np.empty(0, np.uint64))  # ids, sorted
+    choices: Choices | None = None  # They come before the relabelling, which finds them past the ranked classes.
 
     def run(self, bins: np.ndarray, workers: Workers) -> list[Shard]:
         """`bins` holds the 32-bit integers to expect in each bin of keys. The shards depend on nothing else."""
@@ -60,6 +62,8 @@ class Deal:
         pieces, size = [], 0
         for data in self._read(cuts[0], cuts[-1]):
             spooled = not isinstance(self.source, ShardSet)
+            if self.choices:
+                self.choices.apply(data, len(self.ranks))
             pieces.append(records.refile(data, spooled, *self.relabelling, self.dropped))
             size += len(pieces[-1])
             if len(cuts) == 2 and size > 2 * SHARD_INTS:  # Only a mass of duplicates can crowd one range so.
@@ -86,15 +90,21 @@ class Deal:
 
 
 def redeal(
-    shard_set: ShardSet, ranks: np.ndarray, outbox: Outbox, workers: Workers, classes: np.ndarray | None = None
+    shard_set: ShardSet,
+    ranks: np.ndarray,
+    outbox: Outbox,
+    workers: Workers,
+    classes: np.ndarray | None = None,
+    choices: Choices | None = None,
 ) -> list[Shard]:
-    """The same documents in full shards, sorted by `ranks`; class i becomes classes[i]."""
+    """The same documents in full shards, sorted by `ranks`; class i becomes classes[i], or as `choices` say."""
     bins = np.zeros(BINS)
     for shard in shard_set.shards:
         low, high = shard.low // BIN_KEYS, shard.high // BIN_KEYS
         bins[low:high] += shard.size / (high - low)
-    relabelling = Relabelling.by_class(np.arange(len(shard_set.ranks)) if classes is None else classes)
-    return Deal(outbox, shard_set, relabelling, ranks).run(bins, workers) if shard_set.shards else []
+    same = np.arange(len(shard_set.ranks))
+    relabelling = Relabelling.by_class(np.concatenate([same if classes is None else classes, same]))
+    return Deal(outbox, shard_set, relabelling, ranks, choices=choices).run(bins, workers) if shard_set.shards else []
 
 
 def without(shard_set: ShardSet, outbox: Outbox, shard_and_ids: tuple[Shard, str]) -> list[Shard]:

@@ -1,14 +1,18 @@
 """Matching documents by id, a part of the ids at a time so that memory does not grow with them."""
 
-from collections.abc import Iterator, Sequence
+import json
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
 
 from streamhier.corpus.dealing import without
+from streamhier.corpus.records import hash_ids
 from streamhier.corpus.shards import IDENTITY, Shard, ShardSet
+from streamhier.strings import Strings
 from streamhier.workers import Workers
 from streamhier_store.writer import Outbox
 
@@ -34,6 +38,26 @@ class Removals:
         touched = [(shard, str(self._files[shard])) for shard in shard_set.shards if shard in self._files]
         made = workers.map(partial(without, shard_set.holding(()), self.outbox), touched)
         return [new for shard in shard_set.shards for new in (next(made) if shard in self._files else [shard])]
+
+
+class IdList:
+    """Ids that the user gave, as hashes. Their spellings wait in a scratch file, for messages."""
+
+    def __init__(self, parts: Iterable[list[str]], prefix: str, scratch: Path) -> None:
+        self._prefix, self._scratch, hashes = Strings.of([prefix]).data, scratch, bytearray()
+        with open(scratch, "wb") as file:
+            for ids in parts:
+                hashes += hash_ids(*Strings.of(ids), self._prefix).data
+                file.write(json.dumps(ids).encode() + b"\n")
+        ordered = np.frombuffer(hashes, np.uint64)
+        ordered.sort()
+        self.hashes = ordered[np.append(True, ordered[1:] != ordered[:-1])[: len(ordered)]]
+
+    def spellings(self, chosen: np.ndarray) -> Iterator[str]:
+        """In the user's order. chosen: bool, by position in `hashes`."""
+        with open(self._scratch, "rb") as file:
+            for ids in map(json.loads, file):
+                yield from compress(ids, chosen[self.hashes.searchsorted(hash_ids(*Strings.of(ids), self._prefix))])
 
 
 @dataclass

@@ -1,11 +1,12 @@
 """Changing a model's stored documents. Each function writes new shards, and returns the corpus that has them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from streamhier.corpus.census import take_census
+from streamhier.corpus.choices import Choices
 from streamhier.corpus.dealing import redeal
 from streamhier.corpus.identities import Removals
 from streamhier.corpus.records import DOCUMENTS, RECORDS
@@ -18,18 +19,19 @@ from streamhier_store.writer import Outbox
 _MOST_RECENT = 0.1  # the share of the stored records that may wait outside the main shards
 
 
-def relabelled(corpus: Corpus, classes: np.ndarray, outbox: Outbox, workers: Workers) -> Corpus:
-    """Class i becomes classes[i]; where that is negative, its documents go."""
-
-    def rewritten(shards: Sequence[Shard]) -> list[Shard]:
-        return redeal(corpus.shard_set.holding(shards), corpus.shard_set.ranks, outbox, workers, classes)
-
-    altered = classes != np.arange(len(classes))
+def relabelled(
+    corpus: Corpus, classes: np.ndarray, choices: Choices | None, outbox: Outbox, workers: Workers
+) -> Corpus:
+    """Class i becomes classes[i], unless `choices` has another; where that is negative, its documents go."""
+    stored, known = corpus.shard_set, classes.copy()
+    known[choices.table["old"] if choices else []] = -1  # A guess is no label to measure by.
+    altered = known != np.arange(len(classes))
     if altered.any():
-        corpus = replace(corpus, validation=tuple(rewritten(corpus.validation)))
+        validation = redeal(stored.holding(corpus.validation), stored.ranks, outbox, workers, known)
+        corpus = replace(corpus, validation=tuple(validation))
     if not corpus.census[altered, RECORDS].any():
         return corpus
-    return _with_shards(corpus, rewritten(corpus.shard_set.shards), [], workers)
+    return _with_shards(corpus, redeal(stored, stored.ranks, outbox, workers, classes, choices), [], workers)
 
 
 def without(corpus: Corpus, removals: Removals, workers: Workers) -> Corpus:

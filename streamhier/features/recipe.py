@@ -43,7 +43,9 @@ class Recipe:
                 raise OptionError(f"{flag} is for text, and {sample[0].source} holds vectors; leave it out")
             return cls(VECTORS, options.ignore_feature)
         if options.ignore_feature:
-            raise OptionError("--ignore-feature is for sparse vectors, and this input is text; leave it out")
+            raise OptionError(
+                "--ignore-feature is for vectors of numbered features, and this input is text; leave it out"
+            )
         given = next((batch.dense.shape[1] for batch in sample if batch.dense is not None), 0)
         if given and options.encoder is not None:
             raise OptionError("--vector and --encoder each give the embedding; give one or the other")

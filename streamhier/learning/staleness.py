@@ -89,7 +89,9 @@ def plan(routing: Routing, change: Change, stored: TreeModel | None, *, adjustab
             earlier = known.get(before[at]) if adjustable else None
             if stored is not None and earlier is not None and _is_due(routing, node, totals, stored, earlier):
                 earlier = None
-            jobs = _jobs(routing, node, signature, totals[node], fresh[node], change.record_filter, stored, earlier, least)
+            jobs = _jobs(
+                routing, node, signature, totals[node], fresh[node], change.record_filter, stored, earlier, least
+            )
             result.jobs.extend(replace(job, records=typical[node]) if node in typical else job for job in jobs)
     return result
 

@@ -264,4 +264,6 @@ def add_margins(block: np.ndarray, rows: np.ndarray, documents: Documents, out: 
 
 @kernel
 def to_log_scores(margins: np.ndarray, link: int) -> None:
-    _to_log_scores(margins, link)
+    """margins: (documents, children)."""
+    for row in range(len(margins)):
+        _to_log_scores(margins[row], link)

@@ -1,10 +1,9 @@
 """Why each step of a path was taken: the words that decided it against the runner-up, and the second stage."""
 
 import re
-from bisect import bisect_left, bisect_right
-from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any
+from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -47,13 +46,14 @@ def _second_stage_shares(
     pairs = np.column_stack([answers.leaves, rivals])
     sizes = stage.size_bonuses(predictor.tree_model.statistics["records"][pairs])
     centroids = stage.centroid * searcher.centroid_margins(vectors, pairs) if stage.centroid else np.zeros(pairs.shape)
+    plain = searcher.log_scores(vectors, np.repeat(np.arange(len(pairs)), 2), np.maximum(pairs, 0).ravel())
     for row, (leaf, rival) in enumerate(pairs.tolist()):
         if rival in (leaf, -1):
             yield None
             continue
         yield {
             "against": predictor.taxonomy.path(searcher.classes[rival]),
-            "classifiers": round(searcher.log_score(vectors, row, leaf) - searcher.log_score(vectors, row, rival), 6),
+            "classifiers": round(float(plain[2 * row] - plain[2 * row + 1]), 6),
             "class_size": round(float(sizes[row, 0] - sizes[row, 1]), 6),
             "centroid": round(float(centroids[row, 0] - centroids[row, 1]), 6),
         }
@@ -70,57 +70,70 @@ def _steps(
     owners = _owners(predictor, batch, row, features[:sparse])
     # Each feature as a document of its own, and then an empty one for the bias.
     singles = Documents(np.append(np.arange(len(features) + 1), len(features)), features, values)
-    routing, steps = predictor.tree_model.routing, []
+    whole = Documents(np.array([0, len(features)]), features, values)
+    searcher, routing, steps = predictor.ranker.searcher, predictor.tree_model.routing, []
     while leaf:
         node = int(routing.parents[leaf])
-        margins = predictor.ranker.searcher.margins(node, singles, np.arange(len(features) + 1))[0].astype(np.float64)
-        parts, chosen = margins[:-1] - margins[-1], leaf - routing.first_child[node]
-        totals = parts.sum(0) + margins[-1]
+        totals, chosen = searcher.margins(node, whole, np.arange(1))[0][0], leaf - routing.first_child[node]
         rival = int(np.argmax(np.where(np.arange(len(totals)) == chosen, -np.inf, totals)))
-        leads = parts[:, chosen] - parts[:, rival]
-        words = _by_word(owners, leads[:sparse])
+        parts = searcher.parts(node, np.arange(len(features) + 1))
+        pairs = np.concatenate([searcher.margins(node, singles, part)[0][:, [chosen, rival]] for part in parts])
+        leads = pairs[:, 0].astype(np.float64) - pairs[:, 1]
+        leads, bias = leads[:-1] - leads[-1], float(leads[-1])
+        weights = np.bincount(owners.words, leads[owners.features] * owners.shares, len(owners.spellings))
+        order = np.argsort(-np.abs(weights), kind="stable")[: np.count_nonzero(weights)]
+        shown = order[:most].tolist()
         step = {
             "path": predictor.taxonomy.path(routing.nodes[leaf]),
             "against": predictor.taxonomy.path(routing.nodes[routing.first_child[node] + rival]),
-            "margin": round(float(totals[chosen] - totals[rival]), 6),
-            "bias": round(float(margins[-1, chosen] - margins[-1, rival]), 6),
-            "words": [{"word": word, "weight": round(weight, 6)} for word, weight in words[:most]],
-            "other_words": round(sum(weight for _, weight in words[len(words[:most]) :]), 6),
+            "margin": round(float(leads.sum()) + bias, 6),
+            "bias": round(bias, 6),
+            "words": [{"word": owners.spellings[word], "weight": round(float(weights[word]), 6)} for word in shown],
+            "other_words": round(float(weights[order[len(shown) :]].sum()), 6),
         }
         steps.append(step | ({"embedding": round(float(leads[sparse:].sum()), 6)} if len(dense) else {}))
         leaf = node
     return steps[::-1]
 
 
-def _by_word(owners: list[list[str]], contributions: np.ndarray) -> list[tuple[str, float]]:
-    """A pair or an n-gram is shared equally among the words that it touches."""
-    weights: dict[str, float] = defaultdict(float)
-    spellings: dict[str, str] = {}
-    for words, contribution in zip(owners, contributions.tolist(), strict=True):
-        for word in words if contribution else ():
-            weights[spellings.setdefault(word.casefold(), word)] += contribution / len(words)
-    return sorted(weights.items(), key=lambda item: -abs(item[1]))
+class _Owners(NamedTuple):
+    """The word words[i] has shares[i] of the feature features[i]: a pair or n-gram is shared among those it touches."""
+
+    features: np.ndarray  # positions in the document
+    words: np.ndarray  # positions in `spellings`
+    shares: np.ndarray
+    spellings: list[str]
 
 
-def _owners(predictor: Predictor, batch: Batch, row: int, features: np.ndarray) -> list[list[str]]:
+def _owners(predictor: Predictor, batch: Batch, row: int, features: np.ndarray) -> _Owners:
     if isinstance(batch.content, Strings):
         return _words_of(predictor, batch.content.get(row), features)
     offsets, indices, _ = batch.content
     indices = indices[offsets[row] : offsets[row + 1]].copy()
     each = predictor.recipe.hashed(Vectors(np.arange(len(indices) + 1), indices, np.ones(len(indices), np.float32)))
     names = dict(zip((each.terms >> FEATURE_SHIFT).tolist(), indices[np.diff(each.offsets) > 0].tolist(), strict=True))
-    return [[f"feature {names[feature]}"] for feature in features.tolist()]
+    places = np.arange(len(features))
+    return _Owners(places, places, np.ones(len(places)), [f"feature {names[feature]}" for feature in features.tolist()])
 
 
-def _words_of(predictor: Predictor, text: str, features: np.ndarray) -> list[list[str]]:
+def _words_of(predictor: Predictor, text: str, features: np.ndarray) -> _Owners:
     terms, spans = predictor.recipe.locate(text)
-    places = dict(zip((terms >> FEATURE_SHIFT).tolist(), spans.tolist(), strict=True))
-    data = text.encode()
-    words = [match for match in _WORD.finditer(data) if len(match[0]) <= _LONGEST_WORD]
-    starts, stops = [match.start() for match in words], [match.end() for match in words]
-    owners = []
-    for feature in features.tolist():
-        start, stop = places[feature]
-        touched = [match[0] for match in words[bisect_right(stops, start) : bisect_left(starts, max(stop, start + 1))]]
-        owners.append([word.decode("utf-8", "ignore") for word in touched or [data[start:stop].strip()]])
-    return owners
+    order, data = np.argsort(terms, kind="stable"), text.encode()
+    starts, stops = spans[order[np.searchsorted(terms[order] >> FEATURE_SHIFT, features)]].T
+    found = (match.span() for match in _WORD.finditer(data) if len(match[0]) <= _LONGEST_WORD)
+    words = np.fromiter(chain.from_iterable(found), np.int64).reshape(-1, 2)
+    firsts = np.asarray(np.searchsorted(words[:, 1], starts, "right"))
+    counts = np.searchsorted(words[:, 0], np.maximum(stops, starts + 1)) - firsts
+    alone = np.flatnonzero(counts <= 0)  # A feature that touches no word stands for itself.
+    firsts[alone], counts[alone] = len(words) + np.arange(len(alone)), 1
+    words = np.concatenate([words, np.column_stack([starts[alone], stops[alone]])])
+    touched = np.repeat(firsts - (np.cumsum(counts) - counts), counts) + np.arange(counts.sum())
+    used, touched = np.unique(touched, return_inverse=True)
+    numbers, spellings, codes = dict[str, int](), list[str](), np.empty(len(used), np.int64)
+    for at, (start, stop) in enumerate(words[used]):
+        spelling = data[start:stop].strip().decode("utf-8", "ignore")
+        codes[at] = numbers.setdefault(spelling.casefold(), len(numbers))
+        spellings += [spelling] * (len(numbers) > len(spellings))
+    return _Owners(
+        np.repeat(np.arange(len(features)), counts), codes[touched], np.repeat(1 / counts, counts), spellings
+    )

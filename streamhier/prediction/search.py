@@ -66,22 +66,26 @@ class Searcher:
             absent = rows[~self._cache.ready[2 * waiting[rows]]]
             for node, group in _runs(absent, waiting[absent]):
                 if not self._cache.admit(2 * node):
-                    for part in self._parts(node, group):
+                    for part in self.parts(node, group):
                         beam.advance(part, *self.margins(node, documents, part), *arguments)
 
     def margins(self, node: int, documents: Documents, rows: np.ndarray) -> tuple[np.ndarray, int]:
         """The margins of a node's children for some documents, and their link."""
         return self._products(node, documents, rows, centroids=False)
 
-    def log_score(self, documents: Documents, row: int, node: int) -> float:
-        """Of one document's path to a routing node, by the classifiers alone."""
-        total = 0.0
-        while node:
-            parent = int(self.routing.parents[node])
-            margins, link = self.margins(parent, documents, np.array([row]))
-            beam.to_log_scores(margins[0], link)
-            total, node = total + float(margins[0, node - self.routing.first_child[parent]]), parent
-        return total
+    def log_scores(self, documents: Documents, rows: np.ndarray, nodes: np.ndarray) -> np.ndarray:
+        """Of the path of document rows[i] to the routing node nodes[i], by the classifiers alone."""
+        totals, nodes, routing = np.zeros(len(rows)), nodes.copy(), self.routing
+        for start in routing.level_starts[-2:0:-1]:
+            places = np.flatnonzero(nodes >= start)
+            places = places[np.argsort(nodes[places], kind="stable")]
+            for parent, group in _runs(places, routing.parents[nodes[places]]):
+                for part in self.parts(parent, group):
+                    margins, link = self.margins(parent, documents, rows[part])
+                    beam.to_log_scores(margins, link)
+                    totals[part] += margins[np.arange(len(part)), nodes[part] - routing.first_child[parent]]
+            nodes[places] = routing.parents[nodes[places]]
+        return totals
 
     def centroid_margins(self, documents: Documents, leaves: np.ndarray) -> np.ndarray:
         """For leaves[i, k], the product of document i with the leaf's stored centroid; 0 if it has none, or is -1."""
@@ -89,7 +93,7 @@ class Searcher:
         parents = self.routing.parents[leaves.ravel()[places]]
         order = np.argsort(parents, kind="stable")
         for node, group in _runs(places[order], parents[order]):
-            for part in self._parts(node, group):
+            for part in self.parts(node, group):
                 rows, copies = np.unique(part // leaves.shape[1], return_inverse=True)
                 products = self._products(node, documents, rows, centroids=True)[0]
                 found[part] = products[copies, leaves.ravel()[part] - self.routing.first_child[node]]
@@ -106,7 +110,8 @@ class Searcher:
             link = int(block[LINK])
         return products, link
 
-    def _parts(self, node: int, rows: np.ndarray) -> Iterator[np.ndarray]:
+    def parts(self, node: int, rows: np.ndarray) -> Iterator[np.ndarray]:
+        """The rows, as many at a time as may have their margins at this node in memory."""
         step = max(1, _MARGINS_AT_ONCE // int(self.routing.widths[node]))
         return (rows[at : at + step] for at in range(0, len(rows), step))
 

@@ -176,7 +176,7 @@ def _lean(
     Its pull towards its own side is left out, since among sparse rows that would outweigh all the others.
     """
     for at in range(len(members)):
-        first = second = own = 0
+        first = second = own = np.int64(0)
         for k in range(offsets[members[at]], offsets[members[at] + 1]):
             slot, weight = terms[k] >> _WEIGHT_BITS, np.int64(terms[k] & (2 * _ZERO - 1)) - _ZERO
             first, second, own = first + weight * centres[slot, 0], second + weight * centres[slot, 1], own + weight**2

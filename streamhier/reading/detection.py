@@ -3,8 +3,9 @@
 import re
 
 from streamhier.errors import InputError
+from streamhier.limits import MAX_COLUMNS
 from streamhier.reading.columns import UnknownColumns, find_columns
-from streamhier.reading.dialects import evenness, likely_dialects
+from streamhier.reading.dialects import DELIMITERS, evenness, likely_dialects
 from streamhier.reading.labels import URI
 from streamhier.reading.options import ReadOptions
 from streamhier.reading.streams import Stream, plain_suffix
@@ -36,9 +37,11 @@ def binary_format(stream: Stream, options: ReadOptions) -> str | None:
 
 
 def text_format(name: str, head: str, options: ReadOptions, *, labelled: bool) -> str:
+    named = options.format or SUFFIXES.get(plain_suffix(name))
+    if len(head) > MAX_COLUMNS and named in (None, "csv", "tsv"):
+        _check_width(name, head.partition("\n")[0])
     if options.format is not None:
         return options.format
-    named = SUFFIXES.get(plain_suffix(name))
     if named in ("xlsx", "parquet"):
         named = None
     if named is not None and named != "csv":
@@ -62,6 +65,16 @@ def text_format(name: str, head: str, options: ReadOptions, *, labelled: bool) -
     if named or options.text or options.label:
         return "csv"
     return _table_or_text(name, head, labelled=labelled)
+
+
+def _check_width(name: str, first_line: str) -> None:
+    """A long text has more spaces than commas."""
+    cells = 1 + max(map(first_line.count, DELIMITERS))
+    if cells > max(MAX_COLUMNS, first_line.count(" ")) and not first_line.lstrip().startswith(("{", "[")):
+        raise InputError(
+            f"{name}:1: this row has {cells:,} cells, over the limit of {MAX_COLUMNS:,}; remove the empty columns, "
+            "or put each document on a line of its own"
+        )
 
 
 def _has_header(head: str, options: ReadOptions) -> bool:

@@ -15,7 +15,7 @@ from streamhier.reading.streams import Stream, open_stream
 
 
 def file_blocks(name: str, request: Request) -> Iterator[Block]:
-    with open_stream(name) as stream:
+    with open_stream(name, live=not request.labelled) as stream:
         kind = binary_format(stream, request.options)
         if kind == "xlsx":
             from streamhier.reading.workbooks import workbook_blocks
@@ -46,11 +46,11 @@ def _text_blocks(stream: Stream, request: Request) -> Iterator[Block]:
     parser = _parser_maker(kind)(text, options, labelled=request.labelled)
     entry = len(request.readings)
     request.report(parser.reading(text.name))
-    for chunk in text.chunks(request.block_bytes, getattr(parser, "record_ends", None)):
+    for chunk in text.chunks(request.block_bytes, request.block_rows, getattr(parser, "record_ends", None)):
         # Said afresh each time, since the encoding may show itself only late in the file.
         storage = ", ".join(filter(None, (stream.compression, text.encoding or "utf-8")))
         request.readings[entry] = request.readings[entry]._replace(storage=storage)
-        yield ChunkBlock(chunk, parser)
+        yield ChunkBlock(chunk, parser, stream.paused)
 
 
 def _parser_maker(kind: str) -> Callable[..., Parser]:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from streamhier.errors import InputError
 from streamhier.limits import MAX_DEPTH, MAX_ROW_BYTES
-from streamhier.reading.batch import MAX_BLOCK_ROWS, Batch, Block, Label
+from streamhier.reading.batch import Batch, Block, Label
 from streamhier.reading.builder import TOO_LONG, BatchBuilder, Row, Shape
 from streamhier.reading.detection import SUFFIXES
 from streamhier.reading.labels import Labels, LabelSyntax, bare_uri, checked_path
@@ -58,7 +58,7 @@ def tree_blocks(name: str, request: Request) -> Iterator[Block]:
     files: list[_File] = []
     first, size = 1, 0
     for file, file_size in _walk(root):
-        if files and (size >= request.block_bytes or len(files) >= MAX_BLOCK_ROWS):
+        if files and (size >= request.block_bytes or len(files) >= request.block_rows):
             yield _TreeBlock(name, root, files, first, size, request.labelled, encoding)
             files, first, size = [], first + len(files), 0
         files.append(file)

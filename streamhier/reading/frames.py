@@ -15,6 +15,7 @@ from streamhier.reading.tables import TableLayout, column_blocks
 from streamhier.reading.values import SEQUENCES, is_missing
 
 NAME = "<data frame>"
+ROWS_OF_UNKNOWN_SIZE = 64
 
 
 def is_columns(data: Any) -> bool:
@@ -68,7 +69,9 @@ def cells_of(column: Any) -> list[Any]:
 
 def _sliced_blocks(layout: TableLayout, columns: list[Any], line: int, request: Request) -> Iterator[Block]:
     row_bytes = sum(getattr(column, "nbytes", 0) for column in columns) // max(len(columns[0]), 1)
-    step = max(1, min(MAX_BLOCK_ROWS, request.block_bytes // max(row_bytes, 1)))
+    step = max(1, min(request.block_rows, request.block_bytes // max(row_bytes, 1)))
+    if any(hasattr(column, "dictionary") for column in columns):  # Its values may be long, and count only once.
+        step = min(step, ROWS_OF_UNKNOWN_SIZE)
     for start in range(0, len(columns[0]), step):
         cells = [cells_of(getattr(column, "iloc", column)[start : start + step]) for column in columns]
         yield from column_blocks(NAME, layout, cells, line + start, 0, request.block_bytes)

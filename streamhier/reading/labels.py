@@ -33,6 +33,7 @@ class LabelSyntax(NamedTuple):
     code_separator: str | None = None
     padded_codes: bool = False
     skip_empty_levels: bool = False
+    nowhere: str | None = None
 
     @classmethod
     def of(cls, options: ReadOptions) -> "LabelSyntax":
@@ -57,7 +58,7 @@ class LabelSyntax(NamedTuple):
             return self.from_names(name.replace("\\" + mark, mark) for name in names)
         if ":" in cell and not (mark and mark in cell) and _URIS.fullmatch(cell):
             return self.from_names(cell.split())
-        if mark:
+        if mark and cell != self.nowhere:
             return self.from_names(cell.split(mark))
         if name in _PLURAL_FIELDS and (mark := next((m for m in ";|" if m in cell and m != self.separator), None)):
             raise BadRow(f"{shown(cell)} looks like several labels; if so, give --label-separator '{mark}'")
@@ -118,6 +119,8 @@ class LabelSyntax(NamedTuple):
         return checked_path(prefixes)
 
     def _label(self, name: str) -> Label | None:
+        if name == self.nowhere:
+            return Label((name,))
         parts = (name,) if name.isalnum() and not self.separator else self.split(name)
         if len(parts) == 1 and (self.code_levels or self.code_separator):
             return Label(self.prefixes(parts[0]))

@@ -13,7 +13,7 @@ import numpy as np
 
 from streamhier.errors import InputError
 from streamhier.limits import MAX_ROW_BYTES
-from streamhier.reading.batch import MAX_BLOCK_ROWS, Batch
+from streamhier.reading.batch import Batch
 from streamhier.reading.request import Reading
 from streamhier.reading.streams import Stream
 from streamhier.reading.values import shown
@@ -84,6 +84,7 @@ class Parser(Protocol):
 class ChunkBlock:
     chunk: Chunk
     parser: Parser
+    before_pause: bool = False  # the next block may not come until this one has been answered
 
     @property
     def size(self) -> int:
@@ -173,7 +174,7 @@ class TextStream:
         self.encoding = encoding
         self._decoder = codecs.getincrementaldecoder(encoding)() if encoding and encoding != "utf-8" else None
 
-    def chunks(self, block_bytes: int, record_ends: RecordEnds | None = None) -> Iterator[Chunk]:
+    def chunks(self, block_bytes: int, block_rows: int, record_ends: RecordEnds | None = None) -> Iterator[Chunk]:
         data = np.empty(0, np.uint8)
         finished = False
         while not finished:
@@ -187,7 +188,7 @@ class TextStream:
             line_ends = np.flatnonzero(data == 10) + 1
             ends = line_ends if record_ends is None else record_ends(data, line_ends)
             self._check_lengths(ends, line_ends, len(data), quoted=record_ends is not None)
-            cuts = ends[MAX_BLOCK_ROWS - 1 : -1 : MAX_BLOCK_ROWS].tolist()
+            cuts = ends[block_rows - 1 : -1 : block_rows].tolist()
             cuts += [len(data)] if finished else ends[-1:].tolist()
             start, first_line = 0, self._stream.line
             for cut in cuts:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from streamhier.errors import InputError
-from streamhier.reading.batch import MAX_BLOCK_ROWS, Batch, Block
+from streamhier.reading.batch import Batch, Block
 from streamhier.reading.builder import BatchBuilder, ReadyBlock, Row, Shape, no_ids
 from streamhier.reading.columns import TEXT_NAMES, UnknownColumns, plain_name
 from streamhier.reading.labels import LabelSyntax
@@ -25,7 +25,7 @@ def few_texts(documents: Any, request: Request) -> Block | None:
     if request.labelled or request.options.keeping or not isinstance(documents, list | tuple):
         return None
     rows = len(documents)
-    if not 0 < rows <= MAX_BLOCK_ROWS or set(map(type, documents)) != {str}:
+    if not 0 < rows <= request.block_rows or set(map(type, documents)) != {str}:
         return None
     if sum(map(len, documents)) > request.block_bytes:
         return None
@@ -56,7 +56,7 @@ def object_blocks(documents: Iterable[Any], request: Request) -> Iterator[Block]
 
 
 def _is_full(builder: BatchBuilder, request: Request) -> bool:
-    return len(builder.rows) >= MAX_BLOCK_ROWS or builder.weight >= request.block_bytes
+    return len(builder.rows) >= request.block_rows or builder.weight >= request.block_bytes
 
 
 class _ObjectReader:

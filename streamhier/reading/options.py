@@ -25,6 +25,7 @@ class ColumnSchema:
     code_separator: str | None = None
     padded_codes: bool = False
     skip_empty_levels: bool = False
+    nowhere: str | None = None
     vw_namespace: str | None = None
     vector: str | None = None
     vector_length: int = 0
@@ -52,6 +53,7 @@ class ReadOptions:
     code_separator: str | None = None  # a code's ancestors end before each of these
     padded_codes: bool = False  # a code's ancestors are filled up with zeros
     skip_empty_levels: bool = False
+    nowhere: str | None = None  # the label of documents that belong nowhere in the taxonomy
     header: int | None = None  # the line of a table's header; 0 if it has none
     sheet: str | None = None
     on_error: Literal["stop", "skip"] = "stop"
@@ -92,6 +94,7 @@ class ReadOptions:
             code_separator=None if self.code_levels else codes.code_separator,
             padded_codes=self.padded_codes or codes.padded_codes,
             skip_empty_levels=self.skip_empty_levels or schema.skip_empty_levels,
+            nowhere=self.nowhere or schema.nowhere,
             vw_namespace=schema.vw_namespace,
             vector=self.vector or schema.vector,
             vector_length=schema.vector_length,
@@ -117,7 +120,8 @@ class ReadOptions:
         return self.vector_length if self.vector else None
 
     def _check_strings(self) -> None:
-        for name in ("id", "vector", "encoding", "separator", "label_separator", "code_separator", "sheet", "rejects"):
+        marks = "separator", "label_separator", "code_separator"
+        for name in ("id", "vector", "encoding", *marks, "nowhere", "sheet", "rejects"):
             value = getattr(self, name)
             if value is not None and not (isinstance(value, str) and value):
                 raise OptionError(f"--{name.replace('_', '-')} must be text that is not empty, not {value!r}")

@@ -5,12 +5,10 @@ from typing import Any
 
 from streamhier.errors import InputError
 from streamhier.reading.batch import Block
-from streamhier.reading.frames import cells_of, import_pyarrow, used_layout
+from streamhier.reading.frames import ROWS_OF_UNKNOWN_SIZE, cells_of, import_pyarrow, used_layout
 from streamhier.reading.request import Request
 from streamhier.reading.streams import Stream, seekable_path
 from streamhier.reading.tables import column_blocks
-
-_ROWS_AT_MOST = 8192
 
 
 def parquet_blocks(stream: Stream, request: Request) -> Iterator[Block]:
@@ -31,12 +29,9 @@ def _blocks(stream: Stream, file: Any, request: Request) -> Iterator[Block]:
     """A row's line is its number."""
     layout, _ = used_layout(stream.name, "Parquet", file.schema_arrow.names, request)
     names, total, stored = list(layout.columns.names), file.metadata.num_rows, stream.stored_size()
-    groups = map(file.metadata.row_group, range(file.metadata.num_row_groups))
-    row_bytes = max((group.total_byte_size // max(group.num_rows, 1) for group in groups), default=1)
-    step = max(1, min(_ROWS_AT_MOST, request.block_bytes // max(row_bytes, 1)))
     if total == 0:
         yield from column_blocks(stream.name, layout, [[]], 1, stored, request.block_bytes)
-    for batch in file.iter_batches(step, columns=names, use_threads=False):
+    for batch in _tables(file, names, request):
         done = stream.line - 1
         size = stored * (done + len(batch)) // max(total, 1) - stored * done // max(total, 1)
         columns = [cells_of(batch.column(name)) for name in names]
@@ -44,3 +39,18 @@ def _blocks(stream: Stream, file: Any, request: Request) -> Iterator[Block]:
         stream.line += len(batch)
     if stream.line - 1 != total:
         raise OSError(f"it should have {total:,} rows")
+
+
+def _tables(file: Any, names: list[str], request: Request) -> Iterator[Any]:
+    """Each of about a block's size once decoded. The sizes in the file count a repeated text only once."""
+    from pyarrow import Table
+
+    step, batches, size = min(ROWS_OF_UNKNOWN_SIZE, request.block_rows), [], 0
+    for batch in file.iter_batches(step, columns=names, use_threads=False):
+        batches.append(batch)
+        size += batch.get_total_buffer_size()
+        if size >= request.block_bytes or step * (len(batches) + 1) > request.block_rows:
+            yield Table.from_batches(batches)
+            batches, size = [], 0
+    if batches:
+        yield Table.from_batches(batches)

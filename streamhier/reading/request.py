@@ -3,6 +3,7 @@
 import logging
 from typing import NamedTuple
 
+from streamhier.reading.batch import MAX_BLOCK_ROWS
 from streamhier.reading.columns import Columns
 from streamhier.reading.options import ReadOptions
 from streamhier.reading.values import shown
@@ -30,6 +31,7 @@ class Request(NamedTuple):
     labelled: bool
     block_bytes: int
     readings: list[Reading]
+    block_rows: int = MAX_BLOCK_ROWS
 
     def report(self, reading: Reading) -> None:
         if reading.columns and reading.columns.missing:

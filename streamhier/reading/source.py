@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from streamhier.errors import InputError, OptionError
-from streamhier.reading.batch import Block
+from streamhier.reading.batch import MAX_BLOCK_ROWS, USUAL_BLOCK_BYTES, Block
 from streamhier.reading.frames import frame_blocks
 from streamhier.reading.objects import few_texts, object_blocks
 from streamhier.reading.options import ReadOptions
@@ -23,14 +23,22 @@ class Source:
     In a list, a str is a path when labels are wanted and a text when they are not; a PathLike is always a path.
     """
 
-    def __init__(self, data: Any, options: ReadOptions, *, labelled: bool, block_bytes: int = 2 << 20) -> None:
+    def __init__(
+        self,
+        data: Any,
+        options: ReadOptions,
+        *,
+        labelled: bool,
+        block_bytes: int = USUAL_BLOCK_BYTES,
+        block_rows: int = MAX_BLOCK_ROWS,
+    ) -> None:
         if block_bytes < 1:
             raise OptionError(f"a block must hold at least one byte, not {block_bytes}")
         self.size: int | None = None  # stored bytes, if known; the sizes of the blocks add up to it
         self.files: list[Path] = []  # the regular files, apart from those of a folder tree, which may be millions
         self.places: list[Path] = []  # all that is read: files, folders, and whatever standard input is
         self.readings: list[Reading] = []
-        self._request = Request(options, labelled, block_bytes, self.readings)
+        self._request = Request(options, labelled, block_bytes, self.readings, block_rows)
         self._data = data
         self._names: list[str] | None = None
         iterable = isinstance(data, Iterable) or hasattr(data, "__getitem__")

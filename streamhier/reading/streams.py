@@ -14,6 +14,7 @@ from typing import Any
 
 from streamhier.errors import InputError
 from streamhier.limits import MAX_ROW_BYTES
+from streamhier.reading.arrivals import Arrivals
 
 HEAD_BYTES = 256 << 10
 
@@ -98,6 +99,10 @@ def _decompressed(stored: io.BufferedReader, compression: str | None) -> Any:
     return io.BufferedReader(_Members(stored, compression)) if compression else stored
 
 
+def _compression_of(start: bytes) -> str | None:
+    return next((kind for kind, sign in _SIGNATURES.items() if sign.match(start)), None)
+
+
 class Stream:
     """Read once, from the start. `head` is a copy of the first bytes, to tell the format by."""
 
@@ -107,7 +112,7 @@ class Stream:
         self.line = 1  # how far the reader has come, for messages
         with self._faults():
             start = file.read(10)
-            self.compression = next((kind for kind, sign in _SIGNATURES.items() if sign.match(start)), None)
+            self.compression = _compression_of(start)
             self._stored = _Replayed(start, file)
             content = _decompressed(io.BufferedReader(self._stored), self.compression)
             self.head, self.head_is_all = _read_head(content)
@@ -117,6 +122,11 @@ class Stream:
     @property
     def stored_bytes_read(self) -> int:
         return self._stored.given
+
+    @property
+    def paused(self) -> bool:
+        """Whoever writes it may be waiting for the answers to what has been read."""
+        return False
 
     def stored_size(self) -> int:
         """For a pipe or a compressed file, this is right once all has been read."""
@@ -146,6 +156,33 @@ class Stream:
             raise InputError(f"{self.name}:{self.line}: {what} ({error}); copy or download the file again") from None
 
 
+class _LiveStream(Stream):
+    """No read waits for more than it needs to give something."""
+
+    def __init__(self, name: str, arrivals: Arrivals, head: bytes, head_is_all: bool) -> None:
+        self.name, self.compression, self.line, self.plain_path = name, None, 1, None
+        self.head, self.head_is_all, self._arrivals = head, head_is_all, arrivals
+
+    @property
+    def stored_bytes_read(self) -> int:
+        return self._arrivals.given
+
+    @property
+    def paused(self) -> bool:
+        return self._arrivals.paused
+
+    def readinto(self, buffer: Any) -> int:
+        with self._faults():
+            return self._arrivals.readinto(buffer)
+
+    def read(self, count: int = -1) -> bytes:
+        with self._faults():
+            return self._arrivals.read(count) or b""
+
+    def at_end(self) -> bool:
+        return self._arrivals.ended
+
+
 def _read_head(content: Any) -> tuple[bytes, bool]:
     """At least one whole line, unless that is over the limit; and whether there is nothing more."""
     head = b""
@@ -159,8 +196,16 @@ def _read_head(content: Any) -> tuple[bytes, bool]:
 
 
 @contextmanager
-def open_stream(name: str) -> Iterator[Stream]:
-    """`name` is a path, or "-" for standard input."""
+def open_stream(name: str, *, live: bool = False) -> Iterator[Stream]:
+    """`name` is a path, or "-" for standard input. If `live`, that is read as it arrives."""
+    if name == "-" and live and not sys.stdin.buffer.seekable():
+        arrivals = Arrivals(sys.stdin.buffer)
+        head = arrivals.head(HEAD_BYTES, MAX_ROW_BYTES)
+        packed = _compression_of(head[0])
+        yield (
+            Stream("<stdin>", io.BufferedReader(arrivals), None) if packed else _LiveStream("<stdin>", arrivals, *head)
+        )
+        return
     if name == "-":
         yield Stream("<stdin>", sys.stdin.buffer, None)
         return

@@ -1,32 +1,23 @@
 """Spreadsheets, through calamine. It holds a whole sheet in memory, which the format's million rows bound."""
 
-import posixpath
-import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from functools import cached_property, reduce
+from contextlib import contextmanager
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
-from xml.etree.ElementTree import fromstring
-from zipfile import BadZipFile, ZipFile
 
 from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from streamhier.errors import InputError
-from streamhier.reading.batch import MAX_BLOCK_ROWS, Block
+from streamhier.reading.batch import Block
 from streamhier.reading.dialects import SAMPLED_ROWS
 from streamhier.reading.request import Reading, Request
+from streamhier.reading.sheet_xml import error_cells, without_far_columns
 from streamhier.reading.streams import Stream, seekable_path
 from streamhier.reading.tables import RowsBlock, TableLayout, find_header
 from streamhier.reading.values import CellError, as_text, shown
-
-_INDEX_PARTS = ("workbook.xml", "_rels/workbook.xml.rels")
-# A cell of the type "e", or a formula with no value. One whose value is the empty text has the type "str".
-_ERROR_CELL = re.compile(
-    rb'<c (?=[^>]*\br="([A-Z]{1,3})(\d{1,7})")(?:[^>]*\bt="e"[^>]*>(?:<f[^>]*>[^<]*(?:</f>)?)?<v>([^<]*)'
-    rb'|(?![^>]*\bt="str")[^>]*><f[^>]*>[^<]*(?:</f>)?(?:<v ?/>|<v></v>)?</c>)'
-)
 
 
 @contextmanager
@@ -72,28 +63,16 @@ class Sheet:
 
     @cached_property
     def _errors(self) -> dict[int, list[tuple[int, CellError]]]:
-        """By line, with their columns. calamine gives them as empty cells, so they are sought in the sheet's XML."""
-        errors: dict[int, list[tuple[int, CellError]]] = {}
-        with suppress(KeyError, BadZipFile), ZipFile(self._path) as archive:  # .xls and .ods have no such parts.
-            book, links = (fromstring(archive.read(f"xl/{name}")) for name in _INDEX_PARTS)
-            sheet = next(one for one in book.iterfind(".//{*}sheet") if one.get("name") == self.name)
-            target = next(link.get("Target", "") for link in links if link.get("Id") in sheet.attrib.values())
-            with archive.open(posixpath.join("/xl", target)[1:]) as part:
-                rest = b""
-                while more := part.read(1 << 20):
-                    xml, end, rest = (rest + more).rpartition(b"</c>")
-                    for match in _ERROR_CELL.finditer(xml + end) if b't="e"' in xml or b"<f" in xml else ():
-                        letters, line, text = (group.decode() for group in match.groups(b""))
-                        at = reduce(lambda number, letter: 26 * number + ord(letter) - 64, letters, 0) - 1
-                        errors.setdefault(int(line), []).append((at, CellError(letters + line, text)))
-        return errors
+        return error_cells(self._path, self.name)
 
 
 @contextmanager
 def open_sheets(stream: Stream, wanted: str | None, flag: str = "--sheet") -> Iterator[Iterator[Sheet]]:
     """The sheet named, or else each visible sheet that has cells."""
-    with seekable_path(stream) as path, path.open("rb") as file, _faults(stream.name):
-        workbook = CalamineWorkbook.from_filelike(file)
+    with seekable_path(stream) as given, TemporaryDirectory(prefix="streamhier-") as folder, _faults(stream.name):
+        path = without_far_columns(given, Path(folder, "copy"))
+        with path.open("rb") as file:
+            workbook = CalamineWorkbook.from_filelike(file)
         found = [sheet for sheet in workbook.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
         if wanted is None:
             names = [sheet.name for sheet in found if sheet.visible == SheetVisibleEnum.Visible]
@@ -115,7 +94,7 @@ def workbook_blocks(stream: Stream, request: Request) -> Iterator[Block]:
         for line, cells in sheet.rows(layout.columns.used):
             if line <= layout.header_line:
                 continue
-            if len(rows) >= MAX_BLOCK_ROWS or weight >= request.block_bytes:
+            if len(rows) >= request.block_rows or weight >= request.block_bytes:
                 reached = stored * line // (sheet.height + 1)
                 yield RowsBlock(stream.name, layout, lines, rows, reached - accounted)
                 lines, rows, weight, accounted = [], [], 0, reached

@@ -30,6 +30,7 @@ class Edition:
     new: Taxonomy  # with the old ids for the nodes that carry on
     ids: np.ndarray  # of the outline's nodes
     classes: np.ndarray  # by old id: itself, the node that it is merged into, or GONE
+    splits: dict[int, list[int]]  # the successors of each old node that has several, starting with itself if it is one
 
     @property
     def removed(self) -> np.ndarray:
@@ -62,20 +63,27 @@ class Edition:
             titles = [old.titles.get(node), new.titles.get(self.classes[node])]
             return {"titles": titles} if titles[0] != titles[1] else {}
 
-        return {
+        split: list[object] = [
+            {"from": old.path(node), "into": list(map(new.path, into))} for node, into in self.splits.items()
+        ]
+        changes: dict[str, list[object]] = {
             "added": [new.path(node) for node in new.nodes[new.nodes >= len(old)]],
-            "removed": [old.path(node) for node in self.removed],
+            "removed": [old.path(node) for node in self.removed.tolist() if node not in self.splits],
             "renamed": pairs(renamed),
             "moved": pairs(moved),
             "merged": pairs(merged),
         }
+        return changes | ({"split": split} if split else {})
 
 
 def match(old: Taxonomy, outline: Outline, moves: Sequence[Move] = ()) -> Edition:
     """A new node is an old one if the mapping says so; or has its name, under the same parent; or, failing those, has
     a name that no other unmatched node has on either side."""
     fresh = Taxonomy.of(outline)
-    sources = _mapped(old, fresh, moves, outline.source)  # new node -> the old ones that become it; the first lives on
+    targets = _targets(old, fresh, moves, outline.source)
+    sources = defaultdict(list, {ROOT: [ROOT]})  # by new node: the old ones that become it, of which the first lives on
+    for node, successors in targets.items():
+        sources[successors[0]] += [node] * (len(successors) == 1)
     matcher = _Matcher(old, fresh, sources)
     matcher.run(by_name=False)
     matcher.run(by_name=True)
@@ -87,25 +95,24 @@ def match(old: Taxonomy, outline: Outline, moves: Sequence[Move] = ()) -> Editio
             ids[node] = classes[sources[node]] = sources[node][0]
         else:
             ids[node], size = size, size + 1
-    return Edition(old, Taxonomy.of(outline, ids[1:].tolist(), size), ids[1:], classes)
+    splits = {
+        node: sorted(ids[successors].tolist(), key=node.__ne__)
+        for node, successors in targets.items()
+        if len(successors) > 1
+    }
+    return Edition(old, Taxonomy.of(outline, ids[1:].tolist(), size), ids[1:], classes, splits)
 
 
-def _mapped(old: Taxonomy, fresh: Taxonomy, moves: Sequence[Move], source: str) -> dict[int, list[int]]:
-    sources: dict[int, list[int]] = defaultdict(list, {ROOT: [ROOT]})
-    sides, targets = (Lookup(old), Lookup(fresh)), dict[int, int]()
+def _targets(old: Taxonomy, fresh: Taxonomy, moves: Sequence[Move], source: str) -> dict[int, list[int]]:
+    """The new nodes that each old one is mapped to."""
+    sides, targets = (Lookup(old), Lookup(fresh)), defaultdict[int, list[int]](list)
     for move in moves:
         for lookup, label, name in zip(sides, move[1:], ("the model's taxonomy", source), strict=True):
             if not lookup.find(label).found:
                 raise InputError(f"{move.where}: {lookup.complaint(label, name, 'write the old class, then the new')}")
         before, after = sides[0].find(move.old).node, sides[1].find(move.new).node
-        if before not in targets:
-            sources[after].append(before)
-        if targets.setdefault(before, after) != after:
-            raise InputError(
-                f'{move.where}: "{move.old}" is mapped to two classes, and its documents cannot be split; '
-                "map it to one, and send the other documents again with their new labels"
-            )
-    return sources
+        targets[before] += [after] * (after not in targets[before])
+    return targets
 
 
 class _Matcher:

@@ -1,7 +1,8 @@
 """A taxonomy as a file gave it."""
 
 from collections.abc import Set
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,14 @@ class Outline:
         """All that the taxonomy says of a node, to learn from; empty if it says nothing."""
         said = [self.titles[position], self.descriptions[position], *self.other_names.get(position, ())]
         return "\n".join(said) if any(said) else ""
+
+    def with_top_node(self, name: str | None) -> "Outline":
+        """With such a node at the top level, unless it has one."""
+        if name is None or (name, (-1,)) in zip(self.names, self.parents, strict=True):
+            return self
+        more = {"names": name, "parents": (-1,), "titles": "", "descriptions": ""}
+        lists: dict[str, Any] = {field: [*getattr(self, field), value] for field, value in more.items()}
+        return replace(self, **lists)
 
     def fit(self, labels: Set[str]) -> tuple[int, int]:
         """How many of these names, ids or titles are found, and how many are the names of leaves."""

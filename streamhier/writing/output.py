@@ -5,7 +5,6 @@ import gzip
 import os
 from collections import Counter
 from collections.abc import Callable, Sequence
-from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO, Self
 
@@ -31,7 +30,7 @@ _FORMATS = {
     ".parquet": "parquet",
 }
 _TABLES = ("csv", "tsv", "xlsx")
-_ROW_GROUP = 1 << 14
+_ROW_GROUP_BYTES = 1 << 20
 
 
 class OutputFile:
@@ -175,7 +174,7 @@ def _parquet_writer(precision: bool) -> Callable[[Path, Path], None]:
             lines.seek(0)
             # pyarrow itself can open only names that are UTF-8.
             with open(target, "wb") as file, pq.ParquetWriter(file, schema) as writer:
-                while records := [orjson.loads(line) for line in islice(lines, _ROW_GROUP)]:
+                while records := list(map(orjson.loads, lines.readlines(_ROW_GROUP_BYTES))):
                     columns = {name: [record.get(name) for record in records] for name in names}
                     columns |= {name: list(map(as_text, columns[name])) for name in names if name not in known}
                     writer.write_table(pa.table(columns, schema))

@@ -200,7 +200,7 @@ def test_the_output_never_replaces_an_input_or_goes_into_the_model(model, tmp_pa
     for target in (parts[1], parts[1].parent / ".." / "in" / parts[1].name, tmp_path / "linked.jsonl"):
         with pytest.raises(OptionError, match="also an input"):
             model.predict(parts[1].parent / "*.jsonl", output=target)
-    refusals = {"model/manifest.json": "model's folder", "no/out.csv": "does not exist", "out.xlsx": "end the name"}
+    refusals = {"model/manifest.json": "model's folder", "no/out.csv": "does not exist", "out.docx": "end the name"}
     for name, message in refusals.items():
         with pytest.raises(OptionError, match=message):
             model.predict(parts, output=tmp_path / name)

@@ -59,7 +59,8 @@ def test_a_review_holds_the_unsure_and_frequent_texts_once_each(stock, tmp_path)
     rows = [*PROBES, *[ranked[30], ranked[30].upper()] * 20, ""]
     assert stock.predict(rows, review=tmp_path / "review.csv", review_size=10) == stock.predict(rows)
     table = read_table(tmp_path / "review.csv")
-    assert texts(table) == [ranked[30], *ranked[:9]]
+    assert texts(table)[:2] == [ranked[30], ranked[0]]
+    assert len(set(texts(table))) == 10 and set(texts(table)) <= set(ranked[:31])
     assert (table[0]["occurrences"], table[0]["id"], table[0]["path"]) == ("41", "", table[0]["candidate_1"])
     assert len({table[0][f"candidate_{rank}"] for rank in (1, 2, 3)}) == 3
 

@@ -61,7 +61,9 @@ def approximately(value):
 
 def assert_records(model, recorded):
     for name, options in KINDS["calls"].items():
-        assert model.predict(KINDS["texts"], **options) == approximately(recorded[name]), name
+        records = model.predict(KINDS["texts"], **options)
+        released = [{field: one[field] for field in one.keys() - {"decision", "candidates"}} for one in records]
+        assert released == approximately(recorded[name]), name
 
 
 @pytest.mark.parametrize("kind", KINDS["models"])

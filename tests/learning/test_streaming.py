@@ -54,10 +54,10 @@ def test_each_chunk_is_a_fair_sample_even_when_the_recent_shards_are_of_one_clas
     first, second = ([row for row in rows if row["path"] == [name]] for name in "ab")
     model, shares, fit = train(first + second[:1000], tmp_path / "model"), [], sdca.fit
 
-    def watched(chunks, *more):
+    def watched(chunks, *more, **named):
         shares.extend(np.mean(chunks[index].targets == 1) for index in range(len(chunks)))
         assert chunks.documents == 5441
-        fit(chunks, *more)
+        fit(chunks, *more, **named)
 
     monkeypatch.setattr(sdca, "fit", watched)
     model.update([*second[1000:1440], {"text": "new", "path": ["c"]}])

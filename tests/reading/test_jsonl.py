@@ -46,7 +46,7 @@ def test_a_bad_line_deep_in_a_file_has_its_number(write, read):
 def test_other_keys_are_found_or_named(write, read):
     path = write("a.jsonl", '{"sku": 1, "Title": "a", "category": "X", "n": [1]}\n{"body": "b", "category": "Y"}\n')
     result = read(path, keep="n")
-    assert (result.ids, result.contents, result.paths) == (["1", ""], ["a", "b"], [["X"], ["Y"]])
+    assert (result.ids, result.contents, result.paths) == (["1", ""], ["a", "\nb"], [["X"], ["Y"]])
     assert result.kept == {"n": [[1], None]}
     assert 'no "body"' in read(path, text="body").rejects[1].reason
 

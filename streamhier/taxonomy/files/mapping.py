@@ -3,7 +3,7 @@
 import logging
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import permutations
 from typing import Any
 
@@ -17,6 +17,7 @@ from streamhier.taxonomy.editions import Move
 from streamhier.taxonomy.files.rows import Rows, cell, load, text_lines, text_rows, trimmed
 from streamhier.taxonomy.lookup import Lookup
 from streamhier.taxonomy_options import TaxonomyLayout
+from streamhier.wording import counted
 
 log = logging.getLogger("streamhier")
 _HEADER_SEARCH_ROWS = 10
@@ -58,10 +59,23 @@ def read_mapping(
         before, after = max(permutations(width, 2), key=lambda pair: olds[pair[0]] + news[pair[1]])
     if start or len(width) > 2:
         log.info("Read %s from line %d, as a mapping from column %d to %d", source, rows[0][0], before + 1, after + 1)
+    if not arrows:
+        rows = _of_known_classes(source, rows, lambda cells: not old.find(label(cell(cells, before))).found, before)
     for line, cells in rows:
         if not (cell(cells, before) and cell(cells, after)) or (arrows and cells[2:]):
             raise InputError(f"{source}:{line}: expected an old class and a new one; write them as `old -> new`")
     return [Move(f"{source}:{line}", label(cells[before]), label(cells[after])) for line, cells in rows]
+
+
+def _of_known_classes(source: Any, rows: Rows, is_unknown: Callable[[list[str]], bool], column: int) -> Rows:
+    """An official table has every class of the old edition, where a model may have only some; and it has footnotes."""
+    unknown = {line: cell(cells, column) for line, cells in rows if cell(cells, column) and is_unknown(cells)}
+    if not unknown or len(unknown) == len(rows):
+        return rows
+    line, name = next(iter(unknown.items()))
+    message = "%s:%d: the model has no class %s, so the row is passed over (%s in all)"
+    log.warning(message, source, line, shown(name), counted(len(unknown), "such row"))
+    return [row for row in rows if row[0] not in unknown]
 
 
 def _rows(source: Any) -> tuple[Rows, bool]:

@@ -1,0 +1,205 @@
+"""Finding wrong labels: each stored document is judged by a model that was trained without it.
+
+A label is as suspect as its log-score falls short of that of the best other class. A class that the model lacks has
+the score of its nearest ancestor, which is the most that it could have.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from streamhier.corpus.census import take_census
+from streamhier.corpus.records import DOCUMENTS, ID, ID_LOW, KEYS, RECORDS, RecordFilter
+from streamhier.corpus.shards import Records
+from streamhier.evaluation.matching import Truth, match_answers
+from streamhier.features.weighting import Weighting
+from streamhier.learning.staleness import Change
+from streamhier.options import SearchOptions
+from streamhier.prediction.beam import Documents
+from streamhier.prediction.calibration import CLASS, MOST_DOCUMENTS, SAMPLE, Calibration, latest, samples_of
+from streamhier.prediction.candidates import Ranker
+from streamhier.prediction.search import Searcher
+from streamhier.selection.holdout import Holdout
+from streamhier.selection.validation import held_out_weighting
+from streamhier.state.session import WriteSession
+from streamhier.state.spec import TrainingSpec
+
+FOLDS = 5
+# `samples` are those for calibration, of the given class and of the suggested one.
+SUSPECT = np.dtype(
+    [("id", "<u8"), ("shortfall", "<f8"), ("given", "<i4"), ("suggested", "<i4"), ("samples", SAMPLE, 2)]
+)
+_MOST_LABELS = 20  # of a document, that the search looks past for a class to suggest
+_MOST_PAIRS = 1_000_000
+_LEAST_JUDGED, _LEAST_CONFUSED = 4, 5
+_LEAST_CONFUSION = 0.7  # the two classes' error rates together; a coin would have 1
+
+
+class Confusion(NamedTuple):
+    classes: tuple[int, int]
+    documents: int  # of the two, that were given one of the two
+    confused: int
+
+
+class _Verdicts(NamedTuple):
+    suspects: np.ndarray
+    pairs: np.ndarray  # for each document with one label: that label << 32 | the answer
+    samples: np.ndarray
+    documents: int
+    right: int
+    unlearned: int
+
+
+@dataclass
+class Audit:
+    """`suspects` keeps the `top` documents whose labels fall shortest."""
+
+    spec: TrainingSpec
+    top: int
+    documents: int = 0
+    right: int = 0
+    unlearned: int = 0  # documents with a class that the other folds lack
+    suspects: np.ndarray = field(default_factory=lambda: np.empty(0, SUSPECT))
+    _samples: list[np.ndarray] = field(default_factory=list)
+    _pairs: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
+    _counts: np.ndarray = field(default_factory=lambda: np.empty(0))
+
+    def run(self, session: WriteSession) -> "Audit":
+        waiting: list[_Verdicts] = []
+        for verdicts in self._verdicts(session):
+            waiting.append(verdicts)
+            if sum(one.documents for one in waiting) > max(self.top, 50_000):
+                self._take(waiting)
+        self._take(waiting)
+        return self
+
+    def scores(self) -> np.ndarray:
+        """(suspects, 2): the probabilities of the given class and of the suggested one."""
+        samples = latest(np.concatenate([np.empty(0, SAMPLE), *self._samples]), MOST_DOCUMENTS)
+        calibration = Calibration.fit(samples, not self.spec.several_labels, self.spec.corpus.labels_a_document)
+        chances = calibration.chances(self.suspects["samples"].ravel()).reshape(-1, 2)
+        return np.column_stack([chances.min(1), chances[:, 1]])
+
+    def confusions(self) -> list[Confusion]:
+        """The pairs of classes whose documents go to either about equally, with the most such documents first."""
+
+        def count(given: np.ndarray, answer: np.ndarray) -> np.ndarray:
+            places = np.minimum(self._pairs.searchsorted(given << 32 | answer), len(self._pairs) - 1)
+            return np.asarray(self._counts[places] * (self._pairs[places] == given << 32 | answer), np.int64)
+
+        left, right = self._pairs >> 32, self._pairs & 0xFFFFFFFF
+        pairs = np.unique((np.minimum(left, right) << 32 | np.maximum(left, right))[left != right])
+        left, right = pairs >> 32, pairs & 0xFFFFFFFF
+        wrong = np.array([count(left, right), count(right, left)])
+        judged = wrong + np.array([count(left, left), count(right, right)])
+        enough = (judged.min(0) >= _LEAST_JUDGED) & (wrong.sum(0) >= _LEAST_CONFUSED)
+        found = np.flatnonzero(enough & ((wrong / np.maximum(judged, 1)).sum(0) >= _LEAST_CONFUSION))
+        return [
+            Confusion((int(left[at]), int(right[at])), int(judged[:, at].sum()), int(wrong[:, at].sum()))
+            for at in found[np.argsort(-wrong.sum(0)[found], kind="stable")]
+        ]
+
+    def _verdicts(self, session: WriteSession) -> Iterator[_Verdicts]:
+        spec, workers = self.spec.with_settings(reranking=0.0), session.workers
+        corpus, weighting = spec.corpus, held_out_weighting(spec)
+        for fold in range(FOLDS):
+            keys = KEYS * fold // FOLDS, KEYS * (fold + 1) // FOLDS
+            kept = take_census(corpus.shard_set, workers, RecordFilter(*keys))
+            if int(kept[:, DOCUMENTS].sum()) == corpus.documents or not kept[:, RECORDS].any():
+                continue
+            name, routing = f"Training {fold + 1} of {FOLDS}", spec.routing(kept[:, RECORDS] > 0)
+            tree_model = session.trainer(spec).train(routing, Change(kept, RecordFilter(*keys)), None, name)[0]
+            holdout = Holdout(corpus.shard_set, RecordFilter.only(*keys), spec.taxonomy, weighting, spec.several_labels)
+            judge = partial(_judged, _Scorer(holdout.searcher(tree_model, workers)), weighting, spec.several_labels)
+            total = corpus.documents - int(kept[:, DOCUMENTS].sum())
+            with workers.stage(f"Judging {fold + 1} of {FOLDS}", total, " documents") as advance:
+                for verdicts in workers.map(judge, holdout.parts(), here=True):
+                    yield verdicts
+                    advance(verdicts.documents)
+            del judge
+            session.writer.discard(tree_model.segments)
+
+    def _take(self, waiting: list[_Verdicts]) -> None:
+        suspects = np.concatenate([self.suspects, *(one.suspects for one in waiting)])
+        self.suspects = suspects[np.lexsort([suspects["id"], -suspects["shortfall"]])[: self.top]]
+        pairs = np.concatenate([self._pairs, *(one.pairs for one in waiting)])
+        counts = np.append(self._counts, np.ones(len(pairs) - len(self._pairs)))
+        self._pairs, places = np.unique(pairs, return_inverse=True)
+        self._counts = np.bincount(places, counts)
+        if len(self._pairs) > _MOST_PAIRS:
+            kept = self._counts > np.median(self._counts)
+            self._pairs, self._counts = self._pairs[kept], self._counts[kept]
+        for one in waiting:
+            self._samples += [one.samples] * (self.documents < MOST_DOCUMENTS)
+            self.documents, self.right = self.documents + one.documents, self.right + one.right
+            self.unlearned += one.unlearned
+        waiting.clear()
+
+
+class _Scorer:
+    """The log-score of any class of the taxonomy."""
+
+    def __init__(self, searcher: Searcher) -> None:
+        self.searcher, routing, taxonomy = searcher, searcher.routing, searcher.taxonomy
+        leaves, inner = np.flatnonzero(routing.widths == 0), routing.inner[::-1]
+        self._leaves = leaves[np.argsort(routing.nodes[leaves], kind="stable")]
+        self._classes = routing.nodes[self._leaves]
+        self._above = np.zeros(len(taxonomy), np.int64)  # by node: the nearest routing node at or above it
+        self._above[routing.nodes[inner]] = inner
+        for depth in range(2, int(taxonomy.depths.max()) + 1):
+            nodes = np.flatnonzero((taxonomy.depths == depth) & (self._above == 0))
+            self._above[nodes] = self._above[taxonomy.parents[nodes]]
+
+    def scores(self, documents: Documents, rows: np.ndarray, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each pair, by the best of the class's routes; and whether the class has been learned."""
+        firsts = self._classes.searchsorted(classes)
+        routes = self._classes.searchsorted(classes, "right") - firsts
+        counts = np.maximum(routes, 1)
+        starts, owners = np.cumsum(counts) - counts, np.repeat(np.arange(len(rows)), counts)
+        leaves = self._leaves[np.minimum((firsts - starts)[owners] + np.arange(len(owners)), len(self._leaves) - 1)]
+        nodes = np.where(routes[owners] > 0, leaves, self._above[classes[owners]])
+        return np.maximum.reduceat(self.searcher.log_scores(documents, rows[owners], nodes), starts), routes > 0
+
+
+def _judged(scorer: _Scorer, weighting: Weighting, several_labels: bool, records: Records) -> _Verdicts:
+    taxonomy, vectors = scorer.searcher.taxonomy, records.weighed(weighting)
+    truth = Truth.of(*records.labels(), taxonomy)
+    labels, everyone = np.diff(truth.offsets), np.arange(len(records.starts))
+    ranker = Ranker(scorer.searcher, several_labels=several_labels)
+    found = ranker.candidates(vectors, SearchOptions.beam, 1 + min(int(labels.max()), _MOST_LABELS))
+    matches = match_answers(taxonomy, found.classes, truth)
+    doubted = np.flatnonzero((~matches.right[:, 0] | (labels > 1))[truth.rows])
+    scores, learned = np.zeros(len(truth.classes)), np.ones(len(truth.classes), bool)
+    if len(doubted):
+        given = truth.rows[doubted], truth.classes[doubted]
+        scores[doubted], learned[doubted] = scorer.scores(Documents(*vectors[:3]), *given)
+    worst, rank = np.lexsort((scores, truth.rows))[truth.offsets[:-1]], matches.right.argmin(1)
+    suggested, shortfalls = found.classes[everyone, rank], found.scores[everyone, rank] - scores[worst]
+    rows = np.flatnonzero((shortfalls > 0) & (suggested >= 0) & ~matches.right[everyone, rank] & found.evidence)
+    suspects = np.zeros(len(rows), SUSPECT)
+    suspects["id"] = (records.field(ID).astype(np.uint64) << np.uint64(32) | records.field(ID_LOW))[rows]
+    suspects["shortfall"], suspects["suggested"] = shortfalls[rows], suggested[rows]
+    suspects["given"] = truth.classes[worst[rows]]
+    # The two are scored as the alternatives would be, or as the answer if the suggestion is that.
+    three = found._replace(
+        classes=np.column_stack([found.classes[:, 0], suggested, truth.classes[worst]])[rows],
+        scores=np.column_stack([found.scores[:, 0], found.scores[everyone, rank], scores[worst]])[rows].astype("f4"),
+        confidence=found.confidence[rows],
+        evidence=found.evidence[rows],
+    )
+    samples = samples_of(three, taxonomy.depths, np.zeros((len(rows), 3), bool), matches.shared[rows])
+    firsts = np.flatnonzero(samples["kind"] == CLASS)
+    lasts = np.append(firsts[1:], len(samples))[: len(rows)] - 1
+    suspects["samples"] = samples[np.column_stack([lasts, np.where(rank[rows] == 0, firsts, lasts - 1)])]
+    pairs = (truth.classes[worst].astype(np.int64) << 32 | found.classes[:, 0])[(labels == 1) & found.evidence]
+    return _Verdicts(
+        suspects,
+        pairs,
+        samples_of(found, taxonomy.depths, matches.right, matches.shared),
+        len(everyone),
+        int(matches.right[:, 0].sum()),
+        len(np.unique(truth.rows[~learned])),
+    )
