@@ -5,4 +5,3 @@ MAX_DEPTH = 250
 MAX_NODES = 4_000_000
 MAX_DIMENSIONS = 8192  # of an embedding
 MAX_COLUMNS = 100_000
-MAX_STORED_INTS = 5_000_000  # of one document, whose labels and terms are stored once for each label

@@ -32,6 +32,7 @@ log = logging.getLogger("streamhier")
 _UNKNOWN, _NEW = -1, -2
 _TITLES_A_BLOCK = 16_384
 _READINGS_SHOWN = 3
+_BYTES_A_STORED_INT = 18  # of one document, at the peak of sorting and learning it
 
 
 @dataclass
@@ -68,6 +69,7 @@ class Ingest:
                 refused = self._refuse(block, unknown, lookup, options) if len(unknown) else []
                 rejects.take(block.source, block.lines, sorted(block.rejects + refused))
                 rejects.note_late_keys(block.source, block.late_keys)
+                self._check_room(block)
                 self._count(block, len(refused))
                 advance(block.size)
         if not (options.text and options.label):
@@ -173,6 +175,11 @@ class Ingest:
             "--label names the wrong column, one has ids and the other names, leading zeros were lost, or the "
             "taxonomy is another edition (give that one with --taxonomy)"
         )
+
+    def _check_room(self, block: Spooled) -> None:
+        if len(block.lines) and (labels := np.diff(block.label_offsets)[row := block.stored_sizes.argmax()]) > 1:
+            what = f"{block.source}:{block.lines[row]}, a document with {labels:,} labels"
+            self.workers.require(_BYTES_A_STORED_INT * int(block.stored_sizes[row]), what)
 
     def _count(self, block: Spooled, refused: int) -> None:
         labels = np.diff(block.label_offsets)

@@ -11,11 +11,9 @@ from xxhash import xxh3_64_intdigest
 from streamhier.corpus import records
 from streamhier.corpus.records import KEY, KEYS, LABELS, LENGTH, TITLE
 from streamhier.corpus.texts import TextFile, Texts
-from streamhier.errors import InputError
 from streamhier.features.recipe import Recipe
 from streamhier.features.terms import Terms
-from streamhier.limits import MAX_STORED_INTS
-from streamhier.reading.batch import Batch, Block, Label, Reject
+from streamhier.reading.batch import Block, Label, Reject
 from streamhier.strings import Strings
 from streamhier_store.writer import Outbox
 
@@ -75,6 +73,7 @@ class Spooled:
     empty: int
     values: Values
     texts: TextFile | None
+    stored_sizes: np.ndarray  # by row, in 32-bit integers: its labels and terms are stored once for each label
 
 
 @lru_cache(1 << 16)
@@ -88,11 +87,11 @@ def spool(outbox: Outbox, recipe: Recipe, number: int, id_prefix: str, keep_text
     hashes = np.fromiter(map(label_hash, batch.labels), np.uint64, len(batch.labels))
     embeddings = recipe.embeddings(batch)
     terms, ids = recipe.terms(batch, embeddings), records.hash_ids(*batch.ids, Strings.of([id_prefix]).data)
-    _check_sizes(batch, terms)
+    labels_a_row = np.diff(batch.label_offsets)
     file, bins, digest = write_spool(
         outbox.scratch(), terms, ids, batch.label_offsets, hashes[batch.label_codes], number, recipe.encoded_terms
     )
-    labelled = np.diff(batch.label_offsets) > 0
+    labelled = labels_a_row > 0
     empty = int(np.count_nonzero(labelled & (np.diff(terms.offsets) == 0)))
     labels = batch.labels, hashes, batch.label_offsets, batch.label_codes
     counts = int(np.count_nonzero(ids[labelled])), empty, _values(terms.values)
@@ -112,16 +111,8 @@ def spool(outbox: Outbox, recipe: Recipe, number: int, id_prefix: str, keep_text
         digest,
         *counts,
         texts,
+        labels_a_row * (labels_a_row + np.diff(terms.offsets)),
     )
-
-
-def _check_sizes(batch: Batch, terms: Terms) -> None:
-    labels, sizes = np.diff(batch.label_offsets), np.diff(terms.offsets)
-    for row in np.flatnonzero(labels * (labels + sizes) > MAX_STORED_INTS)[:1].tolist():
-        raise InputError(
-            f"{batch.where(row)}: this document has {labels[row]:,} labels and {sizes[row]:,} features, and "
-            f"labels × (labels + features) is limited to {MAX_STORED_INTS:,}; give it fewer labels, or shorten it"
-        )
 
 
 def respool(outbox: Outbox, recipe: Recipe, file: TextFile) -> tuple[SpoolFile, np.ndarray, int]:

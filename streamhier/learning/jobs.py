@@ -19,6 +19,7 @@ class Job:
     classes: np.ndarray  # int32, sorted: the node sends classes[i] to children[i]
     children: np.ndarray
     records: int  # by which the node's C is set
+    small_child: int  # the records of a child so small that smaller ones hold almost no documents
     first: int  # the children to learn
     count: int
     size: int  # in 32-bit integers, of the records that it reads, roughly

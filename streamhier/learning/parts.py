@@ -5,6 +5,9 @@ values of feature f multiplied by √σ_f, and the node's weight is Σ_k v_kf / 
 K models, which suits a common feature: every part learns the same of it. With σ = 1 it is their sum, which suits a rare
 one: each part learns something else. So σ rises from 1 to K with the number of documents that have the feature.
 
+A mean underrates a child with only a few documents in each part. So a node with such children is divided by children
+instead, which changes no weight.
+
 To adjust stored weights, every part starts from them, and the changes are added up.
 """
 
@@ -18,7 +21,7 @@ from streamhier.features.weighting import IDF_STEPS, Numbering
 from streamhier.lanes import LANES, load, spread, store
 from streamhier.learning import blocks
 from streamhier.learning.examples import Examples
-from streamhier.learning.jobs import Job
+from streamhier.learning.jobs import PANEL_CHILDREN, Job
 from streamhier.learning.memory import CHUNK_INTS
 from streamhier.learning.node import BlockMaker, NodeFit
 from streamhier.learning.panel import Panel
@@ -28,6 +31,8 @@ from streamhier_store.writer import Outbox
 
 PART_WORK = 20_000_000  # about half a second
 _MOST_PARTS = 8
+_LEAST_A_PART = 100  # documents of a small child
+_LEAST_PANELS = 2  # in a share of the children, for which all the documents are read again
 _COMMON = 32  # documents in each part, at which a feature is about two thirds of the way from rare to common
 _FINER = 3  # A part keeps weights this many times smaller than the node does, since they may add up;
 # and changes this many times smaller again.
@@ -37,10 +42,17 @@ _BELOW_FEATURE = (1 << 40) - 1
 
 def in_parts(job: Job, settings: Settings) -> list[Job]:
     """The number of parts depends on the job alone, and so the model does not depend on the workers."""
-    count = min(job.work // PART_WORK, job.size // (CHUNK_INTS + 1), _MOST_PARTS)
-    if count < 2 or settings.solver != "sdca" or settings.reranking or not job.count:
+    wanted = min(job.work // PART_WORK, _MOST_PARTS)
+    if wanted < 2 or settings.solver != "sdca" or settings.reranking or not job.count:
         return [job]
-    return [replace(job, size=job.size // count, part=part, parts=count) for part in range(count)]
+    count = min(wanted, job.size // (CHUNK_INTS + 1), wanted if job.old_blocks else job.small_child // _LEAST_A_PART)
+    step = PANEL_CHILDREN * max(_LEAST_PANELS, -(-job.count // (PANEL_CHILDREN * wanted)))
+    if not job.old_blocks and count < -(-job.count // step):
+        stop = job.first + job.count
+        return [replace(job, first=first, count=min(step, stop - first)) for first in range(job.first, stop, step)]
+    return (
+        [replace(job, size=job.size // count, part=part, parts=count) for part in range(count)] if count > 1 else [job]
+    )
 
 
 def factors(parts: int, documents: int) -> np.ndarray:

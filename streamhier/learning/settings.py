@@ -58,6 +58,5 @@ class Settings:
             bias=1.0 if bayes else 0.2,
             cutoff=0.0 if dense or bayes else cutoff,
             cutoff_cap=cap * (2 if options.learner == "logistic" else 1),
-            negative_cutoff=2.0 if options.tunes and options.learner == "svm" else 1.0,
             second_stage=options.tunes,
         )

@@ -24,6 +24,7 @@ _AMPLE_INTS = 1 << 25  # A smaller corpus can afford a least replay that is so m
 # A node is learned afresh when this share of its documents came after its last full fit. The share differs from node
 # to node, so that a steady stream of documents does not make all of them fall due in the same update.
 _DEBT = (0.08, 0.20)
+_NEGLIGIBLE = 0.005  # of a node's documents
 _FEW_RECORDS = 64  # so few that adjusting saves nothing
 
 
@@ -89,9 +90,7 @@ def plan(routing: Routing, change: Change, stored: TreeModel | None, *, adjustab
             earlier = known.get(before[at]) if adjustable else None
             if stored is not None and earlier is not None and _is_due(routing, node, totals, stored, earlier):
                 earlier = None
-            jobs = _jobs(
-                routing, node, signature, totals[node], fresh[node], change.record_filter, stored, earlier, least
-            )
+            jobs = _jobs(routing, node, signature, totals, fresh[node], change.record_filter, stored, earlier, least)
             result.jobs.extend(replace(job, records=typical[node]) if node in typical else job for job in jobs)
     return result
 
@@ -123,19 +122,24 @@ def _jobs(
     routing: Routing,
     node: int,
     signature: int,
-    totals: np.ndarray,
+    all_totals: np.ndarray,
     fresh: np.ndarray,
     record_filter: RecordFilter,
     stored: TreeModel | None,
     earlier: int | None,
     least_replayed: int,
 ) -> list[Job]:
+    totals = all_totals[node]
     children, size = routing.children(node), int(totals[SIZE])
     classes = routing.classes_of(node)
     order = np.argsort(classes, kind="stable")
     leaf_counts = routing.leaf_counts[children.start : children.stop]
     targets = np.repeat(np.arange(len(children), dtype=np.int32), leaf_counts)[order]
-    job_of = partial(Job, node, signature, len(children), classes[order], targets, int(totals[RECORDS]))
+    small = 0
+    if size > CHUNK_INTS:
+        sizes = np.sort(all_totals[children.start : children.stop, RECORDS])
+        small = int(sizes[np.searchsorted(sizes.cumsum(), _NEGLIGIBLE * totals[RECORDS])])
+    job_of = partial(Job, node, signature, len(children), classes[order], targets, int(totals[RECORDS]), small)
     if stored is None or earlier is None:
         parts = [(first, min(MOST_CHILDREN, len(children) - first)) for first in range(0, len(children), MOST_CHILDREN)]
         return [job_of(*part, size, RecordFilter(*record_filter[:2])) for part in parts]

@@ -109,7 +109,7 @@ class CombiningTask(NodeTask):
     """Of one job, whose parts have been learned. Its output is that of a `NodeTask`."""
 
     documents: int = 0
-    count: int = 0  # of the parts
+    count: int = 0  # of the parts that its documents were in
     learned: Sequence[Segment] = ()
 
     @property

@@ -59,7 +59,7 @@ class Trainer:
             if len(parts) == 1:
                 whole.append(NodeTask(jobs, self.shard_set, size, *common))
                 continue
-            task = CombiningTask(jobs, self.shard_set, size, *common, documents=documents, count=len(parts))
+            task = CombiningTask(jobs, self.shard_set, size, *common, documents=documents, count=parts[0].parts)
             divided[task] = [PartTask([part], self.shard_set, size, *common, documents=documents) for part in parts]
         self.workers.require(
             max([WORKER_BYTES, *(task.needs()[0] for task in [*whole, *divided])]), "the tree and its largest node"
@@ -87,7 +87,13 @@ class Trainer:
 
     def _key(self, task: NodeTask) -> str:
         jobs = [
-            (job.signature, job.first, job.record_filter, [(b.segment.checksum, b.start) for b in job.old_blocks])
+            (
+                job.signature,
+                job.first,
+                job.count,
+                job.record_filter,
+                [(b.segment.checksum, b.start) for b in job.old_blocks],
+            )
             for job in task.jobs
         ]
         shards = [(shard.low, shard.high, shard.size) for shard in self.shard_set.shards]

@@ -56,7 +56,8 @@ def resurveyed(spec: TrainingSpec, options: LearningOptions, session: WriteSessi
     tuning = None
     if replace(options, seed=spec.options.seed, epochs=spec.options.epochs) == spec.options:
         chosen, tuning = spec.settings, spec.tuning  # by tuning or by pruning
-        settings = replace(settings, C=chosen.C, C_exponent=chosen.C_exponent, reranking=chosen.reranking)
+        kept = "C", "C_exponent", "reranking", "negative_cutoff"
+        settings = replace(settings, **{name: getattr(chosen, name) for name in kept})
         vocabulary = replace(vocabulary, dense_share=spec.vocabulary.dense_share)
     return replace(
         spec.with_corpus(changed=0), vocabulary=vocabulary, settings=settings, options=options, tuning=tuning

@@ -1,7 +1,8 @@
 """Finding wrong labels: each stored document is judged by a model that was trained without it.
 
-A label is as suspect as its log-score falls short of that of the best other class. A class that the model lacks has
-the score of its nearest ancestor, which is the most that it could have.
+A label is as suspect as its score falls short of that of the best other class. The scores are log-scores to a power
+under 1: the logarithms themselves would find only labels that are far off in the tree. A class that the model lacks
+has the score of its nearest ancestor, which is the most that it could have.
 """
 
 from collections.abc import Iterator
@@ -32,10 +33,12 @@ FOLDS = 5
 SUSPECT = np.dtype(
     [("id", "<u8"), ("shortfall", "<f8"), ("given", "<i4"), ("suggested", "<i4"), ("samples", SAMPLE, 2)]
 )
+_POWER = 0.6
 _MOST_LABELS = 20  # of a document, that the search looks past for a class to suggest
 _MOST_PAIRS = 1_000_000
 _LEAST_JUDGED, _LEAST_CONFUSED = 4, 5
 _LEAST_CONFUSION = 0.7  # the two classes' error rates together; a coin would have 1
+_LEAST_EACH_WAY = 0.1  # With less, one class is only too small to be learned.
 
 
 class Confusion(NamedTuple):
@@ -96,7 +99,8 @@ class Audit:
         wrong = np.array([count(left, right), count(right, left)])
         judged = wrong + np.array([count(left, left), count(right, right)])
         enough = (judged.min(0) >= _LEAST_JUDGED) & (wrong.sum(0) >= _LEAST_CONFUSED)
-        found = np.flatnonzero(enough & ((wrong / np.maximum(judged, 1)).sum(0) >= _LEAST_CONFUSION))
+        rates = wrong / np.maximum(judged, 1)
+        found = np.flatnonzero(enough & (rates.sum(0) >= _LEAST_CONFUSION) & (rates.min(0) >= _LEAST_EACH_WAY))
         return [
             Confusion((int(left[at]), int(right[at])), int(judged[:, at].sum()), int(wrong[:, at].sum()))
             for at in found[np.argsort(-wrong.sum(0)[found], kind="stable")]
@@ -177,8 +181,9 @@ def _judged(scorer: _Scorer, weighting: Weighting, several_labels: bool, records
         given = truth.rows[doubted], truth.classes[doubted]
         scores[doubted], learned[doubted] = scorer.scores(Documents(*vectors[:3]), *given)
     worst, rank = np.lexsort((scores, truth.rows))[truth.offsets[:-1]], matches.right.argmin(1)
-    suggested, shortfalls = found.classes[everyone, rank], found.scores[everyone, rank] - scores[worst]
-    rows = np.flatnonzero((shortfalls > 0) & (suggested >= 0) & ~matches.right[everyone, rank] & found.evidence)
+    suggested = found.classes[everyone, rank]
+    shortfalls = np.abs(scores[worst]) ** _POWER - np.abs(found.scores[everyone, rank]) ** _POWER
+    rows = np.flatnonzero((shortfalls > 1e-6) & (suggested >= 0) & ~matches.right[everyone, rank] & found.evidence)
     suspects = np.zeros(len(rows), SUSPECT)
     suspects["id"] = (records.field(ID).astype(np.uint64) << np.uint64(32) | records.field(ID_LOW))[rows]
     suspects["shortfall"], suspects["suggested"] = shortfalls[rows], suggested[rows]

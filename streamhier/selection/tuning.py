@@ -25,6 +25,7 @@ _FIRST_C, _C_STEP, _MOST_C_TRIALS = 0.25, 3.0, 5  # the first as a share of the 
 _LEAST_GAIN = 0.001
 _USUAL_C_TRIALS = 3.5
 _CENTROID_INTS = 12_000_000  # In a larger corpus, making centroids on the chance that they pay would cost too much.
+_NEGATIVE_CUTOFF, _SHORT_DOCUMENT = 2.0, 200
 _WIDTHS = (32, 128, 512)
 _CLEAR_TREE = 2.0  # standard errors by which a tree must beat the given one
 _MOST_TREE_WORK = 3.0  # times that of the given tree
@@ -38,6 +39,8 @@ def tuned(spec: TrainingSpec, session: WriteSession, *, tree: bool) -> TrainingS
     budget = max(LEAST_BUDGET, BUDGET_SHARE * sum(training_work(spec.routing(), corpus.census)))
     budget = max(budget - record["work"], budget / 2)
     spec, chosen = spec.with_settings(reranking=0.0), list(record["chosen"])
+    if _has_many_small_negatives(spec):
+        spec = spec.with_settings(negative_cutoff=_NEGATIVE_CUTOFF)
     pilot, best = Pilot.within(budget / _USUAL_C_TRIALS, spec, session), None
     if spec.options.C is None:
         spec, outcomes = _with_best_cost(spec, pilot)
@@ -50,6 +53,13 @@ def tuned(spec: TrainingSpec, session: WriteSession, *, tree: bool) -> TrainingS
         spec = spec.with_settings(reranking=1.0)  # They are dropped again unless the second stage wants them.
     done = {"trials": record["trials"] + pilot.log, "work": record["work"] + pilot.work}
     return replace(spec, tuning=record | done | {"documents": corpus.documents, "chosen": chosen})
+
+
+def _has_many_small_negatives(spec: TrainingSpec) -> bool:
+    """Then they are most of a large model. In a long document they add up, and dropping them costs half a point."""
+    terms = spec.corpus.size / int(spec.corpus.census[:, RECORDS].sum())
+    large = spec.several_labels and spec.corpus.documents >= LARGE_CORPUS
+    return large and spec.settings.learner == "svm" and terms < _SHORT_DOCUMENT
 
 
 def retuned(spec: TrainingSpec, session: WriteSession) -> TrainingSpec:
