@@ -1,8 +1,8 @@
 PYTHON ?= python3
 VENV := .venv
-BIN := $(VENV)/bin
+BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
-.PHONY: demo test clean
+.PHONY: demo test test-windows test-arm64 faults clean
 
 demo: $(VENV)/.demo
 	$(BIN)/python -m tools.demo
@@ -13,10 +13,19 @@ test: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/python -m pytest -n 2 --dist loadfile
 
-$(BIN)/python:
+test-windows: $(VENV)/.dev
+	PYTHON=$(BIN)/python tools/platforms/wine.sh -m pytest -n 2 --dist loadfile
+
+test-arm64: $(VENV)/.dev
+	PYTHON=$(BIN)/python tools/platforms/arm64.sh -m pytest tests/features tests/learning/test_blocks.py tests/prediction/test_search.py
+
+faults: $(VENV)/.dev
+	$(BIN)/python -m tools.faults --kills 450 --failed-writes 150 --flips 400
+
+$(VENV)/pyvenv.cfg:
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.%: pyproject.toml | $(BIN)/python
+$(VENV)/.%: pyproject.toml | $(VENV)/pyvenv.cfg
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"
 	touch $@
 

@@ -5,11 +5,13 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
 log = logging.getLogger("streamhier")
 timings = logging.getLogger("streamhier.timings")
 _LINE_SECONDS = 15.0
 
+Result = TypeVar("Result")
 Advance = Callable[[float], object]
 
 
@@ -25,6 +27,18 @@ def timed(name: str) -> Iterator[None]:
     started = time.perf_counter()
     yield
     timings.debug("%s: %.4f", name, time.perf_counter() - started)
+
+
+def as_task(function: Callable[[], Result]) -> Result:
+    """Run it, and log the processor time of this thread. The tasks up to the next `end_of_tasks` are independent."""
+    started = time.thread_time()
+    result = function()
+    timings.debug("%s: %.4f", "task", time.thread_time() - started)
+    return result
+
+
+def end_of_tasks() -> None:
+    timings.debug("%s: %.4f", "end of tasks", 0)
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from streamhier import heap
 from streamhier.compiling import has_compiled
 from streamhier.errors import OptionError
 from streamhier.options import LEAST_MEMORY, MB, Resources
-from streamhier.progress import Advance, stage, timed
+from streamhier.progress import Advance, as_task, end_of_tasks, stage
 
 if TYPE_CHECKING:
     from streamhier.cluster import Cluster
@@ -135,7 +135,8 @@ class Workers:
         The result of an `urgent` item is given before the next item is asked for.
         """
         cluster = None if here else self._cluster
-        submit, result = (cluster.submit, cluster.result) if cluster else (self._executor().submit, Future.result)
+        submit = cluster.submit if cluster else lambda task: self._executor().submit(as_task, task)
+        result = cluster.result if cluster else Future.result
         pending: deque[Future[Result]] = deque()
         try:
             for item in items:
@@ -148,6 +149,7 @@ class Workers:
             while pending:
                 yield result(pending.popleft())
                 self._check_process()
+            end_of_tasks()
             heap.release()
         finally:
             for future in pending if os.getpid() == self._process else ():
@@ -160,14 +162,15 @@ class Workers:
             return
         from dask.threaded import get
 
-        gate = _Gate(self.spare)
+        limit = _MemoryLimit(self.spare)
         # Of independent tasks, Dask starts the one with the greatest key first.
-        graph = {f"{len(tasks) - at:012d}": (partial(gate.admit, task),) for at, task in enumerate(tasks)}
+        graph = {f"{len(tasks) - at:012d}": (partial(limit.admit, task),) for at, task in enumerate(tasks)}
 
         def after(key: str, result: Any, *_: object) -> None:
             finished(len(tasks) - int(key), result)
 
         get(graph, list(graph), pool=self._executor(), callbacks=[(None, None, None, after, None)], chunksize=1)
+        end_of_tasks()
         heap.release()
 
     def _check_process(self) -> None:
@@ -182,7 +185,7 @@ class Workers:
         return self._pool
 
 
-class _Gate:
+class _MemoryLimit:
     """Admits tasks in turn while their estimates fit: Dask's threaded scheduler knows nothing of memory."""
 
     def __init__(self, capacity: int) -> None:
@@ -190,9 +193,9 @@ class _Gate:
         self._turn, self._changed = threading.Lock(), threading.Condition()
 
     def admit(self, task: Task) -> Any:
-        with self._holding(task.memory), timed("task"):
+        with self._holding(task.memory):
             checkpoint()
-            return task.run()
+            return as_task(task.run)
 
     @contextmanager
     def _holding(self, memory: int) -> Iterator[None]:

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from streamhier.options import Resources
-from streamhier.workers import Task, Workers, _Gate
+from streamhier.workers import Task, Workers, _MemoryLimit
 
 PATIENCE = 30
 PAUSE = 0.05  # for a task that should be waiting to show that it is not
@@ -15,7 +15,7 @@ PAUSE = 0.05  # for a task that should be waiting to show that it is not
 
 class Running:
     def __init__(self, capacity):
-        self.gate, self.pool = _Gate(capacity), ThreadPoolExecutor(8)
+        self.gate, self.pool = _MemoryLimit(capacity), ThreadPoolExecutor(8)
         self.started, self.ends, self.futures = [], {}, {}
 
     def offer(self, name, memory, fails=False):

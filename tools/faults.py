@@ -2,6 +2,7 @@
 
 After a kill or a failed write, the model must open as exactly the old or the new version, and the same command must
 then succeed and leave nothing behind. A flipped byte must give a clear error or the same answers.
+The commands train with and without tuning and an encoder, update, and make the first change to a model of format 1.
 
 Each command runs in a fork of this process, which has loaded the kernels and runs no threads in between. That makes a
 round quick, and puts every kill inside the work rather than inside start-up. It needs a system that has fork.
@@ -30,7 +31,9 @@ import click
 
 import streamhier
 from streamhier.cli.main import main as streamhier_main
+from tools import word_vectors
 
+RELEASED = Path(__file__).parents[1] / "tests" / "formats" / "format-1-kinds" / "logistic"
 KILLED = -signal.SIGKILL
 HANG_SECONDS = 120.0
 ATTEMPTS = 50
@@ -61,6 +64,8 @@ class Job:
     new: State
     seconds: float
     largest_file: int
+    start: Path  # the model that it is run on a copy of
+    old: State
 
 
 def run(*arguments: object, kill_after: float = HANG_SECONDS, trap: Callable[[], None] | None = None) -> Outcome:
@@ -136,20 +141,26 @@ class Rig:
         model = streamhier.train(first, self.original, features="words", quiet=True)
         model.update(second)
         model.export(self.export)
-        self.reset()
+        self.reset(self.original)
         streamhier.load(self.model, quiet=True).update(third, remove=removed)
-        self.old = self.state(self.original)
+        # In this process too: tuning, embeddings, and the centroids that those bring.
+        streamhier.train(first, folder / "warm", encoder=lambda texts: [[len(text), 1] for text in texts], quiet=True)
+        encoder, encoded = word_vectors.write(folder / "encoder", self._texts), folder / "encoded"
+        require(run("train", first, "--encoder", encoder, "--model", encoded).status == 0, "training must succeed")
         self.jobs = [
-            self._rehearse("train", other, "--features", "words", "--force"),
-            self._rehearse("update", third),
-            self._rehearse("train", first, third, "--features", "words", "--force"),
-            self._rehearse("update", third, "--remove", removed),
+            self._rehearse(self.original, "train", other, "--features", "words", "--no-tune", "--force"),
+            self._rehearse(self.original, "update", third),
+            self._rehearse(self.original, "train", first, third, "--force"),
+            self._rehearse(RELEASED, "update", third),
+            self._rehearse(self.original, "train", other, "--encoder", encoder, "--no-tune", "--force"),
+            self._rehearse(encoded, "update", third),
+            self._rehearse(self.original, "update", third, "--remove", removed),
         ]
         self._labels = self._predict(self.original).output
 
-    def reset(self) -> None:
+    def reset(self, start: Path) -> None:
         shutil.rmtree(self.model, ignore_errors=True)
-        shutil.copytree(self.original, self.model)
+        shutil.copytree(start, self.model)
 
     def state(self, path: Path) -> State:
         try:
@@ -163,7 +174,7 @@ class Rig:
     def kill(self, round_: int) -> str:
         job = self.jobs[round_ % len(self.jobs)]
         for _ in range(ATTEMPTS):
-            self.reset()
+            self.reset(job.start)
             if round_ % 3:
                 outcome = run(*job.arguments, kill_after=self.chance.uniform(0, job.seconds))
             else:  # The commit and the cleaning up are a fiftieth of the time, and most of the risk.
@@ -177,7 +188,7 @@ class Rig:
 
     def fail_a_write(self, round_: int) -> str:
         job = self.jobs[round_ % len(self.jobs)]
-        self.reset()
+        self.reset(job.start)
         limit = int(self.chance.random() ** 3 * job.largest_file)  # Only small limits reach the small files.
         outcome = run(*job.arguments, trap=partial(resource.setrlimit, resource.RLIMIT_FSIZE, (limit, limit)))
         said = "free some disk space" in outcome.output and "Traceback" not in outcome.output
@@ -186,17 +197,17 @@ class Rig:
 
     def recover(self, job: Job) -> str:
         found = self.state(self.model)
-        require(found in (self.old, job.new), f"version {found.version} is neither the old model nor the new one")
+        require(found in (job.old, job.new), f"version {found.version} is neither the old model nor the new one")
         again = run(*job.arguments)
         require(again.status == 0, "the command must succeed when run again", again)
         job.seconds = max(0.98 * job.seconds, again.seconds)  # This follows the machine's changing load.
         require(self.state(self.model)[1:] == job.new[1:], "the second run must give the model of an unbroken run")
         needed, kept = streamhier.load(self.model).verify()["files"], len(list(self.model.glob("segments/*")))
         require(kept == needed, f"{kept - needed} files of the broken run were left behind")
-        return "old version" if found == self.old else "new version"
+        return "old version" if found == job.old else "new version"
 
     def flip(self, round_: int) -> str:
-        self.reset()
+        self.reset(self.original)
         files = sorted(path for path in self.model.rglob("*") if path.is_file() and path.stat().st_size)
         model = Path(shutil.copy(self.export, self.model / self.export.name)) if round_ % 5 == 4 else self.model
         path = model if model.is_file() else self.chance.choice(files)
@@ -230,15 +241,16 @@ class Rig:
     def _predict(self, model: Path) -> Outcome:
         return run("predict", self.probes, "--model", model, "--quiet")
 
-    def _rehearse(self, *given: object) -> Job:
-        self.reset()
+    def _rehearse(self, start: Path, *given: object) -> Job:
+        self.reset(start)
+        old = self.state(self.model)
         arguments = [*map(str, given), "--model", str(self.model), "--quiet"]
         outcome = run(*arguments)
         require(outcome.status == 0, "the command must succeed when nothing is done to it", outcome)
-        written = [
-            path for path in self.model.glob("segments/*") if not (self.original / "segments" / path.name).exists()
-        ]
-        return Job(arguments, self.state(self.model), outcome.seconds, max(path.stat().st_size for path in written))
+        written = [path for path in self.model.glob("segments/*") if not (start / "segments" / path.name).exists()]
+        return Job(
+            arguments, self.state(self.model), outcome.seconds, max(path.stat().st_size for path in written), start, old
+        )
 
 
 def _refused(outcome: Outcome) -> bool:

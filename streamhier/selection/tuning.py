@@ -35,7 +35,7 @@ def tuned(spec: TrainingSpec, session: WriteSession, *, tree: bool) -> TrainingS
     """With whatever the user left open chosen. `tree`: the tree is open too."""
     corpus, record = spec.corpus, spec.tuning or new_record()
     if not spec.options.tunes or corpus.documents < LEAST_DOCUMENTS:
-        return spec
+        return spec.with_settings(reranking=1.0) if spec.options.tunes and spec.recipe.dimensions else spec
     budget = max(LEAST_BUDGET, BUDGET_SHARE * sum(training_work(spec.routing(), corpus.census)))
     budget = max(budget - record["work"], budget / 2)
     spec, chosen = spec.with_settings(reranking=0.0), list(record["chosen"])
@@ -49,7 +49,7 @@ def tuned(spec: TrainingSpec, session: WriteSession, *, tree: bool) -> TrainingS
     if tree:
         spec, name = _with_best_tree(spec, pilot, budget - pilot.work, best)
         chosen, record = chosen + ["tree"] * bool(name), record | {"tree": name or "given"}
-    if corpus.documents < LARGE_CORPUS and corpus.size <= _CENTROID_INTS:
+    if spec.recipe.dimensions or (corpus.documents < LARGE_CORPUS and corpus.size <= _CENTROID_INTS):
         spec = spec.with_settings(reranking=1.0)  # They are dropped again unless the second stage wants them.
     done = {"trials": record["trials"] + pilot.log, "work": record["work"] + pilot.work}
     return replace(spec, tuning=record | done | {"documents": corpus.documents, "chosen": chosen})

@@ -6,12 +6,13 @@ import pickle
 import shutil
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 import streamhier
-from streamhier import ModelError, OptionError
+from streamhier import ModelError, OptionError, labelling
 from streamhier.commands import verify
 from streamhier.reading.batch import MAX_BLOCK_ROWS
 from streamhier_store import holding, versions
@@ -230,3 +231,20 @@ def test_readers_never_fail_while_another_process_commits(tmp_path):
                 seen.add(version.number)
     assert writer.returncode == 0
     assert len(seen) > 1
+
+
+def test_concurrent_calls_share_one_cache_and_take_turns(stock, monkeypatch):
+    model, label, running, seen = streamhier.load(stock.path, workers=2), labelling._label, [], []
+
+    def watched(predictor, *more):
+        running.append(predictor)
+        seen.append((len(running), id(predictor)))
+        time.sleep(0.02)
+        running.pop()
+        return label(predictor, *more)
+
+    monkeypatch.setattr(labelling, "_label", watched)
+    with ThreadPoolExecutor(16) as pool:
+        found = list(pool.map(lambda text: model.predict([text])[0]["path"], PROBES[:32]))
+    assert max(count for count, _ in seen) == 2 and len({predictor for _, predictor in seen}) == 1
+    assert found == [record["path"] for record in stock.predict(PROBES[:32])]

@@ -1,6 +1,7 @@
 import gzip
 import json
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -75,6 +76,17 @@ def test_a_peer_is_trained_measured_and_scored(raw, tmp_path):
     timing.run(entrant, raw, row, 60, tmp_path / "run.log")
     assert (row.problem, row.accuracy, row.test_documents) == ("", 1, 3)
     assert row.model_bytes > 0
+
+
+def test_several_labels_are_scored_by_precision_at_1_3_and_5(tmp_path):
+    rows = [{"text": text, "labels": [*text.split(), "all"]} for text in TOPICS]
+    for name, copies in [("train", 20), ("test", 1)]:
+        (tmp_path / f"{name}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows * copies))
+    inputs, row = corpora.lay_out(tmp_path, CorpusSettings(), tmp_path / "raw"), result("streamhier")
+    entrant = replace(entrants.streamhier(inputs, [], 1, tmp_path / "run"), warm_up=(), export=None)
+    timing.run(entrant, inputs, row, 120, tmp_path / "run.log")
+    assert (row.problem, row.precisions) == ("", [1, 1, pytest.approx(3 / 5)])
+    assert read_documents(inputs.train).label_sets[0] == [5, 1, 0]
 
 
 def test_a_peer_that_splits_at_spaces_still_gets_the_character_grams(tmp_path):

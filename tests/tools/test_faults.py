@@ -11,13 +11,13 @@ from tools import faults
 
 
 def test_the_store_survives_a_few_rounds_of_each_fault():
-    counts = "--kills", "4", "--failed-writes", "2", "--flips", "5", "--documents", "100"
+    counts = "--kills", "7", "--failed-writes", "2", "--flips", "5", "--documents", "100"
     command, root = [sys.executable, "-m", "tools.faults", *counts], Path(faults.__file__).parents[1]
     done = subprocess.run(command, cwd=root, capture_output=True, text=True, timeout=600, check=False)
     assert done.returncode == 0, done.stderr
     totals = [line.partition(";")[0] for line in done.stdout.splitlines()]
     assert totals == [
-        "Kills: 4 rounds, 0 faults",
+        "Kills: 7 rounds, 0 faults",
         "Failed writes: 2 rounds, 0 faults",
         "Byte flips: 5 rounds, 0 faults",
     ]
@@ -26,8 +26,8 @@ def test_the_store_survives_a_few_rounds_of_each_fault():
 def test_a_model_that_is_neither_old_nor_new_or_does_not_open_is_a_fault(model, capsys):
     rig = faults.Rig.__new__(faults.Rig)
     rig.model, rig._texts = model.path, ["some text"]
-    rig.old = rig.state(model.path)._replace(answers=[])
-    job = faults.Job([], rig.old, 0, 0)
+    old = rig.state(model.path)._replace(answers=[])
+    job = faults.Job([], old, 0, 0, model.path, old)
     assert faults.campaign("Kills", 1, lambda _: rig.recover(job)) == 1
     shutil.rmtree(model.path / "versions")
     assert faults.campaign("Kills", 2, lambda _: rig.recover(job)) == 2

@@ -9,18 +9,17 @@ from tests import corpora
 from tools.benchmark import scaling
 
 
-def test_the_critical_path_is_the_longest_task_of_each_stage():
-    parts = [("Reading", 9.0), ("task", 5.0), ("task", 2.0), ("Training", 7.0), ("task", 1.0), ("Learning", 1.0)]
-    assert scaling.critical_path(parts) == (6, 8)
+@pytest.mark.parametrize(("workers", "seconds"), [(1, 12), (2, 3 + 5 + 1), (100, 3 + 4 + 1)])
+def test_a_replay_shares_out_each_round_of_tasks_and_keeps_the_rest_sequential(workers, seconds):
+    rounds = [("task", 3), ("task", 1), ("task", 4), ("end of tasks", 0), ("Training", 8), ("task", 1)]
+    assert scaling.replayed([*rounds, ("end of tasks", 0)], 12, workers) == seconds
 
 
 def test_it_gives_a_row_for_each_job(tmp_path):
     file = str(corpora.write_jsonl(tmp_path / "train.jsonl", corpora.documents(36)))
     output = CliRunner().invoke(scaling.main, [file, file, "--rounds", "1"], catch_exceptions=False).output
     assert re.findall(r"^\| (\w+)[^|]*\| [\d.]+ \| [\d.]+ \| [\d.]+ \|", output, re.MULTILINE) == [
-        "Reading",
-        "Learning",
         "Training",
         "Labelling",
     ]
-    assert re.search(r"critical path is \d+% of the learning", output)
+    assert re.search(r"critical path is \d+% of the training's work.*100 workers \d", output)

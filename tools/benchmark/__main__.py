@@ -70,7 +70,7 @@ def report(output: Path) -> None:
 @click.option("--settings", type=click.IntRange(min=1), default=3, help="Settings to try for each peer.")
 @click.option("--time-limit", type=click.FloatRange(0, min_open=True), default=900, help="Seconds for one process.")
 @click.option("--cores", type=click.IntRange(min=1), help="Cores for every system (all, if not given).")
-@click.option("--features", help="Features for all systems and text corpora, such as words,pairs or chars:8.")
+@click.option("--features", help="The peers' features on text corpora, such as words,pairs or chars:8.")
 @click.option("--streamhier-flags", default="", help='Further flags for `streamhier train`, such as "-C 10".')
 @click.option(
     "--corpus-settings",
@@ -97,8 +97,9 @@ def main(
 ) -> None:
     """Run streamhier beside its peers on the corpora in FOLDER, and print a table.
 
-    A corpus is a subfolder with train.* and test.*, plain or compressed: JSON Lines with "text" and "path", or svmlight
-    counts with a taxonomy file. Results are added to those already in the output folder; the latest of each is shown.
+    A corpus is a subfolder with train.* and test.*, plain or compressed: JSON Lines with "text" and either "path" or
+    "labels", or svmlight counts with a taxonomy file. Results are added to those already in the output folder; the
+    latest of each is shown.
     """
     if not report_only:
         known = corpora.read_settings(corpus_settings or corpora.DEFAULT_SETTINGS)

@@ -21,6 +21,7 @@ from tools.corpora import icd10cm, synthetic
 
 DEFAULT_SETTINGS = Path(__file__).with_name("corpora.toml")
 SHORT_TEXT_WORDS = 40
+RANKS = (1, 3, 5)
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
 
@@ -46,6 +47,7 @@ class Inputs:
     features: list[str]
     ignored_features: list[int]
     taxonomy: Path | None
+    top_k: int = 1  # more where documents have several labels
 
     def for_streamhier(self, file: Path) -> Path:
         return file.with_suffix(".svm") if self.mode == "vectors" else file
@@ -81,7 +83,7 @@ def lay_out(source: Path, settings: CorpusSettings, folder: Path) -> Inputs:
             raise click.UsageError(
                 f'{source.name}: features are a comma list of words, pairs and chars:N: "{features}"'
             )
-        return Inputs(source.name, "raw", train, test, features.split(","), [], None)
+        return Inputs(source.name, "raw", train, test, features.split(","), [], None, _top_k(train))
     if not (source / settings.taxonomy).is_file():
         raise click.UsageError(f"{source} is not JSON Lines, so it needs the taxonomy file {settings.taxonomy}")
     taxonomy = shutil.copyfile(source / settings.taxonomy, folder / "taxonomy.txt")
@@ -111,11 +113,20 @@ def _open(file: Path) -> IO[bytes]:
     return _OPENERS.get(file.suffix, open)(file, "rb")
 
 
-def _usual_features(train: Path) -> str:
+def _first_records(train: Path) -> list[dict[str, Any]]:
     with train.open("rb") as stream:
         lines = itertools.islice((line for line in stream if not line.isspace()), 1000)
         records = [orjson.loads(line) for line in lines]
-    if not all("text" in record and "path" in record for record in records):
-        raise click.UsageError(f'{train}: the benchmark needs "text" and "path" in every record')
+    if not all("text" in record and record.keys() & {"path", "labels"} for record in records):
+        raise click.UsageError(f'{train}: the benchmark needs "text", and "path" or "labels", in every record')
+    return records
+
+
+def _top_k(train: Path) -> int:
+    return RANKS[-1] if any(len(record.get("labels", ())) > 1 for record in _first_records(train)) else 1
+
+
+def _usual_features(train: Path) -> str:
+    records = _first_records(train)
     words = statistics.fmean(len(record["text"].split()) for record in records)
     return "words,pairs,chars:4" if words < SHORT_TEXT_WORDS else "words"

@@ -32,15 +32,24 @@ class Entrant:
 
 
 def streamhier(inputs: Inputs, flags: list[str], cores: int, folder: Path) -> Entrant:
-    options = ["--features", ",".join(inputs.features)] if inputs.features else []
-    options += ["--taxonomy", str(inputs.taxonomy)] if inputs.taxonomy else []
+    """It chooses its own features, as it does for a user, and the time of that counts."""
+    options = ["--taxonomy", str(inputs.taxonomy)] if inputs.taxonomy else []
     options += [word for feature in inputs.ignored_features for word in ("--ignore-feature", str(feature))]
     common = ["--model", str(folder / MODEL), "--workers", str(cores)]
 
     def commands(train: Path, test: Path) -> tuple[Command, Command]:
         return (
             [*STREAMHIER, "train", str(train), *common, *options, *flags],
-            [*STREAMHIER, "predict", str(test), *common, "--output", str(folder / LABELS)],
+            [
+                *STREAMHIER,
+                "predict",
+                str(test),
+                *common,
+                "--output",
+                str(folder / LABELS),
+                "--top-k",
+                str(inputs.top_k),
+            ],
         )
 
     train, test = inputs.for_streamhier(inputs.train), inputs.for_streamhier(inputs.test)
@@ -53,7 +62,7 @@ def streamhier(inputs: Inputs, flags: list[str], cores: int, folder: Path) -> En
 def peer(name: str, setting: Setting, python: Path, inputs: Inputs, cores: int, folder: Path) -> Entrant:
     full_setting = {**setting, "own_vectoriser": True} if PEERS[name].own_vectoriser else setting
     training = Job(str(inputs.train), str(folder), None, inputs.features, inputs.ignored_features, cores, full_setting)
-    labelling = replace(training, data=str(inputs.test), output=str(folder / LABELS))
+    labelling = replace(training, data=str(inputs.test), output=str(folder / LABELS), top_k=inputs.top_k)
     module = f"tools.benchmark.peers.run_{PEERS[name].package}"
     train, label = ([str(python), "-m", module, json.dumps(asdict(job))] for job in (training, labelling))
     return Entrant(name, describe(setting), folder, train, label, warm_up=([str(python), "-c", f"import {module}"],))

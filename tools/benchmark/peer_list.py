@@ -18,6 +18,7 @@ class Peer:
     settings: tuple[Setting, ...]  # The most promising first.
     own_vectoriser: bool = False
     takes_vectors: bool = True
+    takes_several_labels: bool = True
 
 
 _PECOS = Peer(
@@ -34,6 +35,7 @@ _VW = Peer(
         {"tree": "log_multi", "step": 0.25, "passes": 16, "nodes_a_class": 2},
         {"tree": "ect", "step": 1, "passes": 3},
     ),
+    takes_several_labels=False,
 )
 PEERS = {
     "pecos": _PECOS,
@@ -56,7 +58,9 @@ PEERS = {
     ),
     "vw": _VW,
     "vw-own-hashing": replace(_VW, own_vectoriser=True, takes_vectors=False),
-    "hiclass": Peer("hiclass", ("hiclass==5.0.8 scikit-learn orjson",), ({"C": 1}, {"C": 3}, {"C": 10})),
+    "hiclass": Peer(
+        "hiclass", ("hiclass==5.0.8 scikit-learn orjson",), ({"C": 1}, {"C": 3}, {"C": 10}), takes_several_labels=False
+    ),
 }
 
 

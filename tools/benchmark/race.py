@@ -33,10 +33,13 @@ class Race:
             scratch = Path(name)
             raw = corpora.lay_out(source, settings, scratch / "raw")
             features = ",".join(raw.features) or "counts"
+            able = [
+                name for name in self.systems if raw.top_k == 1 or name not in PEERS or PEERS[name].takes_several_labels
+            ]
             if "raw" in self.modes:
-                yield from self._contest(self.systems, raw, features, settings, scratch / "run")
-            systems = [system for system in self.systems if system not in PEERS or PEERS[system].takes_vectors]
-            if "vectors" in self.modes and systems:
+                yield from self._contest(able, raw, features, settings, scratch / "run")
+            systems = [system for system in able if system not in PEERS or PEERS[system].takes_vectors]
+            if "vectors" in self.modes and systems and raw.top_k == 1:
                 click.echo(f"{raw.corpus}: writing the shared vectors", err=True)
                 vectors = shared_vectors.prepare(raw, systems, scratch / "vectors")
                 yield from self._contest(systems, vectors, features, settings, scratch / "run")

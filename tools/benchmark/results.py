@@ -5,7 +5,7 @@ import os
 import platform
 import re
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -26,6 +26,7 @@ class Result:
     test_documents: int | None = None
     accuracy: float | None = None
     macro_f1: float | None = None
+    precisions: list[float] | None = None  # at each of RANKS, where documents have several labels
     training_seconds: float | None = None
     training_cpu_seconds: float | None = None
     training_peak_bytes: int | None = None
@@ -41,6 +42,11 @@ def score(truth: Sequence[Hashable], answers: Sequence[Hashable]) -> tuple[float
     sizes, given = Counter(truth), Counter(answers)
     f1 = [2 * hits[label] / (size + given[label]) for label, size in sizes.items()]
     return hits.total() / len(truth), sum(f1) / len(f1)
+
+
+def precision_at(rank: int, truth: Sequence[Collection[Hashable]], answers: Sequence[Sequence[Hashable]]) -> float:
+    hits = sum(answer in true for true, best in zip(truth, answers, strict=True) for answer in best[:rank])
+    return hits / rank / len(truth)
 
 
 def read(file: Path) -> list[Result]:

@@ -1,26 +1,26 @@
-"""One worker against several, in reading, training and labelling; and the share of the work that is sequential."""
+"""One worker against several, in training and labelling; and the measured tasks replayed for many more."""
 
+import heapq
 import os
 import shlex
 import statistics
 import sys
 import tempfile
-from collections import Counter
 from pathlib import Path
 
 import click
 
-from tools.benchmark.measure import measure
+from tools.benchmark.measure import Measurement, measure
 from tools.benchmark.timing import PROJECT
 
 FILE = click.Path(exists=True, dir_okay=False)
-JOBS = ("Reading", "Learning the nodes", "Training, the whole command", "Labelling, the whole command")
-_LEARNING_STAGES = ("Training", "Learning the held-out documents")
+JOBS = ("Training", "Labelling")
+SIMULATED_WORKERS = (8, 16, 100)
 _TIME_LIMIT = 24 * 3600
 
 
-def timed(arguments: list[str], folder: Path) -> tuple[float, list[tuple[str, float]]]:
-    """The seconds of a whole command, and those of its stages and tasks in the order in which they ended."""
+def timed(arguments: list[str], folder: Path) -> tuple[Measurement, list[tuple[str, float]]]:
+    """The costs of a whole command, and the seconds of its stages and tasks in the order in which they ended."""
     command = [sys.executable, "-m", "tools.benchmark.stages", str(folder / "parts"), *arguments]
     with (folder / "log").open("wb") as log:
         whole = measure(
@@ -32,26 +32,37 @@ def timed(arguments: list[str], folder: Path) -> tuple[float, list[tuple[str, fl
     if whole.status:
         raise click.ClickException((folder / "log").read_text("utf-8", "replace"))
     parts = [line.rsplit(": ", 1) for line in (folder / "parts").read_text().splitlines()]
-    return whole.seconds, [(name, float(seconds)) for name, seconds in parts]
+    return whole, [(name, float(seconds)) for name, seconds in parts]
 
 
-def critical_path(parts: list[tuple[str, float]]) -> tuple[float, float]:
-    """The seconds of the longest task of each stage, and of all tasks. The tasks of a stage are independent."""
-    path, longest = 0.0, 0.0
+def replayed(parts: list[tuple[str, float]], total: float, workers: int) -> float:
+    """The seconds that so many workers would take, if each were as fast as one alone.
+
+    Each task goes to the first worker that is free, and a round ends with its last task. Whatever of the `total`
+    processor time was in no task is sequential.
+    """
+    elapsed, busy = total, [0.0] * workers
     for name, seconds in parts:
-        path, longest = (path, max(longest, seconds)) if name == "task" else (path + longest, 0.0)
-    return path, sum(seconds for name, seconds in parts if name == "task")
+        if name == "task":
+            heapq.heapreplace(busy, busy[0] + seconds)
+        elif name == "end of tasks":
+            elapsed, busy = elapsed - sum(busy) + max(busy), [0.0] * workers
+    return elapsed
 
 
-def run_once(train: str, test: str, flags: list[str], workers: int) -> Counter[str]:
+def run_once(train: str, test: str, flags: list[str], workers: int) -> dict[str | int, float]:
+    """The seconds of each job; and for some numbers of workers, the replayed training's share of its work."""
     with tempfile.TemporaryDirectory(prefix="streamhier-") as name:
         folder = Path(name)
         common = ["--model", str(folder / "model"), "--workers", str(workers)]
         training, parts = timed(["train", train, *common, *flags], folder)
         labelling, _ = timed(["predict", test, *common, "--output", str(folder / "labels.jsonl")], folder)
-    learning = sum(seconds for name, seconds in parts if name in _LEARNING_STAGES)
-    seconds = (dict(parts)["Reading"], learning, training, labelling, *critical_path(parts))
-    return Counter(dict(zip((*JOBS, "path", "tasks"), seconds, strict=True)))
+    work, figures = (
+        training.cpu_seconds,
+        dict[str | int, float](zip(JOBS, (training.seconds, labelling.seconds), strict=True)),
+    )
+    figures["path"] = replayed(parts, work, len(parts)) / work
+    return figures | {count: replayed(parts, work, count) / work for count in SIMULATED_WORKERS}
 
 
 @click.command(context_settings={"show_default": True})
@@ -70,8 +81,11 @@ def main(train: str, test: str, workers: int, rounds: int, streamhier_flags: str
         ratios = [one[job] / several[job] for one, several in pairs]
         ratio = f"{statistics.median(ratios):.2f} | {min(ratios):.2f} to {max(ratios):.2f}"
         click.echo(f"| {job} | {times[0]:.1f} | {times[1]:.1f} | {ratio} |")
-    path, tasks, whole = (sum(one[name] for one, _ in pairs) for name in ("path", "tasks", JOBS[2]))
-    click.echo(f"\nThe critical path is {path / tasks:.0%} of the learning and {path / whole:.0%} of the command.")
+    path, *shares = (statistics.median(one[key] for one, _ in pairs) for key in ("path", *SIMULATED_WORKERS))
+    gains = ", ".join(
+        f"{count} workers {1 / share:.1f}" for count, share in zip(SIMULATED_WORKERS, shares, strict=True)
+    )
+    click.echo(f"\nThe critical path is {path:.0%} of the training's work. Simulated gains: {gains}.")
 
 
 if __name__ == "__main__":

@@ -19,11 +19,12 @@ COLUMNS = (
 )
 NOTES = """\
 Each time is one run of a whole process, from a file to a saved model or to written labels. In brackets is the figure
-over streamhier's. Macro-F1 is the mean over the classes in the test file. A peer's model includes its vectoriser;
-streamhier's is the exported file, and it labels from its working folder. From raw documents the peers use
-scikit-learn's tf-idf, except fastText and those marked "own". Identical vectors are written beforehand: svmlight text
-for streamhier, their own text formats for Omikuji and Vowpal Wabbit, and SciPy's binary format for the rest. Vowpal
-Wabbit learns and labels on one core, and fastText labels on one: their programs offer no more."""
+over streamhier's. With several labels, accuracy is the precision at 1, 3 and 5. Macro-F1 is the mean over the classes
+in the test file. A peer's model includes its vectoriser; streamhier's is the exported file, and it labels from its
+working folder. From raw documents the peers use scikit-learn's tf-idf, except fastText and those marked "own".
+Identical vectors are written beforehand: svmlight text for streamhier, their own text formats for Omikuji and Vowpal
+Wabbit, and SciPy's binary format for the rest. Vowpal Wabbit learns and labels on one core, and fastText labels on one:
+their programs offer no more."""
 
 
 def markdown(results: list[Result]) -> str:
@@ -40,7 +41,7 @@ def _section(rows: list[Result]) -> str:
     lines = [list(COLUMNS), ["---", "---", *["---:"] * (len(COLUMNS) - 3), "---"]]
     lines += [_cells(row, None if row is ours else ours) for row in rows]
     table = "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
-    return f"### {title(rows[0])}\n\nFeatures: {rows[0].features}. Hardware: {rows[0].hardware}.\n\n{table}"
+    return f"### {title(rows[0])}\n\nThe peers' features: {rows[0].features}. Hardware: {rows[0].hardware}.\n\n{table}"
 
 
 def _cells(row: Result, ours: Result | None) -> list[str]:
@@ -54,7 +55,8 @@ def _cells(row: Result, ours: Result | None) -> list[str]:
     return [
         row.system,
         row.setting,
-        *("" if share is None else f"{100 * share:.1f}" for share in (row.accuracy, row.macro_f1)),
+        ", ".join(f"{100 * share:.1f}" for share in [row.accuracy, *(row.precisions or [])[1:]] if share is not None),
+        "" if row.macro_f1 is None else f"{100 * row.macro_f1:.1f}",
         cost("training_seconds", 1, 1),
         cost("labelling_seconds", 1, 1),
         f"{row.test_documents / row.labelling_seconds:,.0f}" if row.test_documents and row.labelling_seconds else "",

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import orjson
 
-from tools.benchmark.corpora import Inputs
+from tools.benchmark.corpora import RANKS, Inputs
 from tools.benchmark.entrants import EXPORT, LABELS, MODEL, Command, Entrant
 from tools.benchmark.measure import Measurement, measure, size_on_disk
 from tools.benchmark.peers.documents import read_documents
-from tools.benchmark.results import Result, score
+from tools.benchmark.results import Result, precision_at, score
 
 PROJECT = Path(__file__).resolve().parents[2]
 COMPILING = b"Compiling kernels"
@@ -67,7 +67,8 @@ def _step(name: str, command: Command, time_limit: float, log: Path) -> Measurem
 
 
 def _score(labels: Path, inputs: Inputs, result: Result) -> None:
-    truth = read_documents(inputs.test).paths
+    documents = read_documents(inputs.test)
+    truth = documents.paths
     lines = labels.read_bytes().splitlines() if labels.exists() else []
     answers = [tuple(orjson.loads(line)["path"]) for line in lines]
     if len(answers) != len(truth):
@@ -75,7 +76,13 @@ def _score(labels: Path, inputs: Inputs, result: Result) -> None:
     if inputs.taxonomy:  # Ids are unique, and systems may differ on whether a lone top node is part of a path.
         truth, answers = [path[-1:] for path in truth], [path[-1:] for path in answers]
     result.test_documents = len(truth)
-    result.accuracy, result.macro_f1 = score(truth, answers)
+    if inputs.top_k == 1:
+        result.accuracy, result.macro_f1 = score(truth, answers)
+        return
+    records = map(orjson.loads, lines)
+    ranked = [[tuple(one["path"]) for one in (record, *record.get("alternatives", ()))] for record in records]
+    result.precisions = [precision_at(rank, list(map(documents.paths_of, range(len(truth)))), ranked) for rank in RANKS]
+    result.accuracy = result.precisions[0]
 
 
 def _empty(folder: Path) -> None:

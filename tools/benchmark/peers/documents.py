@@ -17,19 +17,27 @@ class Documents:
     """Texts, or svmlight's counts, or neither when the vectors were prepared beforehand."""
 
     ids: list[object] = field(default_factory=list)
-    paths: list[tuple[str, ...]] = field(default_factory=list)
+    paths: list[tuple[str, ...]] = field(default_factory=list)  # of each document's first label
+    others: dict[int, list[tuple[str, ...]]] = field(default_factory=dict)  # by row: the paths of its further labels
     texts: list[str] = field(default_factory=list)
     counts: list[dict[str, float]] = field(default_factory=list)
 
     @cached_property
     def classes(self) -> list[tuple[str, ...]]:
-        return sorted(set(self.paths))
+        return sorted(set(self.paths).union(*self.others.values()))
 
     @cached_property
     def labels(self) -> list[int]:
-        """Each document's index in `classes`."""
+        """The index in `classes` of each document's first label."""
+        return [numbers[0] for numbers in self.label_sets]
+
+    @cached_property
+    def label_sets(self) -> list[list[int]]:
         numbers = {path: number for number, path in enumerate(self.classes)}
-        return [numbers[path] for path in self.paths]
+        return [[numbers[path] for path in self.paths_of(row)] for row in range(len(self.paths))]
+
+    def paths_of(self, row: int) -> list[tuple[str, ...]]:
+        return [self.paths[row], *self.others.get(row, ())]
 
     def shuffled_rows(self) -> list[int]:
         """An order for online learners, which fail on a file that is sorted by class."""
@@ -59,7 +67,12 @@ def read_documents(file: Path, ignored_features: Collection[int] = ()) -> Docume
     for row, line in enumerate(_lines(file)):
         record = orjson.loads(line)
         documents.ids.append(record.get("id", row))
-        documents.paths.append(tuple(map(str, record["path"])))
+        first, *others = (
+            [record["path"]] if "path" in record else [[label] for label in dict.fromkeys(record["labels"])]
+        )
+        documents.paths.append(tuple(map(str, first)))
+        if others:
+            documents.others[row] = [tuple(map(str, path)) for path in others]
         documents.texts.append(record["text"])
     return documents
 

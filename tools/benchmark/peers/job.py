@@ -24,6 +24,7 @@ class Job:
     ignored_features: list[int]
     threads: int
     setting: dict[str, Any]
+    top_k: int = 1
 
     @property
     def model(self) -> Path:
@@ -49,8 +50,8 @@ class Job:
             return pickle.load(stream)
 
 
-def serve(train: Callable[[Job, Documents], None], label: Callable[[Job, Documents], Iterable[int]]) -> None:
-    """Do the job on the command line. `label` gives each document's class number, or -1 for no answer."""
+def serve(train: Callable[[Job, Documents], None], label: Callable[[Job, Documents], Iterable[list[int]]]) -> None:
+    """Do the job on the command line. `label` gives the numbers of each document's best classes."""
     job = Job(**json.loads(sys.argv[1]))
     documents = read_documents(Path(job.data), job.ignored_features)
     if job.output is None:
@@ -60,5 +61,7 @@ def serve(train: Callable[[Job, Documents], None], label: Callable[[Job, Documen
         return
     paths = [*job.load("classes"), ()]
     with open(job.output, "wb") as stream:
-        for name, number in zip(documents.ids, label(job, documents), strict=True):
-            stream.write(orjson.dumps({"id": name, "path": paths[number]}) + b"\n")
+        for name, numbers in zip(documents.ids, label(job, documents), strict=True):
+            best, *others = [paths[number] for number in numbers or [-1]]
+            alternatives = {"alternatives": [{"path": path} for path in others]} if others else {}
+            stream.write(orjson.dumps({"id": name, "path": best} | alternatives) + b"\n")

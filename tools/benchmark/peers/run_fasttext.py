@@ -11,7 +11,10 @@ PREFIX = b"__label__"
 def train(job: Job, documents: Documents) -> None:
     data, lines = job.scratch("train.txt"), documents.take_words()
     with data.open("wb") as stream:
-        stream.writelines(b"%b%d %b\n" % (PREFIX, documents.labels[r], lines[r]) for r in documents.shuffled_rows())
+        for row in documents.shuffled_rows():
+            stream.writelines(
+                [*(b"%b%d " % (PREFIX, number) for number in documents.label_sets[row]), lines[row], b"\n"]
+            )
     del lines
     options = {"input": data, "output": job.model / "fasttext", "thread": job.threads, "verbose": 0}
     options |= _feature_options(job) | job.setting
@@ -20,11 +23,13 @@ def train(job: Job, documents: Documents) -> None:
     (job.model / "fasttext.vec").unlink()  # A text copy of the word vectors, which labelling does not need.
 
 
-def label(job: Job, documents: Documents) -> list[int]:
+def label(job: Job, documents: Documents) -> list[list[int]]:
     data = job.scratch("test.txt")
     data.write_bytes(b"\n".join(documents.take_words()) + b"\n")
-    answers = subprocess.check_output(["fasttext", "predict", str(job.model / "fasttext.bin"), str(data)])
-    return [int(line.removeprefix(PREFIX) or -1) for line in answers.splitlines()]
+    answers = subprocess.check_output(
+        ["fasttext", "predict", str(job.model / "fasttext.bin"), str(data), str(job.top_k)]
+    )
+    return [[int(word.removeprefix(PREFIX)) for word in line.split()] for line in answers.splitlines()]
 
 
 def _feature_options(job: Job) -> dict[str, int]:

@@ -22,10 +22,10 @@ def train(job: Job, documents: Documents) -> None:
     job.save("hiclass", model)
 
 
-def label(job: Job, documents: Documents) -> list[int]:
+def label(job: Job, documents: Documents) -> list[list[int]]:
     numbers = {tuple(route): number for number, route in enumerate(_routes(job.load("classes")).tolist())}
     routes = job.load("hiclass").predict(vectors(job, documents)).reshape(len(documents.ids), -1)
-    return [numbers.get(tuple(route), -1) for route in routes.tolist()]
+    return [[numbers.get(tuple(route), -1)] for route in routes.tolist()]
 
 
 def _routes(classes: list[tuple[str, ...]]) -> np.ndarray:

@@ -8,11 +8,11 @@ from tools.benchmark.peers.vectors import vectors
 
 
 def train(job: Job, documents: Documents) -> None:
-    _model(job).fit(vectors(job, documents), [[number] for number in documents.labels])
+    _model(job).fit(vectors(job, documents), documents.label_sets)
 
 
-def label(job: Job, documents: Documents) -> list[int]:
-    return [best[0] if best else -1 for best in _model(job).predict(vectors(job, documents), top_k=1)]
+def label(job: Job, documents: Documents) -> list[list[int]]:
+    return list(_model(job).predict(vectors(job, documents), top_k=job.top_k))
 
 
 def _model(job: Job) -> PLT:

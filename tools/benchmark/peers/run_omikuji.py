@@ -20,17 +20,16 @@ def train(job: Job, documents: Documents) -> None:
     omikuji.Model.train_on_data(str(data), options, job.threads).save(str(job.model / "trees"))
 
 
-def label(job: Job, documents: Documents) -> list[int]:
+def label(job: Job, documents: Documents) -> list[list[int]]:
     matrix = vectors(job, documents)
     model = omikuji.Model.load(str(job.model / "trees"))
     model.init_prediction_thread_pool(job.threads)
     model.densify_weights()  # As its own command line does before it labels.
 
-    def label_row(row: int) -> int:
+    def label_row(row: int) -> list[int]:
         entries = slice(matrix.indptr[row], matrix.indptr[row + 1])
         pairs = zip(matrix.indices[entries].tolist(), matrix.data[entries].tolist(), strict=True)
-        best = model.predict(pairs, top_k=1)
-        return best[0][0] if best else -1
+        return [number for number, _ in model.predict(pairs, top_k=job.top_k)]
 
     # The binding takes one document a call, but releases the GIL; spare threads keep its own pool busy.
     with ThreadPoolExecutor(2 * job.threads) as pool:

@@ -1,5 +1,7 @@
 """PECOS XR-Linear, on the label tree that it builds by default, with scikit-learn's vectoriser or its own."""
 
+from itertools import pairwise
+
 import numpy as np
 from pecos.xmc import Indexer, LabelEmbeddingFactory
 from pecos.xmc.xlinear.model import XLinearModel
@@ -12,8 +14,8 @@ from tools.benchmark.peers.vectors import canonical, ngram_ranges, vectors
 
 def train(job: Job, documents: Documents) -> None:
     matrix = _vectors(job, documents)
-    rows = len(documents.labels)
-    labels = sparse.csr_matrix((np.ones(rows, np.float32), documents.labels, np.arange(rows + 1)))
+    numbers, offsets = np.concatenate(documents.label_sets), np.cumsum([0, *map(len, documents.label_sets)])
+    labels = canonical(sparse.csr_matrix((np.ones(len(numbers), np.float32), numbers, offsets)))
     embeddings = LabelEmbeddingFactory.create(labels, matrix, method="pifa", threads=job.threads)
     tree = Indexer.gen(embeddings, indexer_type="hierarchicalkmeans", threads=job.threads)
     del embeddings
@@ -22,12 +24,12 @@ def train(job: Job, documents: Documents) -> None:
     model.save(str(job.model / "xlinear"))
 
 
-def label(job: Job, documents: Documents) -> list[int]:
+def label(job: Job, documents: Documents) -> list[list[int]]:
     model = XLinearModel.load(str(job.model / "xlinear"), is_predict_only=True)
-    best = model.predict(_vectors(job, documents), only_topk=1, threads=job.threads)
-    numbers = np.full(best.shape[0], -1)
-    numbers[np.diff(best.indptr) > 0] = best.indices
-    return numbers.tolist()
+    best = model.predict(_vectors(job, documents), only_topk=job.top_k, threads=job.threads)
+    rows = np.repeat(np.arange(best.shape[0]), np.diff(best.indptr))
+    numbers = best.indices[np.lexsort((-best.data, rows))].tolist()
+    return [numbers[start:stop] for start, stop in pairwise(best.indptr.tolist())]
 
 
 def _vectors(job: Job, documents: Documents) -> sparse.csr_matrix:

@@ -23,10 +23,10 @@ def train(job: Job, documents: Documents) -> None:
     _execute("--data", data, *arguments, "--final_regressor", job.model / "vw", "--predict_only_model")
 
 
-def label(job: Job, documents: Documents) -> list[int]:
+def label(job: Job, documents: Documents) -> list[list[int]]:
     data, answers = _write(job, documents)[0], job.scratch("answers")
     _execute("--data", data, "--testonly", "--initial_regressor", job.model / "vw", "--predictions", answers)
-    return [int(line) - 1 for line in answers.read_bytes().splitlines()]
+    return [[int(line) - 1] for line in answers.read_bytes().splitlines()]
 
 
 def _write(job: Job, documents: Documents) -> tuple[Path, int]:

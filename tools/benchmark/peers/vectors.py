@@ -96,7 +96,8 @@ def write_rows(
 
 def write_for_omikuji(file: Path, matrix: sparse.csr_matrix, documents: Documents) -> None:
     header = b"%d %d %d\n" % (*matrix.shape, len(documents.classes))
-    write_rows(file, matrix, [b"%d" % label for label in documents.labels], range(matrix.shape[0]), header)
+    heads = [",".join(map(str, numbers)).encode() for numbers in documents.label_sets]
+    write_rows(file, matrix, heads, range(matrix.shape[0]), header)
 
 
 def write_for_vw(file: Path, matrix: sparse.csr_matrix, documents: Documents, training: bool) -> None:

@@ -1,0 +1,65 @@
+"""A large node that is learned in parts, with the sizes made small."""
+
+import numpy as np
+import pytest
+
+import streamhier
+from streamhier.learning import parts, staleness, trainer
+from tests import corpora, engine
+
+
+@pytest.fixture
+def divided(monkeypatch):
+    """The parts of each job that was divided."""
+    made = []
+
+    def watched(job, settings):
+        found = parts.in_parts(job, settings)
+        made.extend([found] * (len(found) > 1))
+        return found
+
+    monkeypatch.setattr(parts, "PART_WORK", 20_000)
+    monkeypatch.setattr(parts, "CHUNK_INTS", 10_000)
+    monkeypatch.setattr(staleness, "CHUNK_INTS", 10_000)
+    monkeypatch.setattr(trainer, "in_parts", watched)
+    return made
+
+
+def train(rows, folder, **options):
+    return streamhier.train(rows, folder, features="words", C=0.3, tune=False, validation=rows[:20], **options)
+
+
+ROWS, TEST = (
+    corpora.documents(count, corpora.tree(3), seed=seed, noise=0.5) for seed, count in enumerate([9000, 3000])
+)
+
+
+def test_parts_of_the_documents_are_as_accurate_and_do_not_depend_on_the_workers(tmp_path, request):
+    whole = train(ROWS, tmp_path / "whole").evaluate(TEST)["accuracy"]
+    divided = request.getfixturevalue("divided")
+    one, two = (train(ROWS, tmp_path / str(workers), workers=workers) for workers in (1, 2))
+    assert divided[0][0].parts == 8
+    assert engine.all_weights(one) == engine.all_weights(two)
+    assert one.evaluate(TEST)["accuracy"] == pytest.approx(whole, abs=0.01)
+    one.update(corpora.documents(600, corpora.tree(3), seed=2, noise=0.5))
+    assert divided[-1][0].old_blocks
+    assert one.evaluate(TEST)["accuracy"] == pytest.approx(whole, abs=0.01)
+
+
+def test_a_node_with_small_children_is_divided_by_children_and_keeps_its_weights(tmp_path, request):
+    rows = corpora.documents(4000, [[f"c{number}"] for number in range(70)], noise=0.2)
+    whole = train(rows, tmp_path / "whole").weights()["weights"]
+    divided = request.getfixturevalue("divided")
+    found = train(rows, tmp_path / "divided").weights()["weights"]
+    assert [(job.first, job.count, job.parts) for job in divided[0]] == [(0, 32, 1), (32, 32, 1), (64, 6, 1)]
+    assert np.sqrt((found - whole).power(2).sum() / whole.power(2).sum()) < 0.1
+
+
+def test_an_interrupted_training_keeps_its_finished_parts(tmp_path, divided, interrupt):
+    interrupt(5)
+    with pytest.raises(KeyboardInterrupt):
+        train(ROWS, tmp_path / "model", workers=1)
+    resumed = interrupt(None)
+    model, count = train(ROWS, tmp_path / "model"), len(resumed)
+    assert engine.all_weights(model) == engine.all_weights(train(ROWS, tmp_path / "unbroken"))
+    assert count == len(resumed) - count - 5
