@@ -96,6 +96,7 @@ class TuningTrial(TypedDict):
     features: str
     C: float
     tree: str
+    dense_share: NotRequired[float]
     documents: int
     held_out_documents: int
     accuracy: float

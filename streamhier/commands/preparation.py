@@ -1,16 +1,15 @@
 """What `train`, `compare` and `update` share: reading labelled documents into shards."""
 
 import logging
-import re
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from streamhier.checking.misreadings import sample_labels, text_signs
 from streamhier.commands.reading_checks import read_outline, warn, warn_of_labels
+from streamhier.commands.titles import add_titles
 from streamhier.corpus.identities import count_repeats
 from streamhier.corpus.ingest import Ingest, sample_recipe
 from streamhier.corpus.leaks import leak_warnings
@@ -32,7 +31,6 @@ from streamhier.selection.settings import BAYES_NEEDS_COUNTS, survey, weighting_
 from streamhier.state.session import WriteSession
 from streamhier.state.snapshot import InputSchema
 from streamhier.state.spec import TrainingSpec
-from streamhier.taxonomy.outline import Outline
 from streamhier.taxonomy.routing import Shape, ranks_of, route
 from streamhier.taxonomy.tree import Taxonomy
 from streamhier.wording import counted
@@ -40,7 +38,6 @@ from streamhier_store.versions import fingerprint
 
 log = logging.getLogger("streamhier")
 FIRST_BATCH = 1
-_CODE = re.compile(r"\d|^\S{,2}$|://")
 _MANY_INTS = 1 << 40
 
 
@@ -96,7 +93,7 @@ def prepare(
     _warn_of_mix_ups(ingest, held)
     ingest.taxonomy = taxonomy = held.taxonomy
     if outline and structure.titles:
-        ingest.add_titles(title_texts(outline, np.arange(1, len(outline.names) + 1), ingest, names=data is None))
+        add_titles(outline, np.arange(1, len(outline.names) + 1), ingest, names=data is None)
     if outline and not ingest.size:
         raise InputError(
             f"{outline.source}: the classes have ids but no titles, so there is nothing to learn from; "
@@ -131,29 +128,6 @@ def prepare(
         names_teach=data is None,
     )
     return spec, {"action": "train", "added": ingest.documents, "digest": f"{ingest.digest:016x}"}, inputs
-
-
-def title_texts(outline: Outline, ids: np.ndarray, ingest: Ingest, *, names: bool) -> dict[int, str]:
-    """For the nodes that can be answers: the leaves, and inner nodes with documents of their own.
-
-    With `names`, a class's name counts too unless it is a code, and so does what its ancestors are called.
-    """
-    inner = np.zeros(len(ingest.taxonomy), bool)
-    inner[ingest.taxonomy.edges()[:, 1]] = True
-    answerable = (~inner | ingest.classes())[ids].tolist()
-    text_of = partial(_text_with_names, outline) if names else outline.text
-    texts = ((node, text_of(at)) for at, node in enumerate(ids.tolist()) if answerable[at])
-    return {node: text for node, text in texts if text}
-
-
-def _text_with_names(outline: Outline, position: int) -> str:
-    def name(at: int) -> str:
-        return outline.titles[at] or outline.names[at] * (not outline.has_ids or not _CODE.search(outline.names[at]))
-
-    parts = [name(position) * (not outline.titles[position]), outline.text(position)]
-    while (position := outline.parents[position][0]) >= 0:
-        parts.append(name(position))
-    return "\n".join(dict.fromkeys(filter(None, map(str.strip, parts))))
 
 
 def into_shards(ingest: Ingest, ranks: np.ndarray, session: WriteSession, task: str = "shards") -> tuple[Shard, ...]:

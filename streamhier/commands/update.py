@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from streamhier.commands.preparation import into_shards, title_texts, warn_about
+from streamhier.commands.preparation import into_shards, warn_about
 from streamhier.commands.reading_checks import read_outline, warn_of_labels, with_texts_checked
+from streamhier.commands.titles import add_titles, class_texts, named_text
 from streamhier.corpus import upkeep
 from streamhier.corpus.census import count_features, widened
 from streamhier.corpus.choices import Choices
@@ -182,8 +183,7 @@ class Update:
                 f"{ingest.first_fraction}: these vectors are not counts, and the model's were; give counts"
             )
         if outline and edition and self.inputs.titles:
-            texts = title_texts(outline, edition.ids, ingest, names=self.inputs.names_teach)
-            ingest.add_titles({node: text for node, text in texts.items() if node >= len(edition.old)})
+            add_titles(outline, edition.ids, ingest, names=self.inputs.names_teach, since=len(edition.old))
         return ingest
 
     def _classes_after(self, edition: Edition) -> np.ndarray:
@@ -226,7 +226,7 @@ class Update:
             return None
         from streamhier.commands.splitting import choose_successors, review_choices
 
-        texts = title_texts(outline, edition.ids, ingest, names=True)
+        texts = class_texts(outline, edition.ids, ingest, named_text)
         batch = ingest.deal(self.spec.corpus.shard_set.ranks)
         spec = replace(self.spec, recipe=ingest.recipe)
         choices = choose_successors(spec, splits, classes, texts, batch)

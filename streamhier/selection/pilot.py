@@ -114,6 +114,7 @@ class Pilot:
                 "features": spec.recipe.features,
                 "C": spec.settings.C,
                 "tree": tree,
+                **({"dense_share": spec.vocabulary.dense_share} if spec.recipe.dimensions else {}),
                 "documents": int(self.folds[0][0].census[:, DOCUMENTS].sum()),
                 "held_out_documents": len(ranks),
                 "accuracy": float(np.mean(ranks == 1)),

@@ -54,11 +54,11 @@ class Shortlist(NamedTuple):
         return np.asarray((right / np.arange(1, right.shape[1] + 1)).max(1))
 
 
-def fit_second_stage(shortlist: Shortlist) -> SecondStage:
-    """With just the terms that pay."""
+def fit_second_stage(shortlist: Shortlist, unfitted: SecondStage | None = None) -> SecondStage:
+    """With just the terms that pay; or `unfitted`, if the documents are too few to tell."""
     best, rows = SecondStage(), shortlist.right.any(1)
     if np.count_nonzero(rows) < _LEAST_DOCUMENTS:
-        return best
+        return unfitted or best
     present, right = shortlist.classes[rows] >= 0, shortlist.right[rows]
     least = max(1.0, float(np.quantile(shortlist.sizes[rows][right], 0.002)))
     sizes = np.maximum(shortlist.sizes[rows], least)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from streamhier.corpus.census import count_features, mean_embedding
-from streamhier.corpus.records import DOCUMENTS, TITLES
+from streamhier.corpus.records import DOCUMENTS, RECORDS, TITLES
 from streamhier.corpus.shards import ShardSet
 from streamhier.corpus.spool import Values
 from streamhier.errors import OptionError
@@ -18,7 +18,8 @@ from streamhier.options import LearningOptions
 from streamhier.state.session import WriteSession
 from streamhier.state.spec import TrainingSpec
 
-USUAL_DENSE_SHARE = 0.5
+USUAL_DENSE_SHARE = 0.25
+_DENSE_SHARE_IF_FEW, _FEW_A_CLASS = 0.5, 3  # With so few documents, most words are unknown.
 BAYES_NEEDS_COUNTS = "--learner bayes needs counts, and an embedding is not; use svm or logistic"
 
 
@@ -35,9 +36,14 @@ def survey(
         raise OptionError(BAYES_NEEDS_COUNTS)
     census, frequencies = count_features(shard_set, session.workers)
     documents = texts_in(census)
-    share = 1.0 if recipe.features == NO_FAMILIES else USUAL_DENSE_SHARE if recipe.dimensions else 0.0
+    few = int(census[:, DOCUMENTS].sum()) < _FEW_A_CLASS * np.count_nonzero(census[:, RECORDS])
+    share = 1.0 if recipe.features == NO_FAMILIES else _DENSE_SHARE_IF_FEW if few else USUAL_DENSE_SHARE
     weighting = Weighting(
-        mode, np.zeros(FEATURES, np.uint8), scale, mean_embedding(shard_set, recipe.dimensions), share
+        mode,
+        np.zeros(FEATURES, np.uint8),
+        scale,
+        mean_embedding(shard_set, recipe.dimensions),
+        share * bool(recipe.dimensions),
     )
     weighting = weighting.extended(frequencies, documents)
     vocabulary = Vocabulary.write(weighting, session.writer.outbox)
@@ -58,7 +64,8 @@ def resurveyed(spec: TrainingSpec, options: LearningOptions, session: WriteSessi
         chosen, tuning = spec.settings, spec.tuning  # by tuning or by pruning
         kept = "C", "C_exponent", "reranking", "negative_cutoff"
         settings = replace(settings, **{name: getattr(chosen, name) for name in kept})
-        vocabulary = replace(vocabulary, dense_share=spec.vocabulary.dense_share)
+        if tuning and "dense_share" in tuning["chosen"]:
+            vocabulary = replace(vocabulary, dense_share=spec.vocabulary.dense_share)
     return replace(
         spec.with_corpus(changed=0), vocabulary=vocabulary, settings=settings, options=options, tuning=tuning
     )

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from streamhier.corpus.records import RECORDS
+from streamhier.corpus.records import RECORDS, TITLES
 from streamhier.learning.settings import TUNED_C_EXPONENT
 from streamhier.options import USUAL_COSTS
 from streamhier.pruning import rules
@@ -27,7 +27,8 @@ _USUAL_C_TRIALS = 3.5
 _CENTROID_INTS = 12_000_000  # In a larger corpus, making centroids on the chance that they pay would cost too much.
 _NEGATIVE_CUTOFF, _SHORT_DOCUMENT = 2.0, 200
 _WIDTHS = (32, 128, 512)
-_CLEAR_TREE = 2.0  # standard errors by which a tree must beat the given one
+_DENSE_SHARES = (0.02, 0.1, 0.25, 0.5, 0.9)
+_CLEAR_GAIN = 2.0  # standard errors by which another tree, or share of the embedding, must be better
 _MOST_TREE_WORK = 3.0  # times that of the given tree
 
 
@@ -35,7 +36,8 @@ def tuned(spec: TrainingSpec, session: WriteSession, *, tree: bool) -> TrainingS
     """With whatever the user left open chosen. `tree`: the tree is open too."""
     corpus, record = spec.corpus, spec.tuning or new_record()
     if not spec.options.tunes or corpus.documents < LEAST_DOCUMENTS:
-        return spec.with_settings(reranking=1.0) if spec.options.tunes and spec.recipe.dimensions else spec
+        few_labels = spec.recipe.dimensions or corpus.census[:, TITLES].sum() > corpus.documents
+        return spec.with_settings(reranking=1.0) if spec.options.tunes and few_labels else spec
     budget = max(LEAST_BUDGET, BUDGET_SHARE * sum(training_work(spec.routing(), corpus.census)))
     budget = max(budget - record["work"], budget / 2)
     spec, chosen = spec.with_settings(reranking=0.0), list(record["chosen"])
@@ -46,6 +48,9 @@ def tuned(spec: TrainingSpec, session: WriteSession, *, tree: bool) -> TrainingS
         spec, outcomes = _with_best_cost(spec, pilot)
         chosen += ["C"] * bool(outcomes)
         best = max(outcomes.items(), key=lambda item: item[1].quality, default=None)
+    if 0 < spec.vocabulary.dense_share < 1:
+        spec, best = _with_best_share(spec, pilot, best)
+        chosen += ["dense_share"] * bool(best and "dense_share" not in chosen)
     if tree:
         spec, name = _with_best_tree(spec, pilot, budget - pilot.work, best)
         chosen, record = chosen + ["tree"] * bool(name), record | {"tree": name or "given"}
@@ -113,6 +118,24 @@ def _with_best_cost(spec: TrainingSpec, pilot: Pilot) -> tuple[TrainingSpec, dic
     return start.with_settings(C=cost(top)), {cost(step): outcome for step, outcome in outcomes.items()}
 
 
+def _with_best_share(
+    spec: TrainingSpec, pilot: Pilot, given: tuple[float, Outcome] | None
+) -> tuple[TrainingSpec, tuple[float, Outcome] | None]:
+    """Of the embedding in a document's length. `given` is a trial of the present share, with its C."""
+    cost, best = given or (spec.settings.C, pilot.measure(spec))
+    start = spec.vocabulary.dense_share
+    for shares in ([one for one in _DENSE_SHARES if one > start], [one for one in _DENSE_SHARES[::-1] if one < start]):
+        for share in shares if spec.vocabulary.dense_share == start else ():
+            other = replace(spec, vocabulary=replace(spec.vocabulary, dense_share=share))
+            if best is None or (outcome := pilot.measure(other.with_settings(C=cost))) is None:
+                break
+            gain, error = outcome.gain_over(best)
+            if gain <= _CLEAR_GAIN * error:
+                break
+            spec, best = other, outcome
+    return spec, best and (cost, best)
+
+
 def _with_best_tree(
     spec: TrainingSpec, pilot: Pilot, budget: float, given: tuple[float, Outcome] | None
 ) -> tuple[TrainingSpec, str | None]:
@@ -130,7 +153,7 @@ def _with_best_tree(
             break
         budget, name = budget - outcome.work, name or "given"
         gain, error = outcome.gain_over(baseline)
-        if gain > max(_CLEAR_TREE * error, lead):
+        if gain > max(_CLEAR_GAIN * error, lead):
             winner, name, lead = other, method, gain
         elif gain < 0:
             break

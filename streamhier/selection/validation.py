@@ -34,6 +34,7 @@ LARGE_CORPUS = 100_000  # documents; from here on, the speed of labelling comes 
 _MORE_VISITS, _MORE_VISITS_IF_LARGE = 1.3, 1.1
 _OPTIMISMS = (2.0, 1.0, 0.5, 0.0, -0.5)  # in standard deviations of the bonus
 _PROBES = 300
+USUAL_CENTROID_WEIGHT = 10.0  # Fits on corpora with few documents a class give 7 to 16.
 _SMALL_INTS = 4_000_000
 
 
@@ -94,7 +95,7 @@ class CrossValidation:
         if spec.settings.second_stage and beam > 1 and trained:
             parts = [part for holdout, model in trained for part in holdout.shortlist(model, workers, beam)[0]]
             shortlist = Shortlist.joined(parts)
-            stage = fit_second_stage(shortlist)
+            stage = fit_second_stage(shortlist, stage)
             if not samples:
                 right = shortlist.reciprocal_ranks(stage) == 1
                 return Trial(spec, tree_models, stage, Results.joined([])._replace(right=right))
@@ -143,8 +144,9 @@ def held_out_weighting(spec: TrainingSpec) -> Weighting:
 
 
 def unfitted_second_stage(spec: TrainingSpec) -> SecondStage:
-    """Without a fitted stage, centroids are kept at the weight that they are to have."""
-    return SecondStage(centroid=float(bool(spec.settings.reranking) and not spec.settings.second_stage))
+    """Where no stage is to be fitted, centroids are kept at the weight that they are to have."""
+    weight = USUAL_CENTROID_WEIGHT if spec.settings.second_stage else 1.0
+    return SecondStage(centroid=weight * bool(spec.settings.reranking))
 
 
 def _with_optimism(

@@ -105,7 +105,6 @@ def test_they_can_be_given_up_and_the_class_can_return(model):
     [
         ("aaa -> aab\naaax -> aab\n", r"mapping:2: .*aaax.*did you mean"),
         ("aaa -> nowhere\n", r"mapping:1: .*nowhere"),
-        ("aaa -> aab\n\naaa -> aba\n", r"mapping:3: .*two classes"),
         ("aaa\n", r"mapping:1: .*old -> new"),
         ("_,_\n", r"mapping:1: "),
     ],

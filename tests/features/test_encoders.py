@@ -70,18 +70,18 @@ def test_explanations_show_the_embeddings_share(encoded):
     for step in encoded.explain(f"{reworded(typical(PATHS[0]))} {WORDS[0]}"):
         words = sum(word["weight"] for word in step["words"]) + step["other_words"]
         assert step["bias"] + words + step["embedding"] == pytest.approx(step["margin"], abs=1e-4)
-        assert step["embedding"] > abs(words) / 2
+        assert step["embedding"] > 0
 
 
 def test_another_encoder_is_refused_and_a_moved_one_can_be_named(encoder, tmp_path):
     own = shutil.copytree(encoder, tmp_path / "own")
-    streamhier.train(ROWS[:90], tmp_path / "model", encoder=own)
+    before = answers(streamhier.train(ROWS[:90], tmp_path / "model", encoder=own))
     moved, other = own.rename(tmp_path / "moved"), word_vectors.write(tmp_path / "other", WORDS, seed=1)
     with pytest.raises(OptionError, match="no such folder"):
         streamhier.load(tmp_path / "model").predict(PROBES)
     with pytest.raises(ModelError, match="differs from the one that the model was trained with"):
         streamhier.load(tmp_path / "model", encoder=other).predict(PROBES)
-    assert corpora.finds(streamhier.load(tmp_path / "model", encoder=moved), PATHS)
+    assert answers(streamhier.load(tmp_path / "model", encoder=moved)) == before
 
 
 @pytest.mark.parametrize(
