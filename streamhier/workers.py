@@ -1,6 +1,7 @@
 """Where work runs: on threads of this process or on a Dask cluster, within the memory budget."""
 
 import os
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -23,6 +24,7 @@ Result = TypeVar("Result")
 
 BASE_BYTES = 250 * MB  # the interpreter, libraries, kernels and idf table, and what the allocator keeps in hand
 _COMPILER_BYTES = 70 * MB  # what stays behind in a process that has had to compile the kernels
+_PARQUET_BYTES = 50 * MB  # pyarrow, and what its allocator keeps
 _MAPPED_BYTES = 56 * MB  # stacks and freed blocks, which count against a cap on the heap without being resident
 _BUDGET_STEP = 16 * MB
 NODE_BYTES = 600
@@ -85,7 +87,8 @@ class Workers:
     @property
     def spare(self) -> int:
         """The memory that is left for the work itself."""
-        return self._usable - self._held - _COMPILER_BYTES * has_compiled()
+        loaded = _COMPILER_BYTES * has_compiled() + _PARQUET_BYTES * ("pyarrow.parquet" in sys.modules)
+        return self._usable - self._held - loaded
 
     @property
     def remote(self) -> bool:

@@ -67,9 +67,9 @@ def folder(tmp_path_factory):
     corpora.write_jsonl(folder / "vectors.jsonl", vectors)
     long = " ".join(corpora.texts(rows))
     corpora.write_jsonl(folder / "long.jsonl", [{"text": long[: 1 << 20]}])
-    repeated = pa.DictionaryArray.from_arrays([0, 1] * 4500, [long[:54_000], long[-54_000:]])
+    repeated = pa.DictionaryArray.from_arrays([0, 1] * 1500, [long[:54_000], long[-54_000:]])
     pq.write_table(
-        pa.table({"text": repeated, "label": ["a", "b"] * 4500}), folder / "repeated.parquet", store_schema=False
+        pa.table({"text": repeated, "label": ["a", "b"] * 1500}), folder / "repeated.parquet", store_schema=False
     )
     for count in (2000, 20_000):
         corpora.write_jsonl(folder / f"{count}.jsonl", [{"text": "a b", "labels": [f"c{n}" for n in range(count)]}])

@@ -18,7 +18,7 @@ from streamhier.features.encoder import Encoder
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 SIZES = (0, 1, 5, 20)
 METHODS = ("streamhier", "streamhier with the encoder", "nearest title", "logistic regression")
-_REGRESSION_C = 30  # the best of 3, 30 and 300 on held-out training documents
+_REGRESSION_C = 300  # the best of 3, 30 and 300 on held-out training documents
 
 Rows = list[tuple[str, str]]
 
