@@ -10,7 +10,7 @@ import sys
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from numba.core.caching import CompileResultCacheImpl, FunctionCache
 from xxhash import xxh3_64_hexdigest
@@ -57,6 +57,19 @@ class _Files(CompileResultCacheImpl):
 class KernelCache(FunctionCache):
     _impl_class: Any = _Files
     _impl: _Files
+    # Given a kernel's name and argument types, it may fill the cache, and says whether it did. It does so only once.
+    on_miss: ClassVar[Callable[[str, tuple[Any, ...]], bool] | None] = None
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._kernel = f"{function.__module__}:{function.__name__}"
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        found = super().load_overload(sig, target_context)
+        if found is None and KernelCache.on_miss and KernelCache.on_miss(self._kernel, sig):
+            KernelCache.on_miss = None
+            return super().load_overload(sig, target_context)
+        return found
 
     def save_overload(self, sig: Any, data: Any) -> None:
         """Also deletes what was compiled from other sources. A cache that cannot be written is no reason to stop."""

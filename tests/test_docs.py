@@ -1,16 +1,23 @@
 """The examples in the README and the manual run as they are written, and print what they say."""
 
 import gzip
+import json
 import re
 import shlex
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from http.client import HTTPConnection
+from http.server import ThreadingHTTPServer
 from pathlib import Path
 
+import openpyxl
 import pytest
 
 import streamhier
 from tests import corpora
 
 ROOT = Path(__file__).parent.parent
+TUTORIAL = ROOT / "docs" / "tutorial.md"
 PAGES = [
     ROOT / "README.md",
     ROOT / "CONTRIBUTING.md",
@@ -19,12 +26,13 @@ PAGES = [
 ]
 # What each verb must print for the files below, which a sound model gets nearly all right.
 PRINTED = {
-    "train": r"Trained on 240 documents in 18 classes",
+    "train": r"Trained on (240 documents in|the titles of) 18 classes",
     "evaluate": r"Documents +60\nAccuracy +(100|[89]\d)\.\d%",
     "predict": r'Labelled 60 rows into|(\{"id":"\d+","path":\["\w+","\w+","\w+"\][^\n]*\n){60}',
     "update": r"Documents: \d+ added.*(now at version|dry run: the model stays at version) \d",
     "prune": r"Pruned \d+ nodes?; classifiers: \d+ before, \d+ after.*Held-out accuracy: \d",
     "compare": r'svm +none +(100|[89]\d)\.\d%|"method": "none",[^}]*"accuracy": (1\.0|0\.[89])',
+    "audit": r"Judged 240 documents.*Wrote \d+ suspect rows?",
     "check": r"Documents +240 of 240 rows.*Nothing looks wrong",
     "report": r"Wrote report.html .*: (100|[89]\d)\.\d% right of 60 documents",
     "inspect": r"Documents +240\n.*18 classes",
@@ -43,7 +51,9 @@ def commands(page):
     return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("streamhier ")]
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if commands(page)], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if commands(page) and page != TUTORIAL], ids=lambda page: page.name
+)
 def test_the_commands_run(page, cli, tmp_path):
     train, test = corpora.documents(240, noise=0.2), corpora.documents(60, seed=1, noise=0.2)
     for name, rows in {"train": train, "test": test, "more": corpora.documents(20, seed=2)}.items():
@@ -51,7 +61,7 @@ def test_the_commands_run(page, cli, tmp_path):
             gzip.compress(corpora.write_jsonl(tmp_path / f"{name}.jsonl", rows).read_bytes())
         )
         corpora.write_table(tmp_path / f"{name}.csv", rows)
-    corpora.write_table(tmp_path / "new.csv", [{"text": text} for text in corpora.texts(test)])
+    corpora.write_table(tmp_path / "new.csv", [{"text": row["text"], "sector": row["path"][0]} for row in test])
     taxonomy = "".join(" > ".join(path) + "\n" for path in corpora.PATHS)
     (tmp_path / "taxonomy.txt").write_text(taxonomy)
     (tmp_path / "edition-2.txt").write_text(taxonomy.replace("aaa", "first"))
@@ -62,6 +72,47 @@ def test_the_commands_run(page, cli, tmp_path):
     for arguments in commands(page):
         output = cli(*arguments).output
         assert re.search(PRINTED[arguments[0]], output, re.DOTALL), (arguments, output)
+
+
+def rows_of(sheet):
+    header, *rows = sheet.iter_rows()
+    return [{name.value: cell for name, cell in zip(header, row, strict=True)} for row in rows]
+
+
+def test_the_tutorial_goes_as_it_says(cli, tmp_path):
+    shutil.copytree(TUTORIAL.with_name("shop"), tmp_path, dirs_exist_ok=True)
+    said = []
+    for arguments in commands(TUTORIAL):
+        if arguments[0] == "update":
+            book = openpyxl.load_workbook(arguments[1])
+            row = rows_of(book.active)[0]
+            assert row["text"].value == ("Cast iron frying pan" if "audit" in arguments[1] else "Wok")
+            row["path"].value, row["checked"].value = "Home > Kitchen", "x"
+            book.save(arguments[1])
+        said.append(cli(*arguments).output)
+    assert "0 added, 1 replaced" in said[3] and "1 added, 0 replaced" in said[5]
+    shelves = [row["shelf"].value for row in rows_of(openpyxl.load_workbook("labelled.xlsx").active)]
+    assert shelves == [name for name in ("Furniture", "Kitchen", "Shoes", "Coats", "Tools", "Seeds") for _ in range(2)]
+
+
+def test_the_web_service_answers(tmp_path, monkeypatch, stock):
+    monkeypatch.chdir(tmp_path)
+    stock.export("model.h5")
+    (code,) = blocks(ROOT / "docs" / "python.md", "py")
+    names = {"__name__": "service"}
+    exec(code, names)
+    with ThreadingHTTPServer(("127.0.0.1", 0), names["Labeller"]) as server, ThreadPoolExecutor(5) as pool:
+
+        def ask(path):
+            connection = HTTPConnection(*server.server_address, timeout=60)
+            connection.request("POST", "/", corpora.typical(path))
+            return json.load(connection.getresponse())["path"]
+
+        pool.submit(server.serve_forever)
+        try:
+            assert list(pool.map(ask, corpora.PATHS)) == corpora.PATHS
+        finally:
+            server.shutdown()
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)

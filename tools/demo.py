@@ -1,4 +1,4 @@
-"""Sort diagnoses into ICD-10-CM: build the corpus, train, evaluate, and label some everyday phrases."""
+"""Sort diagnoses into ICD-10-CM: first from the titles of its classes alone, and then from labelled documents."""
 
 import shlex
 import subprocess
@@ -40,13 +40,16 @@ def show_answers(labelled: Path) -> None:
 
 @click.command(help=__doc__)
 @click.option("--folder", type=click.Path(file_okay=False, path_type=Path), default="demo", show_default=True)
-def main(folder: Path) -> None:
+@click.option("--encoder", help="Add this sentence encoder, such as Xenova/all-MiniLM-L6-v2. It is downloaded.")
+def main(folder: Path, encoder: str | None) -> None:
     click.secho(f"$ python -m tools.corpora.icd10cm {shlex.quote(str(folder))}", bold=True)
     train, test = icd10cm.build(folder)
     click.echo(f"Wrote {train:,} training and {test:,} test documents in {folder}")
     model, phrases, labelled = folder / "model", folder / "phrases.jsonl", folder / "labelled.jsonl"
-    streamhier("train", folder / "train.jsonl", "--taxonomy", folder / "taxonomy.csv", "--model", model, "--force")
-    streamhier("evaluate", folder / "test.jsonl", "--model", model)
+    options = ["--taxonomy", str(folder / "taxonomy.csv"), "--force", *(["--encoder", encoder] if encoder else [])]
+    for documents in ([], [folder / "train.jsonl"]):
+        streamhier("train", *documents, "--model", model, *options)
+        streamhier("evaluate", folder / "test.jsonl", "--model", model)
     phrases.write_bytes(b"".join(orjson.dumps({"text": phrase}) + b"\n" for phrase in PHRASES))
     labelled.unlink(missing_ok=True)
     streamhier("predict", phrases, "--model", model, "--output", labelled)

@@ -1,10 +1,12 @@
 """The flags that verbs share. A flag that is not given is None, so the option classes alone hold the defaults."""
 
 from collections.abc import Callable
+from functools import wraps
 from typing import Any, TypeVar
 
 import click
 
+from streamhier.cli.process import load_numba_quickly
 from streamhier.options import (
     LEARNERS,
     LEAST_MEMORY,
@@ -160,7 +162,22 @@ pruning = together(
     ),
     option("--meta-model", metavar="FILE", help="A meta-classifier of your own, for the method meta."),
 )
+
+
+def _with_kernels(verb: Callable[..., None]) -> Callable[..., None]:
+    @wraps(verb)
+    def run(**parameters: Any) -> None:
+        from streamhier import precompiling
+
+        load_numba_quickly()
+        precompiling.enable(parameters["memory"], parameters["workers"])
+        verb(**parameters)
+
+    return run
+
+
 resources = together(
+    _with_kernels,
     option(
         "--memory",
         metavar="SIZE",

@@ -13,7 +13,7 @@ from streamhier.cli.audit import audit
 from streamhier.cli.check import check
 from streamhier.cli.compare import compare
 from streamhier.cli.flags import given, option, switch
-from streamhier.cli.process import Verbs, load_numba_quickly, run_process
+from streamhier.cli.process import Verbs, run_process
 from streamhier.cli.report import report
 from streamhier.options import (
     EVALUATED_TOP_K,
@@ -50,7 +50,6 @@ def main() -> None:
 def train(data: tuple[str, ...], model: str, as_json: bool, **options: Any) -> None:
     """Train a model on labelled documents; or, without DATA, on the titles of a --taxonomy."""
     started = time.monotonic()
-    load_numba_quickly()
     info = streamhier.train(list(data) or None, model, **given(options)).inspect()
     if as_json:
         console.say_json(info)
@@ -81,7 +80,6 @@ def train(data: tuple[str, ...], model: str, as_json: bool, **options: Any) -> N
 @flags.together(flags.learning, reading_flags.reading, flags.resources, flags.as_json)
 def update(data: tuple[str, ...], model: str, encoder: str | None, as_json: bool, **options: Any) -> None:
     """Learn more documents, remove some, or move to a new taxonomy."""
-    load_numba_quickly()
     done = streamhier.load(model, encoder=encoder).update(list(data) or None, **given(options))
     if as_json:
         console.say_json(done)
@@ -116,7 +114,6 @@ def predict(data: tuple[str, ...], model: str, encoder: str | None, **options: A
     """Label documents: one record out for each record in."""
     from streamhier.writing.tables import json_lines
 
-    load_numba_quickly()
     if options["output"] in ("-", "/dev/stdout"):
         options["output"] = None
     batches = streamhier.load(model, encoder=encoder).stream_batches([Path(name) for name in data], **given(options))
