@@ -1,6 +1,7 @@
 import logging
 import math
 import shutil
+from types import SimpleNamespace
 
 import pytest
 from click.testing import CliRunner
@@ -54,9 +55,15 @@ def stock(tmp_path_factory, stock_documents):
 
 
 @pytest.fixture
-def model(stock, tmp_path):
+def closed(stock, tmp_path):
+    """A copy of the stock model that is not loaded, so that Windows too lets its files be removed or replaced."""
+    return SimpleNamespace(path=shutil.copytree(stock.path, tmp_path / "model"))
+
+
+@pytest.fixture
+def model(closed):
     """A copy of the stock model, to change."""
-    return streamhier.load(shutil.copytree(stock.path, tmp_path / "model"))
+    return streamhier.load(closed.path)
 
 
 @pytest.fixture

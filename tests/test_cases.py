@@ -134,11 +134,11 @@ def test_predicting_never_writes_to_the_model(model, stock, tmp_path):
     paths = [model.path, *model.path.rglob("*")]
     for path in paths:
         path.chmod(0o555)
-        os.utime(path, ns=(1, 1))  # Permissions do not bind every user, but any write would change these.
+        os.utime(path, ns=(10**9, 10**9))  # Permissions do not bind every user, but any write would change these.
     opened = streamhier.load(model.path)
     assert answers(opened) == answers(stock)
     opened.evaluate(TEST[:10]), opened.inspect(), opened.verify(), opened.export(tmp_path / "model.h5")
-    assert {path.stat().st_mtime_ns for path in [model.path, *model.path.rglob("*")]} == {1}
+    assert {path.stat().st_mtime_ns for path in [model.path, *model.path.rglob("*")]} == {10**9}
     for path in paths:
         path.chmod(0o755)
 

@@ -19,8 +19,8 @@ from streamhier.workers import checkpoint
 try:
     import onnxruntime
     import tokenizers
-except ImportError:
-    raise OptionError("an encoder needs an extra; run: pip install 'streamhier[embeddings]'") from None
+except ImportError as error:
+    raise OptionError(f"an encoder needs an extra ({error}); run: pip install 'streamhier[embeddings]'") from None
 
 log = logging.getLogger("streamhier")
 # In order of preference. Eight-bit weights take a quarter of the memory, and give nearly the same vectors.

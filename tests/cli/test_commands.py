@@ -1,4 +1,5 @@
 import json
+import os
 import re
 
 import pytest
@@ -142,5 +143,5 @@ def test_labels_cannot_control_the_terminal_or_forge_a_line(cli, tmp_path):
     assert records(cli("predict", "a.jsonl", "--model", "m"))[0]["path"] == [label, "x"]
     for result in results:
         assert "evil" in result.output
-        assert not re.search("[\x1b\x07\r\x9b\u202e]", result.output_bytes.decode())
+        assert not re.search("[\x1b\x07\r\x9b\u202e]", result.output_bytes.decode().replace(os.linesep, "\n"))
         assert "\nThe model is sound" not in result.output

@@ -23,6 +23,8 @@ from tests.systems import posix_only
 
 distributed = pytest.importorskip("distributed")
 
+pytestmark = pytest.mark.skipif("WINEPREFIX" in os.environ, reason="Dask waits for ever for Wine's clock to tick")
+
 PATIENCE = 120
 SCHEDULER = """
 import asyncio, distributed

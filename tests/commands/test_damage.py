@@ -35,13 +35,13 @@ def flip(path, offset):
     ],
     ids=["cut", "emptied", "flipped", "removed"],
 )
-def test_the_error_names_the_file_and_the_harm(model, stock, pattern, harm, cause):
-    path = part(model, pattern)
+def test_the_error_names_the_file_and_the_harm(closed, stock, pattern, harm, cause):
+    path = part(closed, pattern)
     harm(path)
     with pytest.raises(ModelError, match=f"{path.name}: .*{cause}"):
-        streamhier.load(model.path).verify()
+        streamhier.load(closed.path).verify()
     try:
-        assert answers(streamhier.load(model.path)) == answers(stock)
+        assert answers(streamhier.load(closed.path)) == answers(stock)
     except ModelError as error:
         assert path.name in str(error)
 
@@ -105,12 +105,12 @@ def test_an_export_of_a_newer_format_asks_for_an_upgrade(stock, tmp_path):
     ],
     ids=str,
 )
-def test_a_version_with_a_right_checksum_and_wrong_content_is_refused(model, change):
-    path = part(model, "versions/*")
+def test_a_version_with_a_right_checksum_and_wrong_content_is_refused(closed, change):
+    path = part(closed, "versions/*")
     document = read_sealed(path)
     write_sealed(path, document | {"state": document["state"] | change})
     with pytest.raises(ModelError, match="damaged"):
-        opened = streamhier.load(model.path)
+        opened = streamhier.load(closed.path)
         answers(opened)
         opened.verify()
 

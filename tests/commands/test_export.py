@@ -10,6 +10,7 @@ from streamhier.corpus.records import hash_ids
 from streamhier.state.encoding import open_snapshot
 from streamhier.strings import Strings
 from tests.corpora import PROBES, answers, contents, documents
+from tests.systems import WINDOWS
 
 
 @pytest.fixture
@@ -28,8 +29,9 @@ def test_an_export_stands_alone_and_answers_as_its_model_does(model, tmp_path):
         return one.predict(PROBES, top_k=3, precision=0.9), one.explain(PROBES[0]), one.evaluate(test), tree
 
     expected = behaviour(model)
-    shutil.rmtree(model.path)
-    exported = streamhier.load(tmp_path / "model.h5")
+    (tmp_path / "alone").mkdir()
+    shutil.rmtree(model.path, ignore_errors=WINDOWS)  # It keeps the files of a loaded model.
+    exported = streamhier.load((tmp_path / "model.h5").rename(tmp_path / "alone" / "model.h5"))
     assert behaviour(exported) == expected
     assert (exported.version, exported.inspect()["exported"], exported.verify()["files"]) == (2, True, 1)
     assert answers(pickle.loads(pickle.dumps(exported))) == answers(exported)

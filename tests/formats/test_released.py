@@ -95,10 +95,10 @@ def test_a_model_pickled_by_the_first_release_loads():
 
 
 @pytest.mark.parametrize("part", ["schema", "tokeniser"])
-def test_a_newer_schema_or_tokeniser_asks_for_an_upgrade(model, part):
-    path = model.path / "versions" / "000001.json"
+def test_a_newer_schema_or_tokeniser_asks_for_an_upgrade(closed, part):
+    path = closed.path / "versions" / "000001.json"
     document = read_sealed(path)
     (document["state"] if part == "schema" else document["state"]["recipe"])[part] = 99
     write_sealed(path, document)
     with pytest.raises(streamhier.ModelError, match=r"newer \w+ 99.*upgrade streamhier"):
-        streamhier.load(model.path)
+        streamhier.load(closed.path)

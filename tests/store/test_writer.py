@@ -13,6 +13,7 @@ from streamhier_store.sealing import read_sealed, write_sealed
 from streamhier_store.versions import open_version, version_path
 from streamhier_store.writer import Writer
 from tests.corpora import answers, contents, documents
+from tests.systems import WINDOWS
 
 
 def commit(folder, number):
@@ -134,8 +135,8 @@ def test_at_every_step_on_the_disk_a_model_is_the_old_or_the_new_one(model, stoc
 
 
 def test_a_full_disk_at_any_flush_leaves_a_whole_version(store, monkeypatch):
-    fsync, found = os.fsync, []
-    for failing in range(6):
+    fsync, found, flushes = os.fsync, [], 3 if WINDOWS else 6  # There, folders are not flushed.
+    for failing in range(flushes):
         calls = iter(range(100))
 
         def full(descriptor, calls=calls, failing=failing):
@@ -147,4 +148,4 @@ def test_a_full_disk_at_any_flush_leaves_a_whole_version(store, monkeypatch):
         with pytest.raises(OSError, match="No space"):
             commit(store, 20)
         found.append((value(open_version(store)), segments(store)))
-    assert found == [(10, 1)] * 5 + [(20, 2)]
+    assert found == ([(10, 1)] * 5 + [(20, 2)])[:flushes]

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Runs Windows Python under Wine, on this checkout: `tools/platforms/wine.sh -m pytest tests/store`.
-# It needs Wine (Debian's wine and wine64), micromamba and pip. The first run installs about 2 GB into build/wine.
+# It needs Wine (Debian's wine and wine64), binutils-mingw-w64-x86-64, micromamba and pip.
+# The first run installs about 2 GB into build/wine.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 root=$PWD/build/wine
@@ -16,6 +17,9 @@ if [ ! "$root/installed" -nt pyproject.toml ]; then
     --platform win_amd64 --python-version 3.11 --only-binary=:all: ".[dev]" colorama psutil tzdata
   rm -r "$root"/python/Lib/site-packages/streamhier{,_store}
   wine winecfg -v win10
+  # Extensions written in Rust take random bytes from a library that Wine 8 lacks. This one passes the call on.
+  printf 'EXPORTS\nProcessPrng = advapi32.SystemFunction036\n' >"$root/random.def"
+  x86_64-w64-mingw32-ld --shared --entry 0 -o "$root/python/bcryptprimitives.dll" "$root/random.def"
   touch "$root/installed"
 fi
 
