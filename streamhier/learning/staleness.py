@@ -3,6 +3,9 @@
 A node's signature is a hash of the documents under each of its children, and nothing else. So training, updating,
 pruning and editing the taxonomy are one question: is there a stored node with this signature, either now or without
 the fresh documents?
+
+A large node that gains children is not learned afresh at once. Its old children are adjusted, and the new ones are
+learned against a sample of the old documents, in a block of their own.
 """
 
 from dataclasses import dataclass, replace
@@ -15,6 +18,7 @@ from streamhier.corpus.records import DIGEST, KEYS, RECORDS, SIZE, RecordFilter
 from streamhier.learning.blocks import MOST_CHILDREN
 from streamhier.learning.jobs import Job
 from streamhier.learning.memory import CHUNK_INTS
+from streamhier.learning.settings import Settings
 from streamhier.learning.tree_model import TreeModel
 from streamhier.taxonomy.routing import Routing
 
@@ -25,6 +29,8 @@ _AMPLE_INTS = 1 << 25  # A smaller corpus can afford a least replay that is so m
 # to node, so that a steady stream of documents does not make all of them fall due in the same update.
 _DEBT = (0.08, 0.20)
 _NEGLIGIBLE = 0.005  # of a node's documents
+_LARGE_INTS = 2 * CHUNK_INTS
+_MOST_BLOCKS = 10
 _FEW_RECORDS = 64  # so few that adjusting saves nothing
 
 
@@ -50,28 +56,29 @@ class Plan:
 
     @property
     def fitted(self) -> int:
-        return len({job.node for job in self.jobs if not job.old_blocks})
+        return len({job.node for job in self.jobs}) - self.adjusted
 
     @property
     def adjusted(self) -> int:
         return len({job.node for job in self.jobs if job.old_blocks})
 
 
-def signatures(routing: Routing, digests: np.ndarray) -> np.ndarray:
-    """For each of routing.inner."""
+def signatures(routing: Routing, digests: np.ndarray, counted: np.ndarray | bool = True) -> np.ndarray:
+    """For each of routing.inner, from those of its children that are `counted`."""
     if len(routing) == 1:
         return digests[:0]
     places = (np.arange(len(routing)) - routing.first_child[routing.parents]).astype(np.uint64)
     mixed = (digests + (places + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)) * np.uint64(0xD6E8FEB86659FD93)
     mixed = (mixed ^ mixed >> np.uint64(32)) * np.uint64(0xD6E8FEB86659FD93)
-    return np.add.reduceat(mixed, routing.first_child[routing.inner])
+    return np.add.reduceat(mixed * counted, routing.first_child[routing.inner])
 
 
-def plan(routing: Routing, change: Change, stored: TreeModel | None, *, adjustable: bool = True) -> Plan:
+def plan(routing: Routing, change: Change, stored: TreeModel | None, settings: Settings) -> Plan:
     totals = routing.totals(change.census)
     fresh = np.zeros_like(totals) if change.fresh is None else routing.totals(change.fresh)
     now = signatures(routing, totals[:, DIGEST]).tolist()
     before = signatures(routing, totals[:, DIGEST] - fresh[:, DIGEST]).tolist()
+    without_new = signatures(routing, totals[:, DIGEST] - fresh[:, DIGEST], totals[:, RECORDS] > fresh[:, RECORDS])
     known: dict[int, int] = {}
     if stored is not None:
         old = signatures(stored.routing, stored.statistics["digest"])
@@ -87,7 +94,14 @@ def plan(routing: Routing, change: Change, stored: TreeModel | None, *, adjustab
         elif first_with.setdefault(signature, node) != node:
             result.twins[node] = first_with[signature]
         else:
-            earlier = known.get(before[at]) if adjustable else None
+            earlier = known.get(before[at]) if settings.adjustable else None
+            if (
+                stored is not None
+                and earlier is None
+                and settings.solver == "sdca"
+                and totals[node, SIZE] > _LARGE_INTS
+            ):
+                earlier = _if_extensible(stored, known.get(int(without_new[at])))
             if stored is not None and earlier is not None and _is_due(routing, node, totals, stored, earlier):
                 earlier = None
             jobs = _jobs(routing, node, signature, totals, fresh[node], change.record_filter, stored, earlier, least)
@@ -106,6 +120,15 @@ def _typical_records(routing: Routing, records: np.ndarray) -> dict[int, int]:
     owners = routing.nodes[lowest]
     medians = {owner: int(np.median(records[lowest[owners == owner]])) for owner in np.unique(owners).tolist()}
     return {node: medians[int(routing.nodes[node])] for node in holders.tolist()}
+
+
+def _if_extensible(stored: TreeModel, node: int | None) -> int | None:
+    """The node, if it can take a further block for new children. Each block slows the search, and centroids are
+    numbered from the node's width."""
+    if node is None:
+        return None
+    blocks, width = stored.blocks_of(node), int(stored.routing.widths[node])
+    return node if blocks[-1].first < width and len(blocks) < width // MOST_CHILDREN + _MOST_BLOCKS else None
 
 
 def _is_due(routing: Routing, node: int, totals: np.ndarray, stored: TreeModel, earlier: int) -> bool:
@@ -140,11 +163,16 @@ def _jobs(
         sizes = np.sort(all_totals[children.start : children.stop, RECORDS])
         small = int(sizes[np.searchsorted(sizes.cumsum(), _NEGLIGIBLE * totals[RECORDS])])
     job_of = partial(Job, node, signature, len(children), classes[order], targets, int(totals[RECORDS]), small)
+
+    def afresh(start: int, size: int, chosen: RecordFilter) -> list[Job]:
+        firsts = range(start, len(children), MOST_CHILDREN)
+        return [job_of(first, min(MOST_CHILDREN, len(children) - first), size, chosen) for first in firsts]
+
     if stored is None or earlier is None:
-        parts = [(first, min(MOST_CHILDREN, len(children) - first)) for first in range(0, len(children), MOST_CHILDREN)]
-        return [job_of(*part, size, RecordFilter(*record_filter[:2])) for part in parts]
+        return afresh(0, size, RecordFilter(*record_filter[:2]))
     new, old = int(fresh[RECORDS]), int(totals[RECORDS] - fresh[RECORDS])
-    share = min(1.0, max(REPLAYED * new, least_replayed) / old)
+    learned = int(stored.routing.widths[earlier])
+    share = min(1.0, max(max(REPLAYED * new, least_replayed) / old, CHUNK_INTS / size * (learned < len(children))))
     record_filter = record_filter._replace(replay_width=max(1, int(share * KEYS)))
     size = int(fresh[SIZE]) + int(share * (size - int(fresh[SIZE])))
     statistics, jobs = stored.statistics[stored.routing.first_child[earlier] :], []
@@ -152,4 +180,4 @@ def _jobs(
         part = (block.first, block.children) if block.first < len(children) else (0, 0)  # centroids
         found = statistics[part[0] : part[0] + part[1]]
         jobs.append(job_of(*part, size, record_filter, (block,), found))
-    return jobs
+    return jobs + afresh(learned, size, record_filter)

@@ -30,7 +30,7 @@ class Trainer:
     workers: Workers
 
     def plan(self, routing: Routing, change: Change, stored: TreeModel | None) -> Plan:
-        return plan(routing, change, stored, adjustable=self.settings.adjustable)
+        return plan(routing, change, stored, self.settings)
 
     def train(
         self, routing: Routing, change: Change, stored: TreeModel | None = None, name: str = "Training"

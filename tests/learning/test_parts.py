@@ -63,3 +63,17 @@ def test_an_interrupted_training_keeps_its_finished_parts(tmp_path, divided, int
     model, count = train(ROWS, tmp_path / "model"), len(resumed)
     assert engine.all_weights(model) == engine.all_weights(train(ROWS, tmp_path / "unbroken"))
     assert count == len(resumed) - count - 5
+
+
+def test_a_new_child_of_a_large_node_is_learned_without_refitting_that_node(tmp_path, monkeypatch):
+    monkeypatch.setattr(staleness, "_LARGE_INTS", 20_000)
+    monkeypatch.setattr(staleness, "CHUNK_INTS", 10_000)
+    model, added, retrained = train(ROWS, tmp_path / "model"), [[f"new{number}"] for number in range(11)], []
+    before = model.evaluate(TEST)["accuracy"]
+    for count, path in enumerate(added, 1):
+        retrained.append(model.update(corpora.documents(20, [path], seed=10 + count))["nodes_retrained"])
+        assert corpora.finds(model, added[:count])
+        assert model.evaluate(TEST)["accuracy"] == pytest.approx(before, abs=0.02)
+    assert retrained == [0] * 9 + [1, 0]
+    assert model.update(corpora.documents(30, corpora.tree(3), seed=50))["nodes_retrained"] == 0
+    model.verify()
