@@ -25,6 +25,7 @@ class SecondStageShares(TypedDict):
     classifiers: float
     class_size: float
     centroid: float
+    last_step: float
 
 
 class ExplanationStep(TypedDict):

@@ -14,7 +14,7 @@ from streamhier.state.snapshot import Snapshot
 from streamhier.state.spec import TrainingSpec
 from streamhier.taxonomy.tree import ROOT
 
-_SECOND_STAGE_TERMS = ("log_size", "inverse_size", "centroid")
+_SECOND_STAGE_TERMS = ("log_size", "inverse_size", "centroid", "last_step")
 _STATISTICS = ("objective", "norm", "distance")
 
 

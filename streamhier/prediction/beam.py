@@ -33,6 +33,7 @@ WAITING, FOUND, QUOTA, VISITS, TAKEN = range(5)
 FINISHED = -1
 EMPTY = np.float32(-np.inf)
 WORST = -1e30
+_WHOLE = np.float32(1)
 _AHEAD = 128
 _FEW_ROWS = 32
 
@@ -64,6 +65,7 @@ class Frontier(NamedTuple):
     leaves: np.ndarray  # int32, (documents, K): as they were found, and then -1
     leaf_scores: np.ndarray  # float32, (documents, K)
     bonuses: np.ndarray  # float32, by routing node: what its log-score includes of the second stage; EMPTY bars it
+    last_step: np.float32  # by which the log-score of the step to a leaf is multiplied
 
 
 @callee
@@ -195,7 +197,7 @@ def advance(
     """
     offsets, features, values = documents
     first_child, classes, bounds, ready, places, data = tree
-    state, slot_nodes, slot_scores, slot_starts, leaves, leaf_scores, bonuses = frontier
+    state, slot_nodes, slot_scores, slot_starts, leaves, leaf_scores, bonuses, last_step = frontier
     depths = len(slot_starts) - 1
     for index in range(len(rows)):
         row, has_margins, moved = rows[index], len(given) > 0, False
@@ -243,10 +245,11 @@ def advance(
             state[row, VISITS] += 1
             moved = len(rows) > _FEW_ROWS
             slot = _worst_slot(scores, slot_starts[depth + 1], slot_starts[depth + 2])
-            for child in range(width):
-                score = np.float32(max(top + margins[child] + (bonuses[first + child] - bonuses[node]), WORST))
-                if score > scores[slot] and bonuses[first + child] > EMPTY:
-                    nodes[slot], scores[slot] = first + child, score
+            for child in range(first, first + width):
+                step = margins[child - first] * (last_step if first_child[child] == first_child[child + 1] else _WHOLE)
+                score = np.float32(max(top + step + (bonuses[child] - bonuses[node]), WORST))
+                if score > scores[slot] and bonuses[child] > EMPTY:
+                    nodes[slot], scores[slot] = child, score
                     slot = _worst_slot(scores, slot_starts[depth + 1], slot_starts[depth + 2])
 
 

@@ -36,7 +36,7 @@ class Ranker:
     ) -> None:
         self.searcher, self.second_stage = searcher, second_stage
         self._no_bonuses = self._bonuses = np.zeros(len(searcher.routing), np.float32)
-        if second_stage.uses_sizes:
+        if second_stage.shapes_search:
             self._bonuses = second_stage.expected_bonuses(searcher.routing, searcher.tree_model.statistics["records"])
         # The labels of one document may lie on more paths than the beam has.
         self._paths_a_leaf = 2 if several_labels else 0
@@ -67,11 +67,11 @@ class Ranker:
         """A beam of 1 is the top-down rule of the papers, which has no second stage."""
         searcher, stage = self.searcher, self.second_stage if beam > 1 else _NO_SECOND_STAGE
         first = min(beam, CANDIDATES, searcher.leaves) if stage.centroid else 1
-        bonuses = self._bonuses if stage.uses_sizes else self._no_bonuses
+        bonuses = self._bonuses if stage.shapes_search else self._no_bonuses
         if allowed is not None:
             bonuses, own = np.full_like(bonuses, EMPTY), bonuses[allowed]
             bonuses[allowed] = own
-        frontier = searcher.start(starts, bonuses, beam, self._width(beam, top_k), max(top_k, first))
+        frontier = searcher.start(starts, bonuses, stage.last_step, beam, self._width(beam, top_k), max(top_k, first))
         searcher.advance(documents, frontier, first)
         leaves, scores = frontier.leaves, frontier.leaf_scores
         if first > 1:
@@ -81,10 +81,10 @@ class Ranker:
         else:
             rivals = frontier.nodes, _within_beam(frontier, beam)
         # With one label, calibration is surest from the answer's score by the classifiers alone, and its leads.
-        shift = np.float32(0) if self._paths_a_leaf or not stage.uses_sizes else bonuses[leaves[:, :1]]
+        shift = np.float32(0) if self._paths_a_leaf or not stage.shapes_search else bonuses[leaves[:, :1]]
         best = (scores[:, :1] - shift)[:, 0]
         confidence = confidence_features(
-            searcher, leaves[:, 0], best, rivals[0], rivals[1] - shift if stage.uses_sizes else rivals[1]
+            searcher, leaves[:, 0], best, rivals[0], rivals[1] - shift if stage.shapes_search else rivals[1]
         )
         if top_k > first:
             searcher.advance(documents, frontier, top_k, self._paths_a_leaf)

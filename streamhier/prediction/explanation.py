@@ -46,6 +46,7 @@ def _second_stage_shares(
     pairs = np.column_stack([answers.leaves, rivals])
     sizes = stage.size_bonuses(predictor.tree_model.statistics["records"][pairs])
     centroids = stage.centroid * searcher.centroid_margins(vectors, pairs) if stage.centroid else np.zeros(pairs.shape)
+    steps = stage.last_step * searcher.last_steps(vectors, pairs) if stage.last_step else np.zeros(pairs.shape)
     plain = searcher.log_scores(vectors, np.repeat(np.arange(len(pairs)), 2), np.maximum(pairs, 0).ravel())
     for row, (leaf, rival) in enumerate(pairs.tolist()):
         if rival in (leaf, -1):
@@ -56,6 +57,7 @@ def _second_stage_shares(
             "classifiers": round(float(plain[2 * row] - plain[2 * row + 1]), 6),
             "class_size": round(float(sizes[row, 0] - sizes[row, 1]), 6),
             "centroid": round(float(centroids[row, 0] - centroids[row, 1]), 6),
+            "last_step": round(float(steps[row, 0] - steps[row, 1]), 6),
         }
 
 

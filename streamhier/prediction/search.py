@@ -36,7 +36,9 @@ class Searcher:
         """The documents that one frontier may hold."""
         return max(1, _FRONTIER_BYTES // (12 * int(self._slot_starts(width)[-1])))
 
-    def start(self, starts: np.ndarray, bonuses: np.ndarray, beam: int, width: int, top_k: int) -> Frontier:
+    def start(
+        self, starts: np.ndarray, bonuses: np.ndarray, last_step: float, beam: int, width: int, top_k: int
+    ) -> Frontier:
         """A frontier in which document i is about to take the routing node starts[i].
 
         It has room for `top_k` leaves, and for the beam to grow to `width`.
@@ -48,7 +50,8 @@ class Searcher:
         slots = np.arange(count), slot_starts[np.searchsorted(self.routing.level_starts, starts, "right") - 1]
         nodes[slots], scores[slots] = starts, bonuses[starts]
         leaves = np.full((count, top_k), -1, np.int32)
-        return Frontier(state, nodes, scores, slot_starts, leaves, np.full(leaves.shape, EMPTY), bonuses)
+        leaf_scores = np.full(leaves.shape, EMPTY)
+        return Frontier(state, nodes, scores, slot_starts, leaves, leaf_scores, bonuses, np.float32(1 + last_step))
 
     def advance(self, documents: Documents, frontier: Frontier, wanted: int, paths_a_leaf: int = 0) -> None:
         """Search on until each document has so many leaves, or there are no more."""
@@ -89,13 +92,22 @@ class Searcher:
 
     def centroid_margins(self, documents: Documents, leaves: np.ndarray) -> np.ndarray:
         """For leaves[i, k], the product of document i with the leaf's stored centroid; 0 if it has none, or is -1."""
+        return self._at_parents(documents, leaves, centroids=True)
+
+    def last_steps(self, documents: Documents, leaves: np.ndarray) -> np.ndarray:
+        """For leaves[i, k], document i's log-score for the step from the leaf's parent; 0 if it is -1."""
+        return self._at_parents(documents, leaves, centroids=False)
+
+    def _at_parents(self, documents: Documents, leaves: np.ndarray, *, centroids: bool) -> np.ndarray:
         found, places = np.zeros(leaves.size, np.float32), np.flatnonzero(leaves.ravel() >= 0)
         parents = self.routing.parents[leaves.ravel()[places]]
         order = np.argsort(parents, kind="stable")
         for node, group in _runs(places[order], parents[order]):
             for part in self.parts(node, group):
                 rows, copies = np.unique(part // leaves.shape[1], return_inverse=True)
-                products = self._products(node, documents, rows, centroids=True)[0]
+                products, link = self._products(node, documents, rows, centroids=centroids)
+                if not centroids:
+                    beam.to_log_scores(products, link)
                 found[part] = products[copies, leaves.ravel()[part] - self.routing.first_child[node]]
         return found.reshape(leaves.shape)
 

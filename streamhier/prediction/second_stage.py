@@ -1,13 +1,15 @@
 """The second stage: a bonus that is added to each leaf's log-score.
 
     bonus = log_size × ln n  +  inverse_size / n  +  centroid × (the document's product with the class's centroid)
+            +  last_step × (the log-score of the leaf's own classifier)
 
 n is the number of the class's documents. Classifiers that learn one child against the rest undervalue a small class,
-and a path's score comes from classifiers that never saw each other's documents; these terms make up for both. Their
-weights are those of a softmax over the best leaves of held-out documents: see `selection/second_stage.py`.
+and a path's score comes from classifiers that never saw each other's documents; these terms make up for both. Where
+inner nodes are loose groups, the last step says more than the others. The weights are those of a softmax over the best
+leaves of held-out documents: see `selection/second_stage.py`.
 
-The terms of size do not depend on the document, so the search adds them as it goes, at no cost. The centroids need a
-product for each leaf, so they reorder the best CANDIDATES once the search has found those.
+The search adds the terms of size and the last step as it goes, at no cost. The centroids need a product for each leaf,
+so they reorder the best CANDIDATES once the search has found those.
 """
 
 import math
@@ -27,25 +29,28 @@ class SecondStage:
     inverse_size: float = 0.0
     least_size: float = 1.0  # A smaller class counts as this large, because the fit saw none like it.
     centroid: float = 0.0
+    last_step: float = 0.0
     optimism: float = 0.0  # see `expected_bonuses`
 
     def __post_init__(self) -> None:
-        if not all(abs(number) < math.inf for number in vars(self).values()) or self.least_size < 1:
+        finite = all(abs(number) < math.inf for number in vars(self).values())
+        if not finite or self.least_size < 1 or self.last_step < 0:
             raise ValueError("the second stage is not valid")
 
     @property
-    def uses_sizes(self) -> bool:
-        return bool(self.log_size or self.inverse_size)
+    def shapes_search(self) -> bool:
+        return bool(self.log_size or self.inverse_size or self.last_step)
 
     def size_bonuses(self, sizes: np.ndarray) -> np.ndarray:
         sizes = np.maximum(sizes, self.least_size)
         return np.asarray(self.log_size * np.log(sizes) + self.inverse_size / sizes)
 
     def expected_bonuses(self, routing: Routing, records: np.ndarray) -> np.ndarray:
-        """float32, by routing node: the bonus for size that the search expects of a leaf below it. None is positive.
+        """float32, by routing node: a leaf's bonus for size, or what the search expects below a node. None is positive.
 
         With the greatest such bonus the search would be exact, but would open many nodes for the sake of one tiny
-        class. So an inner node gets the mean over its documents plus `optimism`, if that is less.
+        class. So an inner node gets the mean over its documents plus `optimism`, if that is less. A negative one
+        allows for the last step.
         """
         leaves, weights = routing.widths == 0, np.maximum(records, 1) * (routing.widths == 0)
         bonuses = self.size_bonuses(records)
@@ -54,7 +59,7 @@ class SecondStage:
         for start, stop in reversed(list(pairwise(routing.level_starts))[1:]):
             np.maximum.at(greatest, routing.parents[start:stop], greatest[start:stop])
             np.add.at(sums, routing.parents[start:stop], sums[start:stop])
-        expected = np.minimum(greatest, sums[:, 0] / sums[:, 1] + self.optimism)
+        expected = np.minimum(greatest, sums[:, 0] / sums[:, 1] + self.optimism * ~leaves)
         return np.asarray(np.minimum(expected - greatest[0], 0), np.float32)
 
 

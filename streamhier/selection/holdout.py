@@ -100,7 +100,13 @@ class Holdout:
         return Results.joined(list(workers.map(answer, self.parts(), here=True)))
 
     def shortlist(
-        self, tree_model: TreeModel, workers: Workers, beam: int = SearchOptions.beam, count: int = CANDIDATES
+        self,
+        tree_model: TreeModel,
+        workers: Workers,
+        beam: int = SearchOptions.beam,
+        count: int = CANDIDATES,
+        *,
+        last_steps: bool = False,
     ) -> tuple[list[Shortlist], int]:
         """The best leaves by the classifiers alone, in parts; and the terms that were scored, at all nodes together."""
         searcher, records = self.searcher(tree_model, workers), tree_model.statistics["records"]
@@ -110,10 +116,11 @@ class Holdout:
             vectors = documents.weighed(self.weighting)
             found = ranker.candidates(vectors, beam, min(count, beam))
             right = match_answers(self.taxonomy, found.classes, Truth.of(*documents.labels(), self.taxonomy)).right
-            centroids = np.zeros_like(found.scores)
-            if tree_model.has_centroids:
-                centroids = searcher.centroid_margins(Documents(*vectors[:3]), found.leaves)
-            shortlist = Shortlist(found.classes, right, found.scores, records[found.leaves].astype(float), centroids)
+            pairs, zeros = (Documents(*vectors[:3]), found.leaves), np.zeros_like(found.scores)
+            centroids = searcher.centroid_margins(*pairs) if tree_model.has_centroids else zeros
+            steps = searcher.last_steps(*pairs) if last_steps and len(searcher.routing.inner) > 1 else zeros
+            sizes = records[found.leaves].astype(float)
+            shortlist = Shortlist(found.classes, right, found.scores, sizes, centroids, steps)
             return shortlist, int(found.visits @ np.diff(vectors.offsets))
 
         parts = list(workers.map(listed, self.parts(), here=True))

@@ -7,19 +7,19 @@ with no right leaf among their candidates say nothing, and one with several shar
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from streamhier.prediction.second_stage import SecondStage
 
-_SCORE, _LOG_SIZE, _INVERSE_SIZE, _CENTROID = range(4)
+_SCORE, _LOG_SIZE, _INVERSE_SIZE, _CENTROID, _LAST_STEP = range(5)
 _LOWEST = -30.0  # log-score; far less would only upset the fit
 _LEAST_DOCUMENTS = 100
 _LEAST_EVIDENCE = 4.0  # the log-likelihood that terms must add; by chance, two add this much one time in fifty
 # Centroids make labelling two or three times as slow, so they must also add this much for each document.
 _LEAST_CENTROID_GAIN = 0.015
+_LEAST_STEP_GAIN = 0.01  # likewise, since weighing the last step makes the search open more nodes
 # Where classes are about equal, the one that has lost documents to the held-out set is the smaller for it. That gives
 # its documents away, and means nothing for later ones. So the logarithms of the sizes must differ by this much.
 _LEAST_SPREAD = 0.3
@@ -33,6 +33,7 @@ class Shortlist(NamedTuple):
     scores: np.ndarray
     sizes: np.ndarray  # the documents that the class had to learn from
     centroids: np.ndarray  # the document's product with the class's centroid; 0 if none are kept
+    last_steps: np.ndarray  # the part of the score that is the leaf's own; 0 if it was not asked for
 
     @classmethod
     def joined(cls, parts: Sequence["Shortlist"]) -> "Shortlist":
@@ -41,11 +42,12 @@ class Shortlist(NamedTuple):
         def padded(array: np.ndarray, filler: int) -> np.ndarray:
             return np.pad(array, ((0, 0), (0, width - array.shape[1])), constant_values=filler)
 
-        columns = zip(zip(*parts, strict=True), (-1, 0, 0, 1, 0), strict=True)
+        columns = zip(zip(*parts, strict=True), (-1, 0, 0, 1, 0, 0), strict=True)
         return cls(*(np.concatenate([padded(array, filler) for array in arrays]) for arrays, filler in columns))
 
     def order(self, stage: SecondStage) -> np.ndarray:
         totals = self.scores + stage.size_bonuses(self.sizes) + stage.centroid * self.centroids
+        totals += stage.last_step * self.last_steps
         return np.argsort(np.where(self.classes >= 0, -totals, np.inf), axis=1, kind="stable")
 
     def reciprocal_ranks(self, stage: SecondStage) -> np.ndarray:
@@ -62,23 +64,23 @@ def fit_second_stage(shortlist: Shortlist, unfitted: SecondStage | None = None) 
     present, right = shortlist.classes[rows] >= 0, shortlist.right[rows]
     least = max(1.0, float(np.quantile(shortlist.sizes[rows][right], 0.002)))
     sizes = np.maximum(shortlist.sizes[rows], least)
-    terms = np.stack(
-        [np.maximum(shortlist.scores[rows], _LOWEST), np.log(sizes), 1 / sizes, shortlist.centroids[rows]], 2
-    )
+    scores, last_steps = (np.maximum(values[rows], _LOWEST) for values in (shortlist.scores, shortlist.last_steps))
+    terms = np.stack([scores, np.log(sizes), 1 / sizes, shortlist.centroids[rows], last_steps], 2)
     used, quality = [_SCORE], shortlist.reciprocal_ranks(best).mean()
     likelihood = _softmax_fit(terms[:, :, used], right, present)[1]
     for more, usable, least_gain in (
         ([_LOG_SIZE, _INVERSE_SIZE], terms[present, _LOG_SIZE].std() >= _LEAST_SPREAD, 0.0),
         ([_CENTROID], shortlist.centroids.any(), _LEAST_CENTROID_GAIN * len(shortlist.right)),
+        ([_LAST_STEP], last_steps.any(), _LEAST_STEP_GAIN * len(shortlist.right)),
     ):
         if not usable:
             continue
         weights = np.zeros(terms.shape[2])
         weights[used + more], found = _softmax_fit(terms[:, :, used + more], right, present)
-        if found - likelihood < max(_LEAST_EVIDENCE, least_gain) or weights[_SCORE] <= 0:
+        if found - likelihood < max(_LEAST_EVIDENCE, least_gain) or weights[_SCORE] <= 0 or weights[_LAST_STEP] < 0:
             continue
-        _, log_size, inverse_size, centroid = (float(f"{weight:.3g}") for weight in weights / weights[_SCORE])
-        stage = replace(best, log_size=log_size, inverse_size=inverse_size, least_size=least, centroid=centroid)
+        _, log_size, inverse_size, centroid, step = (float(f"{weight:.3g}") for weight in weights / weights[_SCORE])
+        stage = SecondStage(log_size, inverse_size, least, centroid, step)
         if (reached := shortlist.reciprocal_ranks(stage).mean()) > quality:
             best, used, quality, likelihood = stage, used + more, reached, found
     return best

@@ -88,7 +88,11 @@ def with_first_cost(spec: TrainingSpec) -> TrainingSpec:
 
 
 def _with_best_cost(spec: TrainingSpec, pilot: Pilot) -> tuple[TrainingSpec, dict[float, Outcome]]:
-    """Step up or down while that gains; then take the top of a parabola through the best trial and its neighbours."""
+    """Step up or down while that gains; then take the top of a parabola through the best trial and its neighbours.
+
+    That is drawn back towards the first trial by the share of the gain that may be noise, as James and Stein shrink a
+    mean, because the pilot of a corpus with long documents is small.
+    """
     start, outcomes = with_first_cost(spec), dict[int, Outcome]()
 
     def cost(step: float) -> float:
@@ -115,6 +119,9 @@ def _with_best_cost(spec: TrainingSpec, pilot: Pilot) -> tuple[TrainingSpec, dic
     elif best + direction in outcomes:
         gain, error = outcomes[best + direction].gain_over(outcomes[best])
         top += direction / 2 * np.clip(gain / max(error, _LEAST_GAIN), 0, 1)
+    gain, error = outcomes[best].gain_over(first)
+    if gain > error:
+        top = 1 + (top - 1) * (1 - (error / gain) ** 2)
     return start.with_settings(C=cost(top)), {cost(step): outcome for step, outcome in outcomes.items()}
 
 

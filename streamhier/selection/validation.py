@@ -31,8 +31,9 @@ from streamhier.taxonomy.routing import Routing
 from streamhier.workers import Workers
 
 LARGE_CORPUS = 100_000  # documents; from here on, the speed of labelling comes before a last fraction of accuracy
-_MORE_VISITS, _MORE_VISITS_IF_LARGE = 1.3, 1.1
-_OPTIMISMS = (2.0, 1.0, 0.5, 0.0, -0.5)  # in standard deviations of the bonus
+_MORE_VISITS, _MORE_VISITS_IF_LARGE = 1.3, 1.2  # The search is at most three quarters of labelling.
+_OPTIMISMS = (2.0, 1.0, 0.5, 0.0)  # in standard deviations of the bonus for size
+_PESSIMISMS = (0.1, 0.2, 0.35, 0.5, 0.75, 1.0)  # in the weight of the last step
 _PROBES = 300
 USUAL_CENTROID_WEIGHT = 10.0  # Fits on corpora with few documents a class give 7 to 16.
 _SMALL_INTS = 4_000_000
@@ -93,8 +94,8 @@ class CrossValidation:
         ]
         tree_models, stage = [tree_model for _, tree_model in trained], unfitted_second_stage(spec)
         if spec.settings.second_stage and beam > 1 and trained:
-            parts = [part for holdout, model in trained for part in holdout.shortlist(model, workers, beam)[0]]
-            shortlist = Shortlist.joined(parts)
+            found = [holdout.shortlist(model, workers, beam, last_steps=True)[0] for holdout, model in trained]
+            shortlist = Shortlist.joined([part for parts in found for part in parts])
             stage = fit_second_stage(shortlist, stage)
             if not samples:
                 right = shortlist.reciprocal_ranks(stage) == 1
@@ -153,7 +154,7 @@ def _with_optimism(
     stage: SecondStage, holdout: Holdout, tree_model: TreeModel, documents: int, workers: Workers
 ) -> SecondStage:
     """The search is made as thorough as it can be for a few more visits than it would make without a second stage."""
-    if not stage.uses_sizes:
+    if not stage.shapes_search:
         return stage
     searcher, vectors = holdout.searcher(tree_model, workers), next(holdout.parts(_PROBES)).weighed(holdout.weighting)
 
@@ -162,7 +163,8 @@ def _with_optimism(
 
     most = visits(SecondStage()) * (_MORE_VISITS_IF_LARGE if documents >= LARGE_CORPUS else _MORE_VISITS)
     spread = float(stage.size_bonuses(tree_model.statistics["records"][tree_model.routing.widths == 0]).std())
-    steps = [float(f"{spread * factor:.3g}") for factor in _OPTIMISMS]
+    tried = [spread * factor for factor in _OPTIMISMS] + [-stage.last_step * factor for factor in _PESSIMISMS]
+    steps = list(dict.fromkeys(float(f"{optimism:.3g}") for optimism in tried))
     fitting = (step for step in steps if visits(replace(stage, centroid=0.0, optimism=step)) <= most)
     return replace(stage, optimism=next(fitting, steps[-1]))
 

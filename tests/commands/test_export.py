@@ -35,7 +35,7 @@ def test_an_export_stands_alone_and_answers_as_its_model_does(model, tmp_path):
     assert behaviour(exported) == expected
     assert (exported.version, exported.inspect()["exported"], exported.verify()["files"]) == (2, True, 1)
     assert answers(pickle.loads(pickle.dumps(exported))) == answers(exported)
-    assert os.listdir(tmp_path) == ["model.h5"]
+    assert os.listdir(tmp_path / "alone") == ["model.h5"]
 
 
 def test_it_holds_no_documents_or_ids_where_the_folder_does(stock, exported, stock_documents):

@@ -28,13 +28,16 @@ def shortlist(stage, sizes, documents=3000):
     """Ten candidates for each document, of which the right one is drawn as the stage says."""
     random, shape = np.random.default_rng(0), (documents, 10)
     scores, sizes, cosines = -random.exponential(2, shape), random.choice(sizes, shape), random.random(shape)
-    totals = scores + stage.size_bonuses(sizes) + stage.centroid * cosines + random.gumbel(size=shape)
-    return Shortlist(np.zeros(shape, int), totals == totals.max(1, keepdims=True), scores, sizes, cosines)
+    steps = scores * random.random(shape)
+    totals = scores + stage.size_bonuses(sizes) + stage.centroid * cosines + stage.last_step * steps
+    totals += random.gumbel(size=shape)
+    return Shortlist(np.zeros(shape, int), totals == totals.max(1, keepdims=True), scores, sizes, cosines, steps)
 
 
 def test_the_fit_finds_the_weights_that_made_the_answers():
-    found = fit_second_stage(shortlist(SecondStage(-0.5, 2.0, centroid=3.0), 2.0 ** np.arange(8)))
-    assert (found.log_size, found.inverse_size, found.centroid) == pytest.approx((-0.5, 2.0, 3.0), rel=0.2)
+    found = fit_second_stage(shortlist(SecondStage(-0.5, 2.0, centroid=3.0, last_step=1.0), 2.0 ** np.arange(8)))
+    weights = found.log_size, found.inverse_size, found.centroid, found.last_step
+    assert weights == pytest.approx((-0.5, 2.0, 3.0, 1.0), rel=0.25)
 
 
 def test_terms_that_do_not_pay_are_left_out():
@@ -42,12 +45,14 @@ def test_terms_that_do_not_pay_are_left_out():
     assert fit_second_stage(shortlist(SecondStage(-20.0), np.array([18.0, 19, 20]))) == SecondStage()
 
 
-def test_with_full_optimism_the_search_ranks_every_leaf_by_log_score_plus_bonus(staged):
-    snapshot = staged._snapshot
-    stage, tree_model = replace(snapshot.second_stage, centroid=0.0, optimism=1e6), snapshot.tree_model
+@pytest.mark.parametrize("last_step", [0.0, 0.7])
+def test_with_full_optimism_the_search_ranks_every_leaf_by_log_score_plus_bonus(staged, last_step):
+    snapshot, tree_model = staged._snapshot, staged._snapshot.tree_model
+    stage = replace(snapshot.second_stage, centroid=0.0, last_step=last_step, optimism=1e6)
     leaves = np.flatnonzero(tree_model.routing.widths == 0)
-    plain = engine.path_scores(staged, engine.matrix(staged, PROBES))[:, leaves]
-    expected = -np.sort(-plain - stage.size_bonuses(tree_model.statistics["records"][leaves]))
+    scores = engine.path_scores(staged, engine.matrix(staged, PROBES))
+    plain, steps = scores[:, leaves], scores[:, leaves] - scores[:, tree_model.routing.parents[leaves]]
+    expected = -np.sort(-plain - last_step * steps - stage.size_bonuses(tree_model.statistics["records"][leaves]))
     ranker = Ranker(Searcher(tree_model, snapshot.spec.taxonomy, 1 << 30), stage)
     found = ranker.candidates(engine.weighed(staged, PROBES), 1000, 1000)
     assert found.scores - found.scores[:, :1] == pytest.approx(expected - expected[:, :1], abs=2e-3)
@@ -61,13 +66,17 @@ def test_it_raises_accuracy_and_leaves_a_beam_of_one_alone(staged, tmp_path):
     assert corpora.best(staged, PROBES, beam=1) == corpora.best(plain, PROBES, beam=1)
 
 
-def test_explanations_account_for_it(staged):
-    overturned = 0
-    for record in staged.predict(PROBES[:60], explain=True):
+@pytest.mark.parametrize("last_step", [0.0, 2.0])
+def test_explanations_account_for_it(staged, last_step):
+    model, overturned = streamhier.load(staged.path), 0
+    stage = replace(model._snapshot.second_stage, last_step=last_step, optimism=1e6)
+    model._snapshot = replace(model._snapshot, second_stage=stage)
+    for record in model.predict(PROBES[:60], explain=True):
         shares = record["explanation"][-1]["second_stage"]
         assert shares["against"] != record["path"]
         overturned += shares["classifiers"] < 0
-        assert shares["classifiers"] + shares["class_size"] + shares["centroid"] > -1e-4
+        assert bool(shares["last_step"]) == bool(last_step)
+        assert shares["classifiers"] + shares["class_size"] + shares["centroid"] + shares["last_step"] > -1e-4
     assert overturned
 
 
