@@ -91,7 +91,7 @@ def _with_best_cost(spec: TrainingSpec, pilot: Pilot) -> tuple[TrainingSpec, dic
     """Step up or down while that gains; then take the top of a parabola through the best trial and its neighbours.
 
     That is drawn back towards the first trial by the share of the gain that may be noise, as James and Stein shrink a
-    mean, because the pilot of a corpus with long documents is small.
+    mean: a larger C trains more slowly, and a smaller one learns a new class of one or two documents less readily.
     """
     start, outcomes = with_first_cost(spec), dict[int, Outcome]()
 
@@ -99,29 +99,23 @@ def _with_best_cost(spec: TrainingSpec, pilot: Pilot) -> tuple[TrainingSpec, dic
         return float(f"{start.settings.C * _C_STEP**step:.2g}")
 
     def gains(step: int, over: int) -> bool:
-        """A gain within the noise does not count: a larger C trains more slowly, and a smaller one learns a new class
-        of one or two documents less readily."""
         if (outcome := outcomes.get(step) or pilot.measure(start.with_settings(C=cost(step)))) is None:
             return False
-        gain, error = outcomes.setdefault(step, outcome).gain_over(outcomes[over])
-        return gain > max(error, _LEAST_GAIN)
+        return outcomes.setdefault(step, outcome).quality > outcomes[over].quality + _LEAST_GAIN
 
     if (first := pilot.measure(start.with_settings(C=cost(1)))) is None:
         return spec, {}
     best, outcomes[1] = 1, first
-    direction = -1 if gains(0, 1) or outcomes[0].quality > first.quality + _LEAST_GAIN else 1
+    direction = -1 if gains(0, 1) else 1
     while len(outcomes) < _MOST_C_TRIALS and gains(best + direction, best):
         best += direction
     top = float(best)
     if best - 1 in outcomes and best + 1 in outcomes:
         below, here, above = (outcomes[best + offset].quality for offset in (-1, 0, 1))
         top += np.clip((above - below) / (2 * max(2 * here - above - below, 2 * _LEAST_GAIN)), -0.5, 0.5)
-    elif best + direction in outcomes:
-        gain, error = outcomes[best + direction].gain_over(outcomes[best])
-        top += direction / 2 * np.clip(gain / max(error, _LEAST_GAIN), 0, 1)
-    gain, error = outcomes[best].gain_over(first)
-    if gain > error:
-        top = 1 + (top - 1) * (1 - (error / gain) ** 2)
+    if best != 1:
+        gain, error = outcomes[best].gain_over(first)
+        top = 1 + (top - 1) * max(0.0, 1 - (error / gain) ** 2)
     return start.with_settings(C=cost(top)), {cost(step): outcome for step, outcome in outcomes.items()}
 
 
