@@ -39,7 +39,7 @@ def predict(labelling: Labelling, outputs: OutputOptions) -> Iterator[list[Recor
         shares = [f"{decisions[name]:,} {name} ({percent(decisions[name] / total)})" for name in DECISIONS]
         log.info("Of %s: %s", counted(total, "row"), ", ".join(shares))
     if run.review:
-        run.review.write(Path(outputs.review), labelling.predictor.taxonomy)
+        run.review.write(Path(outputs.review), labelling.predictor.taxonomy, labelling.predictor.recipe)
 
 
 class _Run:

@@ -1,7 +1,5 @@
 """The rows most worth a person's time, as a table that can be corrected and passed to `update`."""
 
-import math
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from streamhier.features.recipe import Recipe
 from streamhier.prediction.records import CANDIDATES, Answers
 from streamhier.reading.batch import Batch
 from streamhier.strings import Strings
@@ -16,7 +15,7 @@ from streamhier.taxonomy.tree import Taxonomy
 from streamhier.writing.corrections import Row, write_corrections
 from streamhier.writing.tables import path_cell, paths_cell
 
-_POOL = 20  # times the rows wanted: room for a text to come up again and show that it is frequent
+_LEAST_POOL, _POOL = 10_000, 4  # rows to choose from, and as a multiple of those wanted
 _POOL_BYTES = 32 << 20
 
 
@@ -32,10 +31,6 @@ class Doubt:
     occurrences: int = 1
 
     @property
-    def worth(self) -> float:
-        return (1 - self.scores[0]) * math.sqrt(self.occurrences)
-
-    @property
     def bytes(self) -> int:
         return 400 + len(self.text) + sum(100 + len(str(cell)) for cell in self.kept.values())
 
@@ -43,7 +38,7 @@ class Doubt:
 class Review:
     def __init__(self, size: int, threshold: float | None = None) -> None:
         """With a `threshold`, documents have several labels, and the answer is all that score so much."""
-        self._size, self.threshold = size, threshold
+        self._size, self._wanted, self.threshold = size, max(_LEAST_POOL, _POOL * size), threshold
         self._rows: dict[int, Doubt] = {}
         self._bytes = 0
 
@@ -62,21 +57,27 @@ class Review:
             cells = {name: column[row] for name, column in kept.items()}
             self._rows[key] = Doubt(batch.ids.get(row), texts.get(row), classes, scores, cells)
             self._bytes += self._rows[key].bytes
-        if len(self._rows) > 2 * _POOL * self._size or self._bytes > _POOL_BYTES:
-            ranked = self._ranked()
-            self._rows = dict(ranked[: max(self._size, min(_POOL * self._size, len(ranked) // 2))])
-            self._bytes = sum(row.bytes for row in self._rows.values())
+        if len(self._rows) > 2 * self._wanted or self._bytes > _POOL_BYTES:
+            self._keep(max(self._size, min(self._wanted, len(self._rows) // 2)))
 
-    def write(self, path: Path, taxonomy: Taxonomy) -> None:
-        write_review("--review", path, taxonomy, [row for _, row in self._ranked()[: self._size]], self.threshold)
+    def write(self, path: Path, taxonomy: Taxonomy, recipe: Recipe) -> None:
+        from streamhier.writing.coverage import most_instructive
 
-    def _ranked(self) -> list[tuple[int, Doubt]]:
-        """A row is worth less for each better one that has the same answer, so that the choice is spread."""
-        ranked, taken, worths = sorted(self._rows.items(), key=lambda item: -item[1].worth), Counter[int](), {}
-        for key, row in ranked:
-            taken[row.classes[0]] += 1
-            worths[key] = row.worth / taken[row.classes[0]]
-        return sorted(ranked, key=lambda item: -worths[item[0]])
+        self._keep(self._wanted)
+        rows = [row for _, row in sorted(self._rows.items())]
+        doubts, occurrences = np.array([(1 - row.scores[0], row.occurrences) for row in rows]).reshape(-1, 2).T
+        texts, answers = [row.text for row in rows], [row.classes[0] for row in rows]
+        chosen = most_instructive(texts, doubts, occurrences, answers, recipe, self._size)
+        write_review("--review", path, taxonomy, [rows[at] for at in chosen], self.threshold)
+
+    def _keep(self, count: int) -> None:
+        """A sample, in which a row's chance goes with its doubt and its occurrences. Its key is the random number."""
+
+        def priority(key: int) -> float:
+            return (1 - self._rows[key].scores[0]) * self._rows[key].occurrences / (1 + key % (1 << 32))
+
+        self._rows = {key: self._rows[key] for key in sorted(self._rows, key=priority, reverse=True)[:count]}
+        self._bytes = sum(row.bytes for row in self._rows.values())
 
 
 def write_review(

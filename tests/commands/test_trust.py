@@ -59,10 +59,23 @@ def test_a_review_holds_the_unsure_and_frequent_texts_once_each(stock, tmp_path)
     rows = [*PROBES, *[ranked[30], ranked[30].upper()] * 20, ""]
     assert stock.predict(rows, review=tmp_path / "review.csv", review_size=10) == stock.predict(rows)
     table = read_table(tmp_path / "review.csv")
-    assert texts(table)[:2] == [ranked[30], ranked[0]]
-    assert len(set(texts(table))) == 10 and set(texts(table)) <= set(ranked[:31])
+    assert texts(table)[0] == ranked[30]
+    assert len(set(texts(table))) == 10 and np.median([ranked.index(text) for text in texts(table)]) < len(ranked) / 4
     assert (table[0]["occurrences"], table[0]["id"], table[0]["path"]) == ("41", "", table[0]["candidate_1"])
     assert len({table[0][f"candidate_{rank}"] for rank in (1, 2, 3)}) == 3
+
+
+def test_a_review_takes_one_row_of_each_unknown_kind_before_any_oddity(stock, tmp_path):
+    kinds = ["zither harp", "kayak paddle", "walnut almond"]
+    rows = [f"{kind} x{number}y" for kind in kinds for number in range(20)] + [f"odd{n}ity" for n in range(12_000)]
+    stock.predict(rows[::-1], review=tmp_path / "review.csv", review_size=3)
+    assert {text.rsplit(" ", 1)[0] for text in texts(read_table(tmp_path / "review.csv"))} == set(kinds)
+
+
+@pytest.mark.parametrize("rows", [[], [""], ["?"], ["?", "one"]])
+def test_a_review_of_next_to_nothing(stock, tmp_path, rows):
+    stock.predict(rows, review=tmp_path / "review.csv")
+    assert sorted(texts(read_table(tmp_path / "review.csv"))) == [row for row in rows if row]
 
 
 @pytest.mark.parametrize("ids", [True, False])
