@@ -91,7 +91,7 @@ def _with_best_cost(spec: TrainingSpec, pilot: Pilot) -> tuple[TrainingSpec, dic
     """Step up or down while that gains; then take the top of a parabola through the best trial and its neighbours.
 
     That is drawn back towards the first trial by the share of the gain that may be noise, as James and Stein shrink a
-    mean: a larger C trains more slowly, and a smaller one learns a new class of one or two documents less readily.
+    mean. A C that is too small learns a new class of one or two documents less readily.
     """
     start, outcomes = with_first_cost(spec), dict[int, Outcome]()
 
@@ -99,9 +99,11 @@ def _with_best_cost(spec: TrainingSpec, pilot: Pilot) -> tuple[TrainingSpec, dic
         return float(f"{start.settings.C * _C_STEP**step:.2g}")
 
     def gains(step: int, over: int) -> bool:
+        """A larger C trains more slowly, so a step up must gain clearly."""
         if (outcome := outcomes.get(step) or pilot.measure(start.with_settings(C=cost(step)))) is None:
             return False
-        return outcomes.setdefault(step, outcome).quality > outcomes[over].quality + _LEAST_GAIN
+        gain, error = outcomes.setdefault(step, outcome).gain_over(outcomes[over])
+        return gain > (max(error, 2 * _LEAST_GAIN) if step > over else _LEAST_GAIN)
 
     if (first := pilot.measure(start.with_settings(C=cost(1)))) is None:
         return spec, {}
