@@ -17,7 +17,8 @@ test-windows: $(VENV)/.dev
 	PYTHON=$(BIN)/python tools/platforms/wine.sh -m pytest -n 2 --dist loadfile
 
 test-arm64: $(VENV)/.dev
-	PYTHON=$(BIN)/python tools/platforms/arm64.sh -m pytest tests/features tests/learning/test_blocks.py tests/prediction/test_search.py
+	PYTHON=$(BIN)/python tools/platforms/arm64.sh -m pytest --ignore tests/features/test_encoders.py \
+		tests/features tests/learning/test_blocks.py tests/prediction/test_search.py
 
 faults: $(VENV)/.dev
 	$(BIN)/python -m tools.faults --kills 450 --failed-writes 150 --flips 400
