@@ -133,9 +133,15 @@ class Writer:
         return segments
 
     def discard(self, segments: Iterable[Segment]) -> None:
-        """Delete segments that this writer made and no longer needs."""
+        """Delete segments that this writer made and no longer needs.
+
+        Windows refuses while one is open, as for flushing or a virus scan. It is then collected with other leftovers.
+        """
         for segment in segments:
-            segment.path.unlink(missing_ok=True)
+            if flush := self._flushes.pop(segment.name, None):
+                flush.cancel()
+            with contextlib.suppress(PermissionError):
+                segment.path.unlink(missing_ok=True)
 
     def commit(self, state: dict[str, Any], segments: Sequence[Segment]) -> int:
         number = self.manifest.latest + 1

@@ -149,3 +149,12 @@ def test_a_full_disk_at_any_flush_leaves_a_whole_version(store, monkeypatch):
             commit(store, 20)
         found.append((value(open_version(store)), segments(store)))
     assert found == ([(10, 1)] * 5 + [(20, 2)])[:flushes]
+
+
+def test_a_discarded_segment_that_is_still_open_goes_later(tmp_path):
+    with Writer(tmp_path / "model", create=True) as writer:
+        kept, spare = (writer.outbox.write("part", {"values": np.array([number])}) for number in (1, 2))
+        with spare.path.open("rb"):
+            writer.discard([spare])
+        writer.commit({"part": kept.name}, [kept])
+    assert segments(tmp_path / "model") == 1
