@@ -37,7 +37,7 @@ def shortlist(stage, sizes, documents=3000):
 def test_the_fit_finds_the_weights_that_made_the_answers():
     found = fit_second_stage(shortlist(SecondStage(-0.5, 2.0, centroid=3.0, last_step=1.0), 2.0 ** np.arange(8)))
     weights = found.log_size, found.inverse_size, found.centroid, found.last_step
-    assert weights == pytest.approx((-0.5, 2.0, 3.0, 1.0), rel=0.25)
+    assert weights == pytest.approx((-0.5, 2.0, 3.0, 1.0), rel=0.2)
 
 
 def test_terms_that_do_not_pay_are_left_out():
