@@ -30,15 +30,16 @@ def timed(name: str) -> Iterator[None]:
 
 
 def as_task(function: Callable[[], Result]) -> Result:
-    """Run it, and log the processor time of this thread. The tasks up to the next `end_of_tasks` are independent."""
+    """Run it, and log the processor time of this thread."""
     started = time.thread_time()
     result = function()
     timings.debug("%s: %.4f", "task", time.thread_time() - started)
     return result
 
 
-def end_of_tasks() -> None:
-    timings.debug("%s: %.4f", "end of tasks", 0)
+def mark(place: str) -> None:
+    """Log which of the tasks depend on each other, for the benchmark to replay them."""
+    timings.debug("%s: %.4f", place, 0)
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Where work runs: on threads of this process or on a Dask cluster, within the memory budget."""
 
+import copy
 import os
 import sys
 import threading
@@ -7,6 +8,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
@@ -14,13 +16,14 @@ from streamhier import heap
 from streamhier.compiling import has_compiled
 from streamhier.errors import OptionError
 from streamhier.options import LEAST_MEMORY, MB, Resources
-from streamhier.progress import Advance, as_task, end_of_tasks, stage
+from streamhier.progress import Advance, as_task, mark, stage
 
 if TYPE_CHECKING:
     from streamhier.cluster import Cluster
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+Other = TypeVar("Other")
 
 BASE_BYTES = 250 * MB  # the interpreter, libraries, kernels and idf table, and what the allocator keeps in hand
 _COMPILER_BYTES = 70 * MB  # what stays behind in a process that has had to compile the kernels
@@ -29,6 +32,7 @@ _MAPPED_BYTES = 56 * MB  # stacks and freed blocks, which count against a cap on
 _BUDGET_STEP = 16 * MB
 NODE_BYTES = 600
 WORKER_BYTES = 75 * MB  # the least that keeps a worker busy
+_PAIRED_BYTES = 800 * MB  # so that each of two jobs at once has room for a node with all the features
 _thread = threading.local()
 
 
@@ -152,7 +156,7 @@ class Workers:
             while pending:
                 yield result(pending.popleft())
                 self._check_process()
-            end_of_tasks()
+            mark("end of tasks")
             heap.release()
         finally:
             for future in pending if os.getpid() == self._process else ():
@@ -173,8 +177,28 @@ class Workers:
             finished(len(tasks) - int(key), result)
 
         get(graph, list(graph), pool=self._executor(), callbacks=[(None, None, None, after, None)], chunksize=1)
-        end_of_tasks()
+        mark("end of tasks")
         heap.release()
+
+    def both(self, first: Callable[["Workers"], Result], second: Callable[["Workers"], Other]) -> tuple[Result, Other]:
+        """Two jobs that give out tasks of their own, each with half the memory; or in turn, where that is too little.
+
+        The rounds of a short job have too few tasks to keep all the threads busy.
+        """
+        if self._cluster or self.threads == 1 or self.spare < _PAIRED_BYTES:
+            mark("first of two")
+            result = first(self)
+            mark("second of two")
+            results = result, second(self)
+            mark("end of two")
+            return results
+        self._executor()
+        one, other = copy.copy(self), copy.copy(self)
+        one._usable = other._usable = self._usable - self.spare // 2
+        other.resources = replace(self.resources, quiet=True)
+        with ThreadPoolExecutor(1, "streamhier-driver") as driver:
+            later = driver.submit(second, other)
+            return first(one), later.result()
 
     def _check_process(self) -> None:
         if os.getpid() != self._process:

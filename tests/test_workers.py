@@ -3,6 +3,7 @@
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 
@@ -68,6 +69,29 @@ def test_a_task_larger_than_the_budget_runs_alone_and_is_not_overtaken(tasks):
     tasks.expect("ab")
     tasks.ends["b"].set()
     tasks.expect("abc")
+
+
+@pytest.mark.parametrize(("memory", "at_once"), [("2GB", True), ("512MB", False)])
+def test_two_jobs_share_the_memory_or_take_turns(memory, at_once):
+    meeting = threading.Barrier(1 + at_once)
+
+    def job(name, workers):
+        meeting.wait(PATIENCE)
+        return list(workers.map(str.upper, name)), workers.spare
+
+    with Workers(Resources(memory=memory, workers=2)) as workers:
+        (first, one), (second, other) = workers.both(partial(job, "ab"), partial(job, "cd"))
+        assert (first, second) == (["A", "B"], ["C", "D"])
+        assert one == other == pytest.approx(workers.spare / (1 + at_once), abs=1)
+
+
+@pytest.mark.parametrize("divisors", [(0, 1), (1, 0)])
+def test_a_failure_of_either_of_two_jobs_is_raised(divisors):
+    def job(divisor, workers):
+        return list(workers.map(lambda number: 1 / number, [divisor]))
+
+    with Workers(Resources(memory="2GB", workers=2)) as workers, pytest.raises(ZeroDivisionError):
+        workers.both(*(partial(job, divisor) for divisor in divisors))
 
 
 def test_a_graph_never_holds_more_than_is_spare():

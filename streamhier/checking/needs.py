@@ -4,8 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from streamhier.corpus.shards import SHARD_INTS
 from streamhier.corpus.spool import BINS
 from streamhier.corpus.stored import fold_ranges
+from streamhier.corpus.upkeep import MANY_LABELS
 from streamhier.learning.blocks import MOST_CHILDREN
 from streamhier.learning.memory import least_for_node, to_keep
 from streamhier.learning.settings import Settings
@@ -26,6 +28,7 @@ class Workload:
     vocabulary: int
     blocks: int
     settings: Settings
+    labels_a_document: float
 
     def needs(self, workers: Workers) -> dict[str, int]:
         """In bytes. Training refuses to run in less than `least_memory`, and has no use for more than `memory`."""
@@ -36,15 +39,16 @@ class Workload:
         running = sorted(max(least, min(most, share)) for least, most in tasks)[-workers.threads :]
         corpus, weights = _INT_BYTES * int(self.sizes.sum()), self._weight_bytes()
         spool = corpus + _INT_BYTES * (int(self.documents.sum()) + (BINS + 1) * self.blocks)
-        model = corpus + weights + _INT_BYTES * self.vocabulary
+        learned = weights + _INT_BYTES * self.vocabulary
+        compact = self.labels_a_document >= MANY_LABELS and corpus > _INT_BYTES * SHARD_INTS // 2
         return {
             "least_memory": least_budget(least),
             "memory": max(BASE_BYTES + least, min(workers.resources.bytes, BASE_BYTES + held + sum(running))),
             "memory_budget": workers.resources.bytes,
             "workers": workers.threads,
             "corpus_bytes": corpus,
-            "model_bytes": model,
-            "disk": max(corpus + spool, model + weights * self._folds()),
+            "model_bytes": learned + int(corpus / self.labels_a_document if compact else corpus),
+            "disk": max(corpus + spool, corpus + learned + weights * self._folds()),
         }
 
     def _task_needs(self) -> list[tuple[int, int]]:

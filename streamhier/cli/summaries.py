@@ -28,8 +28,12 @@ def _chosen(info: Result) -> list[str]:
         trials = counted(len(tuning["trials"]), "trial")
         lines.append(f"Chosen in {trials}: {'; '.join(choices[name] for name in tuning['chosen'])}")
     if stage := info["second_stage"]:
-        weights = {"sizes": stage["log_size"] or stage["inverse_size"], "centroids": stage["centroid"]}
-        terms = [name for name, weight in (weights | {"own classifiers": stage["last_step"]}).items() if weight]
+        weights = {
+            "sizes": stage["log_size"] or stage["inverse_size"],
+            "centroids": stage["centroid"],
+            "own classifiers": stage["last_step"],
+        }
+        terms = [name for name, weight in weights.items() if weight]
         lines.append(f"Second stage: the classes' {' and '.join(terms)}")
     if info["several_labels"] and info["threshold"] is not None:
         lines.append(f"Threshold for sets of labels: {info['threshold']:g}")

@@ -158,6 +158,5 @@ def _workload(
     settings = Settings.choose(
         options, features=survey.recipe.features, dense=survey.terms / survey.documents > vocabulary / 4
     )
-    return Workload(
-        route(taxonomy, record_sizes > 0, Shape()), documents, record_sizes, vocabulary, survey.blocks, settings
-    )
+    routing, labels = route(taxonomy, record_sizes > 0, Shape()), int(documents.sum()) / survey.documents
+    return Workload(routing, documents, record_sizes, vocabulary, survey.blocks, settings, labels)

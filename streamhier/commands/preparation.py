@@ -133,7 +133,7 @@ def prepare(
 def into_shards(ingest: Ingest, ranks: np.ndarray, session: WriteSession, task: str = "shards") -> tuple[Shard, ...]:
     """The spool as shards, unless an interrupted run has left them."""
     segments = session.writer.recall(task)
-    shards = ingest.deal(ranks) if segments is None else [Shard.of(segment) for segment in segments]
+    shards = ingest.sharded(ranks) if segments is None else [Shard.of(segment) for segment in segments]
     session.writer.remember(task, [shard.segment for shard in shards])
     ingest.clear()
     return tuple(shards)

@@ -5,7 +5,6 @@ from typing import Any
 
 from streamhier.options import PruningOptions
 from streamhier.selection.adaptation import Adaptation, as_event
-from streamhier.state.encoding import commit
 from streamhier.state.session import WriteSession
 from streamhier.state.snapshot import Snapshot
 from streamhier.state.spec import TrainingSpec
@@ -31,7 +30,7 @@ def prune(
     version, changed = before.number, not dry_run and adaptation.alters(trial)
     if changed:
         after = Snapshot.of(adaptation.complete(trial, report), before.inputs, before.history)
-        version = commit(after, session.writer, as_event(report))
+        version = session.commit(after, as_event(report))
     if output is not None:
         _write_tree(output, trial.spec)
     return report | {"version": version, "changed": changed}

@@ -8,7 +8,6 @@ from streamhier.pruning.regrouping import regrouped
 from streamhier.selection.adaptation import Adaptation, as_event, check_method
 from streamhier.selection.tuning import tuned
 from streamhier.selection.validation import learn_afresh
-from streamhier.state.encoding import commit
 from streamhier.state.session import WriteSession
 from streamhier.state.snapshot import Snapshot
 
@@ -29,4 +28,4 @@ def train(
         trial, report = adaptation.choose()
         fit = adaptation.complete(trial, report)
         event |= {"pruning": as_event(report)}
-    commit(Snapshot.of(fit, inputs, []), session.writer, event)
+    session.commit(Snapshot.of(fit, inputs, []), event)

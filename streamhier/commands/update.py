@@ -34,7 +34,6 @@ from streamhier.selection.holdout import Holdout, are_own_answers
 from streamhier.selection.settings import resurveyed, texts_in
 from streamhier.selection.tuning import retuned
 from streamhier.selection.validation import learn_afresh
-from streamhier.state.encoding import commit
 from streamhier.state.session import WriteSession
 from streamhier.state.snapshot import Snapshot
 from streamhier.taxonomy.editions import GONE, Edition, match
@@ -43,6 +42,7 @@ from streamhier.taxonomy.lookup import Lookup
 from streamhier.taxonomy.outline import Outline
 from streamhier.taxonomy.tree import ROOT, Taxonomy
 from streamhier.wording import counted, percent
+from streamhier.workers import Workers
 from streamhier_store.versions import fingerprint
 
 log = logging.getLogger("streamhier")
@@ -69,7 +69,8 @@ class Update:
         """`learning` holds just those fields of LearningOptions that the user gave. The model has the others."""
         self.before, self.session, self.find_encoder = before, session, find_encoder
         self.options, self.reading, self.structure, self.learning = options, reading, structure, dict(learning)
-        self.spec, self.samples, self.inputs = before.spec, before.samples, before.inputs
+        self.spec, self.inputs = before.spec, before.inputs
+        self.unseen: Holdout | None = None  # a sample of the batch
         self.number = before.spec.corpus.batches + 1
         self.report: dict[str, Any] = {"action": "update", "added": 0, "replaced": 0, "unchanged": 0, "removed": 0}
         self.from_our_file = False  # the batch is in a file that `predict` wrote
@@ -109,7 +110,7 @@ class Update:
         }
         after = self._learn(learning) if changed else None
         event = {name: value for name, value in self.report.items() if name != "taxonomy"}
-        version = self.before.number if after is None else commit(after, self.session.writer, event)
+        version = self.before.number if after is None else self.session.commit(after, event)
         del self.report["digest"]
         return self.report | {
             "new_classes": [] if edition else self._new_classes(),
@@ -227,7 +228,7 @@ class Update:
         from streamhier.commands.splitting import choose_successors, review_choices
 
         texts = class_texts(outline, edition.ids, ingest, named_text)
-        batch = ingest.deal(self.spec.corpus.shard_set.ranks)
+        batch = ingest.sharded(self.spec.corpus.shard_set.ranks)
         spec = replace(self.spec, recipe=ingest.recipe)
         choices = choose_successors(spec, splits, classes, texts, batch)
         self.session.writer.discard(shard.segment for shard in batch)
@@ -279,7 +280,7 @@ class Update:
         if not batch.shards:
             return
         weighting, several = self.spec.vocabulary.weighting, self.spec.several_labels
-        self._score(Holdout(batch, Holdout.sample(added, _MOST_SCORED), ingest.taxonomy, weighting, several))
+        self.unseen = Holdout(batch, Holdout.sample(added, _MOST_SCORED), ingest.taxonomy, weighting, several)
         corpus = upkeep.with_batch(
             self.spec.corpus, batch.shards, self.fresh, self.spec.routing, self.session.outbox, workers
         )
@@ -306,24 +307,28 @@ class Update:
             counted(overlap.rewritten, "stored document"),
         )
 
-    def _score(self, holdout: Holdout) -> None:
+    def _scored(self, workers: Workers) -> Snapshot:
         """How the model does on the batch before learning it: the user's view of drift, and fresh calibration data."""
-        results = holdout.evaluate(self.before.tree_model, self.before.second_stage, self.session.workers)
-        if not len(results.right):
-            return
-        if are_own_answers(results, self.before.calibration, from_our_file=self.from_our_file):
+        before, corpus = self.before, self.spec.corpus
+        results = self.unseen.evaluate(before.tree_model, before.second_stage, workers) if self.unseen else None
+        if results is None or not len(results.right):
+            return before
+        if are_own_answers(results, before.calibration, from_our_file=self.from_our_file):
             log.warning(
                 "%s of this batch's labels are the model's own answers, too many for labels that were checked. They "
                 "are learned, but do not count as a test. If they were not checked, `rollback` and send only the rows "
                 "that were",
                 percent(results.accuracy),
             )
-            return
-        unknown = float(np.mean(~np.isin(results.classes, self.before.tree_model.routing.classes)))
+            return before
+        unknown = float(np.mean(~np.isin(results.classes, before.tree_model.routing.classes)))
         self.report |= {"scored": len(results.right), "accuracy_before": results.accuracy, "in_new_classes": unknown}
-        if unknown <= _MOST_UNKNOWN and not self.report["replaced"]:
-            most = int(np.clip(self.spec.corpus.documents // 5, 10 * LEAST_DOCUMENTS, MOST_DOCUMENTS))
-            self.samples = latest(np.concatenate([self.samples, results.samples]), most)
+        if unknown > _MOST_UNKNOWN or self.report["replaced"]:
+            return before
+        most = int(np.clip(corpus.documents // 5, 10 * LEAST_DOCUMENTS, MOST_DOCUMENTS))
+        samples = latest(np.concatenate([before.samples, results.samples]), most)
+        calibration = Calibration.fit(samples, not self.spec.several_labels, corpus.labels_a_document)
+        return replace(before, calibration=calibration, stored_samples=samples)
 
     def _learn(self, learning: LearningOptions) -> Snapshot | None:
         """None for a dry run."""
@@ -335,26 +340,19 @@ class Update:
         change = Change(spec.corpus.census, record_filter, self.fresh)
         after, stored = None, None if self.options.refit else self.before.tree_model
         if self.options.dry_run or self.options.refit:
+            self._scored(self.session.workers)
             plan = trainer.plan(routing, change, stored)
             if not self.options.dry_run:
                 fit = learn_afresh(retuned(spec, self.session), self.session)
                 after = Snapshot.of(fit, self.inputs, self.before.history)
                 self.report |= {"action": "refit", "held_out": fit.held_out, "C": fit.spec.settings.C}
         else:
-            tree_model, plan = trainer.train(routing, change, stored, "Updating")
-            calibration = (
-                self.before.calibration
-                if self.samples is self.before.samples
-                else Calibration.fit(self.samples, not spec.several_labels, spec.corpus.labels_a_document)
+            trained, scored = self.session.workers.both(
+                lambda workers: replace(trainer, workers=workers).train(routing, change, stored, "Updating"),
+                self._scored,
             )
-            after = replace(
-                self.before,
-                inputs=self.inputs,
-                spec=spec,
-                tree_model=tree_model,
-                calibration=calibration,
-                stored_samples=self.samples,
-            )
+            tree_model, plan = trained
+            after = replace(scored, inputs=self.inputs, spec=spec, tree_model=tree_model)
         self.report |= {
             "classifiers": len(routing.inner),
             "nodes_retrained": plan.fitted,

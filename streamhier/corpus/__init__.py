@@ -1,1 +1,1 @@
-"""The training documents on disk: spooled, dealt to shards, and read back by class."""
+"""The training documents on disk: spooled, sorted into shards, and read back by class."""

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from streamhier.corpus.dealing import without
 from streamhier.corpus.records import hash_ids
+from streamhier.corpus.sharding import without
 from streamhier.corpus.shards import IDENTITY, Shard, ShardSet
 from streamhier.strings import Strings
 from streamhier.workers import Workers

@@ -8,7 +8,7 @@ from itertools import chain
 
 import numpy as np
 
-from streamhier.corpus.dealing import Deal, Relabelling
+from streamhier.corpus.sharding import Relabelling, Sharding
 from streamhier.corpus.shards import Shard
 from streamhier.corpus.spool import BINS, Spooled, SpoolFile, Values, label_hash, respool, spool, spool_titles
 from streamhier.corpus.texts import TextFile
@@ -123,11 +123,11 @@ class Ingest:
         found[[node for node in self._classes.values() if node >= 0]] = True
         return found
 
-    def deal(self, ranks: np.ndarray) -> list[Shard]:
+    def sharded(self, ranks: np.ndarray) -> list[Shard]:
         hashes = np.fromiter(self._classes, np.uint64, len(self._classes))
         classes, order = np.fromiter(self._classes.values(), np.int32, len(hashes)), np.argsort(hashes)
-        deal = Deal(self.outbox, tuple(self._files), Relabelling(hashes[order], classes[order]), ranks)
-        return deal.run(self._bins, self.workers) if self._bins.any() else []
+        sharding = Sharding(self.outbox, tuple(self._files), Relabelling(hashes[order], classes[order]), ranks)
+        return sharding.run(self._bins, self.workers) if self._bins.any() else []
 
     def clear(self) -> None:
         """Give the spool's disk space back."""

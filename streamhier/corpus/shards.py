@@ -1,8 +1,13 @@
-"""Shards: the stored documents, each shard a range of keys with its records sorted by class."""
+"""Shards: the stored documents, each shard a range of keys with its records sorted by class.
+
+A document has a record under each of its labels, so that a node's documents lie together. In a *compact* shard, all but
+its first record are entries of a table, and are copied from that one as they are read.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -29,8 +34,10 @@ from streamhier_store.writer import Outbox
 
 SHARD_INTS = 1 << 21
 FENCE = np.dtype([("rank", "<u4"), ("start", "<u4")])
+COPY = np.dtype([("class", "<u4"), ("start", "<u4"), ("length", "<u4")])
 IDENTITY = np.dtype([("id", "<u8"), ("text", "<u4"), ("labels", "<u4")])
 _FENCE_INTS = 2048
+_INVALID = "the file is damaged: a record in it is not valid"
 EVERYTHING = RecordFilter()
 
 
@@ -39,7 +46,7 @@ class Shard:
     segment: Segment
     low: int  # its range of keys
     high: int
-    size: int  # in 32-bit integers
+    size: int  # in 32-bit integers, of all its records as they are read
     last_batch: int
 
     @classmethod
@@ -53,7 +60,12 @@ class Shard:
     def fences(self) -> tuple[np.ndarray, np.ndarray]:
         """The rank of the class, and the position, of a record every few kilobytes; then the end."""
         fences = self.segment.read("fences", FENCE)
-        return fences["rank"].astype(np.int64), np.append(fences["start"].astype(np.int64), self.size)
+        end = self.segment.size("records", np.uint32)
+        return fences["rank"].astype(np.int64), np.append(fences["start"].astype(np.int64), end)
+
+    @property
+    def is_compact(self) -> bool:
+        return "copies" in self.segment
 
     def runs(self, firsts: np.ndarray, lasts: np.ndarray) -> Iterator[np.ndarray]:
         """Runs of whole records that cover the classes ranked firsts[i] to lasts[i]."""
@@ -68,24 +80,62 @@ class Shard:
             stop = high
         yield self.segment.read("records", np.uint32, start, stop)
 
+    def copies(self, wanted: np.ndarray) -> Iterator[np.ndarray]:
+        """Runs of the records that a compact shard only lists, for the classes that are `wanted` (bool, by class)."""
+        table = self.segment.read("copies", COPY) if self.is_compact else np.empty(0, COPY)
+        if (table["class"] >= len(wanted)).any() or (table["length"] < HEADER).any():
+            raise Damaged(self.segment.path, _INVALID)
+        table = table[wanted[table["class"]]]
+        starts, lengths = table["start"].astype(np.int64), table["length"].astype(np.int64)
+        cuts = (1 + np.flatnonzero(np.diff(starts) > 4 * _FENCE_INTS)).tolist()
+        for low, high in pairwise([0, *cuts, len(table)]) if len(table) else ():
+            begins, sizes = starts[low:high], lengths[low:high]
+            first = int(begins.min())
+            run = self.segment.read("records", np.uint32, first, int((begins + sizes).max()))
+            spans = zip((begins - first).tolist(), sizes.tolist(), strict=True)
+            data = np.concatenate([run[at : at + size] for at, size in spans])
+            data[np.cumsum(sizes) - sizes + CLASS] = table["class"][low:high]
+            yield data
+
     def identities(self) -> np.ndarray:
         return self.segment.read("ids", IDENTITY)
 
 
-def write_shard(outbox: Outbox, data: np.ndarray, starts: np.ndarray, ranks: np.ndarray, low: int, high: int) -> Shard:
+def write_shard(
+    outbox: Outbox,
+    data: np.ndarray,
+    starts: np.ndarray,
+    ranks: np.ndarray,
+    low: int,
+    high: int,
+    *,
+    compact: bool = False,
+) -> Shard:
     """Write the records at `starts`, in an order that does not depend on the order in which they came."""
     rank = ranks[data[starts + CLASS]]
     places = rank.astype(np.uint64) << np.uint64(40) | _pairs(data, starts + KEY) >> np.uint64(24)
     # Duplicates share a place. Among equal items, NumPy's default sort gives an order that depends on the processor.
     starts = starts[np.lexsort([data[starts + BATCH], _pairs(data, starts + ID), places])]
-    lengths, batches = data[starts + LENGTH].astype(np.int64), data[starts + BATCH]
+    batches, arrays = data[starts + BATCH], {"ids": _identities(data, starts)}
+    place = [low, high, int(data[starts + LENGTH].sum()), int(batches[batches != records.TITLE].max(initial=0))]
+    if compact:
+        starts = starts[data[starts + CLASS] == data[starts + HEADER]]
+    lengths = data[starts + LENGTH].astype(np.int64)
     positions = np.cumsum(lengths) - lengths
     fenced = np.flatnonzero(np.diff(positions // _FENCE_INTS, prepend=-1))
     fences = np.empty(len(fenced), FENCE)
     fences["rank"], fences["start"] = ranks[data[starts[fenced] + CLASS]], positions[fenced]
-    arrays = {"records": records.gather(data, starts), "fences": fences, "ids": _identities(data, starts)}
-    last_batch = int(batches[batches != records.TITLE].max(initial=0))
-    return Shard.of(outbox.write("shard", arrays, {"shard": [low, high, int(lengths.sum()), last_batch]}))
+    arrays |= {"records": records.gather(data, starts), "fences": fences}
+    if compact:
+        arrays["copies"] = _copies(Records(arrays["records"], positions, data[starts + CLASS], vectors=False))
+    return Shard.of(outbox.write("shard", arrays, {"shard": place}))
+
+
+def _copies(stored: "Records") -> np.ndarray:
+    offsets, classes = stored.labels()
+    copies, rows = np.empty(len(classes), COPY), np.repeat(np.arange(len(stored.starts)), np.diff(offsets))
+    copies["class"], copies["start"], copies["length"] = classes, stored.starts[rows], stored.field(LENGTH)[rows]
+    return np.delete(copies, offsets[:-1])
 
 
 def _pairs(data: np.ndarray, positions: np.ndarray) -> np.ndarray:
@@ -176,14 +226,14 @@ class ShardSet:
         kept, size, chosen = np.empty(expected, np.uint32), 0, record_filter.array()
         for shard in self.taking(record_filter).shards:
             checkpoint()
-            for run in shard.runs(firsts, lasts):
+            for run in chain(shard.runs(firsts, lasts), shard.copies(wanted)):
                 if size + len(run) > len(kept):
                     kept, before = np.empty(size + size // 2 + len(run), np.uint32), kept
                     kept[:size] = before[:size]
                     del before
                 size = records.sift(run, wanted, chosen, self.vectors, kept, size)
                 if size < 0:
-                    raise Damaged(shard.segment.path, "the file is damaged: a record in it is not valid")
+                    raise Damaged(shard.segment.path, _INVALID)
         return kept[:size]
 
     def read(

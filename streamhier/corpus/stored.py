@@ -43,16 +43,18 @@ class Corpus:
     def refit_due(self) -> bool:
         return self.changed > self.documents / 2
 
-    def fold_ranges(self, wanted: int = USUAL_HELD_OUT) -> list[tuple[int, int]]:
+    def fold_ranges(self, wanted: int = USUAL_HELD_OUT, most: int = MOST_HELD_OUT) -> list[tuple[int, int]]:
         """There are none if the user gave validation documents."""
-        return [] if self.validation else fold_ranges(self.documents, self.size, wanted)
+        return [] if self.validation else fold_ranges(self.documents, self.size, wanted, most)
 
 
-def fold_ranges(documents: int, size: int, wanted: int = USUAL_HELD_OUT) -> list[tuple[int, int]]:
-    """One range of keys; or, while that is cheap, as many as it takes to hold out `wanted` documents."""
+def fold_ranges(
+    documents: int, size: int, wanted: int = USUAL_HELD_OUT, most: int = MOST_HELD_OUT
+) -> list[tuple[int, int]]:
+    """One range of keys, with about `most` documents at most; or, while that is cheap, as many as give `wanted`."""
     if documents < _LEAST_DOCUMENTS:
         return []
     # Twice the usual share, where the most folds of that would not give the documents wanted.
-    share = min(_SHARE * (2 if _MOST_FOLDS * _SHARE * documents < 1.25 * wanted else 1), MOST_HELD_OUT / documents)
+    share = min(_SHARE * (2 if _MOST_FOLDS * _SHARE * documents < 1.25 * wanted else 1), most / documents)
     count = int(np.clip(min(np.ceil(wanted / (share * documents)), _INTS_A_DOCUMENT * wanted // size), 1, _MOST_FOLDS))
     return [(int(KEYS * share) * fold, int(KEYS * share) * (fold + 1)) for fold in range(count)]

@@ -2,20 +2,22 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from streamhier.corpus.census import take_census
 from streamhier.corpus.choices import Choices
-from streamhier.corpus.dealing import redeal
 from streamhier.corpus.identities import Removals
-from streamhier.corpus.records import DOCUMENTS, RECORDS
-from streamhier.corpus.shards import Shard
+from streamhier.corpus.records import DOCUMENTS, RECORDS, find_starts
+from streamhier.corpus.sharding import resharded
+from streamhier.corpus.shards import SHARD_INTS, Shard, ShardSet, write_shard
 from streamhier.corpus.stored import Corpus
 from streamhier.taxonomy.routing import Routing, ranks_of
 from streamhier.workers import Workers
 from streamhier_store.writer import Outbox
 
+MANY_LABELS = 1.25  # a document, on average: from here on, shards are stored compact
 _MOST_RECENT = 0.1  # the share of the stored records that may wait outside the main shards
 
 
@@ -27,11 +29,11 @@ def relabelled(
     known[choices.table["old"] if choices else []] = -1  # A guess is no label to measure by.
     altered = known != np.arange(len(classes))
     if altered.any():
-        validation = redeal(stored.holding(corpus.validation), stored.ranks, outbox, workers, known)
+        validation = resharded(stored.holding(corpus.validation), stored.ranks, outbox, workers, known)
         corpus = replace(corpus, validation=tuple(validation))
     if not corpus.census[altered, RECORDS].any():
         return corpus
-    return _with_shards(corpus, redeal(stored, stored.ranks, outbox, workers, classes, choices), [], workers)
+    return _with_shards(corpus, resharded(stored, stored.ranks, outbox, workers, classes, choices), [], workers)
 
 
 def without(corpus: Corpus, removals: Removals, workers: Workers) -> Corpus:
@@ -59,7 +61,7 @@ def with_batch(
         main, ranks = [], ranks_of(routing_of(census[:, RECORDS] > 0), len(census))
     others = list(both.shards[len(main) :])
     if len(others) > len(batch) or not main:
-        others = redeal(both.holding(others), ranks, outbox, workers)
+        others = resharded(both.holding(others), ranks, outbox, workers)
     return replace(
         corpus,
         shard_set=replace(both, shards=(*main, *others), ranks=ranks),
@@ -68,6 +70,27 @@ def with_batch(
         batches=corpus.batches + 1,
         changed=corpus.changed + int(fresh[:, DOCUMENTS].sum()),
     )
+
+
+def compacted(corpus: Corpus, outbox: Outbox, workers: Workers) -> Corpus:
+    """Where documents have several labels, with the large main shards compact.
+
+    Their scattered records take longer to read, so a training first learns from the shards as they were sorted.
+    """
+    stored = corpus.shard_set
+    main = stored.shards[: len(stored.shards) - corpus.recent] if corpus.labels_a_document >= MANY_LABELS else ()
+    due = [shard for shard in main if shard.size > SHARD_INTS // 2 and not shard.is_compact]
+    if not due:
+        return corpus
+    made = dict(
+        zip(due, workers.map(partial(_compact, outbox), [stored.holding([shard]) for shard in due]), strict=True)
+    )
+    return replace(corpus, shard_set=stored.holding([made.get(shard, shard) for shard in stored.shards]))
+
+
+def _compact(outbox: Outbox, one: ShardSet) -> Shard:
+    (shard,), data = one.shards, one.data(expected=one.size)
+    return write_shard(outbox, data, find_starts(data), one.ranks, shard.low, shard.high, compact=True)
 
 
 def _with_shards(corpus: Corpus, main: list[Shard], recent: list[Shard], workers: Workers) -> Corpus:

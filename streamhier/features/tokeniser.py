@@ -204,12 +204,14 @@ def _tokenise(
                 size = _count(pair, PAIR, before_start, at, slots, mask, terms, spans, size)
             before, before_start = word, start
         for length in grams:
-            # A text shorter than the n-gram is one n-gram.
-            for start in range(max(count - length + 1, 1) if count > 1 else 0):
-                gram, stop = np.uint64(length), min(start + length, count)
-                for at in range(start, stop):
-                    gram = (gram + np.uint64(units[at])) * _STEP
-                size = _count(_chain(gram, np.uint64(0)), GRAM, start, stop, slots, mask, terms, spans, size)
+            # A text shorter than the n-gram is one n-gram. The hash is a polynomial in _STEP, so it can be rolled.
+            span, rolled, power = min(length, count), np.uint64(0), np.uint64(1)
+            for at in range(span):
+                rolled, power = (rolled + np.uint64(units[at])) * _STEP, power * _STEP
+            for start in range(count - span + 1 if count > 1 else 0):
+                gram = _chain(rolled + np.uint64(length) * power, np.uint64(0))
+                size = _count(gram, GRAM, start, start + span, slots, mask, terms, spans, size)
+                rolled = (rolled - np.uint64(units[start]) * power + np.uint64(units[start + span])) * _STEP
         for k in range(offsets[row], size if len(spans) else 0):
             spans[k, 0], spans[k, 1] = origins[max(spans[k, 0], 1)], origins[min(spans[k, 1], count - 1)]
         offsets[row + 1] = size

@@ -39,7 +39,8 @@ class Vocabulary:
             weighting = Weighting.unpack(self.mode, arrays["vocabulary"], self.scale)
             mean = arrays.get("dense_mean", weighting.dense_mean)
             weighting = replace(weighting, dense_mean=mean, dense_share=self.dense_share)
-            _last_loaded.clear()
+            for old in list(_last_loaded)[:-1]:  # Two are kept, for two trials at once.
+                _last_loaded.pop(old, None)
             _last_loaded[key] = weighting
         return weighting
 

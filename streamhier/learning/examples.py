@@ -105,7 +105,7 @@ class Examples:
         return [(int(index), int(random.randint(1 << 31))) for index in random.permutation(len(self))]
 
 
-class Stash:
+class SolverState:
     """A solver's state for each chunk: in memory as far as it fits, and otherwise in scratch files."""
 
     def __init__(self, outbox: Outbox, room: int) -> None:

@@ -9,7 +9,7 @@ from streamhier.corpus.records import KEYS
 from streamhier.features.weighting import Numbering
 from streamhier.lanes import LANES
 from streamhier.learning import adagrad, bayes, blocks, centroids, sdca
-from streamhier.learning.examples import Examples, Stash
+from streamhier.learning.examples import Examples, SolverState
 from streamhier.learning.jobs import Job
 from streamhier.learning.panel import HINGE, SIGMOID, SOFTMAX, Panel, padded, zero_rows
 from streamhier.learning.settings import Settings
@@ -18,7 +18,7 @@ from streamhier_store.writer import Outbox
 
 MANY_FEATURES = 1 << 20  # beyond this, panels are of 8 children rather than 16
 _SOFTMAX_WEIGHTS = 1 << 23  # A softmax needs all children at once; a larger node is learned one against the rest.
-_SKETCH_ROWS = 1 << 14
+_SKETCH_ROWS = 1 << 12  # A distance is then right to about 1%.
 _BLOCK_ENTRIES = 1 << 20
 
 
@@ -158,10 +158,10 @@ class NodeFit(BlockMaker):
         )
         replayed = job.record_filter.replay_width / KEYS
         if settings.solver == "sdca":
-            stash = Stash(self._outbox, room if len(self.examples) > 1 else 1 << 62)
+            kept = SolverState(self._outbox, room if len(self.examples) > 1 else 1 << 62)
             cautious = replayed < 1 and job.record_filter.fresh_batch >= 0 and not settings.C_exponent
-            sdca.fit(self.examples, panels, settings, seed, stash, cautious=cautious, parts=job.parts)
-            stash.clear()
+            sdca.fit(self.examples, panels, settings, seed, kept, cautious=cautious, parts=job.parts)
+            kept.clear()
         elif settings.solver == "adagrad":
             adagrad.fit(self.examples, panels, settings, seed, replayed)
         else:

@@ -22,7 +22,7 @@ import numpy as np
 
 from streamhier.compiling import allocating_kernel, callee, kernel
 from streamhier.lanes import LANES, above, larger, load, prefetch, spread, store
-from streamhier.learning.examples import Examples, Stash
+from streamhier.learning.examples import Examples, SolverState
 from streamhier.learning.panel import Panel
 from streamhier.learning.settings import Settings
 
@@ -41,7 +41,7 @@ def fit(
     panels: list[Panel],
     settings: Settings,
     seed: int,
-    stash: Stash,
+    kept: SolverState,
     *,
     cautious: bool,
     parts: int = 1,
@@ -60,17 +60,17 @@ def fit(
     def sweep(active: list[Panel], index: int, shuffle: int, passes: int, whole: bool) -> None:
         chunk = examples[index]
         for panel in active:
-            duals = stash.take((panel.first, index), chunk.documents * panel.width)
+            duals = kept.take((panel.first, index), chunk.documents * panel.width)
             place = panel.weights, panel.first, panel.count, duals, sums[panel.first]
             share = shares.get(panel.epochs, 1.0)
             done = _sweep(*chunk, *place, settings.C, share, shuffle, passes, tolerance if whole else -1.0)
             panel.epochs += done if whole else 0
-            stash.put((panel.first, index), duals)
+            kept.put((panel.first, index), duals)
 
     for index in range(len(examples) if warm else 0):
         sweep(panels, index, 0, 0, whole=False)
     for panel in panels if warm else ():
-        _limit_duals(panel, len(examples), stash)
+        _limit_duals(panel, len(examples), kept)
     active, whole = panels, len(examples) == 1
     while active:
         epoch = active[0].epochs
@@ -84,7 +84,7 @@ def fit(
         active = [p for p in active if p.epochs < epochs and not _converged(sums[p.first], p.count, tolerance)]
 
 
-def _limit_duals(panel: Panel, chunks: int, stash: Stash) -> None:
+def _limit_duals(panel: Panel, chunks: int, kept: SolverState) -> None:
     """Shrink the old documents' duals where they are more than the last full fit can have had.
 
     They are guessed from the documents' losses. On long documents, dropping many small weights raises every loss at
@@ -92,13 +92,13 @@ def _limit_duals(panel: Panel, chunks: int, stash: Stash) -> None:
     weights would fill with noise to tell the two apart.
     """
     keys = [(panel.first, index) for index in range(chunks)]
-    total = sum(stash.take(key, 0).reshape(-1, panel.width)[:, : panel.count].sum(0, float) for key in keys)
+    total = sum(kept.take(key, 0).reshape(-1, panel.width)[:, : panel.count].sum(0, float) for key in keys)
     most = _MOST_DUALS * panel.objectives
     if (total > most).any():
         for key in keys:
-            duals = stash.take(key, 0)
+            duals = kept.take(key, 0)
             duals.reshape(-1, panel.width)[:, : panel.count] *= np.minimum(1, most / np.maximum(total, 1e-30))
-            stash.put(key, duals)
+            kept.put(key, duals)
 
 
 @kernel

@@ -12,6 +12,8 @@ import numpy as np
 
 from streamhier.learning.tree_model import TreeModel
 
+_LOCKS = 61
+
 
 class BlockCache:
     """Blocks are loaded by group: group 2n holds the classifiers of node n, and 2n + 1 the centroids of its leaves."""
@@ -25,7 +27,10 @@ class BlockCache:
         self.data = np.empty(min(int(tree_model.block_sizes.sum()), max(capacity, 0) // 4), np.uint32)
         self._ends = np.concatenate([[0], np.cumsum(tree_model.block_sizes)])
         self._used = 0
-        self._lock = threading.Lock()
+        self._placing = threading.Lock()
+        self._loading = [
+            threading.Lock() for _ in range(_LOCKS)
+        ]  # by group, so that threads load different ones at once
 
     def blocks_of(self, group: int) -> Iterator[np.ndarray]:
         """From the cache if they fit there, and otherwise one at a time from the store."""
@@ -41,12 +46,17 @@ class BlockCache:
     def admit(self, group: int) -> bool:
         """Load a group's blocks, unless there is no room."""
         first, stop = self.bounds[group : group + 2].tolist()
-        with self._lock:
-            if not self.ready[group] and self._used + self._ends[stop] - self._ends[first] <= len(self.data):
-                for index in range(first, stop):
-                    block = self.tree_model.block(index).read()
-                    self.data[self._used : self._used + len(block)] = block
-                    self.places[index] = self._used
-                    self._used += len(block)
-                self.ready[group] = True
-            return bool(self.ready[group])
+        with self._loading[group % _LOCKS]:
+            if self.ready[group]:
+                return True
+            with self._placing:
+                start, end = self._used, self._used + self._ends[stop] - self._ends[first]
+                if end > len(self.data):
+                    return False
+                self._used = end
+            for index in range(first, stop):
+                block = self.tree_model.block(index).read()
+                self.data[start : start + len(block)] = block
+                self.places[index], start = start, start + len(block)
+            self.ready[group] = True
+            return True

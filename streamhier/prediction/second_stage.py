@@ -8,8 +8,8 @@ and a path's score comes from classifiers that never saw each other's documents;
 inner nodes are loose groups, the last step says more than the others. The weights are those of a softmax over the best
 leaves of held-out documents: see `selection/second_stage.py`.
 
-The search adds the terms of size and the last step as it goes, at no cost. The centroids need a product for each leaf,
-so they reorder the best CANDIDATES once the search has found those.
+The search adds the terms of size and the last step as it goes. The centroids need a product for each leaf, so they
+reorder the best CANDIDATES once the search has found those.
 """
 
 import math

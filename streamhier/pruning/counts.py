@@ -58,17 +58,17 @@ def count_terms(
     """One pass over the shards. sizes: those of each class's records. Negative values count as positive."""
     path = outbox.scratch()
     with open(path, "w+b") as file:  # A segment must know its size beforehand.
-        ledger, tally = _Ledger(file), _Tally(words_only)
+        stored, tally = _CountsFile(file), _Tally(words_only)
         by_class = np.zeros(len(sizes), TOTALS)
         for class_, documents in _tallied_classes(shard_set, np.unique(routing.classes), sizes, record_filter, tally):
-            by_class[class_] = ledger.append(tally.take(), documents)
+            by_class[class_] = stored.append(tally.take(), documents)
         totals = by_class[routing.nodes]
         for node in routing.inner[::-1].tolist():
             children = totals[routing.first_child[node] : routing.first_child[node + 1]]
             for start, size in zip(children["start"].tolist(), children["vocabulary"].tolist(), strict=True):
-                tally.add_counts(ledger.read(start, size))
-            totals[node] = ledger.append(tally.take(), int(children["documents"].sum()))
-        segment = outbox.write("counts", {"totals": totals, "counts": ledger.pieces()})
+                tally.add_counts(stored.read(start, size))
+            totals[node] = stored.append(tally.take(), int(children["documents"].sum()))
+        segment = outbox.write("counts", {"totals": totals, "counts": stored.pieces()})
     path.unlink()
     return TermCounts(segment)
 
@@ -117,7 +117,7 @@ class _Tally:
         return counts
 
 
-class _Ledger:
+class _CountsFile:
     """Nodes' counts, one after another in a file."""
 
     def __init__(self, file: BinaryIO) -> None:

@@ -13,6 +13,7 @@ from streamhier.compiling import kernel
 from streamhier.corpus.records import KEYS, RecordFilter
 from streamhier.corpus.shards import SHARD_INTS, ShardSet
 from streamhier.features.vocabulary import Vocabulary
+from streamhier.lanes import prefetch
 from streamhier.taxonomy.routing import Routing
 from streamhier.workers import Workers, checkpoint
 
@@ -25,6 +26,7 @@ _ZERO = 1 << (_WEIGHT_BITS - 1)  # the code of a weight of 0
 _UNIT = _ZERO - 1  # the length of a centroid
 _STEPS = 4096  # of strength, by which terms are ranked
 _TASKS_A_LEVEL = 16
+_AHEAD = np.uint64(24)  # terms, for prefetching; the array has so many to spare
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,7 @@ class Grouper:
         cuts = np.flatnonzero(np.diff(np.cumsum(sizes) // SHARD_INTS) | (sizes[:-1] > SHARD_INTS)) + 1
         terms = int(np.clip(_CENTROID_TERMS // len(members), 8, 400))
         parts = [(members[part[0] : part[-1] + 1], terms) for part in np.split(np.arange(len(members)), cuts)]
-        found, offsets, size = np.empty(len(members) * terms, np.uint32), [np.zeros(1, np.int64)], 0
+        found, offsets, size = np.empty(len(members) * terms + int(_AHEAD), np.uint32), [np.zeros(1, np.int64)], 0
         for more, ends in workers.map(self._centroids, parts):
             found[size : size + len(more)] = more
             offsets.append(size + ends)
@@ -153,7 +155,8 @@ def _move(
             if side < 0 or sides[at] == wanted[at]:
                 continue
             change = 0
-            for k in range(offsets[members[at]], offsets[members[at] + 1]):
+            for k in range(np.uint64(offsets[members[at]]), np.uint64(offsets[members[at] + 1])):
+                prefetch(centres, 2 * (terms[k + _AHEAD] >> _WEIGHT_BITS))
                 slot, weight = terms[k] >> _WEIGHT_BITS, sign * (np.int64(terms[k] & (2 * _ZERO - 1)) - _ZERO)
                 change += weight * (2 * centres[slot, side] + weight)
                 centres[slot, side] += weight
@@ -177,7 +180,8 @@ def _lean(
     """
     for at in range(len(members)):
         first = second = own = np.int64(0)
-        for k in range(offsets[members[at]], offsets[members[at] + 1]):
+        for k in range(np.uint64(offsets[members[at]]), np.uint64(offsets[members[at] + 1])):
+            prefetch(centres, 2 * (terms[k + _AHEAD] >> _WEIGHT_BITS))
             slot, weight = terms[k] >> _WEIGHT_BITS, np.int64(terms[k] & (2 * _ZERO - 1)) - _ZERO
             first, second, own = first + weight * centres[slot, 0], second + weight * centres[slot, 1], own + weight**2
         first, second = first - own * (sides[at] == 0), second - own * (sides[at] == 1)

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from streamhier.corpus.dealing import redeal
 from streamhier.corpus.records import SIZE
+from streamhier.corpus.sharding import resharded
 from streamhier.state.session import WriteSession
 from streamhier.state.spec import TrainingSpec
 from streamhier.taxonomy.routing import NO_GROUP, WIDE, ranks_of
@@ -40,5 +40,5 @@ def regrouped(spec: TrainingSpec, session: WriteSession, *, quiet: bool = False)
         groups[routing.nodes[routing.children(node)]] = grouper.groups(routing, node, session.workers)
     spec = replace(spec, shape=replace(spec.shape, groups=groups))
     ranks = ranks_of(spec.routing(), len(groups))
-    shards = redeal(corpus.shard_set, ranks, session.writer.outbox, session.workers)
+    shards = resharded(corpus.shard_set, ranks, session.writer.outbox, session.workers)
     return spec.with_corpus(shard_set=replace(corpus.shard_set, shards=tuple(shards), ranks=ranks), recent=0)

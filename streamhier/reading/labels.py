@@ -3,6 +3,7 @@
 import ast
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -137,7 +138,7 @@ class LabelSyntax(NamedTuple):
         for value in values:
             if isinstance(value, SEQUENCES):
                 labels += self.from_levels(value)
-            elif label := self._label(as_name(value, "label")):
+            elif label := _listed(self, value if type(value) is str else as_name(value, "label")):
                 labels.append(Label(label.parts) if name in _PATH_FIELDS else label)
         return tuple(dict.fromkeys(labels))
 
@@ -153,6 +154,12 @@ class LabelSyntax(NamedTuple):
             f"the list in {shown(name)} could be one path or several labels; "
             "give --separator '>' for a path, or --label-separator ',' for several labels"
         )
+
+
+@lru_cache(1 << 15)
+def _listed(syntax: LabelSyntax, name: str) -> Label | None:
+    """Lists of labels seldom repeat, but their members do."""
+    return syntax._label(as_name(name, "label"))
 
 
 def bare_uri(name: str) -> str:

@@ -6,8 +6,8 @@ so far, on the same training and held-out texts.
 
 import math
 from dataclasses import dataclass, field, replace
-from functools import partial
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,6 +28,7 @@ from streamhier.selection.tuning import new_record, with_first_cost
 from streamhier.state.session import WriteSession
 from streamhier.state.spec import TrainingSpec
 from streamhier.taxonomy.routing import Shape, ranks_of, route
+from streamhier.workers import Workers
 
 # The size of each sample, in integers of the first guess: more for a larger corpus, whose training can pay for it.
 _LEAST_SAMPLE, _SAMPLE_SHARE, _MOST_SAMPLE = 1_100_000, 0.02, 3_000_000
@@ -37,6 +38,12 @@ _HELD_SHARE = 0.35
 # where documents are few, so a sample flatters them, and they must gain more for each halving of the corpus.
 _PAIR_GAIN = 0.002
 _GRAM_GAIN, _GRAM_GAIN_A_HALVING = 0.005, 0.004
+
+
+class _Trial(NamedTuple):
+    quality: float
+    work: float
+    log: list[dict[str, Any]]
 
 
 @dataclass
@@ -86,16 +93,24 @@ class FeatureSearch:
         parts = [sample.subset(rows) for rows in (places < held, (held <= places) & (places < share))]
         if min(len(part.ids) for part in parts) < LEAST_DOCUMENTS // 4:
             return best
-        files = [TextFile.write(self.session.outbox.scratch(), part, 1) for part in parts]
-        before, after = (self._quality(recipe, *files) for recipe in (best, other))
-        return other if after > before + gain else best
+        held_out, training = (TextFile.write(self.session.outbox.scratch(), part, 1) for part in parts)
+        trials = (partial(self._trial, held_out, training, recipe) for recipe in (best, other))
+        before, after = self.session.workers.both(*trials)
+        self.trials += before.log + after.log
+        self.work += before.work + after.work
+        return other if after.quality > before.quality + gain else best
 
-    def _quality(self, recipe: Recipe, held_out: TextFile, training: TextFile) -> float:
-        session, taxonomy, several = self.session, self.ingest.taxonomy, self.ingest.most_labels > 1
-        ranks = ranks_of(route(taxonomy, self.ingest.classes(), Shape()), len(taxonomy))
-        held, kept = (self.ingest.respooled(recipe, [file]).deal(ranks) for file in (held_out, training))
+    @cached_property
+    def _ranks(self) -> np.ndarray:
+        taxonomy = self.ingest.taxonomy
+        return ranks_of(route(taxonomy, self.ingest.classes(), Shape()), len(taxonomy))
+
+    def _trial(self, held_out: TextFile, training: TextFile, recipe: Recipe, workers: Workers) -> _Trial:
+        session, ingest = replace(self.session, workers=workers), replace(self.ingest, workers=workers)
+        taxonomy, several, ranks = ingest.taxonomy, ingest.most_labels > 1, self._ranks
+        held, kept = (ingest.respooled(recipe, [file]).sharded(ranks) for file in (held_out, training))
         if not held or not kept:  # All their labels were refused.
-            return 0.0
+            return _Trial(0.0, 0.0, [])
         shard_set = ShardSet(tuple(kept), ranks, vectors=False)
         vocabulary, settings, census = survey(shard_set, recipe, TFIDF, 1.0, self.options, session)
         spec = TrainingSpec(
@@ -110,11 +125,10 @@ class FeatureSearch:
         )
         spec = regrouped(spec, session, quiet=True)
         holdout = Holdout(shard_set.holding(held), RecordFilter(), taxonomy, vocabulary.weighting, several)
-        pilot = Pilot([(Change(census, RecordFilter()), holdout)], session, self.trials)
+        pilot = Pilot([(Change(census, RecordFilter()), holdout)], session)
         outcome = pilot.measure(with_first_cost(spec))
         session.writer.discard(shard.segment for shard in {*held, *kept, *spec.corpus.shard_set.shards})
-        self.work += outcome.work if outcome else 0
-        return outcome.quality if outcome else 0.0
+        return _Trial(outcome.quality if outcome else 0.0, pilot.work, pilot.log)
 
 
 def _sampled(share: float, file: TextFile) -> Texts:

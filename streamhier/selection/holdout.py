@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamhier.corpus.records import KEY, KEYS, RecordFilter
+from streamhier.corpus.records import KEY, KEYS, LENGTH, RecordFilter
 from streamhier.corpus.shards import Records, ShardSet
 from streamhier.corpus.stored import MOST_HELD_OUT
 from streamhier.evaluation.matching import Truth, match_answers
@@ -22,7 +22,7 @@ from streamhier.selection.second_stage import Shortlist
 from streamhier.taxonomy.tree import Taxonomy
 from streamhier.workers import WORKER_BYTES, Workers
 
-_ROWS_A_TASK = 1500
+_ROWS_A_TASK, _LEAST_ROWS, _INTS_A_TASK = 1500, 300, 200_000
 _SAMPLES_A_TASK = 30_000
 _MOST_RANKS = 250
 _LEAST_EXPECTED_ERRORS = 20
@@ -65,10 +65,13 @@ class Holdout:
         """A fair sample of so many documents, as large as is worth evaluating."""
         return RecordFilter.only(0, KEYS * most // max(documents, most))
 
-    def parts(self, rows: int = _ROWS_A_TASK) -> Iterator[Records]:
+    def parts(self, scale: float = 1.0) -> Iterator[Records]:
+        """Each is about `scale` times the work of a usual task."""
         for shard_set in self.shard_set.one_by_one(self.record_filter):
             documents = shard_set.read(self.classes, self.record_filter).documents()
             documents = documents.subset(np.argsort(documents.field(KEY), kind="stable"))
+            fitting = _INTS_A_TASK * len(documents.starts) // max(int(documents.field(LENGTH).sum()), 1)
+            rows = int(scale * np.clip(fitting, _LEAST_ROWS, _ROWS_A_TASK))
             for start in range(0, len(documents.starts), rows):
                 yield documents.subset(slice(start, start + rows))
 

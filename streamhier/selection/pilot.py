@@ -5,6 +5,7 @@ stored integer in one pass, about 30 ns on a laptop's core.
 """
 
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ from streamhier.selection.validation import held_out_weighting, validation_holdo
 from streamhier.state.session import WriteSession
 from streamhier.state.spec import TrainingSpec
 from streamhier.taxonomy.routing import Routing
+from streamhier.workers import Workers
 from streamhier_store.segment import Segment
 from streamhier_store.versions import fingerprint
 
@@ -99,13 +101,23 @@ class Pilot:
 
     def measure(self, spec: TrainingSpec, tree: str = "given") -> Outcome | None:
         """Judged by the rank of the true class after a second stage. None if no document is held out."""
+        return self._logged(spec, tree, self._result(spec, self.session.workers, tree))
+
+    def measure_both(self, first: TrainingSpec, second: TrainingSpec) -> tuple[Outcome | None, Outcome | None]:
+        one, other = self.session.workers.both(partial(self._result, first), partial(self._result, second))
+        return self._logged(first, "given", one), self._logged(second, "given", other)
+
+    def _result(self, spec: TrainingSpec, workers: Workers, tree: str = "given") -> Segment:
         shards = [(shard.low, shard.high, shard.size) for shard in spec.corpus.shard_set.shards]
         folds = [(change.record_filter, int(change.census[:, DIGEST].sum())) for change, _ in self.folds]
         task = fingerprint(
             "pilot", spec.recipe.stored(), asdict(spec.settings), spec.vocabulary.dense_share, tree, shards, folds
         )
-        (result,) = self.session.writer.recall(task) or [self._run(spec)]
+        (result,) = self.session.writer.recall(task) or [self._run(spec, replace(self.session, workers=workers))]
         self.session.writer.remember(task, [result])
+        return result
+
+    def _logged(self, spec: TrainingSpec, tree: str, result: Segment) -> Outcome | None:
         ranks, work = result.read("reciprocal_ranks", np.float64), result.attributes["work"]
         if not len(ranks):
             return None
@@ -124,20 +136,20 @@ class Pilot:
         self.work += work
         return Outcome(ranks, work)
 
-    def _run(self, spec: TrainingSpec) -> Segment:
+    def _run(self, spec: TrainingSpec, session: WriteSession) -> Segment:
         """Only the outcome is kept, so that an interrupted training need not make the trial again."""
-        trainer, parts, work, ranks = self.session.trainer(spec), [], 0.0, np.empty(0)
+        trainer, parts, work, ranks = session.trainer(spec), [], 0.0, np.empty(0)
         for change, holdout in self.folds:
             routing = spec.routing(change.census[:, RECORDS] > 0)
             tree_model = trainer.train(routing, change, None, "Choosing settings")[0]
-            found, terms = holdout.shortlist(tree_model, self.session.workers, count=_CANDIDATES)
+            found, terms = holdout.shortlist(tree_model, session.workers, count=_CANDIDATES)
             parts += found
             work += sum(training_work(routing, change.census)) + _TRIAL_WORK + _SCORING_WORK * terms
-            self.session.writer.discard(tree_model.segments)
+            session.writer.discard(tree_model.segments)
         if parts:
             shortlist = Shortlist.joined(parts)
             ranks = shortlist.reciprocal_ranks(fit_second_stage(shortlist))
-        return self.session.outbox.write("trial", {"reciprocal_ranks": ranks}, {"work": work})
+        return session.outbox.write("trial", {"reciprocal_ranks": ranks}, {"work": work})
 
 
 def _sampled_classes(spec: TrainingSpec, work: float) -> np.ndarray:

@@ -34,6 +34,7 @@ SUSPECT = np.dtype(
     [("id", "<u8"), ("shortfall", "<f8"), ("given", "<i4"), ("suggested", "<i4"), ("samples", SAMPLE, 2)]
 )
 _POWER = 0.6
+_TASK_SCALE = 6  # Weights that do not fit in memory are read again by each task.
 _MOST_LABELS = 20  # of a document, that the search looks past for a class to suggest
 _MOST_PAIRS = 1_000_000
 _LEAST_JUDGED, _LEAST_CONFUSED = 4, 5
@@ -120,7 +121,7 @@ class Audit:
             judge = partial(_judged, _Scorer(holdout.searcher(tree_model, workers)), weighting, spec.several_labels)
             total = corpus.documents - int(kept[:, DOCUMENTS].sum())
             with workers.stage(f"Judging {fold + 1} of {FOLDS}", total, " documents") as advance:
-                for verdicts in workers.map(judge, holdout.parts(), here=True):
+                for verdicts in workers.map(judge, holdout.parts(_TASK_SCALE), here=True):
                     yield verdicts
                     advance(verdicts.documents)
             del judge

@@ -105,9 +105,10 @@ def _with_best_cost(spec: TrainingSpec, pilot: Pilot) -> tuple[TrainingSpec, dic
         gain, error = outcomes.setdefault(step, outcome).gain_over(outcomes[over])
         return gain > (max(error, 2 * _LEAST_GAIN) if step > over else _LEAST_GAIN)
 
-    if (first := pilot.measure(start.with_settings(C=cost(1)))) is None:
+    first, lower = pilot.measure_both(start.with_settings(C=cost(1)), start.with_settings(C=cost(0)))
+    if first is None or lower is None:
         return spec, {}
-    best, outcomes[1] = 1, first
+    best, outcomes[1], outcomes[0] = 1, first, lower
     direction = -1 if gains(0, 1) else 1
     while len(outcomes) < _MOST_C_TRIALS and gains(best + direction, best):
         best += direction

@@ -66,7 +66,10 @@ class CrossValidation:
         if corpus.validation:
             return [Fold(Change(corpus.census, RecordFilter()), *validation_holdout(spec, workers))]
         weighting, folds = held_out_weighting(spec), []
-        for low, high in corpus.fold_ranges(self._wanted):
+        # Calibration uses no more than its MOST_DOCUMENTS. A choice between trees wants all that it can get.
+        for low, high in corpus.fold_ranges(
+            self._wanted, MOST_HELD_OUT if self._wanted > MOST_DOCUMENTS else MOST_DOCUMENTS
+        ):
             only = RecordFilter.only(low, high)
             held = take_census(corpus.shard_set, workers, only)
             if 0 < held[:, DOCUMENTS].sum() < corpus.documents:
@@ -156,7 +159,8 @@ def _with_optimism(
     """The search is made as thorough as it can be for a few more visits than it would make without a second stage."""
     if not stage.shapes_search:
         return stage
-    searcher, vectors = holdout.searcher(tree_model, workers), next(holdout.parts(_PROBES)).weighed(holdout.weighting)
+    searcher = holdout.searcher(tree_model, workers)
+    vectors = next(holdout.parts()).subset(slice(_PROBES)).weighed(holdout.weighting)
 
     def visits(probed: SecondStage) -> int:
         return int(Ranker(searcher, probed).candidates(vectors, SearchOptions.beam, 1).visits.sum())

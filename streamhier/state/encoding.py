@@ -46,8 +46,7 @@ def store_errors() -> Iterator[None]:
         raise ModelError(str(error)) from None
 
 
-def commit(snapshot: Snapshot, writer: Writer, event: dict[str, Any]) -> int:
-    """Make this the current version, with `event` added to its history."""
+def write_version(snapshot: Snapshot, writer: Writer, event: dict[str, Any]) -> int:
     tree_model, corpus = snapshot.tree_model.compacted(writer.outbox), snapshot.spec.corpus
     arrays = _arrays(snapshot, tree_model.blocks, tree_model.statistics, corpus.census)
     tree = writer.outbox.write("tree", arrays | {"ranks": corpus.shard_set.ranks, _SAMPLES: snapshot.samples})

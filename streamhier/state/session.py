@@ -4,14 +4,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
+from streamhier.corpus.upkeep import compacted
 from streamhier.errors import InputError
 from streamhier.features.encoder import Encoder
 from streamhier.learning.memory import least_for_corpus
 from streamhier.learning.settings import Settings
 from streamhier.learning.trainer import Trainer
 from streamhier.options import Resources
-from streamhier.state.encoding import store_errors
+from streamhier.state.encoding import store_errors, write_version
+from streamhier.state.snapshot import Snapshot
 from streamhier.state.spec import TrainingSpec
 from streamhier.taxonomy.tree import Taxonomy
 from streamhier.workers import WORKER_BYTES, Workers
@@ -40,6 +43,11 @@ class WriteSession:
 
     def trainer(self, spec: TrainingSpec) -> Trainer:
         return Trainer(spec.corpus.shard_set, spec.vocabulary, spec.settings, self.writer, self.workers)
+
+    def commit(self, snapshot: Snapshot, event: dict[str, Any]) -> int:
+        """Make this the current version, with `event` added to its history."""
+        spec = replace(snapshot.spec, stored_corpus=compacted(snapshot.spec.corpus, self.outbox, self.workers))
+        return write_version(replace(snapshot, spec=spec), self.writer, event)
 
 
 @contextmanager

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import streamhier
-from streamhier.corpus import dealing, identities, shards
+from streamhier.corpus import identities, sharding, shards
 from streamhier.corpus.records import KEYS, RecordFilter
 from streamhier.learning import examples, memory, sdca, staleness, tasks, trainer
 from streamhier.selection import validation
@@ -16,7 +16,7 @@ ROWS = corpora.documents(4000, PATHS, noise=0.4)
 
 @pytest.fixture(autouse=True)
 def _small_shards(monkeypatch):
-    for module in (shards, dealing, memory, tasks, staleness, validation):
+    for module in (shards, sharding, memory, tasks, staleness, validation):
         for name in {"SHARD_INTS", "CHUNK_INTS", "_SMALL_INTS"} & vars(module).keys():
             monkeypatch.setattr(module, name, 8000)
     monkeypatch.setattr(shards, "_FENCE_INTS", 64)
@@ -29,11 +29,11 @@ def train(rows, path, **options):
 
 @pytest.mark.parametrize("options", [{}, {"solver": "adagrad"}, {"learner": "logistic"}, {"learner": "bayes"}], ids=str)
 def test_a_streamed_node_has_the_weights_of_one_in_memory(tmp_path, monkeypatch, options):
-    streamed, spilled, stream, put = [], [], examples.Examples.streamed.fget, examples.Stash.clear
+    streamed, spilled, stream, put = [], [], examples.Examples.streamed.fget, examples.SolverState.clear
     monkeypatch.setattr(
         examples.Examples, "streamed", property(lambda self: streamed.append(stream(self)) or stream(self))
     )
-    monkeypatch.setattr(examples.Stash, "clear", lambda self: spilled.extend(self._places.values()) or put(self))
+    monkeypatch.setattr(examples.SolverState, "clear", lambda self: spilled.extend(self._places.values()) or put(self))
     roomy = train(ROWS, tmp_path / "roomy", **options)
     assert len(roomy._snapshot.spec.corpus.shard_set.shards) > 5
     assert not any(streamed)

@@ -12,6 +12,14 @@ from tools.benchmark.peers.job import Job
 
 # What the installed command runs, whether or not its folder is on PATH.
 STREAMHIER = [sys.executable, "-m", "streamhier"]
+# pip does this for the peers, but not for an editable installation.
+COMPILE_SOURCES = [
+    sys.executable,
+    "-m",
+    "compileall",
+    "-q",
+    *(str(Path(__file__).parents[2] / name) for name in ("streamhier", "store")),
+]
 MODEL, LABELS, EXPORT = "model", "labels.jsonl", "export.h5"
 WARM_UP_DOCUMENTS = 3000
 
@@ -56,7 +64,8 @@ def streamhier(inputs: Inputs, flags: list[str], cores: int, folder: Path) -> En
     export = [*STREAMHIER, "export", "--model", str(folder / MODEL), "--output", str(folder / EXPORT)]
     sample = _sample(train)
     setting = " ".join(flags) or "defaults"
-    return Entrant("streamhier", setting, folder, *commands(train, test), export, commands(sample, sample))
+    warm_up = (COMPILE_SOURCES, *commands(sample, sample))
+    return Entrant("streamhier", setting, folder, *commands(train, test), export, warm_up)
 
 
 def peer(name: str, setting: Setting, python: Path, inputs: Inputs, cores: int, folder: Path) -> Entrant:

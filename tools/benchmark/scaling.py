@@ -38,16 +38,23 @@ def timed(arguments: list[str], folder: Path) -> tuple[Measurement, list[tuple[s
 def replayed(parts: list[tuple[str, float]], total: float, workers: int) -> float:
     """The seconds that so many workers would take, if each were as fast as one alone.
 
-    Each task goes to the first worker that is free, and a round ends with its last task. Whatever of the `total`
-    processor time was in no task is sequential.
+    Each task goes to the first worker that is free, and a round ends with its last task. Two jobs at once take as long
+    as the longer, or as sharing out all their tasks would. Whatever of the `total` processor time was in no task is
+    sequential.
     """
-    elapsed, busy = total, [0.0] * workers
+    busy, elapsed, work = [0.0] * workers, 0.0, 0.0
+    starts: list[tuple[float, float]] = []
     for name, seconds in parts:
         if name == "task":
             heapq.heapreplace(busy, busy[0] + seconds)
         elif name == "end of tasks":
-            elapsed, busy = elapsed - sum(busy) + max(busy), [0.0] * workers
-    return elapsed
+            elapsed, work, busy = elapsed + max(busy), work + sum(busy), [0.0] * workers
+        elif name in ("first of two", "second of two"):
+            starts.append((elapsed, work))
+        elif name == "end of two":
+            (second, _), (first, before) = starts.pop(), starts.pop()
+            elapsed = first + max(second - first, elapsed - second, (work - before) / workers)
+    return elapsed + total - work
 
 
 def run_once(train: str, test: str, flags: list[str], workers: int) -> dict[str | int, float]:

@@ -1,4 +1,4 @@
-"""Dealing documents to shards by key, from the spool or from other shards."""
+"""Sorting documents into shards by key, from the spool or from other shards."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -31,7 +31,7 @@ class Relabelling(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Deal:
+class Sharding:
     """The documents of spool files, or of shards, on their way to new shards."""
 
     outbox: Outbox
@@ -89,7 +89,7 @@ class Deal:
         return [write_shard(self.outbox, data, at, self.ranks, low, high) for at, low, high in ranges if len(at)]
 
 
-def redeal(
+def resharded(
     shard_set: ShardSet,
     ranks: np.ndarray,
     outbox: Outbox,
@@ -104,7 +104,9 @@ def redeal(
         bins[low:high] += shard.size / (high - low)
     same = np.arange(len(shard_set.ranks))
     relabelling = Relabelling.by_class(np.concatenate([same if classes is None else classes, same]))
-    return Deal(outbox, shard_set, relabelling, ranks, choices=choices).run(bins, workers) if shard_set.shards else []
+    return (
+        Sharding(outbox, shard_set, relabelling, ranks, choices=choices).run(bins, workers) if shard_set.shards else []
+    )
 
 
 def without(shard_set: ShardSet, outbox: Outbox, shard_and_ids: tuple[Shard, str]) -> list[Shard]:
@@ -112,7 +114,7 @@ def without(shard_set: ShardSet, outbox: Outbox, shard_and_ids: tuple[Shard, str
     shard, path = shard_and_ids
     same = Relabelling.by_class(np.arange(len(shard_set.ranks)))
     ids = np.sort(np.fromfile(path, np.uint64))
-    return Deal(outbox, shard_set.holding([shard]), same, shard_set.ranks, ids).fill([shard.low, shard.high])
+    return Sharding(outbox, shard_set.holding([shard]), same, shard_set.ranks, ids).fill([shard.low, shard.high])
 
 
 def _tasks(cuts: list[int], bins: np.ndarray, at_once: int) -> Iterator[list[int]]:
