@@ -1,9 +1,11 @@
 """A stored weighting: small enough for a task to carry, and loaded once in each process."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
+from streamhier.features.terms import FEATURES
 from streamhier.features.weighting import Weighting
 from streamhier_store.segment import Segment
 from streamhier_store.writer import Outbox
@@ -18,31 +20,40 @@ class Vocabulary:
 
     @classmethod
     def write(cls, weighting: Weighting, outbox: Outbox) -> "Vocabulary":
-        arrays = {"vocabulary": weighting.pack()} | (
-            {"dense_mean": weighting.dense_mean} if weighting.dense_share else {}
+        return cls(
+            outbox.write("vocabulary", arrays_of(weighting)), weighting.mode, weighting.scale, weighting.dense_share
         )
-        return cls(outbox.write("vocabulary", arrays), weighting.mode, weighting.scale, weighting.dense_share)
 
-    def arrays(self) -> dict[str, np.ndarray]:
-        mean = {"dense_mean": self.segment.read("dense_mean", np.float32)} if self.dense_share else {}
-        return {"vocabulary": self.segment.read("vocabulary", np.uint32), **mean}
-
-    @property
+    @cached_property
     def size(self) -> int:
-        return self.segment.size("vocabulary", np.uint32)
+        """The number of known features."""
+        listed = "vocabulary" in self.segment
+        return self.segment.size("vocabulary", np.uint32) if listed else int(np.count_nonzero(self.weighting.idf))
 
     @property
     def weighting(self) -> Weighting:
         key = self.segment.checksum, self.mode, self.scale, self.dense_share
         if (weighting := _last_loaded.get(key)) is None:
-            arrays = self.arrays()
-            weighting = Weighting.unpack(self.mode, arrays["vocabulary"], self.scale)
-            mean = arrays.get("dense_mean", weighting.dense_mean)
-            weighting = replace(weighting, dense_mean=mean, dense_share=self.dense_share)
+            weighting = self._read()
             for old in list(_last_loaded)[:-1]:  # Two are kept, for two trials at once.
                 _last_loaded.pop(old, None)
             _last_loaded[key] = weighting
         return weighting
+
+    def _read(self) -> Weighting:
+        if "idf" in self.segment:
+            weighting = Weighting(self.mode, self.segment.read("idf", np.uint8, 0, FEATURES), self.scale)
+        else:
+            weighting = Weighting.unpack(self.mode, self.segment.read("vocabulary", np.uint32), self.scale)
+        mean = self.segment.read("dense_mean", np.float32) if self.dense_share else weighting.dense_mean
+        return replace(weighting, dense_mean=mean, dense_share=self.dense_share)
+
+
+def arrays_of(weighting: Weighting) -> dict[str, np.ndarray]:
+    """The known features are listed, unless the whole table is smaller than that list."""
+    many = np.count_nonzero(weighting.idf) > FEATURES // 4
+    arrays = {"idf": weighting.idf} if many else {"vocabulary": weighting.pack()}
+    return arrays | ({"dense_mean": weighting.dense_mean} if weighting.dense_share else {})
 
 
 _last_loaded: dict[tuple[str, int, float, float], Weighting] = {}  # Keyed on a segment, it would keep that file open.

@@ -8,7 +8,7 @@ import numpy as np
 from streamhier.compiling import allocating_kernel, callee, kernel
 from streamhier.features.embeddings import dense_features
 from streamhier.features.terms import DENSE, FAMILY_SHIFT, FEATURE_SHIFT, FEATURES, MAX_COUNT, Terms
-from streamhier.lanes import prefetch
+from streamhier.lanes import lowest_bit, prefetch
 
 TFIDF, RAW, SCALED = range(3)
 MODES = ("tf-idf", "raw counts", "as given")
@@ -147,7 +147,7 @@ def _look_up(features: np.ndarray, count: int, idf: np.ndarray, numbers: np.ndar
     """Replace each feature by (its number, or itself) << 8 | idf.
 
     The tables are far larger than the processor's cache. So this is a loop of its own, with no branch that depends on
-    them, in which many reads are under way at once.
+    them, in which many reads are under way at once. The few features that are new get their numbers afterwards.
     """
     if not len(numbers):
         for k in range(np.uint64(count)):
@@ -155,14 +155,22 @@ def _look_up(features: np.ndarray, count: int, idf: np.ndarray, numbers: np.ndar
             features[k] = features[k] << 8 | idf[features[k]]
         return
     seen = np.int64(met[0])
-    for k in range(np.uint64(count)):
-        prefetch(numbers, features[k + np.uint64(_AHEAD)])
-        feature = features[k]
-        entry = np.int64(numbers[feature])
-        new = np.int64(np.uint64(entry - 1) < np.uint64(255))
-        met[np.uint64(seen + 1)] = feature
-        seen += new
-        numbers[feature] = features[k] = entry | (seen << 8) & -new
+    for start in range(0, count, 64):
+        unmet = np.int64(0)  # a bit for each of these features that has no number yet; it stays as it is for now
+        for k in range(np.uint64(start), np.uint64(min(start + 64, count))):
+            prefetch(numbers, features[k + np.uint64(_AHEAD)])
+            entry = np.int64(numbers[features[k]])
+            new = np.int64(np.uint64(entry - 1) < np.uint64(255))
+            features[k] = entry ^ (entry ^ features[k]) & -new
+            unmet |= new << (np.int64(k) - start)
+        while unmet:
+            place, unmet = np.uint64(start + lowest_bit(unmet)), unmet & unmet - 1
+            feature = features[place]
+            entry = np.int64(numbers[feature])
+            if entry < 256:
+                seen += 1
+                met[np.uint64(seen)], entry = feature, entry | seen << 8
+            numbers[feature] = features[place] = entry
     met[0] = seen
 
 
@@ -206,19 +214,20 @@ def _weigh(
 
     Features are renumbered unless `numbers` is empty. A `bias` that is not 0 joins each document as feature 0.
     """
-    rows, count = len(starts), 0
+    rows, count, longest = len(starts), 0, 0
     for row in range(rows):
-        count += stops[row] - starts[row]
+        count, longest = count + stops[row] - starts[row], max(longest, stops[row] - starts[row])
     offsets, squares = np.empty(rows + 1, np.int64), np.empty(rows, np.float32)
     features, values = np.empty(rows + count + _AHEAD, np.uint32), np.empty(rows + count, np.float32)
-    multipliers = np.empty(rows + count if len(factors) else 0, np.float32)
+    levels = np.empty(longest, np.uint8)  # the idf of each feature of one document
     # The terms wait at the far end, leaving room for the biases as they move up.
     waiting, at = features[rows:], np.uint64(0)
     for row in range(rows):
         prefetch(terms, starts[min(row + 2, rows - 1)])
-        for k in range(np.uint64(starts[row]), np.uint64(stops[row])):
-            waiting[at] = terms[k] >> FEATURE_SHIFT
-            at += np.uint64(1)
+        own = terms[starts[row] : stops[row]]
+        for k in range(np.uint64(len(own))):
+            waiting[at + k] = own[k] >> FEATURE_SHIFT
+        at += np.uint64(len(own))
     _look_up(waiting, count, idf, numbers, met)
     at = size = np.uint64(0)
     offsets[0] = 0
@@ -227,7 +236,16 @@ def _weigh(
         sparse_stop = stops[row] - len(dense_mean)
         if not len(dense_mean) or sparse_stop < starts[row] or terms[sparse_stop] >> FAMILY_SHIFT & 3 != DENSE:
             sparse_stop = stops[row]
-        for k in range(np.uint64(starts[row]), np.uint64(sparse_stop)):
+        begin, end = np.uint64(starts[row]), np.uint64(sparse_stop)
+        if mode == TFIDF and not len(given_starts):  # The usual case has a loop without branches.
+            for k in range(begin, end):
+                entry = waiting[at]
+                product = _TF_OF_TERM[np.uint64(terms[k] & 1023)] * _IDF[np.uint64(entry & 255)]
+                features[size], values[size], levels[size - first] = entry >> 8, product, entry
+                square += np.float64(product) ** 2
+                at, size = at + np.uint64(1), size + np.uint64(entry & 255 != 0)
+            begin = end
+        for k in range(begin, end):
             entry = waiting[at]
             at += np.uint64(1)
             if entry & 255 == 0:
@@ -239,13 +257,9 @@ def _weigh(
                     value = _TF[whole] if whole == value else 1 + np.log(value) if value > 1 else value
                     value *= _IDF[entry & 255]
                 value = min(max(value * scale, -_LARGEST), _LARGEST)
-            elif mode == TFIDF:
-                value = _TF_OF_TERM[np.uint64(terms[k] & 1023)] * _IDF[np.uint64(entry & 255)]
             else:
                 value = terms[k] & MAX_COUNT
-            features[size], values[size] = entry >> 8, value
-            if len(factors):
-                multipliers[size] = factors[entry & 255]
+            features[size], values[size], levels[size - first] = entry >> 8, value, entry
             square += value * value
             size += np.uint64(1)
         if mode == TFIDF and square > 0:
@@ -259,16 +273,14 @@ def _weigh(
             for dimension in range(len(dense_mean)):
                 entry = waiting[at]
                 at += np.uint64(1)
-                features[size] = entry >> 8
+                features[size], levels[size - first] = entry >> 8, entry
                 values[size] = (np.int8(terms[sparse_stop + dimension]) * factor - dense_mean[dimension]) * shrink
-                if len(factors):
-                    multipliers[size] = factors[entry & 255]
                 size += np.uint64(entry & 255 != 0)
         constant = bias
         if len(factors):
             constant, square = bias * factors[0], 0.0
             for k in range(first, size):
-                values[k] *= multipliers[k]
+                values[k] *= factors[levels[k - first]]
                 square += values[k] * values[k]
         if bias:
             features[size], values[size] = 0, constant

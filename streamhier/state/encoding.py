@@ -15,7 +15,7 @@ from streamhier.corpus.shards import Shard, ShardSet
 from streamhier.corpus.stored import Corpus
 from streamhier.errors import ModelError, OptionError
 from streamhier.features.recipe import Recipe
-from streamhier.features.vocabulary import Vocabulary
+from streamhier.features.vocabulary import Vocabulary, arrays_of
 from streamhier.learning.settings import Settings
 from streamhier.learning.tree_model import BLOCK, TreeModel
 from streamhier.options import LearningOptions
@@ -69,7 +69,10 @@ def write_export(snapshot: Snapshot, path: Path) -> None:
     statistics, census = snapshot.tree_model.statistics.copy(), snapshot.spec.corpus.census.copy()
     statistics["digest"] = census[:, DIGEST] = 0
     state = _state(snapshot, "", "", [""]) | {"history": snapshot.public_history, "corpus": None}
-    arrays: dict[str, Any] = {**_arrays(snapshot, table, statistics, census), **snapshot.spec.vocabulary.arrays()}
+    arrays: dict[str, Any] = {
+        **_arrays(snapshot, table, statistics, census),
+        **arrays_of(snapshot.spec.vocabulary.weighting),
+    }
     write_segment(path, arrays | {"weights": weights}, {"version": snapshot.number, "state": state})
 
 

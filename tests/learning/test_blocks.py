@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamhier.features.terms import FEATURES
-from streamhier.learning import blocks, packing
+from streamhier.learning import blocks, node, packing
 from streamhier.learning.panel import padded
 from streamhier.prediction.beam import Documents, add_margins
 
@@ -98,7 +98,7 @@ def test_a_block_that_would_lead_a_kernel_astray_is_not_valid(stored):
 
 def test_the_sketch_of_many_features_keeps_distances():
     weights = np.random.default_rng(0).laplace(size=(200_000, 8)).astype(np.float32) + 1
-    sketch = np.zeros((1 << 14, 8), np.float32)
+    sketch = np.zeros((node._SKETCH_ROWS, 8), np.float32)
     assert blocks.fold(weights, sketch, 0) == pytest.approx((weights.astype(float) ** 2).sum(0), rel=1e-4)
     exact = [sum(np.linalg.norm(one - other) for other in weights.T) for one in weights.T]
     assert blocks.distances(sketch, 8) == pytest.approx(exact, rel=0.015)
