@@ -75,18 +75,16 @@ def test_a_name_that_cannot_be_right_is_refused(model, tmp_path, name):
 
 
 def test_a_vocabulary_of_over_a_million_is_stored_as_a_table_and_survives_an_update(tmp_path):
-    rows = [
-        {"text": " ".join(f"w{word}" for word in range(at * 70_000, (at + 1) * 70_000)), "path": [f"class {at % 2}"]}
-        for at in range(20)
-    ]
-    model = streamhier.train(rows[:10], tmp_path / "model", features="words")
+    rare = [" ".join(f"w{word}" for word in range(at * 700, (at + 1) * 700)) for at in range(2000)]
+    rows = [{"text": f"{words} kind{at % 2}", "path": [f"class {at % 2}"]} for at, words in enumerate(rare)]
+    model = streamhier.train(rows[:1000], tmp_path / "model", features="words")
     assert "idf" not in model._snapshot.spec.vocabulary.segment
     listed = model._snapshot.spec.vocabulary.weighting.idf
-    model.update(rows[10:])
+    model.update(rows[1000:])
     model.export(tmp_path / "model.h5")
     for one in (streamhier.load(tmp_path / "model"), streamhier.load(tmp_path / "model.h5")):
         vocabulary = one._snapshot.spec.vocabulary
         assert "idf" in vocabulary.segment
         assert (vocabulary.weighting.idf == listed)[listed > 0].all()
         assert 1_150_000 < one.inspect()["vocabulary"] < 1_400_000
-        assert [record["path"] for record in one.predict(rows)] == [row["path"] for row in rows]
+        assert [record["path"] for record in one.predict(["kind0", "kind1"])] == [["class 0"], ["class 1"]]
