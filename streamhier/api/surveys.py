@@ -18,7 +18,7 @@ from streamhier.options import (
 )
 
 
-def check(source: Any, **options: Unpack[CheckKeywords]) -> CheckReport:
+def check(source: Any = None, **options: Unpack[CheckKeywords]) -> CheckReport:
     """Takes the options of `train`. A bad row is counted, whatever `on_error` says, and nothing is written.
 
     Each of the `problems` has a `kind`, a `count`, `examples`, and says whether it `stops_training`.

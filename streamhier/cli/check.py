@@ -26,7 +26,7 @@ _PROBLEMS = {
 
 
 @click.command()
-@flags.data
+@click.argument("data", nargs=-1)
 @flags.together(
     reading_flags.taxonomy,
     flags.titles,
@@ -37,11 +37,15 @@ _PROBLEMS = {
     flags.as_json,
 )
 def check(data: tuple[str, ...], as_json: bool, **options: Any) -> None:
-    """Say what looks wrong in the data, and what training will need."""
-    (say_json if as_json else checked)(streamhier.check(list(data), **flags.given(options)))
+    """Say what looks wrong in the data, and what training will need. A --taxonomy needs no DATA."""
+    result = streamhier.check(list(data) or None, **flags.given(options))
+    if as_json:
+        say_json(result)
+    else:
+        checked(result, with_data=bool(data))
 
 
-def checked(result: Result) -> None:
+def checked(result: Result, *, with_data: bool) -> None:
     say("Read as")
     say_list(result["readings"])
     for heading, lines in (
@@ -52,14 +56,15 @@ def checked(result: Result) -> None:
             say(heading)
             say_list(listed)
     say("")
-    rows = _documents(result) + _taxonomy(result["taxonomy"])
+    rows = _documents(result) * with_data + _taxonomy(result["taxonomy"])
     if result["documents"]:
         rows += _classes(result["classes"]) + _needs(result["needs"])
     say_table(rows, left=2)
     for problem in result["problems"]:
         say("", f"{_PROBLEMS[problem['kind']]}: {'about ' * problem['estimated']}{problem['count']:,}")
         say_list(problem["examples"])
-    say("", _verdict(result))
+    if with_data:
+        say("", _verdict(result))
 
 
 def _document(document: Result) -> str:

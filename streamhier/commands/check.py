@@ -14,6 +14,7 @@ from streamhier.checking.survey import EXAMPLES, Cases, Survey, scan
 from streamhier.commands.reading_checks import read_outline
 from streamhier.corpus.ingest import sample_recipe
 from streamhier.corpus.leaks import leak_warnings
+from streamhier.errors import OptionError
 from streamhier.features.encoder import Encoder
 from streamhier.features.recipe import NO_FAMILIES
 from streamhier.learning.settings import Settings
@@ -30,7 +31,9 @@ FEW_DOCUMENTS = 5
 
 def check(source: Any, options: TrainingOptions, resources: Resources) -> Result:
     reading, learning = options.reading, options.learning
-    data = Source(source, reading, labelled=True)
+    if source is None and options.structure.taxonomy is None:
+        raise OptionError("give documents to check, or --taxonomy")
+    data = Source([] if source is None else source, reading, labelled=True)
     recipe, sample, blocks = sample_recipe(data.blocks(), options.features)
     # Nothing is encoded. The embeddings only count towards the size of the documents.
     encoded = 0 if options.features.encoder is None else Encoder.named(options.features.encoder).record.dimensions

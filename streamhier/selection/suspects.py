@@ -24,11 +24,12 @@ from streamhier.prediction.calibration import CLASS, MOST_DOCUMENTS, SAMPLE, Cal
 from streamhier.prediction.candidates import Ranker
 from streamhier.prediction.search import Searcher
 from streamhier.selection.holdout import Holdout
-from streamhier.selection.validation import held_out_weighting
+from streamhier.selection.validation import LARGE_CORPUS, held_out_weighting
 from streamhier.state.session import WriteSession
 from streamhier.state.spec import TrainingSpec
 
 FOLDS = 5
+_FOLDS_IF_AMPLE, _AMPLE_A_CLASS = 3, 50  # In a large corpus with large classes, two thirds teach nearly as much.
 # `samples` are those for calibration, of the given class and of the suggested one.
 SUSPECT = np.dtype(
     [("id", "<u8"), ("shortfall", "<f8"), ("given", "<i4"), ("suggested", "<i4"), ("samples", SAMPLE, 2)]
@@ -110,17 +111,19 @@ class Audit:
     def _verdicts(self, session: WriteSession) -> Iterator[_Verdicts]:
         spec, workers = self.spec.with_settings(reranking=0.0), session.workers
         corpus, weighting = spec.corpus, held_out_weighting(spec)
-        for fold in range(FOLDS):
-            keys = KEYS * fold // FOLDS, KEYS * (fold + 1) // FOLDS
+        ample = max(LARGE_CORPUS, _AMPLE_A_CLASS * int(np.count_nonzero(corpus.census[:, RECORDS])))
+        folds = _FOLDS_IF_AMPLE if corpus.documents >= ample else FOLDS
+        for fold in range(folds):
+            keys = KEYS * fold // folds, KEYS * (fold + 1) // folds
             kept = take_census(corpus.shard_set, workers, RecordFilter(*keys))
             if int(kept[:, DOCUMENTS].sum()) == corpus.documents or not kept[:, RECORDS].any():
                 continue
-            name, routing = f"Training {fold + 1} of {FOLDS}", spec.routing(kept[:, RECORDS] > 0)
+            name, routing = f"Training {fold + 1} of {folds}", spec.routing(kept[:, RECORDS] > 0)
             tree_model = session.trainer(spec).train(routing, Change(kept, RecordFilter(*keys)), None, name)[0]
             holdout = Holdout(corpus.shard_set, RecordFilter.only(*keys), spec.taxonomy, weighting, spec.several_labels)
             judge = partial(_judged, _Scorer(holdout.searcher(tree_model, workers)), weighting, spec.several_labels)
             total = corpus.documents - int(kept[:, DOCUMENTS].sum())
-            with workers.stage(f"Judging {fold + 1} of {FOLDS}", total, " documents") as advance:
+            with workers.stage(f"Judging {fold + 1} of {folds}", total, " documents") as advance:
                 for verdicts in workers.map(judge, holdout.parts(_TASK_SCALE), here=True):
                     yield verdicts
                     advance(verdicts.documents)

@@ -2,6 +2,8 @@ import pytest
 
 import streamhier
 from streamhier import InputError, OptionError
+from streamhier.learning.trainer import Trainer
+from streamhier.selection import suspects
 from tests import corpora
 from tests.corpora import PATHS, documents, read_table, write_jsonl, write_table
 
@@ -68,3 +70,13 @@ def test_what_cannot_work_is_refused(tmp_path):
             streamhier.audit(file, **options)
     with pytest.raises(InputError, match="at least 10 documents"):
         streamhier.audit(write_jsonl(tmp_path / "few.jsonl", ROWS[:3]))
+
+
+def test_a_large_corpus_is_judged_whole_in_fewer_folds(monkeypatch):
+    trained, train = [], Trainer.train
+    monkeypatch.setattr(Trainer, "train", lambda *given: trained.append(given[-1]) or train(*given))
+    monkeypatch.setattr(suspects, "LARGE_CORPUS", 900)
+    monkeypatch.setattr(suspects, "_AMPLE_A_CLASS", 20)
+    report = streamhier.audit(ROWS, top=30)
+    assert (trained[-1], report["documents"]) == ("Training 3 of 3", 900)
+    assert WRONG.keys() <= {row["id"] for row in report["suspects"]}

@@ -136,3 +136,13 @@ def test_repeats_are_exact_or_sampled_within_their_memory(most):
     for pair in clashes.examples:
         one, other = entries[pair["line"]]
         assert one["key"] == other["key"] and one["mark"] != other["mark"]
+
+
+def test_a_taxonomy_can_be_checked_by_itself(cli, tmp_path):
+    (tmp_path / "tree.txt").write_text("Toys > Lego\nToys > Dolls\nBooks\n")
+    said = cli("check", "--taxonomy", "tree.txt").stdout
+    assert "4 nodes, as given" in said
+    assert "no documents" not in said
+    assert streamhier.check(taxonomy=tmp_path / "tree.txt")["taxonomy"]["nodes_by_level"] == [2, 2]
+    with pytest.raises(streamhier.OptionError, match="give documents to check"):
+        streamhier.check()
