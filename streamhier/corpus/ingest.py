@@ -48,6 +48,7 @@ class Ingest:
     keep_texts: bool = False  # so that they can be spooled again with other features
     texts: list[TextFile] = field(default_factory=list)
     documents: int = 0
+    records: int = 0  # one for each label of each document that has terms
     with_ids: int = 0
     empty: int = 0
     most_labels: int = 0
@@ -184,6 +185,7 @@ class Ingest:
     def _count(self, block: Spooled, refused: int) -> None:
         labels = np.diff(block.label_offsets)
         self.documents += int(np.count_nonzero(labels)) - refused
+        self.records += int(labels[block.stored_sizes > labels * labels].sum())
         self.most_labels = max(self.most_labels, int(labels.max(initial=0)))
         self.with_ids += block.with_ids
         self.empty += block.empty

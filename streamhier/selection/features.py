@@ -63,9 +63,13 @@ class FeatureSearch:
         return self.options.tunes and (recipe.improvable or (self.columns and "words" in recipe.features))
 
     def best(self) -> Recipe:
-        best, size = self.ingest.recipe, self.ingest.size
-        if not size:
-            return best
+        """An embedding plays no part. In a small sample it would hide what words gain in the whole corpus."""
+        given = self.ingest.recipe
+        plain = replace(given, dimensions=0, encoder_record=None, encoder=None)
+        size = self.ingest.size - given.dimensions * self.ingest.records
+        return replace(given, features=self._improved(plain, size).features) if size > 0 else given
+
+    def _improved(self, best: Recipe, size: int) -> Recipe:
         share = min(max(_LEAST_SAMPLE, _SAMPLE_SHARE * size), _MOST_SAMPLE) / size
         if min(1.0, share) * self.ingest.documents < LEAST_DOCUMENTS:
             return best

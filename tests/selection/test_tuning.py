@@ -70,6 +70,22 @@ def test_a_family_of_features_is_added_just_where_it_pays(tmp_path, telling, fam
     assert not model.update(rows)["changed"]  # The batch is known by the features that were chosen.
 
 
+def test_an_embedding_plays_no_part_in_the_choice_of_features(tmp_path):
+    def encode(texts):
+        return [[len(text) % size for size in range(2, 66)] for text in texts]
+
+    def trials(name, **options):
+        rows = long_texts(
+            lambda class_, chance: " ".join(["red", "green", "blue"][class_:] + ["red", "green"][:class_])
+        )
+        info = streamhier.train(rows, tmp_path / name, C=1, prune="none", **options).inspect()
+        return info["features"], [trial for trial in info["tuning"]["trials"] if "dense_share" not in trial]
+
+    plain = trials("plain")
+    assert "pairs" in plain[0]
+    assert trials("encoded", encoder=encode) == plain
+
+
 def test_a_tree_that_hides_the_classes_is_flattened_unless_it_is_to_be_kept(tmp_path):
     """No line parts the two branches, while each class is easily told from the other three."""
     corners = {"same > low": "a c", "same > high": "b d", "other > left": "a d", "other > right": "b c"}
