@@ -6,7 +6,8 @@ K models, which suits a common feature: every part learns the same of it. With Ï
 one: each part learns something else. So Ïƒ rises from 1 to K with the number of documents that have the feature.
 
 A mean underrates a child with only a few documents in each part. So a node with such children is divided by children
-instead, which changes no weight.
+instead, which changes no weight. With several labels a document, each doubling of the parts costs a little accuracy,
+so those parts are made larger.
 
 To adjust stored weights, every part starts from them, and the changes are added up.
 """
@@ -40,12 +41,18 @@ _ENTRIES_AT_ONCE = 1 << 19
 _BELOW_FEATURE = (1 << 40) - 1
 
 
-def in_parts(job: Job, settings: Settings) -> list[Job]:
-    """The number of parts depends on the job alone, and so the model does not depend on the workers."""
+def in_parts(job: Job, settings: Settings, labels: float) -> list[Job]:
+    """`labels`: the mean for a document of the corpus.
+
+    The number of parts depends on the data alone, and so the model does not depend on the workers.
+    """
     wanted = min(job.work // PART_WORK, _MOST_PARTS)
     if wanted < 2 or settings.solver != "sdca" or settings.reranking or not job.count:
         return [job]
-    count = min(wanted, job.size // (CHUNK_INTS + 1), wanted if job.old_blocks else job.small_child // _LEAST_A_PART)
+    # The work counts a document once for each label, so this makes a part's documents `labels` times as many.
+    count = min(wanted, int(job.work / labels**2) // PART_WORK, job.size // (CHUNK_INTS + 1))
+    if not job.old_blocks:
+        count = min(count, job.small_child // _LEAST_A_PART)
     step = PANEL_CHILDREN * max(_LEAST_PANELS, -(-job.count // (PANEL_CHILDREN * wanted)))
     if not job.old_blocks and count < -(-job.count // step):
         stop = job.first + job.count

@@ -13,8 +13,8 @@ def divided(monkeypatch):
     """The parts of each job that was divided."""
     made = []
 
-    def watched(job, settings):
-        found = parts.in_parts(job, settings)
+    def watched(*arguments):
+        found = parts.in_parts(*arguments)
         made.extend([found] * (len(found) > 1))
         return found
 
@@ -44,6 +44,19 @@ def test_parts_of_the_documents_are_as_accurate_and_do_not_depend_on_the_workers
     one.update(corpora.documents(600, corpora.tree(3), seed=2, noise=0.5))
     assert divided[-1][0].old_blocks
     assert one.evaluate(TEST)["accuracy"] == pytest.approx(whole, abs=0.01)
+
+
+def test_documents_with_several_labels_are_divided_into_fewer_parts(tmp_path, divided, monkeypatch):
+    monkeypatch.setattr(parts, "PART_WORK", 50_000)
+    train(ROWS, tmp_path / "one")
+    with_one = divided[0][0].parts
+    divided.clear()
+    rows = [
+        {"text": row["text"], "labels": [row["path"], ROWS[at - 1]["path"], ROWS[at - 2]["path"]]}
+        for at, row in enumerate(ROWS)
+    ]
+    train(rows, tmp_path / "several")
+    assert 1 < divided[0][0].parts < with_one
 
 
 def test_a_node_with_small_children_is_divided_by_children_and_keeps_its_weights(tmp_path, request):
