@@ -7,7 +7,7 @@ from itertools import chain, islice
 import numpy as np
 
 from streamhier.checking.misreadings import label_signs, outline_signs, text_signs
-from streamhier.corpus.records import RECORDS, TITLES
+from streamhier.corpus.records import documents_by_class
 from streamhier.reading.batch import Block
 from streamhier.reading.builder import ReadyBlock
 from streamhier.reading.options import ReadOptions
@@ -51,7 +51,7 @@ def warn(signs: Iterable[str]) -> None:
 
 
 def warn_of_labels(taxonomy: Taxonomy, census: np.ndarray, reading: ReadOptions, since: int = 1) -> None:
-    documents = (census[:, RECORDS] - census[:, TITLES]).astype(np.int64)
+    documents = documents_by_class(census).astype(np.int64)
     warn(label_signs(taxonomy, documents, reading, since))
 
 

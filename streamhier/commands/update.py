@@ -16,7 +16,7 @@ from streamhier.corpus.census import count_features, widened
 from streamhier.corpus.choices import Choices
 from streamhier.corpus.identities import IdList, Overlap, Removals, find_ids, find_overlap
 from streamhier.corpus.ingest import Ingest
-from streamhier.corpus.records import DOCUMENTS, KEYS, RECORDS, TITLES, RecordFilter
+from streamhier.corpus.records import DOCUMENTS, KEYS, RECORDS, TITLES, RecordFilter, documents_by_class
 from streamhier.corpus.stored import Corpus
 from streamhier.errors import InputError, OptionError
 from streamhier.features.encoder import Encoder
@@ -190,7 +190,7 @@ class Update:
     def _classes_after(self, edition: Edition) -> np.ndarray:
         """Where each class's documents go."""
         census, classes = self.spec.corpus.census, edition.classes.copy()
-        documents = census[:, RECORDS] - census[:, TITLES]
+        documents = documents_by_class(census)
         vanished = [node for node in edition.removed.tolist() if documents[node] and node not in edition.splits]
         self.report["taxonomy"] = difference = edition.difference()
         self.report["edition"] = {change: len(nodes) for change, nodes in difference.items()}

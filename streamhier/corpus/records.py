@@ -27,6 +27,16 @@ _STEP = np.uint64(0x9E3779B97F4A7C15)
 _HALF = np.uint64(32)
 
 
+def documents_by_class(census: np.ndarray) -> np.ndarray:
+    """A document counts under each of its labels, and titles do not count."""
+    return np.asarray(census[:, RECORDS] - census[:, TITLES])
+
+
+def mean_labels(census: np.ndarray) -> float:
+    """Of a document; 0 if there are no documents."""
+    return int(documents_by_class(census).sum()) / max(int(census[:, DOCUMENTS].sum()), 1)
+
+
 class RecordFilter(NamedTuple):
     """Which records to use. Ranges are of keys, without their upper ends."""
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamhier.corpus.records import DOCUMENTS, KEYS, RECORDS, SIZE, TITLES
+from streamhier.corpus.records import DOCUMENTS, KEYS, SIZE, mean_labels
 from streamhier.corpus.shards import Shard, ShardSet
 
 MOST_HELD_OUT = 10_000
@@ -37,7 +37,7 @@ class Corpus:
 
     @property
     def labels_a_document(self) -> float:
-        return int((self.census[:, RECORDS] - self.census[:, TITLES]).sum()) / max(self.documents, 1)
+        return mean_labels(self.census)
 
     @property
     def refit_due(self) -> bool:

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from streamhier.corpus.records import RECORDS, TITLES
+from streamhier.corpus.records import RECORDS, documents_by_class
 from streamhier.errors import InputError, OptionError
 from streamhier.evaluation.matching import Truth, TruthReader
 from streamhier.features.recipe import Recipe
@@ -65,7 +65,7 @@ def diagnostics(snapshot: Snapshot) -> Result:
         **{f"given_{name}": value for name, value in complexity(given).items()},
         **bound_terms(spec, tree_model, radius),
         "distance_by_level": _distance_by_level(spec, tree_model),
-        "class_sizes": _class_sizes((census[:, RECORDS] - census[:, TITLES])[np.unique(given.classes)]),
+        "class_sizes": _class_sizes(documents_by_class(census)[np.unique(given.classes)]),
         "prunings": _prunings(snapshot.history),
     }
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from streamhier.corpus.records import RECORDS, TITLES
+from streamhier.corpus.records import RECORDS, documents_by_class
 from streamhier.features.weighting import MODES
 from streamhier.prediction.second_stage import SecondStage
 from streamhier.state.migrations import SCHEMA_VERSION, schema_of
@@ -61,7 +61,7 @@ def summary(snapshot: Snapshot) -> dict[str, Any]:
 def tree(snapshot: Snapshot, depth: int | None = None) -> Iterator[dict[str, Any]]:
     """The taxonomy's nodes down to `depth`, depth first, each under its first parent."""
     taxonomy, tree_model, census = snapshot.spec.taxonomy, snapshot.tree_model, snapshot.spec.corpus.census
-    own, routing = census[:, RECORDS] - census[:, TITLES], tree_model.routing
+    own, routing = documents_by_class(census), tree_model.routing
     documents, records, pruned = taxonomy.below(own), taxonomy.below(census[:, RECORDS]), _pruned(snapshot)
     routed = np.full(len(taxonomy), -1)
     routed[routing.nodes[::-1]] = np.arange(len(routing))[::-1]  # the highest routing node of each

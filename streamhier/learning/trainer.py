@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
-from streamhier.corpus.records import DOCUMENTS, RECORDS, SIZE, TITLES
+from streamhier.corpus.records import DOCUMENTS, SIZE, mean_labels
 from streamhier.corpus.shards import ShardSet
 from streamhier.features.vocabulary import Vocabulary
 from streamhier.learning.memory import allot
@@ -54,8 +54,7 @@ class Trainer:
         """Those of whole jobs; and for each job that is learned in parts, the tasks of those."""
         whole, divided = [], dict[CombiningTask, list[NodeTask]]()
         common, documents = (self.settings, self.vocabulary, self.writer.outbox), int(change.census[:, DOCUMENTS].sum())
-        labelled = int(change.census[:, RECORDS].sum() - change.census[:, TITLES].sum())
-        labels = max(1.0, labelled / max(documents, 1))
+        labels = max(1.0, mean_labels(change.census))
         for jobs, size in bundles(todo.jobs, change.census[:, SIZE]):
             parts = in_parts(jobs[0], self.settings, labels)
             if len(parts) == 1:
