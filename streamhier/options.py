@@ -58,6 +58,7 @@ class FeatureOptions:
 @dataclass(frozen=True)
 class UpdateOptions:
     remove: Any = None  # a file of ids, one a line; from Python also an iterable of ids
+    erase: bool = False
     refit: bool = False
     mapping: Any = None  # a file of old and new classes; from Python also a dict
     mapping_column: tuple[str, ...] = ()  # the columns of the old and of the new classes

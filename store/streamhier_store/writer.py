@@ -162,6 +162,16 @@ class Writer:
         self._swap(Manifest(number, None, self.manifest.latest))
         return number
 
+    def erase(self) -> None:
+        """Delete every other version, even one that is pinned. Its reader keeps the files that it has open."""
+        self._swap(Manifest(self.manifest.current, None, self.manifest.latest))
+        shutil.rmtree(self._work)
+        kept = read_version(self.folder, self.manifest.current or 0)
+        needed = {version_path(self.folder, kept.number).name, *kept.segments}
+        for path in [*self.folder.glob("versions/*.json*"), *self.folder.glob("segments/*.h5")]:
+            if path.name not in needed:
+                path.unlink()
+
     def _flush(self, segments: Sequence[Segment]) -> list[Future[None]]:
         for segment in segments:
             if segment.name not in self._flushes:

@@ -97,6 +97,7 @@ class PredictKeywords(EvaluateKeywords, total=False):
 
 class UpdateKeywords(ReadKeywords, TaxonomyKeywords, _Learning, ResourceKeywords, total=False):
     remove: PathLike | Iterable[str | int] | None
+    erase: bool
     refit: bool
     mapping: PathLike | Mapping[Any, Any] | Iterable[Any] | None
     mapping_column: Sequence[str] | None

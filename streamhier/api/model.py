@@ -194,16 +194,21 @@ class Model:
 
         with _errors():
             keywords = self._keywords("update", options, ReadOptions, TaxonomyOptions, UpdateOptions, LearningOptions)
+            change = keywords[UpdateOptions]
             with self._changing(keywords[Resources]) as session:
                 report = Update(
                     before := open_snapshot(self.path),
                     session,
-                    options=keywords[UpdateOptions],
+                    options=change,
                     reading=keywords[ReadOptions],
                     structure=keywords[TaxonomyOptions],
                     learning=keywords.given(LearningOptions),
                     find_encoder=lambda: before.spec.recipe.with_encoder(self._encoder).encoder,
                 ).run(source)
+                if change.erase and not change.dry_run:
+                    session.writer.erase()
+                if report["removed"] and report["changed"]:
+                    report["removed_in_rollback"] = not change.erase
         return cast(UpdateReport, report)
 
     def prune(

@@ -60,6 +60,8 @@ class Prediction(TypedDict):
 class Evaluation(TypedDict):
     documents: int
     accuracy: float
+    learned_documents: int | None
+    unlearned_accuracy: float | None
     top_k: int
     top_k_accuracy: float
     precision_at_k: list[float]
@@ -125,8 +127,9 @@ class UpdateReport(TypedDict):
     version: int
     changed: bool
     refit_due: bool
+    removed_in_rollback: NotRequired[bool]
     scored: NotRequired[int]
-    accuracy_before: NotRequired[float]
+    accuracy_before: NotRequired[float | None]
     in_new_classes: NotRequired[float]
     held_out: NotRequired[HeldOutEstimate | None]
     C: NotRequired[float]

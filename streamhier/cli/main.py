@@ -62,6 +62,7 @@ def train(data: tuple[str, ...], model: str, as_json: bool, **options: Any) -> N
 @flags.model
 @flags.encoder
 @option("--remove", metavar="IDS_FILE", help="Take out the documents with these ids, one a line.")
+@switch("--erase", help="Also drop the version kept for rollback, which still has what was removed.")
 @switch("--refit", help="Refresh the idf and retrain every node, perhaps with other learning options.")
 @reading_flags.taxonomy
 @option("--mapping", metavar="FILE", help="What each old class becomes, as a table or lines of `old -> new`.")
@@ -75,7 +76,7 @@ def train(data: tuple[str, ...], model: str, as_json: bool, **options: Any) -> N
 @option("--review", metavar="FILE", help="List the unsure documents of classes that are split, in a .csv or .xlsx.")
 @option("--originals", metavar="DATA", multiple=True, help="For --review: the files that the model learned them from.")
 @option("--id-prefix", metavar="TEXT", help="Put this before each id, for an export whose ids restart.")
-@switch("--force", help="Learn a batch that repeats an earlier one, or replaces many texts.")
+@switch("--force", help="Learn a batch that is refused as unlike the stored documents.")
 @switch("--dry-run", help="Show the plan, and change nothing.")
 @flags.together(flags.learning, reading_flags.reading, flags.resources, flags.as_json)
 def update(data: tuple[str, ...], model: str, encoder: str | None, as_json: bool, **options: Any) -> None:
@@ -84,7 +85,7 @@ def update(data: tuple[str, ...], model: str, encoder: str | None, as_json: bool
     if as_json:
         console.say_json(done)
     else:
-        summaries.updated(done, bool(options["dry_run"]))
+        summaries.updated(done, bool(options["dry_run"]), bool(options["erase"]))
 
 
 @main.command()

@@ -8,6 +8,7 @@ import click
 import streamhier
 from streamhier.cli import flags, reading_flags
 from streamhier.cli.console import say
+from streamhier.cli.summaries import without_learned
 from streamhier.options import EVALUATED_TOP_K
 from streamhier.wording import counted, percent, size
 
@@ -26,3 +27,5 @@ def report(data: tuple[str, ...], model: str, encoder: str | None, output: str, 
         f"Wrote {output} ({size(Path(output).stat().st_size)}): "
         f"{percent(figures['accuracy'])} right of {counted(figures['documents'], 'document')}"
     )
+    if figures.get("learned_documents"):
+        say(f"Without learned texts: {without_learned(figures)}")

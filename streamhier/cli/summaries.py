@@ -68,6 +68,8 @@ def evaluated(figures: Result) -> None:
         (f"Top-{figures['top_k']} accuracy", percent(figures["top_k_accuracy"])),
         ("Macro-F1", percent(figures["macro_f1"])),
     ]
+    if figures.get("learned_documents"):
+        rows.insert(2, ("Without learned texts", without_learned(figures)))
     if "threshold" in figures:
         rows[-1] = (f"Macro-F1 at threshold {figures['threshold']:g}", percent(figures["macro_f1"]))
         rows.append((f"Micro-F1 at threshold {figures['threshold']:g}", percent(figures["micro_f1"])))
@@ -97,7 +99,15 @@ def evaluated(figures: Result) -> None:
     say_table(rows, left=2)
 
 
-def updated(report: Result, dry_run: bool) -> None:
+def without_learned(figures: Result) -> str:
+    learned = figures["learned_documents"]
+    if figures["unlearned_accuracy"] is None:
+        return "not measured: the model has learned every one of these texts, so they are no test of it"
+    others = counted(figures["documents"] - learned, "document")
+    return f"{percent(figures['unlearned_accuracy'])} right of {others}; the model has learned the other {learned:,}"
+
+
+def updated(report: Result, dry_run: bool, erase: bool) -> None:
     for change, nodes in report.get("taxonomy", {}).items():
         say(f"{change.capitalize()}: {counted(len(nodes), 'node')}")
         say_list([_change(node) if isinstance(node, dict) else path_text(node) for node in nodes])
@@ -109,7 +119,7 @@ def updated(report: Result, dry_run: bool) -> None:
             f"In classes that were split: {counted(report['split_documents'], 'stored document')}, "
             f"each moved to its likeliest successor; {unsure:,} unsure" + ", which --review lists" * bool(unsure)
         )
-    if "accuracy_before" in report:
+    if report.get("accuracy_before") is not None:
         new = f"; {percent(report['in_new_classes'])} are in new classes" if report["in_new_classes"] else ""
         say(
             f"Accuracy on this batch before learning it: {percent(report['accuracy_before'])} "
@@ -132,11 +142,10 @@ def updated(report: Result, dry_run: bool) -> None:
     if held_out := report.get("held_out"):
         say(f"Held-out accuracy: {percent(held_out['accuracy'])} on {counted(held_out['documents'], 'document')}")
     _outcome(report, dry_run)
-    if report["changed"] and report["removed"]:
-        say(
-            "The removed documents stay on the disk, hashed, in the version kept for rollback: "
-            "until the next change, such as `update --refit`."
-        )
+    if report.get("removed_in_rollback"):
+        say("The version kept for rollback still has the removed documents, hashed; `update --erase` drops it.")
+    if erase and not dry_run:
+        say("Every other version is erased, so there is none to roll back to.")
     if report.get("refit_due"):
         say("A refit is due: most documents have changed since the idf was computed. Run `streamhier update --refit`.")
 
@@ -221,7 +230,7 @@ def _event(event: Result) -> tuple[object, ...]:
             f"{event['chosen']}: {counted(event['nodes_pruned'], 'node')} pruned, "
             f"held-out {percent(event['accuracy_before'])} to {percent(event['accuracy_after'])}"
         )
-    elif "accuracy_before" in event:
+    elif event.get("accuracy_before") is not None:
         notes.append(f"{percent(event['accuracy_before'])} right before learning")
     return f"  {event['version']}", event["time"][:16].replace("T", " ") + " UTC", event["action"], ", ".join(notes)
 
