@@ -11,10 +11,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamhier.errors import ModelError
+from streamhier.errors import ModelError, OptionError
 from streamhier.features.recipe import Recipe
 from streamhier.learning.tree_model import TreeModel
 from streamhier.options import MB, MOST_LABELS, SearchOptions
+from streamhier.prediction.calibration import LEAST_DOCUMENTS
 from streamhier.prediction.explanation import WORDS_SHOWN, explanations_of
 from streamhier.prediction.predictor import Predictor
 from streamhier.prediction.records import Answers
@@ -25,10 +26,10 @@ from streamhier.reading.lines import ChunkBlock
 from streamhier.reading.options import ReadOptions
 from streamhier.reading.rejects import Rejects
 from streamhier.reading.source import Source
-from streamhier.reading.values import shown
 from streamhier.state.encoding import open_snapshot
 from streamhier.state.snapshot import Snapshot
 from streamhier.strings import Strings
+from streamhier.wording import counted
 from streamhier.workers import Workers
 from streamhier_store.versions import fingerprint
 
@@ -47,7 +48,6 @@ class Labelled(NamedTuple):
     answers: Answers
     explanations: list[Any]
     keys: np.ndarray  # with the content: equal for documents with the same features
-    has_known: bool  # some row has a cell in the column of --within
 
 
 @dataclass(frozen=True)
@@ -64,10 +64,19 @@ class Labelling:
     words_shown: int | None = WORDS_SHOWN
 
     def __post_init__(self) -> None:
-        if not self.predictor.calibration.calibrated and (self.options.precision or self.options.threshold):
-            log.warning("The model had too few documents to calibrate its scores, so this cut-off is only a guess")
-        elif self.options.level and not len(self.predictor.calibration.level_cutoffs):
+        calibration = self.predictor.calibration
+        if self.options.precision and not calibration.calibrated:
+            lacking = counted(max(1, LEAST_DOCUMENTS - calibration.documents), "more checked row")
+            raise OptionError(
+                f"--precision cannot be held, because this model's scores are not calibrated. It needs {lacking} that "
+                "it has not learned: pass them to `update`, or leave the precision out"
+            )
+        if self.options.level and not len(calibration.level_cutoffs):
             log.warning("This model has no cut-offs for --level, so it abstains more often; `update --refit` fits them")
+
+    def sources(self) -> list[Path]:
+        """All that a result is made from."""
+        return [*self.source.places, self.model]
 
     def blocks(self, *, skip: int = 0, content: bool = False) -> Iterator[Labelled]:
         blocks = self.source.blocks()
@@ -93,17 +102,14 @@ class Labelling:
             self.workers.stage("Labelling", self.source.size, "B", quiet=len(first) < 2) as advance,
         ):
             advance(passed)
-            capped, unknown = False, bool(self.options.within)
+            capped = False
             for labelled in results:
                 rejects.take(labelled.batch.source, labelled.batch.lines, labelled.batch.rejects)
                 rejects.note_late_keys(labelled.batch.source, labelled.batch.late_keys)
                 if not capped and (capped := _has_capped_set(labelled.answers, self.options)):
                     log.warning("A set stops at %d labels, and more may reach the threshold; raise it", MOST_LABELS)
-                unknown = unknown and not labelled.has_known
                 yield labelled
                 advance(labelled.size)
-        if unknown and not skip:
-            log.warning("The column %s of --within is empty or missing in every row", shown(self.options.within))
 
     def _knowledge(self) -> Knowledge | None:
         options, reading = self.options, self.reading
@@ -205,5 +211,4 @@ def _label(
     explanations = explanations_of(predictor, batch, documents, answers, options.beam, words) if options.explain else []
     keys = terms.keys() if content else terms.offsets[:0]
     batch = batch if content else replace(batch, content=_NO_TEXTS)
-    has_known = any(cell is not None and len(str(cell)) for cell in batch.kept.get(options.within or "", ()))
-    return Labelled(batch, block.size, answers, explanations, keys, has_known)
+    return Labelled(batch, block.size, answers, explanations, keys)

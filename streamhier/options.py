@@ -86,6 +86,7 @@ class OutputOptions:
     review_size: int = 500
     keep_all: bool = False
     code_column: str | None = None  # the name of a column for the last part of each path
+    force: bool = False  # replace a file of other data
 
     def __post_init__(self) -> None:
         if self.code_column is not None and not (isinstance(self.code_column, str) and self.code_column.strip()):
@@ -97,6 +98,7 @@ class OutputOptions:
 class AuditOptions:
     output: Any = None
     top: int = 500
+    force: bool = False  # replace a file of other data
 
     def __post_init__(self) -> None:
         _whole("--top", self.top, 1)

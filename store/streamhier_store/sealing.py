@@ -1,6 +1,7 @@
 """JSON documents that carry their format and a checksum."""
 
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -43,12 +44,14 @@ def read_sealed(path: Path) -> dict[str, Any]:
     return document
 
 
-def write_sealed(path: Path, document: dict[str, Any], *, durable: bool = True) -> None:
+def write_sealed(
+    path: Path, document: dict[str, Any], *, durable: bool = True, opener: Callable[[str, int], int] | None = None
+) -> None:
     """Replace `path` in one step."""
     # The round trip makes keys strings, so that they sort as the reader will see them.
     document = json.loads(json.dumps({"format": CONTAINER_VERSION, **document}))
     draft = path.with_name(path.name + ".tmp")
-    with open(draft, "w", encoding="ascii") as file:
+    with open(draft, "w", encoding="ascii", opener=opener) as file:
         file.write(json.dumps({**document, "checksum": checksum(document)}))
         if durable:
             file.flush()

@@ -23,7 +23,7 @@ from streamhier_store.holding import Hold, OpenFile
 from streamhier_store.sealing import CONTAINER_VERSION, check_format
 
 PAGE = 1 << 14
-_MAGIC = b"streamhier-store"
+MAGIC = b"streamhier-store"
 _HEADER = struct.Struct("<16s6Q")  # magic, format, file size, index offset, index bytes, JSON bytes, index checksum
 _USER_BLOCK = 512
 _STRIDE = 256 * PAGE
@@ -58,10 +58,10 @@ class Segment:
     @classmethod
     def held(cls, path: Path) -> "Segment":
         """A file outside a store, kept open so that it can be replaced while it is in use."""
-        segment, start = cls(path), bytearray(len(_MAGIC))
+        segment, start = cls(path), bytearray(len(MAGIC))
         segment._export = OpenFile(path)
         count = segment._export.read_into(memoryview(start), 0)
-        if not _MAGIC.startswith(start[:count] or b" "):
+        if not MAGIC.startswith(start[:count] or b" "):
             raise StoreError(f"{path}: not a model, or damaged at its start; give a model folder or an export")
         return segment
 
@@ -164,7 +164,7 @@ class Segment:
 
     def _read_index(self) -> _Index:
         magic, format_, size, offset, length, json_length, checksum = _HEADER.unpack(self._bytes(0, _HEADER.size).data)
-        if magic != _MAGIC:
+        if magic != MAGIC:
             raise Damaged(self.path, "the file was damaged or replaced: it has no header")
         check_format(self.path, format_)
         if (actual := self.file_size) != size:
@@ -187,7 +187,10 @@ class Segment:
 
 
 def write_segment(
-    path: Path, arrays: Mapping[str, np.ndarray | Pieces], attributes: Mapping[str, Any] | None = None
+    path: Path,
+    arrays: Mapping[str, np.ndarray | Pieces],
+    attributes: Mapping[str, Any] | None = None,
+    opener: Callable[[str, int], int] | None = None,
 ) -> Segment:
     """Write a new file, which is not durable until it is synced. An existing file is never reused."""
     sizes = {name: array.size * array.dtype.itemsize for name, array in arrays.items()}
@@ -199,7 +202,7 @@ def write_segment(
 
     json_length = len(listing(dict.fromkeys(sizes, 1 << 63)))
     index_length = 8 * first_pages[-1] + json_length
-    with open(path, "x+b") as file:
+    with open(path, "x+b", opener=opener) as file:
         shapes = {name: (array.dtype, array.size) for name, array in arrays.items()}
         offsets = _lay_out(file, {**shapes, "index": (np.dtype(np.uint8), index_length)})
         pages: list[int] = []
@@ -217,7 +220,7 @@ def write_segment(
 
         frame = _frame_checksum(read, size, [(offsets[name], sizes[name], 0) for name in sizes])
         file.seek(0)
-        file.write(_HEADER.pack(_MAGIC, CONTAINER_VERSION, size, offsets["index"], index_length, json_length, checksum))
+        file.write(_HEADER.pack(MAGIC, CONTAINER_VERSION, size, offsets["index"], index_length, json_length, checksum))
         file.write(struct.pack("<Q", frame))
     return Segment(path, f"{checksum:016x}")
 

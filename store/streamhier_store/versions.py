@@ -23,6 +23,7 @@ class Manifest:
     current: int | None = None
     previous: int | None = None
     latest: int = 0  # version numbers are never used twice, even after a rollback
+    undone: int | None = None  # the version that a rollback left, until the next change
 
 
 @dataclass
@@ -71,10 +72,10 @@ def read_manifest(folder: Path) -> Manifest:
     if not (folder / MANIFEST).exists() and not any((folder / "versions").glob("*.json")):
         return Manifest()
     document = read_sealed(folder / MANIFEST)
-    numbers = [document.get(field) for field in ("current", "previous", "latest")]
+    numbers = [document.get(field) for field in ("current", "previous", "latest", "undone")]
     if not all(number is None or isinstance(number, int) for number in numbers):
         raise Damaged(folder / MANIFEST, "the file is damaged: its version numbers are not valid")
-    return Manifest(numbers[0], numbers[1], numbers[2] or 0)
+    return Manifest(numbers[0], numbers[1], numbers[2] or 0, numbers[3])
 
 
 def open_version(path: Path, number: int | None = None, identity: str | None = None) -> Version:

@@ -6,12 +6,14 @@ import secrets
 import shutil
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
+from streamhier_store import scratch
+from streamhier_store.access import Access
 from streamhier_store.disk import sync_file, sync_folder
 from streamhier_store.errors import Damaged, StoreError, as_previous
 from streamhier_store.pins import retire
@@ -35,11 +37,13 @@ class Outbox:
     """Where tasks write. Every file gets a new name, so a task may run twice."""
 
     folder: Path
+    access: Access = field(default_factory=Access)
 
     def write(
         self, kind: str, arrays: Mapping[str, np.ndarray | Pieces], attributes: Mapping[str, Any] | None = None
     ) -> Segment:
-        return write_segment(self.folder / "segments" / f"{kind}-{secrets.token_hex(8)}.h5", arrays, attributes)
+        path = self.folder / "segments" / f"{kind}-{secrets.token_hex(8)}.h5"
+        return write_segment(path, arrays, attributes, self.access.opener)
 
     @property
     def kept(self) -> Path:
@@ -54,9 +58,13 @@ class Outbox:
 class Writer:
     """Holds a store's write lock, as a context manager. The operating system frees the lock of a dead process."""
 
-    def __init__(self, folder: Path, *, create: bool = False, replace: bool = False) -> None:
+    def __init__(
+        self, folder: Path, *, create: bool = False, replace: bool = False, sources: Sequence[Path] = ()
+    ) -> None:
+        """`sources` are the files and folders that the change is made from."""
         self.folder = Path(os.path.realpath(folder))  # A link may be pointed at another model meanwhile.
-        self.outbox = Outbox(self.folder)
+        self.outbox = Outbox(self.folder, Access.of([self.folder, *sources], self.folder, self.folder / MANIFEST))
+        self._sources_access = Access.of(sources, self.folder)
         self.manifest = Manifest()
         self._create, self._replace = create, replace
         self._existed = self.folder.exists()
@@ -81,6 +89,11 @@ class Writer:
             self._read_manifest()
             shutil.rmtree(self._work / "scratch", ignore_errors=True)
             (self._work / "scratch").mkdir(parents=True, exist_ok=True)
+            scratch.in_use.add(self._work / "scratch")
+            for path in (self._work, self._work / "scratch"):
+                self.outbox.access.restrict(path)
+            if self.manifest.current is None:
+                self._restrict()
         except BaseException:
             self._lock.release()
             raise
@@ -92,8 +105,11 @@ class Writer:
             shutil.rmtree(self._work / "scratch", ignore_errors=True)
             if kind is None and self._receipts:
                 shutil.rmtree(self._work, ignore_errors=True)
+            with contextlib.suppress(OSError):
+                self._work.rmdir()  # If it is empty, its mode need not outlast this change's sources.
             self._collect()
         finally:
+            scratch.in_use.discard(self._work / "scratch")
             self._lock.release()
         if (
             self.manifest.latest == 0
@@ -118,7 +134,8 @@ class Writer:
     def remember(self, task: str, segments: Sequence[Segment]) -> None:
         if self._receipts:
             self._flush(segments)
-            write_sealed(self._receipts / f"{task}.json", {"segments": _listing(segments)}, durable=False)
+            receipt = {"segments": _listing(segments)}
+            write_sealed(self._receipts / f"{task}.json", receipt, durable=False, opener=self.outbox.access.opener)
 
     def recall(self, task: str) -> list[Segment] | None:
         """What a task wrote, if it finished and its files are whole."""
@@ -149,18 +166,23 @@ class Writer:
             flush.result()
         sync_folder(self.folder / "segments")
         document = {"version": number, "segments": _listing(segments), "state": state}
-        write_sealed(version_path(self.folder, number), document)
+        write_sealed(version_path(self.folder, number), document, opener=self.outbox.access.opener)
+        self._restrict()
         self._swap(Manifest(number, self.manifest.current if not self._replace or self._is_sound() else None, number))
         return number
 
     def rollback(self) -> int:
         if self.manifest.previous is None:
-            raise StoreError(f"{self.folder}: there is no earlier version; only the one before the last change is kept")
-        number = self.manifest.previous
-        with as_previous(number):
-            self._verify(number)
-        self._swap(Manifest(number, None, self.manifest.latest))
-        return number
+            cause = "there is no earlier version; only the one before the last change is kept"
+            if self.manifest.undone:
+                cause += f". That change was rolled back already, and --undo brings back version {self.manifest.undone}"
+            raise StoreError(f"{self.folder}: {cause}")
+        return self._return_to(self.manifest.previous, undone=self.manifest.current)
+
+    def undo_rollback(self) -> int:
+        if self.manifest.undone is None:
+            raise StoreError(f"{self.folder}: there has been no rollback since the last change, so none can be undone")
+        return self._return_to(self.manifest.undone, previous=self.manifest.current)
 
     def erase(self) -> None:
         """Delete every other version, even one that is pinned. Its reader keeps the files that it has open."""
@@ -172,11 +194,23 @@ class Writer:
             if path.name not in needed:
                 path.unlink()
 
+    def _return_to(self, number: int, *, previous: int | None = None, undone: int | None = None) -> int:
+        with as_previous(number):
+            self._verify(number)
+        self._swap(Manifest(number, previous, self.manifest.latest, undone))
+        return number
+
     def _flush(self, segments: Sequence[Segment]) -> list[Future[None]]:
         for segment in segments:
             if segment.name not in self._flushes:
                 self._flushes[segment.name] = self._flusher.submit(sync_file, segment.path)
         return [self._flushes[segment.name] for segment in segments]
+
+    def _restrict(self) -> None:
+        """The whole store becomes as private as the sources."""
+        for path in [self.folder, *self.folder.rglob("*")] if self._sources_access.groups is not None else ():
+            with contextlib.suppress(FileNotFoundError):  # A task has finished with its scratch file.
+                self._sources_access.restrict(path)
 
     def _verify(self, number: int) -> None:
         for segment in read_version(self.folder, number).segments.values():
@@ -191,7 +225,7 @@ class Writer:
         return True
 
     def _swap(self, manifest: Manifest) -> None:
-        write_sealed(self.folder / MANIFEST, asdict(manifest))
+        write_sealed(self.folder / MANIFEST, asdict(manifest), opener=self.outbox.access.opener)
         self.manifest = manifest
 
     def _check_folder(self) -> None:
@@ -227,7 +261,9 @@ class Writer:
         with contextlib.suppress(StoreError, OSError):
             manifest = read_manifest(self.folder)
             for number in self._numbers():
-                if number in (manifest.current, manifest.previous) or not retire(version_path(self.folder, number)):
+                if number in (manifest.current, manifest.previous, manifest.undone) or not retire(
+                    version_path(self.folder, number)
+                ):
                     needed.update(read_version(self.folder, number).segments)
             for receipt in self._work.glob("*/*.json"):
                 with contextlib.suppress(StoreError):

@@ -1,10 +1,13 @@
 """From a call's keyword arguments to option classes, and from the flags in an error back to those arguments."""
 
+import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import fields
 from functools import cache, partial
+from itertools import chain, islice
+from types import GeneratorType
 from typing import Any, TypeVar, cast, get_type_hints
 
 from streamhier.api import keywords
@@ -21,7 +24,7 @@ _FLAG = re.compile(
     r""""[^"\n]*"|(?<![\w/.-])(?P<flag>--[a-z][a-z-]*[a-z]|-C)(?![\w/-]|\.\w)"""
     r"""(?: (?P<value>"[^"\n]*"|'[^'\n]*'|-?\d[\w/-]*(?:[.,]\d+)*|[A-Z]{3,}\b|[^\s:;,()]+(?=: |[;)]|$)))?"""
 )
-_NAMED_PARAMETERS = {"validation": str, "prune": str, "method": str, "tau": float, "model": str}
+_NAMED_PARAMETERS = {"validation": str, "prune": str, "method": str, "tau": float, "model": str, "undo": bool}
 
 
 class Keywords:
@@ -48,6 +51,14 @@ class Keywords:
             features=self[FeatureOptions],
             learning=self[LearningOptions],
         )
+
+
+def paths_listed(source: Any) -> Any:
+    """Paths that come one by one, as from `Path.glob`, must be known before anything is written."""
+    if not isinstance(source, GeneratorType | map | filter):
+        return source
+    first = list(islice(source, 1))
+    return [*first, *source] if first and isinstance(first[0], os.PathLike) else chain(first, source)
 
 
 @cache

@@ -65,6 +65,7 @@ class TrainKeywords(CheckKeywords, PruneKeywords):
 class AuditKeywords(CheckKeywords, total=False):
     output: PathLike | None
     top: int
+    force: bool
 
 
 class CompareKeywords(ReadKeywords, TaxonomyKeywords, _Features, _Solving, PruneKeywords, total=False):
@@ -93,6 +94,7 @@ class PredictKeywords(EvaluateKeywords, total=False):
     review_size: int
     keep_all: bool
     code_column: str | None
+    force: bool
 
 
 class UpdateKeywords(ReadKeywords, TaxonomyKeywords, _Learning, ResourceKeywords, total=False):

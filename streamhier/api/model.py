@@ -14,7 +14,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Unpack, cast
 
-from streamhier.api.arguments import TRAINING_KINDS, Keywords, python_errors
+from streamhier.api.arguments import TRAINING_KINDS, Keywords, paths_listed, python_errors
 from streamhier.api.keywords import (
     EncoderLike,
     EvaluateKeywords,
@@ -62,10 +62,12 @@ from streamhier.prediction.predictor import Predictor
 from streamhier.reading.frames import is_columns
 from streamhier.reading.options import ReadOptions
 from streamhier.reading.source import Source
+from streamhier.reading.values import shown
 from streamhier.state.encoding import open_snapshot, store_errors
 from streamhier.state.snapshot import Snapshot
 from streamhier.workers import Workers
-from streamhier.writing.targets import check_target
+from streamhier.writing.earlier import check_replaceable, is_corrections, is_export
+from streamhier.writing.targets import check_target, places
 from streamhier_store.versions import Version
 
 if TYPE_CHECKING:
@@ -75,7 +77,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("streamhier")
 _preparing: dict[int, threading.Lock] = {}  # by process
-_FILE_ENDING = re.compile(r"\.(jsonl?|ndjson|[ct]sv|txt|svm|vw|xlsx|parquet|gz|bz2|xz|zst)$", re.IGNORECASE)
+_FILE_ENDING = re.compile(r"\.(jsonl?|ndjson|[ct]sv|txt|svm|vw|xlsx|ods|parquet|gz|bz2|xz|zst)$", re.IGNORECASE)
 
 
 def train(
@@ -104,7 +106,9 @@ def train(
         )
     with python_errors(method="prune"):
         keywords = Keywords("train", {**options, "method": prune}, *TRAINING_KINDS, PruningOptions, Resources)
-        with write_session(Path(model), keywords[Resources], create=True, replace=force) as session:
+        source, validation = paths_listed(source), paths_listed(validation)
+        sources = places(source, validation, keywords[TaxonomyOptions].taxonomy)
+        with write_session(Path(model), keywords[Resources], create=True, replace=force, sources=sources) as session:
             run(source, validation, keywords.training(), keywords[PruningOptions] if prune else None, session)
     encoder = options.get("encoder")
     return Model(model, encoder=encoder if callable(encoder) else None, **keywords.given(Resources))
@@ -145,7 +149,7 @@ class Model:
     def predict(self, source: Any, **options: Unpack[PredictKeywords]) -> list[Prediction]:
         """One record for each text or document, in order.
 
-        A lone str is a path if it looks like one, and otherwise a text; in a list, a str is always a text.
+        A lone str is a path if it has a data file's ending, and otherwise a text; in a list, it is always a text.
         With `output`, the records go to that file, and none are returned.
         """
         return list(self.stream(source, **options))
@@ -181,12 +185,14 @@ class Model:
         with _errors(), self._measuring("evaluate", source, options) as labelling:
             return cast(Evaluation, evaluate(labelling))
 
-    def report(self, source: Any, output: PathLike, **options: Unpack[EvaluateKeywords]) -> Evaluation:
+    def report(
+        self, source: Any, output: PathLike, *, force: bool = False, **options: Unpack[EvaluateKeywords]
+    ) -> Evaluation:
         """Write one HTML page on how the model does on labelled documents. Returns the figures of `evaluate`."""
         from streamhier.commands.report import report
 
         with _errors(), self._measuring("report", source, options) as labelling:
-            return cast(Evaluation, report(self._snapshot, labelling, Path(output)))
+            return cast(Evaluation, report(self._snapshot, labelling, Path(output), force))
 
     def update(self, source: Any = None, **options: Unpack[UpdateKeywords]) -> UpdateReport:
         """Learn more documents, `remove` some, move to a new `taxonomy`, or `refit`. Returns what was done."""
@@ -194,8 +200,10 @@ class Model:
 
         with _errors():
             keywords = self._keywords("update", options, ReadOptions, TaxonomyOptions, UpdateOptions, LearningOptions)
-            change = keywords[UpdateOptions]
-            with self._changing(keywords[Resources]) as session:
+            change, source = keywords[UpdateOptions], paths_listed(source)
+            if change.review is not None:
+                check_replaceable("--review", Path(change.review), is_corrections, change.force)
+            with self._changing(keywords[Resources], places(source, keywords[TaxonomyOptions].taxonomy)) as session:
                 report = Update(
                     before := open_snapshot(self.path),
                     session,
@@ -217,6 +225,7 @@ class Model:
         *,
         dry_run: bool = False,
         output: PathLike | None = None,
+        force: bool = False,
         beam: int = SearchOptions.beam,
         seed: int | None = None,
         **options: Unpack[PruneKeywords],
@@ -231,7 +240,9 @@ class Model:
                 check_target("--output", target, (), self.path)
             with self._changing(keywords[Resources]) as session:
                 before, pruning = open_snapshot(self.path), keywords[PruningOptions]
-                report = prune(before, pruning, session, beam=beam, seed=seed, dry_run=dry_run, output=target)
+                report = prune(
+                    before, pruning, session, beam=beam, seed=seed, dry_run=dry_run, output=target, force=force
+                )
         return cast(PruneReport, report)
 
     def inspect(
@@ -279,16 +290,18 @@ class Model:
         with _errors():
             return cast(Verification, verify(self._snapshot))
 
-    def rollback(self) -> int:
-        """Return to the version before the last change; returns its number."""
+    def rollback(self, *, undo: bool = False) -> int:
+        """Return to the version before the last change, or `undo` that. Returns the version's number."""
         with _errors():
-            number = rollback(self.path)
+            number, change = rollback(self.path, undo=undo)
+            log.info("%s", change)
             self._open()
         return number
 
-    def export(self, output: PathLike) -> None:
-        """Write one file for prediction only, with no documents or ids."""
+    def export(self, output: PathLike, *, force: bool = False) -> None:
+        """Write one file for prediction only, with no documents or ids. `force` replaces a file of other data."""
         with _errors():
+            check_replaceable("--output", Path(output), is_export, force)
             export(self._snapshot, self.path, Path(output))
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -306,9 +319,10 @@ class Model:
     def _keywords(self, verb: str, options: Mapping[str, Any], *kinds: type) -> Keywords:
         if isinstance(options.get("threshold"), str) and options["threshold"] == "auto":
             calibration = self._snapshot.calibration
-            if calibration.calibrated and calibration.threshold is None:
+            if calibration.threshold is None:
                 log.warning(
-                    "This model has no fitted threshold, so it is %g; `update --refit` fits one", USUAL_THRESHOLD
+                    "This model has no fitted threshold, so it is %g; `update` with checked rows fits one",
+                    USUAL_THRESHOLD,
                 )
             options = {**options, "threshold": calibration.set_threshold}
         return Keywords(verb, {**self._resources, **options}, *kinds, Resources)
@@ -324,11 +338,11 @@ class Model:
         self._ready: _Ready | None = None
 
     @contextmanager
-    def _changing(self, resources: Resources) -> Iterator["WriteSession"]:
+    def _changing(self, resources: Resources, sources: Sequence[Path] = ()) -> Iterator["WriteSession"]:
         from streamhier.state.session import write_session
 
         self._ready = None  # Its cache would count against the budget.
-        with write_session(self.path, resources) as session:
+        with write_session(self.path, resources, sources=sources) as session:
             yield session
             self._open()  # before the writer cleans up, so that this no longer pins an old version
 
@@ -395,4 +409,9 @@ def _as_source(source: Any) -> Any:
         return source
     if _FILE_ENDING.search(source):
         return source if " " not in source or glob.glob(source) or os.path.exists(source) else [source]
-    return source if ("/" in source or os.sep in source) and os.path.exists(source) else [source]
+    if ("/" in source or os.sep in source) and os.path.exists(source):
+        raise OptionError(
+            f"{shown(source)} is both a text and the name of a file or folder; to read that, give a pathlib.Path, and "
+            "to label the text, put it in a list"
+        )
+    return [source]

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, Unpack, cast
 
-from streamhier.api.arguments import TRAINING_KINDS, Keywords, python_errors
+from streamhier.api.arguments import TRAINING_KINDS, Keywords, paths_listed, python_errors
 from streamhier.api.keywords import AuditKeywords, CheckKeywords, CompareKeywords
 from streamhier.api.results import AuditReport, CheckReport, ComparisonRow
 from streamhier.errors import OptionError
@@ -39,7 +39,9 @@ def audit(source: Any, **options: Unpack[AuditKeywords]) -> AuditReport:
 
     with python_errors():
         keywords = Keywords("audit", options, *TRAINING_KINDS, AuditOptions, Resources)
-        return cast(AuditReport, run(source, keywords.training(), keywords[AuditOptions], keywords[Resources]))
+        return cast(
+            AuditReport, run(paths_listed(source), keywords.training(), keywords[AuditOptions], keywords[Resources])
+        )
 
 
 def compare(

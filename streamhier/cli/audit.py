@@ -16,6 +16,7 @@ from streamhier.wording import counted, path_text, percent
 @click.command()
 @flags.data
 @click.option("--output", required=True, metavar="FILE", help="A .csv, .tsv or .xlsx, to correct and pass to `update`.")
+@flags.force
 @option("--top", type=int, metavar="N", help="The most rows to list.", default=AuditOptions.top)
 @option("--keep", metavar="COL", multiple=True, help="Carry this column through to the output; repeatable.")
 @flags.together(reading_flags.taxonomy, flags.titles, flags.features, flags.learning, reading_flags.reading)

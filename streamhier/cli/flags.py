@@ -58,6 +58,7 @@ def _number_or_word(context: click.Context, parameter: click.Parameter, value: s
 data = click.argument("data", nargs=-1, required=True)
 model = click.option("--model", required=True, metavar="DIR", help="The model's folder.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+force = switch("--force", help="Replace a file that holds other data.")
 beam = option(
     "--beam", type=int, metavar="B", help="Nodes to follow at each depth; 1 is greedy.", default=SearchOptions.beam
 )

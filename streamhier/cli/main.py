@@ -110,7 +110,7 @@ def update(data: tuple[str, ...], model: str, encoder: str | None, as_json: bool
     help="Collect the rows most worth a person's time in a .csv or .xlsx, to correct and pass to `update`.",
 )
 @option("--review-size", type=int, metavar="N", help="How many.", default=OutputOptions.review_size)
-@flags.together(reading_flags.reading, flags.resources)
+@flags.together(flags.force, reading_flags.reading, flags.resources)
 def predict(data: tuple[str, ...], model: str, encoder: str | None, **options: Any) -> None:
     """Label documents: one record out for each record in."""
     from streamhier.writing.tables import json_lines
@@ -144,7 +144,7 @@ def evaluate(data: tuple[str, ...], model: str, encoder: str | None, as_json: bo
 @option("--method", metavar="METHOD", help=f"One of {flags.METHOD_LIST}.", default=PruningOptions.method)
 @switch("--dry-run", help="Report, and change nothing.")
 @option("--output", metavar="FILE", help="Write the adapted tree here, a path a line.")
-@flags.together(flags.pruning, flags.beam, flags.seed, flags.resources, flags.as_json)
+@flags.together(flags.force, flags.pruning, flags.beam, flags.seed, flags.resources, flags.as_json)
 def prune(model: str, as_json: bool, **options: Any) -> None:
     """Adapt the routing tree to the documents. Answers stay in your taxonomy."""
     done = streamhier.load(model).prune(**given(options))
@@ -192,19 +192,24 @@ def verify(model: str) -> None:
 
 @main.command()
 @flags.model
-def rollback(model: str) -> None:
+@switch("--undo", help="Bring back the version that the last rollback left.")
+def rollback(model: str, undo: bool | None) -> None:
     """Return to the version before the last change."""
     from streamhier.commands.rollback import rollback as roll_back
 
-    console.say(f"The model is back at version {roll_back(Path(model))}")
+    version, change = roll_back(Path(model), undo=bool(undo))
+    console.say(change, f"The model is back at version {version}")
+    if not undo:
+        console.say("Until the next change, `streamhier rollback --undo` brings back what was undone.")
 
 
 @main.command()
 @flags.model
 @click.option("--output", required=True, metavar="FILE.h5", help="The file to write.")
-def export(model: str, output: str) -> None:
+@flags.force
+def export(model: str, output: str, force: bool | None) -> None:
     """Write one compact file for prediction only, with no documents or ids."""
-    streamhier.load(model).export(output)
+    streamhier.load(model).export(output, force=bool(force))
     console.say(f"Exported to {output} ({size(Path(output).stat().st_size)})")
 
 

@@ -1,6 +1,7 @@
-"""How the command starts and ends: logging, errors, Ctrl-C, closed pipes and exit status."""
+"""How the command starts and ends: logging, errors, signals, closed pipes and exit status."""
 
 import contextlib
+import copy
 import errno
 import gc
 import importlib
@@ -16,9 +17,11 @@ from typing import Any, NoReturn
 import click
 
 from streamhier.cli import console
-from streamhier.errors import StreamhierError
+from streamhier.errors import OptionError, StreamhierError
+from streamhier_store import scratch
 
-USER_ERROR, FAILURE, INTERRUPTED = 2, 1, 130
+USER_ERROR, FAILURE = 2, 1
+_ENDING_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 _GRACE_SECONDS = 1.0
 _BLAS = "scipy.linalg.cython_blas"
 _USERS_TO_MEND = (
@@ -40,7 +43,10 @@ class Verbs(click.Group):
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
         console.start_logging(quiet="--quiet" in args)
-        return super().resolve_command(ctx, args)
+        name, command, rest = super().resolve_command(ctx, args)
+        if command:
+            _refuse_repeats(command, rest)
+        return name, command, rest
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -60,9 +66,22 @@ class Verbs(click.Group):
         except MemoryError:
             console.complain("the system refused more memory; give a --memory that it allows. Nothing was lost")
             ctx.exit(FAILURE)
-        except KeyboardInterrupt:
-            _leave_interrupted()
+        except KeyboardInterrupt as stop:
+            _leave_interrupted(stop.args[0] if stop.args else signal.SIGINT)
         return result
+
+
+def _refuse_repeats(command: click.Command, args: list[str]) -> None:
+    """click would keep only the last value of a flag that takes one, so all are first read as if they took many."""
+    single = [one for one in command.params if isinstance(one, click.Option) and not one.multiple]
+    lenient = click.Command(command.name, params=list(map(copy.copy, command.params)))
+    for one in lenient.params:
+        one.multiple = isinstance(one, click.Option)
+    values = lenient.make_parser(click.Context(lenient, resilient_parsing=True)).parse_args(list(args))[0]
+    for one in single:
+        if len(set(values.get(one.name or "", ()))) > 1:
+            flag = "/".join(one.opts + one.secondary_opts)
+            raise OptionError(f"{flag} is given more than once, but takes one value; give just one")
 
 
 class _WindowsPipe(io.FileIO):
@@ -91,8 +110,9 @@ def run_process(main: click.Group) -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    if signal.getsignal(signal.SIGINT) is not signal.SIG_IGN:
-        signal.signal(signal.SIGINT, _interrupt)
+    for number in _ENDING_SIGNALS:
+        if signal.getsignal(number) is not signal.SIG_IGN:
+            signal.signal(number, _interrupt)
     try:
         # The readers expand globs. click would do so on Windows even in quotes, and make an option's files arguments.
         main(prog_name="streamhier", windows_expand_args=False)
@@ -117,15 +137,18 @@ def load_numba_quickly() -> None:
 def _interrupt(number: int, frame: FrameType | None) -> None:
     """Unwind if that is quick. The store is safe against a kill at any moment, so nothing is worth waiting for."""
     sys.unraisablehook = lambda _: None  # The interrupt may land in a callback from the compiler, which swallows it.
-    timer = threading.Timer(_GRACE_SECONDS, _leave_interrupted)
+    timer = threading.Timer(_GRACE_SECONDS, _leave_interrupted, [number])
     timer.daemon = True
     timer.start()
-    raise KeyboardInterrupt
+    raise KeyboardInterrupt(number)
 
 
-def _leave_interrupted() -> NoReturn:
-    os.write(2, b"\nInterrupted. Nothing was damaged; the same command goes on from where it stopped.\n")
-    os._exit(INTERRUPTED)
+def _leave_interrupted(number: int) -> NoReturn:
+    try:
+        scratch.delete_all_in_use()
+        os.write(2, b"\nInterrupted. Nothing was damaged; the same command goes on from where it stopped.\n")
+    finally:  # After SIGHUP there may be no terminal to write to.
+        os._exit(128 + number)
 
 
 def _leave(status: int) -> NoReturn:

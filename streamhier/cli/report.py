@@ -18,6 +18,7 @@ from streamhier.wording import counted, percent, size
 @flags.model
 @flags.encoder
 @click.option("--output", required=True, metavar="FILE.html", help="The page to write.")
+@flags.force
 @flags.option("--top-k", type=int, metavar="K", help="For top-k accuracy.", default=EVALUATED_TOP_K)
 @flags.together(flags.within, flags.beam, flags.threshold, reading_flags.reading, flags.resources)
 def report(data: tuple[str, ...], model: str, encoder: str | None, output: str, **options: Any) -> None:

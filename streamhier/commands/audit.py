@@ -1,8 +1,6 @@
 """`audit`: the training rows whose labels are probably wrong, as a table to correct and pass to `update`."""
 
-import logging
 import os
-import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -17,7 +15,6 @@ from streamhier.errors import InputError, OptionError
 from streamhier.options import MB, AuditOptions, Resources, TrainingOptions
 from streamhier.pruning.regrouping import regrouped
 from streamhier.reading.batch import Batch, Block, Label
-from streamhier.reading.source import Source
 from streamhier.selection.suspects import FOLDS, Audit
 from streamhier.selection.tuning import tuned
 from streamhier.state.session import write_session
@@ -25,10 +22,11 @@ from streamhier.strings import Strings
 from streamhier.taxonomy.lookup import Lookup
 from streamhier.taxonomy.tree import Taxonomy
 from streamhier.writing.corrections import check_name, write_corrections
+from streamhier.writing.earlier import check_replaceable, is_corrections
 from streamhier.writing.tables import json_bytes, path_cell, paths_cell
-from streamhier.writing.targets import check_target
+from streamhier.writing.targets import check_target, places
+from streamhier_store.scratch import Scratch
 
-log = logging.getLogger("streamhier")
 Row = dict[str, Any]
 _SUSPECT_BYTES = 3000  # as a result and as a row of the table, apart from its text
 _TEXT_COPIES = 4
@@ -37,13 +35,12 @@ _DECIMALS = 5
 
 def audit(data: Any, training: TrainingOptions, options: AuditOptions, resources: Resources) -> dict[str, Any]:
     output = None if options.output is None else Path(options.output)
-    with (
-        tempfile.TemporaryDirectory(prefix="streamhier-") as folder,
-        write_session(Path(folder), resources, create=True) as session,
-    ):
+    sources = places(data, training.structure.taxonomy)
+    with Scratch() as folder, write_session(folder, resources, create=True) as session:
         if output:
             check_name("--output", output, options.top)
-            check_target("--output", output, Source(data, training.reading, labelled=True).places, Path(folder))
+            check_target("--output", output, sources, folder)
+            check_replaceable("--output", output, is_corrections, options.force)
         session.workers.require(options.top * _SUSPECT_BYTES, f"--top {options.top}")
         rows = _Rows(session.outbox.scratch())
         spec = prepare(data, None, training, session, rows.numbered)[0]
@@ -54,9 +51,7 @@ def audit(data: Any, training: TrainingOptions, options: AuditOptions, resources
         room = (max(session.workers.spare, 20 * MB) - len(found.suspects) * _SUSPECT_BYTES // 2) // _TEXT_COPIES
         suspects = _described(found, rows.find(found.suspects["id"], room), Lookup(taxonomy, codes=codes))
     if output:
-        _write(output, suspects, taxonomy, spec.several_labels)
-        if not all(suspect["id"] for suspect, _ in suspects):
-            log.warning("`update` cannot replace rows that have no id: correct them where they are, and train again")
+        _write(output, suspects, taxonomy, spec.several_labels, sources)
     return {
         "documents": found.documents,
         "accuracy": found.right / max(found.documents, 1),
@@ -143,7 +138,9 @@ def _described(found: Audit, rows: list[tuple[Row, Row, list[Label]]], lookup: L
     return described
 
 
-def _write(path: Path, suspects: list[tuple[Row, Row]], taxonomy: Taxonomy, several_labels: bool) -> None:
+def _write(
+    path: Path, suspects: list[tuple[Row, Row]], taxonomy: Taxonomy, several_labels: bool, sources: list[Path]
+) -> None:
     """The column `path`, or `paths`, holds the given labels, to be corrected."""
     details = "path", "score", *["titles"] * taxonomy.has_titles
     sides = [f"{side}_{detail}" for side in ("given", "suggested") for detail in details]
@@ -153,4 +150,4 @@ def _write(path: Path, suspects: list[tuple[Row, Row]], taxonomy: Taxonomy, seve
         cells |= {"paths": paths_cell(suspect["paths"])} if several_labels else {"path": cells["given_path"]}
         rows.append((cells, kept))
     header = ["id", "text", "paths" if several_labels else "path", "checked", *sides, "source"]
-    write_corrections("--output", path, header, rows)
+    write_corrections("--output", path, header, rows, sources)

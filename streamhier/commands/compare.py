@@ -2,10 +2,8 @@
 
 import logging
 import secrets
-import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from pathlib import Path
 from time import perf_counter
 from typing import Any, NamedTuple
 
@@ -43,6 +41,7 @@ from streamhier.selection.validation import CrossValidation, unfitted_second_sta
 from streamhier.state.session import WriteSession, write_session
 from streamhier.state.spec import TrainingSpec
 from streamhier.wording import counted
+from streamhier_store.scratch import Scratch
 from streamhier_store.segment import Segment
 
 log = logging.getLogger("streamhier")
@@ -80,10 +79,7 @@ def compare(
     """The input is read for the learner of `options`, which must be one of `learners`."""
     learning = [_learning(options.learning, name) for name in learners]
     prunings = [replace(pruning, method=name) for name in methods if name not in ("none", *BASELINES)]
-    with (
-        tempfile.TemporaryDirectory(prefix="streamhier-") as folder,
-        write_session(Path(folder), resources, create=True) as session,
-    ):
+    with Scratch() as folder, write_session(folder, resources, create=True) as session:
         spec, _, inputs = prepare(train, None, options, session)
         spec, rows, reading = regrouped(spec, session), [], options.reading.following(inputs.columns)
         comparison = _Comparison(spec, _spool(test, spec, reading, session), session, beam)

@@ -12,6 +12,7 @@ from streamhier.options import OutputOptions
 from streamhier.prediction.records import CANDIDATES, DECISIONS, Record, Records
 from streamhier.wording import counted, percent
 from streamhier.writing.corrections import check_name
+from streamhier.writing.earlier import check_replaceable, is_corrections, is_predictions
 from streamhier.writing.output import OutputFile
 from streamhier.writing.review import Review
 from streamhier.writing.tables import Columns, is_field, kept_names
@@ -28,7 +29,7 @@ def predict(labelling: Labelling, outputs: OutputOptions) -> Iterator[list[Recor
         raise OptionError(f"--code-column {outputs.code_column}: the output has that column already; give another name")
     run, decisions = _Run(labelling, outputs), Counter[str]()
     if outputs.output is not None:
-        output = run.write(Path(outputs.output))
+        output = run.write(Path(outputs.output), outputs.force)
         log.info("Labelled %s rows into %s", f"{output.rows:,}", outputs.output)
         decisions = output.decisions
     else:
@@ -39,21 +40,24 @@ def predict(labelling: Labelling, outputs: OutputOptions) -> Iterator[list[Recor
         shares = [f"{decisions[name]:,} {name} ({percent(decisions[name] / total)})" for name in DECISIONS]
         log.info("Of %s: %s", counted(total, "row"), ", ".join(shares))
     if run.review:
-        run.review.write(Path(outputs.review), labelling.predictor.taxonomy, labelling.predictor.recipe)
+        predictor = labelling.predictor
+        run.review.write(Path(outputs.review), predictor.taxonomy, predictor.recipe, labelling.sources())
 
 
 class _Run:
     def __init__(self, labelling: Labelling, outputs: OutputOptions) -> None:
         self._labelling, self._code, self.review = labelling, outputs.code_column, _review(labelling, outputs)
 
-    def write(self, path: Path) -> OutputFile:
+    def write(self, path: Path, force: bool) -> OutputFile:
         labelling = self._labelling
         check_result_target("--output", path, labelling)
         options, taxonomy = labelling.options, labelling.predictor.taxonomy
         options = replace(options, top_k=min(options.top_k, max(len(taxonomy), 100)))
         columns, kept = Columns(options, taxonomy.has_titles, self._code), kept_names(labelling.reading.keep, self._has)
         job = None if self.review else labelling.fingerprint(self._code)
-        with OutputFile(path, columns, job, list(kept.values())) as output:
+        output = OutputFile(path, columns, job, list(kept.values()), labelling.sources)
+        check_replaceable("--output", path, is_predictions, force)
+        with output:
             if output.blocks:
                 log.info("Resuming after %s rows", f"{output.rows:,}")
             for records in self.records(output.blocks, output.rows):
@@ -109,6 +113,7 @@ def _review(labelling: Labelling, outputs: OutputOptions) -> Review | None:
     if outputs.output is not None and Path(outputs.output).resolve() == path.resolve():
         raise OptionError("--review and --output name the same file; give each its own")
     check_result_target("--review", path, labelling)
+    check_replaceable("--review", path, is_corrections, outputs.force)
     threshold = (
         predictor.calibration.set_threshold if labelling.options.threshold is None else labelling.options.threshold
     )

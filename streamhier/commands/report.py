@@ -12,19 +12,21 @@ from streamhier.options import MB
 from streamhier.report.findings import Findings
 from streamhier.report.page import page_of
 from streamhier.state.snapshot import Snapshot
+from streamhier.writing.earlier import check_replaceable, is_report
 from streamhier.writing.targets import check_result_target, drafted
 
 _FINDINGS_BYTES = 16 * MB  # mostly the confusions' examples
 _BYTES_A_NODE = 200  # for looking labels up, and for the counts
 
 
-def report(snapshot: Snapshot, labelling: Labelling, output: Path) -> dict[str, Any]:
+def report(snapshot: Snapshot, labelling: Labelling, output: Path, force: bool) -> dict[str, Any]:
     """`labelling` is of a labelled source. Returns the figures of `evaluate`."""
     check_result_target("--output", output, labelling)
     if output.suffix.lower() not in (".html", ".htm"):
         raise OptionError(f"--output {output}: the report is a web page; end the name in .html")
+    check_replaceable("--output", output, is_report, force)
     figures, tally, findings = _measure(snapshot, labelling)
-    with drafted(output) as draft:
+    with drafted(output, labelling.sources()) as draft:
         draft.write_bytes(page_of(snapshot, labelling, figures, tally, findings).encode("utf-8", "replace"))
     return figures
 

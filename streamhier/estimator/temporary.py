@@ -1,34 +1,19 @@
 """A model in a temporary folder, which lasts as long as the object does and travels inside its pickle."""
 
-import os
-import shutil
-import tempfile
-import weakref
-from pathlib import Path
 from typing import Any
 
 from streamhier.api.model import Model, train
-
-
-class _Folder:
-    def __init__(self) -> None:
-        self.path = Path(tempfile.mkdtemp(prefix="streamhier-"))
-        self.remove = weakref.finalize(self, _remove, self.path, os.getpid())
-
-
-def _remove(path: Path, owner: int) -> None:
-    if os.getpid() == owner:  # A forked child has a copy of the object, but not of the folder.
-        shutil.rmtree(path, ignore_errors=True)
+from streamhier_store.scratch import Scratch
 
 
 class TemporaryModel(Model):
-    def __init__(self, folder: _Folder, encoder: Any) -> None:
+    def __init__(self, folder: Scratch, encoder: Any) -> None:
         super().__init__(folder.path, encoder=encoder)
         self._folder = folder  # Last, so that the model's files are closed first: Windows cannot delete open ones.
 
     @classmethod
     def trained(cls, source: Any, **options: Any) -> "TemporaryModel":
-        folder = _Folder()
+        folder = Scratch()
         try:
             train(source, folder.path, **options)
         except BaseException:
@@ -42,7 +27,7 @@ class TemporaryModel(Model):
 
 
 def _unpacked(files: dict[str, bytes], encoder: Any = None) -> TemporaryModel:
-    folder = _Folder()
+    folder = Scratch()
     for name, content in files.items():
         (folder.path / name).parent.mkdir(parents=True, exist_ok=True)
         (folder.path / name).write_bytes(content)

@@ -1,7 +1,7 @@
 """Whether two classifiers really differ: two tests from Yang and Liu (1999), with two-sided p-values."""
 
 import numpy as np
-from scipy import special
+from scipy import stats
 
 from streamhier.errors import InputError
 
@@ -16,7 +16,7 @@ def sign_test(right_a: np.ndarray, right_b: np.ndarray) -> float:
     wins, losses = np.count_nonzero(a & ~b), np.count_nonzero(b & ~a)
     if wins == losses:
         return 1.0
-    return min(1.0, 2 * float(special.bdtr(min(wins, losses), wins + losses, 0.5)))
+    return float(stats.binomtest(int(wins), int(wins + losses)).pvalue)
 
 
 def macro_t_test(f1_a: np.ndarray, f1_b: np.ndarray) -> float:
@@ -29,10 +29,9 @@ def macro_t_test(f1_a: np.ndarray, f1_b: np.ndarray) -> float:
     differences = (a - b)[a != b]
     if len(differences) < 2:
         return 1.0
-    standard_error = differences.std(ddof=1) / np.sqrt(len(differences))
-    if standard_error == 0:
+    if np.allclose(differences, differences[0], rtol=1e-12, atol=0):  # t is infinite, of which SciPy would warn.
         return 0.0
-    return 2 * float(special.stdtr(len(differences) - 1, -abs(differences.mean()) / standard_error))
+    return float(stats.ttest_1samp(differences, 0).pvalue)
 
 
 def _paired(first: np.ndarray, second: np.ndarray, dtype: type) -> tuple[np.ndarray, np.ndarray]:

@@ -16,6 +16,8 @@ from streamhier.errors import OptionError
 from streamhier.options import MB
 from streamhier.workers import checkpoint
 
+# Otherwise ONNX Runtime stores a device id and contacts its makers. It reads this as it is imported.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 try:
     import onnxruntime
     import tokenizers

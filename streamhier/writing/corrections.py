@@ -10,7 +10,7 @@ from typing import Any
 from streamhier.errors import OptionError
 from streamhier.reading.reviews import MORE_TEXT
 from streamhier.writing.tables import delimited, kept_names
-from streamhier.writing.targets import copy_access, destination, drafted
+from streamhier.writing.targets import destination, drafted
 from streamhier.writing.workbooks import MOST_CHARACTERS, MOST_ROWS, check_fit, fits_a_cell, write_workbook
 
 log = logging.getLogger("streamhier")
@@ -27,7 +27,9 @@ def check_name(flag: str, path: Path, rows: int = 0) -> None:
         raise OptionError(f"{flag} {path}: a sheet holds at most {MOST_ROWS - 1:,} rows; ask for fewer, or for a .csv")
 
 
-def write_corrections(flag: str, path: Path, header: Sequence[str], rows: Sequence[tuple[Row, Row]]) -> None:
+def write_corrections(
+    flag: str, path: Path, header: Sequence[str], rows: Sequence[tuple[Row, Row]], sources: Sequence[Path] = ()
+) -> None:
     """Each row is its cells by column, and the input's cells that come along."""
     taken, is_workbook = _RESERVED.union(header), path.suffix.lower() == ".xlsx"
     columns = (column for _, kept in rows for column in kept)
@@ -35,14 +37,14 @@ def write_corrections(flag: str, path: Path, header: Sequence[str], rows: Sequen
     cells = [own | {names[column]: value for column, value in kept.items()} for own, kept in rows]
     header = [*header, *names.values(), *(_continued(cells) if is_workbook else ())]
     table = [header, *([row.get(name) for name in header] for row in cells)]
-    with drafted(path) as draft:
+    with drafted(path, sources) as draft:
         if is_workbook:
             check_fit(f"{flag} {path}", table)
             write_workbook(draft, table)
         else:  # The byte-order mark tells Excel that this is UTF-8.
             draft.write_bytes(b"\xef\xbb\xbf" + delimited(table, "\t" if path.suffix.lower() == ".tsv" else ","))
         if path.is_file() and path.read_bytes() not in (draft.read_bytes(), b""):
-            _set_aside(destination(path), draft)
+            _set_aside(destination(path))
 
 
 def _continued(rows: list[Row]) -> list[str]:
@@ -57,8 +59,7 @@ def _continued(rows: list[Row]) -> list[str]:
     return list(names)
 
 
-def _set_aside(path: Path, draft: Path) -> None:
+def _set_aside(path: Path) -> None:
     """An earlier file may hold someone's corrections."""
-    copy_access(path, draft, writable=True)
     names = (path.with_stem(f"{path.stem}-old-{number}") for number in itertools.count(1))
     log.warning("The earlier %s is kept as %s", path, path.rename(next(name for name in names if not name.exists())))

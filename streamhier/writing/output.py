@@ -15,8 +15,9 @@ from streamhier.errors import OptionError
 from streamhier.prediction.records import Records
 from streamhier.reading.values import shown
 from streamhier.writing.tables import Columns, delimited, json_bytes, json_lines
-from streamhier.writing.targets import copy_access, destination, drafted, put_in_place
+from streamhier.writing.targets import access_for, destination, drafted, put_in_place
 from streamhier.writing.workbooks import check_fit, write_workbook
+from streamhier_store import scratch
 from streamhier_store.errors import StoreError
 from streamhier_store.sealing import read_sealed, write_sealed
 
@@ -36,8 +37,12 @@ _ROW_GROUP_BYTES = 1 << 20
 class OutputFile:
     """A context manager. `blocks`, `rows` and `decisions` say how far an interrupted run of the same `job` had come."""
 
-    def __init__(self, path: Path, columns: Columns, job: str | None, kept: Sequence[str]) -> None:
-        """`kept` names the input's columns in a table that has no rows to name them."""
+    def __init__(
+        self, path: Path, columns: Columns, job: str | None, kept: Sequence[str], sources: Callable[[], list[Path]]
+    ) -> None:
+        """`kept` names the input's columns in a table that has no rows to name them. `sources` gives what is being
+        read, which for paths that come one by one is known only with the first block."""
+        self._sources = sources
         self.blocks = self.rows = 0
         self.decisions: Counter[str] = Counter()
         self._path, self._columns, self._job, self._kept = destination(path), columns, job, list(kept)
@@ -62,8 +67,12 @@ class OutputFile:
             self._lock.acquire(timeout=0)
         except Timeout:
             raise OptionError(f"--output {self._path} is being written by another process; give another name") from None
-        self._file: BinaryIO = open(self._partial, "a+b")
-        copy_access(self._path, self._partial, writable=True)
+        scratch.sweep(self._path.parent)
+        self._transient = {self._beside("lock"), self._beside("progress.tmp")}
+        self._transient |= set() if self._job else {self._partial, self._mark}
+        scratch.in_use.update(self._transient)
+        self._access = access_for(self._path, self._sources())
+        self._file: BinaryIO = open(self._partial, "a+b", opener=self._access.opener)
         if not self._resume():
             self._file.truncate(0)
             self._digest.reset()
@@ -75,14 +84,16 @@ class OutputFile:
                 if kind is None and not self.rows and self._format in _TABLES:
                     self._append(self._table([self._columns.header(self._kept)]))
             if kind is None and self._convert:
-                with drafted(self._path) as draft:
+                with drafted(self._path, self._sources()) as draft:
                     self._convert(self._partial, draft)
             elif kind is None:
-                put_in_place(self._partial, self._path)
-            if kind in (None, OptionError) or not (self._job and self.blocks):  # A refusal would only be repeated.
-                self._partial.unlink(missing_ok=True)
-                self._mark.unlink(missing_ok=True)
+                put_in_place(self._partial, self._path, self._access)
+            if kind in (None, OptionError) or not self.blocks:  # A refusal would only be repeated.
+                self._transient |= {self._partial, self._mark}
         finally:
+            for path in self._transient - {self._beside("lock")}:
+                path.unlink(missing_ok=True)
+            scratch.in_use.difference_update(self._transient)
             self._lock.release()
             with contextlib.suppress(OSError):
                 os.unlink(self._lock.lock_file)
@@ -90,7 +101,8 @@ class OutputFile:
     def write(self, records: Records) -> None:
         """The records of one block."""
         if records and not self.rows:
-            self._kept = records.kept
+            self._kept, self._access = records.kept, access_for(self._path, self._sources())
+            self._access.give(self._partial)
         if records and self._format != "jsonl" and (late := [name for name in records.kept if name not in self._kept]):
             raise OptionError(
                 f"{records.source} has the column {shown(late[0])}, which the first file lacks; "
@@ -107,7 +119,7 @@ class OutputFile:
             self._file.flush()
             place = {"blocks": self.blocks, "rows": self.rows, "bytes": os.fstat(self._file.fileno()).st_size}
             so_far = {"digest": self._digest.hexdigest(), "kept": self._kept, "decisions": dict(self.decisions)}
-            write_sealed(self._mark, {"job": self._job, **so_far, **place}, durable=False)
+            write_sealed(self._mark, {"job": self._job, **so_far, **place}, durable=False, opener=self._access.opener)
 
     def _beside(self, ending: str) -> Path:
         return self._path.with_name(f".{self._path.name}.{ending}")

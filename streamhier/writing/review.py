@@ -60,7 +60,7 @@ class Review:
         if len(self._rows) > 2 * self._wanted or self._bytes > _POOL_BYTES:
             self._keep(max(self._size, min(self._wanted, len(self._rows) // 2)))
 
-    def write(self, path: Path, taxonomy: Taxonomy, recipe: Recipe) -> None:
+    def write(self, path: Path, taxonomy: Taxonomy, recipe: Recipe, sources: Sequence[Path]) -> None:
         from streamhier.writing.coverage import most_instructive
 
         self._keep(self._wanted)
@@ -68,7 +68,7 @@ class Review:
         doubts, occurrences = np.array([(1 - row.scores[0], row.occurrences) for row in rows]).reshape(-1, 2).T
         texts, answers = [row.text for row in rows], [row.classes[0] for row in rows]
         chosen = most_instructive(texts, doubts, occurrences, answers, recipe, self._size)
-        write_review("--review", path, taxonomy, [rows[at] for at in chosen], self.threshold)
+        write_review("--review", path, taxonomy, [rows[at] for at in chosen], self.threshold, sources=sources)
 
     def _keep(self, count: int) -> None:
         """A sample, in which a row's chance goes with its doubt and its occurrences. Its key is the random number."""
@@ -81,7 +81,13 @@ class Review:
 
 
 def write_review(
-    flag: str, path: Path, taxonomy: Taxonomy, doubts: Iterable[Doubt], threshold: float | None = None
+    flag: str,
+    path: Path,
+    taxonomy: Taxonomy,
+    doubts: Iterable[Doubt],
+    threshold: float | None = None,
+    *,
+    sources: Sequence[Path] = (),
 ) -> None:
     """The column `path` holds the model's answer, to be corrected; with a `threshold`, `paths` holds its set."""
     answer, titled = "path" if threshold is None else "paths", taxonomy.has_titles
@@ -103,4 +109,4 @@ def write_review(
                 cells[f"candidate_{rank}"], cells[f"score_{rank}"] = path_cell(taxonomy.path(node)), score
                 cells[f"meaning_{rank}"] = taxonomy.titles.get(node)
         rows.append((cells, doubt.kept))
-    write_corrections(flag, path, header, rows)
+    write_corrections(flag, path, header, rows, sources)

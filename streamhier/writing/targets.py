@@ -2,16 +2,28 @@
 
 import contextlib
 import os
-import shutil
-import stat
-import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
-from streamhier.errors import OptionError
+from streamhier.errors import InputError, OptionError
 from streamhier.labelling import Labelling
+from streamhier.reading.options import ReadOptions
 from streamhier.reading.rejects import Rejects
+from streamhier.reading.source import Source
 from streamhier_store import disk
+from streamhier_store.access import Access
+from streamhier_store.scratch import Scratch
+
+
+def places(*inputs: Any) -> list[Path]:
+    """The files and folders that these name. One that is missing is left for its reader to report."""
+    found = []
+    for given in inputs:
+        if isinstance(given, str | os.PathLike | list | tuple):
+            with contextlib.suppress(InputError):
+                found += Source(given, ReadOptions(), labelled=True).places
+    return found
 
 
 def check_target(flag: str, path: Path, inputs: Iterable[Path], model: Path) -> None:
@@ -42,37 +54,22 @@ def destination(path: Path) -> Path:
     return Path(os.path.realpath(path))
 
 
-def copy_access(earlier: Path, draft: Path, *, writable: bool = False) -> None:
-    """Give a draft the mode and, where that is allowed, the owner and group of the file that it will replace."""
-    try:
-        status = earlier.stat()
-    except FileNotFoundError:
-        return
-    if sys.platform != "win32":
-        with contextlib.suppress(OSError):
-            os.chown(draft, -1, status.st_gid)
-            os.chown(draft, status.st_uid, -1)
-        with contextlib.suppress(PermissionError):  # FAT and some shares have one mode for all their files.
-            draft.chmod(stat.S_IMODE(status.st_mode) | writable * (stat.S_IRUSR | stat.S_IWUSR))
+def access_for(path: Path, sources: Iterable[Path]) -> Access:
+    return Access.of(sources, path, earlier=path)
 
 
-def put_in_place(draft: Path, target: Path) -> None:
+def put_in_place(draft: Path, target: Path, access: Access) -> None:
     disk.sync_file(draft)
-    copy_access(target, draft)
+    access.give(draft, writable=False)
     disk.replace(draft, target)
 
 
 @contextlib.contextmanager
-def drafted(path: Path) -> Iterator[Path]:
-    """A name to write to, which becomes `path` if all goes well. No one else can read it until then."""
+def drafted(path: Path, sources: Iterable[Path] = ()) -> Iterator[Path]:
+    """A name to write to, which becomes `path` if all goes well. No one else can read it until then, and afterwards
+    only those who can read its `sources`."""
     target = destination(path)
-    folder = target.with_name(f".{target.name}.{os.getpid()}.new")
-    # On Windows, a file would take a private folder's permissions with it.
-    folder.mkdir(0o777 if sys.platform == "win32" else 0o700, exist_ok=True)
-    draft = folder / "draft"
-    try:
-        draft.unlink(missing_ok=True)
-        yield draft
-        put_in_place(draft, target)
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
+    access = access_for(target, sources)
+    with Scratch(target.parent) as folder:
+        yield folder / "draft"
+        put_in_place(folder / "draft", target, access)

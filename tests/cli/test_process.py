@@ -7,11 +7,13 @@ import select
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 
 import pytest
 
 import streamhier
+from streamhier_store.scratch import sweep
 from tests.corpora import PROBES, answers, documents, write_jsonl
 
 pty = pytest.importorskip("pty")
@@ -85,6 +87,38 @@ def test_a_killed_run_resumes_and_gives_the_same_file(cli, stock, tmp_path, many
     cli(*command, "whole.csv")
     assert (tmp_path / "out.csv").read_bytes() == (tmp_path / "whole.csv").read_bytes()
     assert sorted(os.listdir(tmp_path)) == ["out.csv", "whole.csv"]
+
+
+@pytest.mark.parametrize(("verb", "ending"), [("audit", "SIGTERM"), ("compare", "SIGHUP"), ("audit", "SIGKILL")])
+def test_no_scratch_files_outlast_a_signal_or_the_run_after_a_kill(tmp_path, monkeypatch, verb, ending):
+    data, scratch = write_jsonl(tmp_path / "a.jsonl", documents(3000, noise=0.5)), tmp_path / "scratch"
+    scratch.mkdir()
+    monkeypatch.setenv("TMPDIR", str(scratch))
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
+    more = ["--output", tmp_path / "audit.csv"] if verb == "audit" else [data]
+    with started(verb, data, *more, "--solver", "adagrad", "--epochs", 10**6) as process:
+        wait_until(lambda: any(scratch.glob("*/work/segments/vocabulary-*")), process)
+        sweep()
+        assert any(scratch.iterdir())
+        process.send_signal(number := getattr(signal, ending))
+        process.communicate(timeout=10)
+    if ending == "SIGKILL":
+        assert any(scratch.iterdir())
+        streamhier.audit(documents(60), features="words")
+    else:
+        assert process.returncode == 128 + number
+    assert not any(scratch.iterdir())
+
+
+def test_a_workbook_that_is_stopped_leaves_only_what_resumes_it(cli, stock, tmp_path, many_rows):
+    command = "predict", many_rows, "--model", stock.path, "--output", tmp_path / "out.xlsx"
+    with started(*command) as process:
+        wait_until(lambda: any(tmp_path.glob(".streamhier-*/work/*")), process)
+        process.terminate()
+        process.communicate(timeout=10)
+    assert sorted(os.listdir(tmp_path)) == [".out.xlsx.partial", ".out.xlsx.progress"]
+    assert "Resuming after" in cli(*command).stderr
+    assert os.listdir(tmp_path) == ["out.xlsx"]
 
 
 def test_a_closed_pipe_ends_it_quietly(stock, many_rows):

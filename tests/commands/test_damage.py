@@ -72,7 +72,7 @@ def test_weights_edited_with_an_hdf5_tool_are_refused(model):
 
 def test_a_sound_segment_of_another_model_is_refused(model, tmp_path):
     other = streamhier.train(BATCH, tmp_path / "other")
-    shutil.copy(part(other, "segments/vocabulary-*"), part(model, "segments/vocabulary-*"))
+    shutil.copy(part(other, "segments/tree-*"), part(model, "segments/tree-*"))
     with pytest.raises(ModelError, match="replaced"):
         answers(streamhier.load(model.path))
 

@@ -77,6 +77,14 @@ def test_a_word_that_names_a_folder_is_still_a_text(stock, tmp_path, monkeypatch
     assert stock.predict(parts[0].parent.name) == stock.predict([parts[0].parent.name])
 
 
+def test_a_lone_text_never_reads_a_file_that_has_no_data_ending(stock, tmp_path):
+    (pay := tmp_path / "pay").write_text("secret words\nmore of them\n")
+    for name in (pay, tmp_path):
+        with pytest.raises(OptionError, match=r"give a pathlib\.Path"):
+            stock.predict(str(name), explain=True)
+    assert (len(stock.predict(pay)), len(stock.predict([str(pay)]))) == (2, 1)
+
+
 def test_alternatives_are_other_classes_in_falling_order(stock):
     for record, alone in zip(stock.predict(PROBES, top_k=4), stock.predict(PROBES), strict=True):
         choices = [record, *record.pop("alternatives")]
@@ -226,11 +234,12 @@ def test_the_rejects_are_not_lost_under_the_output(stock, tmp_path):
 def test_a_stopped_run_shows_nothing_and_then_resumes_to_the_same_file(stock, tmp_path, parts, stop_after, name):
     path, whole = tmp_path / name, tmp_path / f"whole-{name}"
     stock.predict(parts, output=whole)
-    path.write_text("an earlier result")
+    stock.predict(PROBES[:1], output=path)
+    earlier = path.read_bytes()
     stop_after(3)
     with pytest.raises(KeyboardInterrupt):
         stock.predict(parts, output=path)
-    assert path.read_text() == "an earlier result"
+    assert path.read_bytes() == earlier
     with open(tmp_path / f".{name}.partial", "ab") as partial:
         partial.write(b"half a row, as a kill leaves it")
     written = stop_after(None)

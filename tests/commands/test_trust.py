@@ -29,10 +29,14 @@ def test_scores_stay_true_through_updates_and_pruning(model):
     assert model.evaluate(TEST)["calibration_error"] < 0.04
 
 
-def test_too_few_documents_to_calibrate_is_said(cli, tmp_path):
+def test_a_precision_is_refused_until_the_model_has_the_rows_that_it_asks_for(cli, tmp_path):
     write_table(tmp_path / "few.csv", documents(36))
     assert "not calibrated" in cli("train", "few.csv", "--model", "few").stdout
-    assert "too few documents" in cli("predict", "few.csv", "--model", "few", "--precision", 0.9).stderr
+    command, model = ("predict", "few.csv", "--model", "few", "--precision", 0.9), streamhier.load("few")
+    for seed, lacking, sent in (1, "100 more checked rows", 60), (2, "40 more checked rows", 40):
+        assert lacking in cli(*command, status=2).stderr
+        model.update(documents(sent, seed=seed))
+    assert "accepted" in cli(*command).stdout
 
 
 @pytest.mark.parametrize("precision", [0.93, 0.97])

@@ -25,6 +25,14 @@ SYNONYMS = {f"w{at}": word for at, word in enumerate(WORDS)}  # No document has 
 REAL = "Xenova/all-MiniLM-L6-v2"
 
 
+@pytest.mark.parametrize(("given", "seen"), [({}, "1"), ({"ORT_DISABLE_TELEMETRY": "true"}, "true")])
+def test_telemetry_is_off_before_onnx_runtime_is_imported(tmp_path, given, seen):
+    (tmp_path / "onnxruntime.py").write_text("import os\nprint(os.environ.get('ORT_DISABLE_TELEMETRY'))")
+    environment = {name: value for name, value in os.environ.items() if name != "ORT_DISABLE_TELEMETRY"} | given
+    command = [sys.executable, "-c", "import streamhier.features.onnx_models"]
+    assert subprocess.check_output(command, cwd=tmp_path, env=environment, text=True).strip() == seen
+
+
 def reworded(text):
     return " ".join(f"w{WORDS.index(word)}" for word in text.split())
 

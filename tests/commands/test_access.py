@@ -1,0 +1,91 @@
+"""What is written is no more readable than what was read."""
+
+import os
+import stat
+
+import pytest
+
+import streamhier
+from tests.corpora import PROBES, documents, write_jsonl
+from tests.systems import posix_only
+
+pytestmark = posix_only
+
+
+@pytest.fixture(autouse=True)
+def _usual_umask():
+    earlier = os.umask(0o022)
+    yield
+    os.umask(earlier)
+
+
+def rows_in(path, mode, seed=0):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_jsonl(path, documents(60, seed=seed)).chmod(mode)
+    return path
+
+
+def modes(*paths):
+    return {stat.S_IMODE(path.stat().st_mode) for top in paths for path in (top, *top.rglob("*"))}
+
+
+@pytest.mark.parametrize(("mode", "made"), [(0o600, {0o600, 0o700}), (0o640, {0o640, 0o750}), (0o644, {0o644, 0o755})])
+def test_a_model_and_its_updates_follow_the_training_file(tmp_path, mode, made):
+    model = streamhier.train(rows_in(tmp_path / "a.jsonl", mode), tmp_path / "model", features="words")
+    assert modes(model.path) == made
+    model.update(rows_in(tmp_path / "b.jsonl", 0o644, seed=1))
+    model.rollback()
+    assert modes(model.path) == made
+
+
+def test_private_validation_documents_count_even_as_paths_that_come_one_by_one(tmp_path):
+    rows_in(tmp_path / "v.jsonl", 0o600, seed=1)
+    model = streamhier.train(documents(60), tmp_path / "model", features="words", validation=tmp_path.glob("*.jsonl"))
+    assert modes(model.path) == {0o600, 0o700}
+
+
+def test_a_private_batch_tightens_the_model_once_it_is_learned(model, tmp_path):
+    batch, before = rows_in(tmp_path / "a.jsonl", 0o600, seed=1), modes(model.path)
+    model.update(batch, dry_run=True)
+    assert modes(model.path) == before
+    model.update(batch)
+    assert modes(model.path) == {0o600, 0o700}
+
+
+@pytest.mark.parametrize(("file", "folder"), [(0o600, 0o700), (0o660, 0o770)])
+def test_an_update_keeps_what_chmod_gave(model, file, folder):
+    for path in (model.path, *model.path.rglob("*")):
+        path.chmod(folder if path.is_dir() else file)
+    model.update(documents(60, seed=1))
+    assert modes(model.path) == {file, folder}
+
+
+@pytest.mark.parametrize("private", ["file", "folder above", "file in a tree", "model", None])
+def test_results_follow_the_input_and_the_model(model, tmp_path, private):
+    data, out = rows_in(tmp_path / "in" / "a.jsonl", 0o600 if private == "file" else 0o644), tmp_path / "out"
+    out.mkdir()
+    data.parent.chmod(0o700 if private == "folder above" else 0o755)
+    model.path.chmod(0o700 if private == "model" else 0o755)
+    if private == "file in a tree":
+        (data := tmp_path / "tree" / "a" / "aa" / "one.txt").parent.mkdir(parents=True)
+        data.write_text(PROBES[0])
+        data.chmod(0o600)
+        data = tmp_path / "tree"
+    model.predict(iter([data]), output=out / "out.csv", review=out / "review.csv")
+    model.predict(data, output=out / "out.xlsx")
+    model.report(data, out / "report.html")
+    if private == "model":
+        model.prune("flat", dry_run=True, output=out / "tree.txt")
+    elif private != "file in a tree":
+        streamhier.audit(data, output=out / "audit.csv", features="words")
+    assert modes(*out.iterdir()) == {0o600 if private else 0o644}
+
+
+def test_a_group_reads_the_result_only_if_it_could_read_the_input(stock, tmp_path):
+    data = rows_in(tmp_path / "a.jsonl", 0o640)
+    groups = set(os.getgroups() if os.getuid() else [1, 2]) - {data.stat().st_gid}
+    if not groups:
+        pytest.skip("this user is in only one group")
+    os.chown(data, -1, groups.pop())
+    stock.predict(data, output=tmp_path / "out.csv")
+    assert modes(tmp_path / "out.csv") == {0o600}
