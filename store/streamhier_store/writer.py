@@ -58,13 +58,10 @@ class Outbox:
 class Writer:
     """Holds a store's write lock, as a context manager. The operating system frees the lock of a dead process."""
 
-    def __init__(
-        self, folder: Path, *, create: bool = False, replace: bool = False, sources: Sequence[Path] = ()
-    ) -> None:
-        """`sources` are the files and folders that the change is made from."""
+    def __init__(self, folder: Path, *, create: bool = False, replace: bool = False) -> None:
         self.folder = Path(os.path.realpath(folder))  # A link may be pointed at another model meanwhile.
-        self.outbox = Outbox(self.folder, Access.of([self.folder, *sources], self.folder, self.folder / MANIFEST))
-        self._sources_access = Access.of(sources, self.folder)
+        self.outbox = Outbox(self.folder, Access.of([self.folder], self.folder, self.folder / MANIFEST))
+        self._sources_access = Access()
         self.manifest = Manifest()
         self._create, self._replace = create, replace
         self._existed = self.folder.exists()
@@ -90,10 +87,7 @@ class Writer:
             shutil.rmtree(self._work / "scratch", ignore_errors=True)
             (self._work / "scratch").mkdir(parents=True, exist_ok=True)
             scratch.in_use.add(self._work / "scratch")
-            for path in (self._work, self._work / "scratch"):
-                self.outbox.access.restrict(path)
-            if self.manifest.current is None:
-                self._restrict()
+            self._restrict_work()
         except BaseException:
             self._lock.release()
             raise
@@ -117,6 +111,14 @@ class Writer:
             and not any(self.outbox.kept.glob("*"))
         ):
             self._withdraw()
+
+    def made_from(self, sources: Sequence[Path]) -> None:
+        """From now on new files are as private as these files and folders, and with the commit the whole store is."""
+        self.outbox = Outbox(self.folder, Access.of([self.folder, *sources], self.folder, self.folder / MANIFEST))
+        self._sources_access = Access.of(sources, self.folder)
+        self._restrict_work()
+        if self.manifest.current is None:
+            self._restrict()
 
     def begin(self, job: str) -> None:
         """Keep the finished tasks of an interrupted run of this job, and drop those of any other."""
@@ -205,6 +207,10 @@ class Writer:
             if segment.name not in self._flushes:
                 self._flushes[segment.name] = self._flusher.submit(sync_file, segment.path)
         return [self._flushes[segment.name] for segment in segments]
+
+    def _restrict_work(self) -> None:
+        for path in (self._work, self._work / "scratch"):
+            self.outbox.access.restrict(path)
 
     def _restrict(self) -> None:
         """The whole store becomes as private as the sources."""

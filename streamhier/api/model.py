@@ -106,9 +106,9 @@ def train(
         )
     with python_errors(method="prune"):
         keywords = Keywords("train", {**options, "method": prune}, *TRAINING_KINDS, PruningOptions, Resources)
-        source, validation = paths_listed(source), paths_listed(validation)
-        sources = places(source, validation, keywords[TaxonomyOptions].taxonomy)
-        with write_session(Path(model), keywords[Resources], create=True, replace=force, sources=sources) as session:
+        with write_session(Path(model), keywords[Resources], create=True, replace=force) as session:
+            source, validation = paths_listed(source), paths_listed(validation)
+            session.writer.made_from(places(source, validation, keywords[TaxonomyOptions].taxonomy))
             run(source, validation, keywords.training(), keywords[PruningOptions] if prune else None, session)
     encoder = options.get("encoder")
     return Model(model, encoder=encoder if callable(encoder) else None, **keywords.given(Resources))
@@ -200,10 +200,12 @@ class Model:
 
         with _errors():
             keywords = self._keywords("update", options, ReadOptions, TaxonomyOptions, UpdateOptions, LearningOptions)
-            change, source = keywords[UpdateOptions], paths_listed(source)
+            change = keywords[UpdateOptions]
             if change.review is not None:
                 check_replaceable("--review", Path(change.review), is_corrections, change.force)
-            with self._changing(keywords[Resources], places(source, keywords[TaxonomyOptions].taxonomy)) as session:
+            with self._changing(keywords[Resources]) as session:
+                source = paths_listed(source)
+                session.writer.made_from(places(source, keywords[TaxonomyOptions].taxonomy))
                 report = Update(
                     before := open_snapshot(self.path),
                     session,
@@ -215,7 +217,7 @@ class Model:
                 ).run(source)
                 if change.erase and not change.dry_run:
                     session.writer.erase()
-                if report["removed"] and report["changed"]:
+                if report["removed"]:
                     report["removed_in_rollback"] = not change.erase
         return cast(UpdateReport, report)
 
@@ -338,11 +340,11 @@ class Model:
         self._ready: _Ready | None = None
 
     @contextmanager
-    def _changing(self, resources: Resources, sources: Sequence[Path] = ()) -> Iterator["WriteSession"]:
+    def _changing(self, resources: Resources) -> Iterator["WriteSession"]:
         from streamhier.state.session import write_session
 
         self._ready = None  # Its cache would count against the budget.
-        with write_session(self.path, resources, sources=sources) as session:
+        with write_session(self.path, resources) as session:
             yield session
             self._open()  # before the writer cleans up, so that this no longer pins an old version
 

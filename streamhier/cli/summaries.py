@@ -142,8 +142,11 @@ def updated(report: Result, dry_run: bool, erase: bool) -> None:
     if held_out := report.get("held_out"):
         say(f"Held-out accuracy: {percent(held_out['accuracy'])} on {counted(held_out['documents'], 'document')}")
     _outcome(report, dry_run)
-    if report.get("removed_in_rollback"):
-        say("The version kept for rollback still has the removed documents, hashed; `update --erase` drops it.")
+    if report.get("removed_in_rollback") and not dry_run:
+        say(
+            "The version kept for rollback still has the removed documents, hashed, until the next change; "
+            "`update --erase` drops it now."
+        )
     if erase and not dry_run:
         say("Every other version is erased, so there is none to roll back to.")
     if report.get("refit_due"):

@@ -1,6 +1,6 @@
 """The write lock on a model's folder and the workers, which a command holds for as long as it changes the model."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -52,14 +52,9 @@ class WriteSession:
 
 @contextmanager
 def write_session(
-    path: Path, resources: Resources, *, create: bool = False, replace: bool = False, sources: Sequence[Path] = ()
+    path: Path, resources: Resources, *, create: bool = False, replace: bool = False
 ) -> Iterator[WriteSession]:
-    """`sources` are the files and folders that are learned. The model becomes no more readable than they are."""
-    with (
-        store_errors(),
-        Writer(path, create=create, replace=replace, sources=sources) as writer,
-        Workers(resources) as workers,
-    ):
+    with store_errors(), Writer(path, create=create, replace=replace) as writer, Workers(resources) as workers:
         try:
             yield WriteSession(writer, workers)
         except InputError:
