@@ -57,7 +57,7 @@ class Access:
             self.restrict(path)
 
     def restrict(self, path: Path) -> None:
-        if self.groups is not None:
+        if self.groups is not None and (path.is_file() or path.is_dir()):  # A device is not ours to change.
             status = path.stat()
             _set_mode(path, stat.S_IMODE(status.st_mode) & self._mask(status.st_gid))
 
