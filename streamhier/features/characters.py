@@ -8,17 +8,45 @@ import numpy as np
 SPACE, LETTER, UNSPACED, PUNCTUATION, MARK, INVISIBLE, EXPANDS, UNORDERED_MARK = range(8)
 LONGEST_FOLD = 3
 CODE_POINTS = 0x32400
+ACCENT = 1 << 31  # in the entry of a mark that a Latin or Greek letter can do without
 PATH = Path(__file__).with_name("characters.npz")
+_ACCENTS = range(0x300, 0x370)
+# Letters that Unicode does not decompose, by what is typed for them where they are lacking.
+_TYPED_AS = {"ae": "æ", "b": "ƀɓ", "d": "đðɖɗ", "e": "əǝɛ", "g": "ǥ", "h": "ħ", "i": "ɨ", "k": "ƙ", "l": "łƚ"}
+_TYPED_AS |= {"n": "ŋɲ", "o": "øɔ", "oe": "œ", "t": "ŧ", "th": "þ", "u": "ʉ", "y": "ƴ", "z": "ƶ"}
 
 
 @cache
 def table(version: int) -> np.ndarray:
     """entry[code point] = folded code point << 3 | kind; with the kind EXPANDS, the position of three entries.
 
-    From version 2 of the tokeniser on, the order of a character's marks makes no difference.
+    From version 2 of the tokeniser on, the order of a character's marks makes no difference. From version 3 on,
+    accents are flagged, and a letter such as ł is a plain one with an accent.
     """
     with np.load(PATH) as stored:
         entries = np.cumsum(stored["steps"], dtype=np.uint32)
     if version >= 2:
         entries[entries & 7 == MARK] += UNORDERED_MARK - MARK
-    return entries
+    return _with_accents(entries) if version >= 3 else entries
+
+
+def _with_accents(entries: np.ndarray) -> np.ndarray:
+    entries[(entries >> 3 >= _ACCENTS.start) & (entries >> 3 < _ACCENTS.stop) & (entries & 7 == UNORDERED_MARK)] |= (
+        ACCENT
+    )
+    plain = {_letter("ı"): [_letter("i")]}  # Its capital is I, so nothing may tell it from i.
+    for typed, letters in _TYPED_AS.items():
+        plain |= {_letter(one): [*map(_letter, typed), ACCENT | ord(one) << 3 | UNORDERED_MARK] for one in letters}
+    holders = np.flatnonzero(np.isin(entries, list(plain)))
+    expanding = np.isin(entries, (holders[holders >= CODE_POINTS] << 3) | EXPANDS)  # such as ǿ, which is ø and a mark
+    added: list[int] = []
+    for point in [*holders[holders < CODE_POINTS], *np.flatnonzero(expanding)]:
+        parts = entries[entries[point] >> 3 :][:LONGEST_FOLD] if expanding[point] else entries[point : point + 1]
+        folded = [entry for part in parts.tolist() for entry in plain.get(part, [part])]
+        entries[point] = (len(entries) + len(added)) << 3 | EXPANDS
+        added += (folded + [INVISIBLE] * LONGEST_FOLD)[:LONGEST_FOLD]
+    return np.concatenate([entries, np.array(added, np.uint32)])
+
+
+def _letter(letter: str) -> int:
+    return ord(letter) << 3 | LETTER

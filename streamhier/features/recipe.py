@@ -18,7 +18,7 @@ from streamhier.reading.batch import USUAL_BLOCK_BYTES, Batch, Vectors
 from streamhier.strings import Strings
 
 VECTORS, NO_FAMILIES = "vectors", "none"
-TOKENISER_VERSION = 2  # of the rules that turn text into terms. A model keeps those that it was trained with.
+TOKENISER_VERSION = 3  # of the rules that turn text into terms. A model keeps those that it was trained with.
 SAMPLE_BYTES = 1 << 20
 _SHORT_TEXT_WORDS = 40
 _SEQUENCE_LETTERS = 40

@@ -5,6 +5,7 @@ import numpy as np
 from streamhier.compiling import allocating_kernel, callee
 from streamhier.features import characters
 from streamhier.features.characters import (
+    ACCENT,
     CODE_POINTS,
     EXPANDS,
     INVISIBLE,
@@ -33,6 +34,8 @@ _STEP = np.uint64(0x9E3779B97F4A7C15)
 _SPREAD = np.uint64(0xD6E8FEB86659FD93)
 _INDEX_STEP = 0x278DDF  # odd, so that indices under 2^22 never collide
 _GAP = np.uint32(ord(" ") << 3 | SPACE)
+_CYRILLIC = 0x400  # Latin and Greek come before it. From here on a mark makes another letter, as in й or が.
+_I, _DOT = ord("i") << 3 | LETTER, 0x307 << 3 | UNORDERED_MARK
 _NO_VALUES = np.empty(0, np.float32)
 _NO_SPANS = np.empty((0, 2), np.int64)
 
@@ -68,8 +71,17 @@ def _feature(state: np.uint64) -> np.int64:
 
 
 @callee
-def _add_unit(entry: np.uint32, byte: int, units: np.ndarray, origins: np.ndarray, count: int) -> int:
+def _add_unit(
+    entry: np.uint32, byte: int, units: np.ndarray, origins: np.ndarray, accents: np.ndarray, count: int
+) -> int:
     kind = entry & 7
+    if entry & ACCENT:
+        entry = np.uint32(entry ^ ACCENT)
+        if units[count - 1] & 7 == LETTER and units[count - 1] >> 3 < _CYRILLIC:
+            if units[count - 1] != _I or entry != _DOT:  # İ is only the capital of i.
+                accents[0] += 1
+                accents[accents[0]] = (count - 1) << 32 | np.int64(entry)
+            return count
     if kind == INVISIBLE or (kind == SPACE and units[count - 1] == _GAP):
         return count
     if kind == MARK and units[count - 1] != _GAP:
@@ -86,10 +98,18 @@ def _add_unit(entry: np.uint32, byte: int, units: np.ndarray, origins: np.ndarra
 
 
 @callee
-def _units(data: np.ndarray, start: int, end: int, table: np.ndarray, units: np.ndarray, origins: np.ndarray) -> int:
+def _units(
+    data: np.ndarray,
+    start: int,
+    end: int,
+    table: np.ndarray,
+    units: np.ndarray,
+    origins: np.ndarray,
+    accents: np.ndarray,
+) -> int:
     """Decode and fold data[start:end]. A unit is a character with its marks; one gap stands for any run of spaces,
-    and at both ends."""
-    units[0] = _GAP
+    and at both ends. Accents are set aside: accents[0] counts them, and each is its unit's place << 32 | its entry."""
+    units[0], accents[0] = _GAP, 0
     count, at = 1, start
     while at < end:
         byte, point = at, np.int64(data[at])
@@ -103,14 +123,14 @@ def _units(data: np.ndarray, start: int, end: int, table: np.ndarray, units: np.
         entry = table[point] if point < CODE_POINTS else np.uint32(INVISIBLE)
         if entry & 7 == EXPANDS:
             for part in range(LONGEST_FOLD):
-                count = _add_unit(table[(entry >> 3) + part], byte, units, origins, count)
+                count = _add_unit(table[(entry >> 3) + part], byte, units, origins, accents, count)
         elif entry & 7 <= LETTER and not len(origins):  # the usual case, without a branch at the end of each word
             gap = entry & 7 == SPACE
             units[count] = _GAP if gap else entry
             count += 1 - (gap & (units[count - 1] == _GAP))
         else:
-            count = _add_unit(entry, byte, units, origins, count)
-    return _add_unit(_GAP, end, units, origins, count)
+            count = _add_unit(entry, byte, units, origins, accents, count)
+    return _add_unit(_GAP, end, units, origins, accents, count)
 
 
 @callee
@@ -167,26 +187,28 @@ def _tokenise(
     spans: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """A word is a run of letters and digits, or one character of a script without spaces; two such characters in a
-    row make a word too. Character n-grams run over all units, gaps and punctuation included."""
+    row make a word too. Character n-grams run over all units, gaps and punctuation included. All are without
+    accents, but a word that has some counts once more as it was written, since they may tell it from another."""
     longest = 0
     for row in range(len(ends) - 1):
         longest = max(longest, ends[row + 1] - ends[row])
     units = np.empty(2 * longest + 4, np.uint32)
     origins = np.empty(len(units) if len(spans) else 0, np.int64)
+    accents = np.empty(len(units), np.int64)
     slots = np.empty(min(FEATURES, 4 * len(units) * (2 + len(grams))), np.int32)
     offsets = np.empty(len(ends), np.int64)
     terms = np.empty(len(data) // 4 * (1 + 4 * len(grams)) + 64, np.uint32)
     offsets[0] = size = 0
     for row in range(len(ends) - 1):
-        count = _units(data, ends[row], ends[row + 1], table, units, origins)
-        most = min(FEATURES, count * (2 + len(grams)))
+        count = _units(data, ends[row], ends[row + 1], table, units, origins, accents)
+        most = min(FEATURES, count * (2 + len(grams)) + accents[0])
         if size + most > len(terms):
             grown = np.empty(2 * size + most, np.uint32)
             for k in range(size):
                 grown[k] = terms[k]
             terms = grown
         mask = _clear(slots, most)
-        before, before_start, at = np.uint64(0), -1, 1
+        before, before_start, at, accent, last_accent = np.uint64(0), -1, 1, 1, accents[0]
         while at < count and (words or pairs):
             start, kind, word = at, units[at] & 7, _chain(np.uint64(0), units[at])
             at += 1
@@ -198,6 +220,12 @@ def _tokenise(
                 continue
             if words:
                 size = _count(word, WORD, start, at, slots, mask, terms, spans, size)
+                written = word
+                while accent <= last_accent and accents[accent] >> 32 < at:
+                    written += _chain(_SPREAD, np.uint64(accents[accent] - (start << 32)))
+                    accent += 1
+                if written != word:
+                    size = _count(written, WORD, start, at, slots, mask, terms, spans, size)
             joined = kind == UNSPACED and units[start - 1] & 7 == UNSPACED
             if before_start >= 0 and (pairs or joined):
                 pair = _chain(before * _SPREAD, word)

@@ -1,4 +1,5 @@
 import re
+import string
 import unicodedata
 from collections import Counter
 
@@ -7,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import streamhier
 from streamhier.features.recipe import Recipe
 from streamhier.features.terms import FEATURES
 from streamhier.features.tokeniser import hash_vectors, tokenise
@@ -16,6 +18,7 @@ from streamhier.reading.batch import Vectors
 from streamhier.reading.options import ReadOptions
 from streamhier.reading.source import Source
 from streamhier.strings import Strings
+from tests.corpora import best
 
 RICH = Recipe("words,pairs,chars:4")
 
@@ -55,6 +58,7 @@ def test_a_text_has_the_same_terms_alone_in_a_batch_and_when_located(texts):
         ("ＡＢＣ１２ ﬁne", "abc12 fine"),
         ("soft\u00adware\u00a0 kit\r\n", "software kit"),
         ("don’t", "don't"),
+        ("FIRINCI ÇİFTÇİ", "fırıncı çiftçi"),
     ],
 )
 def test_spellings_of_one_text_have_the_same_terms(one, other):
@@ -64,13 +68,38 @@ def test_spellings_of_one_text_have_the_same_terms(one, other):
 def test_words_in_many_scripts():
     assert pieces("UK B12, C; हिंदी తెలుగు Acme™") == ["UK", "B12", "C", "हिंदी", "తెలుగు", "Acme", "™"]
     assert pieces("東京都 猫") == ["東", "京", "東京", "都", "京都", "猫"]
-    assert terms("résumé") != terms("resume")
+
+
+@pytest.mark.parametrize(
+    ("written", "typed"),
+    [("Łódź", "LODZ"), ("γάλα", "ΓΑΛΑ"), ("Œuf", "OEUF"), ("Đường", "duong"), ("Ǿl", "ol"), ("ǽr", "aer")],
+)
+def test_a_word_with_accents_has_the_terms_of_the_plain_one_and_one_more(written, typed):
+    written, plain = f"a {written} b", set(terms(f"a {typed} b"))
+    (more,) = set(terms(written)) ^ plain
+    assert more not in plain and more in terms(written[2:], Recipe("words"))
+    assert terms(unicodedata.normalize("NFD", written)) == terms(written)
+
+
+def test_marks_that_make_another_letter_stay():
+    for one, other in ("мой", "мои"), ("が", "か"), ("कि", "क"), ("กิ", "ก"):
+        assert not set(terms(one)) & set(terms(other)) & set(terms(other, Recipe("words")))
+        assert terms(one) == terms(one, Recipe(RICH.features, tokeniser=2))
+
+
+def test_texts_without_their_accents_are_classified(tmp_path):
+    words = {"pan": "PAN", "grúa": "grua", "maíz": "maiz", "γάλα": "ΓΑΛΑ", "fırıncı": "FIRINCI", "çiftçi": "CIFTCI"}
+    model = streamhier.train([(word, f"c{at}") for at, word in enumerate(words)], tmp_path / "model")
+    assert best(model, list(words.values())) == [[f"c{at}"] for at in range(len(words))]
 
 
 def test_the_hash_is_part_of_the_format():
     first = Recipe(RICH.features, tokeniser=1)
     assert [term >> 10 for term in terms("Añ 東", first)] == [1158441, 1142118, 3010013, 1701581, 1626102, 2914004]
-    assert [term >> 10 for term in terms("Añ 東")] == [767375, 1142118, 4068069, 3785655, 2281292, 3237338]
+    second = Recipe(RICH.features, tokeniser=2)
+    assert [term >> 10 for term in terms("Añ 東", second)] == [767375, 1142118, 4068069, 3785655, 2281292, 3237338]
+    assert [term >> 10 for term in terms("Añ 東")] == [3805173, 126599, 1142118, 444843, 1975603, 3302251, 765956]
+    assert terms(string.printable) == terms(string.printable, second)
 
 
 def test_vectors_add_up_repeats_and_small_indices_never_collide():
