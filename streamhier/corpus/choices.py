@@ -15,11 +15,12 @@ _SURE = 0.8
 
 class Choices(NamedTuple):
     table: np.ndarray  # CHOICE, in order of `mark`: for a document and its old class, the best new ones
+    classes: np.ndarray  # what each class that is not split becomes
 
     @classmethod
-    def of(cls, table: np.ndarray) -> "Choices":
+    def of(cls, table: np.ndarray, classes: np.ndarray) -> "Choices":
         table["mark"] = _marks(table["key"], table["old"])
-        return cls(table[np.argsort(table["mark"], kind="stable")])
+        return cls(table[np.argsort(table["mark"], kind="stable")], classes)
 
     @property
     def unsure(self) -> np.ndarray:

@@ -1,10 +1,11 @@
 """From a source to spool files, with every label placed in the taxonomy."""
 
 import logging
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import chain
+from itertools import chain, pairwise
 
 import numpy as np
 
@@ -16,13 +17,13 @@ from streamhier.errors import InputError
 from streamhier.features.encoder import Encoder
 from streamhier.features.recipe import NO_FAMILIES, SAMPLE_BYTES, VECTORS, Recipe
 from streamhier.options import FeatureOptions
-from streamhier.reading.batch import USUAL_BLOCK_BYTES, Batch, Block, Label, Reject
+from streamhier.reading.batch import Batch, Block, Label, Reject
 from streamhier.reading.builder import ReadyBlock
 from streamhier.reading.options import ReadOptions
 from streamhier.reading.rejects import Rejects
 from streamhier.reading.source import Source
 from streamhier.strings import Strings
-from streamhier.taxonomy.lookup import Lookup, lookalikes
+from streamhier.taxonomy.lookup import Lookup, unify
 from streamhier.taxonomy.tree import Taxonomy, check_size
 from streamhier.wording import counted
 from streamhier.workers import Workers
@@ -30,7 +31,8 @@ from streamhier_store.writer import Outbox
 
 log = logging.getLogger("streamhier")
 _UNKNOWN, _NEW = -1, -2
-_TITLES_A_BLOCK = 16_384
+_LEAST_TITLE_BYTES = 128  # A short title takes as much room as this, in its record and its embedding.
+_SUGGESTIONS = 3  # for each block, as they are slow
 _READINGS_SHOWN = 3
 _BYTES_A_STORED_INT = 18  # of one document, at the peak of sorting and learning it
 
@@ -59,23 +61,32 @@ class Ingest:
     _bins: np.ndarray = field(default_factory=lambda: np.zeros(BINS))
     _classes: dict[int, int] = field(default_factory=dict)  # by the hash of a label
     _branches: dict[int, tuple[int, str]] = field(default_factory=dict)  # for new labels: a node, and a path below it
+    _uses: Counter[int] = field(default_factory=Counter)  # of the new labels
 
     def read(self, source: Source, blocks: Iterator[Block], options: ReadOptions, number: int) -> None:
         """Spool the blocks as batch `number`."""
-        lookup = Lookup(self.taxonomy, codes=bool(options.code_levels))
+        lookup, partly = Lookup(self.taxonomy, codes=bool(options.code_levels)), 0
         with Rejects(options) as rejects, self.workers.stage("Reading", source.size, "B") as advance:
             spooled = partial(spool, self.outbox, self.recipe, number, self.id_prefix, self.keep_texts)
             for block in self.workers.map(spooled, blocks):
                 unknown = self._place(block, lookup)
-                refused = self._refuse(block, unknown, lookup, options) if len(unknown) else []
+                refused, kept = self._refuse(block, unknown, lookup, options) if len(unknown) else ([], 0)
                 rejects.take(block.source, block.lines, sorted(block.rejects + refused))
                 rejects.note_late_keys(block.source, block.late_keys)
                 self._check_room(block)
-                self._count(block, len(refused))
+                self._count(block, len(refused) - kept)
+                partly += kept
                 advance(block.size)
+            rejects.count -= partly
+        if partly:
+            message = "Left out just the unknown labels of %s, written to %s; their other labels are used"
+            log.warning(message, counted(partly, "row"), rejects.path)
         if not (options.text and options.label):
             for reading in [one for one in source.readings if one.columns and one.columns.unused][:_READINGS_SHOWN]:
                 log.info("Read %s", reading)
+        if respelled := lookup.respelled | unify(self._branches, self._uses):
+            message = 'Took "%s" for "%s" (%s in all); a --taxonomy that lists both keeps them apart'
+            log.info(message, *min(respelled.items()), counted(len(respelled), "such spelling"))
         self._grow()
 
     def add_titles(self, texts: Mapping[int, str]) -> None:
@@ -84,15 +95,18 @@ class Ingest:
         nodes = [node for node, text in texts.items() if text.strip()] if has_text else []
         hashes = [label_hash(Label(("", "title", str(node)))) for node in nodes]
         self._classes.update(zip(hashes, nodes, strict=True))
-        step = _TITLES_A_BLOCK * self.recipe.block_bytes // USUAL_BLOCK_BYTES
+        ends = np.cumsum([max(len(texts[node].encode()), _LEAST_TITLE_BYTES) for node in nodes])
+        firsts = np.unique((ends - 1) // self.recipe.block_bytes, return_index=True)[1]
+        runs = list(pairwise([*firsts.tolist(), len(nodes)]))
         parts = (
-            (Strings.of(texts[node] for node in nodes[at : at + step]), np.array(hashes[at : at + step], np.uint64))
-            for at in range(0, len(nodes), step)
+            (Strings.of(texts[node] for node in nodes[start:stop]), np.array(hashes[start:stop], np.uint64))
+            for start, stop in runs
         )
         with self.workers.stage("Reading titles", len(nodes), " titles") as advance:
-            for spooled in self.workers.map(partial(spool_titles, self.outbox, self.recipe), parts):
-                self._add(*spooled)
-                advance(step)
+            spooled = self.workers.map(partial(spool_titles, self.outbox, self.recipe), parts)
+            for block, (start, stop) in zip(spooled, runs, strict=True):
+                self._add(*block)
+                advance(stop - start)
 
     def respooled(self, recipe: Recipe, texts: list[TextFile]) -> "Ingest":
         """A spool of some or all of the kept texts, with other features. It shares this one's labels."""
@@ -151,21 +165,32 @@ class Ingest:
             if found == _NEW:
                 self._branches[hashes[code]] = place.node, "\0".join(place.rest)
         check_size(len(self._branches))
+        self._uses.update(block.hashes[block.label_codes[np.equal(classes, _NEW)[block.label_codes]]].tolist())
         return np.flatnonzero(np.array(classes) == _UNKNOWN) if _UNKNOWN in classes else np.empty(0, np.int64)
 
-    def _refuse(self, block: Spooled, unknown: np.ndarray, lookup: Lookup, options: ReadOptions) -> list[Reject]:
-        entries = np.flatnonzero(np.isin(block.label_codes, unknown))
-        rows, firsts = np.unique(np.searchsorted(block.label_offsets, entries, "right") - 1, return_index=True)
-        codes = block.label_codes[entries[firsts]].tolist()
-        if len(unknown) == len(block.labels) > 1 and not self.documents and options.on_error == "stop":
-            raise InputError(f"{block.source}:{block.lines[rows[0]]}: {self._no_match(block, len(rows))}")
-        suggested = list(dict.fromkeys(codes))[:3]  # Suggestions are slow.
-        reasons = {code: lookup.complaint(block.labels[code], self.taxonomy_name) for code in suggested}
-        for code in set(codes) - reasons.keys():
-            reasons[code] = f'category "{block.labels[code]}" is not in {self.taxonomy_name}'
-        return [
-            Reject(row, reasons[code], str(block.labels[code])) for row, code in zip(rows.tolist(), codes, strict=True)
-        ]
+    def _refuse(
+        self, block: Spooled, unknown: np.ndarray, lookup: Lookup, options: ReadOptions
+    ) -> tuple[list[Reject], int]:
+        """A reject for each row with an unknown label, and how many of those rows have known labels too."""
+        entries, codes = np.flatnonzero(np.isin(block.label_codes, unknown)), defaultdict(list)
+        rows = np.searchsorted(block.label_offsets, entries, "right") - 1
+        for row, code in zip(rows.tolist(), block.label_codes[entries].tolist(), strict=True):
+            codes[row].append(code)
+        doubtful = lookup.find(block.labels[codes[rows[0]][0]]).ambiguous
+        if len(unknown) == len(block.labels) > 1 and not self.documents and options.on_error == "stop" and not doubtful:
+            raise InputError(f"{block.source}:{block.lines[rows[0]]}: {self._no_match(block, len(codes))}")
+        reasons, rejects, partly = dict[int, str](), [], 0
+        for row, own in codes.items():
+            if own[0] not in reasons:
+                label = block.labels[own[0]]
+                brief = len(reasons) >= _SUGGESTIONS and not lookup.find(label).ambiguous
+                plain = f'category "{label}" is not in {self.taxonomy_name}'
+                reasons[own[0]] = plain if brief else lookup.complaint(label, self.taxonomy_name)
+            kept = options.on_error == "skip" and len(own) < block.label_offsets[row + 1] - block.label_offsets[row]
+            note = " (the row is kept, with its known labels)" if kept else ""
+            rejects.append(Reject(row, reasons[own[0]] + note, "; ".join(str(block.labels[code]) for code in own)))
+            partly += bool(kept)
+        return rejects, partly
 
     def _no_match(self, block: Spooled, documents: int) -> str:
         theirs = ", ".join(f'"{label}"' for label in block.labels[:3])
@@ -202,17 +227,11 @@ class Ingest:
 
     def _grow(self) -> None:
         """New nodes get their ids in sorted order, so that the order of the input makes no difference."""
-        before, hashes = len(self.taxonomy), sorted(self._branches, key=self._branches.__getitem__)
+        self._uses.clear()
+        hashes = sorted(self._branches, key=self._branches.__getitem__)
         branches = map(self._branches.pop, hashes)
         self.taxonomy, nodes = self.taxonomy.grown((node, path.split("\0")) for node, path in branches)
         self._classes.update(zip(hashes, nodes, strict=True))
-        if len(self.taxonomy) > before and (alike := lookalikes(self.taxonomy, before)):
-            example = " and ".join(f'"{self.taxonomy.describe(node)}"' for node in alike[0][:2])
-            log.warning(
-                "%s differ only in case or spacing, and are separate classes; `check` lists all such labels (%s)",
-                example,
-                counted(len(alike), "set"),
-            )
 
 
 def sample_recipe(

@@ -12,8 +12,9 @@ ACCENT = 1 << 31  # in the entry of a mark that a Latin or Greek letter can do w
 PATH = Path(__file__).with_name("characters.npz")
 _ACCENTS = range(0x300, 0x370)
 # Letters that Unicode does not decompose, by what is typed for them where they are lacking.
-_TYPED_AS = {"ae": "æ", "b": "ƀɓ", "d": "đðɖɗ", "e": "əǝɛ", "g": "ǥ", "h": "ħ", "i": "ɨ", "k": "ƙ", "l": "łƚ"}
-_TYPED_AS |= {"n": "ŋɲ", "o": "øɔ", "oe": "œ", "t": "ŧ", "th": "þ", "u": "ʉ", "y": "ƴ", "z": "ƶ"}
+_TYPED_AS = {"b": "ƀɓ", "d": "đðɖɗ", "e": "əǝɛ", "g": "ǥ", "h": "ħ", "i": "ɨ", "k": "ƙ", "l": "łƚ"}
+_TYPED_AS |= {"n": "ŋɲ", "o": "øɔ", "t": "ŧ", "u": "ʉ", "y": "ƴ", "z": "ƶ"}
+_SAME_AS = {"ı": "i", "æ": "ae", "œ": "oe", "þ": "th"}
 
 
 @cache
@@ -31,12 +32,10 @@ def table(version: int) -> np.ndarray:
 
 
 def _with_accents(entries: np.ndarray) -> np.ndarray:
-    entries[(entries >> 3 >= _ACCENTS.start) & (entries >> 3 < _ACCENTS.stop) & (entries & 7 == UNORDERED_MARK)] |= (
-        ACCENT
-    )
-    plain = {_letter("ı"): [_letter("i")]}  # Its capital is I, so nothing may tell it from i.
+    entries[np.isin(entries, [point << 3 | UNORDERED_MARK for point in _ACCENTS])] |= ACCENT
+    plain = {_letter(one): list(map(_letter, typed)) for one, typed in _SAME_AS.items()}
     for typed, letters in _TYPED_AS.items():
-        plain |= {_letter(one): [*map(_letter, typed), ACCENT | ord(one) << 3 | UNORDERED_MARK] for one in letters}
+        plain |= {_letter(one): [_letter(typed), ACCENT | ord(one) << 3 | UNORDERED_MARK] for one in letters}
     holders = np.flatnonzero(np.isin(entries, list(plain)))
     expanding = np.isin(entries, (holders[holders >= CODE_POINTS] << 3) | EXPANDS)  # such as ǿ, which is ø and a mark
     added: list[int] = []

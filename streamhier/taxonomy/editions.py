@@ -1,7 +1,7 @@
 """Moving from one edition of a taxonomy to the next, so that nodes keep their identity."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,8 +9,9 @@ import numpy as np
 
 from streamhier.errors import InputError
 from streamhier.reading.batch import Label
-from streamhier.taxonomy.lookup import Lookup
+from streamhier.taxonomy.lookup import Lookup, spelling
 from streamhier.taxonomy.outline import Outline
+from streamhier.taxonomy.resemblance import is_catch_all, reused_ids
 from streamhier.taxonomy.tree import ROOT, Taxonomy
 
 GONE = -1
@@ -31,6 +32,7 @@ class Edition:
     ids: np.ndarray  # of the outline's nodes
     classes: np.ndarray  # by old id: itself, the node that it is merged into, or GONE
     splits: dict[int, list[int]]  # the successors of each old node that has several, starting with itself if it is one
+    reused: dict[int, str]  # old nodes whose id now stands for something else, each with the evidence
 
     @property
     def removed(self) -> np.ndarray:
@@ -78,15 +80,18 @@ class Edition:
 
 def match(old: Taxonomy, outline: Outline, moves: Sequence[Move] = ()) -> Edition:
     """A new node is an old one if the mapping says so; or has its name, under the same parent; or, failing those, has
-    a name that no other unmatched node has on either side."""
+    a name that no other unmatched node has on either side. But not if its id has been reused, nor if, like "Other", its
+    name means something else under another parent."""
     fresh = Taxonomy.of(outline)
     targets = _targets(old, fresh, moves, outline.source)
     sources = defaultdict(list, {ROOT: [ROOT]})  # by new node: the old ones that become it, of which the first lives on
     for node, successors in targets.items():
         sources[successors[0]] += [node] * (len(successors) == 1)
-    matcher = _Matcher(old, fresh, sources)
+    reused = {node: why for node, heir, why in reused_ids(old, fresh) if heir not in targets.get(node, ())}
+    matcher = _Matcher(old, fresh, sources, set(reused))
     matcher.run(by_name=False)
     matcher.run(by_name=True)
+    matcher.run(by_name=True)  # It is now known where the siblings of each "Other" went.
     matcher.merge_aliases(outline.aliases)
     classes, ids, size = np.full(len(old), GONE, np.int32), np.zeros(len(fresh), np.int32), len(old)
     classes[ROOT] = ROOT
@@ -100,7 +105,14 @@ def match(old: Taxonomy, outline: Outline, moves: Sequence[Move] = ()) -> Editio
         for node, successors in targets.items()
         if len(successors) > 1
     }
-    return Edition(old, Taxonomy.of(outline, ids[1:].tolist(), size), ids[1:], classes, splits)
+    return Edition(
+        old,
+        Taxonomy.of(outline, ids[1:].tolist(), size),
+        ids[1:],
+        classes,
+        splits,
+        {node: why for node, why in reused.items() if node not in targets},
+    )
 
 
 def _targets(old: Taxonomy, fresh: Taxonomy, moves: Sequence[Move], source: str) -> dict[int, list[int]]:
@@ -115,26 +127,53 @@ def _targets(old: Taxonomy, fresh: Taxonomy, moves: Sequence[Move], source: str)
     return targets
 
 
+def _respelled(old: list[str], new: set[str]) -> list[str]:
+    """The old names, as the new edition spells them."""
+    added = defaultdict(list)
+    for name in new.difference(old, [""]):
+        added[spelling(name)].append(name)
+    others = {name: added[spelling(name)] for name in set(old) - new}
+    return [others[name][0] if len(others.get(name, ())) == 1 else name for name in old]
+
+
 class _Matcher:
-    def __init__(self, old: Taxonomy, fresh: Taxonomy, sources: dict[int, list[int]]) -> None:
-        self._fresh, self._sources = fresh, sources
-        self._taken = {node for nodes in sources.values() for node in nodes}
-        self._old_names, self._names = old.names.tolist(), fresh.names.tolist()
+    def __init__(self, old: Taxonomy, fresh: Taxonomy, sources: dict[int, list[int]], barred: set[int]) -> None:
+        self._old, self._fresh, self._sources = old, fresh, sources
+        self._taken = barred.union(*sources.values())
+        self._names = fresh.names.tolist()
         # A model without ids may have known its nodes by what are now their titles.
         self._titles = fresh.titles.tolist() if not old.has_ids else [""] * len(fresh)
+        self._old_names = _respelled(old.names.tolist(), {*self._names, *self._titles})
         self._old_nodes = old.nodes.tolist()
         self._old_children = {(parent, self._old_names[node]): node for node, parent in old.edges().tolist()}
 
     def run(self, *, by_name: bool) -> None:
         unique = self._unique_names() if by_name else {}
         parents = self._fresh.parents.tolist()
+        may_move = self._movable()
         for node in np.argsort(self._fresh.depths, kind="stable")[1:].tolist():
             names = [name for name in (self._names[node], self._titles[node]) if name]
             found = [self._old_children.get((above, name)) for above in self._sources[parents[node]] for name in names]
-            for other in [*found, *(unique.get(name) for name in names)]:
+            found += [unique[name] for name in names if name in unique and may_move(unique[name], node)]
+            for other in found:
                 if other is not None and other not in self._taken:
                     self._taken.add(other)
                     self._sources[node].insert(0, other)
+
+    def _movable(self) -> Callable[[int, int], bool]:
+        """Whether an old node may be a new one under another parent. A name that needs its parent to mean anything
+        may only follow its siblings, from a parent that has gone to one that is new."""
+        above, new_above = self._old.parents.tolist(), self._fresh.parents.tolist()
+        went = {(above[old], new_above[node]) for node, olds in self._sources.items() for old in olds}
+        counts = Counter(self._old_names) | Counter(self._names)
+
+        def may_move(old: int, node: int) -> bool:
+            name, parents = self._old_names[old], (above[old], new_above[node])
+            if self._old.has_ids or not (counts[name] > 1 or is_catch_all(name)):
+                return True
+            return parents in went and parents[0] not in self._taken and not self._sources[parents[1]]
+
+        return may_move
 
     def merge_aliases(self, aliases: dict[str, int]) -> None:
         """A class whose id has become another's alias, as that of a replaced concept does, goes to that one."""

@@ -1,8 +1,10 @@
-"""Finding the node that a label means."""
+"""Finding the node that a label means, and the one rule for when two spellings are one name."""
 
 import difflib
 import re
-from collections import defaultdict
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
@@ -11,6 +13,8 @@ from streamhier.taxonomy.tree import ROOT, Taxonomy
 
 _SEVERAL = -1
 _SUGGEST_AMONG = 20_000
+_NUMBER = re.compile(r"\+?(?P<minus>-?)(?P<whole>[0-9]+)(?P<decimals>(?:\.[0-9]+)?)")
+_IDLE_SPACE = re.compile(r"(?<!\d) | (?!\d)")
 
 
 class Place(NamedTuple):
@@ -29,47 +33,95 @@ class Lookup:
     def __init__(self, taxonomy: Taxonomy, *, codes: bool = False) -> None:
         """With `codes`, paths were made from the prefixes of a code, so only their last part has to match an id."""
         self.taxonomy = taxonomy
-        self._codes = codes and taxonomy.has_ids
+        self._codes, self._prefixed = codes and taxonomy.has_ids, codes and not taxonomy.has_ids
         self._names, self._titles = taxonomy.names.tolist(), taxonomy.titles.tolist()
 
+        self._by_spelling: dict[int | None, dict[str, list[tuple[str, int]]]] = {}
+        self.respelled: dict[str, str] = {}  # the names that were taken for others
+
     def find(self, label: Label) -> Place:
-        place = self._follow(label)
+        place = self.exactly(label)
+        return place if place.found or place.ambiguous else self._follow(label, self._meant)
+
+    def exactly(self, label: Label) -> Place:
+        place = self._follow(label, lambda parent, name: None)
         if place.found or place.ambiguous or not self.taxonomy.has_ids:
             return place
         # An id may hold the mark that was given as the separator of paths.
         spellings = label.parts[-1:] if label.bare or self._codes else [mark.join(label.parts) for mark in "./-"]
         return next((Place(node) for name in spellings if (node := self._other_ids.get(name, ROOT)) > ROOT), place)
 
-    def _follow(self, label: Label) -> Place:
+    def _follow(self, label: Label, otherwise: Callable[[int | None, str], int | None]) -> Place:
+        """`otherwise` gives the node for a name that no child of a parent has; or, with no parent, that no node has."""
         parts = label.parts
         if len(parts) > 1 and parts[0] == self._names[ROOT] and (ROOT, parts[0]) not in self._children:
             parts = parts[1:]
         if label.bare or self._codes:
-            node = self._named.get(parts[-1])
+            node = self._named.get(parts[-1]) or otherwise(None, parts[-1])
             if node == _SEVERAL:  # A top-level node has no longer path to go by.
-                node = self._children.get((ROOT, parts[-1]), _SEVERAL)
+                node = self._children.get((ROOT, parts[-1])) or otherwise(ROOT, parts[-1]) or _SEVERAL
             if node is not None:
-                return Place(ROOT, parts, ambiguous=True) if node == _SEVERAL else Place(node)
+                return Place(ROOT, parts[-1:], ambiguous=True) if node == _SEVERAL else Place(node)
         node = ROOT
         for depth, part in enumerate(parts):
-            child = self._children.get((node, part), ROOT)
+            child = self._children.get((node, part)) or otherwise(node, part) or ROOT
+            if child == ROOT and self._prefixed and parts[-1] not in self._named and otherwise(None, parts[-1]):
+                return Place(ROOT, parts[-1:], ambiguous=True)  # A code that has lost its zeros has other prefixes.
             if child <= ROOT:
                 return Place(node, parts[depth:], ambiguous=child == _SEVERAL)
             node = child
         return Place(node)
+
+    def _meant(self, parent: int | None, name: str) -> int | None:
+        """The node of which `name` is another spelling, or _SEVERAL if we cannot tell."""
+        alike = self._alike(parent, name)
+        same = [(known, node) for known, node in alike if spelling(known) == spelling(name)]
+        if len({node for _, node in same or alike}) != 1:
+            return _SEVERAL if alike else None
+        known, node = (same or alike)[0]
+        if not (same or self.taxonomy.given):  # Then the name may also be that of a new class.
+            sets = (some for some in self._by_spelling[parent].values() if len(some) > 1)
+            twins = any(len({spelling(one) for one, _ in some}) > 1 for some in sets)  # such as 0117 and 117
+            if twins or len(name) == len(known) == 1 or _decimals(name) != _decimals(known):
+                return _SEVERAL
+        self.respelled[name] = known
+        return node
+
+    def _alike(self, parent: int | None, name: str) -> list[tuple[str, int]]:
+        """The names and titles that `name` may stand for, with their nodes. 1.1 may be 1.10, but not the reverse."""
+        if parent not in self._by_spelling:
+            found = self._by_spelling[parent] = {}
+            for node in self.taxonomy.nodes.tolist() if parent is None else self._below.get(parent, ()):
+                for known in filter(None, (self._names[node], self._titles[node])):
+                    found.setdefault(normal(known), []).append((known, node))
+        alike = self._by_spelling[parent].get(normal(name), []) if self._by_spelling[parent] else []
+        return [(known, node) for known, node in alike if _decimals(known).startswith(_decimals(name))]
+
+    @cached_property
+    def _below(self) -> dict[int, list[int]]:
+        below = defaultdict(list)
+        for node, parent in self.taxonomy.edges().tolist():
+            below[parent].append(node)
+        return below
 
     def complaint(self, label: Label, source: str, remedy: str = "correct it, or add it to the taxonomy") -> str:
         """Why a label was not found, and what to do."""
         place, describe = self.find(label), self.taxonomy.describe
         part = place.rest[0]
         if place.ambiguous:
-            nodes = [node for node in self.taxonomy.nodes.tolist() if part in (self._names[node], self._titles[node])]
-            choices = " or ".join(f'"{describe(node)}"' for node in nodes[:3])
-            return f'category "{label}" is ambiguous: {len(nodes)} nodes have that name; write a path such as {choices}'
+            alike = (not label.bare and self._alike(place.node, part)) or self._alike(None, part)
+            named = [node for known, node in alike if known == part]
+            choices = " or ".join(f'"{describe(node)}"' for node in (named or [node for _, node in alike])[:3])
+            if named:
+                cause = f"{len(named)} nodes have that name"
+                return f'category "{label}" is ambiguous: {cause}; write a path such as {choices}'
+            return (
+                f'category "{label}" may be a spelling of {choices}; write it exactly so, or, if it is another class, '
+                "list both in a --taxonomy"
+            )
         among = self._named if label.bare else {n: c for (p, n), c in self._children.items() if p == place.node}
         names = {normal(name): node for name, node in among.items() if node != _SEVERAL}
-        close = [name for name in (normal(part), normal(part).lstrip("0"), "0" + part) if name in names]
-        close = close or difflib.get_close_matches(normal(part), list(names)[:_SUGGEST_AMONG], 1, 0.7)
+        close = difflib.get_close_matches(normal(part), list(names)[:_SUGGEST_AMONG], 1, 0.7)
         if not close:
             return f'category "{label}" is not in {source}; {remedy}'
         meant = self._names[names[close[0]]] if label.bare else describe(names[close[0]])
@@ -112,17 +164,60 @@ def uri_end(uri: str) -> str:
     return re.split("[/#:]", uri.rstrip("/"))[-1]
 
 
+def spelling(name: str) -> str:
+    """The same for names that can only be one thing: they differ in case, spacing or Unicode form, or as 1 and +1.0.
+
+    One letter keeps its case, and digits the spaces between them, as there is nothing else to go by.
+    """
+    name = unicodedata.normalize("NFC", " ".join(name.split()))
+    if number := _NUMBER.fullmatch(name):
+        return number["minus"] + number["whole"] + _decimals(name)
+    return name if len(name) == 1 else _IDLE_SPACE.sub("", name.casefold())
+
+
 def normal(name: str) -> str:
-    return "".join(name.casefold().split())
+    """The same for names that may be one thing: they may also differ in the dot of an i, or in a number's zeros."""
+    name = spelling(name).replace(" ", "").casefold().replace("ı", "i").replace("i\u0307", "i")
+    if number := _NUMBER.fullmatch(name):
+        return number["minus"] + (number["whole"].lstrip("0") or "0") + _decimals(name).rstrip("0")
+    return name
 
 
-def lookalikes(taxonomy: Taxonomy, since: int = 0) -> list[list[int]]:
-    """Sets of siblings whose names differ only in case or spacing, each with a node whose id is `since` or more."""
-    names, sets = taxonomy.names.tolist(), []
-    for siblings in taxonomy.children().values():
-        if siblings[-1] >= since and len({normal(names[node]) for node in siblings}) < len(siblings):
-            alike = defaultdict(list)
-            for node in siblings:
-                alike[normal(names[node])].append(node)
-            sets += [nodes for nodes in alike.values() if len(nodes) > 1 and nodes[-1] >= since]
-    return sets
+def _decimals(name: str) -> str:
+    """With the point; empty unless the name is a number with a fraction."""
+    number = _NUMBER.fullmatch(name)
+    return number["decimals"] if number and number["decimals"].strip(".0") else ""
+
+
+def unify(branches: dict[int, tuple[int, str]], uses: Mapping[int, int]) -> dict[str, str]:
+    """Give new siblings that are one thing their commonest spelling, in place. Returns the names that gave way.
+
+    A branch is a node, and a path below it whose names are joined by NUL. `uses` has the same keys.
+    """
+    names = {name for _, path in branches.values() for name in path.split("\0")}
+    forms = Counter(map(spelling, names))
+    varied = {name: form for name in names if forms[form := spelling(name)] > 1}
+    counts = defaultdict[tuple[int | str, ...], Counter[str]](Counter)
+    steps = []
+    for key, (node, path) in branches.items() if varied else ():
+        trail: tuple[int | str, ...] = (node,)
+        for depth, name in enumerate(path.split("\0")):
+            trail += (varied.get(name, name),)
+            if name in varied:
+                counts[trail][name] += uses[key]
+                steps.append((key, depth, counts[trail]))
+    respelled = {}
+    for key, depth, count in steps:
+        parts, commonest = branches[key][1].split("\0"), max(sorted(count), key=count.__getitem__)
+        if parts[depth] != commonest:
+            respelled[parts[depth]] = parts[depth] = commonest
+            branches[key] = branches[key][0], "\0".join(parts)
+    return respelled
+
+
+def lookalikes(taxonomy: Taxonomy) -> list[list[int]]:
+    """Sets of siblings whose names may be spellings of one thing. A given taxonomy is trusted with its zeros."""
+    names, alike = taxonomy.names.tolist(), defaultdict(list)
+    for node, parent in zip(taxonomy.nodes.tolist(), taxonomy.parents[taxonomy.nodes].tolist(), strict=True):
+        alike[parent, (spelling if taxonomy.given else normal)(names[node]), _decimals(names[node])].append(node)
+    return [nodes for nodes in alike.values() if len(nodes) > 1]

@@ -165,3 +165,54 @@ def test_a_very_wide_node_takes_additions_removals_and_a_new_edition(tmp_path):
     assert best(model, ["late", rows[7]["text"], rows[9]["text"]]) == [["wide"], paths[7], paths[9]]
     assert (model.inspect()["documents"], model.verify()["versions"]) == (1501, [3, 2])
     assert model.explain(rows[7]["text"])[-1]["path"] == paths[7]
+
+
+@pytest.mark.parametrize(("name", "elsewhere"), [("Other", []), ("Extras", [["Games", "Extras"]])])
+def test_a_name_that_any_branch_may_have_does_not_move_until_it_is_mapped(tmp_path, name, elsewhere):
+    kept = [["Books", "Novels"], ["Toys", "Dolls"], *elsewhere]
+    model = streamhier.train([("dictionary", ["Books", name]), *((path[0], path) for path in kept)], tmp_path / "model")
+    moved = [*kept, ["Toys", name]]
+    with pytest.raises(InputError, match=f'"Books > {name}".*mapping'):
+        model.update(taxonomy=moved)
+    assert changes(model.update(taxonomy=moved, dry_run=True))["removed"] == [["Books", name]]
+    model.update(taxonomy=moved, mapping={f"Books > {name}": f"Toys > {name}"})
+    model.update(taxonomy=[["Play" if top == "Toys" else top, own] for top, own in moved])
+    assert best(model, ["dictionary"]) == [["Play", name]]
+
+
+@pytest.mark.parametrize(
+    ("titles", "heir"),
+    [
+        ("11,,Dairies\n12,,Breweries", "12"),
+        ("11,,Dairy products\n12,,Beer brewing", "12"),
+        ("11,,Software\n12,,Dairies\n13,,Breweries", "13"),
+    ],
+)
+def test_a_reused_code_is_refused_until_it_is_mapped(tmp_path, titles, heir):
+    file = tmp_path / "taxonomy.csv"
+    file.write_text("id,parent,title\n10,,Mills\n11,,Breweries\n12,,Dairies\n")
+    model = streamhier.train([("lager", "11"), ("cheese", "12"), ("flour", "10")], tmp_path / "model", taxonomy=file)
+    file.write_text(f"id,parent,title\n10,,Mills\n{titles}\n")
+    with pytest.raises(InputError, match=r"11.*mapping"):
+        model.update(taxonomy=file)
+    assert ["11"] in changes(model.update(taxonomy=file, dry_run=True))["removed"]
+    model.update(taxonomy=file, mapping={"11": heir, "12": "11" if heir == "12" else "12"})
+    assert best(model, ["lager"]) == [[heir]]
+
+
+def test_an_edition_may_spell_a_name_otherwise(model):
+    report = model.update(taxonomy=edition(b=["B"], aaa=["a", "aa", "AAA"]), mapping={"b": "B"})
+    assert [pair["to"][-1] for pair in changes(report)["renamed"]] == ["AAA", "B"]
+
+
+def test_a_slip_in_a_mapping_table_is_not_passed_over(tmp_path):
+    model = streamhier.train([(name, name) for name in ("Novels", "Poems", "Dolls")], tmp_path / "model")
+    (tmp_path / "mapping.csv").write_text("old,new\nDolls,Toys\nNovles,Poems\n")
+    with pytest.raises(InputError, match=r'mapping.csv:3: .*did you mean "Novels"'):
+        model.update(taxonomy=["Novels", "Poems", "Toys"], mapping=tmp_path / "mapping.csv")
+
+
+def test_a_table_with_both_spellings_of_a_code_means_two_classes(tmp_path):
+    model = streamhier.train([("oats", "117"), ("saws", "200")], tmp_path / "model")
+    (tmp_path / "mapping.csv").write_text("old,new\n117,500\n0117,600\n200,600\n")
+    assert "split" not in model.update(taxonomy=["500", "600"], mapping=tmp_path / "mapping.csv")["taxonomy"]

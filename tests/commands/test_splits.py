@@ -4,7 +4,7 @@ import openpyxl
 import pytest
 
 import streamhier
-from streamhier import OptionError
+from streamhier import InputError, OptionError
 from tests.corpora import best, read_table, write_jsonl, write_table
 
 OLD = "code,title\n1,Food\n11,Bread and cheese\n12,Milk\n2,Tools\n"
@@ -84,3 +84,31 @@ def test_an_official_table_is_read_as_it_is(shop, tmp_path, caplog):
 def test_a_review_needs_the_originals(shop, tmp_path):
     with pytest.raises(OptionError, match="only hashes"):
         shop.update(taxonomy=tmp_path / "new.csv", mapping=tmp_path / "changes.txt", review=tmp_path / "review.csv")
+
+
+def test_originals_that_are_other_documents_are_refused(shop, tmp_path):
+    edition = {"taxonomy": tmp_path / "new.csv", "mapping": tmp_path / "changes.txt"}
+    with pytest.raises(InputError, match="none of the 1 unsure"):
+        shop.update(**edition, review=tmp_path / "review.csv", originals=ROWS[:2])
+
+
+def test_a_review_keeps_a_documents_other_labels(tmp_path):
+    rows = [
+        {"id": "1", "text": "oats", "labels": ["Food", "Sale"]},
+        {"id": "2", "text": "oats", "labels": ["Sale"]},
+        {"id": "3", "text": "bread", "labels": ["Food"]},
+    ]
+    model, review = streamhier.train(rows, tmp_path / "model"), tmp_path / "review.csv"
+    mapping = [("Food", "Bread"), ("Food", "Cheese"), ("Sale", "Offers")]
+    model.update(taxonomy=["Bread", "Cheese", "Offers"], mapping=mapping, review=review, originals=rows)
+    (row,) = read_table(review)
+    assert row["id"] == "1" and "Bread" in row["paths"] and "Offers" in row["paths"]
+    model.update(write_table(review, [row | {"paths": row["paths"].replace("Bread", "Cheese"), "checked": "x"}]))
+    assert model.update([rows[0] | {"labels": ["Cheese", "Offers"]}], dry_run=True)["unchanged"] == 1
+
+
+@pytest.mark.parametrize("titles", [("", ""), ("Bread", ""), ("Qqqq", "Zzzz"), ("Bread", "Bread")])
+def test_successors_that_nothing_tells_apart_are_refused(shop, tmp_path, titles):
+    (tmp_path / "new.csv").write_text("code,title\n1,Food\n12,Milk\n13,{}\n14,{}\n2,Tools\n".format(*titles))
+    with pytest.raises(InputError, match=r'no title or document shows .*"1 > 14"'):
+        shop.update(taxonomy=tmp_path / "new.csv", mapping=[("11", "13"), ("11", "14")])

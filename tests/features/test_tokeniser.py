@@ -58,7 +58,7 @@ def test_a_text_has_the_same_terms_alone_in_a_batch_and_when_located(texts):
         ("ＡＢＣ１２ ﬁne", "abc12 fine"),
         ("soft\u00adware\u00a0 kit\r\n", "software kit"),
         ("don’t", "don't"),
-        ("FIRINCI ÇİFTÇİ", "fırıncı çiftçi"),
+        ("FIRINCI ÇİFTÇİ OEUF", "fırıncı çiftçi œuf"),
     ],
 )
 def test_spellings_of_one_text_have_the_same_terms(one, other):
@@ -72,7 +72,7 @@ def test_words_in_many_scripts():
 
 @pytest.mark.parametrize(
     ("written", "typed"),
-    [("Łódź", "LODZ"), ("γάλα", "ΓΑΛΑ"), ("Œuf", "OEUF"), ("Đường", "duong"), ("Ǿl", "ol"), ("ǽr", "aer")],
+    [("Łódź", "LODZ"), ("γάλα", "ΓΑΛΑ"), ("Đường", "duong"), ("Ǿl", "ol"), ("ǽr", "aer")],
 )
 def test_a_word_with_accents_has_the_terms_of_the_plain_one_and_one_more(written, typed):
     written, plain = f"a {written} b", set(terms(f"a {typed} b"))

@@ -1,9 +1,10 @@
 """A mapping from the classes of one edition of a taxonomy to those of the next."""
 
+import difflib
 import logging
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import permutations
 from typing import Any
 
@@ -22,6 +23,7 @@ from streamhier.wording import counted
 log = logging.getLogger("streamhier")
 _HEADER_SEARCH_ROWS = 10
 _MOST_COLUMNS = 50
+_MOST_SLIPS = 100  # Looking for them is slow, and a table with more unknown rows was not typed for this model.
 
 
 def read_mapping(
@@ -59,23 +61,40 @@ def read_mapping(
         before, after = max(permutations(width, 2), key=lambda pair: olds[pair[0]] + news[pair[1]])
     if start or len(width) > 2:
         log.info("Read %s from line %d, as a mapping from column %d to %d", source, rows[0][0], before + 1, after + 1)
+    moves = {
+        line: Move(f"{source}:{line}", label(cell(cells, before)), label(cell(cells, after))) for line, cells in rows
+    }
     if not arrows:
-        rows = _of_known_classes(source, rows, lambda cells: not old.find(label(cell(cells, before))).found, before)
+        followed = _lines_to_follow(source, moves, old, new)
+        rows = [row for row in rows if row[0] in followed]
     for line, cells in rows:
         if not (cell(cells, before) and cell(cells, after)) or (arrows and cells[2:]):
             raise InputError(f"{source}:{line}: expected an old class and a new one; write them as `old -> new`")
-    return [Move(f"{source}:{line}", label(cells[before]), label(cells[after])) for line, cells in rows]
+    return [moves[line] for line, _ in rows]
 
 
-def _of_known_classes(source: Any, rows: Rows, is_unknown: Callable[[list[str]], bool], column: int) -> Rows:
-    """An official table has every class of the old edition, where a model may have only some; and it has footnotes."""
-    unknown = {line: cell(cells, column) for line, cells in rows if cell(cells, column) and is_unknown(cells)}
-    if not unknown or len(unknown) == len(rows):
-        return rows
-    line, name = next(iter(unknown.items()))
+def _lines_to_follow(source: Any, moves: dict[int, Move], old: Lookup, new: Lookup) -> set[int]:
+    """An official table has every class of the old edition, where a model may have only some; and
+    it has footnotes. A line that may be a slip is kept, so that it is refused."""
+    exact = {line: place.node for line, move in moves.items() if (place := old.exactly(move.old)).found}
+    named = set(exact.values())
+    places = {line: old.find(move.old) for line, move in moves.items() if line not in exact and str(move.old)}
+    # A table that has both 0117 and 117 means two classes by them.
+    unknown = [line for line, place in places.items() if (place.node in named if place.found else not place.ambiguous)]
+    if not unknown or len(unknown) == len(moves):
+        return set(moves)
+    named |= {place.node for place in places.values() if place.found} | set(old.taxonomy.parents.tolist())
+    unmapped = [old.taxonomy.names.get(node) for node in old.taxonomy.nodes.tolist() if node not in named]
+    for line in unknown[:_MOST_SLIPS]:
+        name = moves[line].old.parts[-1]
+        # Codes are meant to be alike, so there a near miss says something only if the model has the whole edition.
+        telling = old.taxonomy.given or not any(map(str.isdigit, name))
+        telling &= not places[line].found and new.find(moves[line].new).found
+        if telling and difflib.get_close_matches(name, unmapped, 1, 0.7):
+            return set(moves) - set(unknown) | {line}
     message = "%s:%d: the model has no class %s, so the row is passed over (%s in all)"
-    log.warning(message, source, line, shown(name), counted(len(unknown), "such row"))
-    return [row for row in rows if row[0] not in unknown]
+    log.warning(message, source, unknown[0], shown(str(moves[unknown[0]].old)), counted(len(unknown), "such row"))
+    return set(moves) - set(unknown)
 
 
 def _rows(source: Any) -> tuple[Rows, bool]:
