@@ -165,7 +165,7 @@ class Ingest:
             if found == _NEW:
                 self._branches[hashes[code]] = place.node, "\0".join(place.rest)
         check_size(len(self._branches))
-        self._uses.update(block.hashes[block.label_codes[np.equal(classes, _NEW)[block.label_codes]]].tolist())
+        self._uses.update(block.hashes[block.label_codes[(np.array(classes) == _NEW)[block.label_codes]]].tolist())
         return np.flatnonzero(np.array(classes) == _UNKNOWN) if _UNKNOWN in classes else np.empty(0, np.int64)
 
     def _refuse(

@@ -76,7 +76,7 @@ class Lookup:
         """The node of which `name` is another spelling, or _SEVERAL if we cannot tell."""
         alike = self._alike(parent, name)
         same = [(known, node) for known, node in alike if spelling(known) == spelling(name)]
-        if len({node for _, node in same or alike}) != 1:
+        if len({node for _, node in (alike if _NUMBER.fullmatch(name) else same or alike)}) != 1:
             return _SEVERAL if alike else None
         known, node = (same or alike)[0]
         if not (same or self.taxonomy.given):  # Then the name may also be that of a new class.
@@ -197,6 +197,9 @@ def unify(branches: dict[int, tuple[int, str]], uses: Mapping[int, int]) -> dict
     names = {name for _, path in branches.values() for name in path.split("\0")}
     forms = Counter(map(spelling, names))
     varied = {name: form for name in names if forms[form := spelling(name)] > 1}
+    # Beside both 0117 and 117, 117.0 may be either.
+    numbers = Counter(map(normal, filter(_NUMBER.fullmatch, forms))) if varied else Counter()
+    varied = {name: form for name, form in varied.items() if numbers[normal(name)] < 2}
     counts = defaultdict[tuple[int | str, ...], Counter[str]](Counter)
     steps = []
     for key, (node, path) in branches.items() if varied else ():

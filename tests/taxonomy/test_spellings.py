@@ -39,7 +39,13 @@ def test_a_stored_name_is_found_in_either_unicode_form():
 
 @pytest.mark.parametrize(
     ("known", "label"),
-    [(["011", "0011"], "11"), (["1.10", "2"], "1.1"), (["0117", "117", "0118"], "118"), (["a", "b"], "A")],
+    [
+        (["011", "0011"], "11"),
+        (["011", "11"], "11.0"),
+        (["1.10", "2"], "1.1"),
+        (["0117", "117", "0118"], "118"),
+        (["a", "b"], "A"),
+    ],
 )
 def test_a_doubtful_spelling_is_refused(tmp_path, known, label):
     model = trained(tmp_path, known)
@@ -55,10 +61,10 @@ def test_a_code_that_lost_its_zero_does_not_start_a_branch(tmp_path):
 
 
 def test_names_that_may_be_two_things_stay_apart(tmp_path):
-    labels = ["0117", "117", "1.1", "a", "A", "1 11", "11 1"]
+    labels = ["0117", "117", "117.0", "1.1", "a", "A", "1 11", "11 1"]
     model = trained(tmp_path, labels)
-    assert model.update([("more", "1.10"), ("again", "117.0")])["new_classes"] == [["1.10"]]
-    assert sizes(model) == dict.fromkeys([*labels, "1.10"], 1) | {"117": 2}
+    assert model.update([("more", "1.10")])["new_classes"] == [["1.10"]]
+    assert sizes(model) == dict.fromkeys([*labels, "1.10"], 1)
 
 
 def test_a_taxonomy_keeps_apart_what_it_lists(tmp_path):
