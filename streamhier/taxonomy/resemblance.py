@@ -25,55 +25,57 @@ def is_catch_all(name: str) -> bool:
 
 
 def reused_ids(old: Taxonomy, new: Taxonomy) -> Iterator[tuple[int, int, str]]:
-    """Each old node, its namesake and the evidence, where a title has passed from one id to another.
+    """Each old node, its namesake and the evidence, where a title has passed from one id to another: it is twice as
+    near to the other id's as either id's two titles are to each other.
 
     A title that is merely unlike the old one proves nothing: it may be a synonym or a translation.
     """
     if not (old.has_titles and new.has_titles and old.has_ids and new.has_ids):
         return
-    nodes = [{side.names.get(node): node for node in side.nodes.tolist()} for side in (old, new)]
-    titles = [
-        {name: side.titles.get(node) for name, node in own.items()} for side, own in zip((old, new), nodes, strict=True)
-    ]
-    before, after = (
-        _Titles({name: title for name, title in own.items() if title and title != other.get(name)})
-        for own, other in (titles, titles[::-1])
-    )
-    for name in sorted(before.titles.keys() & after.titles.keys()):
+    before, after = _Changed(old, new), _Changed(new, old)
+    both = sorted(before.titles.keys() & after.titles.keys())
+    changes = {name: before.titles[name].distance(after.titles[name]) for name in both}
+    for name in filter(changes.get, both):
         was, now = before.titles[name], after.titles[name]
-        for title, among, side, own in (now, before, old, nodes[0]), (was, after, new, nodes[1]):
-            nearer = among.within(_distance(was, now) / 2, title)
-            # A title may pass up or down its own branch, which leaves the documents where they belong.
-            others = [
-                one
-                for one in nearer
-                if own[one] not in side.lineage(own[name]) and own[name] not in side.lineage(own[one])
-            ]
-            if others:
-                evidence = f'{others[0]} {"was" if side is old else "is"} "{among.titles[others[0]]}"'
-                yield nodes[0][name], nodes[1][name], f'{name} was "{was}" and is now "{now}", while {evidence}'
+        for title, side, verb in (now, before, "was"), (was, after, "is"):
+            distances = {other: title.distance(side.titles[other]) for other in side.like(title)}
+            near = (other for other, far in distances.items() if 2 * far < min(changes[name], changes.get(other, 1)))
+            if other := next((other for other in near if not side.in_line(name, other)), None):
+                evidence = f'"{was.text}" and is now "{now.text}", while {other} {verb} "{side.titles[other].text}"'
+                yield before.nodes[name], after.nodes[name], f"{name} was {evidence}"
                 break
 
 
-class _Titles:
-    def __init__(self, titles: dict[str, str]) -> None:
-        self.titles, self._holders = titles, defaultdict(list)
-        for name, title in titles.items():
-            for key in {spelling(title), *_stems(title)}:
+class _Title:
+    def __init__(self, text: str) -> None:
+        self.text, self.spelling = text, spelling(text)
+        self.stems = {word[:_STEM] if word.isalpha() else word for word in re.findall(r"\w+", text.casefold())}
+
+    def distance(self, other: "_Title") -> float:
+        """The share of their words that only one has. It is 0 only for spellings of one title."""
+        apart = 0 if self.spelling == other.spelling else max(len(self.stems ^ other.stems), 0.5)
+        return apart / max(len(self.stems) + len(other.stems), 1)
+
+
+class _Changed:
+    """The titles of one edition that the other does not have under the same id."""
+
+    def __init__(self, own: Taxonomy, other: Taxonomy) -> None:
+        self._taxonomy, self._holders = own, defaultdict(list)
+        self.nodes = {own.names.get(node): node for node in own.nodes.tolist()}
+        theirs = dict(zip(other.names.tolist(), other.titles.tolist(), strict=True))
+        texts = {name: own.titles.get(node) for name, node in self.nodes.items()}
+        self.titles = {name: _Title(text) for name, text in texts.items() if text and text != theirs.get(name)}
+        for name, title in self.titles.items():
+            for key in {title.spelling, *title.stems}:
                 self._holders[key].append(name)
 
-    def within(self, distance: float, title: str) -> list[str]:
-        """The ids whose titles are nearer than that, among those that share the rarest words."""
-        holders = sorted((self._holders.get(key, []) for key in [spelling(title), *sorted(_stems(title))]), key=len)
-        names = [name for some in holders for name in some[:_MOST_COMPARED]][:_MOST_COMPARED]
-        return [name for name in names if _distance(title, self.titles[name]) < distance]
+    def like(self, title: _Title) -> list[str]:
+        """Some ids whose titles share its rarest words."""
+        holders = sorted((self._holders.get(key, []) for key in [title.spelling, *sorted(title.stems)]), key=len)
+        return [name for some in holders for name in some[:_MOST_COMPARED]][:_MOST_COMPARED]
 
-
-def _stems(title: str) -> set[str]:
-    return {word[:_STEM] if word.isalpha() else word for word in re.findall(r"\w+", title.casefold())}
-
-
-def _distance(one: str, other: str) -> float:
-    """The share of their words that only one has. It is 0 only for spellings of one title."""
-    ones, others = _stems(one), _stems(other)
-    return 0 if spelling(one) == spelling(other) else max(len(ones ^ others), 0.5) / max(len(ones) + len(others), 1)
+    def in_line(self, *names: str) -> bool:
+        """Whether one is above the other. A title that passes along its branch leaves documents where they belong."""
+        one, other = (self.nodes[name] for name in names)
+        return one in self._taxonomy.lineage(other) or other in self._taxonomy.lineage(one)
