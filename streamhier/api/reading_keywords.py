@@ -27,6 +27,7 @@ class ReadKeywords(TypedDict, total=False):
     on_error: Literal["stop", "skip"]
     rejects: PathLike | None
     keep: str | Sequence[str] | None
+    as_is: bool
 
 
 class TaxonomyKeywords(TypedDict, total=False):

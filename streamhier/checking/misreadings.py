@@ -12,6 +12,7 @@ import numpy as np
 
 from streamhier.reading.batch import Batch
 from streamhier.reading.options import ReadOptions
+from streamhier.reading.request import Reading
 from streamhier.reading.values import shown
 from streamhier.strings import Strings
 from streamhier.taxonomy.outline import Outline
@@ -28,6 +29,10 @@ _WHOLE_NUMBER = re.compile(r"\+?(-?\d+)(\.0*)?")
 _HEADING = re.compile(
     r"(?i)(?=[a-z])((main|sub|top|parent|child)[ _-]?)?(category|class|group|topic|level|tier|department|type)?[ _]?\d?"
 )
+
+
+class Advice(str):
+    """A sign under which every label is still learned and answered as it was written. Any other stops training."""
 
 
 def sample_labels(sample: Sequence[Batch]) -> set[str]:
@@ -54,11 +59,11 @@ def label_signs(taxonomy: Taxonomy, documents: np.ndarray, reading: ReadOptions,
     widths = np.bincount(taxonomy.edges()[:, 1], minlength=len(taxonomy))
     if not taxonomy.given:
         classes = since + np.flatnonzero(documents[since:])
-        joined = list(_joined_labels(taxonomy, classes, widths))
-        yield from joined or _lone_classes(documents, classes)
+        yield from _joined_labels(taxonomy, classes, widths)
         yield from _equal_numbers(taxonomy, classes)
     elif documents.sum() >= _LEAST_CASES and not documents[widths == 0].any():
-        yield (
+        # Where each class has a single child, that is most likely its title, and would be given as an answer.
+        yield (str if since == 1 and (widths[documents > 0] == 1).all() else Advice)(
             f'every document is on an inner node, such as "{taxonomy.describe(int(documents.argmax()))}"; if the '
             "leaves are really titles or parents, give --taxonomy-format, or --taxonomy-id and --taxonomy-title"
         )
@@ -70,13 +75,15 @@ def label_signs(taxonomy: Taxonomy, documents: np.ndarray, reading: ReadOptions,
     elif len(tops) >= _LEAST_CASES and (widths[tops] == 1).all() and taxonomy.depths.max() == 2:
         flags = "--taxonomy-id and --taxonomy-title" if taxonomy.given else "one --label, or another --separator"
         example = taxonomy.describe(int(taxonomy.depths.argmax()))
-        yield f'every top node has one child, as in "{example}"; if those are two names of one class, give {flags}'
+        yield Advice(f'every top node has one child, as in "{example}"; if both name one class, give {flags}')
 
 
-def _lone_classes(documents: np.ndarray, classes: np.ndarray) -> Iterator[str]:
-    lone, total = int(np.count_nonzero(documents[classes] == 1)), int(documents.sum())
+def lone_classes(documents: np.ndarray, reading: ReadOptions, readings: Sequence[Reading]) -> Iterator[str]:
+    """One example of each class is a fair start, so this stops only a guess among several columns."""
+    lone, total = int(np.count_nonzero(documents == 1)), int(documents.sum())
+    guessed = not reading.label and any(one.columns and one.columns.unused for one in readings)
     if lone >= _LEAST_LONE_CLASSES and lone >= 0.9 * total:
-        yield (
+        yield (str if guessed else Advice)(
             f"{lone:,} of {total:,} documents have a class of their own; check that --label names the right column, "
             "and that no text runs on from the label"
         )
@@ -102,7 +109,7 @@ def _joined_labels(taxonomy: Taxonomy, classes: np.ndarray, widths: np.ndarray) 
         marked = [name for name in flat if mark in name]
         starts = {name.strip(mark).partition(mark)[0] for name in marked}
         if len(marked) >= max(_LEAST_CASES, len(classes) / 2) and len(starts) <= 0.75 * len(marked):
-            yield (
+            yield (str if mark in _LIST_MARKS else Advice)(
                 f"{len(marked):,} labels hold '{mark}', such as {shown(marked[0])}, and each is one flat class; give "
                 f"--separator '{mark}' if it stands between levels, or --label-separator '{mark}' if between labels; "
                 "if the text runs on from the label, mend the file"
@@ -143,7 +150,8 @@ def _header_as_node(outline: Outline, labels: Set[str]) -> Iterator[str]:
     others = widths[[at for at, own in enumerate(outline.parents) if own == (-1,)][1:]]
     if widths[length - 1] or not len(others) or not labels.isdisjoint(names + outline.titles[:length]):
         return
-    if all(map(_HEADING.fullmatch, names)) or (len(others) > 1 and np.mean(others > 1) > 0.9 and not outline.has_ids):
+    headings = all(map(_HEADING.fullmatch, names))
+    if headings or (len(others) > 1 and np.mean(others > 1) > 0.9 and not outline.has_ids):
         yield (
             f"{outline.source}:{outline.first_line}: {shown(' > '.join(names))} is read as a class; "
             f"if it is a header, give --taxonomy-header {outline.first_line}"
@@ -171,4 +179,4 @@ def _unnested_codes(outline: Outline) -> Iterator[str]:
         flags = "--code-levels and --padded-codes"
     else:
         return
-    yield f"{outline.source} is read as one level, but its codes seem to nest; if they do, give {flags}"
+    yield Advice(f"{outline.source} is read as one level, but its codes seem to nest; if they do, give {flags}")

@@ -13,7 +13,6 @@ from streamhier.features.recipe import Recipe
 from streamhier.features.terms import FEATURE_SHIFT, FEATURES, Terms
 from streamhier.features.tokeniser import tokenise
 from streamhier.reading.batch import MAX_BLOCK_ROWS, Batch, Block, Label
-from streamhier.reading.rejects import late_key_warning
 from streamhier.strings import Strings
 from streamhier.taxonomy.lookup import Lookup
 from streamhier.taxonomy.outline import Outline
@@ -63,7 +62,6 @@ class Survey:
         self.bad_rows, self.unknown, self.empty = Cases(), Cases(), Cases()
         self.texts, self.ids = Repeats(), Repeats()
         self.seen = np.zeros(FEATURES, bool)
-        self.late_keys: dict[str, str] = {}  # a warning for each
         self.files: dict[str, int] = {}
         self.new_paths: dict[tuple[str, ...], int] = {}
         self.unknown_labels: set[Label] = set()
@@ -76,8 +74,6 @@ class Survey:
         self.rows, self.blocks = self.rows + len(batch), self.blocks + 1
         self.bad_rows.add(len(batch.rejects), (f"{batch.where(row)}: {reason}" for row, reason, _ in batch.rejects))
         self.seen[scanned.features] = True
-        for key, line in batch.late_keys.items() if len(self.late_keys) < EXAMPLES else ():
-            self.late_keys.setdefault(key, late_key_warning(batch.source, key, line))
         counts = np.diff(batch.label_offsets)
         rows, classes = np.repeat(np.arange(len(batch)), counts), self._place(batch)[batch.label_codes]
         usable = (counts > 0) & ~self._refuse(batch, rows, classes)

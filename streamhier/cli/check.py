@@ -61,7 +61,8 @@ def checked(result: Result, *, with_data: bool) -> None:
         rows += _classes(result["classes"]) + _needs(result["needs"])
     say_table(rows, left=2)
     for problem in result["problems"]:
-        say("", f"{_PROBLEMS[problem['kind']]}: {'about ' * problem['estimated']}{problem['count']:,}")
+        count = f"{'about ' * problem['estimated']}{problem['count']:,}"
+        say("", f"{_PROBLEMS[problem['kind']]}: {count}{' (stops the training)' * problem['stops_training']}")
         say_list(problem["examples"])
     if with_data:
         say("", _verdict(result))
@@ -122,6 +123,8 @@ def _needs(needs: Result) -> list[tuple[str, str]]:
 def _verdict(result: Result) -> str:
     if not result["documents"]:
         return "There are no documents to learn from."
+    if any(problem["stops_training"] and problem["kind"] in ("misreadings", "leaks") for problem in result["problems"]):
+        return "Training would be refused: give the flag named above, or --as-is if the input is read rightly."
     if stopping := sum(problem["count"] for problem in result["problems"] if problem["stops_training"]):
         return f"{counted(stopping, 'row')} would stop the training: mend them, or train with --on-error skip."
     if result["needs"]["least_memory"] > result["needs"]["memory_budget"]:

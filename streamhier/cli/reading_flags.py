@@ -37,6 +37,7 @@ reading = together(
         "--on-error", type=click.Choice(["stop", "skip"]), help="What a bad row does.", default=ReadOptions.on_error
     ),
     option("--rejects", metavar="FILE", help="Where skipped rows go.", default=USUAL_REJECTS),
+    switch("--as-is", help="Learn the input as it is read, in spite of signs that it was misread."),
 )
 taxonomy = together(
     option("--taxonomy", metavar="FILE", help="The taxonomy, if the documents' own paths are not to make it."),

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from streamhier.checking.labels import labels_in_texts, misspellings
-from streamhier.checking.misreadings import label_signs, outline_signs, sample_labels, text_signs
+from streamhier.checking.misreadings import Advice, label_signs, lone_classes, outline_signs, sample_labels, text_signs
 from streamhier.checking.needs import Workload
 from streamhier.checking.preview import first_documents, first_nodes
 from streamhier.checking.survey import EXAMPLES, Cases, Survey, scan
 from streamhier.commands.reading_checks import read_outline
 from streamhier.corpus.ingest import sample_recipe
-from streamhier.corpus.leaks import leak_warnings
+from streamhier.corpus.leaks import leaking_features
 from streamhier.errors import OptionError
 from streamhier.features.encoder import Encoder
 from streamhier.features.recipe import NO_FAMILIES
@@ -40,12 +40,12 @@ def check(source: Any, options: TrainingOptions, resources: Resources) -> Result
     if encoded and recipe.features == NO_FAMILIES:  # Their words then tell the documents apart.
         recipe = replace(recipe, features="words")
     labels = sample_labels(sample)
-    outline = read_outline(options.structure, reading, labels, warns=False)
+    outline = read_outline(options.structure, reading, labels, heeding=False)
     taxonomy = Taxonomy.of(outline) if outline else Taxonomy.empty()
     signs = [*text_signs(sample), *(outline_signs(outline, labels) if outline else ())]
     lookup = Lookup(taxonomy, codes=bool(reading.code_levels))
     preview = first_documents(sample, lookup)
-    leaks = leak_warnings(sample, recipe.ignored) + labels_in_texts(sample)
+    leaks = [*leaking_features(sample, recipe.ignored), *map(Advice, labels_in_texts(sample))]
     del sample
     survey = Survey(taxonomy, recipe, lookup, name=outline.source if outline else "")
     with Workers(resources) as workers, workers.stage("Checking", data.size, "B") as advance:
@@ -58,10 +58,11 @@ def check(source: Any, options: TrainingOptions, resources: Resources) -> Result
     documents, record_sizes = sizes = np.zeros((2, len(taxonomy)), np.int64)
     sizes[:, nodes] = survey.sizes[:, : len(nodes)]
     record_sizes += encoded * documents
-    signs += [*survey.late_keys.values(), *label_signs(taxonomy, documents, reading)]
-    problems = [_problem("misreadings", Cases(len(signs), signs))]
+    signs += label_signs(taxonomy, documents, reading)
+    signs += () if taxonomy.given else lone_classes(documents, reading, data.readings)
+    problems = _signs("misreadings", signs, as_is=reading.as_is)
     problems += _row_problems(survey, taxonomy, nodes) + _label_problems(taxonomy, documents)
-    problems.append(_problem("leaks", Cases(len(leaks), leaks)))
+    problems += _signs("leaks", leaks, as_is=reading.as_is)
     return {
         "readings": [*map(str, data.readings), *([f"{outline.source}: {outline.reading}"] if outline else [])],
         "first_documents": preview,
@@ -123,6 +124,13 @@ def _class_sizes(taxonomy: Taxonomy, documents: np.ndarray) -> Result:
 def _problem(kind: str, cases: Cases, *, stops: bool = False, estimated: bool = False) -> Result:
     found = {"kind": kind, "count": cases.count, "estimated": estimated}
     return found | {"stops_training": stops, "examples": cases.examples}
+
+
+def _signs(kind: str, signs: list[str], *, as_is: bool) -> list[Result]:
+    """Those that stop the training come first."""
+    stops = not as_is and not all(isinstance(sign, Advice) for sign in signs)
+    listed = sorted(signs, key=lambda sign: isinstance(sign, Advice))
+    return [_problem(kind, Cases(len(signs), list(map(str, listed))), stops=stops)]
 
 
 def _row_problems(survey: Survey, taxonomy: Taxonomy, nodes: np.ndarray) -> list[Result]:

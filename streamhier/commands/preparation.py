@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from streamhier.checking.misreadings import sample_labels, text_signs
-from streamhier.commands.reading_checks import read_outline, warn, warn_of_labels
+from streamhier.checking.misreadings import lone_classes, sample_labels, text_signs
+from streamhier.commands.reading_checks import heed, read_outline, warn_of_labels
 from streamhier.commands.titles import add_titles
 from streamhier.corpus.identities import count_repeats
 from streamhier.corpus.ingest import Ingest, sample_recipe
-from streamhier.corpus.leaks import leak_warnings
+from streamhier.corpus.leaks import leaking_features
+from streamhier.corpus.records import documents_by_class
 from streamhier.corpus.shards import Shard, ShardSet
 from streamhier.corpus.stored import Corpus
 from streamhier.errors import InputError, OptionError
@@ -23,7 +24,6 @@ from streamhier.options import (
     TrainingOptions,
 )
 from streamhier.reading.batch import USUAL_BLOCK_BYTES, Block
-from streamhier.reading.options import ColumnSchema
 from streamhier.reading.request import settled_namespace
 from streamhier.reading.source import Source
 from streamhier.selection.features import FeatureSearch
@@ -65,14 +65,17 @@ def prepare(
     if reading.vector and sample and not recipe.dimensions and not any(batch.rejects for batch in sample):
         raise OptionError(f"--vector names a column, and {source.name} has none; give a table or JSON Lines")
     outline = read_outline(structure, reading, sample_labels(sample))
-    warn([*leak_warnings(sample, recipe.ignored), *text_signs(sample)])
+    heed([*leaking_features(sample, recipe.ignored), *text_signs(sample)], reading)
     reading = replace(
         reading,
         vw_namespace=settled_namespace(source.readings),
         vector_length=0 if encoder else recipe.dimensions,
         needs_text=recipe.features != NO_FAMILIES,
     )
-    held_source = None if validation is None else Source(validation, reading, labelled=True, block_bytes=block_bytes)
+    held_reading = replace(reading, remembered=source.schema(reading))
+    held_source = None
+    if validation is not None:
+        held_source = Source(validation, held_reading, labelled=True, block_bytes=block_bytes)
     del sample
     taxonomy = Taxonomy.of(outline) if outline else Taxonomy.empty()
     ingest = Ingest(taxonomy, recipe, session.outbox, session.workers, outline.source if outline else "")
@@ -110,6 +113,8 @@ def prepare(
     vocabulary, settings, census = survey(shard_set, recipe, mode, scale, options, session)
     warn_of_labels(taxonomy, census, reading)
     corpus = Corpus(shard_set, census, validation=into_shards(held, ranks, session, "validation"), batches=FIRST_BATCH)
+    if not taxonomy.given:
+        heed(lone_classes(documents_by_class(census), reading, source.readings), reading)
     spec = TrainingSpec(
         taxonomy=taxonomy,
         shape=Shape(),
@@ -122,7 +127,7 @@ def prepare(
         stored_corpus=corpus,
     )
     inputs = InputSchema(
-        columns=ColumnSchema.of(reading),
+        columns=source.schema(reading),
         taxonomy=structure.lasting(),
         titles=structure.titles,
         names_teach=data is None,

@@ -6,8 +6,9 @@ from itertools import chain, islice
 
 import numpy as np
 
-from streamhier.checking.misreadings import label_signs, outline_signs, text_signs
+from streamhier.checking.misreadings import Advice, label_signs, outline_signs, text_signs
 from streamhier.corpus.records import documents_by_class
+from streamhier.errors import InputError
 from streamhier.reading.batch import Block
 from streamhier.reading.builder import ReadyBlock
 from streamhier.reading.options import ReadOptions
@@ -27,7 +28,7 @@ def read_outline(
     labels: Set[str],
     remembered: TaxonomyLayout | None = None,
     *,
-    warns: bool = True,
+    heeding: bool = True,
 ) -> Outline | None:
     if options.taxonomy is None:
         return None
@@ -35,8 +36,8 @@ def read_outline(
     labels = labels - {nowhere}
     outline = read_taxonomy(options.taxonomy, options, reading, labels, remembered)
     log.info("Read %s as %s: %s nodes", outline.source, outline.reading, f"{len(outline.names):,}")
-    if warns:
-        warn(outline_signs(outline, labels))
+    if heeding:
+        heed(outline_signs(outline, labels), reading)
     if any(len(parents) > 1 for parents in outline.parents):
         taxonomy = Taxonomy.of(outline)
         if unused := len(taxonomy.edges()) - len(usable_edges(taxonomy)):
@@ -45,18 +46,20 @@ def read_outline(
     return outline.with_top_node(nowhere)
 
 
-def warn(signs: Iterable[str]) -> None:
+def heed(signs: Iterable[str], reading: ReadOptions) -> None:
     for sign in signs:
+        if not (reading.as_is or isinstance(sign, Advice)):
+            raise InputError(f"{sign} (--as-is goes on with the input as it is read)")
         log.warning("%s", sign)
 
 
 def warn_of_labels(taxonomy: Taxonomy, census: np.ndarray, reading: ReadOptions, since: int = 1) -> None:
     documents = documents_by_class(census).astype(np.int64)
-    warn(label_signs(taxonomy, documents, reading, since))
+    heed(label_signs(taxonomy, documents, reading, since), reading)
 
 
-def with_texts_checked(blocks: Iterator[Block]) -> Iterator[Block]:
+def with_texts_checked(blocks: Iterator[Block], reading: ReadOptions | None = None) -> Iterator[Block]:
     """The same blocks, after a look at the first."""
     first = [ReadyBlock(block.parse(), block.size) for block in islice(blocks, 1)]
-    warn(text_signs([block.batch for block in first]))
+    heed(text_signs([block.batch for block in first]), reading or ReadOptions(as_is=True))
     return chain(first, blocks)

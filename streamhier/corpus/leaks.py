@@ -10,7 +10,7 @@ _LEAST_CLASSES = 5
 _MOST_CANDIDATES = 200
 
 
-def leak_warnings(sample: Sequence[Batch], ignored: Sequence[int]) -> list[str]:
+def leaking_features(sample: Sequence[Batch], ignored: Sequence[int]) -> list[str]:
     """A feature is suspect if nearly every document has it, and sorting by it brings each class together."""
     batch = max(sample, key=len, default=None)
     if batch is None or not isinstance(batch.content, Vectors) or len(batch.labels) < _LEAST_CLASSES:

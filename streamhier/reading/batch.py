@@ -51,7 +51,7 @@ class Batch:
     label_codes: np.ndarray  # int32: positions in `labels`, distinct within a row
     kept: dict[str, Sequence[Any]] = field(default_factory=dict)  # the columns named by `keep`
     rejects: list[Reject] = field(default_factory=list)
-    late_keys: dict[str, int] = field(default_factory=dict)  # unused keys that the first records lacked, with a line
+    late_keys: dict[str, int] = field(default_factory=dict)
     dense: np.ndarray | None = None  # float32, (rows, dimensions): from --vector; zeros in a rejected row
 
     def __len__(self) -> int:
@@ -75,8 +75,7 @@ class Batch:
             codes.astype(np.int32),
             {name: [cells[row] for row in taken] for name, cells in self.kept.items()},
             [reject._replace(row=int(places[reject.row])) for reject in self.rejects if rows[reject.row]],
-            self.late_keys,
-            None if self.dense is None else self.dense[rows],
+            dense=None if self.dense is None else self.dense[rows],
         )
 
     def reject(self, rejects: list[Reject]) -> None:

@@ -1,6 +1,6 @@
 """Making a batch in Python, one row at a time."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from statistics import mode
 from typing import Any, NamedTuple
@@ -18,15 +18,13 @@ from streamhier.strings import Strings
 NO_LABEL = "the row has no label; give it one"
 TOO_LONG = f"this document is over the limit of {MAX_ROW_BYTES >> 20} MB; shorten or split it"
 
-_MOST_LATE_KEYS = 20
-
 Features = tuple[list[int], list[float]]
 
 
 class Row:
     """What a format has made of one record so far. A rejected row keeps its id and its kept columns."""
 
-    __slots__ = ("content", "dense", "id", "kept", "labels", "late_keys")
+    __slots__ = ("content", "dense", "id", "kept", "labels")
 
     def __init__(self) -> None:
         self.id = ""
@@ -34,7 +32,6 @@ class Row:
         self.content: str | Features | None = None
         self.dense: np.ndarray | None = None
         self.labels: Labels = ()
-        self.late_keys: Iterable[str] = ()
 
 
 class Shape(NamedTuple):
@@ -59,7 +56,6 @@ class BatchBuilder:
         self.rows: list[Row] = []
         self.rejects: list[Reject] = []
         self.weight = 0  # about the bytes of content so far
-        self.late_keys: dict[str, int] = {}
         self._lines: list[int] = []
         self._embedded: dict[int, Any] = {}  # by row: the record, until its vector's length has been checked
         self._source, self._shape, self._fill, self._written = source, shape, fill, written
@@ -84,8 +80,6 @@ class BatchBuilder:
             self.weight += len(self.rejects[-1].content)
         except OverLimit as fault:
             raise InputError(f"{self._source}:{line}: {fault}") from None
-        if row.late_keys and len(self.late_keys) < _MOST_LATE_KEYS:
-            self.late_keys = dict.fromkeys(sorted(map(str, row.late_keys)), line) | self.late_keys
         self.rows.append(row)
         self._lines.append(line)
 
@@ -104,8 +98,7 @@ class BatchBuilder:
             np.array(label_codes, np.int32),
             {name: [row.kept[at] if row.kept else None for row in rows] for at, name in enumerate(self._shape.keep)},
             self.rejects,
-            self.late_keys,
-            dense,
+            dense=dense,
         )
 
     def _embeddings(self) -> np.ndarray:

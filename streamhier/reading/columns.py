@@ -13,7 +13,7 @@ TEXT_NAMES = (
     *("title", "name", "headline", "subject", "product", "product name", "product title", "item name"),
     *("summary", "abstract", "description", "body", "content", "contents", "document", "sentence", "message"),
 )
-_ID_NAMES = ("id", "doc id", "docid", "document id", "product id", "item id", "sku", "uuid")
+ID_NAMES = ("id", "doc id", "docid", "document id", "product id", "item id", "sku", "uuid")
 _LABEL_NAMES = (
     (*LABEL_KEYS, "category", "categories", "class", "category path", "taxonomy", "classification"),
     ("category id", "category code", "category name", "class id", "product category", "google product category"),
@@ -45,7 +45,7 @@ class Columns(NamedTuple):
     keep: tuple[int, ...]
     dense: int | None = None  # the embedding
     vectors: bool = False  # the "text" is a sparse vector
-    missing: tuple[str, ...] = ()  # columns that training used, and that are not here
+    determined: tuple[int, ...] = ()  # those of `text` that are left out, since they follow from the label
     kept: tuple[str, ...] = ()  # the names under which the columns of `keep` are carried
 
     @property
@@ -53,15 +53,23 @@ class Columns(NamedTuple):
         return sorted({*self.text, *self.label, *self.keep, *(at for at in (self.id, self.dense) if at is not None)})
 
     @property
+    def text_names(self) -> tuple[str, ...]:
+        return tuple(self.names[at] for at in self.text if at not in self.determined)
+
+    @property
+    def label_names(self) -> tuple[str, ...]:
+        return tuple(self.names[at] for at in self.label)
+
+    @property
     def unused(self) -> list[str]:
-        used = set(self.used)
+        used = set(self.used) - set(self.determined)
         return [name for at, name in enumerate(self.names) if name and at not in used]
 
     def __str__(self) -> str:
-        roles = {
-            "vectors from" if self.vectors else "text from": [self.names[at] for at in self.text],
+        roles: dict[str, Sequence[str]] = {
+            "vectors from" if self.vectors else "text from": self.text_names,
             "vector from": [] if self.dense is None else [self.names[self.dense]],
-            "levels from" if len(self.label) > 1 else "label from": [self.names[at] for at in self.label],
+            "levels from" if len(self.label) > 1 else "label from": self.label_names,
             "id from": [] if self.id is None else [self.names[self.id]],
             "not using": self.unused[:12],
         }
@@ -91,7 +99,13 @@ def find_columns(names: Sequence[str], options: ReadOptions, *, labelled: bool, 
         raise header.fault("a column cannot be both text and label", "change --text or --label")
     if set(dense) & {*text, *label}:
         raise header.fault("a column of vectors cannot be text or label too", "change --vector")
-    text = text or header.usual_text({*label, *dense}, {*id_column, *keep}, needed=options.needs_text or not dense)
+    if not text:
+        needed = (options.needs_text or not dense) and not header.absent(schema.text)
+        text = header.usual_text({*label, *dense}, {*id_column, *keep}, needed=needed)
+        rest = header.others({*text, *label, *dense, *id_column, *keep})
+        header.check_stand_ins("--text", schema.text, text, all_there_is=not rest)
+    if labelled and not options.label and (label or not records):
+        header.check_stand_ins("--label", schema.label, label, all_there_is=True)
     if labelled and not label:
         rest = header.others({*text, *id_column, *dense})
         if len(rest) == 1 and (options.code_levels or options.code_separator):
@@ -100,13 +114,11 @@ def find_columns(names: Sequence[str], options: ReadOptions, *, labelled: bool, 
             raise header.fault("cannot tell which column holds the label", "name it with --label (once a level)")
         elif not records:
             raise header.fault("there is no column left for the label", "give a file with labels, or correct --text")
-    missing = () if options.text else header.missing(schema.text, text)
-    missing += () if options.label or not labelled else header.missing(schema.label, label)
     label = label if labelled else ()
     id_at, dense_at = (found[0] if found else None for found in (id_column, dense))
     kept = dict(zip(options.keep, keep, strict=True))
     kept = _every_column(names, id_at) | kept if options.keep_all else kept
-    return Columns(tuple(names), text, label, id_at, tuple(kept.values()), dense_at, missing=missing, kept=tuple(kept))
+    return Columns(tuple(names), text, label, id_at, tuple(kept.values()), dense_at, kept=tuple(kept))
 
 
 def _every_column(names: Sequence[str], id_at: int | None) -> dict[str, int]:
@@ -139,7 +151,7 @@ class _Header:
         self._plain = [plain_name(name) for name in names]
         trained = (name for name in (*options.remembered.text, *options.remembered.label) if not name.isdecimal())
         given = map(plain_name, (*options.named_columns, "id", *trained))
-        known = {"text", *TEXT_NAMES, *_ID_NAMES, *_LABEL_NAMES[0], *given}
+        known = {"text", *TEXT_NAMES, *ID_NAMES, *_LABEL_NAMES[0], *given}
         self._recognised = not known.isdisjoint(self._plain)
 
     def fault(self, cause: str, remedy: str) -> UnknownColumns:
@@ -166,17 +178,23 @@ class _Header:
             return ()
         return tuple(one[0] for one in found)
 
-    def missing(self, trained: Sequence[str], used: Sequence[int]) -> tuple[str, ...]:
-        """None are missed in a table that has our own names in place of them all."""
-        absent = tuple(name for name in trained if not name.isdecimal() and not self.matches(name))
-        ours = all(self._plain[at] in ("text", *LABEL_KEYS) for at in used)
-        return () if ours and len(absent) == len(trained) else absent
+    def absent(self, trained: Sequence[str]) -> list[str]:
+        return [name for name in trained if not name.isdecimal() and not self.matches(name)]
+
+    def check_stand_ins(self, flag: str, trained: Sequence[str], found: Sequence[int], *, all_there_is: bool) -> None:
+        """Our own names, such as "text", are unmistakable. Nor do they say what a model's text was, as "title" does."""
+        ours = {"text", *LABEL_KEYS}
+        absent = self.absent(trained)
+        unmistakable = {self._plain[at] for at in found} <= ours and (flag == "--text" or len(absent) == len(trained))
+        if absent and not (found and (unmistakable or (all_there_is and ours.issuperset(map(plain_name, trained))))):
+            cause = f"the model was trained with the column {shown(absent[0])}, which is not here"
+            raise self.fault(cause, f"add it, or name the columns to read with {flag}")
 
     def others(self, taken: set[int]) -> tuple[int, ...]:
         return tuple(at for at, name in enumerate(self._plain) if name and at not in taken)
 
     def usual_id(self) -> tuple[int, ...]:
-        return next((self._distinct(found) for name in _ID_NAMES if (found := self._among([name]))), ())
+        return next((self._distinct(found) for name in ID_NAMES if (found := self._among([name]))), ())
 
     def usual_label(self, taken: set[int], *, labelled: bool, records: bool) -> tuple[int, ...]:
         if records and (keys := [self._names.index(key) for key in LABEL_KEYS if key in self._names]):

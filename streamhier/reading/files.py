@@ -46,7 +46,8 @@ def _text_blocks(stream: Stream, request: Request) -> Iterator[Block]:
     parser = _parser_maker(kind)(text, options, labelled=request.labelled)
     entry = len(request.readings)
     request.report(parser.reading(text.name))
-    for chunk in text.chunks(request.block_bytes, request.block_rows, getattr(parser, "record_ends", None)):
+    chunks = text.chunks(request.block_bytes, request.block_rows, getattr(parser, "record_ends", None))
+    for chunk in parser.watched(text.name, chunks) if hasattr(parser, "watched") else chunks:
         # Said afresh each time, since the encoding may show itself only late in the file.
         storage = ", ".join(filter(None, (stream.compression, text.encoding or "utf-8")))
         request.readings[entry] = request.readings[entry]._replace(storage=storage)

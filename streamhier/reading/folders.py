@@ -19,6 +19,7 @@ from streamhier.reading.lines import whole_text
 from streamhier.reading.request import Reading, Request
 from streamhier.reading.streams import open_stream, plain_suffix
 from streamhier.reading.values import BadRow, OverLimit
+from streamhier_store.versions import LOCK
 
 _CLUTTER = ("Thumbs.db", "desktop.ini", "__MACOSX", "_SUCCESS", "_metadata", "_common_metadata")
 _SUBJECT_SUFFIXES = (".tsv", ".key")
@@ -70,10 +71,17 @@ def tree_blocks(name: str, request: Request) -> Iterator[Block]:
 def _entries(folder: Path) -> list[os.DirEntry[str]]:
     try:
         with os.scandir(folder) as entries:
-            visible = [entry for entry in entries if not entry.name.startswith(".") and entry.name not in _CLUTTER]
+            visible = [entry for entry in entries if not _is_clutter(entry)]
     except OSError as error:
         raise InputError(f"{folder}: {error.strerror}; check the folder and its permissions") from None
     return sorted(visible, key=lambda entry: entry.name)
+
+
+def _is_clutter(entry: os.DirEntry[str]) -> bool:
+    """What systems, Excel and we ourselves leave in a folder: a model, rejects and scratch files among them."""
+    if entry.name.startswith((".", "~$", "streamhier-")) or entry.name in _CLUTTER:
+        return True
+    return os.path.isdir(entry) and os.path.exists(os.path.join(entry, LOCK))
 
 
 def _walk(folder: Path, parts: Parts = (), above: tuple[Path, ...] = ()) -> Iterator[tuple[_File, int]]:

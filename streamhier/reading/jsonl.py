@@ -3,6 +3,7 @@
 import codecs
 import json
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,7 +25,6 @@ from streamhier.reading.values import BadRow, decoded
 from streamhier.strings import Strings
 
 _SAMPLED_LINES = 1000
-_SAMPLED_KEY_SETS = 100
 _INEXACT = re.compile(rb"\d{19}|\\u[dD][89a-fA-F]")  # orjson rounds a long integer, and we replace half a character
 
 
@@ -44,14 +44,23 @@ class JsonLines:
                 f"{text.name}:{line}: this is not JSON Lines, which has one object a line; "
                 "convert an array with jq -c '.[]', or indented objects with jq -c ."
             )
-        named = options.named_columns
-        keys = keys or [*named, *["text"] * (not options.text), "id"]
-        if not text.head_is_all or start.count("\n") > _SAMPLED_LINES:  # A key that the user names may come later.
-            keys += [name for name in named if plain_name(name) not in map(plain_name, keys)]
+        keys = keys or list(dict.fromkeys([*options.named_columns, *["text"] * (not options.text), "id"]))
+        more = not text.head_is_all or start.count("\n") > _SAMPLED_LINES
         try:
-            return cls(RecordLayout.of(list(dict.fromkeys(keys)), options, labelled=labelled), indented)
+            layout = RecordLayout.of(keys, options, labelled=labelled, more=more)
         except UnknownColumns as fault:
             raise InputError(f"{text.name}:{line}: {fault}") from None
+        layout.check_seen(text.name, () if more else layout.awaited)
+        return cls(layout, indented)
+
+    def watched(self, source: str, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+        """The same chunks, and then a refusal if a key that is needed never came."""
+        unseen = list(self.layout.awaited)
+        for chunk in chunks:
+            data = chunk.data().tobytes() if unseen else b""
+            unseen = [key for key in unseen if orjson.dumps(key) not in data and json.dumps(key).encode() not in data]
+            yield chunk
+        self.layout.check_seen(source, unseen)
 
     @property
     def record_ends(self) -> RecordEnds | None:
@@ -96,10 +105,10 @@ class JsonLines:
             labels = SpelledLabels(data, *spans, _interpret_label, self.layout.syntax)
             unsure |= labels.unlabelled()
         if self.layout.known is not None and table[scanner.OTHER_KEYS].any():
-            firsts = np.unique(table[scanner.OTHER_KEYS], return_index=True)[1][:_SAMPLED_KEY_SETS].tolist()
-            for row in firsts:
-                line = data[table[scanner.START, row] : table[scanner.END, row]].tobytes()
-                unsure[row] |= not self.layout.known.issuperset(_keys([line.decode("utf-8", "replace")]))
+            _, firsts, key_sets = np.unique(table[scanner.OTHER_KEYS], return_index=True, return_inverse=True)
+            examples = (data[start:end].tobytes() for start, end in table[[scanner.START, scanner.END]].T[firsts])
+            late = [bool(self.layout.late_key(_keys([line.decode("utf-8", "replace")]))) for line in examples]
+            unsure |= np.array(late)[key_sets]
         again = BatchBuilder(chunk.source, self.layout.shape, self._fill)
         rows = np.flatnonzero(unsure).tolist()
         for row in rows:
@@ -112,7 +121,7 @@ class JsonLines:
         rejects = [reject._replace(row=rows[reject.row]) for reject in again.rejects]
         ids = ids._replace(data=ids.data.copy())  # so as not to pin a buffer the size of the chunk
         arrays = labels.arrays() if labels else no_labels(len(lines))
-        return Batch(chunk.source, lines, texts, ids, *arrays, {}, rejects, again.late_keys)
+        return Batch(chunk.source, lines, texts, ids, *arrays, {}, rejects)
 
 
 def _load(line: bytes) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from streamhier.limits import MAX_DEPTH
 from streamhier.reading.batch import Label
 from streamhier.reading.options import ReadOptions
-from streamhier.reading.values import SEQUENCES, BadRow, OverLimit, as_name, shown
+from streamhier.reading.values import SEQUENCES, BadRow, OverLimit, as_name, composed, shown
 
 Labels = tuple[Label, ...]  # of one document, distinct
 
@@ -120,8 +120,9 @@ class LabelSyntax(NamedTuple):
         return checked_path(prefixes)
 
     def _label(self, name: str) -> Label | None:
-        if name == self.nowhere:
-            return Label((name,))
+        name = composed(name)
+        if self.nowhere and name == composed(self.nowhere):
+            return Label((self.nowhere,))
         parts = (name,) if name.isalnum() and not self.separator else self.split(name)
         if len(parts) == 1 and (self.code_levels or self.code_separator):
             return Label(self.prefixes(parts[0]))
@@ -131,7 +132,7 @@ class LabelSyntax(NamedTuple):
         kinds = set(map(type, values))
         if kinds == {dict} and all("uri" in value or "label" in value for value in values):  # Annif's subjects
             names = (as_name(value.get("uri") or value.get("label"), "label") for value in values)
-            return tuple(dict.fromkeys(Label((bare_uri(name),), bare=True) for name in names if name))
+            return tuple(dict.fromkeys(Label((bare_uri(composed(name)),), bare=True) for name in names if name))
         if kinds.isdisjoint(SEQUENCES) and not self._lists_labels(name, len(values)):
             return self.from_levels(values)
         labels: list[Label] = []
@@ -167,14 +168,14 @@ def bare_uri(name: str) -> str:
 
 
 def checked_path(parts: list[str]) -> tuple[str, ...]:
-    """The parts without the empty ones at the end."""
+    """The parts without the empty ones at the end, and composed."""
     while parts and not parts[-1]:
         parts.pop()
     if len(parts) > MAX_DEPTH:
         raise OverLimit(f"the path has {len(parts):,} levels, over the limit of {MAX_DEPTH}; check --separator")
-    if "\0" in "".join(parts):
+    if "\0" in (joined := "".join(parts)):
         raise BadRow(f"the label {shown(' > '.join(parts))} holds a NUL character; remove it")
     if "" in parts:
         cause = f"level {parts.index('') + 1} of the path {shown(' > '.join(parts))} is empty"
         raise BadRow(f"{cause}; fill it in, or give --skip-empty-levels")
-    return tuple(parts)
+    return tuple(parts) if joined.isascii() else tuple(map(composed, parts))

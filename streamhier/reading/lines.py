@@ -1,11 +1,10 @@
 """A stream of text in any encoding, cut into chunks of whole records in UTF-8."""
 
 import codecs
-import logging
-import math
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -16,15 +15,17 @@ from streamhier.limits import MAX_ROW_BYTES
 from streamhier.reading.batch import Batch
 from streamhier.reading.request import Reading
 from streamhier.reading.streams import Stream
-from streamhier.reading.values import shown
-
-log = logging.getLogger("streamhier")
 
 # Given bytes that start at a record, and the position after each line break: which of those end a record.
 RecordEnds = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
-_MOST_CHAOS = 0.2  # the usual threshold of charset_normalizer
-_MARKS = (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF8)
+# The others are there to be told from cp1252, and refused: a short text does not tell them from one another.
+_ENCODINGS = (
+    *("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "cp1252"),
+    *("cp1250", "cp1251", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257", "cp874", "cp932", "cp949", "gb18030"),
+)
+_EXCERPT = re.compile(rb"\A[ -~\t]{0,40}\r?\n|[^\n\x80-\xff]{0,20}(?:[\x80-\xff]+[^\n\x80-\xff]{0,20}){1,99}")
+_MOST_EXCERPTS = 1000
 
 
 class Place(NamedTuple):
@@ -96,31 +97,33 @@ class ChunkBlock:
 
 def encoding_of(source: str, block: bytes | bytearray, given: str | None, line: int = 1) -> str | None:
     """The encoding of a block of whole characters that starts at `line`; None if it is plain ASCII text."""
-    mark, wide = next(filter(block.startswith, _MARKS), b""), _is_wide(block)
-    if given and not mark and codecs.lookup(given).name not in ("utf-16", "utf-32"):  # These lack a byte order.
+    marked = block.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    if given and not marked and codecs.lookup(given).name not in ("utf-16", "utf-32"):  # These lack a byte order.
         return codecs.lookup(given).name
-    if block.isascii() and not wide:
-        return None
-    from charset_normalizer import from_bytes
+    if not _is_wide(block) and (block.isascii() or _is_utf8(block)):
+        return None if block.isascii() else "utf-8"
+    from chardet import detect
 
-    choices = ["utf_8", "utf_16", "utf_32", "cp1252", *["utf_16_le", "utf_16_be", "utf_32_le"] * wide]
-    # With no threshold, every encoding that decodes is listed. Sound UTF-8 is never cp1252, however odd its text.
-    matches = from_bytes(mark or block, cp_isolation=choices, threshold=math.inf, preemptive_behaviour=False)
-    best = next((one for one in matches if wide or "utf_8" in one.could_be_from_charset), matches.best())
-    if best is not None and best.encoding != "cp1252":
-        return codecs.lookup(best.encoding).name
-    word = re.search(rb"[a-zA-Z]{0,20}[\0\x80-\xff][a-zA-Z\x80-\xff]{0,20}", block)
-    assert word is not None
-    place = f"{source}:{line + block.count(10, 0, word.start())}"
-    if best is None or best.chaos >= _MOST_CHAOS:
-        raise InputError(
-            f"{place}: the text is neither UTF-8 nor Western Windows text; give its --encoding, such as cp1250, "
-            "cp1251, cp1252, shift_jis or gb18030, or utf-8 to find its damaged rows"
-        )
-    if source:
-        message = "%s: not UTF-8, so read as cp1252, which gives %s; give --encoding if that is wrong"
-        log.warning(message, place, shown(word[0].decode("cp1252")))
-    return "cp1252"
+    # In a whole table, English texts would outvote a few Czech labels: so its header, and what is beyond ASCII.
+    excerpts = list(islice(_EXCERPT.finditer(block), _MOST_EXCERPTS))
+    sample = block if marked or _is_wide(block) else b"\n".join(dict.fromkeys(bytes(one[0]) for one in excerpts))
+    found = detect(sample, include_encodings=_ENCODINGS, compat_names=False, no_match_encoding=None)["encoding"]
+    if found and found.startswith("utf"):
+        return found.removesuffix("-sig")
+    if found and sample.decode(found, "replace") == sample.decode("cp1252", "ignore"):
+        return "cp1252"
+    line += block.count(10, 0, next((one.start() for one in excerpts if not one[0].isascii()), 0))
+    raise InputError(
+        f"{source}:{line}: this is not text in UTF-8, nor clearly Western Windows text; give its --encoding, such as "
+        f"{found + ' or ' if found else ''}cp1252, or utf-8 to find its damaged rows"
+    )
+
+
+def _is_utf8(block: bytes | bytearray) -> bool:
+    """Sound, or with less damage than sound characters beyond ASCII, which other encodings seldom spell by chance."""
+    text = block.decode("utf-8", "replace")
+    damaged = text.count("\ufffd") - block.count("\ufffd".encode())
+    return not damaged or 2 * damaged <= len(text) - len(text.encode("ascii", "ignore"))
 
 
 def _is_wide(block: bytes | bytearray) -> bool:
@@ -128,7 +131,7 @@ def _is_wide(block: bytes | bytearray) -> bool:
 
 
 def whole_text(source: str, data: bytes | bytearray, given: str | None) -> str:
-    """A file that fits in memory. Without a `source` to name, there is no warning of cp1252."""
+    """A file that fits in memory."""
     encoding = encoding_of(source, data, given) or "ascii"
     try:
         return _checked(source, data.decode(encoding))
@@ -162,6 +165,7 @@ class TextStream:
         self._stream, head = stream, stream.head
         if not stream.head_is_all and not _is_wide(head):
             head = head[: max(head.rfind(10), head.rfind(13)) + 1]
+        self._given = encoding
         self._settle(encoding_of(self.name, head, encoding))
         self._position = len(stream.read(3 * head.startswith(codecs.BOM_UTF8)))
         written = _checked(self.name, stream.head.decode(self.encoding or "ascii", "replace"))
@@ -210,6 +214,15 @@ class TextStream:
 
     def _transcoded(self, carried: np.ndarray, stored: bytes) -> np.ndarray:
         assert self._decoder and self.encoding
+        if (
+            self.encoding == "cp1252"
+            and not self._given
+            and not stored.isascii()
+            and stored[-1] < 128
+            and _is_utf8(stored)
+        ):
+            place = f"{self.name}:{self._stream.line}"
+            raise InputError(f"{place}: UTF-8 follows here on text that is not; give --encoding utf-8, or cp1252")
         try:
             text = self._decoder.decode(stored, self._stream.at_end())
         except UnicodeError as error:

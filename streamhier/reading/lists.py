@@ -5,28 +5,44 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
+from streamhier.errors import InputError
 from streamhier.reading.batch import MAX_BLOCK_ROWS, USUAL_BLOCK_BYTES
+from streamhier.reading.columns import ID_NAMES, plain_name
+from streamhier.reading.delimited import records
+from streamhier.reading.dialects import Dialect
 from streamhier.reading.lines import TextStream, whole_text
 from streamhier.reading.streams import open_stream
 
 
-def read_ids(source: Any) -> Iterator[list[str]]:
-    """A few at a time. A file has one a line, perhaps as a spreadsheet saves a column: quoted, and headed `id`."""
-    if not isinstance(source, str | os.PathLike):
-        given = map(str, source)
-        while ids := list(islice(given, MAX_BLOCK_ROWS)):
-            yield ids
-        return
-    with open_stream(os.fsdecode(source)) as stream:
-        first = True
-        for chunk in TextStream(stream, None).chunks(USUAL_BLOCK_BYTES, MAX_BLOCK_ROWS):
-            lines = whole_text(stream.name, chunk.data().tobytes(), "utf-8").replace("\r", "\n").split("\n")
-            if ids := [unquoted(line.strip()) for line in lines if line.strip()]:
-                yield ids[1:] if first and ids[0].lower() == "id" else ids
-                first = False
+def read_ids(source: Any, column: str | None = None, encoding: str | None = None) -> Iterator[list[str]]:
+    """A few at a time. A file has one a line, or is a table with a header that has `column` or a usual name for ids."""
+    is_file = isinstance(source, str | os.PathLike)
+    given = _listed(os.fsdecode(source), column, encoding) if is_file else map(str, source)
+    while ids := list(islice(given, MAX_BLOCK_ROWS)):
+        yield ids
 
 
-def unquoted(text: str) -> str:
-    """A spreadsheet quotes a line that has a comma."""
-    inner = text[1:-1]
-    return inner.replace('""', '"') if inner and text[0] == text[-1] == '"' not in inner.replace('""', "") else text
+def _listed(name: str, column: str | None, encoding: str | None) -> Iterator[str]:
+    at = None
+    for number, (place, cells) in enumerate(_rows(name, encoding)):
+        if number == 0:
+            header, names = list(map(plain_name, cells)), [plain_name(column)] if column else []
+            at = next((header.index(one) for one in (*names, *ID_NAMES) if one in header), None)
+            if at is not None:
+                continue
+        if any(cells[1:] if at is None else cells[len(header) :]):
+            raise InputError(f'{place}: which cell is the id? Head its column "id", or put quotes around the whole id')
+        yield from filter(None, cells[at or 0 :][:1])
+
+
+def _rows(name: str, encoding: str | None) -> Iterator[tuple[str, list[str]]]:
+    with open_stream(name) as stream:
+        text = TextStream(stream, encoding)
+        dialect = Dialect(max(",\t;", key=text.head.lstrip().partition("\n")[0].count))
+        for chunk in text.chunks(USUAL_BLOCK_BYTES, MAX_BLOCK_ROWS, dialect.record_ends):
+            lines = whole_text(text.name, chunk.data().tobytes(), "utf-8")
+            for line, cells, _ in records(text.name, lines, chunk.first_line, dialect):
+                if cells is None:
+                    raise InputError(f'{text.name}:{line}: a stray quote; quote the whole id, and write a quote as ""')
+                if any(cells := [cell.strip() for cell in cells]):
+                    yield f"{text.name}:{line}", cells

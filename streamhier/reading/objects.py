@@ -10,7 +10,7 @@ import numpy as np
 from streamhier.errors import InputError
 from streamhier.reading.batch import Batch, Block
 from streamhier.reading.builder import BatchBuilder, ReadyBlock, Row, Shape, no_ids
-from streamhier.reading.columns import TEXT_NAMES, UnknownColumns, plain_name
+from streamhier.reading.columns import UnknownColumns
 from streamhier.reading.labels import LabelSyntax
 from streamhier.reading.records import RecordLayout
 from streamhier.reading.request import Reading, Request
@@ -51,6 +51,8 @@ def object_blocks(documents: Iterable[Any], request: Request) -> Iterator[Block]
         reader = reader or _ObjectReader(document, request)
         builder = builder or BatchBuilder(NAME, reader.shape, reader.fill, repr)
         builder.add(number, document)
+    if reader:
+        reader.check_seen()
     if builder:
         yield ReadyBlock(builder.finish())
 
@@ -60,10 +62,11 @@ def _is_full(builder: BatchBuilder, request: Request) -> bool:
 
 
 class _ObjectReader:
-    """The first document says whether these are texts or vectors, and the first dict which keys hold what."""
+    """The first document says whether these are texts or vectors, and the dicts so far which keys hold what."""
 
     def __init__(self, first: Any, request: Request) -> None:
-        self._request = request
+        self._request, self._entry = request, len(request.readings)
+        self._seen: set[Any] = set()  # of the keys that are awaited
         self._syntax = LabelSyntax.of(request.options)
         self._layout = self._find_layout(first) if isinstance(first, Mapping) else None
         vectors = self._layout.shape.vectors if self._layout else _is_pair(first) and isinstance(first[0], Mapping)
@@ -80,6 +83,10 @@ class _ObjectReader:
             self._layout = self._layout or self._find_layout(document)
             if self._layout.shape.vectors != self.shape.vectors:
                 raise BadRow("texts and vectors are mixed; give one kind")
+            if self._layout.awaited:
+                self._seen.update(key for key in self._layout.awaited if key in document)
+            if (known := self._layout.known) and not known.issuperset(document) and self._layout.late_key(document):
+                self._widen(self._layout, document)
             self._layout.fill(row, document)
             return
         if _is_pair(document):
@@ -95,19 +102,24 @@ class _ObjectReader:
         if self.shape.labelled:
             row.labels = self._syntax.from_cell("path" if isinstance(label, SEQUENCES) else "label", label)
 
-    def _find_layout(self, first: Mapping[Any, Any]) -> RecordLayout:
-        """One dict need not have every key that the others have."""
-        options = self._request.options
-        keys = [key for key in first if isinstance(key, str)]
-        keys += [name for name in dict.fromkeys(options.named_columns) if plain_name(name) not in map(plain_name, keys)]
+    def check_seen(self) -> None:
+        if self._layout:
+            self._layout.check_seen(NAME, [key for key in self._layout.awaited if key not in self._seen])
+
+    def _find_layout(self, seen: Iterable[Any]) -> RecordLayout:
+        keys = [key for key in dict.fromkeys(seen) if isinstance(key, str)]
         try:
-            layout = RecordLayout.of(keys, options, labelled=self._request.labelled)
+            return RecordLayout.of(keys, self._request.options, labelled=self._request.labelled, more=True)
         except UnknownColumns as fault:
             raise InputError(f"{NAME}:1: {fault}") from None
-        if options.text or not layout.text or layout.text[0] not in TEXT_NAMES:
-            return layout
-        text = (*layout.text, *(name for name in TEXT_NAMES if name not in keys))
-        return replace(layout, text=text, known=layout.known and layout.known.union(text))
+
+    def _widen(self, old: RecordLayout, document: Mapping[Any, Any]) -> None:
+        """A further text or level is read from here on, since the earlier dicts would have been read the same."""
+        new = self._find_layout([*old.columns.names, *document])
+        if new.shape == old.shape and {*old.columns.used} <= {*new.columns.used}:
+            self._layout, readings = replace(new, awaited=old.awaited), self._request.readings
+            determined = columns.determined if (columns := readings[self._entry].columns) else ()
+            readings[self._entry] = Reading(NAME, "dicts", new.columns._replace(determined=determined))
 
 
 def _is_array(value: Any) -> bool:

@@ -59,6 +59,7 @@ class ReadOptions:
     on_error: Literal["stop", "skip"] = "stop"
     rejects: str | None = None
     keep: tuple[str, ...] = ()
+    as_is: bool = False  # go on in spite of signs that the input was misread
     # The Vowpal Wabbit namespace whose numbered features keep their numbers. The training data settles it.
     vw_namespace: str | None = field(default=None, metadata={"internal": True})
     vector_length: int = field(default=0, metadata={"internal": True})  # as in training; 0 until that is known

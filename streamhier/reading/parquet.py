@@ -17,7 +17,10 @@ def parquet_blocks(stream: Stream, request: Request) -> Iterator[Block]:
 
     try:
         # With its default buffering, pyarrow holds most of the file in memory.
-        with seekable_path(stream) as path, ParquetFile(path, pre_buffer=False, buffer_size=1 << 20) as file:
+        with (
+            seekable_path(stream) as path,
+            ParquetFile(path, pre_buffer=False, buffer_size=1 << 20, page_checksum_verification=True) as file,
+        ):
             yield from _blocks(stream, file, request)
     except (pyarrow.ArrowException, OSError, UnicodeError, OverflowError) as error:
         raise InputError(

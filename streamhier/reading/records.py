@@ -1,18 +1,20 @@
 """Documents as mappings: the objects of JSON Lines, and dicts from Python."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
+from streamhier.errors import InputError
 from streamhier.reading.builder import Row, Shape
-from streamhier.reading.columns import LABEL_KEYS, Columns, find_columns, plain_name
+from streamhier.reading.columns import LABEL_KEYS, Columns, UnknownColumns, find_columns, plain_name
 from streamhier.reading.labels import Labels, LabelSyntax
 from streamhier.reading.memo import shared_memo
 from streamhier.reading.options import ReadOptions
 from streamhier.reading.values import BadRow, as_embedding, as_name, as_text, as_vector, joined_texts, shown
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class RecordLayout:
     """Which keys hold what."""
 
@@ -24,11 +26,19 @@ class RecordLayout:
     id: str
     keep: tuple[str, ...]
     columns: Columns
-    known: frozenset[str] | None  # Any other key is reported. None where the user has named all that is read
+    known: frozenset[str] | None  # Any other key is looked into. None where the user has named all that is read
+    options: ReadOptions
+    awaited: tuple[str, ...]  # keys that the first records lack, and that some record must have
 
     @classmethod
-    def of(cls, keys: Sequence[str], options: ReadOptions, *, labelled: bool) -> "RecordLayout":
-        """From the keys of the first records. Raises UnknownColumns."""
+    def of(cls, seen: Sequence[str], options: ReadOptions, *, labelled: bool, more: bool = False) -> "RecordLayout":
+        """From the keys of the first records; there may be `more`, with other keys. Raises UnknownColumns."""
+        plain, trained = set(map(plain_name, seen)), () if options.text else options.remembered.text
+        expected = [*options.named_columns] if more else []
+        if "text" not in plain and not plain.isdisjoint(map(plain_name, trained)):
+            expected += trained  # A record need not spell out an empty value.
+        unseen = [name for name in dict.fromkeys(expected) if plain_name(name) not in plain]
+        keys = [*seen, *unseen]
         vectors = "vector" in keys and "text" not in keys and not options.text and not options.vector
         names = ["text" if vectors and key == "vector" else key for key in keys]
         columns = find_columns(names, options, labelled=labelled, records=True)._replace(names=tuple(keys))
@@ -37,6 +47,11 @@ class RecordLayout:
         if labelled and not options.label:
             choices = (*(key for key in named if key not in LABEL_KEYS), *LABEL_KEYS)
         chosen = bool(options.text and options.label) if labelled else bool(options.text or "text" in names)
+        needed = {
+            *options.text,
+            options.within,
+            *(trained if columns.unused else ()),
+        }  # An unused key may be one renamed.
         return cls(
             Shape(labelled, vectors, columns.kept, options.dimensions),
             LabelSyntax.of(options),
@@ -47,14 +62,30 @@ class RecordLayout:
             keep=tuple(keys[at] for at in columns.keep),
             columns=columns._replace(vectors=vectors),
             known=None if chosen and not options.keep_all else frozenset([*keys, *LABEL_KEYS, "id"]),
+            options=options,
+            awaited=tuple(name for name in unseen if name in needed),
         )
+
+    def late_key(self, keys: Iterable[Any]) -> str | None:
+        """One of these that would have been read, had the first records had it."""
+        new = tuple(key for key in keys if self.known and key not in self.known and isinstance(key, str))
+        return _late_key(self, new) if new else None
+
+    def check_seen(self, source: str, unseen: Sequence[str]) -> None:
+        """`unseen` are those of `awaited` that no record had."""
+        for key in unseen:
+            remedy = "correct --within" if key == self.options.within else "add it, or name the keys with --text"
+            found = ", ".join(shown(name) for name in self.columns.names[:40] if name not in self.awaited)
+            raise InputError(f"{source}:1: no record has the key {shown(key)} (found: {found}); {remedy}")
 
     def fill(self, row: Row, record: Mapping[str, Any]) -> None:
         if self.keep:
             row.kept = [record.get(key) for key in self.keep]
-        if self.known is not None and not self.known.issuperset(record):
-            row.late_keys = record.keys() - self.known
         row.id = as_name(record.get(self.id), "id")
+        if self.known is not None and not self.known.issuperset(record) and (key := self.late_key(record)):
+            raise BadRow(
+                f"the first records lack the key {shown(key)}; name all to read with --text, --label or --keep"
+            )
         values = [record[key] for key in self.text if key in record]
         if not values and self.text:
             raise BadRow(f"the record has no {shown(self.text[0])}; add it, or name the right key with --text")
@@ -79,6 +110,16 @@ class RecordLayout:
             remembered = shared_memo(_interpret_list, self.syntax)[name, *value]
             return remembered or self.syntax.from_field(name, value)
         return self.syntax.from_field(name, value)
+
+
+@lru_cache(1024)
+def _late_key(layout: RecordLayout, new: tuple[str, ...]) -> str | None:
+    old = layout.columns
+    try:
+        wider = RecordLayout.of([*old.names, *new], layout.options, labelled=layout.shape.labelled).columns
+    except UnknownColumns:
+        return new[0]
+    return next((key for key in new if key in (*wider.text_names, *wider.label_names, *wider.kept)), None)
 
 
 def _interpret_list(syntax: LabelSyntax, spelling: tuple[str, ...]) -> Labels:

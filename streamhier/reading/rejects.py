@@ -11,15 +11,9 @@ import numpy as np
 from streamhier.errors import InputError, OptionError
 from streamhier.reading.batch import Reject
 from streamhier.reading.options import USUAL_REJECTS, ReadOptions
-from streamhier.reading.values import shown
 from streamhier.wording import counted
 
 log = logging.getLogger("streamhier")
-_MOST_WARNINGS = 5
-
-
-def late_key_warning(source: str, key: str, line: int) -> str:
-    return f"{source}:{line}: the key {shown(key)} first appears late, so it is not read; --text or --label can name it"
 
 
 class Rejects:
@@ -31,7 +25,6 @@ class Rejects:
         self._skip = options.on_error == "skip"
         self._file: TextIO | None = None
         self._first = ""
-        self.late_keys: set[str] = set()
 
     def __enter__(self) -> Self:
         return self
@@ -54,10 +47,7 @@ class Rejects:
             self.count += 1
 
     def note_late_keys(self, batch_source: str, late_keys: dict[str, int]) -> None:
-        for key, line in late_keys.items():
-            if key not in self.late_keys and len(self.late_keys) < _MOST_WARNINGS:
-                self.late_keys.add(key)
-                log.warning("%s", late_key_warning(batch_source, key, line))
+        """A late key that matters makes a bad row."""
 
     def _write(self, record: dict[str, object]) -> None:
         try:

@@ -1,14 +1,12 @@
 """What a source asks of the reader of each of its parts, and what that reader reports back."""
 
-import logging
 from typing import NamedTuple
 
+from streamhier.errors import InputError
 from streamhier.reading.batch import MAX_BLOCK_ROWS
-from streamhier.reading.columns import Columns
+from streamhier.reading.columns import Columns, plain_name
 from streamhier.reading.options import ReadOptions
 from streamhier.reading.values import shown
-
-log = logging.getLogger("streamhier")
 
 
 class Reading(NamedTuple):
@@ -34,11 +32,15 @@ class Request(NamedTuple):
     block_rows: int = MAX_BLOCK_ROWS
 
     def report(self, reading: Reading) -> None:
-        if reading.columns and reading.columns.missing:
-            message = "%s: the model was trained with %s, which is not here; name the columns with --text or --label"
-            log.warning(
-                message + " (now: %s)", reading.source, ", ".join(map(shown, reading.columns.missing)), reading.columns
-            )
+        """A file that lacks a column of text of the first, and has one that the first lacks, has renamed it."""
+        first, own = self.readings[0].columns if self.readings else None, reading.columns
+        if first and own and not self.options.text and "text" not in map(plain_name, own.text_names):
+            lost = [name for name in first.text_names if plain_name(name) not in map(plain_name, own.names)]
+            if lost and not set(own.unused) <= set(first.names):
+                raise InputError(
+                    f"{reading.source}:1: there is no column {shown(lost[0])}, as in {self.readings[0].source}; "
+                    "name the columns alike, or choose with --text"
+                )
         self.readings.append(reading)
 
 

@@ -32,18 +32,18 @@ def review_options(names: Sequence[str], options: ReadOptions, *, labelled: bool
     """Its own columns count, and not those of the input that came along, whatever the model was trained with."""
     texts = tuple(name for name in names if name == "text" or name.startswith(MORE_TEXT))
     labels = tuple(name for name in ("path", "paths") if name in names)[:1]
-    marks = [name for name in (CHECKED, *_AS_WRITTEN, "path") if name in names and labelled and CHECKED in names]
+    marks = [name for name in names if name in (CHECKED, *_AS_WRITTEN, *labels) or name.startswith("candidate_")]
     return replace(
         options,
         text=options.text or texts,
         label=options.label or labels,
         id=options.id or ("id" if "id" in names else None),
-        keep=(*options.keep, *marks),
+        keep=(*options.keep, *(marks if labelled and CHECKED in names else ())),
     )
 
 
 def checked_rows(blocks: Iterator[Block], request: Request) -> Iterator[Block]:
-    """The blocks of one file or table. If it is a review in which some rows are marked, just the checked ones."""
+    """The blocks of one file or table. If it is a review in which some rows are marked, those checked or corrected."""
     entry = len(request.readings)
     blocks = chain(list(islice(blocks, 1)), blocks)
     columns = request.readings[entry].columns if len(request.readings) > entry else None
@@ -59,18 +59,16 @@ def checked_rows(blocks: Iterator[Block], request: Request) -> Iterator[Block]:
         yield from unmarked
         return
     request.readings[entry] = request.readings[entry]._replace(checked=True)
-    taken, rows, corrected = 0, 0, []
+    taken, rows = 0, 0
     for block in chain(unmarked, parsed):
         batch = block.batch
-        checked = np.array([_mark(cell) not in ("", *_NOT_CHECKED) for cell in batch.kept[CHECKED]], bool)
+        marks = enumerate(map(_mark, batch.kept[CHECKED]))
+        checked = np.array([mark not in _NOT_CHECKED if mark else _is_corrected(batch, at) for at, mark in marks], bool)
         taken, rows = taken + int(checked.sum()), rows + len(checked)
-        corrected += [batch.where(row) for row in np.flatnonzero(~checked).tolist() if _is_corrected(batch, row)]
         yield ReadyBlock(batch.subset(checked), block.size)
     source = request.readings[entry].source
-    log.info("%s: %s of its %s marked as checked; the others are left out", source, f"{taken:,}", counted(rows, "row"))
-    if corrected:
-        message = "%s: the path was changed but the row is not marked as checked, so it is left out (%s in all)"
-        log.warning(message, corrected[0], counted(len(corrected), "such row"))
+    message = "%s: %s of its %s marked as checked, or corrected; the others are left out"
+    log.info(message, source, f"{taken:,}", counted(rows, "row"))
 
 
 def _mark(cell: Any) -> str:
@@ -78,7 +76,11 @@ def _mark(cell: Any) -> str:
 
 
 def _is_corrected(batch: Batch, row: int) -> bool:
-    before = next((name for name in _AS_WRITTEN if name in batch.kept), None)
-    if before is None or "path" not in batch.kept:
-        return False
-    return len({unguarded(_mark(batch.kept[name][row])) for name in ("path", before)}) > 1
+    """As written, `paths` held the first few candidates."""
+    cells = {name: unguarded(_mark(cells[row])) for name, cells in batch.kept.items()}
+    if "paths" in cells:
+        offered = [cells[name] for name in cells if name.startswith("candidate_")]
+        given = [path.strip() for path in cells["paths"].split(";")]
+        return "\\;" not in cells["paths"] and given[: len(offered)] != offered[: len(given)] and any(given)
+    before = next((cells[name] for name in _AS_WRITTEN if name in cells), None)
+    return before is not None and cells.get("path", "") not in ("", before)

@@ -4,17 +4,20 @@ import glob
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from streamhier.errors import InputError, OptionError
 from streamhier.reading.batch import MAX_BLOCK_ROWS, USUAL_BLOCK_BYTES, Block
+from streamhier.reading.columns import LABEL_KEYS
 from streamhier.reading.frames import frame_blocks
+from streamhier.reading.giveaways import without_giveaways
 from streamhier.reading.objects import few_texts, object_blocks
-from streamhier.reading.options import ReadOptions
+from streamhier.reading.options import ColumnSchema, ReadOptions
 from streamhier.reading.request import Reading, Request
-from streamhier.reading.reviews import checked_rows
+from streamhier.reading.reviews import checked_rows, is_review
 
 
 class Source:
@@ -61,7 +64,19 @@ class Source:
             return self._stored_blocks(self._names)
         if block := few_texts(self._data, self._request):
             return iter((block,))
-        return checked_rows(self._table, self._request) if self._table else self._iterated_blocks()
+        return self._sifted(self._table) if self._table else self._iterated_blocks()
+
+    def schema(self, options: ReadOptions) -> ColumnSchema:
+        """With the columns that were guessed, as if they had been named. Our own names for labels are always found."""
+        schema = ColumnSchema.of(options)
+        tables = (one.columns for one in self.readings if one.columns and not one.columns.vectors)
+        if (columns := next((one for one in tables if not is_review(one.names)), None)) is None:
+            return schema
+        label = () if set(columns.label_names) <= set(LABEL_KEYS) else columns.label_names
+        return replace(schema, text=options.text or columns.text_names, label=options.label or label)
+
+    def _sifted(self, blocks: Iterator[Block]) -> Iterator[Block]:
+        return without_giveaways(checked_rows(blocks, self._request), self._request)
 
     def _iterated_blocks(self) -> Iterator[Block]:
         items = iter(self._data)
@@ -69,7 +84,7 @@ class Source:
         if first and isinstance(first[0], os.PathLike):  # such as Path.glob gives
             yield from self._stored_blocks(self._locate([*first, *items]))
         else:
-            yield from object_blocks(chain(first, items), self._request)
+            yield from without_giveaways(object_blocks(chain(first, items), self._request), self._request)
 
     def _locate(self, paths: Iterable[Any]) -> list[str]:
         from streamhier.reading.folders import corpus_files, tree_size
@@ -91,7 +106,7 @@ class Source:
 
         for name in names:
             read = tree_blocks if name != "-" and os.path.isdir(name) else file_blocks
-            yield from checked_rows(read(name, self._request), self._request)
+            yield from self._sifted(read(name, self._request))
 
 
 def _matches(path: Any) -> list[str]:

@@ -2,6 +2,7 @@
 
 import datetime
 import math
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from decimal import Decimal
@@ -41,6 +42,11 @@ def shown(value: Any) -> str:
     text = str(value)
     text = text if len(text) <= 60 else text[:57] + "..."
     return '"' + "".join(character if character.isprintable() else repr(character)[1:-1] for character in text) + '"'
+
+
+def composed(name: str) -> str:
+    """Unicode can spell "ü" as one character or as two, and macOS prefers two. They are one name."""
+    return unicodedata.normalize("NFC", name)
 
 
 def is_missing(value: Any) -> bool:

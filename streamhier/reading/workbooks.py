@@ -12,6 +12,7 @@ from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from streamhier.errors import InputError
 from streamhier.reading.batch import Block
+from streamhier.reading.columns import plain_name
 from streamhier.reading.dialects import SAMPLED_ROWS
 from streamhier.reading.request import Reading, Request
 from streamhier.reading.sheet_xml import error_cells, without_far_columns
@@ -111,7 +112,7 @@ def workbook_blocks(stream: Stream, request: Request) -> Iterator[Block]:
 
 def _find_table(source: str, sheets: Iterable[Sheet], request: Request) -> tuple[Sheet, TableLayout]:
     """The one sheet that has the columns. Notes may have sheets of their own, but documents are never passed over."""
-    tables, faults = [], []
+    tables, faults, headers = [], [], []
     for sheet in sheets:
         first = [(line, list(map(as_text, cells))) for line, cells in islice(sheet.rows(()), SAMPLED_ROWS)]
         try:
@@ -119,9 +120,17 @@ def _find_table(source: str, sheets: Iterable[Sheet], request: Request) -> tuple
                 tables.append((sheet, find_header(source, first, request.options, labelled=request.labelled)))
         except InputError as fault:
             faults.append((sheet.height, f"{fault} (sheet {shown(sheet.name)})"))
+            headers += [(sheet.name, {*map(plain_name, cells)} - {""}, fault) for _, cells in first[:-1]]
     if len(tables) > 1:
         listed = ", ".join(shown(sheet.name) for sheet, _ in tables)
         raise InputError(f"{source}:1: several sheets hold documents ({listed}); choose one with --sheet")
     if not tables:
         raise InputError(max(faults)[1] if faults else f"{source}:1: the workbook is empty; give another file")
+    names = {*map(plain_name, tables[0][1].columns.names)} - {""}
+    for name, header, why in headers:
+        if len(header) > 1 and len(names & header) >= max(len(names), len(header)) / 2:
+            raise InputError(
+                f"{why}. The sheet {shown(name)} looks like the documents of {shown(tables[0][0].name)} all the same; "
+                "put them on one sheet, or choose one with --sheet"
+            )
     return tables[0]

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from streamhier.errors import InputError
 from streamhier.limits import MAX_DEPTH, MAX_NODES
-from streamhier.reading.values import BadRow, OverLimit, shown
+from streamhier.reading.values import BadRow, OverLimit, composed, shown
 from streamhier.taxonomy.files.rows import CELL_ERROR
 from streamhier.taxonomy.outline import Outline
 
@@ -44,14 +44,15 @@ class Draft:
             raise self.fault(str(fault)) from None
 
     def find(self, node_id: str) -> int | None:
-        return self._positions.get(node_id)
+        return self._positions.get(composed(node_id))
 
     def node(self, node_id: str) -> int:
-        position = self._positions.get(node_id)
+        position = self._positions.get(node_id := composed(node_id))
         return self._add(node_id, node_id) if position is None else position
 
     def child(self, parent: int, name: str) -> int:
         """The node of this id or name under `parent`, which is made if it is new."""
+        name = composed(name)
         key = name if self.has_ids else (parent, name)
         position = self._positions.get(key)
         if position is None:
@@ -73,6 +74,7 @@ class Draft:
             self._further_parents.setdefault(child, {}).setdefault(parent, self.line)
 
     def describe(self, node: int, title: str, description: str = "") -> None:
+        title = composed(title)
         if title and self.titles[node] not in ("", title):
             raise self.fault(
                 f"{shown(self.names[node])} is ambiguous: it is both {shown(self.titles[node])} and {shown(title)}; "

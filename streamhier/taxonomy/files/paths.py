@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from streamhier.reading.labels import LabelSyntax, checked_path
-from streamhier.reading.lists import unquoted
 from streamhier.reading.values import shown
 from streamhier.taxonomy.codes import are_codes, code_paths
 from streamhier.taxonomy.files.draft import ROOT, Draft
@@ -122,3 +121,9 @@ def read_indented(source: str, lines: Lines) -> Outline:
         bullet = _BULLET.match(name)
         above.append((indent, draft.child(above[-1][1] if above else ROOT, name[bullet.end() if bullet else 0 :])))
     return draft.finish("an indented outline")
+
+
+def unquoted(text: str) -> str:
+    """A spreadsheet quotes a line that has a comma."""
+    inner = text[1:-1]
+    return inner.replace('""', '"') if inner and text[0] == text[-1] == '"' not in inner.replace('""', "") else text

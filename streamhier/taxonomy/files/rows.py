@@ -13,7 +13,7 @@ from streamhier.reading.labels import bare_uri
 from streamhier.reading.lines import whole_text, with_line_feeds
 from streamhier.reading.options import ReadOptions
 from streamhier.reading.streams import open_stream, plain_suffix
-from streamhier.reading.values import CellError, as_text
+from streamhier.reading.values import CellError, as_text, composed
 from streamhier.taxonomy_options import TaxonomyLayout
 
 MAX_FILE_BYTES = 1 << 30
@@ -51,7 +51,8 @@ def load(name: str, layout: TaxonomyLayout) -> Content:
     if _DECLARED_XML.match(data):
         return Content(source, ".rdf", bytes(data))
     try:
-        return Content(source, plain_suffix(name), with_line_feeds(whole_text(source, data, layout.taxonomy_encoding)))
+        text = composed(whole_text(source, data, layout.taxonomy_encoding))
+        return Content(source, plain_suffix(name), with_line_feeds(text))
     except InputError as error:
         raise InputError(str(error).replace("--encoding", "--taxonomy-encoding")) from None
 
@@ -60,7 +61,9 @@ def _texts(rows: Iterable[tuple[int, list[Any]]], start: int) -> Rows:
     """An error becomes marked text, since it matters only in a column that is used."""
 
     def text(value: Any) -> str:
-        return f"{CELL_ERROR}{value.cell} is {value}" if isinstance(value, CellError) else as_text(value).strip()
+        if isinstance(value, CellError):
+            return f"{CELL_ERROR}{value.cell} is {value}"
+        return composed(as_text(value).strip())
 
     return [(line, texts) for line, cells in rows if any(texts := list(map(text, cells[start:])))]
 

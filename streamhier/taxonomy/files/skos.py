@@ -52,12 +52,13 @@ def read_skos(source: str, text: str | bytes, layout: TaxonomyLayout, labels: Se
     nodes = {concept: at for at, concept in enumerate(concepts)}
     other_names = {nodes[concept]: _all(others[concept], order) for concept in concepts if concept in others}
     aliases = {_uri(concept): at for concept, at in nodes.items()}
+    outside = 0
     for concept in concepts:
         for parent in _current(parents[concept], parents.__getitem__, retired):
             if parent in nodes:
                 draft.link(nodes[parent], nodes[concept])
-            elif not draft.warnings:
-                draft.warn(f"links to concepts that are not in the file are left out, such as to <{_uri(parent)}>")
+            else:
+                outside += 1
     for concept in sorted(retired):
         heirs = _current([concept], lambda old: sorted(graph[old : DCTERMS.isReplacedBy]), retired)
         heirs = [nodes[heir] for heir in heirs if heir in nodes]
@@ -66,6 +67,7 @@ def read_skos(source: str, text: str | bytes, layout: TaxonomyLayout, labels: Se
         names = (_uri(concept), uri_end(_uri(concept)), *map(str, graph[concept : SKOS.notation]))
         aliases.update(dict.fromkeys(names, heirs[0]) if len(heirs) == 1 else {})
     reading = f"SKOS concepts, with {id_kind} as ids" + (f", titles in {shown(order[0])}" if order[0] else "")
+    reading += f", without {outside:,} links to concepts that are not in the file" * bool(outside)
     outline = draft.finish(reading + f", without {len(retired):,} deprecated" * bool(retired))
     return replace(outline, other_names=other_names, aliases=aliases)
 
