@@ -82,7 +82,9 @@ def test_a_class_that_is_never_predicted_counts_as_zero_in_macro_f1(stock):
 def test_labels_are_kept_as_typed(train, tmp_path):
     labels = {"one": "0117", "two": "117", "three": "NA", "four": "null", "five": "117.0"}
     (tmp_path / "a.csv").write_text("text,label\n" + "".join(f"{text},{label}\n" for text, label in labels.items()))
-    assert best(train(tmp_path / "a.csv"), list(labels)) == [[label] for label in labels.values()]
+    with pytest.raises(InputError, match=r'"117" and "117.0" are one number.*as_is=True'):
+        train(tmp_path / "a.csv")
+    assert best(train(tmp_path / "a.csv", as_is=True), list(labels)) == [[label] for label in labels.values()]
 
 
 def test_when_no_label_matches_one_message_has_counts_examples_and_the_cause(train):
@@ -219,12 +221,11 @@ def test_labels_that_differ_only_in_case_stay_apart_and_are_pointed_out(train, c
     assert [one["path"] for one in model.predict(["red bricks", "rag doll"])] == [["Toys"], ["toys"]]
 
 
-def test_a_row_number_that_gives_the_label_away_is_pointed_out(train, tmp_path, caplog):
+def test_a_row_number_that_gives_the_label_away_is_refused(train, tmp_path, caplog):
     lines = [f"{row // 10} {row // 10 + 50}:2 0:{row + 1} {row % 7 + 1}:1\n" for row in range(100)]
     (tmp_path / "lshtc.txt").write_text("".join(lines))
-    train(tmp_path / "lshtc.txt")
-    assert "--ignore-feature 0" in caplog.text
-    caplog.clear()
+    with pytest.raises(InputError, match="ignore_feature=0"):
+        train(tmp_path / "lshtc.txt")
     model = train(tmp_path / "lshtc.txt", ignore_feature=0)
     assert "--ignore-feature" not in caplog.text
     assert model.predict({"vector": {"0": 5}})[0]["no_evidence"]

@@ -2,9 +2,11 @@
 
 import json
 
+import openpyxl
 import pytest
 
 import streamhier
+from streamhier.errors import InputError
 from tests.corpora import best
 
 
@@ -68,16 +70,113 @@ def test_check_shows_what_it_understood_and_does_not_call_a_misreading_sound(cli
     assert "Nothing looks wrong" in cli("check", "a.csv", "--taxonomy", "t.csv", "--taxonomy-header", "1").stdout
 
 
-def test_train_and_update_give_the_same_warnings(write, tmp_path, caplog):
-    rows = [{"title": "tea", "label": "x;y"}] * 1001 + [{"title": "jam", "label": f"x;{n}", "n": 1} for n in "ab"]
-    path = write("a.jsonl", "\n".join(map(json.dumps, rows)))
-    assert 'a.jsonl:1002: the key "n"' in signs(path)
-    model = streamhier.train(path, tmp_path / "model")
-    assert 'a.jsonl:1002: the key "n"' in caplog.text and "--separator ';'" in caplog.text
-    caplog.clear()
-    model.update([("0.5 " * 9, f"z|{n}") for n in "abc"], dry_run=True)
-    assert "lists of numbers" in caplog.text and "--separator '|'" in caplog.text
-    assert len(model.predict({"text": ["tea", "jam"]})) == 2
+def test_a_sign_stops_train_and_update_unless_the_input_is_taken_as_is(tmp_path):
+    rows = labelled("a", "b", "c", "a,b", "c,a")
+    assert [problem["stops_training"] for problem in streamhier.check(rows)["problems"]] == [True]
+    assert [problem["stops_training"] for problem in streamhier.check(rows, as_is=True)["problems"]] == [False]
+    with pytest.raises(InputError, match="label_separator=','.*as_is=True"):
+        streamhier.train(rows, tmp_path / "model")
+    model = streamhier.train(rows, tmp_path / "model", as_is=True)
+    more = [(f"other {letter}", f"z|{letter}") for letter in "abc"]
+    with pytest.raises(InputError, match="as_is=True"):
+        model.update(more)
+    assert model.update(more, as_is=True)["added"] == 3
+
+
+def test_one_example_of_each_class_is_refused_only_where_the_label_was_a_guess(write, tmp_path):
+    file = write("a.csv", "title,code,aisle\n" + "".join(f"thing {n},P{n},a{n % 2}\n" for n in range(8)))
+    with pytest.raises(InputError, match="a class of their own"):
+        streamhier.train(file, tmp_path / "model")
+    assert best(streamhier.train(file, tmp_path / "model", label="code"), ["thing 3"]) == [["P3"]]
+
+
+def test_a_header_is_never_learned_as_a_class(write, tmp_path):
+    taxonomy = write("t.csv", "Main,Sub\nToys,Kites\nToys,Dolls\nBooks,Maps\n")
+    with pytest.raises(InputError, match="taxonomy_header=1"):
+        streamhier.train([("red kite", "Kites")], tmp_path / "model", taxonomy=taxonomy)
+
+
+CODES = {"11": "Crop farming", "22": "Power supply"}
+FIRMS = [(f"{word} {n}", code) for n in range(4) for word, code in [("wheat", "11"), ("volts", "22")]]
+
+
+@pytest.mark.parametrize("form", ["csv", "jsonl", "dicts", "columns"])
+def test_a_column_that_describes_the_label_is_not_taken_for_text(form, write, tmp_path):
+    rows = [{"name": name, "naics": code, "description": CODES[code]} for name, code in FIRMS]
+    data = {
+        "csv": write("a.csv", "\n".join(map(",".join, [rows[0], *(row.values() for row in rows)]))),
+        "jsonl": write("a.jsonl", "\n".join(map(json.dumps, rows))),
+        "dicts": iter(rows),
+        "columns": {key: [row[key] for row in rows] for key in rows[0]},
+    }
+    model = streamhier.train(data[form], tmp_path / "model", label="naics", features="words")
+    assert model.predict(["Crop farming"])[0]["no_evidence"]
+    assert best(model, write("b.csv", "id,name\n1,volts\n")) == [["22"]]
+
+
+def test_a_describing_column_is_refused_as_the_only_guess_and_a_placeholder_is_not_one(write):
+    file = write("a.csv", "firm,label,description\n" + "".join(f"{n},{code},{CODES[code]}\n" for n, code in FIRMS))
+    with pytest.raises(InputError, match='"description".*give the label away.*"firm"'):
+        streamhier.check(file)
+    rows = [{"name": name, "label": code, "description": "n/a"} for name, code in FIRMS * 5]
+    rows[3]["description"] = "cables"
+    assert 'text from "name", "description"' in streamhier.check(rows)["readings"][0]
+
+
+def test_a_model_remembers_the_columns_that_were_guessed(write, tmp_path):
+    rows = "".join(f"item {n},{name},{code}\n" for n, (name, code) in enumerate(FIRMS))
+    model = streamhier.train(write("a.csv", "title,description,category\n" + rows), tmp_path / "model")
+    for lacking in (write("b.csv", "title,descr\na,b\n"), [{"title": "a", "descr": "b"}] * 2):
+        with pytest.raises(InputError, match='"description"'):
+            model.predict(lacking)
+    with pytest.raises(InputError, match='"title"'):
+        model.predict(write("b.csv", "id,supplier\n1,b\n"))
+    with pytest.raises(InputError, match='"category"'):
+        model.evaluate(write("b.csv", "title,description,topic\na,b,11\n"))
+    assert model.evaluate(write("b.csv", "text,label\nvolts,22\n"))["accuracy"] == 1
+    uneven = [{"title": "volts", "price": 1}, {"description": "wheat"}]
+    assert best(model, uneven) == best(model, ["volts", "wheat"]) == [["22"], ["11"]]
+    assert best(model, write("b.csv", "title,descr\na,volts\n"), text=["title", "descr"]) == [["22"]]
+
+
+def test_a_column_renamed_in_a_later_file_or_sheet_is_refused(write, tmp_path):
+    files = [write(f"{name}.csv", f"title,{name},label\na,b,c\n") for name in ("description", "descr")]
+    with pytest.raises(InputError, match=r'descr.csv:1: .*"description"'):
+        streamhier.check(files)
+    book = openpyxl.Workbook()
+    sheets = {"Jan": [("text", "label"), ("a", "b")], "Notes": [("label",), ("b",)]}
+    for name, rows in (sheets | {"Feb": [("txt", "label"), ("c", "d")]}).items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+        book.save(tmp_path / f"{name}.xlsx")
+    assert streamhier.check(tmp_path / "Notes.xlsx")["documents"] == 1
+    with pytest.raises(InputError, match='sheet "Feb"'):
+        streamhier.check(tmp_path / "Feb.xlsx")
+
+
+def test_within_a_key_that_no_record_has_is_refused(stock, write):
+    for records in ([{"text": "a", "sector": ""}], write("a.jsonl", '{"text": "a", "sector": ""}\n' * 1100)):
+        with pytest.raises(InputError, match='"sectr".*within'):
+            list(stock.predict(records, within="sectr"))
+
+
+def test_a_decomposed_name_is_the_composed_one(write, tmp_path):
+    one, two = "Gem\u00fcse", "Gemu\u0308se"
+    rows = [("lauch", one), ("kohl", two), ("birne", "Obst")]
+    assert streamhier.check(rows)["classes"]["count"] == 2
+    for taxonomy in (write("t.txt", f"{two}\nObst\n"), write("t.json", json.dumps({two: {}, "Obst": {}}))):
+        result = streamhier.check(rows, taxonomy=taxonomy)
+        assert (result["documents"], result["problems"]) == (3, [])
+
+
+def test_a_model_in_a_folder_tree_is_no_class(write, tmp_path):
+    for name in ("tea", "jam"):
+        (tmp_path / name).mkdir()
+        write(f"{name}/1.txt", name)
+    streamhier.train(tmp_path, tmp_path / "model")
+    write("streamhier-rejects.jsonl", "{}")
+    assert streamhier.check(tmp_path)["rows"] == 2
 
 
 def test_the_next_edition_is_read_as_the_first_was(write, tmp_path):

@@ -109,7 +109,8 @@ def _joined_labels(taxonomy: Taxonomy, classes: np.ndarray, widths: np.ndarray) 
         marked = [name for name in flat if mark in name]
         starts = {name.strip(mark).partition(mark)[0] for name in marked}
         if len(marked) >= max(_LEAST_CASES, len(classes) / 2) and len(starts) <= 0.75 * len(marked):
-            yield (str if mark in _LIST_MARKS else Advice)(
+            may_be_list = mark in _LIST_MARKS and not all(", " in name for name in marked)  # Titles have such commas.
+            yield (str if may_be_list else Advice)(
                 f"{len(marked):,} labels hold '{mark}', such as {shown(marked[0])}, and each is one flat class; give "
                 f"--separator '{mark}' if it stands between levels, or --label-separator '{mark}' if between labels; "
                 "if the text runs on from the label, mend the file"

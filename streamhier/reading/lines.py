@@ -19,11 +19,10 @@ from streamhier.reading.streams import Stream
 # Given bytes that start at a record, and the position after each line break: which of those end a record.
 RecordEnds = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
-# The others are there to be told from cp1252, and refused: a short text does not tell them from one another.
-_ENCODINGS = (
-    *("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "cp1252"),
-    *("cp1250", "cp1251", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257", "cp874", "cp932", "cp949", "gb18030"),
-)
+_READ = ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "cp1252")
+# These are there to be told from cp1252, and refused: a short text does not tell them from one another.
+_REFUSED = ("cp1250", "cp1254", "cp1257", "cp932", "cp949", "gb18030")
+_OTHER_ALPHABETS = ("cp1251", "cp1253", "cp1255", "cp1256", "cp874")  # Their words are runs of bytes beyond ASCII.
 _EXCERPT = re.compile(rb"\A[ -~\t]{0,40}\r?\n|[^\n\x80-\xff]{0,20}(?:[\x80-\xff]+[^\n\x80-\xff]{0,20}){1,99}")
 _MOST_EXCERPTS = 1000
 
@@ -107,7 +106,8 @@ def encoding_of(source: str, block: bytes | bytearray, given: str | None, line: 
     # In a whole table, English texts would outvote a few Czech labels: so its header, and what is beyond ASCII.
     excerpts = list(islice(_EXCERPT.finditer(block), _MOST_EXCERPTS))
     sample = block if marked or _is_wide(block) else b"\n".join(dict.fromkeys(bytes(one[0]) for one in excerpts))
-    found = detect(sample, include_encodings=_ENCODINGS, compat_names=False, no_match_encoding=None)["encoding"]
+    choices = _READ + _REFUSED + (_OTHER_ALPHABETS if re.search(rb"[\x80-\xff]{3}", sample) else ())
+    found = detect(sample, include_encodings=choices, compat_names=False, no_match_encoding=None)["encoding"]
     if found and found.startswith("utf"):
         return found.removesuffix("-sig")
     if found and sample.decode(found, "replace") == sample.decode("cp1252", "ignore"):

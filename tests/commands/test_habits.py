@@ -38,7 +38,7 @@ def test_every_verb_follows_the_columns_and_separator_of_training(catalogue, tmp
 def test_a_flag_wins_and_other_columns_are_found_as_usual(catalogue, tmp_path):
     model, file, _ = catalogue
     assert {tuple(record["path"]) for record in model.predict(file, text="description")} == {tuple(PATHS[0])}
-    plain = table(tmp_path / "plain.csv", ["text", "category"], [(typical(PATHS[5]), "|".join(PATHS[5]))])
+    plain = table(tmp_path / "plain.csv", ["text", "label"], [(typical(PATHS[5]), "|".join(PATHS[5]))])
     assert model.evaluate(plain, separator="|")["accuracy"] == 1
 
 

@@ -15,7 +15,7 @@ import zstandard
 
 from streamhier.errors import InputError
 from streamhier.reading.batch import MAX_BLOCK_ROWS
-from streamhier.reading.options import ColumnSchema, ReadOptions
+from streamhier.reading.options import ReadOptions
 from streamhier.reading.source import Source
 
 A, B = "http://x.org/a", "http://x.org/b"
@@ -77,21 +77,15 @@ def test_the_header_can_be_named_by_its_line(write, read):
     assert read(write("b.csv", "1,2\n2,1\n"), header=0, text="1", label="2").contents == ["1", "2"]
 
 
-@pytest.mark.parametrize(("header", "warned"), [("name,brand name", True), ("brand,name", False), ("id,text", False)])
-def test_a_remembered_column_that_is_missing_is_pointed_out(header, warned, write, caplog):
-    options = ReadOptions().following(ColumnSchema(text=("name", "brand")))
-    list(Source(write("a.csv", f"{header}\na,b\n"), options, labelled=False).blocks())
-    assert ('trained with "brand"' in caplog.text) == warned == bool(caplog.text)
-
-
 @pytest.mark.parametrize("first", [{"title": "a"}, {"title": "a", "body": "b"}], ids=["compiled", "in Python"])
-def test_a_key_that_first_appears_late_is_reported_or_read_by_name(first, write, read):
-    lines = [first | {"label": "x", "n": 1}] * 1500 + [first | {"label": "x", "brand": "z"}]
-    path = write("a.jsonl", "\n".join(map(json.dumps, lines)))
-    assert [block.parse().late_keys for block in Source(path, ReadOptions(), labelled=True).blocks()] == [
-        {"brand": 1501}
-    ]
-    assert read(path, text=["title", "brand"]).contents[-2:] == ["a", "a\nz"]
+def test_a_key_that_first_appears_late_is_a_bad_row_or_read_by_name(first, write, read):
+    late = [first | {"label": "x", key: "z"} for key in ("brand", "summary", "summary", "subcategory")]
+    path = write("a.jsonl", "\n".join(map(json.dumps, [first | {"label": "x", "n": 1}] * 1500 + late)))
+    rejects = read(path).rejects
+    assert list(rejects) == [1502, 1503] and '"summary"' in rejects[1502].reason
+    assert read(path, text=["title", "brand"]).contents[1499:1501] == ["a", "a\nz"]
+    with pytest.raises(InputError, match='no record has the key "brnd"'):
+        read(path, text=["title", "brnd"])
 
 
 @pytest.mark.parametrize("form", ["jsonl", "parquet", "frame"])

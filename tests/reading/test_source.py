@@ -107,9 +107,9 @@ def test_a_path_over_the_depth_limit_stops_the_run(write, read):
         read(write("a.jsonl", line([1]) + line([1] * (MAX_DEPTH + 1))), on_error="skip")
 
 
-def test_cp1252_is_noticed_however_late_it_shows(write, read, caplog):
+def test_cp1252_is_noticed_however_late_it_shows(write, read):
     result = read(write("a.csv", ("text,label\n" + f"{'a' * 999},b\n" * 300 + "café €5,b").encode("cp1252")))
-    assert result.contents[-1] == "café €5" and "cp1252" in result.reading and "cp1252" in caplog.text
+    assert result.contents[-1] == "café €5" and "cp1252" in result.reading
 
 
 def test_another_code_page_is_asked_for_and_not_guessed(write, read):

@@ -262,7 +262,7 @@ def test_skos_uris_deprecated_concepts_and_other_names(load):
     assert titled(outline) == {"a": "trees", "a/b": "pines", "c": "moss"}
     assert [outline.text(at).split() for at in (0, 1)] == [["trees", "timber"], ["pines", "firs"]]
     assert found(outline, "http://x.org/b", "http://x.org/old", "old", "http://y.org/b") == ["b", "b", "b", None]
-    assert "elsewhere" in outline.warnings[0]
+    assert "not in the file" in outline.reading and not outline.warnings
     assert load(SKOS + TREES, id="uri").names[0] == "http://x.org/a"
 
 
