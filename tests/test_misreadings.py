@@ -74,7 +74,7 @@ def test_a_sign_stops_train_and_update_unless_the_input_is_taken_as_is(tmp_path)
     rows = labelled("a", "b", "c", "a,b", "c,a")
     assert [problem["stops_training"] for problem in streamhier.check(rows)["problems"]] == [True]
     assert [problem["stops_training"] for problem in streamhier.check(rows, as_is=True)["problems"]] == [False]
-    with pytest.raises(InputError, match="label_separator=','.*as_is=True"):
+    with pytest.raises(InputError, match=r"label_separator=','.*as_is=True"):
         streamhier.train(rows, tmp_path / "model")
     model = streamhier.train(rows, tmp_path / "model", as_is=True)
     more = [(f"other {letter}", f"z|{letter}") for letter in "abc"]
@@ -116,7 +116,7 @@ def test_a_column_that_describes_the_label_is_not_taken_for_text(form, write, tm
 
 def test_a_describing_column_is_refused_as_the_only_guess_and_a_placeholder_is_not_one(write):
     file = write("a.csv", "firm,label,description\n" + "".join(f"{n},{code},{CODES[code]}\n" for n, code in FIRMS))
-    with pytest.raises(InputError, match='"description".*give the label away.*"firm"'):
+    with pytest.raises(InputError, match=r'"description".*give the label away.*"firm"'):
         streamhier.check(file)
     rows = [{"name": name, "label": code, "description": "n/a"} for name, code in FIRMS * 5]
     rows[3]["description"] = "cables"
@@ -145,7 +145,7 @@ def test_a_column_renamed_in_a_later_file_or_sheet_is_refused(write, tmp_path):
         streamhier.check(files)
     book = openpyxl.Workbook()
     sheets = {"Jan": [("text", "label"), ("a", "b")], "Notes": [("label",), ("b",)]}
-    for name, rows in (sheets | {"Feb": [("txt", "label"), ("c", "d")]}).items():
+    for name, rows in (sheets | {"Feb": [("text", "lable"), ("c", "d")]}).items():
         sheet = book.create_sheet(name)
         for row in rows:
             sheet.append(row)
@@ -157,7 +157,7 @@ def test_a_column_renamed_in_a_later_file_or_sheet_is_refused(write, tmp_path):
 
 def test_within_a_key_that_no_record_has_is_refused(stock, write):
     for records in ([{"text": "a", "sector": ""}], write("a.jsonl", '{"text": "a", "sector": ""}\n' * 1100)):
-        with pytest.raises(InputError, match='"sectr".*within'):
+        with pytest.raises(InputError, match=r'"sectr".*within'):
             list(stock.predict(records, within="sectr"))
 
 

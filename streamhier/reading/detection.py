@@ -1,13 +1,15 @@
 """Telling the format of a file of documents from its name and its first bytes."""
 
 import re
+from contextlib import suppress
+from dataclasses import replace
 
 from streamhier.errors import InputError
 from streamhier.limits import MAX_COLUMNS
 from streamhier.reading.columns import UnknownColumns, find_columns
 from streamhier.reading.dialects import DELIMITERS, evenness, likely_dialects
 from streamhier.reading.labels import URI
-from streamhier.reading.options import ReadOptions
+from streamhier.reading.options import ColumnSchema, ReadOptions
 from streamhier.reading.streams import Stream, plain_suffix
 
 SUFFIXES = {
@@ -86,11 +88,11 @@ def _has_header(head: str, options: ReadOptions) -> bool:
         for cells in [cells for _, cells in candidates if len(cells) > 1][:3]:
             if dialect.spaced and any(len(cell.split()) > 2 for cell in cells):  # It is a sentence.
                 continue
-            try:
-                find_columns(cells, options, labelled=False)
-                return True
-            except UnknownColumns:
-                continue
+            # A header is one even if it lacks the model's columns; the table's reader then says which.
+            for asked in (options, replace(options, remembered=ColumnSchema())):
+                with suppress(UnknownColumns):
+                    find_columns(cells, asked, labelled=False)
+                    return True
     return False
 
 

@@ -33,8 +33,7 @@ def frame_blocks(data: Any, request: Request) -> Iterator[Block] | None:
     if isinstance(data, dask):
         return _pandas_blocks((part.compute() for part in data.to_delayed()), request)
     if is_columns(data):
-        layout, columns = used_layout(NAME, "a table", list(map(str, data)), request), list(data.values())
-        return _sliced_blocks(layout[0], [columns[at] for at in layout[1]], 1, request)
+        return _dict_blocks(data, request)
     if hasattr(type(data), "collect_batches"):  # a query of polars
         return _arrow_blocks(data.collect_batches(chunk_size=MAX_BLOCK_ROWS), request)
     if hasattr(type(data), "to_arrow_reader"):  # one of DuckDB, which otherwise makes a million rows at a time
@@ -75,6 +74,11 @@ def _sliced_blocks(layout: TableLayout, columns: list[Any], line: int, request: 
     for start in range(0, len(columns[0]), step):
         cells = [cells_of(getattr(column, "iloc", column)[start : start + step]) for column in columns]
         yield from column_blocks(NAME, layout, cells, line + start, 0, request.block_bytes)
+
+
+def _dict_blocks(data: Mapping[Any, Any], request: Request) -> Iterator[Block]:
+    (layout, used), columns = used_layout(NAME, "a table", list(map(str, data)), request), list(data.values())
+    yield from _sliced_blocks(layout, [columns[at] for at in used], 1, request)
 
 
 def _pandas_blocks(frames: Iterable[Any], request: Request) -> Iterator[Block]:

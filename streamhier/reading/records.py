@@ -68,8 +68,8 @@ class RecordLayout:
 
     def late_key(self, keys: Iterable[Any]) -> str | None:
         """One of these that would have been read, had the first records had it."""
-        new = tuple(key for key in keys if self.known and key not in self.known and isinstance(key, str))
-        return _late_key(self, new) if new else None
+        new = (key for key in keys if self.known and key not in self.known and isinstance(key, str))
+        return next((key for key in new if _would_be_read(self, key)), None)
 
     def check_seen(self, source: str, unseen: Sequence[str]) -> None:
         """`unseen` are those of `awaited` that no record had."""
@@ -112,14 +112,13 @@ class RecordLayout:
         return self.syntax.from_field(name, value)
 
 
-@lru_cache(1024)
-def _late_key(layout: RecordLayout, new: tuple[str, ...]) -> str | None:
-    old = layout.columns
+@lru_cache(1 << 14)
+def _would_be_read(layout: RecordLayout, key: str) -> bool:
     try:
-        wider = RecordLayout.of([*old.names, *new], layout.options, labelled=layout.shape.labelled).columns
+        wider = RecordLayout.of([*layout.columns.names, key], layout.options, labelled=layout.shape.labelled).columns
     except UnknownColumns:
-        return new[0]
-    return next((key for key in new if key in (*wider.text_names, *wider.label_names, *wider.kept)), None)
+        return True
+    return key in (*wider.text_names, *wider.label_names, *wider.kept)
 
 
 def _interpret_list(syntax: LabelSyntax, spelling: tuple[str, ...]) -> Labels:
