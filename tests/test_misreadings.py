@@ -77,6 +77,7 @@ def test_a_sign_stops_train_and_update_unless_the_input_is_taken_as_is(tmp_path)
     with pytest.raises(InputError, match=r"label_separator=','.*as_is=True"):
         streamhier.train(rows, tmp_path / "model")
     model = streamhier.train(rows, tmp_path / "model", as_is=True)
+    assert model.update([("plain", "a")])["added"] == 1
     more = [(f"other {letter}", f"z|{letter}") for letter in "abc"]
     with pytest.raises(InputError, match="as_is=True"):
         model.update(more)

@@ -59,7 +59,7 @@ def label_signs(taxonomy: Taxonomy, documents: np.ndarray, reading: ReadOptions,
     widths = np.bincount(taxonomy.edges()[:, 1], minlength=len(taxonomy))
     if not taxonomy.given:
         classes = since + np.flatnonzero(documents[since:])
-        yield from _joined_labels(taxonomy, classes, widths)
+        yield from _joined_labels(taxonomy, classes, widths, since)
         yield from _equal_numbers(taxonomy, classes)
     elif documents.sum() >= _LEAST_CASES and not documents[widths == 0].any():
         # Where each class has a single child, that is most likely its title, and would be given as an answer.
@@ -89,13 +89,14 @@ def lone_classes(documents: np.ndarray, reading: ReadOptions, readings: Sequence
         )
 
 
-def _joined_labels(taxonomy: Taxonomy, classes: np.ndarray, widths: np.ndarray) -> Iterator[str]:
+def _joined_labels(taxonomy: Taxonomy, classes: np.ndarray, widths: np.ndarray, since: int) -> Iterator[str]:
     """Labels that are lists of other labels, or else paths with a separator that was not named."""
     classes = classes[:: 1 + len(classes) // _MOST_NAMES]
     flat = [taxonomy.names.get(node) for node in classes[(taxonomy.parents[classes] == ROOT) & (widths[classes] == 0)]]
     flat = [name for name in flat if "://" not in name]
-    names = [taxonomy.names.get(node) for node in taxonomy.nodes[:: 1 + len(taxonomy) // (10 * _MOST_NAMES)].tolist()]
-    known = set(names)
+    nodes = taxonomy.nodes[:: 1 + len(taxonomy) // (10 * _MOST_NAMES)].tolist()
+    known = set(map(taxonomy.names.get, nodes))
+    names = [taxonomy.names.get(node) for node in nodes if node >= since]
     for mark in _LIST_MARKS:
         among = flat if mark == " " else names
         lists = [name for name in among if mark in name and known.issuperset(map(str.strip, name.split(mark)))]
