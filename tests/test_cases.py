@@ -215,10 +215,9 @@ def test_indices_are_never_shifted_and_unseen_ones_are_ignored(train, tmp_path):
     assert records[2]["score"] == records[0]["score"]
 
 
-def test_labels_that_differ_only_in_case_stay_apart_and_are_pointed_out(train, caplog):
-    model = train([("red bricks", "Toys"), ("rag doll", "toys"), ("crime novel", "Books")])
-    assert "differ only in case or spacing" in caplog.text and "(1 set)" in caplog.text
-    assert [one["path"] for one in model.predict(["red bricks", "rag doll"])] == [["Toys"], ["toys"]]
+def test_labels_that_differ_only_in_case_are_one_class(train):
+    model = train([("red bricks", "Toys"), ("kite", "Toys"), ("rag doll", "toys"), ("crime novel", "Books")])
+    assert best(model, ["red bricks", "rag doll"]) == [["Toys"], ["Toys"]]
 
 
 def test_a_row_number_that_gives_the_label_away_is_refused(train, tmp_path, caplog):

@@ -37,7 +37,7 @@ def labelled(*labels):
         (["k__A; p__B", "k__A; p__C", "k__A; p__D"], {}, "--separator ';'", {"separator": ";"}),
         (["1400", "1410", "1411", "2010"], {"code_levels": "2,3,4"}, "--padded-codes", {"padded_codes": True}),
         (list("abcdefg"), {}, "a class of their own; check that --label", None),
-        (["+1", "1", "1.0", "01"], {}, '"+1" and "1" and "1.0" are one number', None),
+        (["1", "1.0", "01"], {}, '"1" and "1.0" are one number', None),
         (["A", "A", "B"], {"taxonomy": ["A > x", "A > y", "B > z"]}, "on an inner node", None),
         (["1 > x", "2 > y", "3 > z"], {}, "every top node has one child", None),
     ],
@@ -49,6 +49,10 @@ def test_a_sign_in_the_labels_names_the_flag_that_cures_it(labels, options, sign
 
 def test_labels_that_only_look_a_little_odd_are_no_sign():
     assert not signs(labelled(*["Home", "Garden", "Home Garden", "TV/Film", "Salt, coarse", "1.1", "1.10"] * 2))
+
+
+def test_spellings_that_training_takes_as_one_are_no_sign():
+    assert not signs(labelled("1", "1", "1.0", "2"))
 
 
 def test_a_text_that_runs_on_from_its_label(write):

@@ -14,7 +14,7 @@ from streamhier.features.terms import FEATURE_SHIFT, FEATURES, Terms
 from streamhier.features.tokeniser import tokenise
 from streamhier.reading.batch import MAX_BLOCK_ROWS, Batch, Block, Label
 from streamhier.strings import Strings
-from streamhier.taxonomy.lookup import Lookup
+from streamhier.taxonomy.lookup import Lookup, unify
 from streamhier.taxonomy.outline import Outline
 from streamhier.taxonomy.tree import Taxonomy, check_size
 
@@ -105,6 +105,13 @@ class Survey:
         nodes = np.arange(len(self.taxonomy) + len(paths))
         nodes[[self.new_paths[path] for path in paths]] = ends
         return taxonomy, nodes
+
+    def respelled(self) -> list[int]:
+        """The classes that training would take for another spelling of a commoner one."""
+        branches = {number: (0, "\0".join(path)) for path, number in self.new_paths.items()}
+        written = dict(branches)
+        unify(branches, dict(enumerate(self.sizes[0].tolist())))
+        return [number for number in branches if branches[number] != written[number]]
 
     def where(self, entry: np.ndarray) -> str:
         return f"{next(islice(self.files, int(entry['file']), None))}:{entry['line']}"

@@ -19,7 +19,7 @@ _PROBLEMS = {
     "empty_texts": "Documents with no features, which teach only how common their class is",
     "conflicting_labels": "Texts that occur with different labels",
     "repeated_ids": "Documents that repeat an id, so that an update would replace them together",
-    "lookalike_labels": "Sets of labels that differ only in case or spacing, and would be separate classes",
+    "lookalike_labels": "Sets of labels that differ only in spelling, and are one class unless a taxonomy lists both",
     "similar_labels": "Sets of labels that may be spellings of one",
     "leaks": "Features that give the label away",
 }

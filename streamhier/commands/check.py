@@ -58,7 +58,9 @@ def check(source: Any, options: TrainingOptions, resources: Resources) -> Result
     documents, record_sizes = sizes = np.zeros((2, len(taxonomy)), np.int64)
     sizes[:, nodes] = survey.sizes[:, : len(nodes)]
     record_sizes += encoded * documents
-    signs += label_signs(taxonomy, documents, reading)
+    learned = documents.copy()
+    learned[nodes[survey.respelled()]] = 0
+    signs += label_signs(taxonomy, learned, reading)
     signs += () if taxonomy.given else lone_classes(documents, reading, data.readings)
     problems = _signs("misreadings", signs, as_is=reading.as_is)
     problems += _row_problems(survey, taxonomy, nodes) + _label_problems(taxonomy, documents)
