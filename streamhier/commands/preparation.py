@@ -10,10 +10,11 @@ import numpy as np
 from streamhier.checking.misreadings import lone_classes, sample_labels, text_signs
 from streamhier.commands.reading_checks import heed, read_outline, warn_of_labels
 from streamhier.commands.titles import add_titles
-from streamhier.corpus.identities import count_repeats
+from streamhier.corpus.identities import Ids, with_texts_of
 from streamhier.corpus.ingest import Ingest, sample_recipe
 from streamhier.corpus.leaks import leaking_features
-from streamhier.corpus.records import documents_by_class
+from streamhier.corpus.records import DOCUMENTS, documents_by_class
+from streamhier.corpus.rows import as_documents
 from streamhier.corpus.shards import Shard, ShardSet
 from streamhier.corpus.stored import Corpus
 from streamhier.errors import InputError, OptionError
@@ -93,7 +94,6 @@ def prepare(
     held = Ingest(ingest.taxonomy, recipe, session.outbox, session.workers, ingest.taxonomy_name)
     if held_source is not None:
         held.read(held_source, held_source.blocks(), reading, FIRST_BATCH)
-    _warn_of_mix_ups(ingest, held)
     ingest.taxonomy = taxonomy = held.taxonomy
     if outline and structure.titles:
         add_titles(outline, np.arange(1, len(outline.names) + 1), ingest, names=data is None)
@@ -107,12 +107,12 @@ def prepare(
     session.writer.begin(
         fingerprint("train", ingest.digest, held.digest, recipe.stored(), asdict(options), taxonomy.digest)
     )
-    shard_set = ShardSet(into_shards(ingest, ranks, session), ranks, recipe.vectors)
-    warn_about(ingest, shard_set.shards)
-    mode, scale = weighting_for(options, ingest.values, ingest.documents)
+    rows = ShardSet(into_shards(ingest, ranks, session), ranks, recipe.vectors)
+    shard_set, ids = as_documents(rows, "named" if given.reading.id else "guessed", session.outbox, session.workers)
+    mode, scale = weighting_for(options, ingest.values, shard_set, session, ingest.documents)
     vocabulary, settings, census = survey(shard_set, recipe, mode, scale, options, session)
     warn_of_labels(taxonomy, census, reading)
-    corpus = Corpus(shard_set, census, validation=into_shards(held, ranks, session, "validation"), batches=FIRST_BATCH)
+    corpus = Corpus(shard_set, census, validation=_unlearned(held, shard_set, ids, session), batches=FIRST_BATCH)
     if not taxonomy.given:
         heed(lone_classes(documents_by_class(census), reading, source.readings), reading)
     spec = TrainingSpec(
@@ -122,7 +122,7 @@ def prepare(
         vocabulary=vocabulary,
         options=options,
         settings=settings,
-        several_labels=ingest.most_labels > 1,
+        several_labels=corpus.labels_a_document > 1,
         tuning=search.record(),
         stored_corpus=corpus,
     )
@@ -131,8 +131,9 @@ def prepare(
         taxonomy=structure.lasting(),
         titles=structure.titles,
         names_teach=data is None,
+        ids=ids,
     )
-    return spec, {"action": "train", "added": ingest.documents, "digest": f"{ingest.digest:016x}"}, inputs
+    return spec, {"action": "train", "added": corpus.documents}, inputs
 
 
 def into_shards(ingest: Ingest, ranks: np.ndarray, session: WriteSession, task: str = "shards") -> tuple[Shard, ...]:
@@ -141,19 +142,16 @@ def into_shards(ingest: Ingest, ranks: np.ndarray, session: WriteSession, task: 
     shards = ingest.sharded(ranks) if segments is None else [Shard.of(segment) for segment in segments]
     session.writer.remember(task, [shard.segment for shard in shards])
     ingest.clear()
+    if ingest.empty:
+        log.warning("No features in %s: these teach only how common their class is", counted(ingest.empty, "document"))
     return tuple(shards)
 
 
-def warn_about(ingest: Ingest, shards: tuple[Shard, ...]) -> None:
-    if ingest.empty:
-        log.warning("No features in %s: these teach only how common their class is", counted(ingest.empty, "document"))
-    if repeats := count_repeats(shards, ingest.with_ids):
-        log.warning(
-            "An id is repeated in %s. All are learned; an update with that id would replace them all",
-            counted(repeats, "document"),
-        )
-
-
-def _warn_of_mix_ups(ingest: Ingest, held: Ingest) -> None:
-    if held.documents and held.digest == ingest.digest:
-        log.warning("--validation has the training documents, so accuracy and scores will be too high; leave it out")
+def _unlearned(held: Ingest, learned: ShardSet, ids: Ids, session: WriteSession) -> tuple[Shard, ...]:
+    """The validation documents, less those whose texts are learned."""
+    rows = learned.holding(into_shards(held, learned.ranks, session, "validation"))
+    documents = as_documents(rows, "ignored" if ids == "ignored" else "named", session.outbox, session.workers)[0]
+    seen = with_texts_of(documents.shards, learned.shards)
+    if count := int(seen.census(documents)[:, DOCUMENTS].sum()):
+        log.info("Left out %s, whose texts are learned", counted(count, "validation document"))
+    return seen.erased_from(documents, session.outbox, session.workers).shards

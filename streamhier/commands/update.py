@@ -8,15 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from streamhier.commands.preparation import into_shards, warn_about
+from streamhier.checking.batches import refuse_reused_ids, refuse_unrelated_labels
+from streamhier.commands.preparation import into_shards
 from streamhier.commands.reading_checks import read_outline, warn_of_labels, with_texts_checked
 from streamhier.commands.titles import add_titles, class_texts, named_text
 from streamhier.corpus import upkeep
-from streamhier.corpus.census import count_features, widened
+from streamhier.corpus.census import count_features, take_census, widened
 from streamhier.corpus.choices import Choices
-from streamhier.corpus.identities import IdList, Overlap, Removals, find_ids, find_overlap
+from streamhier.corpus.identities import IdList, find_overlap, with_ids, with_texts_of
 from streamhier.corpus.ingest import Ingest
 from streamhier.corpus.records import DOCUMENTS, KEYS, RECORDS, TITLES, RecordFilter, documents_by_class
+from streamhier.corpus.rows import as_documents
+from streamhier.corpus.shards import ShardSet
 from streamhier.corpus.stored import Corpus
 from streamhier.errors import InputError, OptionError
 from streamhier.features.encoder import Encoder
@@ -24,13 +27,14 @@ from streamhier.features.vocabulary import Vocabulary
 from streamhier.features.weighting import SCALED
 from streamhier.learning.staleness import Change
 from streamhier.options import LearningOptions, TaxonomyOptions, UpdateOptions
-from streamhier.prediction.calibration import LEAST_DOCUMENTS, MOST_DOCUMENTS, Calibration, latest
+from streamhier.prediction.calibration import CLASS, LEAST_DOCUMENTS, MOST_DOCUMENTS, Calibration, latest
 from streamhier.pruning.regrouping import regrouped
 from streamhier.reading.batch import Label
 from streamhier.reading.lists import read_ids
 from streamhier.reading.options import ReadOptions
+from streamhier.reading.reviews import is_review
 from streamhier.reading.source import Source
-from streamhier.selection.holdout import Holdout, are_own_answers
+from streamhier.selection.holdout import Holdout, Results, are_own_answers
 from streamhier.selection.settings import resurveyed, texts_in
 from streamhier.selection.tuning import retuned
 from streamhier.selection.validation import learn_afresh
@@ -47,7 +51,7 @@ from streamhier_store.versions import fingerprint
 
 log = logging.getLogger("streamhier")
 _MOST_SCORED = 2500  # enough for a standard error of one point
-_MANY_REWRITTEN = 5
+_MANY_CORRECTED, _LARGE_SHARE = 250, 0.1  # So many new labels for stored texts are doubted as a batch's labels are.
 _OUR_COLUMNS = {"candidate_1", "model_version"}
 _MOST_UNKNOWN = 0.2  # A batch with more of its documents in new classes says little about calibration.
 
@@ -70,7 +74,8 @@ class Update:
         self.before, self.session, self.find_encoder = before, session, find_encoder
         self.options, self.reading, self.structure, self.learning = options, reading, structure, dict(learning)
         self.spec, self.inputs = before.spec, before.inputs
-        self.unseen: Holdout | None = None  # a sample of the batch
+        self.unseen: Holdout | None = None  # a sample of the batch's new texts
+        self.checked = False  # the batch is a review or an audit
         self.number = before.spec.corpus.batches + 1
         self.report: dict[str, Any] = {"action": "update", "added": 0, "replaced": 0, "unchanged": 0, "removed": 0}
         self.from_our_file = False  # the batch is in a file that `predict` wrote
@@ -91,6 +96,8 @@ class Update:
         if outline and edition and classes is not None:
             self._relabel(classes, self._split(outline, edition, classes, ingest))
         self._remove(removed)
+        if self.report["removed"]:
+            self._forget_words()
         self._add(ingest)
         since = 1 if edition else len(self.before.spec.taxonomy)
         warn_of_labels(self.spec.taxonomy, self.fresh, self.reading.following(self.inputs.columns), since)
@@ -111,7 +118,6 @@ class Update:
         after = self._learn(learning) if changed else None
         event = {name: value for name, value in self.report.items() if name != "taxonomy"}
         version = self.before.number if after is None else self.session.commit(after, event)
-        del self.report["digest"]
         return self.report | {
             "new_classes": [] if edition else self._new_classes(),
             "version": version,
@@ -134,7 +140,7 @@ class Update:
                 "--review lists the unsure documents of classes that a --mapping splits. The model keeps only hashes "
                 "of their ids and texts, so also give the files that it learned them from, with --originals FILE"
             )
-        if data is None and taxonomy is None and options.remove is None and not options.refit:
+        if data is None and taxonomy is None and options.remove is None and not (options.refit or options.erase):
             raise OptionError("there is nothing to update with; give documents, --taxonomy, --remove or --refit")
         stored = asdict(self.spec.options)
         if given.get("learner", stored["learner"]) != stored["learner"]:
@@ -175,6 +181,9 @@ class Update:
             reading = self.reading.following(self.inputs.columns)
             source = Source(data, reading, labelled=True, block_bytes=recipe.block_bytes)
             ingest.read(source, with_texts_checked(source.blocks()), reading, self.number)
+            self.checked = bool(source.readings) and all(
+                one.columns and is_review(one.columns.names) for one in source.readings
+            )
             self.from_our_file = any(
                 one.columns and _OUR_COLUMNS & {*one.columns.names} and not one.checked for one in source.readings
             )
@@ -247,72 +256,88 @@ class Update:
     def _remove(self, ids: IdList) -> None:
         if not len(ids.hashes):
             return
-        corpus, removals = self.spec.corpus, Removals(self.session.outbox)
-        absent = ~find_ids(corpus.shard_set.shards, ids.hashes, removals)
-        if absent.any():
-            missing = ", ".join(f'"{id_}"' for id_ in dict.fromkeys(islice(ids.spellings(absent), 3)))
-            log.warning("The model does not have %s to remove, such as %s", counted(int(absent.sum()), "id"), missing)
-        self.report["removed"] += self._shrink(upkeep.without(corpus, removals, self.session.workers))
+        corpus = self.spec.corpus
+        leaving, present = with_ids(corpus.shard_set.shards + corpus.validation, ids.hashes)
+        if not leaving and not corpus.has_ids():
+            raise InputError(
+                "the model's documents have no ids, so none can be removed by one; train again without them, naming "
+                "a column of ids with --id"
+            )
+        if missing := ", ".join(f'"{id_}"' for id_ in dict.fromkeys(islice(ids.spellings(~present), 3))):
+            log.warning(
+                "The model does not have %s to remove, such as %s", counted(int((~present).sum()), "id"), missing
+            )
+        if leaving:
+            self.report["removed"] += int(
+                leaving.census(corpus.shard_set.holding(corpus.validation))[:, DOCUMENTS].sum()
+            )
+            self.report["removed"] += self._shrink(
+                upkeep.without(corpus, leaving, self.session.outbox, self.session.workers, erase=True)
+            )
+
+    def _forget_words(self) -> None:
+        """Those that only removed documents had."""
+        frequencies = count_features(self.spec.corpus.shard_set, self.session.workers)[1]
+        weighting = self.spec.vocabulary.weighting.only(frequencies > 0)
+        self.spec = replace(self.spec, vocabulary=Vocabulary.write(weighting, self.session.outbox))
 
     def _add(self, ingest: Ingest) -> None:
-        corpus, workers = self.spec.corpus, self.session.workers
-        self.report["digest"] = digest = f"{ingest.digest:016x}" if ingest.documents else None
-        seen = [event["version"] for event in self.before.history if digest and event.get("digest") == digest]
-        if seen and ingest.with_ids < ingest.documents and not self.options.force:
-            log.warning(
-                "This batch was sent before, in version %d, and is left out. If some of its rows were skipped or "
-                "removed since, send only those; --force adds all of it again",
-                seen[-1],
-            )
-            self.report["unchanged"] = ingest.documents
-            return
-        batch = corpus.shard_set.holding(into_shards(ingest, corpus.shard_set.ranks, self.session))
-        warn_about(ingest, batch.shards)
-        removals = Removals(self.session.outbox)
-        overlap = find_overlap(corpus.shard_set.shards, batch.shards, ingest.with_ids, removals)
-        self._check_overlap(overlap)
-        batch = batch.holding(removals.apply(batch, workers))
-        replaced = self._shrink(upkeep.without(corpus, removals, self.session.workers))
+        corpus, outbox, workers = self.spec.corpus, self.session.outbox, self.session.workers
+        stored, weighting = corpus.shard_set, self.spec.vocabulary.weighting
+        sent = self._documents(stored.holding(into_shards(ingest, stored.ranks, self.session)))
+        overlap = find_overlap(stored.shards, sent.shards, checked=self.checked)
+        if not self.options.force:
+            refuse_reused_ids(overlap, stored, sent, weighting)
+        batch = overlap.unchanged.erased_from(sent, outbox, workers)
+        leaving = overlap.replaced | with_texts_of(corpus.validation, batch.shards)
+        replaced = self._shrink(upkeep.without(corpus, leaving, outbox, workers)) if leaving else 0
         self.spec = self.spec.with_corpus(changed=corpus.changed)  # A replacement counts once, as it comes.
         self.fresh, frequencies = count_features(batch, workers)
         added = int(self.fresh[:, DOCUMENTS].sum())
-        self.report |= {"added": max(0, added - replaced), "replaced": replaced, "unchanged": ingest.documents - added}
+        unchanged = int(overlap.unchanged.census(sent)[:, DOCUMENTS].sum())
+        self.report |= {"added": max(0, added - replaced), "replaced": replaced, "unchanged": unchanged}
         if not batch.shards:
             return
-        weighting, several = self.spec.vocabulary.weighting, self.spec.several_labels
-        self.unseen = Holdout(batch, Holdout.sample(added, _MOST_SCORED), ingest.taxonomy, weighting, several)
-        corpus = upkeep.with_batch(
-            self.spec.corpus, batch.shards, self.fresh, self.spec.routing, self.session.outbox, workers
-        )
-        vocabulary = Vocabulary.write(weighting.extended(frequencies, texts_in(corpus.census)), self.session.outbox)
-        several |= ingest.most_labels > 1
+        several = self.spec.several_labels
+        unseen = (overlap.unchanged | overlap.learned).removed_from(sent)
+        count = int(take_census(unseen, workers)[:, DOCUMENTS].sum())
+        self.unseen = Holdout(unseen, Holdout.sample(count, _MOST_SCORED), ingest.taxonomy, weighting, several)
+        if added - count > min(_MANY_CORRECTED, _LARGE_SHARE * corpus.documents) and not self.options.force:
+            corrections = replace(self.unseen, shard_set=batch, record_filter=Holdout.sample(added, _MOST_SCORED))
+            refuse_unrelated_labels(corrections, self.before, workers)
+        corpus = upkeep.with_batch(self.spec.corpus, batch.shards, self.fresh, self.spec.routing, outbox, workers)
+        vocabulary = Vocabulary.write(weighting.extended(frequencies, texts_in(corpus.census)), outbox)
+        several |= corpus.labels_a_document > 1
         self.spec = replace(self.spec, stored_corpus=corpus, vocabulary=vocabulary, several_labels=several)
+
+    def _documents(self, rows: ShardSet) -> ShardSet:
+        ids = "named" if self.reading.id or (self.checked and self.spec.corpus.has_ids()) else self.inputs.ids
+        documents, found = as_documents(rows, ids, self.session.outbox, self.session.workers)
+        if found != ids and self.spec.corpus.has_ids():
+            raise InputError(
+                "the ids of this batch repeat with different texts, and the model knows its documents by their ids. A "
+                "spreadsheet may have rounded them, as in 4.00638E+12; if they are as meant, name their column with --id"
+            )
+        if found == "ignored":
+            self.inputs = replace(self.inputs, ids=found)
+        return documents
 
     def _shrink(self, corpus: Corpus) -> int:
         """Take on this corpus, and return how many documents fewer it has."""
         before, self.spec = self.spec.corpus, replace(self.spec, stored_corpus=corpus)
         return before.documents - corpus.documents
 
-    def _check_overlap(self, overlap: Overlap) -> None:
-        if overlap.rewritten <= overlap.unchanged + overlap.relabelled or self.options.force:
-            return
-        if overlap.rewritten >= _MANY_REWRITTEN:
-            raise InputError(
-                f"{overlap.rewritten:,} ids of this batch belong to stored documents with different texts, as when an "
-                "export restarts its ids at 1; to keep both, give this batch an --id-prefix such as 2026-03/; "
-                "to replace the stored ones, use --force"
-            )
-        log.warning(
-            "This batch replaces the text of %s. If its ids are only row numbers, `rollback` and give an --id-prefix",
-            counted(overlap.rewritten, "stored document"),
-        )
-
     def _scored(self, workers: Workers) -> Snapshot:
         """How the model does on the batch before learning it: the user's view of drift, and fresh calibration data."""
         before, corpus = self.before, self.spec.corpus
         results = self.unseen.evaluate(before.tree_model, before.second_stage, workers) if self.unseen else None
-        if results is None or not len(results.right):
+        if self.unseen is None or results is None:
             return before
+        self.report["accuracy_before"] = None
+        if not len(results.right):
+            return before
+        if not self.options.force and _falls_short(results, before.calibration):
+            refuse_unrelated_labels(self.unseen, before, workers)
         if are_own_answers(results, before.calibration, from_our_file=self.from_our_file):
             log.warning(
                 "%s of this batch's labels are the model's own answers, too many for labels that were checked. They "
@@ -323,7 +348,7 @@ class Update:
             return before
         unknown = float(np.mean(~np.isin(results.classes, before.tree_model.routing.classes)))
         self.report |= {"scored": len(results.right), "accuracy_before": results.accuracy, "in_new_classes": unknown}
-        if unknown > _MOST_UNKNOWN or self.report["replaced"]:
+        if unknown > _MOST_UNKNOWN:
             return before
         most = int(np.clip(corpus.documents // 5, 10 * LEAST_DOCUMENTS, MOST_DOCUMENTS))
         samples = latest(np.concatenate([before.samples, results.samples]), most)
@@ -359,3 +384,9 @@ class Update:
             "nodes_adjusted": plan.adjusted,
         }
         return after
+
+
+def _falls_short(results: Results, calibration: Calibration) -> bool:
+    """Whether the model is right much less often than its scores promise."""
+    chances = calibration.chances(results.samples[results.samples["kind"] == CLASS])
+    return bool(results.right.sum() < 0.8 * chances.sum())

@@ -1,43 +1,190 @@
-"""Matching documents by id, a part of the ids at a time so that memory does not grow with them."""
+"""Which documents are the same: by id where they have one, and otherwise by text.
+
+Shards' indexes are compared a part of the ids or keys at a time, so that memory does not grow with the corpus.
+"""
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import compress
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
-from streamhier.corpus.records import hash_ids
-from streamhier.corpus.sharding import without
-from streamhier.corpus.shards import IDENTITY, Shard, ShardSet
+from streamhier.corpus import records
+from streamhier.corpus.records import COLUMNS, hash_ids
+from streamhier.corpus.sharding import Relabelling, rewritten
+from streamhier.corpus.shards import ENTRY, Shard, ShardSet
 from streamhier.strings import Strings
 from streamhier.workers import Workers
 from streamhier_store.writer import Outbox
 
-_IDS_AT_ONCE = 600_000
+# How a model came by its column of ids. A guessed one that turned out to repeat is ignored from then on.
+Ids = Literal["named", "guessed", "ignored"]
+
+FOUND = np.dtype([*ENTRY.descr, ("shard", "<i4"), ("row", "<i4")])  # an entry, and where it is among some shards
+_ENTRIES_AT_ONCE = 250_000
+_MOST_EDITS = 2000  # A fair sample of so many shows as much as all would.
 
 
 @dataclass
-class Removals:
-    """The ids to take out of each shard, gathered in scratch files."""
+class Selection:
+    """Some records of some shards."""
 
-    outbox: Outbox
-    _files: dict[Shard, Path] = field(default_factory=dict)
+    _rows: dict[Shard, list[np.ndarray]] = field(default_factory=dict)
 
-    def add(self, shards: Sequence[Shard], owners: np.ndarray, ids: np.ndarray) -> None:
-        """ids[i] leaves shards[owners[i]]; `owners` is sorted."""
-        found, starts = np.unique(owners, return_index=True)
-        for owner, part in zip(found.tolist(), np.split(ids, starts[1:]), strict=False):
-            with open(self._files.setdefault(shards[owner], self.outbox.scratch()), "ab") as file:
-                file.write(np.ascontiguousarray(part).data)
+    def __bool__(self) -> bool:
+        return bool(self._rows)
 
-    def apply(self, shard_set: ShardSet, workers: Workers) -> list[Shard]:
-        """The shards of the set, rewritten where they lose documents."""
-        touched = [(shard, str(self._files[shard])) for shard in shard_set.shards if shard in self._files]
-        made = workers.map(partial(without, shard_set.holding(()), self.outbox), touched)
-        return [new for shard in shard_set.shards for new in (next(made) if shard in self._files else [shard])]
+    def add(self, shards: Sequence[Shard], found: np.ndarray) -> None:
+        for shard, part in by_shard(shards, found):
+            self._rows.setdefault(shard, []).append(part["row"].copy())
+
+    def __or__(self, other: "Selection") -> "Selection":
+        return Selection({one: self._rows.get(one, []) + other._rows.get(one, []) for one in self._rows | other._rows})
+
+    def has(self, shards: Sequence[Shard], found: np.ndarray) -> np.ndarray:
+        places = [
+            number << 32 | rows.astype(np.int64)
+            for number, one in enumerate(shards)
+            for rows in self._rows.get(one, ())
+        ]
+        return _among(
+            found["shard"].astype(np.int64) << 32 | found["row"], np.concatenate([np.empty(0, np.int64), *places])
+        )
+
+    def removed_from(self, shard_set: ShardSet) -> ShardSet:
+        """No file is written: the records are passed over as they are read."""
+        shards = [one.without(self._entries(one)) if one in self._rows else one for one in shard_set.shards]
+        return shard_set.holding(shards)
+
+    def erased_from(self, shard_set: ShardSet, outbox: Outbox, workers: Workers) -> ShardSet:
+        return rewritten(self.removed_from(shard_set), lambda shard: len(shard.gone) > 0, outbox, workers)
+
+    def census(self, shard_set: ShardSet) -> np.ndarray:
+        """Of those that are in these shards."""
+        census, same = np.zeros((len(shard_set.ranks), COLUMNS), np.uint64), Relabelling.none(len(shard_set.ranks))
+        for shard in filter(self._rows.__contains__, shard_set.shards):
+            entries = self._entries(shard)
+            documents = shard_set.documents_at(shard, entries[entries["place"] == 0])
+            records.survey(records.refile(documents, False, *same), census, np.empty(0, np.uint32))
+        return census
+
+    def _entries(self, shard: Shard) -> np.ndarray:
+        return np.asarray(shard.entries()[np.unique(np.concatenate(self._rows[shard]))])
+
+
+@dataclass
+class Overlap:
+    """How a batch meets the stored documents."""
+
+    unchanged: Selection = field(default_factory=Selection)  # of the batch: they are stored already
+    learned: Selection = field(default_factory=Selection)  # of the batch: their texts are stored, under any label
+    replaced: Selection = field(default_factory=Selection)  # of the stored documents
+    edited: int = 0  # stored documents whose id now comes with another text
+    merged: int = 0  # those of them that share their id, so that no one text can be their edit
+    edits: np.ndarray = field(default_factory=lambda: np.empty((0, 2), FOUND))  # some of the others, stored and new
+
+
+def find_overlap(stored: Sequence[Shard], batch: Sequence[Shard], *, checked: bool) -> Overlap:
+    """`checked`: a person has given the batch's labels as the last word on their texts."""
+    overlap = Overlap()
+    for new, old in _meetings(batch, stored, "id"):
+        _match_ids(overlap, new, old, batch, stored)
+    for new, old in _meetings(batch, stored, "key"):
+        new = new[_among(new["key"], old["key"])]
+        overlap.learned.add(batch, new)
+        # Rows that have met by their ids are settled.
+        met = np.intersect1d(*(_hash(rows[rows["id"] != 0], "id", "key") for rows in (new, old)))
+        new, old = (rows[~_in_sorted(_hash(rows, "id", "key"), met)] for rows in (new, old))
+        _match_texts(overlap, new, old[~overlap.replaced.has(stored, old)], batch, stored, checked)
+    return overlap
+
+
+def _match_ids(
+    overlap: Overlap, new: np.ndarray, old: np.ndarray, batch: Sequence[Shard], stored: Sequence[Shard]
+) -> None:
+    """The batch's rows with an id take the place of the stored ones with that id, unless they are among those."""
+    new = new[_among(new["id"], old["id"])]
+    sent, held = (_hash(rows, "id", "key", "labels") for rows in (new, old))
+    relabelled = _among(_hash(old, "id", "key"), _hash(new, "id", "key")) & ~_among(held, sent)
+    changed = np.append(new["id"][~_among(sent, held)], old["id"][relabelled])
+    overlap.unchanged.add(batch, new[~_among(new["id"], changed)])
+    old = old[_among(old["id"], changed)]
+    overlap.replaced.add(stored, old)
+
+    old, new = old[old["place"] == 0], np.sort(new[new["place"] == 0], order="id")
+    old = old[np.unique(_hash(old, "id", "key"), return_index=True)[1]]
+    is_edited = ~_among(_hash(old, "id", "key"), _hash(new, "id", "key"))
+    is_alone = _counts(old["id"], old["id"]) == 1
+    overlap.edited += int(is_edited.sum())
+    overlap.merged += int((is_edited & ~is_alone).sum())
+    before = old[is_edited & is_alone][: _MOST_EDITS - len(overlap.edits)]
+    after = new[new["id"].searchsorted(before["id"])]
+    overlap.edits = np.concatenate([overlap.edits, np.column_stack([before, after])])
+
+
+def _match_texts(
+    overlap: Overlap, new: np.ndarray, old: np.ndarray, batch: Sequence[Shard], stored: Sequence[Shard], checked: bool
+) -> None:
+    """A row without an id is unchanged if a stored one has its text and labels, each stored one serving once.
+
+    The stored rows without ids that are left over are replaced, if the batch has as many rows of their text as they
+    are, as a sheet that is sent again does. Where it has fewer, the text is a common one, and only a person's word
+    overrules them.
+    """
+    old = old[np.argsort(old["id"] != 0, kind="stable")]
+    plain, old_plain = new[new["id"] == 0], old[old["id"] == 0]
+    # A compact shard lists only the first record of a document, so it is those that are counted.
+    sent, held = (_hash(rows[rows["place"] == 0], "key", "labels") for rows in (plain, old))
+    overlap.unchanged.add(batch, plain[_repeats(plain) < _counts(_hash(plain, "key", "labels"), held)])
+
+    matches = _counts(_hash(old_plain, "key", "labels"), sent)
+    sent_texts, held_texts = (_counts(old_plain["key"], rows["key"][rows["place"] == 0]) for rows in (new, old_plain))
+    overruled = (sent_texts >= held_texts) | (checked & (matches == 0))
+    overlap.replaced.add(stored, old_plain[overruled & (_repeats(old_plain) >= matches)])
+
+
+def with_texts_of(shards: Sequence[Shard], others: Sequence[Shard]) -> Selection:
+    """The documents of `shards` whose text is in `others` too."""
+    selection = Selection()
+    for own, theirs in _meetings(shards, others, "key"):
+        selection.add(shards, own[_among(own["key"], theirs["key"])])
+    return selection
+
+
+def are_stored(shards: Sequence[Shard], keys: np.ndarray) -> np.ndarray:
+    """Whether a document has each of these keys."""
+    found, distinct = np.zeros(len(keys), bool), np.unique(keys)
+    for shard in shards:
+        found |= _among(keys, _gather([shard], "key", (0, (1 << 64) - 1), distinct)["key"])
+    return found
+
+
+def with_ids(shards: Sequence[Shard], ids: np.ndarray) -> tuple[Selection, np.ndarray]:
+    """The documents with these ids (sorted), and whether each id was found."""
+    selection, present = Selection(), np.zeros(len(ids), bool)
+    for shard in shards:
+        found = _gather([shard], "id", (1, (1 << 64) - 1), ids)
+        selection.add([shard], found)
+        present[ids.searchsorted(found["id"])] = True
+    return selection, present
+
+
+def count_ids(shards: Sequence[Shard]) -> tuple[int, int]:
+    """The documents that have an id, and those of them whose id an earlier one has, with another text."""
+    documents = repeats = 0
+    for found, _ in _meetings(shards, (), "id"):
+        texts = len(np.unique(_hash(found, "id", "key")))
+        documents, repeats = documents + texts, repeats + texts - len(np.unique(found["id"]))
+    return documents, repeats
+
+
+def by_shard(shards: Sequence[Shard], found: np.ndarray) -> Iterator[tuple[Shard, np.ndarray]]:
+    found = found[np.argsort(found["shard"], kind="stable")]
+    owners, starts = np.unique(found["shard"], return_index=True)
+    return zip([shards[owner] for owner in owners], np.split(found, starts[1:]), strict=False)
 
 
 class IdList:
@@ -60,81 +207,62 @@ class IdList:
                 yield from compress(ids, chosen[self.hashes.searchsorted(hash_ids(*Strings.of(ids), self._prefix))])
 
 
-@dataclass
-class Overlap:
-    """How a batch's ids meet the stored ones, in ids."""
+def _meetings(own: Sequence[Shard], others: Sequence[Shard], by: str) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """For each range of ids or keys: the entries of `own`, and those of `others` that share one with them."""
+    count = -(-sum(len(shard.entries()) for shard in own) // _ENTRIES_AT_ONCE)
+    for part in range(count):
+        bounds = max(1, (part << 64) // count), ((part + 1) << 64) // count - 1  # An id of 0 is none.
+        if len(found := _gather(own, by, bounds)):
+            yield found, _gather(others, by, bounds, np.unique(found[by]))
 
-    unchanged: int = 0
-    relabelled: int = 0
-    rewritten: int = 0  # the text differs
+
+def _gather(shards: Sequence[Shard], by: str, bounds: tuple[int, int], only: np.ndarray | None = None) -> np.ndarray:
+    """FOUND, for the entries within the bounds, and if `only` (sorted) is given, among those."""
+    pieces = [np.empty(0, FOUND)]
+    for number, shard in enumerate(shards):
+        wanted = only
+        if by == "key":
+            low, high = max(bounds[0], shard.low << 32), min(bounds[1], (shard.high << 32) - 1)
+            if only is not None:
+                wanted = only[only.searchsorted(np.uint64(low)) : only.searchsorted(np.uint64(high), "right")]
+            if low > high or (wanted is not None and not len(wanted)):
+                continue
+        entries = shard.entries()
+        values = np.ascontiguousarray(entries[by])
+        chosen = (values >= bounds[0]) & (values <= bounds[1]) if wanted is None else _in_sorted(values, wanted)
+        found = np.empty(np.count_nonzero(chosen), FOUND)
+        found[list(ENTRY.fields or ())], found["shard"], found["row"] = entries[chosen], number, np.flatnonzero(chosen)
+        pieces.append(found)
+    return np.concatenate(pieces)
 
 
-def count_repeats(shards: Sequence[Shard], ids: int) -> int:
-    """The documents whose id another document has too."""
-    repeats = 0
-    for bounds in _parts(ids):
-        found = _gather(shards, bounds)[0]
-        repeats += int(np.count_nonzero(np.diff(np.sort(found["id"][found["text"] != 0])) == 0))
+def _in_sorted(values: np.ndarray, ordered: np.ndarray) -> np.ndarray:
+    if not len(ordered):
+        return np.zeros(len(values), bool)
+    return np.asarray(ordered[np.minimum(ordered.searchsorted(values), len(ordered) - 1)] == values)
+
+
+def _among(values: np.ndarray, others: np.ndarray) -> np.ndarray:
+    return _in_sorted(values, np.sort(others))
+
+
+def _counts(values: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """How often each value is among the others."""
+    ordered = np.sort(others)
+    return np.asarray(ordered.searchsorted(values, "right") - ordered.searchsorted(values))
+
+
+def _repeats(found: np.ndarray) -> np.ndarray:
+    """For each record, how many before it are the same record of an identical document."""
+    hashes = _hash(found, "key", "labels", "place")
+    order = np.argsort(hashes, kind="stable")
+    repeats = np.empty(len(found), np.int64)
+    repeats[order] = np.arange(len(found)) - hashes[order].searchsorted(hashes[order])
     return repeats
 
 
-def find_overlap(stored: Sequence[Shard], batch: Sequence[Shard], ids: int, removals: Removals) -> Overlap:
-    """A document that has changed leaves the stored shards, and one that has not leaves the batch."""
-    overlap = Overlap()
-    for bounds in _parts(ids):
-        new, new_owners = _gather(batch, bounds)
-        new_ids, new_sums = _sums(new)
-        old, old_owners = _gather(stored, bounds, new_ids)
-        old_ids, old_sums = _sums(old)
-        same = old_sums == new_sums[np.searchsorted(new_ids, old_ids)]
-        overlap.unchanged += int(same.all(1).sum())
-        overlap.relabelled += int((same[:, 0] & ~same[:, 1]).sum())
-        overlap.rewritten += int((~same[:, 0]).sum())
-        replaced, repeated = _among(old["id"], old_ids[~same.all(1)]), _among(new["id"], old_ids[same.all(1)])
-        removals.add(stored, old_owners[replaced], old["id"][replaced])
-        removals.add(batch, new_owners[repeated], new["id"][repeated])
-    return overlap
-
-
-def find_ids(stored: Sequence[Shard], ids: np.ndarray, removals: Removals) -> np.ndarray:
-    """Have the documents with these ids (sorted) removed, and return whether each id was found."""
-    present = np.zeros(len(ids), bool)
-    for bounds in _parts(len(ids)):
-        found, owners = _gather(stored, bounds, ids)
-        removals.add(stored, owners, found["id"])
-        present[np.searchsorted(ids, found["id"])] = True
-    return present
-
-
-def _parts(ids: int) -> Iterator[np.ndarray]:
-    count = -(-ids // _IDS_AT_ONCE)
-    for part in range(count):
-        yield np.array([(part << 64) // count, ((part + 1) << 64) // count - 1], np.uint64)
-
-
-def _gather(
-    shards: Sequence[Shard], bounds: np.ndarray, only: np.ndarray | None = None
-) -> tuple[np.ndarray, np.ndarray]:
-    pieces = []
-    for shard in shards:
-        found = shard.identities()
-        ids = np.ascontiguousarray(found["id"])
-        part = slice(ids.searchsorted(bounds[0]), ids.searchsorted(bounds[1], "right"))
-        pieces.append(found[part].copy() if only is None else found[part][_among(ids[part], only)])
-    owners = np.repeat(np.arange(len(pieces), dtype=np.int32), [len(piece) for piece in pieces])
-    return np.concatenate([np.empty(0, IDENTITY), *pieces]), owners
-
-
-def _among(ids: np.ndarray, ordered: np.ndarray) -> np.ndarray:
-    if not len(ordered):
-        return np.zeros(len(ids), bool)
-    return ordered[np.minimum(ordered.searchsorted(ids), len(ordered) - 1)] == ids
-
-
-def _sums(identities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct ids, and for each the sums of its records' text and label hashes."""
-    order = np.argsort(identities["id"])
-    ids = identities["id"][order]
-    starts = np.flatnonzero(np.append(True, ids[1:] != ids[:-1])[: len(ids)])
-    hashes = np.column_stack([identities["text"][order], identities["labels"][order]])
-    return ids[starts], np.add.reduceat(hashes, starts, dtype=np.uint32) if len(ids) else hashes
+def _hash(found: np.ndarray, *fields: str) -> np.ndarray:
+    hashes = np.zeros(len(found), np.uint64)
+    for name in fields:
+        hashes = (hashes ^ hashes >> np.uint64(29) ^ found[name]) * np.uint64(0x9E3779B97F4A7C15)
+    return hashes

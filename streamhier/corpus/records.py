@@ -18,6 +18,7 @@ from streamhier.lanes import prefetch
 LENGTH, CLASS, LABELS, TERMS, BATCH, KEY, KEY_LOW, ID, ID_LOW, HEADER = range(10)
 KEYS = 1 << 32
 TITLE = 0xFFFFFFFF  # the batch of a record made from a class's title
+GONE = 0xFFFFFFFE  # the batch that a record is given as it is read, if it has been replaced
 TITLE_KEYS = 3 << 30  # titles take keys from here up, which are never held out
 
 # The columns of a census, which has a row for each class.
@@ -101,7 +102,7 @@ def _is_fresh(data: np.ndarray, at: int, record_filter: np.ndarray) -> bool:
 @callee
 def _is_chosen(data: np.ndarray, at: int, record_filter: np.ndarray) -> bool:
     key = np.int64(data[at + KEY])
-    if record_filter[0] <= key < record_filter[1] and data[at + BATCH] != TITLE:
+    if data[at + BATCH] == GONE or (record_filter[0] <= key < record_filter[1] and data[at + BATCH] != TITLE):
         return False
     if _is_fresh(data, at, record_filter):
         return record_filter[7] <= key < record_filter[8]
@@ -184,6 +185,15 @@ def pack(
     return data[:at], starts[:count]
 
 
+@kernel
+def are_whole(data: np.ndarray) -> bool:
+    """Whether the records' lengths and labels can be followed without leaving the array."""
+    at = 0
+    while at + HEADER <= len(data) and 0 < data[at + LABELS] <= np.int64(data[at + LENGTH]) - HEADER:
+        at += data[at + LENGTH]
+    return at == len(data)
+
+
 @allocating_kernel
 def find_starts(data: np.ndarray) -> np.ndarray:
     count = at = fetched = 0
@@ -242,20 +252,16 @@ def sift(
 
 
 @allocating_kernel
-def refile(data: np.ndarray, spooled: bool, labels: np.ndarray, classes: np.ndarray, dropped: np.ndarray) -> np.ndarray:
+def refile(data: np.ndarray, spooled: bool, labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """Shard records for each document, with the label labels[i] (uint64, sorted) as the class classes[i].
 
-    A label whose class is negative goes, and so does a document with none left, or with an id in `dropped` (sorted).
+    A label whose class is negative goes, and so does a document with none left.
     """
     filed, size, at = np.empty(len(data), np.uint32), 0, 0
     while at < len(data):
         start, body = at, at + HEADER + data[at + LABELS]
         at += data[start + LENGTH]
-        id_ = _pair(data, start + ID)
-        place = _position(dropped, id_)
-        if (place < len(dropped) and dropped[place] == id_) or (
-            not spooled and data[start + CLASS] != data[start + HEADER]
-        ):
+        if not spooled and data[start + CLASS] != data[start + HEADER]:
             continue
         if size + (at - start) * (body - start - HEADER) // (1 + spooled) > len(filed):
             grown = np.empty(2 * size + (at - start) * (body - start - HEADER), np.uint32)

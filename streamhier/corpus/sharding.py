@@ -1,7 +1,8 @@
 """Sorting documents into shards by key, from the spool or from other shards."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -26,6 +27,10 @@ class Relabelling(NamedTuple):
     classes: np.ndarray  # int32
 
     @classmethod
+    def none(cls, classes: int) -> "Relabelling":
+        return cls.by_class(np.arange(classes))
+
+    @classmethod
     def by_class(cls, classes: np.ndarray) -> "Relabelling":
         return cls(np.arange(len(classes), dtype=np.uint64), classes.astype(np.int32))
 
@@ -38,7 +43,6 @@ class Sharding:
     source: tuple[SpoolFile, ...] | ShardSet
     relabelling: Relabelling
     ranks: np.ndarray
-    dropped: np.ndarray = field(default_factory=lambda: np.empty(0, np.uint64))  # ids, sorted
     choices: Choices | None = None  # They come before the relabelling, which finds them past the ranked classes.
 
     def run(self, bins: np.ndarray, workers: Workers) -> list[Shard]:
@@ -64,7 +68,7 @@ class Sharding:
             spooled = not isinstance(self.source, ShardSet)
             if self.choices:
                 self.choices.apply(data, len(self.ranks))
-            pieces.append(records.refile(data, spooled, *self.relabelling, self.dropped))
+            pieces.append(records.refile(data, spooled, *self.relabelling))
             size += len(pieces[-1])
             if len(cuts) == 2 and size > 2 * SHARD_INTS:  # Only a mass of duplicates can crowd one range so.
                 shards += self._write(pieces, cuts)
@@ -109,12 +113,23 @@ def resharded(
     )
 
 
-def without(shard_set: ShardSet, outbox: Outbox, shard_and_ids: tuple[Shard, str]) -> list[Shard]:
-    """A shard, less the documents whose ids are in a scratch file."""
-    shard, path = shard_and_ids
-    same = Relabelling.by_class(np.arange(len(shard_set.ranks)))
-    ids = np.sort(np.fromfile(path, np.uint64))
-    return Sharding(outbox, shard_set.holding([shard]), same, shard_set.ranks, ids).fill([shard.low, shard.high])
+def rewritten(
+    shard_set: ShardSet,
+    due: Callable[[Shard], bool],
+    outbox: Outbox,
+    workers: Workers,
+    edit: Callable[[np.ndarray], np.ndarray] = np.asarray,
+) -> ShardSet:
+    """With each shard that is `due` written again, without its replaced records and with the others edited."""
+    touched = list(filter(due, shard_set.shards))
+    made = workers.map(partial(_rewrite, outbox, edit), [shard_set.holding([shard]) for shard in touched])
+    new = dict(zip(touched, list(made), strict=True))
+    return shard_set.holding([one for shard in shard_set.shards for one in new.get(shard, [shard])])
+
+
+def _rewrite(outbox: Outbox, edit: Callable[[np.ndarray], np.ndarray], one: ShardSet) -> list[Shard]:
+    (shard,), data = one.shards, edit(one.data(expected=one.size))
+    return [write_shard(outbox, data, records.find_starts(data), one.ranks, shard.low, shard.high)] if len(data) else []
 
 
 def _tasks(cuts: list[int], bins: np.ndarray, at_once: int) -> Iterator[list[int]]:

@@ -2,10 +2,12 @@
 
 A document has a record under each of its labels, so that a node's documents lie together. In a *compact* shard, all but
 its first record are entries of a table, and are copied from that one as they are read.
+
+A document that is replaced stays in its shard, listed as `gone`, so that a few corrections do not rewrite the corpus.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain, pairwise
 from typing import NamedTuple
@@ -18,9 +20,7 @@ from streamhier.corpus.records import (
     CLASS,
     HEADER,
     ID,
-    ID_LOW,
     KEY,
-    KEY_LOW,
     LABELS,
     LENGTH,
     TERMS,
@@ -35,7 +35,11 @@ from streamhier_store.writer import Outbox
 SHARD_INTS = 1 << 21
 FENCE = np.dtype([("rank", "<u4"), ("start", "<u4")])
 COPY = np.dtype([("class", "<u4"), ("start", "<u4"), ("length", "<u4")])
-IDENTITY = np.dtype([("id", "<u8"), ("text", "<u4"), ("labels", "<u4")])
+# A row of a shard's index. `labels` is a hash of all the document's labels, and `place` is that of this record's class
+# among them, so each document has one entry whose place is 0.
+ENTRY = np.dtype(
+    [("id", "<u8"), ("key", "<u8"), ("labels", "<u4"), ("place", "<u4"), ("start", "<u4"), ("stop", "<u4")]
+)
 _FENCE_INTS = 2048
 _INVALID = "the file is damaged: a record in it is not valid"
 EVERYTHING = RecordFilter()
@@ -48,13 +52,14 @@ class Shard:
     high: int
     size: int  # in 32-bit integers, of all its records as they are read
     last_batch: int
+    gone: np.ndarray = field(default_factory=lambda: np.empty(0, np.uint32))  # where its replaced records start, sorted
 
     @classmethod
     def of(cls, segment: Segment) -> "Shard":
         return cls(segment, *segment.attributes["shard"])
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Shard, (self.segment, self.low, self.high, self.size, self.last_batch)
+        return Shard, (self.segment, self.low, self.high, self.size, self.last_batch, self.gone)
 
     @cached_property
     def fences(self) -> tuple[np.ndarray, np.ndarray]:
@@ -75,10 +80,10 @@ class Shard:
         start, stop = starts[0], stops[0]
         for low, high in zip(starts, stops, strict=True):
             if low > stop + 4 * _FENCE_INTS:
-                yield self.segment.read("records", np.uint32, start, stop)
+                yield self._read(start, stop)
                 start = low
             stop = high
-        yield self.segment.read("records", np.uint32, start, stop)
+        yield self._read(start, stop)
 
     def copies(self, wanted: np.ndarray) -> Iterator[np.ndarray]:
         """Runs of the records that a compact shard only lists, for the classes that are `wanted` (bool, by class)."""
@@ -91,14 +96,40 @@ class Shard:
         for low, high in pairwise([0, *cuts, len(table)]) if len(table) else ():
             begins, sizes = starts[low:high], lengths[low:high]
             first = int(begins.min())
-            run = self.segment.read("records", np.uint32, first, int((begins + sizes).max()))
+            run = self._read(first, int((begins + sizes).max()))
             spans = zip((begins - first).tolist(), sizes.tolist(), strict=True)
             data = np.concatenate([run[at : at + size] for at, size in spans])
             data[np.cumsum(sizes) - sizes + CLASS] = table["class"][low:high]
             yield data
 
-    def identities(self) -> np.ndarray:
-        return self.segment.read("ids", IDENTITY)
+    def entries(self) -> np.ndarray:
+        """ENTRY, for each record of a document, in stored order. A shard without an index is read through."""
+        if "entries" in self.segment:
+            found = self.segment.read("entries", ENTRY)
+        else:
+            data = self.segment.read("records", np.uint32)
+            if not records.are_whole(data):
+                raise Damaged(self.segment.path, _INVALID)
+            found = _entries(data, records.find_starts(data))
+        return found[~np.isin(found["start"], self.gone)] if len(self.gone) else found
+
+    def without(self, entries: np.ndarray) -> "Shard":
+        return replace(self, gone=np.union1d(self.gone, entries["start"]))
+
+    def spans(self, entries: np.ndarray) -> np.ndarray:
+        """The records of these entries, which have yet to be sifted."""
+        spans = entries[["start", "stop"]].tolist()
+        if len(spans) * 2 * _FENCE_INTS < self.size:
+            return np.concatenate([np.empty(0, np.uint32), *(self._read(*span) for span in spans)])
+        data = self._read(0, self.segment.size("records", np.uint32))
+        return np.concatenate([data[:0], *(data[start:stop] for start, stop in spans)])
+
+    def _read(self, start: int, stop: int) -> np.ndarray:
+        data = self.segment.read("records", np.uint32, start, stop)
+        if len(self.gone):
+            low, high = self.gone.searchsorted([start, max(start, stop - BATCH)])
+            data[self.gone[low:high].astype(np.int64) - start + BATCH] = records.GONE
+        return data
 
 
 def write_shard(
@@ -116,7 +147,7 @@ def write_shard(
     places = rank.astype(np.uint64) << np.uint64(40) | _pairs(data, starts + KEY) >> np.uint64(24)
     # Duplicates share a place. Among equal items, NumPy's default sort gives an order that depends on the processor.
     starts = starts[np.lexsort([data[starts + BATCH], _pairs(data, starts + ID), places])]
-    batches, arrays = data[starts + BATCH], {"ids": _identities(data, starts)}
+    batches = data[starts + BATCH]
     place = [low, high, int(data[starts + LENGTH].sum()), int(batches[batches != records.TITLE].max(initial=0))]
     if compact:
         starts = starts[data[starts + CLASS] == data[starts + HEADER]]
@@ -125,7 +156,8 @@ def write_shard(
     fenced = np.flatnonzero(np.diff(positions // _FENCE_INTS, prepend=-1))
     fences = np.empty(len(fenced), FENCE)
     fences["rank"], fences["start"] = ranks[data[starts[fenced] + CLASS]], positions[fenced]
-    arrays |= {"records": records.gather(data, starts), "fences": fences}
+    arrays = {"records": records.gather(data, starts), "fences": fences}
+    arrays["entries"] = _entries(arrays["records"], positions)
     if compact:
         arrays["copies"] = _copies(Records(arrays["records"], positions, data[starts + CLASS], vectors=False))
     return Shard.of(outbox.write("shard", arrays, {"shard": place}))
@@ -142,17 +174,18 @@ def _pairs(data: np.ndarray, positions: np.ndarray) -> np.ndarray:
     return data[positions].astype(np.uint64) << np.uint64(32) | data[positions + 1]
 
 
-def _identities(data: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    """For each record that has an id, in order of id: enough to tell whether a document sent again has changed."""
-    starts = starts[(data[starts + ID] | data[starts + ID_LOW]) != 0]
-    ids = _pairs(data, starts + ID)
-    order = np.argsort(ids, kind="stable")
-    identities, starts = np.empty(len(starts), IDENTITY), starts[order]
-    classes = data[starts + CLASS]
-    identities["id"] = ids[order]
-    identities["text"] = np.where(classes == data[starts + HEADER], data[starts + KEY_LOW] | 1, 0)
-    identities["labels"] = (classes * np.uint32(0x9E3779B1) ^ classes >> 3) * (data[starts + KEY] | 1)
-    return identities
+def _entries(data: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    starts = starts[data[starts + BATCH] != records.TITLE]
+    entries = np.zeros(len(starts), ENTRY)
+    entries["id"], entries["key"] = _pairs(data, starts + ID), _pairs(data, starts + KEY)
+    entries["start"], entries["stop"] = starts, starts + data[starts + LENGTH]
+    if len(starts):
+        offsets, classes = Records(data, starts, starts, vectors=False).labels()
+        mixed = (classes.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+        mixed = (mixed ^ mixed >> np.uint64(31)) * np.uint64(0xD6E8FEB86659FD93) >> np.uint64(32)
+        entries["labels"] = np.add.reduceat(mixed, offsets[:-1])
+        entries["place"] = np.add.reduceat(classes < np.repeat(data[starts + CLASS], np.diff(offsets)), offsets[:-1])
+    return entries
 
 
 class Records(NamedTuple):
@@ -240,6 +273,13 @@ class ShardSet:
         self, classes: np.ndarray | None = None, record_filter: RecordFilter = EVERYTHING, expected: int = 0
     ) -> Records:
         return Records.of(self.data(classes, record_filter, expected), self.vectors)
+
+    def documents_at(self, shard: Shard, entries: np.ndarray) -> np.ndarray:
+        """The records of these entries of one of the shards, in the order given."""
+        data, wanted = shard.spans(entries), np.ones(len(self.ranks), bool)
+        if records.sift(data, wanted, EVERYTHING.array(), self.vectors, np.empty_like(data), 0) != len(data):
+            raise Damaged(shard.segment.path, _INVALID)
+        return data
 
     def layers(self) -> list["ShardSet"]:
         """Usually just this set. But where a mass of duplicates fills several shards, each is read by itself."""

@@ -43,6 +43,9 @@ class Corpus:
     def refit_due(self) -> bool:
         return self.changed > self.documents / 2
 
+    def has_ids(self) -> bool:
+        return any(shard.entries()["id"].any() for shard in self.shard_set.shards)
+
     def fold_ranges(self, wanted: int = USUAL_HELD_OUT, most: int = MOST_HELD_OUT) -> list[tuple[int, int]]:
         """There are none if the user gave validation documents."""
         return [] if self.validation else fold_ranges(self.documents, self.size, wanted, most)

@@ -8,9 +8,9 @@ import numpy as np
 
 from streamhier.corpus.census import take_census
 from streamhier.corpus.choices import Choices
-from streamhier.corpus.identities import Removals
+from streamhier.corpus.identities import Selection
 from streamhier.corpus.records import DOCUMENTS, RECORDS, find_starts
-from streamhier.corpus.sharding import resharded
+from streamhier.corpus.sharding import resharded, rewritten
 from streamhier.corpus.shards import SHARD_INTS, Shard, ShardSet, write_shard
 from streamhier.corpus.stored import Corpus
 from streamhier.taxonomy.routing import Routing, ranks_of
@@ -18,6 +18,7 @@ from streamhier.workers import Workers
 from streamhier_store.writer import Outbox
 
 MANY_LABELS = 1.25  # a document, on average: from here on, shards are stored compact
+_MOST_GONE = 0.1  # replaced records for each live one, past which a shard is written again
 _MOST_RECENT = 0.1  # the share of the stored records that may wait outside the main shards
 
 
@@ -33,13 +34,29 @@ def relabelled(
         corpus = replace(corpus, validation=tuple(validation))
     if not corpus.census[altered, RECORDS].any():
         return corpus
-    return _with_shards(corpus, resharded(stored, stored.ranks, outbox, workers, classes, choices), [], workers)
+    shard_set = stored.holding(resharded(stored, stored.ranks, outbox, workers, classes, choices))
+    census = take_census(shard_set, workers)
+    lost = corpus.documents - int(census[:, DOCUMENTS].sum())
+    return replace(corpus, shard_set=shard_set, census=census, recent=0, changed=corpus.changed + lost)
 
 
-def without(corpus: Corpus, removals: Removals, workers: Workers) -> Corpus:
+def without(corpus: Corpus, leaving: Selection, outbox: Outbox, workers: Workers, *, erase: bool = False) -> Corpus:
+    """Less these documents and validation documents. With `erase`, no record that has ever left stays in a shard."""
     stored, main = corpus.shard_set, len(corpus.shard_set.shards) - corpus.recent
-    kept = [removals.apply(stored.holding(part), workers) for part in (stored.shards[:main], stored.shards[main:])]
-    return _with_shards(corpus, kept[0], kept[1], workers)
+    lost, kept = leaving.census(stored), leaving.removed_from(stored).shards
+
+    def is_due(shard: Shard) -> bool:
+        return len(shard.gone) > 0 and (erase or len(shard.gone) > _MOST_GONE * len(shard.entries()))
+
+    older, recent = (rewritten(stored.holding(part), is_due, outbox, workers) for part in (kept[:main], kept[main:]))
+    return replace(
+        corpus,
+        shard_set=stored.holding(older.shards + recent.shards),
+        census=corpus.census - lost,
+        recent=len(recent.shards),
+        validation=leaving.erased_from(stored.holding(corpus.validation), outbox, workers).shards,
+        changed=corpus.changed + int(lost[:, DOCUMENTS].sum()),
+    )
 
 
 def with_batch(
@@ -91,15 +108,3 @@ def compacted(corpus: Corpus, outbox: Outbox, workers: Workers) -> Corpus:
 def _compact(outbox: Outbox, one: ShardSet) -> Shard:
     (shard,), data = one.shards, one.data(expected=one.size)
     return write_shard(outbox, data, find_starts(data), one.ranks, shard.low, shard.high, compact=True)
-
-
-def _with_shards(corpus: Corpus, main: list[Shard], recent: list[Shard], workers: Workers) -> Corpus:
-    """With these shards in place of the stored ones, of whose documents they hold some or all."""
-    stored = corpus.shard_set
-    before, after = set(stored.shards), {*main, *recent}
-    gone, come = (take_census(stored.holding(list(part)), workers) for part in (before - after, after - before))
-    changed = corpus.changed + int(gone[:, DOCUMENTS].sum()) - int(come[:, DOCUMENTS].sum())
-    census = corpus.census - gone + come
-    return replace(
-        corpus, shard_set=stored.holding([*main, *recent]), census=census, recent=len(recent), changed=changed
-    )

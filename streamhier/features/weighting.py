@@ -1,7 +1,7 @@
 """Terms to numbers. Training and prediction share one kernel, so they cannot weigh a document differently."""
 
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -9,6 +9,9 @@ from streamhier.compiling import allocating_kernel, callee, kernel
 from streamhier.features.embeddings import dense_features
 from streamhier.features.terms import DENSE, FAMILY_SHIFT, FEATURE_SHIFT, FEATURES, MAX_COUNT, Terms
 from streamhier.lanes import lowest_bit, prefetch
+
+if TYPE_CHECKING:
+    from scipy import sparse
 
 TFIDF, RAW, SCALED = range(3)
 MODES = ("tf-idf", "raw counts", "as given")
@@ -36,6 +39,12 @@ class Weighted(NamedTuple):
         offsets = np.concatenate([[0], np.cumsum(lengths)])
         places = np.repeat(self.offsets[rows] - offsets[:-1], lengths) + np.arange(offsets[-1])
         return Weighted(offsets, self.features[places], self.values[places], self.squares[rows])
+
+    def matrix(self) -> "sparse.csr_array":
+        from scipy import sparse
+
+        shape = len(self.squares), FEATURES
+        return sparse.csr_array((self.values, self.features.astype(np.int32), self.offsets), shape)
 
 
 class Numbering(NamedTuple):
@@ -96,11 +105,15 @@ class Weighting:
         idf[new] = _idf(frequencies[new], documents)
         return replace(self, idf=idf)
 
-    def without_singletons(self, documents: int) -> "Weighting":
-        """As a held-out document would find it, had it played no part: its own words would be unknown."""
-        idf, dense = self.idf * (self.idf < _idf(np.ones(1), documents)[0]), dense_features(len(self.dense_mean))
+    def only(self, kept: np.ndarray) -> "Weighting":
+        """kept: bool, by feature. The others become unknown, apart from an embedding's."""
+        idf, dense = self.idf * kept, dense_features(len(self.dense_mean))
         idf[dense] = self.idf[dense]
         return replace(self, idf=idf)
+
+    def without_singletons(self, documents: int) -> "Weighting":
+        """As a held-out document would find it, had it played no part: its own words would be unknown."""
+        return self.only(self.idf < _idf(np.ones(1), documents)[0])
 
     def weigh(self, terms: Terms) -> Weighted:
         """Unknown features are left out."""

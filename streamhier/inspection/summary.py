@@ -54,7 +54,7 @@ def summary(snapshot: Snapshot) -> dict[str, Any]:
         "refit_due": corpus.refit_due,
         "weight_bytes": snapshot.tree_model.size,
         "bytes": sum(segment.file_size for segment in version.segments.values()) if version else 0,
-        "history": snapshot.public_history,
+        "history": snapshot.history,
     }
 
 

@@ -20,6 +20,8 @@ from streamhier.state.spec import TrainingSpec
 
 USUAL_DENSE_SHARE = 0.25
 _DENSE_SHARE_IF_FEW, _FEW_A_CLASS = 0.5, 3  # With so few documents, most words are unknown.
+_DENSE = 0.25  # the share of all the features that a dense document has
+_FEW_FEATURES, _LARGE_COUNT = 1000, 10
 BAYES_NEEDS_COUNTS = "--learner bayes needs counts, and an embedding is not; use svm or logistic"
 
 
@@ -48,7 +50,11 @@ def survey(
     weighting = weighting.extended(frequencies, documents)
     vocabulary = Vocabulary.write(weighting, session.writer.outbox)
     terms = float(frequencies.sum(dtype=np.int64)) / documents
-    return vocabulary, Settings.choose(options, features=recipe.features, dense=terms > vocabulary.size / 4), census
+    return (
+        vocabulary,
+        Settings.choose(options, features=recipe.features, dense=terms > _DENSE * vocabulary.size),
+        census,
+    )
 
 
 def resurveyed(spec: TrainingSpec, options: LearningOptions, session: WriteSession) -> TrainingSpec:
@@ -71,10 +77,25 @@ def resurveyed(spec: TrainingSpec, options: LearningOptions, session: WriteSessi
     )
 
 
-def weighting_for(options: LearningOptions, values: Values, documents: int) -> tuple[int, float]:
+def weighting_for(
+    options: LearningOptions, values: Values, shard_set: ShardSet, session: WriteSession, documents: int
+) -> tuple[int, float]:
     if options.learner == "bayes" and values.negatives:
         raise OptionError("--learner bayes needs counts, and these vectors have negative values; use svm or logistic")
-    if not values.fractions and not values.negatives:
-        return RAW if options.learner == "bayes" else TFIDF, 1.0
+    whole = not values.fractions and not values.negatives
+    if options.learner == "bayes":
+        return RAW if whole else SCALED, 1.0
+    if whole and not (values.square and _are_measurements(shard_set, values.square / documents, session)):
+        return TFIDF, 1.0
     # To two digits, so that vectors of unit length stay exactly as they are.
-    return SCALED, 1.0 if options.learner == "bayes" else float(f"{(values.square / documents) ** -0.5:.2g}")
+    return SCALED, float(f"{(values.square / documents) ** -0.5:.2g}")
+
+
+def _are_measurements(shard_set: ShardSet, square: float, session: WriteSession) -> bool:
+    """Whether whole numbers are a table's, such as ages, whose sizes unit length would lose.
+
+    Counts of words are sparse, and small unless the words are many. `square` is a document's mean squared length.
+    """
+    census, frequencies = count_features(shard_set.holding(shard_set.shards[:1]), session.workers)
+    features, each = np.count_nonzero(frequencies), int(frequencies.sum(dtype=np.int64)) / texts_in(census)
+    return each > _DENSE * features or (features < _FEW_FEATURES and square > each * _LARGE_COUNT**2)

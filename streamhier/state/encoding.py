@@ -49,7 +49,9 @@ def store_errors() -> Iterator[None]:
 def write_version(snapshot: Snapshot, writer: Writer, event: dict[str, Any]) -> int:
     tree_model, corpus = snapshot.tree_model.compacted(writer.outbox), snapshot.spec.corpus
     arrays = _arrays(snapshot, tree_model.blocks, tree_model.statistics, corpus.census)
-    tree = writer.outbox.write("tree", arrays | {"ranks": corpus.shard_set.ranks, _SAMPLES: snapshot.samples})
+    gone = np.concatenate([np.empty(0, np.uint32), *(shard.gone for shard in corpus.shard_set.shards)])
+    arrays |= {"ranks": corpus.shard_set.ranks, "gone": gone, _SAMPLES: snapshot.samples}
+    tree = writer.outbox.write("tree", arrays)
     stamp = {"version": writer.manifest.latest + 1, "time": datetime.now(UTC).isoformat(timespec="seconds")}
     vocabulary = snapshot.spec.vocabulary.segment
     state = _state(snapshot, tree.name, vocabulary.name, [segment.name for segment in tree_model.segments])
@@ -68,7 +70,7 @@ def write_export(snapshot: Snapshot, path: Path) -> None:
     table, weights = snapshot.tree_model.packed()
     statistics, census = snapshot.tree_model.statistics.copy(), snapshot.spec.corpus.census.copy()
     statistics["digest"] = census[:, DIGEST] = 0
-    state = _state(snapshot, "", "", [""]) | {"history": snapshot.public_history, "corpus": None}
+    state = _state(snapshot, "", "", [""]) | {"history": snapshot.history, "corpus": None}
     arrays: dict[str, Any] = {
         **_arrays(snapshot, table, statistics, census),
         **arrays_of(snapshot.spec.vocabulary.weighting),
@@ -96,7 +98,7 @@ def _inconsistency_as_damage(path: Path) -> Iterator[None]:
 
 
 def _shard_entry(shard: Shard) -> list[Any]:
-    return [shard.segment.name, shard.low, shard.high, shard.size, shard.last_batch]
+    return [shard.segment.name, shard.low, shard.high, shard.size, shard.last_batch, len(shard.gone)]
 
 
 def _state(snapshot: Snapshot, tree: str, vocabulary: str, weights: list[str]) -> State:
@@ -123,6 +125,7 @@ def _state(snapshot: Snapshot, tree: str, vocabulary: str, weights: list[str]) -
         "several_labels": spec.several_labels,
         "titles": snapshot.inputs.titles,
         "names_teach": snapshot.inputs.names_teach,
+        "ids": snapshot.inputs.ids,
         "reading": asdict(snapshot.inputs.columns),
         "taxonomy_layout": snapshot.inputs.taxonomy.given(),
         "tuning": spec.tuning,
@@ -193,6 +196,7 @@ def _read(version: Version, state: State) -> Snapshot:
             taxonomy=TaxonomyLayout(**state["taxonomy_layout"]),
             titles=state["titles"],
             names_teach=state["names_teach"],
+            ids=state["ids"],
         ),
         history=state["history"],
         version=version,
@@ -247,9 +251,14 @@ def _read_corpus(version: Version, state: State, classes: int, vectors: bool) ->
         census = tree.read("census", np.uint64, 0, classes * COLUMNS).reshape(-1, COLUMNS)
         if listed is None:
             return Corpus(ShardSet((), np.zeros(classes, np.int32), vectors), census)
-        shards, validation = (
-            tuple(Shard(version.segment(name), *place) for name, *place in listed[part])
-            for part in ("shards", "validation")
-        )
+        shards, validation = (tuple(_read_shards(version, tree, listed[part])) for part in ("shards", "validation"))
         shard_set = ShardSet(shards, tree.read("ranks", np.int32, 0, classes), vectors)
         return Corpus(shard_set, census, listed["recent"], validation, listed["batches"], listed["changed"])
+
+
+def _read_shards(version: Version, tree: Segment, entries: list[list[Any]]) -> Iterator[Shard]:
+    start = 0
+    for name, *place, gone in entries:
+        shard = Shard(version.segment(name), *place)
+        yield replace(shard, gone=np.sort(tree.read("gone", np.uint32, start, start + gone))) if gone else shard
+        start += gone

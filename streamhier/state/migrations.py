@@ -12,7 +12,7 @@ from typing import Any
 from streamhier.features.recipe import TOKENISER_VERSION
 from streamhier_store.errors import newer_format
 
-SCHEMA_VERSION = 2
+SCHEMA_VERSION = 3
 
 State = dict[str, Any]
 
@@ -45,4 +45,13 @@ def _from_1(state: State) -> State:
     }
 
 
-_MIGRATIONS: dict[int, Callable[[State], State]] = {1: _from_1}
+def _from_2(state: State) -> State:
+    corpus = state["corpus"]
+    return state | {
+        "corpus": corpus and corpus | {part: [[*one, 0] for one in corpus[part]] for part in ("shards", "validation")},
+        "history": [{name: value for name, value in event.items() if name != "digest"} for event in state["history"]],
+        "ids": "named" if state["reading"].get("id") else "guessed",
+    }
+
+
+_MIGRATIONS: dict[int, Callable[[State], State]] = {1: _from_1, 2: _from_2}

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from streamhier.corpus.identities import Ids
 from streamhier.features.recipe import Recipe
 from streamhier.learning.tree_model import TreeModel
 from streamhier.prediction.calibration import SAMPLE, Calibration
@@ -47,6 +48,7 @@ class InputSchema:
     taxonomy: TaxonomyLayout
     titles: bool  # the titles of classes count as documents
     names_teach: bool = False  # so do their names and ancestors, since the model began with no documents
+    ids: Ids = "guessed"
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -62,11 +64,6 @@ class Snapshot(Fit):
     @property
     def number(self) -> int:
         return int(self.history[-1]["version"])
-
-    @property
-    def public_history(self) -> list[dict[str, Any]]:
-        """Without the hashes by which a batch is known if it is sent again."""
-        return [{name: value for name, value in event.items() if name != "digest"} for event in self.history]
 
     def predictor(self, cache_bytes: int, recipe: Recipe | None = None) -> Predictor:
         """`recipe` is the spec's, with its encoder found."""

@@ -1,0 +1,114 @@
+"""Holding a batch against the stored documents, before it may replace or join them."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from streamhier.corpus.identities import Overlap, by_shard
+from streamhier.corpus.records import find_starts
+from streamhier.corpus.shards import Records, ShardSet
+from streamhier.errors import InputError
+from streamhier.features.weighting import RAW, TFIDF, Weighting
+from streamhier.options import SearchOptions
+from streamhier.prediction.calibration import CLASS, samples_of
+from streamhier.prediction.candidates import Ranker
+from streamhier.selection.holdout import Holdout
+from streamhier.state.snapshot import Snapshot
+from streamhier.wording import counted, percent
+from streamhier.workers import Workers
+
+if TYPE_CHECKING:
+    from scipy import sparse
+
+# An edited text has this cosine to the stored one or more, and is nearer to it than to nine other documents in ten.
+_LEAST_LIKENESS, _NEARER_THAN = 0.2, 0.9
+_OTHERS = 200
+_LEAST_EXPECTED = 30  # answers that should be right beyond chance, for their absence to mean something
+_MOST_AGREEMENT = 0.6  # Where two rows share a label more often than this, chance explains any result.
+_TERMS_COMPARED = 500_000
+
+
+def refuse_reused_ids(overlap: Overlap, stored: ShardSet, batch: ShardSet, weighting: Weighting) -> None:
+    if not overlap.edited:
+        return
+    unlike = overlap.merged
+    if len(overlap.edits):
+        before, after = _records(stored, overlap.edits[:, 0]), _records(batch, overlap.edits[:, 1])
+        others = stored.holding(stored.shards[:1]).read().documents()
+        others = others.subset(slice(None, None, 1 + len(others.starts) // _OTHERS))
+        old, new, usual = (_directions(records, weighting) for records in (before, after, others))
+        likeness, usually = (old * new).sum(1), (new @ usual.T).toarray()
+        bar = np.maximum(_LEAST_LIKENESS, np.quantile(usually, _NEARER_THAN, axis=1) if usually.size else 0)
+        had_text = np.diff(old.indptr) > 0  # Filling in a blank loses nothing.
+        unlike += round(np.mean(had_text & (likeness < bar - 1e-6)) * (overlap.edited - overlap.merged))
+    if unlike:
+        raise InputError(
+            f"this batch would replace {counted(unlike, 'stored document')} with unrelated texts that have the same "
+            "ids, as when an export restarts its ids or they are row numbers; to keep both, give this batch an "
+            "--id-prefix such as 2026-03/, or name its real ids with --id; to replace the stored ones, use --force"
+        )
+
+
+def refuse_unrelated_labels(holdout: Holdout, model: Snapshot, workers: Workers) -> None:
+    """As when the labels of a sheet have slipped by a row.
+
+    Such labels meet the model's answers just as often as they would if they were shuffled, and so do the labels of
+    similar texts. Corrections are not like that: they avoid the first answer, and are often among the next few.
+    """
+    taxonomy, known = holdout.taxonomy, np.zeros(len(holdout.taxonomy), bool)
+    known[model.tree_model.routing.classes] = True
+    parts = [part.subset(known[part.classes]) for part in holdout.parts()]
+    parts = [part for part in parts if len(part.starts)]
+    if not parts or not model.calibration.calibrated:
+        return
+    ranker = Ranker(holdout.searcher(model.tree_model, workers), model.second_stage)
+    found = [
+        ranker.candidates(part.weighed(holdout.weighting), SearchOptions.beam, SearchOptions.beam) for part in parts
+    ]
+    samples = np.concatenate(
+        [samples_of(one, taxonomy.depths, one.classes < -1, np.zeros(len(one.classes))) for one in found]
+    )
+    expected = model.calibration.chances(samples[samples["kind"] == CLASS]).sum()
+    answers, labels = np.concatenate([one.classes for one in found]), np.concatenate([part.classes for part in parts])
+    shares = np.append(np.bincount(labels, minlength=len(taxonomy)) / len(labels), 0)
+    beyond_chance = expected - shares[answers[:, 0]].sum()
+    if beyond_chance < _LEAST_EXPECTED or shares @ shares > _MOST_AGREEMENT:
+        return
+
+    def is_related(hits: np.ndarray, chances: np.ndarray) -> bool:
+        """By three standard errors, and by a tenth of what right labels would show."""
+        error = np.sqrt((chances * (1 - chances)).sum())
+        return bool(abs(hits.sum() - chances.sum()) > max(3 * error, beyond_chance * len(hits) / len(labels) / 10))
+
+    hits, chances = answers == labels[:, None], shares[answers]
+    if any(is_related(hits[:, :ranks].any(1), chances[:, :ranks].sum(1).clip(0, 1)) for ranks in (1, 2, None)):
+        return
+    largest = max(parts, key=lambda part: len(part.starts))
+    directions = _directions(largest, holdout.weighting)
+    directions = directions[: directions.indptr.searchsorted(_TERMS_COMPARED)]
+    likeness, own = (directions @ directions.T).toarray(), largest.classes[: directions.shape[0]]
+    np.fill_diagonal(likeness, -1)
+    if not is_related(own[likeness.argmax(1)] == own, shares[own]):
+        raise InputError(
+            f"the labels of this batch have nothing to do with its texts: {percent(hits[:, 0].mean())} are the model's "
+            f"answer, as if by chance, where it expects {percent(expected / len(labels))}. See whether the labels have "
+            "slipped by a row, or one column was sorted alone; if they are right, use --force"
+        )
+
+
+def _records(shard_set: ShardSet, found: np.ndarray) -> Records:
+    """In the order of `found`."""
+    data = np.concatenate([shard_set.documents_at(*pair) for pair in by_shard(shard_set.shards, found)])
+    starts = np.empty(len(found), np.int64)
+    starts[np.argsort(found["shard"], kind="stable")] = find_starts(data)
+    return Records(data, starts, starts, shard_set.vectors)
+
+
+def _directions(records: Records, weighting: Weighting) -> "sparse.csr_array":
+    """At unit length. A word that the model has never seen counts as a very rare one."""
+    from scipy import sparse
+
+    idf = np.where(weighting.idf > 0, weighting.idf, weighting.idf.max())
+    vectors = records.weighed(replace(weighting, idf=idf, mode=TFIDF if weighting.mode == RAW else weighting.mode))
+    return sparse.diags_array(1 / np.sqrt(np.maximum(vectors.squares, 1e-12))) @ vectors.matrix()
