@@ -162,7 +162,7 @@ def test_each_store_lasts_as_long_as_its_model(tmp_path, monkeypatch):
         HierarchicalClassifier(["x > y"]).fit(TEXTS, LABELS)
     del classifier
     gc.collect()
-    assert set(tmp_path.iterdir()) == {twin.model_.path, model.path}, kept
+    assert set(tmp_path.iterdir()) == {twin.model_.path.parent, model.path.parent}, kept
     assert (model.version, model.predict(TYPICAL)[0]["path"]) == (1, PATHS[0])
     del twin, model
     gc.collect()

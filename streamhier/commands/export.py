@@ -12,5 +12,5 @@ def export(snapshot: Snapshot, model: Path, output: Path) -> None:
     check_target("--output", output, (), model)
     if output.suffix.lower() not in (".h5", ".hdf5"):
         raise OptionError(f"--output {output}: an export is an HDF5 file; end the name in .h5")
-    with drafted(output) as draft:
+    with drafted(output, [model]) as draft:
         write_export(snapshot, draft)

@@ -175,7 +175,8 @@ def review_choices(
     if missing := len(wanted) - len(found):
         log.warning("--originals lacks %s, which --review cannot list", counted(missing, "unsure document"))
     doubts.sort(key=lambda doubt: doubt.scores[0])
-    write_review("--review", path, spec.taxonomy, doubts, _CERTAIN if spec.several_labels else None)
+    sources = [*source.places, session.writer.folder]
+    write_review("--review", path, spec.taxonomy, doubts, _CERTAIN if spec.several_labels else None, sources=sources)
 
 
 def _stored_doubts(choices: Choices, unsure: np.ndarray, spec: TrainingSpec) -> dict[int, dict[int, Doubt]]:

@@ -12,6 +12,7 @@ from streamhier.errors import InputError, OptionError
 from streamhier.reading.batch import Reject
 from streamhier.reading.options import USUAL_REJECTS, ReadOptions
 from streamhier.wording import counted
+from streamhier_store.access import Access
 
 log = logging.getLogger("streamhier")
 
@@ -25,6 +26,7 @@ class Rejects:
         self._skip = options.on_error == "skip"
         self._file: TextIO | None = None
         self._first = ""
+        self._source = ""  # of the last row that was written
 
     def __enter__(self) -> Self:
         return self
@@ -43,23 +45,28 @@ class Rejects:
             self._first = self._first or f"{batch_source}:{line}: {reject.reason}"
             if not self._skip:
                 raise InputError(f"{self._first} (--on-error skip sets such rows aside and goes on)")
-            self._write({"file": batch_source, "line": line, "reason": reject.reason, "content": reject.content})
+            self._write(
+                batch_source, {"file": batch_source, "line": line, "reason": reject.reason, "content": reject.content}
+            )
             self.count += 1
 
     def note_late_keys(self, batch_source: str, late_keys: dict[str, int]) -> None:
         """A late key that matters makes a bad row."""
 
-    def _write(self, record: dict[str, object]) -> None:
+    def _write(self, source: str, record: dict[str, object]) -> None:
         try:
-            self._file = self._file or self._create()
+            if self._file is None or source != self._source:
+                access = Access.of([Path("/dev/stdin" if source == "<stdin>" else source)], self.path)
+                self._file, self._source = self._file or self._create(access), source
+                access.restrict(self.path)
             self._file.write(json.dumps(record, ensure_ascii=False) + "\n")
         except OSError as error:
             raise OptionError(f"{self.path}: {error.strerror}; name another file with --rejects") from None
 
-    def _create(self) -> TextIO:
+    def _create(self, access: Access) -> TextIO:
         """A file that holds something may be an input or an earlier run's rejects, so it is never written to."""
         wanted = self.path
         numbers = itertools.count(2)
         while self.path.is_file() and self.path.stat().st_size:
             self.path = wanted.with_stem(f"{wanted.stem}-{next(numbers)}")
-        return self.path.open("a", encoding="utf-8", errors="replace", newline="\n")
+        return open(self.path, "a", encoding="utf-8", errors="replace", newline="\n", opener=access.opener)

@@ -15,6 +15,7 @@ from typing import Any
 from streamhier.errors import InputError
 from streamhier.limits import MAX_ROW_BYTES
 from streamhier.reading.arrivals import Arrivals
+from streamhier_store.scratch import Scratch
 
 HEAD_BYTES = 256 << 10
 
@@ -226,9 +227,7 @@ def seekable_path(stream: Stream) -> Iterator[Path]:
     if stream.plain_path is not None:
         yield stream.plain_path
         return
-    import tempfile
-
-    with tempfile.TemporaryDirectory(prefix="streamhier-") as folder:
+    with Scratch() as folder:
         path = Path(folder, "copy")
         with path.open("wb") as copy:
             while data := stream.read(1 << 20):

@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
@@ -19,6 +18,7 @@ from streamhier.reading.sheet_xml import error_cells, without_far_columns
 from streamhier.reading.streams import Stream, seekable_path
 from streamhier.reading.tables import RowsBlock, TableLayout, find_header
 from streamhier.reading.values import CellError, as_text, shown
+from streamhier_store.scratch import Scratch
 
 
 @contextmanager
@@ -70,7 +70,7 @@ class Sheet:
 @contextmanager
 def open_sheets(stream: Stream, wanted: str | None, flag: str = "--sheet") -> Iterator[Iterator[Sheet]]:
     """The sheet named, or else each visible sheet that has cells."""
-    with seekable_path(stream) as given, TemporaryDirectory(prefix="streamhier-") as folder, _faults(stream.name):
+    with seekable_path(stream) as given, Scratch() as folder, _faults(stream.name):
         path = without_far_columns(given, Path(folder, "copy"))
         with path.open("rb") as file:
             workbook = CalamineWorkbook.from_filelike(file)

@@ -75,10 +75,22 @@ def test_results_follow_the_input_and_the_model(model, tmp_path, private):
     model.predict(data, output=out / "out.xlsx")
     model.report(data, out / "report.html")
     if private == "model":
+        model.export(out / "model.h5")
         model.prune("flat", dry_run=True, output=out / "tree.txt")
     elif private != "file in a tree":
         streamhier.audit(data, output=out / "audit.csv", features="words")
     assert modes(*out.iterdir()) == {0o600 if private else 0o644}
+
+
+def test_the_rejects_follow_the_most_private_of_their_files(stock, tmp_path):
+    files = [tmp_path / "a.jsonl", tmp_path / "b.jsonl"]
+    for file, mode in zip(files, (0o644, 0o600), strict=True):
+        file.write_text('{"text": "a"}\n{broken\n')
+        file.chmod(mode)
+    for given, mode in (files[:1], 0o644), (files[1:], 0o600), (files, 0o600):
+        stock.predict(given, on_error="skip", rejects=(rejects := tmp_path / "rejects.jsonl"))
+        assert modes(rejects) == {mode}
+        rejects.unlink()
 
 
 def test_a_group_reads_the_result_only_if_it_could_read_the_input(stock, tmp_path):

@@ -72,8 +72,8 @@ def test_a_review_keeps_all_of_a_documents_labels(sale, tmp_path):
 
 def test_an_earlier_review_is_set_aside_unless_it_is_the_same(stock, tmp_path):
     review = tmp_path / "review.csv"
-    review.write_text("corrections")
+    review.write_text("text,checked")
     for _ in range(2):
         stock.predict([typical(PATHS[0])], review=review)
-    assert [file.read_text() for file in tmp_path.glob("review-*")] == ["corrections"]
+    assert [file.read_text() for file in tmp_path.glob("review-*")] == ["text,checked"]
     assert len(read_table(review)) == 1

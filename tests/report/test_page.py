@@ -125,7 +125,7 @@ def test_the_output_replaces_no_input_and_nothing_until_it_is_complete(stock, tm
             stock.report(data, target, format="jsonl")
     output.write_text("the old report")
     with pytest.raises(InputError, match="no label"):
-        stock.report([*ROWS, {"text": "unlabelled"}], output)
+        stock.report([*ROWS, {"text": "unlabelled"}], output, force=True)
     assert output.read_text() == "the old report" and set(tmp_path.iterdir()) == {data, output}
 
 
