@@ -47,7 +47,7 @@ class Labelled(NamedTuple):
     size: int
     answers: Answers
     explanations: list[Any]
-    keys: np.ndarray  # with the content: equal for documents with the same features
+    keys: np.ndarray  # with the content or labels: see `Recipe.keys`
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,6 @@ class Labelling:
             capped = False
             for labelled in results:
                 rejects.take(labelled.batch.source, labelled.batch.lines, labelled.batch.rejects)
-                rejects.note_late_keys(labelled.batch.source, labelled.batch.late_keys)
                 if not capped and (capped := _has_capped_set(labelled.answers, self.options)):
                     log.warning("A set stops at %d labels, and more may reach the threshold; raise it", MOST_LABELS)
                 yield labelled
@@ -209,6 +208,6 @@ def _label(
     within = knowledge.nodes(batch, predictor.lookup) if knowledge else None
     answers = predictor.answers(documents, options, within)
     explanations = explanations_of(predictor, batch, documents, answers, options.beam, words) if options.explain else []
-    keys = terms.keys() if content else terms.offsets[:0]
+    keys = predictor.recipe.keys(batch, terms) if content or batch.labels else terms.offsets[:0]
     batch = batch if content else replace(batch, content=_NO_TEXTS)
     return Labelled(batch, block.size, answers, explanations, keys)

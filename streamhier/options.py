@@ -60,6 +60,8 @@ class UpdateOptions:
     remove: Any = None  # a file of ids, one a line; from Python also an iterable of ids
     erase: bool = False
     refit: bool = False
+    defer: bool = False
+    features: Any = None  # among those that the stored documents have; or auto
     mapping: Any = None  # a file of old and new classes; from Python also a dict
     mapping_column: tuple[str, ...] = ()  # the columns of the old and of the new classes
     vanished: str = "refuse"
@@ -71,6 +73,7 @@ class UpdateOptions:
 
     def __post_init__(self) -> None:
         _one_of("--vanished", self.vanished, VANISHED)
+        _settle(self, features=self.features and FeatureOptions(self.features).features)
         _settle(self, mapping_column=column_names("--mapping-column", self.mapping_column))
         if len(self.mapping_column) not in (0, 2):
             raise OptionError("--mapping-column names the column of old classes and then that of the new; give both")
@@ -115,6 +118,7 @@ class LearningOptions:
 
     def __post_init__(self) -> None:
         _one_of("--learner", self.learner, LEARNERS)
+        _settle(self, **{name: None for name in ("solver", "C", "epochs") if str(getattr(self, name)) == "auto"})
         if self.solver is not None:
             _one_of("--solver", self.solver, SOLVERS)
             if self.learner == "bayes" or (self.learner, self.solver) == ("logistic", "sdca"):

@@ -29,11 +29,11 @@ def timed(name: str) -> Iterator[None]:
     timings.debug("%s: %.4f", name, time.perf_counter() - started)
 
 
-def as_task(function: Callable[[], Result]) -> Result:
-    """Run it, and log the processor time of this thread."""
+def as_task(function: Callable[[], Result], *, follows: bool = False) -> Result:
+    """Run it, and log the processor time of this thread. `follows`: it has waited for other tasks."""
     started = time.thread_time()
     result = function()
-    timings.debug("%s: %.4f", "task", time.thread_time() - started)
+    timings.debug("%s: %.4f", "later task" if follows else "task", time.thread_time() - started)
     return result
 
 

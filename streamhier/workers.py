@@ -37,8 +37,9 @@ _thread = threading.local()
 
 
 class Task(NamedTuple):
-    run: Callable[[], Any]  # can be pickled, and run twice
+    run: Callable[..., Any]  # can be pickled, and run twice
     memory: int = 0
+    after: tuple[int, ...] = ()  # the positions of the tasks whose results it is given; those wait for no others
 
 
 class _Stopped(Exception):
@@ -147,6 +148,8 @@ class Workers:
         pending: deque[Future[Result]] = deque()
         try:
             for item in items:
+                if self._stopping.is_set():
+                    raise _Stopped
                 pending.append(submit(partial(function, item)))
                 count = self.count if cluster else self.threads  # Workers may join a cluster at any time.
                 most = 0 if urgent(item) else count + (count > 1) * max(2, count // 2)
@@ -163,15 +166,19 @@ class Workers:
                 cluster.cancel(future) if cluster else future.cancel()
 
     def run(self, tasks: Sequence[Task], finished: Callable[[int, Any], object]) -> None:
-        """Run independent tasks as a Dask graph, roughly in order; call finished(position, result) for each."""
+        """Run them as one Dask graph, roughly in order; call finished(position, result) for each."""
         if self._cluster:
-            self._cluster.run([task.run for task in tasks], finished)
+            _run_on(self._cluster, tasks, finished)
             return
         from dask.threaded import get
 
         limit = _MemoryLimit(self.spare)
         # Of independent tasks, Dask starts the one with the greatest key first.
-        graph = {f"{len(tasks) - at:012d}": (partial(limit.admit, task),) for at, task in enumerate(tasks)}
+        keys = [f"{len(tasks) - at:012d}" for at in range(len(tasks))]
+        graph = {
+            key: (partial(limit.admit, task), *(keys[at] for at in task.after))
+            for key, task in zip(keys, tasks, strict=True)
+        }
 
         def after(key: str, result: Any, *_: object) -> None:
             finished(len(tasks) - int(key), result)
@@ -198,7 +205,11 @@ class Workers:
         other.resources = replace(self.resources, quiet=True)
         with ThreadPoolExecutor(1, "streamhier-driver") as driver:
             later = driver.submit(second, other)
-            return first(one), later.result()
+            try:
+                return first(one), later.result()
+            except BaseException:
+                self._stopping.set()  # Otherwise Ctrl-C would wait for the second job.
+                raise
 
     def _check_process(self) -> None:
         if os.getpid() != self._process:
@@ -212,6 +223,20 @@ class Workers:
         return self._pool
 
 
+def _run_on(cluster: "Cluster", tasks: Sequence[Task], finished: Callable[[int, Any], object]) -> None:
+    """In two rounds. The results are names of files, so nothing is lost by passing them through the driver."""
+    results: dict[int, Any] = {}
+
+    def keep(positions: list[int], at: int, result: Any) -> None:
+        results[positions[at]] = result
+        finished(positions[at], result)
+
+    for later in (False, True):
+        positions = [at for at, task in enumerate(tasks) if bool(task.after) == later]
+        ready = [partial(tasks[at].run, *map(results.get, tasks[at].after)) for at in positions]
+        cluster.run(ready, partial(keep, positions))
+
+
 class _MemoryLimit:
     """Admits tasks in turn while their estimates fit: Dask's threaded scheduler knows nothing of memory."""
 
@@ -219,10 +244,10 @@ class _MemoryLimit:
         self._capacity, self._used = capacity, 0
         self._turn, self._changed = threading.Lock(), threading.Condition()
 
-    def admit(self, task: Task) -> Any:
+    def admit(self, task: Task, *results: Any) -> Any:
         with self._holding(task.memory):
             checkpoint()
-            return as_task(task.run)
+            return as_task(partial(task.run, *results), follows=len(results) > 0)
 
     @contextmanager
     def _holding(self, memory: int) -> Iterator[None]:

@@ -1,5 +1,4 @@
 import logging
-import math
 import shutil
 from types import SimpleNamespace
 
@@ -8,29 +7,7 @@ from click.testing import CliRunner
 
 import streamhier
 from streamhier.cli.main import main
-from streamhier.selection import features, tuning
 from tests import corpora
-
-_LEAST_DOCUMENTS = tuning.LEAST_DOCUMENTS
-
-
-def _set_least_documents(count):
-    tuning.LEAST_DOCUMENTS = features.LEAST_DOCUMENTS = count
-
-
-@pytest.fixture(scope="session", autouse=True)
-def _without_pilots():
-    """Pilot trainings would triple the time of tests that are about something else, so the corpora count as too small
-    for them. Every other default holds, the second stage too."""
-    _set_least_documents(math.inf)
-
-
-@pytest.fixture(scope="module")
-def pilots():
-    """For a module whose trainings choose their settings, as a user's do."""
-    _set_least_documents(_LEAST_DOCUMENTS)
-    yield
-    _set_least_documents(math.inf)
 
 
 @pytest.fixture(autouse=True)

@@ -6,8 +6,6 @@ import streamhier
 from tests import corpora
 from tools.corpora import icd10cm
 
-pytestmark = pytest.mark.usefixtures("pilots")
-
 
 @pytest.fixture(scope="module")
 def diagnoses(tmp_path_factory):

@@ -9,7 +9,7 @@ LAYERS = [
     *("reading", "taxonomy_options", "options", "precompiling", "cluster", "workers", "taxonomy", "features", "corpus"),
     *("learning", "prediction", "state", "labelling", "writing", "evaluation"),
     *("pruning", "selection", "checking", "inspection", "report"),
-    *("commands", "api", "model", "metrics", "estimator", "__init__", "cli", "__main__"),
+    *("pipeline", "commands", "api", "model", "metrics", "estimator", "__init__", "cli", "__main__"),
 ]
 
 

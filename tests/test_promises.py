@@ -111,7 +111,7 @@ def interface(folder):
     yield from ((f"fields of {name}", fields(result)) for name, result in results.items())
 
 
-def test_the_interface_is_what_has_been_promised(tmp_path, pilots):
+def test_the_interface_is_what_has_been_promised(tmp_path):
     lines = Path(__file__).with_name("promises.txt").read_text().splitlines()
     promised = {
         f"{kind}: {name}" for kind, _, names in (line.partition(":") for line in lines) for name in names.split()

@@ -20,7 +20,6 @@ import numpy as np
 from streamhier.api.arguments import TRAINING_KINDS, Keywords
 from streamhier.cli import console, flags, reading_flags
 from streamhier.cli.process import Verbs
-from streamhier.commands.preparation import prepare
 from streamhier.corpus.census import take_census
 from streamhier.corpus.records import KEYS, RECORDS, RecordFilter
 from streamhier.errors import InputError
@@ -28,6 +27,7 @@ from streamhier.evaluation.matching import Truth, match_answers
 from streamhier.learning.staleness import Change
 from streamhier.learning.tree_model import TreeModel
 from streamhier.options import LEARNERS, Resources
+from streamhier.pipeline.preparation import prepare
 from streamhier.prediction.candidates import Ranker
 from streamhier.prediction.search import Searcher
 from streamhier.pruning.meta_classifier import MetaClassifier, boost
@@ -139,7 +139,7 @@ def collect_examples(
         Workers(keywords[Resources]) as workers,
     ):
         session = WriteSession(writer, workers)
-        prepared = regrouped(prepare(data, None, keywords.training(), session)[0], session)
+        prepared = regrouped(prepare(data, None, keywords.training(), session).spec, session)
         census, routing = take_census(prepared.corpus.shard_set, workers, _SKIPPING), prepared.routing()
         tops = subtrees(routing, prepared.corpus.census[:, RECORDS], subtree_documents)
         for learner in learners:

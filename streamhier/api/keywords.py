@@ -36,9 +36,9 @@ class _Features(TypedDict, total=False):
 
 
 class _Solving(TypedDict, total=False):
-    solver: Literal["sdca", "adagrad"] | None
-    C: float | None
-    epochs: int | None
+    solver: Literal["sdca", "adagrad", "auto"] | None
+    C: float | Literal["auto"] | None
+    epochs: int | Literal["auto"] | None
     seed: int
     tune: bool
 
@@ -101,6 +101,8 @@ class UpdateKeywords(ReadKeywords, TaxonomyKeywords, _Learning, ResourceKeywords
     remove: PathLike | Iterable[str | int] | None
     erase: bool
     refit: bool
+    defer: bool
+    features: str | Sequence[str]
     mapping: PathLike | Mapping[Any, Any] | Iterable[Any] | None
     mapping_column: Sequence[str] | None
     vanished: Literal["refuse", "parent", "drop"]

@@ -37,7 +37,6 @@ from streamhier.api.results import (
     Verification,
 )
 from streamhier.commands.evaluate import evaluate
-from streamhier.commands.export import export
 from streamhier.commands.inspect import diagnose, inspect
 from streamhier.commands.predict import predict
 from streamhier.commands.rollback import rollback
@@ -183,7 +182,7 @@ class Model:
     def evaluate(self, source: Any, **options: Unpack[EvaluateKeywords]) -> Evaluation:
         """Accuracy and the other figures on labelled documents, as fractions."""
         with _errors(), self._measuring("evaluate", source, options) as labelling:
-            return cast(Evaluation, evaluate(labelling))
+            return cast(Evaluation, evaluate(self._snapshot, labelling))
 
     def report(
         self, source: Any, output: PathLike, *, force: bool = False, **options: Unpack[EvaluateKeywords]
@@ -196,7 +195,8 @@ class Model:
 
     def update(self, source: Any = None, **options: Unpack[UpdateKeywords]) -> UpdateReport:
         """Learn more documents, `remove` some, move to a new `taxonomy`, or `refit`. Returns what was done."""
-        from streamhier.commands.update import Update
+        from streamhier.commands.update import learning_options, update
+        from streamhier.pipeline.revising import Update
 
         with _errors():
             keywords = self._keywords("update", options, ReadOptions, TaxonomyOptions, UpdateOptions, LearningOptions)
@@ -206,15 +206,16 @@ class Model:
             with self._changing(keywords[Resources]) as session:
                 source = paths_listed(source)
                 session.writer.made_from(places(source, keywords[TaxonomyOptions].taxonomy))
-                report = Update(
-                    before := open_snapshot(self.path),
-                    session,
+                before = open_snapshot(self.path)
+                asked = Update(
+                    data=source,
                     options=change,
                     reading=keywords[ReadOptions],
                     structure=keywords[TaxonomyOptions],
-                    learning=keywords.given(LearningOptions),
-                    find_encoder=lambda: before.spec.recipe.with_encoder(self._encoder).encoder,
-                ).run(source)
+                    learning=learning_options(before.spec.options, keywords.given(LearningOptions)),
+                    encoder=self._encoder,
+                )
+                report = update(before, asked, session)
                 if change.erase and not change.dry_run:
                     session.writer.erase()
                 if report["removed"]:
@@ -300,11 +301,13 @@ class Model:
             self._open()
         return number
 
-    def export(self, output: PathLike, *, force: bool = False) -> None:
+    def export(self, output: PathLike, *, force: bool = False, **resources: Unpack[ResourceKeywords]) -> None:
         """Write one file for prediction only, with no documents or ids. `force` replaces a file of other data."""
+        from streamhier.commands.export import export
+
         with _errors():
             check_replaceable("--output", Path(output), is_export, force)
-            export(self._snapshot, self.path, Path(output))
+            export(self._snapshot, self.path, Path(output), self._keywords("export", resources)[Resources])
 
     def __reduce__(self) -> tuple[Any, ...]:
         version = cast(Version, self._snapshot.version)

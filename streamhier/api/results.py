@@ -111,11 +111,11 @@ class Tuning(TypedDict):
     chosen: list[str]
     tree: str
     trials: list[TuningTrial]
-    work: float
 
 
 class UpdateReport(TypedDict):
     action: Literal["update", "refit"]
+    reason: str | None
     added: int
     replaced: int
     unchanged: int
@@ -133,6 +133,8 @@ class UpdateReport(TypedDict):
     in_new_classes: NotRequired[float]
     held_out: NotRequired[HeldOutEstimate | None]
     C: NotRequired[float]
+    features: NotRequired[str]
+    nodes_pruned: NotRequired[int]
     taxonomy: NotRequired[dict[str, list[Any]]]
     edition: NotRequired[dict[str, int]]
     vanished_documents: NotRequired[int]

@@ -10,7 +10,7 @@ import numpy as np
 from streamhier.checking.repeats import ENTRY, Repeats
 from streamhier.corpus.records import HEADER, hash_ids
 from streamhier.features.recipe import Recipe
-from streamhier.features.terms import FEATURE_SHIFT, FEATURES, Terms
+from streamhier.features.terms import FEATURE_SHIFT, FEATURES
 from streamhier.features.tokeniser import tokenise
 from streamhier.reading.batch import MAX_BLOCK_ROWS, Batch, Block, Label
 from streamhier.strings import Strings
@@ -34,11 +34,10 @@ class Scanned(NamedTuple):
 def scan(recipe: Recipe, block: Block) -> Scanned:
     batch = block.parse()
     terms = recipe.terms(batch)
-    keyed = terms
-    if len(terms.values):
-        keyed = Terms(terms.offsets, terms.terms.astype(np.uint64) << 32 | terms.values.view(np.uint32), terms.values)
     ids, features = hash_ids(*batch.ids, _NO_TEXTS.data), terms.terms >> FEATURE_SHIFT
-    return Scanned(replace(batch, content=_NO_TEXTS), block.size, features, np.diff(terms.offsets), keyed.keys(), ids)
+    return Scanned(
+        replace(batch, content=_NO_TEXTS), block.size, features, np.diff(terms.offsets), recipe.keys(batch, terms), ids
+    )
 
 
 @dataclass

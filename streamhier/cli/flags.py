@@ -89,8 +89,8 @@ threshold = option(
 cost = option(
     "-C",
     "C",
-    type=float,
-    metavar="X",
+    callback=_number_or_word,
+    metavar="X|auto",
     help="The weight of the loss against the regulariser.",
     default="chosen; with --no-tune {svm:g}, or {logistic:g} for logistic".format(**USUAL_COSTS),
 )
@@ -100,7 +100,11 @@ tune = option(
     default="tune",
 )
 epochs = option(
-    "--epochs", type=int, metavar="N", help="Passes over each node's documents.", default="until it converges"
+    "--epochs",
+    callback=lambda context, parameter, value: int(value) if value and value.isdecimal() else value,
+    metavar="N|auto",
+    help="Passes over each node's documents.",
+    default="until it converges",
 )
 seed = option("--seed", type=int, metavar="N", help="Of all random choices.", default=LearningOptions.seed)
 
@@ -130,7 +134,7 @@ learning = together(
     ),
     option(
         "--solver",
-        type=click.Choice(SOLVERS),
+        type=click.Choice([*SOLVERS, "auto"]),
         help="sdca is SGD in its dual form; adagrad is the classic one.",
         default="sdca for svm",
     ),

@@ -63,7 +63,9 @@ def train(data: tuple[str, ...], model: str, as_json: bool, **options: Any) -> N
 @flags.encoder
 @option("--remove", metavar="IDS_FILE", help="Take out the documents with these ids, one a line.")
 @switch("--erase", help="Also drop the version kept for rollback, which still has what was removed.")
-@switch("--refit", help="Refresh the idf and retrain every node, perhaps with other learning options.")
+@switch("--refit", help="Choose the settings again and retrain every node now, whether or not that is due.")
+@switch("--defer", help="Put off a refit that is due, for a job with a deadline.")
+@option("--features", metavar="LIST", help="Fix the features, among those that are stored; or auto.")
 @reading_flags.taxonomy
 @option("--mapping", metavar="FILE", help="What each old class becomes, as a table or lines of `old -> new`.")
 @option("--mapping-column", metavar="COL", multiple=True, help="Give twice: the column of old classes, then of new.")

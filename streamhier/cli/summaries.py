@@ -137,8 +137,11 @@ def updated(report: Result, dry_run: bool, erase: bool) -> None:
             f"Nodes: {report['nodes_retrained']:,} retrained "
             f"and {report['nodes_adjusted']:,} adjusted, of {report['classifiers']:,}"
         )
+    if report["reason"]:
+        say(f"{'Would refit' if dry_run else 'Refitted'}, because {report['reason']}")
     if "C" in report:
-        say(f"Refitted with C = {report['C']:g}")
+        tree = f"{counted(report['nodes_pruned'], 'node')} pruned" if report["nodes_pruned"] else "no node pruned"
+        say(f"The idf and the scores are fitted afresh, with {report['features']}; C = {report['C']:g}; {tree}")
     if held_out := report.get("held_out"):
         say(f"Held-out accuracy: {percent(held_out['accuracy'])} on {counted(held_out['documents'], 'document')}")
     _outcome(report, dry_run)
@@ -150,7 +153,7 @@ def updated(report: Result, dry_run: bool, erase: bool) -> None:
     if erase and not dry_run:
         say("Every other version is erased, so there is none to roll back to.")
     if report.get("refit_due"):
-        say("A refit is due: most documents have changed since the idf was computed. Run `streamhier update --refit`.")
+        say("A refit is due, and the next `update` without --defer will make it.")
 
 
 def pruned(report: Result, dry_run: bool) -> None:

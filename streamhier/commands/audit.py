@@ -9,14 +9,13 @@ from typing import Any
 import numpy as np
 import orjson
 
-from streamhier.commands.preparation import prepare
 from streamhier.corpus.records import hash_ids
 from streamhier.errors import InputError, OptionError
 from streamhier.options import MB, AuditOptions, Resources, TrainingOptions
-from streamhier.pruning.regrouping import regrouped
+from streamhier.pipeline.fitting import with_choices
+from streamhier.pipeline.preparation import prepare
 from streamhier.reading.batch import Batch, Block, Label
 from streamhier.selection.suspects import FOLDS, Audit
-from streamhier.selection.tuning import tuned
 from streamhier.state.session import write_session
 from streamhier.strings import Strings
 from streamhier.taxonomy.lookup import Lookup
@@ -43,10 +42,10 @@ def audit(data: Any, training: TrainingOptions, options: AuditOptions, resources
             check_replaceable("--output", output, is_corrections, options.force)
         session.workers.require(options.top * _SUSPECT_BYTES, f"--top {options.top}")
         rows = _Rows(session.outbox.scratch())
-        spec = prepare(data, None, training, session, rows.numbered)[0]
+        spec = prepare(data, None, training, session, rows.numbered).spec
         if spec.corpus.documents < 2 * FOLDS:
             raise InputError(f"an audit needs at least {2 * FOLDS} documents, since each is judged by the others")
-        found = Audit(tuned(regrouped(spec, session), session, tree=True), options.top).run(session)
+        found = Audit(with_choices(spec, session), options.top).run(session)
         taxonomy, codes = spec.taxonomy, bool(training.reading.code_levels)
         room = (max(session.workers.spare, 20 * MB) - len(found.suspects) * _SUSPECT_BYTES // 2) // _TEXT_COPIES
         suspects = _described(found, rows.find(found.suspects["id"], room), Lookup(taxonomy, codes=codes))

@@ -11,7 +11,6 @@ from streamhier.checking.misreadings import Advice, label_signs, lone_classes, o
 from streamhier.checking.needs import Workload
 from streamhier.checking.preview import first_documents, first_nodes
 from streamhier.checking.survey import EXAMPLES, Cases, Survey, scan
-from streamhier.commands.reading_checks import read_outline
 from streamhier.corpus.ingest import sample_recipe
 from streamhier.corpus.leaks import leaking_features
 from streamhier.errors import OptionError
@@ -19,6 +18,7 @@ from streamhier.features.encoder import Encoder
 from streamhier.features.recipe import NO_FAMILIES
 from streamhier.learning.settings import Settings
 from streamhier.options import LearningOptions, Resources, TrainingOptions
+from streamhier.pipeline.reading_checks import read_outline
 from streamhier.reading.source import Source
 from streamhier.taxonomy.lookup import Lookup, lookalikes
 from streamhier.taxonomy.routing import Shape, route

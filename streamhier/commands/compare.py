@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamhier.commands.preparation import prepare
 from streamhier.corpus.records import KEY, RECORDS, RecordFilter
 from streamhier.errors import OptionError
 from streamhier.evaluation import baselines
@@ -29,17 +28,21 @@ from streamhier.options import (
     Resources,
     TrainingOptions,
 )
+from streamhier.pipeline.preparation import prepare
 from streamhier.prediction.candidates import Ranker
 from streamhier.prediction.search import Searcher
 from streamhier.prediction.second_stage import SecondStage
 from streamhier.pruning.regrouping import regrouped
 from streamhier.reading.options import ReadOptions
 from streamhier.selection.adaptation import NEED_TRIALS, Adaptation, check_method, decide
+from streamhier.selection.calibrating import usual_folds, with_second_stage
+from streamhier.selection.features import with_best_features
 from streamhier.selection.settings import resurveyed
+from streamhier.selection.trials import Trial, discard
 from streamhier.selection.tuning import tuned
-from streamhier.selection.validation import CrossValidation, unfitted_second_stage
 from streamhier.state.session import WriteSession, write_session
 from streamhier.state.spec import TrainingSpec
+from streamhier.taxonomy.routing import Shape
 from streamhier.wording import counted
 from streamhier_store.scratch import Scratch
 from streamhier_store.segment import Segment
@@ -80,8 +83,9 @@ def compare(
     learning = [_learning(options.learning, name) for name in learners]
     prunings = [replace(pruning, method=name) for name in methods if name not in ("none", *BASELINES)]
     with Scratch() as folder, write_session(folder, resources, create=True) as session:
-        spec, _, inputs = prepare(train, None, options, session)
-        spec, rows, reading = regrouped(spec, session), [], options.reading.following(inputs.columns)
+        revision, rows = prepare(train, None, options, session), []
+        spec = regrouped(replace(revision.spec, shape=Shape(fixed=True)), session)
+        spec, reading = with_best_features(spec, session), options.reading.following(revision.inputs.columns)
         comparison = _Comparison(spec, _spool(test, spec, reading, session), session, beam)
         for settings in learning:
             rows += comparison.rows_of(settings, prunings)
@@ -135,7 +139,7 @@ class _Comparison:
         except OptionError as error:
             return [_BLANK | {"learner": options.learner, "method": "none", "note": str(error)}]
         # Every row has the C that suits the given tree, and no centroids. With C given, auto leaves it alone.
-        spec = tuned(spec, self.session, tree=False).with_settings(reranking=0.0)
+        spec = tuned(spec, self.session).with_settings(reranking=0.0)
         learner = _Learner(replace(spec, options=replace(options, C=spec.settings.C)), self)
         self.first = self.first or learner
         rows = [learner.row(pruning) for pruning in (PruningOptions("none"), *prunings)]
@@ -272,11 +276,10 @@ class _Learner:
 
     def _second_stage(self, spec: TrainingSpec) -> SecondStage:
         """Fitted as `train` would fit it, on held-out documents."""
-        if not spec.settings.second_stage:
-            return unfitted_second_stage(spec)
         self.session.writer.begin(secrets.token_hex(8))
-        trial = CrossValidation(spec, self.session).trial(spec)
-        self.session.writer.discard(segment for tree_model in trial.tree_models for segment in tree_model.segments)
+        folds = usual_folds(spec, self.session.workers) if spec.settings.second_stage else []
+        trial = with_second_stage(Trial(spec, folds), self.session)
+        discard([trial], [], self.session)
         return trial.second_stage
 
     def _label(self, tree_model: TreeModel, stage: SecondStage, beam: int) -> tuple[_Matches, float]:

@@ -5,9 +5,10 @@ from typing import Any
 
 from streamhier.evaluation.measurement import Measurement
 from streamhier.labelling import Labelling
+from streamhier.state.snapshot import Snapshot
 
 
-def evaluate(labelling: Labelling) -> dict[str, Any]:
-    measurement = Measurement(labelling)
+def evaluate(snapshot: Snapshot, labelling: Labelling) -> dict[str, Any]:
+    measurement = Measurement(labelling, snapshot.spec.corpus)
     deque(measurement.blocks(), 0)
     return measurement.figures()

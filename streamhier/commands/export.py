@@ -3,14 +3,22 @@
 from pathlib import Path
 
 from streamhier.errors import OptionError
+from streamhier.options import Resources
+from streamhier.selection.trimming import trimmed
 from streamhier.state.encoding import write_export
+from streamhier.state.session import write_session
 from streamhier.state.snapshot import Snapshot
 from streamhier.writing.targets import check_target, drafted
+from streamhier_store.scratch import Scratch
 
 
-def export(snapshot: Snapshot, model: Path, output: Path) -> None:
+def export(snapshot: Snapshot, model: Path, output: Path, resources: Resources) -> None:
     check_target("--output", output, (), model)
     if output.suffix.lower() not in (".h5", ".hdf5"):
         raise OptionError(f"--output {output}: an export is an HDF5 file; end the name in .h5")
-    with drafted(output, [model]) as draft:
-        write_export(snapshot, draft)
+    with (
+        drafted(output, [model]) as draft,
+        Scratch() as folder,
+        write_session(folder, resources, create=True) as session,
+    ):
+        write_export(trimmed(snapshot, session), draft)

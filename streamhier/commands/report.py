@@ -36,7 +36,7 @@ def _measure(snapshot: Snapshot, labelling: Labelling) -> tuple[dict[str, Any], 
     taxonomy = snapshot.spec.taxonomy
     room = labelling.predictor.cache_bytes - _FINDINGS_BYTES - _BYTES_A_NODE * len(taxonomy)
     measurement = Measurement(
-        replace(labelling, predictor=snapshot.predictor(max(0, room), labelling.predictor.recipe))
+        replace(labelling, predictor=snapshot.predictor(max(0, room), labelling.predictor.recipe)), snapshot.spec.corpus
     )
     findings = Findings(taxonomy, snapshot.calibration)
     for measured in measurement.blocks(content=True):

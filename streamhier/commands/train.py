@@ -2,12 +2,10 @@
 
 from typing import Any
 
-from streamhier.commands.preparation import prepare
 from streamhier.options import PruningOptions, TrainingOptions
-from streamhier.pruning.regrouping import regrouped
-from streamhier.selection.adaptation import Adaptation, as_event, check_method
-from streamhier.selection.tuning import tuned
-from streamhier.selection.validation import learn_afresh
+from streamhier.pipeline.fitting import fitted
+from streamhier.pipeline.preparation import prepare
+from streamhier.selection.adaptation import check_method
 from streamhier.state.session import WriteSession
 from streamhier.state.snapshot import Snapshot
 
@@ -17,15 +15,6 @@ def train(
 ) -> None:
     if pruning:
         check_method(pruning, options.learning.learner)
-    spec, event, inputs = prepare(data, validation, options, session)
-    if pruning is None or pruning.name != "flat":
-        spec = regrouped(spec, session)
-    spec = tuned(spec, session, tree=pruning is None)
-    if pruning is None:
-        fit = learn_afresh(spec, session)
-    else:
-        adaptation = Adaptation(spec, None, pruning, session)
-        trial, report = adaptation.choose()
-        fit = adaptation.complete(trial, report)
-        event |= {"pruning": as_event(report)}
-    session.commit(Snapshot.of(fit, inputs, []), event)
+    revision = prepare(data, validation, options, session)
+    fit, pruned = fitted(revision.spec, pruning, session)
+    session.commit(Snapshot.of(fit, revision.inputs, []), revision.report | pruned)

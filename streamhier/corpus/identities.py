@@ -62,6 +62,12 @@ class Selection:
     def erased_from(self, shard_set: ShardSet, outbox: Outbox, workers: Workers) -> ShardSet:
         return rewritten(self.removed_from(shard_set), lambda shard: len(shard.gone) > 0, outbox, workers)
 
+    def documents(self, shard_set: ShardSet) -> int:
+        """How many are in these shards."""
+        return sum(
+            int(np.count_nonzero(self._entries(one)["place"] == 0)) for one in shard_set.shards if one in self._rows
+        )
+
     def census(self, shard_set: ShardSet) -> np.ndarray:
         """Of those that are in these shards."""
         census, same = np.zeros((len(shard_set.ranks), COLUMNS), np.uint64), Relabelling.none(len(shard_set.ranks))
@@ -96,7 +102,7 @@ def find_overlap(stored: Sequence[Shard], batch: Sequence[Shard], *, checked: bo
         new = new[_among(new["key"], old["key"])]
         overlap.learned.add(batch, new)
         # Rows that have met by their ids are settled.
-        met = np.intersect1d(*(_hash(rows[rows["id"] != 0], "id", "key") for rows in (new, old)))
+        met = np.intersect1d(_hash(new[new["id"] != 0], "id", "key"), _hash(old, "id", "key"))
         new, old = (rows[~_in_sorted(_hash(rows, "id", "key"), met)] for rows in (new, old))
         _match_texts(overlap, new, old[~overlap.replaced.has(stored, old)], batch, stored, checked)
     return overlap
@@ -156,10 +162,9 @@ def with_texts_of(shards: Sequence[Shard], others: Sequence[Shard]) -> Selection
 
 def are_stored(shards: Sequence[Shard], keys: np.ndarray) -> np.ndarray:
     """Whether a document has each of these keys."""
-    found, distinct = np.zeros(len(keys), bool), np.unique(keys)
-    for shard in shards:
-        found |= _among(keys, _gather([shard], "key", (0, (1 << 64) - 1), distinct)["key"])
-    return found
+    distinct = np.unique(keys)
+    found = [np.unique(_gather([shard], "key", (0, (1 << 64) - 1), distinct)["key"]) for shard in shards]
+    return _among(keys, np.concatenate([distinct[:0], *found]))
 
 
 def with_ids(shards: Sequence[Shard], ids: np.ndarray) -> tuple[Selection, np.ndarray]:
@@ -209,7 +214,7 @@ class IdList:
 
 def _meetings(own: Sequence[Shard], others: Sequence[Shard], by: str) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """For each range of ids or keys: the entries of `own`, and those of `others` that share one with them."""
-    count = -(-sum(len(shard.entries()) for shard in own) // _ENTRIES_AT_ONCE)
+    count = -(-sum(shard.count for shard in own) // _ENTRIES_AT_ONCE)
     for part in range(count):
         bounds = max(1, (part << 64) // count), ((part + 1) << 64) // count - 1  # An id of 0 is none.
         if len(found := _gather(own, by, bounds)):

@@ -11,7 +11,19 @@ import numpy as np
 
 from streamhier.corpus.sharding import Relabelling, Sharding
 from streamhier.corpus.shards import Shard
-from streamhier.corpus.spool import BINS, Spooled, SpoolFile, Values, label_hash, respool, spool, spool_titles
+from streamhier.corpus.spool import (
+    ALL_KEYS,
+    BINS,
+    Samples,
+    Spooled,
+    SpoolFile,
+    Values,
+    Written,
+    label_hash,
+    spool,
+    spool_texts,
+    spool_titles,
+)
 from streamhier.corpus.texts import TextFile
 from streamhier.errors import InputError
 from streamhier.features.encoder import Encoder
@@ -47,13 +59,11 @@ class Ingest:
     workers: Workers
     taxonomy_name: str = "the model's taxonomy"
     id_prefix: str = ""
-    keep_texts: bool = False  # so that they can be spooled again with other features
+    as_texts: bool = False  # They wait as they are, until `settle` is given their features.
     texts: list[TextFile] = field(default_factory=list)
     documents: int = 0
-    records: int = 0  # one for each label of each document that has terms
-    with_ids: int = 0
+    text_bytes: int = 0
     empty: int = 0
-    most_labels: int = 0
     digest: int = 0
     values: Values = field(default_factory=Values)
     first_fraction: str = ""  # the first source whose vectors are not counts
@@ -67,12 +77,11 @@ class Ingest:
         """Spool the blocks as batch `number`."""
         lookup, partly = Lookup(self.taxonomy, codes=bool(options.code_levels)), 0
         with Rejects(options) as rejects, self.workers.stage("Reading", source.size, "B") as advance:
-            spooled = partial(spool, self.outbox, self.recipe, number, self.id_prefix, self.keep_texts)
+            spooled = partial(spool, self.outbox, self.recipe.storing, number, self.id_prefix, self.as_texts)
             for block in self.workers.map(spooled, blocks):
                 unknown = self._place(block, lookup)
                 refused, kept = self._refuse(block, unknown, lookup, options) if len(unknown) else ([], 0)
                 rejects.take(block.source, block.lines, sorted(block.rejects + refused))
-                rejects.note_late_keys(block.source, block.late_keys)
                 self._check_room(block)
                 self._count(block, len(refused) - kept)
                 partly += kept
@@ -103,29 +112,30 @@ class Ingest:
             for start, stop in runs
         )
         with self.workers.stage("Reading titles", len(nodes), " titles") as advance:
-            spooled = self.workers.map(partial(spool_titles, self.outbox, self.recipe), parts)
+            spooled = self.workers.map(partial(spool_titles, self.outbox, self.recipe.storing), parts)
             for block, (start, stop) in zip(spooled, runs, strict=True):
-                self._add(*block)
+                self._add(block)
                 advance(stop - start)
 
-    def respooled(self, recipe: Recipe, texts: list[TextFile]) -> "Ingest":
-        """A spool of some or all of the kept texts, with other features. It shares this one's labels."""
-        other = replace(self, recipe=recipe, texts=[], digest=0, _files=[], _bins=np.zeros(BINS))
-        with self.workers.stage("Tokenising", len(texts), " blocks") as advance:
-            for spooled in self.workers.map(partial(respool, self.outbox, recipe), texts):
-                other._add(*spooled)
-                advance(1)
+    def sampled(self, samples: Samples) -> "Ingest":
+        """A spool of some of the waiting texts. It shares this one's labels."""
+        other = replace(self, digest=0, _files=[], _bins=np.zeros(BINS))
+        other._tokenise(samples)
         return other
 
-    def settled(self, recipe: Recipe) -> "Ingest":
-        """All the documents with the features that were chosen, and without their texts."""
-        settled = self
-        if recipe != self.recipe:
-            self._remove_spool()
-            settled = self.respooled(recipe, self.texts)
+    def settle(self, recipe: Recipe) -> None:
+        """Spool the waiting texts with these features."""
+        self.recipe, self.as_texts = recipe, False
+        self._tokenise({recipe: ALL_KEYS})
         while self.texts:
             self.texts.pop().remove()
-        return settled
+
+    def _tokenise(self, samples: Samples) -> None:
+        with self.workers.stage("Tokenising", len(self.texts), " blocks") as advance:
+            for spooled in self.workers.map(partial(spool_texts, self.outbox, samples), self.texts):
+                for written in spooled:
+                    self._add(written)
+                advance(1)
 
     @property
     def size(self) -> int:
@@ -146,13 +156,10 @@ class Ingest:
 
     def clear(self) -> None:
         """Give the spool's disk space back."""
-        self._remove_spool()
-        self._classes.clear()
-        label_hash.cache_clear()
-
-    def _remove_spool(self) -> None:
         while self._files:
             self._files.pop().remove()
+        self._classes.clear()
+        label_hash.cache_clear()
 
     def _place(self, block: Spooled, lookup: Lookup) -> np.ndarray:
         """Find the block's labels, and return the positions of those that the taxonomy cannot take."""
@@ -210,20 +217,20 @@ class Ingest:
     def _count(self, block: Spooled, refused: int) -> None:
         labels = np.diff(block.label_offsets)
         self.documents += int(np.count_nonzero(labels)) - refused
-        self.records += int(labels[block.stored_sizes > labels * labels].sum())
-        self.most_labels = max(self.most_labels, int(labels.max(initial=0)))
-        self.with_ids += block.with_ids
-        self.empty += block.empty
+        self.text_bytes += block.text_bytes
         self.values += block.values
         if not self.first_fraction and (block.values.fractions or block.values.negatives):
             self.first_fraction = block.source
-        self.texts += [block.texts] if block.texts else []
-        self._add(block.file, block.bins, block.digest)
+        if isinstance(block.output, TextFile):
+            self.texts.append(block.output)
+        else:
+            self._add(block.output)
 
-    def _add(self, file: SpoolFile, bins: np.ndarray, digest: int) -> None:
-        self._files.append(file)
-        self._bins += bins
-        self.digest = (self.digest + digest) % (1 << 64)
+    def _add(self, written: Written) -> None:
+        self._files.append(written.file)
+        self._bins += written.bins
+        self.empty += written.empty
+        self.digest = (self.digest + written.digest) % (1 << 64)
 
     def _grow(self) -> None:
         """New nodes get their ids in sorted order, so that the order of the input makes no difference."""

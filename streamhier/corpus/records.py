@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from streamhier.compiling import allocating_kernel, callee, kernel
-from streamhier.features.terms import FEATURE_SHIFT
+from streamhier.features.terms import FEATURE_SHIFT, KINDS
 from streamhier.lanes import prefetch
 
-# The header. KEY and its low half are a hash of the terms: duplicates share it, and any range of it is a fair sample.
+# The header. KEY and its low half are a hash of the text: duplicates share it, and any range of it is a fair sample.
 LENGTH, CLASS, LABELS, TERMS, BATCH, KEY, KEY_LOW, ID, ID_LOW, HEADER = range(10)
 KEYS = 1 << 32
 TITLE = 0xFFFFFFFF  # the batch of a record made from a class's title
@@ -148,16 +148,13 @@ def pack(
     offsets: np.ndarray,
     terms: np.ndarray,
     values: np.ndarray,
+    keys: np.ndarray,
     ids: np.ndarray,
     label_offsets: np.ndarray,
     labels: np.ndarray,
     batch: int,
-    unkeyed: int,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Spool records for the documents that have labels, and where each starts. `values` holds float32 bits.
-
-    A document's last `unkeyed` terms are left out of its key: an encoder's numbers differ a little between processors.
-    """
+    """Spool records for the documents that have labels, and where each starts. `values` holds float32 bits."""
     rows = len(ids)
     data = np.empty(HEADER * rows + 2 * len(labels) + len(terms) + len(values), np.uint32)
     starts, count, at = np.empty(rows, np.int64), 0, 0
@@ -165,10 +162,7 @@ def pack(
         first, size, tags = offsets[row], offsets[row + 1] - offsets[row], label_offsets[row + 1] - label_offsets[row]
         if tags == 0:
             continue
-        key = _STEP
-        for k in range(first, first + size - unkeyed):
-            key = _mix(key, np.uint64(values[k] if len(values) else 0) << _HALF | np.uint64(terms[k]))
-        key = _mix(key, 0) | (np.uint64(TITLE_KEYS if batch == TITLE else 0) << _HALF)
+        key = keys[row] | (np.uint64(TITLE_KEYS if batch == TITLE else 0) << _HALF)
         body = at + HEADER + 2 * tags
         data[at + CLASS], data[at + LABELS], data[at + TERMS], data[at + BATCH] = 0, 2 * tags, size, batch
         data[at + KEY], data[at + KEY_LOW] = key >> _HALF, key
@@ -224,9 +218,16 @@ def gather(data: np.ndarray, starts: np.ndarray) -> np.ndarray:
 
 @kernel
 def sift(
-    data: np.ndarray, wanted: np.ndarray, record_filter: np.ndarray, vectors: bool, kept: np.ndarray, size: int
+    data: np.ndarray,
+    wanted: np.ndarray,
+    record_filter: np.ndarray,
+    vectors: bool,
+    kinds: np.ndarray,
+    kept: np.ndarray,
+    size: int,
 ) -> int:
-    """Append to kept[:size] the chosen records of the classes that are `wanted` (bool, by class).
+    """Append to kept[:size] the chosen records of the classes that are `wanted` (bool, by class), with just the terms
+    of these `kinds` (bool, by a term's low bits) unless that is empty.
 
     Returns the new size, or -1 if a record is not valid. Everything read from a shard passes through here, so the
     other kernels can trust it. `kept` has room for all of `data`.
@@ -245,8 +246,14 @@ def sift(
         if not filed:
             return -1
         if wanted[data[at + CLASS]] and _is_chosen(data, at, record_filter):
-            _copy(data, at, length, kept, size)
-            size += length
+            start, whole = size, HEADER + labels if len(kinds) else length
+            _copy(data, at, whole, kept, size)
+            end = np.uint64(size + whole)
+            for k in range(np.uint64(at + whole), np.uint64(at + length)):
+                kept[end] = data[k]
+                end += np.uint64(kinds[data[k] & np.uint32(KINDS - 1)])
+            size = int(np.int64(end))
+            kept[start + LENGTH], kept[start + TERMS] = size - start, data[at + TERMS] - (length - (size - start))
         at += length
     return size
 

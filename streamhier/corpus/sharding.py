@@ -78,7 +78,9 @@ class Sharding:
     def _read(self, low: int, high: int) -> Iterator[np.ndarray]:
         if isinstance(self.source, ShardSet):
             record_filter = RecordFilter.only(low, high)
-            yield from (shard_set.data(None, record_filter) for shard_set in self.source.one_by_one(record_filter))
+            yield from (
+                shard_set.data(None, record_filter) for shard_set in self.source.whole().one_by_one(record_filter)
+            )
             return
         for file in self.source:
             checkpoint()
@@ -128,7 +130,7 @@ def rewritten(
 
 
 def _rewrite(outbox: Outbox, edit: Callable[[np.ndarray], np.ndarray], one: ShardSet) -> list[Shard]:
-    (shard,), data = one.shards, edit(one.data(expected=one.size))
+    (shard,), data = one.shards, edit(one.whole().data(expected=one.size))
     return [write_shard(outbox, data, records.find_starts(data), one.ranks, shard.low, shard.high)] if len(data) else []
 
 

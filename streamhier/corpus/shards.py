@@ -26,6 +26,7 @@ from streamhier.corpus.records import (
     TERMS,
     RecordFilter,
 )
+from streamhier.features.recipe import Recipe
 from streamhier.features.weighting import Weighted, Weighting
 from streamhier.workers import checkpoint
 from streamhier_store.errors import Damaged
@@ -43,6 +44,7 @@ ENTRY = np.dtype(
 _FENCE_INTS = 2048
 _INVALID = "the file is damaged: a record in it is not valid"
 EVERYTHING = RecordFilter()
+ALL_KINDS = np.empty(0, bool)
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +73,13 @@ class Shard:
     @property
     def is_compact(self) -> bool:
         return "copies" in self.segment
+
+    @property
+    def count(self) -> int:
+        """Of its entries, those that have gone included."""
+        return (
+            self.segment.size("entries", ENTRY) if "entries" in self.segment else len(self.entries()) + len(self.gone)
+        )
 
     def runs(self, firsts: np.ndarray, lasts: np.ndarray) -> Iterator[np.ndarray]:
         """Runs of whole records that cover the classes ranked firsts[i] to lasts[i]."""
@@ -221,6 +230,12 @@ class Records(NamedTuple):
         positions = np.repeat(self.starts + HEADER - offsets[:-1], counts) + np.arange(offsets[-1])
         return offsets, self.data[positions].astype(np.int32)
 
+    def terms(self) -> np.ndarray:
+        """Of all the records, end to end."""
+        counts = self.field(TERMS).astype(np.int64)
+        firsts = self.starts + HEADER + self.field(LABELS) - (np.cumsum(counts) - counts)
+        return np.asarray(self.data[np.repeat(firsts, counts) + np.arange(counts.sum())])
+
     def weighed(self, weighting: Weighting) -> Weighted:
         starts = self.starts + HEADER + self.field(LABELS)
         stops = starts + self.field(TERMS)
@@ -235,13 +250,24 @@ class ShardSet:
     shards: tuple[Shard, ...]
     ranks: np.ndarray  # int32, by class: the order of records in a shard, which keeps a subtree's classes together
     vectors: bool
+    kinds: np.ndarray = field(default_factory=lambda: ALL_KINDS)  # the terms that are read: see `records.sift`
 
     @property
     def size(self) -> int:
         return sum(shard.size for shard in self.shards)
 
     def holding(self, shards: Sequence[Shard]) -> "ShardSet":
-        return ShardSet(tuple(shards), self.ranks, self.vectors)
+        return replace(self, shards=tuple(shards))
+
+    def reading(self, recipe: Recipe, *, embedded: bool = True) -> "ShardSet":
+        """Without the families that the recipe stores and does not use."""
+        all_used = recipe.features == recipe.kept and embedded
+        return replace(
+            self, kinds=ALL_KINDS if all_used else recipe.kinds(recipe.features.split(","), embedded=embedded)
+        )
+
+    def whole(self) -> "ShardSet":
+        return replace(self, kinds=ALL_KINDS)
 
     def taking(self, record_filter: RecordFilter) -> "ShardSet":
         return self.holding([s for s in self.shards if record_filter.may_take(s.low, s.high, s.last_batch)])
@@ -264,7 +290,7 @@ class ShardSet:
                     kept, before = np.empty(size + size // 2 + len(run), np.uint32), kept
                     kept[:size] = before[:size]
                     del before
-                size = records.sift(run, wanted, chosen, self.vectors, kept, size)
+                size = records.sift(run, wanted, chosen, self.vectors, self.kinds, kept, size)
                 if size < 0:
                     raise Damaged(shard.segment.path, _INVALID)
         return kept[:size]
@@ -277,9 +303,10 @@ class ShardSet:
     def documents_at(self, shard: Shard, entries: np.ndarray) -> np.ndarray:
         """The records of these entries of one of the shards, in the order given."""
         data, wanted = shard.spans(entries), np.ones(len(self.ranks), bool)
-        if records.sift(data, wanted, EVERYTHING.array(), self.vectors, np.empty_like(data), 0) != len(data):
+        kept = np.empty_like(data)
+        if (size := records.sift(data, wanted, EVERYTHING.array(), self.vectors, self.kinds, kept, 0)) < 0:
             raise Damaged(shard.segment.path, _INVALID)
-        return data
+        return kept[:size]
 
     def layers(self) -> list["ShardSet"]:
         """Usually just this set. But where a mass of duplicates fills several shards, each is read by itself."""

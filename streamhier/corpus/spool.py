@@ -1,6 +1,7 @@
 """The one pass over the input: workers parse, tokenise and write each block to a scratch file, sorted by key."""
 
-from dataclasses import dataclass
+import operator
+from dataclasses import astuple, dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from streamhier.corpus.records import KEY, KEYS, LABELS, LENGTH, TITLE
 from streamhier.corpus.texts import TextFile, Texts
 from streamhier.features.recipe import Recipe
 from streamhier.features.terms import Terms
+from streamhier.features.tokeniser import text_keys
 from streamhier.reading.batch import Block, Label, Reject
 from streamhier.strings import Strings
 from streamhier_store.writer import Outbox
@@ -20,6 +22,8 @@ from streamhier_store.writer import Outbox
 BIN_BITS = 12
 BINS = 1 << BIN_BITS  # shards start and end at multiples of KEYS / BINS
 BIN_KEYS = KEYS // BINS
+Samples = dict[Recipe, list[tuple[int, int]]]  # the ranges of keys that each recipe is to tokenise
+ALL_KEYS = [(0, KEYS)]
 
 
 class SpoolFile(NamedTuple):
@@ -48,16 +52,24 @@ class Values:
     fractions: int = 0  # values that are not whole
     negatives: int = 0
     square: float = 0.0
+    documents: int = 0
 
     def __add__(self, other: "Values") -> "Values":
-        return Values(self.fractions + other.fractions, self.negatives + other.negatives, self.square + other.square)
+        return Values(*map(operator.add, astuple(self), astuple(other)))
+
+
+class Written(NamedTuple):
+    file: SpoolFile
+    bins: np.ndarray  # the 32-bit integers that each bin of keys will take in shards
+    digest: int  # of the documents, whatever their order
+    empty: int  # documents without terms
 
 
 @dataclass
 class Spooled:
     """What the driver needs to know of a block."""
 
-    file: SpoolFile
+    output: Written | TextFile
     size: int  # of the source
     source: str
     lines: np.ndarray
@@ -66,13 +78,8 @@ class Spooled:
     label_offsets: np.ndarray
     label_codes: np.ndarray
     rejects: list[Reject]
-    late_keys: dict[str, int]
-    bins: np.ndarray  # the 32-bit integers that each bin of keys will take in shards
-    digest: int  # of the documents, whatever their order
-    with_ids: int
-    empty: int
     values: Values
-    texts: TextFile | None
+    text_bytes: int
     stored_sizes: np.ndarray  # by row, in 32-bit integers: its labels and terms are stored once for each label
 
 
@@ -81,62 +88,53 @@ def label_hash(label: Label) -> int:
     return xxh3_64_intdigest("\0".join(label.parts).encode("utf-8", "replace"), label.bare)
 
 
-def spool(outbox: Outbox, recipe: Recipe, number: int, id_prefix: str, keep_texts: bool, block: Block) -> Spooled:
-    """`number` is the batch that the documents belong to."""
+def spool(outbox: Outbox, recipe: Recipe, number: int, id_prefix: str, as_texts: bool, block: Block) -> Spooled:
+    """`number` is the batch that the documents belong to. `as_texts`: they are to be tokenised later."""
     batch = block.parse()
     hashes = np.fromiter(map(label_hash, batch.labels), np.uint64, len(batch.labels))
-    embeddings = recipe.embeddings(batch)
-    terms, ids = recipe.terms(batch, embeddings), records.hash_ids(*batch.ids, Strings.of([id_prefix]).data)
-    labels_a_row = np.diff(batch.label_offsets)
-    file, bins, digest = write_spool(
-        outbox.scratch(), terms, ids, batch.label_offsets, hashes[batch.label_codes], number, recipe.encoded_terms
-    )
-    labelled = labels_a_row > 0
-    empty = int(np.count_nonzero(labelled & (np.diff(terms.offsets) == 0)))
+    embeddings, ids = recipe.embeddings(batch), records.hash_ids(*batch.ids, Strings.of([id_prefix]).data)
+    labelled, counts = (ids, batch.label_offsets, hashes[batch.label_codes]), np.diff(batch.label_offsets)
+    output: Written | TextFile
+    if as_texts and isinstance(batch.content, Strings):
+        texts = Texts(*batch.content, recipe.keys(batch, None, embeddings), *labelled, embeddings)
+        output, sizes, values = TextFile.write(outbox.scratch(), texts, number), np.diff(texts.offsets) // 4, Values()
+    else:
+        terms = recipe.terms(batch, embeddings)
+        output = _write(outbox.scratch(), terms, recipe.keys(batch, terms, embeddings), *labelled, number)
+        sizes, values = np.diff(terms.offsets), _values(terms.values, int(np.count_nonzero(counts)))
     labels = batch.labels, hashes, batch.label_offsets, batch.label_codes
-    counts = int(np.count_nonzero(ids[labelled])), empty, _values(terms.values)
-    texts = None
-    if keep_texts and isinstance(batch.content, Strings):
-        kept = Texts(*batch.content, ids, batch.label_offsets, hashes[batch.label_codes], embeddings)
-        texts = TextFile.write(outbox.scratch(), kept, number)
-    return Spooled(
-        file,
-        block.size,
-        batch.source,
-        batch.lines,
-        *labels,
-        batch.rejects,
-        batch.late_keys,
-        bins,
-        digest,
-        *counts,
-        texts,
-        labels_a_row * (labels_a_row + np.diff(terms.offsets)),
-    )
+    rows = batch.source, batch.lines, *labels, batch.rejects
+    return Spooled(output, block.size, *rows, values, int(batch.content.offsets[-1]), counts * (counts + sizes))
 
 
-def respool(outbox: Outbox, recipe: Recipe, file: TextFile) -> tuple[SpoolFile, np.ndarray, int]:
-    texts = file.read()
-    terms = recipe.text_terms(texts.strings, texts.embeddings)
-    return write_spool(
-        outbox.scratch(), terms, texts.ids, texts.label_offsets, texts.labels, file.batch, recipe.encoded_terms
-    )
+def spool_texts(outbox: Outbox, samples: Samples, file: TextFile) -> list[Written]:
+    whole, written = file.read(), []
+    for recipe, ranges in samples.items():
+        texts = whole if ranges == ALL_KEYS else whole.within(ranges)
+        terms = recipe.storing.text_terms(texts.strings, texts.embeddings)
+        written.append(_write(outbox.scratch(), terms, *texts[2:6], file.batch))
+    return written
 
 
-def spool_titles(
-    outbox: Outbox, recipe: Recipe, titles: tuple[Strings, np.ndarray]
-) -> tuple[SpoolFile, np.ndarray, int]:
+def spool_titles(outbox: Outbox, recipe: Recipe, titles: tuple[Strings, np.ndarray]) -> Written:
     """`titles` are texts, and the hash of each one's label."""
     texts, hashes = titles
     terms, ids = recipe.text_terms(texts, recipe.encoded(texts)), np.zeros(len(hashes), np.uint64)
-    return write_spool(outbox.scratch(), terms, ids, np.arange(len(hashes) + 1), hashes, TITLE, recipe.encoded_terms)
+    keys = text_keys(texts, recipe.tokeniser)
+    return _write(outbox.scratch(), terms, keys, ids, np.arange(len(hashes) + 1), hashes, TITLE)._replace(empty=0)
 
 
-def write_spool(
-    path: Path, terms: Terms, ids: np.ndarray, label_offsets: np.ndarray, labels: np.ndarray, number: int, unkeyed: int
-) -> tuple[SpoolFile, np.ndarray, int]:
+def _write(
+    path: Path,
+    terms: Terms,
+    keys: np.ndarray,
+    ids: np.ndarray,
+    label_offsets: np.ndarray,
+    labels: np.ndarray,
+    number: int,
+) -> Written:
     values = terms.values.view(np.uint32)
-    data, starts = records.pack(terms.offsets, terms.terms, values, ids, label_offsets, labels, number, unkeyed)
+    data, starts = records.pack(terms.offsets, terms.terms, values, keys, ids, label_offsets, labels, number)
     bins = (data[starts + KEY] >> (32 - BIN_BITS)).astype(np.uint16)
     lengths, counts = data[starts + LENGTH], data[starts + LABELS] // 2
     offsets = np.concatenate([[0], np.cumsum(np.bincount(bins, lengths, BINS))]).astype(np.uint32)
@@ -146,9 +144,10 @@ def write_spool(
     rows = np.repeat(np.arange(len(starts)), counts)
     marks = data[starts + records.KEY_LOW].astype(np.uint64) + ids[np.diff(label_offsets) > 0]
     digest = int(((marks[rows] * np.uint64(2) + np.uint64(1)) * (labels ^ marks[rows] >> np.uint64(7))).sum())
-    return SpoolFile(str(path)), np.bincount(bins, (lengths - counts) * counts.astype(float), BINS), digest
+    sizes = np.bincount(bins, (lengths - counts) * counts.astype(float), BINS)
+    return Written(SpoolFile(str(path)), sizes, digest, int(np.count_nonzero(data[starts + records.TERMS] == 0)))
 
 
-def _values(values: np.ndarray) -> Values:
-    square = float(np.square(values, dtype=np.float64).sum())
-    return Values(int(np.count_nonzero(values != np.rint(values))), int(np.count_nonzero(values < 0)), square)
+def _values(values: np.ndarray, documents: int) -> Values:
+    fractions, negatives = int(np.count_nonzero(values != np.rint(values))), int(np.count_nonzero(values < 0))
+    return Values(fractions, negatives, float(np.square(values, dtype=np.float64).sum()), documents)

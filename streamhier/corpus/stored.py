@@ -1,6 +1,6 @@
 """The record of a model's stored documents, and the ranges of keys that are held out from them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -9,6 +9,9 @@ from streamhier.corpus.shards import Shard, ShardSet
 
 MOST_HELD_OUT = 10_000
 USUAL_HELD_OUT = 1000
+# Growth by a fifth calls for a full fit. Together those cost about six trainings over a model's life, and in between
+# its accuracy stays within some tenths of a point of a fresh one's.
+_MOST_CHANGED = 1 / 6
 _SHARE = 0.05
 _LEAST_DOCUMENTS = 40
 _INTS_A_DOCUMENT = 4000  # The folds together may train on this much for each held-out document that is wanted.
@@ -24,7 +27,9 @@ class Corpus:
     recent: int = 0  # the last so many shards are from updates, and have not been merged with the rest
     validation: tuple[Shard, ...] = ()
     batches: int = 0  # the number of the last batch
-    changed: int = 0  # documents added or removed since the idf was computed
+    changed: int = 0  # documents added or removed since the last full fit
+    # The classes that have lost a document to a correction. Their nodes may still have weights that came from it.
+    lapsed: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
 
     @property
     def documents(self) -> int:
@@ -41,7 +46,7 @@ class Corpus:
 
     @property
     def refit_due(self) -> bool:
-        return self.changed > self.documents / 2
+        return self.changed > _MOST_CHANGED * self.documents
 
     def has_ids(self) -> bool:
         return any(shard.entries()["id"].any() for shard in self.shard_set.shards)

@@ -1,4 +1,4 @@
-"""Labelled texts in scratch files, kept beside the spool for as long as other features may yet be chosen."""
+"""Labelled texts in scratch files, where they wait for their features to be chosen."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -6,15 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamhier.corpus.records import hash_ids
 from streamhier.strings import Strings
-
-_NO_PREFIX = Strings.of([]).data
 
 
 class Texts(NamedTuple):
     data: np.ndarray  # UTF-8
     offsets: np.ndarray
+    keys: np.ndarray
     ids: np.ndarray  # hashes
     label_offsets: np.ndarray
     labels: np.ndarray  # hashes
@@ -24,30 +22,12 @@ class Texts(NamedTuple):
     def strings(self) -> Strings:
         return Strings(self.data, self.offsets)
 
-    def places(self) -> np.ndarray:
-        """A number from 0 to 1 for each text, by its hash: a range of them is a fair sample, whatever the features."""
-        return np.asarray(hash_ids(self.data, self.offsets, _NO_PREFIX) / 2.0**64)
-
-    def subset(self, rows: np.ndarray) -> "Texts":
-        """rows: bool."""
-        (data, offsets), (labels, label_offsets) = (
-            (items[np.repeat(rows, np.diff(ends))], _offsets(np.diff(ends)[rows]))
-            for items, ends in ((self.data, self.offsets), (self.labels, self.label_offsets))
-        )
-        return Texts(data, offsets, self.ids[rows], label_offsets, labels, self.embeddings[rows])
-
-    @classmethod
-    def joined(cls, parts: Sequence["Texts"]) -> "Texts":
-        data, offsets, ids, label_offsets, labels, embeddings = zip(*parts, strict=True)
-        ends = [_offsets(np.concatenate([np.diff(one) for one in many])) for many in (offsets, label_offsets)]
-        return cls(
-            np.concatenate(data),
-            ends[0],
-            np.concatenate(ids),
-            ends[1],
-            np.concatenate(labels),
-            np.concatenate(embeddings),
-        )
+    def within(self, ranges: Sequence[tuple[int, int]]) -> "Texts":
+        """Those whose keys are in these ranges."""
+        high_halves = (self.keys >> np.uint64(32)).astype(np.int64)
+        rows = np.flatnonzero(np.any([(low <= high_halves) & (high_halves < high) for low, high in ranges], axis=0))
+        texts, labels = _taken(self.data, self.offsets, rows), _taken(self.labels, self.label_offsets, rows)
+        return Texts(*texts, self.keys[rows], self.ids[rows], labels[1], labels[0], self.embeddings[rows])
 
 
 class TextFile(NamedTuple):
@@ -69,5 +49,6 @@ class TextFile(NamedTuple):
         Path(self.path).unlink(missing_ok=True)
 
 
-def _offsets(lengths: np.ndarray) -> np.ndarray:
-    return np.concatenate([np.zeros(1, np.int64), np.cumsum(lengths)])
+def _taken(items: np.ndarray, offsets: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    runs = [items[start:stop] for start, stop in zip(offsets[rows].tolist(), offsets[rows + 1].tolist(), strict=True)]
+    return np.concatenate([items[:0], *runs]), np.append(0, np.cumsum(np.diff(offsets)[rows]))

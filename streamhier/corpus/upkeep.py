@@ -1,6 +1,7 @@
 """Changing a model's stored documents. Each function writes new shards, and returns the corpus that has them."""
 
-from collections.abc import Callable
+import logging
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -8,17 +9,21 @@ import numpy as np
 
 from streamhier.corpus.census import take_census
 from streamhier.corpus.choices import Choices
-from streamhier.corpus.identities import Selection
-from streamhier.corpus.records import DOCUMENTS, RECORDS, find_starts
+from streamhier.corpus.identities import Selection, with_texts_of
+from streamhier.corpus.records import DOCUMENTS, RECORDS, find_starts, sift
 from streamhier.corpus.sharding import resharded, rewritten
-from streamhier.corpus.shards import SHARD_INTS, Shard, ShardSet, write_shard
+from streamhier.corpus.shards import EVERYTHING, SHARD_INTS, Shard, ShardSet, write_shard
 from streamhier.corpus.stored import Corpus
+from streamhier.features.recipe import Recipe
 from streamhier.taxonomy.routing import Routing, ranks_of
+from streamhier.wording import counted
 from streamhier.workers import Workers
 from streamhier_store.writer import Outbox
 
+log = logging.getLogger("streamhier")
+
 MANY_LABELS = 1.25  # a document, on average: from here on, shards are stored compact
-_MOST_GONE = 0.1  # replaced records for each live one, past which a shard is written again
+_MOST_GONE = 0.1  # the share of a shard's records that may have been replaced, before it is written again
 _MOST_RECENT = 0.1  # the share of the stored records that may wait outside the main shards
 
 
@@ -40,23 +45,32 @@ def relabelled(
     return replace(corpus, shard_set=shard_set, census=census, recent=0, changed=corpus.changed + lost)
 
 
-def without(corpus: Corpus, leaving: Selection, outbox: Outbox, workers: Workers, *, erase: bool = False) -> Corpus:
-    """Less these documents and validation documents. With `erase`, no record that has ever left stays in a shard."""
-    stored, main = corpus.shard_set, len(corpus.shard_set.shards) - corpus.recent
-    lost, kept = leaving.census(stored), leaving.removed_from(stored).shards
-
-    def is_due(shard: Shard) -> bool:
-        return len(shard.gone) > 0 and (erase or len(shard.gone) > _MOST_GONE * len(shard.entries()))
-
-    older, recent = (rewritten(stored.holding(part), is_due, outbox, workers) for part in (kept[:main], kept[main:]))
-    return replace(
+def without(corpus: Corpus, leaving: Selection, outbox: Outbox, workers: Workers) -> Corpus:
+    """Less these documents and validation documents."""
+    stored, lost = corpus.shard_set, leaving.census(corpus.shard_set)
+    corpus = replace(
         corpus,
-        shard_set=stored.holding(older.shards + recent.shards),
+        shard_set=leaving.removed_from(stored),
         census=corpus.census - lost,
-        recent=len(recent.shards),
         validation=leaving.erased_from(stored.holding(corpus.validation), outbox, workers).shards,
         changed=corpus.changed + int(lost[:, DOCUMENTS].sum()),
     )
+    return _rewritten(corpus, _MOST_GONE, outbox, workers)
+
+
+def purged(corpus: Corpus, outbox: Outbox, workers: Workers) -> Corpus:
+    """With no record left in a shard that has gone from it. The caller retrains the nodes of the `lapsed` classes."""
+    return replace(_rewritten(corpus, 0, outbox, workers), lapsed=corpus.lapsed[:0])
+
+
+def _rewritten(corpus: Corpus, most_gone: float, outbox: Outbox, workers: Workers) -> Corpus:
+    def is_due(shard: Shard) -> bool:
+        return len(shard.gone) > 0 and len(shard.gone) > most_gone * shard.count
+
+    stored, main = corpus.shard_set, len(corpus.shard_set.shards) - corpus.recent
+    parts = stored.shards[:main], stored.shards[main:]
+    older, recent = (rewritten(stored.holding(part), is_due, outbox, workers).shards for part in parts)
+    return replace(corpus, shard_set=stored.holding(older + recent), recent=len(recent))
 
 
 def with_batch(
@@ -89,6 +103,29 @@ def with_batch(
     )
 
 
+def with_validation(
+    corpus: Corpus, shards: Sequence[Shard], outbox: Outbox, workers: Workers, *, quiet: bool = False
+) -> Corpus:
+    """Less those documents whose texts are learned."""
+    learned, validation = with_texts_of(shards, corpus.shard_set.shards), corpus.shard_set.holding(shards)
+    if count := learned.documents(validation) * (not quiet):
+        log.info("Left out %s, whose texts are learned", counted(count, "validation document"))
+    return replace(corpus, validation=learned.erased_from(validation, outbox, workers).shards)
+
+
+def narrowed(corpus: Corpus, recipe: Recipe, outbox: Outbox, workers: Workers) -> Corpus:
+    """With just the families that the recipe keeps. The census is left for a survey to take again."""
+    edit = partial(_with_kinds, recipe.kinds(recipe.kept.split(",")), len(corpus.census))
+    parts = corpus.shard_set, corpus.shard_set.holding(corpus.validation)
+    stored, validation = (rewritten(part, lambda shard: True, outbox, workers, edit) for part in parts)
+    return replace(corpus, shard_set=stored, validation=validation.shards)
+
+
+def _with_kinds(kinds: np.ndarray, classes: int, data: np.ndarray) -> np.ndarray:
+    kept = np.empty_like(data)
+    return kept[: sift(data, np.ones(classes, bool), EVERYTHING.array(), False, kinds, kept, 0)]
+
+
 def compacted(corpus: Corpus, outbox: Outbox, workers: Workers) -> Corpus:
     """Where documents have several labels, with the large main shards compact.
 
@@ -106,5 +143,5 @@ def compacted(corpus: Corpus, outbox: Outbox, workers: Workers) -> Corpus:
 
 
 def _compact(outbox: Outbox, one: ShardSet) -> Shard:
-    (shard,), data = one.shards, one.data(expected=one.size)
+    (shard,), data = one.shards, one.whole().data(expected=one.size)
     return write_shard(outbox, data, find_starts(data), one.ranks, shard.low, shard.high, compact=True)

@@ -113,11 +113,11 @@ class HierarchicalClassifier(ClassifierMixin, BaseEstimator):
             check_alike(parts[0], part)
         source = batches(documents, targets.labels, encoded=self.encoder is not None)
         if fitted:
-            self.model_.update(source, force=True, **self._resources)
+            self.model_.update(source, force=True, as_is=True, **self._resources)
         else:
             SearchOptions(beam=self.beam)  # refused now rather than after the training
             options = {name: getattr(self, name) for name in _TRAINING}
-            self.model_: TemporaryModel = TemporaryModel.trained(source, **options, **self._resources)
+            self.model_: TemporaryModel = TemporaryModel.trained(source, as_is=True, **options, **self._resources)
         self._list_classes(parts)
         return self
 

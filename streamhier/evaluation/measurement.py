@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamhier.corpus.identities import are_stored
+from streamhier.corpus.stored import Corpus
 from streamhier.errors import InputError
 from streamhier.evaluation.matching import Matches, Truth, TruthReader, match_answers
 from streamhier.evaluation.tally import Tally
@@ -15,6 +17,7 @@ from streamhier.reading.batch import Batch
 from streamhier.wording import counted
 
 log = logging.getLogger("streamhier")
+_KEYS_AT_ONCE = 500_000
 
 
 class Measured(NamedTuple):
@@ -30,12 +33,14 @@ class Measured(NamedTuple):
 class Measurement:
     """Iterate over `blocks()`; `tally` and `figures()` are then complete."""
 
-    def __init__(self, labelling: Labelling) -> None:
+    def __init__(self, labelling: Labelling, corpus: Corpus) -> None:
         taxonomy = labelling.predictor.taxonomy
         known = np.zeros(len(taxonomy), bool)
         known[labelling.predictor.tree_model.routing.classes] = True
         self.tally = Tally(taxonomy, known, labelling.options)
-        self._labelling = labelling
+        self._labelling, self._shards = labelling, corpus.shard_set.shards
+        self._waiting: list[tuple[np.ndarray, np.ndarray]] = []  # keys, and whether their answers were right
+        self._unlearned = self._unlearned_right = 0
         self._truths = TruthReader(taxonomy, codes=bool(labelling.reading.code_levels))
 
     def blocks(self, *, content: bool = False) -> Iterator[Measured]:
@@ -45,7 +50,20 @@ class Measurement:
                 answers = Answers(*(array[rows] for array in labelled.answers))
                 matches = match_answers(self._truths.taxonomy, answers.classes, truth)
                 self.tally.add(answers, truth, matches)
+                self._waiting.append((labelled.keys[rows], matches.right[:, 0].copy()))
                 yield Measured(labelled.batch, rows, answers, truth, matches)
+            if sum(len(keys) for keys, _ in self._waiting) > _KEYS_AT_ONCE:
+                self._count_unlearned()
+        self._count_unlearned()
+
+    def _count_unlearned(self) -> None:
+        if self._waiting:
+            keys, right = map(np.concatenate, zip(*self._waiting, strict=True))
+            right, self._waiting = right[~are_stored(self._shards, keys)], []
+            self._unlearned, self._unlearned_right = (
+                self._unlearned + len(right),
+                self._unlearned_right + int(right.sum()),
+            )
 
     def figures(self) -> dict[str, Any]:
         tally = self.tally
@@ -57,4 +75,10 @@ class Measurement:
             log.warning(
                 'Training never saw %s here, such as "%s"; that makes errors of %s', counts[0], examples[0], counts[1]
             )
-        return tally.figures() | {"unseen_examples": examples, "model_version": self._labelling.predictor.version}
+        unlearned = self._unlearned * bool(self._shards)  # An export cannot tell.
+        return tally.figures() | {
+            "learned_documents": tally.documents - unlearned if self._shards else None,
+            "unlearned_accuracy": self._unlearned_right / unlearned if unlearned else None,
+            "unseen_examples": examples,
+            "model_version": self._labelling.predictor.version,
+        }

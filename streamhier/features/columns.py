@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from streamhier.features.terms import FAMILY_SHIFT, FEATURE_SHIFT, FEATURES, PAIR, WORD, Terms
+from streamhier.features.terms import FAMILY_SHIFT, FEATURE_SHIFT, FEATURES, MAX_COUNT, PAIR, WORD, Terms
 from streamhier.features.tokeniser import locate, tokenise
 from streamhier.strings import Strings
 
@@ -38,7 +38,7 @@ def column_terms(texts: Strings, tokeniser: int) -> tuple[np.ndarray, np.ndarray
     counts[[line + 1 for line in sizes]] = [len(terms) for terms in sizes.values()]
     salted = Terms(words.offsets, _salted(words.terms, np.repeat(columns, np.diff(words.offsets))), words.values)
     both = salted.followed_by(counts.cumsum(), np.array([t for terms in sizes.values() for t in terms], np.uint32))
-    return both.offsets[firsts], both.terms
+    return both.offsets[firsts], _marked(both.terms, tokeniser)
 
 
 def locate_columns(text: str, tokeniser: int) -> tuple[np.ndarray, np.ndarray]:
@@ -50,7 +50,12 @@ def locate_columns(text: str, tokeniser: int) -> tuple[np.ndarray, np.ndarray]:
         terms += [_salted(words, np.full(len(words), column)), sizes]
         spans += [places + start, np.tile([start, stop], (len(sizes), 1))]
         start = stop + 1
-    return np.concatenate(terms), np.concatenate(spans)
+    return _marked(np.concatenate(terms), tokeniser), np.concatenate(spans)
+
+
+def _marked(terms: np.ndarray, tokeniser: int) -> np.ndarray:
+    """From tokeniser 3 on, a count of 0 tells them from the other families. It weighs as 1 does."""
+    return terms & ~np.uint32(MAX_COUNT) if tokeniser >= 3 else terms
 
 
 def _salted(terms: np.ndarray, columns: np.ndarray) -> np.ndarray:

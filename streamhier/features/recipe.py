@@ -1,5 +1,7 @@
 """Which features a model takes from its input."""
 
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -10,8 +12,8 @@ from streamhier.errors import InputError, OptionError
 from streamhier.features.columns import column_terms, locate_columns
 from streamhier.features.embeddings import dense_terms, quantised
 from streamhier.features.encoder import BLOCK_BYTES, Encoder, EncoderRecord
-from streamhier.features.terms import Terms
-from streamhier.features.tokeniser import hash_vectors, locate, tokenise
+from streamhier.features.terms import DENSE, GRAM, MAX_COUNT, PAIR, WORD, Terms
+from streamhier.features.tokeniser import hash_vectors, locate, term_keys, text_keys, tokenise
 from streamhier.limits import MAX_DIMENSIONS
 from streamhier.options import FeatureOptions
 from streamhier.reading.batch import USUAL_BLOCK_BYTES, Batch, Vectors
@@ -21,13 +23,17 @@ VECTORS, NO_FAMILIES = "vectors", "none"
 TOKENISER_VERSION = 3  # of the rules that turn text into terms. A model keeps those that it was trained with.
 SAMPLE_BYTES = 1 << 20
 _SHORT_TEXT_WORDS = 40
-_SEQUENCE_LETTERS = 40
+_DIFFERENT_WORDS = 32  # in a text of that many
+_SEQUENCE_LETTERS, _MOST_LETTERS = 40, 27  # in a run without spaces, and in the alphabet
+_STORED = "features", "kept", "is_open", "ignored", "tokeniser", "dimensions"
 _UNSPACED_FROM = 0x0E00  # Thai, and the East Asian scripts after it
 
 
 @dataclass(frozen=True)
 class Recipe:
     features: str  # "vectors"; or a comma list of words, pairs, chars:N and columns; or "none" beside an embedding
+    kept: str  # the families that the stored documents have: those, and any others that may yet be chosen
+    is_open: bool = False  # The user has left the features to be chosen.
     ignored: tuple[int, ...] = ()
     tokeniser: int = TOKENISER_VERSION
     dimensions: int = 0  # of the embedding, which comes from the encoder or else with the documents
@@ -36,12 +42,13 @@ class Recipe:
 
     @classmethod
     def choose(cls, options: FeatureOptions, sample: list[Batch], encoder: Encoder | None = None) -> "Recipe":
+        """A first guess, unless the user has named the features."""
         texts = [batch.content for batch in sample if isinstance(batch.content, Strings)]
         if len(texts) < len(sample):
             if options.features != "auto" or options.encoder is not None:
                 flag = "--features" if options.encoder is None else "--encoder"
                 raise OptionError(f"{flag} is for text, and {sample[0].source} holds vectors; leave it out")
-            return cls(VECTORS, options.ignore_feature)
+            return cls(VECTORS, VECTORS, ignored=options.ignore_feature)
         if options.ignore_feature:
             raise OptionError(
                 "--ignore-feature is for vectors of numbered features, and this input is text; leave it out"
@@ -49,28 +56,91 @@ class Recipe:
         given = next((batch.dense.shape[1] for batch in sample if batch.dense is not None), 0)
         if given and options.encoder is not None:
             raise OptionError("--vector and --encoder each give the embedding; give one or the other")
-        features = options.features
-        if features == "auto":
-            features = NO_FAMILIES if given and not any(one.offsets[-1] for one in texts) else _suited_to(texts)
-        if features == NO_FAMILIES and not given and options.encoder is None:
+        if options.features == NO_FAMILIES and not given and options.encoder is None:
             raise OptionError("--features none leaves nothing to learn from; give --encoder or --vector too")
-        if encoder is None:
-            return cls(features, dimensions=given)
-        return cls(features, dimensions=encoder.record.dimensions, encoder_record=encoder.record, encoder=encoder)
+        record = encoder.record if encoder else None
+        recipe = cls(NO_FAMILIES, NO_FAMILIES, dimensions=record.dimensions if record else given)
+        recipe = replace(recipe, encoder_record=record, encoder=encoder)
+        if options.features != "auto":
+            return replace(recipe, features=options.features, kept=options.features)
+        return recipe if given and not any(one.offsets[-1] for one in texts) else recipe.suited_to(texts)
 
     @classmethod
     def from_stored(cls, stored: dict[str, Any]) -> "Recipe":
         record = stored["encoder"] and EncoderRecord(**stored["encoder"] | {"probe": tuple(stored["encoder"]["probe"])})
-        recipe = cls(stored["features"], tuple(stored["ignored"]), stored["tokeniser"], stored["dimensions"], record)
-        if not recipe.vectors and not FeatureOptions(recipe.features).features == recipe.features != "auto":
-            raise ValueError("the features are not valid")
+        plain: dict[str, Any] = {name: stored[name] for name in _STORED} | {"ignored": tuple(stored["ignored"])}
+        recipe = cls(**plain, encoder_record=record)
+        for listed in () if recipe.vectors else (recipe.features, recipe.kept):
+            if not _listed(listed.split(",")) == listed != "auto":
+                raise ValueError("the features are not valid")
         if recipe.dimensions not in range(MAX_DIMENSIONS + 1) or (record and record.dimensions != recipe.dimensions):
             raise ValueError("the embedding's length is not valid")
         return recipe
 
     def stored(self) -> dict[str, Any]:
-        plain = {name: getattr(self, name) for name in ("features", "ignored", "tokeniser", "dimensions")}
+        plain = {name: getattr(self, name) for name in _STORED}
         return plain | {"encoder": self.encoder_record and asdict(self.encoder_record)}
+
+    def suited_to(self, texts: list[Strings]) -> "Recipe":
+        features = _suited_to(texts)
+        return replace(self, features=features, kept=features, is_open=True)
+
+    def with_spares(self, sample: Sequence[Strings | Vectors], *, columns: bool) -> "Recipe":
+        """Keeping every family that a trial may choose. `columns`: the texts are made of several."""
+        families = self.features.split(",")
+        if self.features == "words":
+            texts = [one for one in sample if isinstance(one, Strings)]
+            families += ["pairs", "chars:3" if _is_unspaced(_joined(texts)[0]) else "chars:4"]
+        return self.keeping(families + ["columns"] * (columns and "words" in families)) if self.is_open else self
+
+    def first_families(self, words: float) -> list[str]:
+        """Of those that are kept, the ones that need no trial, where a text has so many different words."""
+        kept = self.kept.split(",")
+        # Each character of a script without spaces is a word, and so is each two of them.
+        is_long = "words" in kept and words >= _DIFFERENT_WORDS * (8 if "chars:3" in kept else 1)
+        first = ["words"] if is_long else [family for family in kept if family != "columns"]
+        return kept if self.is_inseparable else first
+
+    @property
+    def is_inseparable(self) -> bool:
+        """Before tokeniser 3, the terms of columns cannot be told from others."""
+        return self.tokeniser < 3 and "columns" in self.kept
+
+    def using(self, families: Iterable[str]) -> "Recipe":
+        return replace(self, features=_listed(families))
+
+    def keeping(self, families: Iterable[str]) -> "Recipe":
+        """Before tokeniser 3 a document's key is a hash of its terms, so they must all stay."""
+        return replace(self, kept=_listed(families)) if self.tokeniser >= 3 else self
+
+    @cached_property
+    def storing(self) -> "Recipe":
+        """For the documents that are stored."""
+        return replace(self, features=self.kept)
+
+    def kinds(self, families: Iterable[str], *, embedded: bool = True) -> np.ndarray:
+        """bool, by the low bits of a term: whether it is of one of these families, or of the embedding."""
+        names, kinds = {family.partition(":")[0] for family in families}, np.zeros((4, MAX_COUNT + 1), bool)
+        kinds[[WORD, PAIR, GRAM]] = [[name in names] for name in ("words", "pairs", "chars")]
+        kinds[:, 0], kinds[DENSE] = "columns" in names, embedded
+        return kinds.ravel()
+
+    def keys(self, batch: Batch, terms: Terms | None = None, embeddings: np.ndarray | None = None) -> np.ndarray:
+        """uint64: equal for documents that are the same to a model. `terms` are the batch's, if they are at hand.
+
+        An encoder's numbers play no part: they follow from the text, and differ a little between processors.
+        """
+        if self.tokeniser >= 3 and isinstance(batch.content, Strings) and not self.vectors:
+            keys = text_keys(batch.content, self.tokeniser)
+            if self.dimensions and not self.encoder_record:
+                given = self.embeddings(batch) if embeddings is None else embeddings
+                keys ^= term_keys(Terms(*dense_terms(given), np.empty(0, np.float32)))
+            return keys
+        encoded = self.encoder_record and self.features != NO_FAMILIES
+        if terms is None or self.features != self.kept:
+            plain = replace(self.storing, dimensions=0, encoder_record=None) if encoded else self.storing
+            return term_keys(plain.terms(batch))
+        return term_keys(terms, self.dimensions if encoded else 0)
 
     def with_encoder(self, given: Any) -> "Recipe":
         """Ready for texts: with the recorded encoder found. `given` is what the user passed as one, if anything."""
@@ -85,18 +155,8 @@ class Recipe:
         return BLOCK_BYTES if self.encoder_record else USUAL_BLOCK_BYTES
 
     @property
-    def encoded_terms(self) -> int:
-        """Those at the end of a document that follow from its text, and so play no part in telling it from others."""
-        return self.dimensions if self.encoder_record and self.features != NO_FAMILIES else 0
-
-    @property
     def vectors(self) -> bool:
         return self.features == VECTORS
-
-    @property
-    def improvable(self) -> bool:
-        """Whether a first guess leaves out a family that may be worth its cost."""
-        return self.features in ("words", "chars:8")
 
     def terms(self, batch: Batch, embeddings: np.ndarray | None = None) -> Terms:
         """`embeddings` are the batch's, if the caller has them already."""
@@ -151,24 +211,35 @@ class Recipe:
         return "words" in parts, "pairs" in parts, np.array(grams, np.int64), self.tokeniser
 
 
+def _listed(families: Iterable[str]) -> str:
+    return FeatureOptions(",".join(families)).features
+
+
+def _joined(samples: list[Strings]) -> tuple[str, int]:
+    """The starts of the texts, and how many there are."""
+    texts = [text[:2000] for strings in samples for text in strings.tolist() if text.strip()]
+    return " ".join(texts), len(texts)
+
+
 def _suited_to(samples: list[Strings]) -> str:
     """Short texts need every family. In long ones, words alone may do as well at a fraction of the cost."""
-    texts = [text for strings in samples for text in strings.tolist() if text.strip()]
-    joined = " ".join(text[:2000] for text in texts)
+    joined, texts = _joined(samples)
     words = joined.split()
     if not any(map(str.isalpha, joined[:100_000])):
         return "words,pairs,chars:4"
     if _is_unspaced(joined):
         if len(joined) / len(words) > 8:
-            return "words,chars:3" if len(joined) / len(texts) < 4 * _SHORT_TEXT_WORDS else "words"
+            return "words,chars:3" if len(joined) / texts < 4 * _SHORT_TEXT_WORDS else "words"
     elif len(joined) / len(words) > _SEQUENCE_LETTERS:
-        return "chars:8" if len(set(joined)) <= 20 else "words,chars:4"
-    return "words,pairs,chars:4" if len(words) / len(texts) < _SHORT_TEXT_WORDS else "words"
+        return _for_sequences(joined) if len(set(joined)) <= _MOST_LETTERS else "words,chars:4"
+    return "words,pairs,chars:4" if len(words) / texts < _SHORT_TEXT_WORDS else "words"
 
 
-def gram_length(sample: Strings) -> int:
-    """Of the character n-grams to try on such texts."""
-    return 3 if _is_unspaced(" ".join(sample.get(row)[:2000] for row in range(min(sample.size, 500)))) else 4
+def _for_sequences(joined: str) -> str:
+    """N-grams of about 16 bits, which is 8 letters of a gene and 4 of a protein."""
+    counts = np.array(list(Counter(joined[:100_000].casefold()).values()))
+    bits = -(counts / counts.sum()) @ np.log2(counts / counts.sum())
+    return f"chars:{min(round(16 / max(bits, 1)), 16)}"
 
 
 def _is_unspaced(text: str) -> bool:

@@ -10,6 +10,7 @@ FEATURE_SHIFT = 32 - FEATURE_BITS
 FAMILY_SHIFT = 8
 MAX_COUNT = 255
 WORD, PAIR, GRAM, DENSE = range(4)
+KINDS = 1 << FEATURE_SHIFT  # of a term: its low bits, which are its family and count
 
 
 class Terms(NamedTuple):
@@ -26,9 +27,3 @@ class Terms(NamedTuple):
         joined = np.empty(len(are_added), np.uint32)
         joined[~are_added], joined[are_added] = self.terms, terms
         return Terms(self.offsets + offsets, joined, self.values)
-
-    def keys(self) -> np.ndarray:
-        """A hash of each document's terms, whatever their order."""
-        mixed = self.terms * np.uint64(0x9E3779B97F4A7C15)
-        sums = np.concatenate([np.zeros(1, np.uint64), np.cumsum(mixed ^ mixed >> np.uint64(29))])
-        return np.diff(sums[self.offsets])

@@ -54,6 +54,16 @@ def locate(text: str, words: bool, pairs: bool, grams: np.ndarray, version: int)
     return terms, spans[: len(terms)]
 
 
+def text_keys(texts: Strings, version: int) -> np.ndarray:
+    """uint64: a hash of each text, whatever its case and spacing."""
+    return np.asarray(_text_keys(*texts, characters.table(version)))
+
+
+def term_keys(terms: Terms, unkeyed: int = 0) -> np.ndarray:
+    """uint64: a hash of each document's terms and values, less its last `unkeyed` terms."""
+    return np.asarray(_term_keys(terms.offsets, terms.terms, terms.values.view(np.uint32), unkeyed))
+
+
 def hash_vectors(vectors: Vectors, ignored: np.ndarray) -> Terms:
     """Spread indices over the feature space, dropping zeros and `ignored` (int64), and adding up repeats."""
     return Terms(*_hash_vectors(*vectors, ignored))
@@ -131,6 +141,35 @@ def _units(
         else:
             count = _add_unit(entry, byte, units, origins, accents, count)
     return _add_unit(_GAP, end, units, origins, accents, count)
+
+
+@allocating_kernel
+def _text_keys(data: np.ndarray, ends: np.ndarray, table: np.ndarray) -> np.ndarray:
+    longest = 0
+    for row in range(len(ends) - 1):
+        longest = max(longest, ends[row + 1] - ends[row])
+    units, accents = np.empty(2 * longest + 5, np.uint32), np.empty(2 * longest + 4, np.int64)
+    keys = np.empty(len(ends) - 1, np.uint64)
+    for row in range(len(keys)):
+        count = _units(data, ends[row], ends[row + 1], table, units, accents[:0], accents)
+        key, units[count] = _STEP, 0
+        for at in range(np.uint64(0), np.uint64(count), np.uint64(2)):
+            key = _chain(key, np.uint64(units[at]) << np.uint64(32) | np.uint64(units[at + np.uint64(1)]))
+        for at in range(1, accents[0] + 1):
+            key += _chain(_SPREAD, accents[at])
+        keys[row] = _chain(_chain(key, 0), 0)
+    return keys
+
+
+@allocating_kernel
+def _term_keys(offsets: np.ndarray, terms: np.ndarray, values: np.ndarray, unkeyed: int) -> np.ndarray:
+    keys = np.empty(len(offsets) - 1, np.uint64)
+    for row in range(len(keys)):
+        key = _STEP
+        for k in range(offsets[row], offsets[row + 1] - unkeyed):
+            key = _chain(key, np.uint64(values[k] if len(values) else 0) << np.uint64(32) | np.uint64(terms[k]))
+        keys[row] = _chain(key, 0)
+    return keys
 
 
 @callee

@@ -101,7 +101,9 @@ class Weighting:
     def extended(self, frequencies: np.ndarray, documents: int) -> "Weighting":
         """With an idf for each feature that is new in `frequencies`. The others keep theirs."""
         met = np.flatnonzero(frequencies)
-        new, idf = met[self.idf[met] == 0], self.idf.copy()
+        if not len(new := met[self.idf[met] == 0]):
+            return self
+        idf = self.idf.copy()
         idf[new] = _idf(frequencies[new], documents)
         return replace(self, idf=idf)
 
@@ -271,7 +273,7 @@ def _weigh(
                     value *= _IDF[entry & 255]
                 value = min(max(value * scale, -_LARGEST), _LARGEST)
             else:
-                value = terms[k] & MAX_COUNT
+                value = max(terms[k] & MAX_COUNT, 1)
             features[size], values[size], levels[size - first] = entry >> 8, value, entry
             square += value * value
             size += np.uint64(1)

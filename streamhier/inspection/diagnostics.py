@@ -32,7 +32,7 @@ from streamhier.reading.batch import Batch, Block
 from streamhier.reading.options import ReadOptions
 from streamhier.reading.rejects import Rejects
 from streamhier.reading.source import Source
-from streamhier.selection.holdout import Holdout
+from streamhier.selection.holdout import Holdout, evaluate
 from streamhier.state.snapshot import Snapshot
 from streamhier.state.spec import TrainingSpec
 from streamhier.taxonomy.routing import Routing, Shape, route
@@ -96,7 +96,9 @@ def measured_bound(spec: TrainingSpec, tree_model: TreeModel, workers: Workers) 
     """All of the bound's terms, and the top-down error, on a sample of the training documents."""
     corpus, weighting = spec.corpus, spec.vocabulary.weighting
     holdout = Holdout(corpus.shard_set, Holdout.sample(corpus.documents), spec.taxonomy, weighting, spec.several_labels)
-    error = 1 - float(holdout.evaluate(tree_model, SecondStage(), workers, 1, samples=False).right.mean())
+    error = 1 - float(
+        evaluate([(holdout, holdout.ranker(tree_model, SecondStage(), workers))], workers, 1).right.mean()
+    )
     if spec.settings.learner == "bayes":
         return bound_terms(spec, tree_model, None) | {"training_error": error, "bound_confidence": None}
     # Each node is visited once for a shard, so a large cache would buy little.

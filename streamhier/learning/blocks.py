@@ -44,6 +44,28 @@ def constants_of(block: np.ndarray) -> np.ndarray:
     return block[HEADER : HEADER + 3 * block[CHILDREN]].view(np.float32).reshape(3, -1)
 
 
+def features_of(block: np.ndarray) -> np.ndarray:
+    """Of each entry."""
+    return _decoded(block)[0]
+
+
+def only(kept: np.ndarray, block: np.ndarray) -> np.ndarray:
+    """With the entries of just these features (bool, by feature)."""
+    features, stored = _decoded(block)
+    rows = kept[features]
+    features, stored, first = features[rows], stored[rows].astype(np.int64), int(block[FIRST])
+    children = np.minimum(stored >> CODE_BITS & (1 << int(block[CHILD_BITS])) - 1, int(block[CHILDREN]) - 1) + first
+    return pack(features << 40 | children << CODE_BITS | stored & 4095, first, int(block[LINK]), constants_of(block))
+
+
+def _decoded(block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    start, bits = HEADER + 3 * int(block[CHILDREN]), int(block[BUCKET_BITS])
+    starts = block[start : start + (1 << bits) + 1]
+    stored, low_bits = block[start + len(starts) :][: starts[-1]], FEATURE_BITS - bits
+    high = np.repeat(np.arange(1 << bits) << low_bits, np.diff(starts))
+    return high | stored >> CODE_BITS + int(block[CHILD_BITS]) & (1 << low_bits) - 1, stored
+
+
 @kernel
 def is_valid(block: np.ndarray, first: int, children: int) -> bool:
     """Whether a kernel can search this block for these children without leaving it."""

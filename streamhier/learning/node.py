@@ -38,6 +38,19 @@ def panel_bytes(settings: Settings, features: int, width: int) -> int:
     return features * (4 * lanes * (2 if settings.solver == "adagrad" else 1) + 28)
 
 
+def has_centroids(job: Job, settings: Settings) -> bool:
+    return bool(settings.reranking and not job.old_blocks and _leaves(job).any())
+
+
+def centroid_block(job: Job, examples: Examples, settings: Settings) -> np.ndarray:
+    lanes = LANES if examples.numbering.size > MANY_FEATURES else 2 * LANES
+    return centroids.block_of(examples, job.first, _leaves(job), job.width, lanes, settings.reranking)
+
+
+def _leaves(job: Job) -> np.ndarray:
+    return np.asarray(np.bincount(job.children)[job.first : job.first + job.count] == 1)
+
+
 class BlockMaker(ABC):
     """Turns a job's panels into blocks. Iterate over `blocks()`; `statistics` is then complete."""
 
@@ -140,12 +153,8 @@ class NodeFit(BlockMaker):
 
     def blocks(self, room: int) -> Iterator[np.ndarray]:
         yield from super().blocks(room)
-        job = self.job
-        if not job.old_blocks and self.settings.reranking:
-            leaves = np.bincount(job.children)[job.first : job.first + job.count] == 1
-            if leaves.any():
-                lanes = min(self._lanes, 2 * LANES)
-                yield centroids.block_of(self.examples, job.first, leaves, job.width, lanes, self.settings.reranking)
+        if has_centroids(self.job, self.settings):
+            yield centroid_block(self.job, self.examples, self.settings)
 
     def _panels_at_once(self, room: int, each: int) -> int:
         """One at a time is kindest to the cache; but a streamed node shares each reading among all that fit."""

@@ -47,7 +47,7 @@ def in_parts(job: Job, settings: Settings, labels: float) -> list[Job]:
     The number of parts depends on the data alone, and so the model does not depend on the workers.
     """
     wanted = min(job.work // PART_WORK, _MOST_PARTS)
-    if wanted < 2 or settings.solver != "sdca" or settings.reranking or not job.count:
+    if wanted < 2 or settings.solver != "sdca" or not job.count:
         return [job]
     # The work counts a document once for each label, so this makes a part's documents `labels` times as many.
     count = min(wanted, int(job.work / labels**2) // PART_WORK, job.size // (CHUNK_INTS + 1))

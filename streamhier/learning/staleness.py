@@ -1,8 +1,8 @@
 """Which nodes of a routing tree can keep their weights, which can adjust them, and which must be learned afresh.
 
 A node's signature is a hash of the documents under each of its children, and nothing else. So training, updating,
-pruning and editing the taxonomy are one question: is there a stored node with this signature, either now or without
-the fresh documents?
+pruning and editing the taxonomy are one question: is there a stored node with this signature, either now or as it
+was before the fresh documents came?
 
 A large node that gains children is not learned afresh at once. Its old children are adjusted, and the new ones are
 learned against a sample of the old documents, in a block of their own.
@@ -27,8 +27,9 @@ _LEAST_REPLAYED = 32
 _AMPLE_INTS = 1 << 25  # A smaller corpus can afford a least replay that is so many times larger.
 # A node is learned afresh when this share of its documents came after its last full fit. The share differs from node
 # to node, so that a steady stream of documents does not make all of them fall due in the same update.
-_DEBT = (0.08, 0.20)
+_DEBT = (0.2, 0.35)
 _NEGLIGIBLE = 0.005  # of a node's documents
+_SMALL_INTS = CHUNK_INTS // 16
 _LARGE_INTS = 2 * CHUNK_INTS
 _MOST_BLOCKS = 10
 _FEW_RECORDS = 64  # so few that adjusting saves nothing
@@ -40,6 +41,9 @@ class Change(NamedTuple):
     census: np.ndarray  # of all the chosen records
     record_filter: RecordFilter
     fresh: np.ndarray | None = None  # the census of those that the stored nodes have not seen
+    lost: np.ndarray | None = None  # and of those that they have seen, which the fresh ones replace
+    stale: np.ndarray | None = None  # classes whose nodes must all be learned afresh
+    hurried: bool = False  # A node is adjusted wherever it can be, however many documents it has gained.
 
 
 @dataclass(frozen=True)
@@ -77,8 +81,13 @@ def plan(routing: Routing, change: Change, stored: TreeModel | None, settings: S
     totals = routing.totals(change.census)
     fresh = np.zeros_like(totals) if change.fresh is None else routing.totals(change.fresh)
     now = signatures(routing, totals[:, DIGEST]).tolist()
-    before = signatures(routing, totals[:, DIGEST] - fresh[:, DIGEST]).tolist()
-    without_new = signatures(routing, totals[:, DIGEST] - fresh[:, DIGEST], totals[:, RECORDS] > fresh[:, RECORDS])
+    lost = np.zeros_like(totals) if change.lost is None else routing.totals(change.lost)
+    earlier_digests = totals[:, DIGEST] - fresh[:, DIGEST] + lost[:, DIGEST]
+    before = signatures(routing, earlier_digests).tolist()
+    without_new = signatures(routing, earlier_digests, totals[:, RECORDS] + lost[:, RECORDS] > fresh[:, RECORDS])
+    stale = routing.totals(
+        np.bincount(np.arange(0) if change.stale is None else change.stale, minlength=len(change.census))
+    )
     known: dict[int, int] = {}
     if stored is not None:
         old = signatures(stored.routing, stored.statistics["digest"])
@@ -89,21 +98,22 @@ def plan(routing: Routing, change: Change, stored: TreeModel | None, settings: S
     typical = _typical_records(routing, totals[:, RECORDS])
     for at in np.argsort(routing.leaf_starts[routing.inner], kind="stable").tolist():
         node, signature = int(routing.inner[at]), now[at]
-        if signature in known:
+        if signature in known and not stale[node]:
             result.kept[node] = known[signature]
         elif first_with.setdefault(signature, node) != node:
             result.twins[node] = first_with[signature]
         else:
-            earlier = known.get(before[at]) if settings.adjustable else None
-            if (
-                stored is not None
-                and earlier is None
-                and settings.solver == "sdca"
-                and totals[node, SIZE] > _LARGE_INTS
-            ):
-                earlier = _if_extensible(stored, known.get(int(without_new[at])))
-            if stored is not None and earlier is not None and _is_due(routing, node, totals, stored, earlier):
-                earlier = None
+            # Adjusting weights does not quite undo what a lost document taught, so a small node is learned afresh.
+            size, earlier = totals[node, SIZE], None
+            if stored and settings.adjustable and not stale[node] and (size > _SMALL_INTS or not lost[node, RECORDS]):
+                earlier = known.get(before[at])
+                if earlier is None and settings.solver == "sdca" and size > _LARGE_INTS:
+                    earlier = _if_extensible(stored, known.get(int(without_new[at])))
+                if earlier is not None and _is_due(routing, node, totals, stored, earlier, change.hurried):
+                    earlier = None
+            if earlier is not None and not fresh[node, RECORDS]:
+                result.kept[node] = earlier
+                continue
             jobs = _jobs(routing, node, signature, totals, fresh[node], change.record_filter, stored, earlier, least)
             result.jobs.extend(replace(job, records=typical[node]) if node in typical else job for job in jobs)
     return result
@@ -131,12 +141,12 @@ def _if_extensible(stored: TreeModel, node: int | None) -> int | None:
     return node if blocks[-1].first < width and len(blocks) < width // MOST_CHILDREN + _MOST_BLOCKS else None
 
 
-def _is_due(routing: Routing, node: int, totals: np.ndarray, stored: TreeModel, earlier: int) -> bool:
+def _is_due(routing: Routing, node: int, totals: np.ndarray, stored: TreeModel, earlier: int, hurried: bool) -> bool:
     children, old = routing.children(node), stored.routing.children(earlier)
     records, fitted = totals[children.start : children.stop, RECORDS], stored.statistics["fitted"][old.start : old.stop]
     total, fitted_total = int(records.sum()), int(fitted.sum())
     allowed = _DEBT[0] + (_DEBT[1] - _DEBT[0]) * (fitted_total * 0.6180339887 % 1)
-    if total <= _FEW_RECORDS or total - fitted_total > allowed * total:
+    if total <= _FEW_RECORDS or (total - fitted_total > allowed * total and not hurried):
         return True
     return bool(totals[node, SIZE] <= CHUNK_INTS and (records > 2 * fitted).any())
 
@@ -172,7 +182,9 @@ def _jobs(
         return afresh(0, size, RecordFilter(*record_filter[:2]))
     new, old = int(fresh[RECORDS]), int(totals[RECORDS] - fresh[RECORDS])
     learned = int(stored.routing.widths[earlier])
-    share = min(1.0, max(max(REPLAYED * new, least_replayed) / old, CHUNK_INTS / size * (learned < len(children))))
+    share = min(
+        1.0, max(max(REPLAYED * new, least_replayed) / max(old, 1), CHUNK_INTS / size * (learned < len(children)))
+    )
     record_filter = record_filter._replace(replay_width=max(1, int(share * KEYS)))
     size = int(fresh[SIZE]) + int(share * (size - int(fresh[SIZE])))
     statistics, jobs = stored.statistics[stored.routing.first_child[earlier] :], []

@@ -15,7 +15,7 @@ from streamhier.learning.blocks import CHILDREN, FIRST
 from streamhier.learning.examples import Examples, fresh_numbering
 from streamhier.learning.jobs import Job
 from streamhier.learning.memory import CHUNK_INTS, OLD_INT_BYTES, WORKING_BYTES, least_for_node, to_keep
-from streamhier.learning.node import NodeFit, panel_bytes
+from streamhier.learning.node import NodeFit, centroid_block, has_centroids, panel_bytes
 from streamhier.learning.settings import Settings
 from streamhier.learning.tree_model import BLOCK, SEGMENT_INTS, STATISTICS
 from streamhier_store.segment import Segment
@@ -49,7 +49,7 @@ class NodeTask:
         least += OLD_INT_BYTES * max(job.old_size for job in self.jobs)
         return least, least + to_keep(max(job.size for job in self.jobs))
 
-    def run(self) -> list[Segment]:
+    def run(self, *outputs: Sequence[Segment]) -> list[Segment]:
         output, shared = _Output(self.outbox), self._read_once()
         for _, group in groupby(enumerate(self.jobs), lambda item: item[1].node):
             jobs = list(group)
@@ -96,7 +96,7 @@ class PartTask(NodeTask):
 
     documents: int = 0  # in the corpus
 
-    def run(self) -> list[Segment]:
+    def run(self, *outputs: Sequence[Segment]) -> list[Segment]:
         (job,) = self.jobs
         by_idf = parts.factors(job.parts, self.documents)
         examples = self._examples(job, self._chunks(job), by_idf)
@@ -110,7 +110,6 @@ class CombiningTask(NodeTask):
 
     documents: int = 0
     count: int = 0  # of the parts that its documents were in
-    learned: Sequence[Segment] = ()
 
     @property
     def work(self) -> int:
@@ -119,13 +118,16 @@ class CombiningTask(NodeTask):
     def needs(self) -> tuple[int, int]:
         return (super().needs()[0],) * 2
 
-    def run(self) -> list[Segment]:
-        (job,), output = self.jobs, _Output(self.outbox)
+    def run(self, *outputs: Sequence[Segment]) -> list[Segment]:
+        """`outputs` are the parts'."""
+        (job,), output, learned = self.jobs, _Output(self.outbox), [segment for one in outputs for segment in one]
         numbering, by_idf = fresh_numbering(self.vocabulary.weighting), parts.factors(self.count, self.documents)
-        combination = parts.Combination(job, self.learned, numbering, self.settings, by_idf)
+        combination = parts.Combination(job, learned, numbering, self.settings, by_idf)
         for block in combination.blocks(self.memory - WORKING_BYTES):
             output.add(0, block)
         output.statistics.append(combination.statistics)
+        if has_centroids(job, self.settings):
+            output.add(0, centroid_block(job, self._examples(job, self._chunks(job)), self.settings))
         return output.finish()
 
 

@@ -1,7 +1,9 @@
 """Running the tasks of the stale nodes, and putting their output together as a tree model."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -36,78 +38,114 @@ class Trainer:
         self, routing: Routing, change: Change, stored: TreeModel | None = None, name: str = "Training"
     ) -> tuple[TreeModel, Plan]:
         """`stored` must have been learned with the same settings and idf."""
-        todo = self.plan(routing, change, stored)
-        self.workers.hold(len(routing))
-        whole, divided = self._tasks(todo, change)
-        combining = {task: self.writer.recall(self._key(task)) for task in divided}
-        parts = {task: divided[task] for task, output in combining.items() if output is None}
-        outputs = self._run([*whole, *(part for tasks in parts.values() for part in tasks)], name)
-        learned = {task: [segment for part in tasks for segment in outputs.pop(part)] for task, tasks in parts.items()}
-        outputs |= {task: output for task, output in combining.items() if output is not None}
-        if learned:
-            outputs |= self._run([replace(task, learned=found) for task, found in learned.items()], "Combining")
-            self.writer.discard(segment for found in learned.values() for segment in found)
-        ordered = sorted(outputs, key=lambda task: (task.jobs[0].node, task.jobs[0].first, -task.jobs[0].count))
-        return _assemble(routing, todo, stored, ordered, [outputs[task] for task in ordered]), todo
+        return train_together([Training(self, routing, change, stored)], name)[0]
 
-    def _tasks(self, todo: Plan, change: Change) -> tuple[list[NodeTask], dict[CombiningTask, list[NodeTask]]]:
-        """Those of whole jobs; and for each job that is learned in parts, the tasks of those."""
-        whole, divided = [], dict[CombiningTask, list[NodeTask]]()
+    def tasks(self, todo: Plan, change: Change) -> dict[NodeTask, list[NodeTask]]:
+        """Those whose outputs make up the model, each with the tasks of the parts that it combines, if any."""
+        tasks = dict[NodeTask, list[NodeTask]]()
         common, documents = (self.settings, self.vocabulary, self.writer.outbox), int(change.census[:, DOCUMENTS].sum())
         labels = max(1.0, mean_labels(change.census))
         for jobs, size in bundles(todo.jobs, change.census[:, SIZE]):
             parts = in_parts(jobs[0], self.settings, labels)
             if len(parts) == 1:
-                whole.append(NodeTask(jobs, self.shard_set, size, *common))
-                continue
-            task = CombiningTask(jobs, self.shard_set, size, *common, documents=documents, count=parts[0].parts)
-            divided[task] = [PartTask([part], self.shard_set, size, *common, documents=documents) for part in parts]
-        self.workers.require(
-            max([WORKER_BYTES, *(task.needs()[0] for task in [*whole, *divided])]), "the tree and its largest node"
+                tasks[NodeTask(jobs, self.shard_set, size, *common)] = []
+            else:
+                whole = CombiningTask(jobs, self.shard_set, size, *common, documents=documents, count=parts[0].parts)
+                tasks[whole] = [PartTask([part], self.shard_set, size, *common, documents=documents) for part in parts]
+        return tasks
+
+
+class Training(NamedTuple):
+    trainer: Trainer
+    routing: Routing
+    change: Change
+    stored: TreeModel | None = None
+
+
+def train_together(trainings: Sequence[Training], name: str, *, resumable: bool = True) -> list[tuple[TreeModel, Plan]]:
+    """As one graph of tasks. They share their writer and workers.
+
+    resumable: the output of each task is kept for a rerun, in case this one is interrupted.
+    """
+    if not trainings:
+        return []
+    writer, workers = trainings[0].trainer.writer, trainings[0].trainer.workers
+    plans = [one.trainer.plan(*one[1:]) for one in trainings]
+    groups = [one.trainer.tasks(todo, one.change) for one, todo in zip(trainings, plans, strict=True)]
+    tasks = {task: parts for group in groups for task, parts in group.items()}
+    workers.hold(max(len(one.routing) for one in trainings))
+    workers.require(max([WORKER_BYTES, *(task.needs()[0] for task in tasks)]), "the tree and its largest node")
+    outputs = _run(tasks, writer, workers, name, resumable)
+    return [
+        (_assemble(one.routing, todo, one.stored, {task: outputs[task] for task in group}), todo)
+        for one, todo, group in zip(trainings, plans, groups, strict=True)
+    ]
+
+
+def _run(
+    tasks: Mapping[NodeTask, list[NodeTask]], writer: Writer, workers: Workers, name: str, resumable: bool
+) -> dict[NodeTask, list[Segment]]:
+    """The output of each task, whether from now or from an interrupted run."""
+    outputs: dict[NodeTask, list[Segment]] = {}
+
+    def undone(some: Iterable[NodeTask]) -> list[NodeTask]:
+        outputs.update({task: found for task in some if resumable and (found := writer.recall(_key(task)))})
+        return [task for task in some if task not in outputs]
+
+    waiting = undone(tasks)
+    waiting += [part for task in waiting for part in undone(tasks[task])]
+    waiting.sort(key=lambda task: -task.work)
+    work, places = [task.work for task in waiting], {task: at for at, task in enumerate(waiting)}
+    grants = allot(workers.spare, workers.threads, [task.needs() for task in waiting], work)
+
+    def granted(task: NodeTask, memory: int) -> Task:
+        parts = tasks.get(task, [])
+        # The sum of the parts must not depend on which of them had finished before an interruption.
+        run = partial(_with_outputs, replace(task, memory=memory), [outputs.get(part) for part in parts])
+        return Task(run, memory, tuple(places[part] for part in parts if part in places))
+
+    with workers.stage(name, sum(work), " terms") as advance:
+
+        def finished(position: int, segments: list[Segment]) -> None:
+            task = waiting[position]
+            outputs[task] = segments
+            if resumable:
+                writer.remember(_key(task), segments)
+            writer.discard(segment for part in tasks.get(task, ()) for segment in outputs.pop(part))
+            advance(work[position])
+
+        if waiting:
+            workers.run(list(map(granted, waiting, grants)), finished)
+    return outputs
+
+
+def _with_outputs(task: NodeTask, recalled: list[list[Segment] | None], *others: list[Segment]) -> list[Segment]:
+    rest = iter(others)
+    return task.run(*(output or next(rest) for output in recalled))
+
+
+def _key(task: NodeTask) -> str:
+    jobs = [
+        (
+            job.signature,
+            job.first,
+            job.count,
+            job.record_filter,
+            [(b.segment.checksum, b.start) for b in job.old_blocks],
         )
-        return whole, divided
-
-    def _run(self, tasks: Sequence[NodeTask], name: str) -> dict[NodeTask, list[Segment]]:
-        """The output of each task, whether from now or from an interrupted run."""
-        keys = {task: self._key(task) for task in tasks}
-        outputs = {task: output for task in tasks if (output := self.writer.recall(keys[task])) is not None}
-        waiting = sorted((task for task in tasks if task not in outputs), key=lambda task: -task.work)
-        work = [task.work for task in waiting]
-        with self.workers.stage(name, sum(work), " terms") as advance:
-
-            def finished(position: int, segments: list[Segment]) -> None:
-                outputs[waiting[position]] = segments
-                self.writer.remember(keys[waiting[position]], segments)
-                advance(work[position])
-
-            if waiting:
-                grants = allot(self.workers.spare, self.workers.threads, [task.needs() for task in waiting], work)
-                granted = [replace(task, memory=memory) for task, memory in zip(waiting, grants, strict=True)]
-                self.workers.run([Task(task.run, task.memory) for task in granted], finished)
-        return outputs
-
-    def _key(self, task: NodeTask) -> str:
-        jobs = [
-            (
-                job.signature,
-                job.first,
-                job.count,
-                job.record_filter,
-                [(b.segment.checksum, b.start) for b in job.old_blocks],
-            )
-            for job in task.jobs
-        ]
-        shards = [(shard.low, shard.high, shard.size) for shard in self.shard_set.shards]
-        vocabulary = self.vocabulary.segment.checksum, self.vocabulary.dense_share
-        return fingerprint(jobs, task.jobs[0].part, task.jobs[0].parts, shards, asdict(self.settings), *vocabulary)
+        for job in task.jobs
+    ]
+    shards = [(shard.low, shard.high, shard.size) for shard in task.shard_set.shards]
+    vocabulary = task.vocabulary.segment.checksum, task.vocabulary.dense_share
+    return fingerprint(jobs, task.jobs[0].part, task.jobs[0].parts, shards, asdict(task.settings), *vocabulary)
 
 
 def _assemble(
-    routing: Routing, todo: Plan, stored: TreeModel | None, tasks: list[NodeTask], outputs: list[list[Segment]]
+    routing: Routing, todo: Plan, stored: TreeModel | None, outputs: Mapping[NodeTask, list[Segment]]
 ) -> TreeModel:
     statistics, tables = np.zeros(len(routing), STATISTICS), [np.empty(0, BLOCK)]
     segments = list(stored.segments) if stored is not None else []
-    for task, output in zip(tasks, outputs, strict=True):
+    for task, output in outputs.items():
         nodes = np.array([job.node for job in task.jobs])
         for segment in output:
             table = segment.read("blocks", BLOCK)

@@ -1,6 +1,6 @@
 """A trained routing tree: where each node's weights lie, and what is known about each child's classifier."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -9,6 +9,7 @@ import numpy as np
 
 from streamhier.learning import blocks, packing
 from streamhier.taxonomy.routing import Routing
+from streamhier.workers import Workers
 from streamhier_store.errors import Damaged
 from streamhier_store.segment import Pieces, Segment
 from streamhier_store.writer import Outbox
@@ -154,9 +155,9 @@ class TreeModel:
         pieces = (packing.packed(self.block(row).read()) for row in rows)
         return table, Pieces(np.dtype("<u4"), int(sizes.sum()), pieces)
 
-    def compacted(self, outbox: Outbox) -> "TreeModel":
+    def compacted(self, outbox: Outbox, workers: Workers) -> "TreeModel":
         """With the blocks of mostly dead or very small segments copied to new ones, and unused segments dropped."""
-        rows, copies = self.distinct_blocks()
+        rows = self.distinct_blocks()[0]
         table, lengths = self.blocks[rows], self.block_sizes[rows]
         live = np.bincount(table["segment"], lengths, len(self.segments))
         sizes = np.array(
@@ -168,13 +169,26 @@ class TreeModel:
             if live.sum() >= _LEAST_LIVE * np.where(moving, live, sizes).sum():
                 break
             moving[segment] = True
-        segments, moved = list(self.segments), np.flatnonzero(moving[table["segment"]])
-        for part in _parts(moved, lengths[moved]):
-            segments.append(
-                outbox.write("weights", {"weights": np.concatenate([self.block(at).read() for at in rows[part]])})
-            )
-            table["segment"][part], table["stop"][part] = len(segments) - 1, np.cumsum(lengths[part])
-            table["start"][part] = np.cumsum(lengths[part]) - lengths[part]
+        return self._with_copies(np.flatnonzero(moving[table["segment"]]), np.asarray, outbox, workers)
+
+    def edited(self, edit: Callable[[np.ndarray], np.ndarray], outbox: Outbox, workers: Workers) -> "TreeModel":
+        return self._with_copies(np.arange(len(self.distinct_blocks()[0])), edit, outbox, workers)
+
+    def _with_copies(
+        self, moved: np.ndarray, edit: Callable[[np.ndarray], np.ndarray], outbox: Outbox, workers: Workers
+    ) -> "TreeModel":
+        """With these of the distinct blocks edited and in new segments, and unused segments dropped."""
+        rows, copies = self.distinct_blocks()
+        table, segments = self.blocks[rows], list(self.segments)
+
+        def copied(part: np.ndarray) -> tuple[np.ndarray, np.ndarray, Segment]:
+            made = [edit(self.block(at).read()) for at in rows[part]]
+            return part, np.array(list(map(len, made))), outbox.write("weights", {"weights": np.concatenate(made)})
+
+        for part, sizes, segment in workers.map(copied, _parts(moved, self.block_sizes[rows[moved]]), here=True):
+            table["segment"][part], table["size"][part] = len(segments), sizes
+            table["start"][part], table["stop"][part] = np.cumsum(sizes) - sizes, np.cumsum(sizes)
+            segments.append(segment)
         used, table["segment"] = np.unique(table["segment"], return_inverse=True)
         table = table[copies]
         table["node"] = self.blocks["node"]

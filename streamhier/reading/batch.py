@@ -51,7 +51,6 @@ class Batch:
     label_codes: np.ndarray  # int32: positions in `labels`, distinct within a row
     kept: dict[str, Sequence[Any]] = field(default_factory=dict)  # the columns named by `keep`
     rejects: list[Reject] = field(default_factory=list)
-    late_keys: dict[str, int] = field(default_factory=dict)
     dense: np.ndarray | None = None  # float32, (rows, dimensions): from --vector; zeros in a rejected row
 
     def __len__(self) -> int:

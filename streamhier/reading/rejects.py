@@ -35,6 +35,7 @@ class Rejects:
         if self._file is not None:
             self._file.close()
             self._file = None
+        if self.count:
             log.warning(
                 "Skipped %s, written to %s. The first: %s", counted(self.count, "bad row"), self.path, self._first
             )
@@ -49,9 +50,6 @@ class Rejects:
                 batch_source, {"file": batch_source, "line": line, "reason": reject.reason, "content": reject.content}
             )
             self.count += 1
-
-    def note_late_keys(self, batch_source: str, late_keys: dict[str, int]) -> None:
-        """A late key that matters makes a bad row."""
 
     def _write(self, source: str, record: dict[str, object]) -> None:
         try:

@@ -2,6 +2,7 @@
 
 import logging
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,9 @@ from streamhier.options import PruningOptions, SearchOptions
 from streamhier.pruning import rules
 from streamhier.pruning.regrouping import regrouped
 from streamhier.pruning.rules import Cut
-from streamhier.selection.tree_search import Attempt, TreeSearch
-from streamhier.selection.validation import CrossValidation, Trial
+from streamhier.selection.calibrating import fit, usual_folds
+from streamhier.selection.tree_search import TreeSearch
+from streamhier.selection.trials import Trial, measure
 from streamhier.state.session import WriteSession
 from streamhier.state.snapshot import Fit
 from streamhier.state.spec import TrainingSpec
@@ -41,90 +43,86 @@ class Adaptation:
         check_method(options, spec.settings.learner)
         self.spec, self.stored, self.options, self.session, self.beam = spec, stored, options, session, beam
         self.seed = spec.settings.seed if seed is None else seed
-        self.validation = (
-            CrossValidation(spec, session, _WANTED) if options.name in NEED_TRIALS else CrossValidation(spec, session)
-        )
-        self.search = TreeSearch(self.validation, session, options, beam)
+        self.folds = usual_folds(spec, session.workers, *[_WANTED] * (options.name in NEED_TRIALS))
+        self.search = TreeSearch(session, options, beam)
 
     def choose(self) -> tuple[Trial, dict[str, Any]]:
         """The chosen tree, measured, and the report."""
         name, before = self.options.name, None
         if self.stored is not None or name in _NEED_WEIGHTS + NEED_TRIALS:
-            before = self.validation.trial(self.spec, self._reusable(), self.beam, samples=False)
+            # A stored node that has none of a fold's documents is as good as one trained without them.
+            reusable = [] if self.stored is None else [self.stored] * len(self.folds)
+            (before,) = measure([Trial(self.spec, self.folds, "none", reusable)], self.session, self.beam)
         if before is not None and name in NEED_TRIALS:
-            attempt = self._searched(before)
+            trial, cut = self._searched(before)
         else:
             weights = self.stored or (self._any_tree_model(before) if before else None)
             spec, cut = decide(self.spec, weights, self.options, self.seed, self.session)
-            trial = self._trial(regrouped(spec, self.session), before)
-            attempt = Attempt(self.options.method, cut, trial)
-        if attempt.cut.capped:
+            trial = self._trial(spec, before, self.options.method)
+        if cut.capped:
             log.warning(
                 "spared %s, to keep every parent within --max-width %d",
-                counted(attempt.cut.capped, "node"),
+                counted(cut.capped, "node"),
                 self.options.max_width,
             )
-        return attempt.trial, self._report(before, attempt)
+        trial = replace(trial, spec=_as_chosen_by(self.options, trial))
+        return trial, self._report(before, trial, cut)
 
     def alters(self, trial: Trial) -> bool:
         """A version that changed nothing would still use up the one rollback."""
         old, new = self.spec.shape, trial.spec.shape
         same_nodes = np.array_equal(old.pruned, new.pruned) and np.array_equal(old.groups, new.groups)
-        return not (same_nodes and old.flat == new.flat and self.spec.settings == trial.spec.settings)
+        same = same_nodes and old.flat == new.flat and self.spec.settings == trial.spec.settings
+        return not same or (old.fixed and not new.fixed)
 
     def complete(self, trial: Trial, report: dict[str, Any]) -> Fit:
         """Calibrate on the chosen tree, and learn all the documents."""
-        trial = self.validation.trial(trial.spec, trial.tree_models)
         stored = self.stored if trial.spec.settings == self.spec.settings else None
-        fit, plan = self.validation.complete(trial, stored)
-        report["reranking"] = fit.reranking
-        report["nodes_retrained"] = plan.fitted if stored is not None else len(fit.tree_model.routing.inner)
-        return fit
+        fitted, plan = fit(trial, self.session, stored)
+        report["reranking"] = fitted.reranking
+        report["nodes_retrained"] = plan.fitted if stored is not None else len(fitted.tree_model.routing.inner)
+        return fitted
 
-    def _trial(self, spec: TrainingSpec, before: Trial | None) -> Trial:
+    def _trial(self, spec: TrainingSpec, before: Trial | None, name: str) -> Trial:
         base = before.tree_models if before and before.spec.settings == spec.settings else []
-        return self.validation.trial(spec, base, self.beam, samples=False)
+        return measure([Trial(regrouped(spec, self.session), self.folds, name, base)], self.session, self.beam)[0]
 
-    def _reusable(self) -> list[TreeModel]:
-        """A stored node that has none of a fold's documents is as good as one trained without them."""
-        return [] if self.stored is None else [self.stored] * len(self.validation.folds)
-
-    def _searched(self, before: Trial) -> Attempt:
-        if not len(before.results.right):
+    def _searched(self, before: Trial) -> tuple[Trial, Cut]:
+        if before.accuracy is None:
             log.warning("There are too few documents to hold any out, so the tree stays as it is")
-            return Attempt("none", Cut({}), before)
+            return before, Cut({})
         if self.options.name == "validation":
             return self.search.by_validation(before)
-        given, taxonomy = regrouped(_as_given(self.spec), self.session), self.spec.taxonomy
-        start, routing = self._trial(given, before), given.routing()
+        start, taxonomy = self._trial(_as_given(self.spec), before, "none"), self.spec.taxonomy
+        given, routing = start.spec, start.spec.routing()
         names = _NEED_WEIGHTS if given.settings.learner != "bayes" else ()
         cuts = {name: _by_weights(name, start.tree_models[0], taxonomy, self.options) for name in names}
         cuts["levels:1"] = rules.within_width(routing, rules.by_levels(routing, taxonomy, [1]), self.options.max_width)
         return self.search.automatically(start, cuts)
 
     def _any_tree_model(self, before: Trial) -> TreeModel:
-        return before.tree_models[0] if before.tree_models else self.validation.complete(before)[0].tree_model
+        return before.tree_models[0] if before.tree_models else fit(before, self.session)[0].tree_model
 
-    def _report(self, before: Trial | None, attempt: Attempt) -> dict[str, Any]:
-        taxonomy, after = self.spec.taxonomy, attempt.trial
+    def _report(self, before: Trial | None, after: Trial, cut: Cut) -> dict[str, Any]:
+        taxonomy = self.spec.taxonomy
         routings = [spec.routing() for spec in (self.spec, after.spec)]
         inner = [routing.nodes[routing.prunable] for routing in routings]
         report = {
             "action": "prune",
             "method": self.options.method,
-            "chosen": attempt.method,
+            "chosen": after.name,
             "C": after.spec.settings.C,
-            "reranking": after.reranking,
-            "pruned": [{"path": taxonomy.path(node), "reason": reason} for node, reason in attempt.cut.reasons.items()],
-            "nodes_pruned": len(attempt.cut.reasons),
+            "reranking": after.centroid_weight,
+            "pruned": [{"path": taxonomy.path(node), "reason": reason} for node, reason in cut.reasons.items()],
+            "nodes_pruned": len(cut.reasons),
             "nodes_restored": len(np.setdiff1d(inner[1], inner[0])),
             "nodes_retrained": 0,
-            "nodes_capped": attempt.cut.capped,
+            "nodes_capped": cut.capped,
             "classifiers_before": len(routings[0].inner),
             "classifiers_after": len(routings[1].inner),
-            "held_out_documents": len(after.results.right),
-            "accuracy_before": before.results.accuracy if before else None,
-            "accuracy_after": after.results.accuracy,
+            "held_out_documents": len(after.reciprocal_ranks),
+            "accuracy_before": before.accuracy if before else None,
+            "accuracy_after": after.accuracy,
             "beam": self.beam,
             "trials": self.search.trials,
         }
@@ -156,6 +154,15 @@ def decide(
 
         cut = choose_by_meta(given, options, session)
     return given.pruned(list(cut.reasons)), cut
+
+
+def _as_chosen_by(options: PruningOptions, trial: Trial) -> TrainingSpec:
+    spec, is_open = trial.spec, options.name == "auto"
+    tuning = spec.tuning and spec.tuning | {
+        "tree": "given" if trial.name == "none" else trial.name,
+        "chosen": [choice for choice in spec.tuning["chosen"] if choice != "tree"] + ["tree"] * is_open,
+    }
+    return replace(spec, shape=replace(spec.shape, fixed=not is_open), tuning=tuning)
 
 
 def _by_weights(name: str, tree_model: TreeModel, taxonomy: Taxonomy, options: PruningOptions) -> Cut:

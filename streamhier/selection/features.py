@@ -1,140 +1,150 @@
-"""Choosing the feature families, by pilot trainings on a sample of the texts.
+"""Choosing among the families of features that the stored documents have, by pilot trainings on a sample.
 
-The look of the first texts gives a first guess. Further families are then tried one at a time, each against the best
-so far, on the same training and held-out texts.
+Short texts get all but `columns` without a trial. Long ones start from words, and each further family has to pay.
 """
 
 import math
-from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
+from streamhier.corpus import upkeep
+from streamhier.corpus.census import take_census
 from streamhier.corpus.ingest import Ingest
-from streamhier.corpus.records import RecordFilter
+from streamhier.corpus.records import KEYS, RecordFilter
 from streamhier.corpus.shards import ShardSet
 from streamhier.corpus.stored import Corpus
-from streamhier.corpus.texts import TextFile, Texts
-from streamhier.features.recipe import Recipe, gram_length
-from streamhier.features.weighting import TFIDF
-from streamhier.learning.staleness import Change
-from streamhier.options import FeatureOptions, LearningOptions
+from streamhier.features.recipe import Recipe
+from streamhier.features.terms import KINDS
+from streamhier.options import LearningOptions
 from streamhier.pruning.regrouping import regrouped
-from streamhier.selection.holdout import Holdout
-from streamhier.selection.pilot import HELD_OUT, LEAST_DOCUMENTS, Pilot
-from streamhier.selection.settings import survey
-from streamhier.selection.tuning import new_record, with_first_cost
+from streamhier.selection.folds import LEAST_DOCUMENTS, PILOT_HELD_OUT, folds_of
+from streamhier.selection.settings import resurveyed, surveyed
+from streamhier.selection.trials import Trial, choose, measure_pilots
+from streamhier.selection.tuning import SLOWER, new_record, with_first_cost
 from streamhier.state.session import WriteSession
 from streamhier.state.spec import TrainingSpec
 from streamhier.taxonomy.routing import Shape, ranks_of, route
-from streamhier.workers import Workers
 
-# The size of each sample, in integers of the first guess: more for a larger corpus, whose training can pay for it.
-_LEAST_SAMPLE, _SAMPLE_SHARE, _MOST_SAMPLE = 1_100_000, 0.02, 3_000_000
+# A family that is not used stays in the stored documents while it takes no more than this, so that it can be chosen
+# when there are more of them. In 32-bit integers, of which all the families together take about one a byte of text.
+SPARE_INTS = 8_000_000
+_LEAST_SAMPLE, _SAMPLE_SHARE = 800_000, 0.02  # in words
 _GRAM_SAMPLE = 0.25  # of that, since n-grams make a text several times as large
+_BYTES_A_WORD = 10  # of text, for each different word
 _HELD_SHARE = 0.35
-# What a change must add to the mean reciprocal rank. N-grams make everything several times as slow. They also do most
-# where documents are few, so a sample flatters them, and they must gain more for each halving of the corpus.
-_PAIR_GAIN = 0.002
-_GRAM_GAIN, _GRAM_GAIN_A_HALVING = 0.005, 0.004
+# N-grams make everything several times as slow. They also do most where documents are few, so a sample flatters them,
+# and they must gain more for each halving of the corpus.
+_GRAM_MARGIN = 0.004
 
 
-class _Trial(NamedTuple):
-    quality: float
-    work: float
-    log: list[dict[str, Any]]
+class _Sample(NamedTuple):
+    """The keys under `held` are held out, and those from `learned` on are learned."""
 
+    held: int
+    learned: int
 
-@dataclass
-class FeatureSearch:
-    """`ingest` has read the documents with the first guess, and has kept their texts."""
-
-    ingest: Ingest
-    options: LearningOptions
-    session: WriteSession
-    columns: bool = False  # the text is of several columns
-    work: float = 0.0
-    trials: list[dict[str, Any]] = field(default_factory=list)
+    @classmethod
+    def of(cls, documents: int, words: float, part: float = 1.0) -> "_Sample":
+        """Of a corpus with so many words in all."""
+        share = min(1.0, max(part * max(_LEAST_SAMPLE / max(words, 1), _SAMPLE_SHARE), 2 * LEAST_DOCUMENTS / documents))
+        held = int(KEYS * min(_HELD_SHARE * share, PILOT_HELD_OUT / documents))
+        return cls(held, held + int(KEYS * (1 - share)))
 
     @property
-    def is_open(self) -> bool:
-        recipe = self.ingest.recipe
-        return self.options.tunes and (recipe.improvable or (self.columns and "words" in recipe.features))
-
-    def best(self) -> Recipe:
-        """An embedding plays no part. In a small sample it would hide what words gain in the whole corpus."""
-        given = self.ingest.recipe
-        plain = replace(given, dimensions=0, encoder_record=None, encoder=None)
-        size = self.ingest.size - given.dimensions * self.ingest.records
-        return replace(given, features=self._improved(plain, size).features) if size > 0 else given
-
-    def _improved(self, best: Recipe, size: int) -> Recipe:
-        share = min(max(_LEAST_SAMPLE, _SAMPLE_SHARE * size), _MOST_SAMPLE) / size
-        if min(1.0, share) * self.ingest.documents < LEAST_DOCUMENTS:
-            return best
-        sample = Texts.joined(list(self.session.workers.map(partial(_sampled, share), self.ingest.texts)))
-        improvable, share = best.improvable, min(1.0, share)
-        if best.features == "words":
-            best = self._better(best, "words,pairs", sample, share, _PAIR_GAIN)
-        if self.columns and "words" in best.features:
-            best = self._better(best, f"{best.features},columns", sample, share, _PAIR_GAIN)
-        if not improvable:
-            return best
-        grams = f"chars:{gram_length(sample.strings)}"
-        share = min(share, max(share * _GRAM_SAMPLE, 2 * LEAST_DOCUMENTS / self.ingest.documents))
-        other = f"{best.features},{grams}" if "words" in best.features else grams
-        return self._better(best, other, sample, share, _GRAM_GAIN - _GRAM_GAIN_A_HALVING * math.log2(share))
-
-    def record(self) -> dict[str, Any] | None:
-        return (
-            new_record() | {"chosen": ["features"], "trials": self.trials, "work": self.work} if self.trials else None
-        )
-
-    def _better(self, best: Recipe, features: str, sample: Texts, share: float, gain: float) -> Recipe:
-        places, other = sample.places(), replace(best, features=FeatureOptions(features).features)
-        held = min(_HELD_SHARE * share, HELD_OUT / self.ingest.documents)
-        parts = [sample.subset(rows) for rows in (places < held, (held <= places) & (places < share))]
-        if min(len(part.ids) for part in parts) < LEAST_DOCUMENTS // 4:
-            return best
-        held_out, training = (TextFile.write(self.session.outbox.scratch(), part, 1) for part in parts)
-        trials = (partial(self._trial, held_out, training, recipe) for recipe in (best, other))
-        before, after = self.session.workers.both(*trials)
-        self.trials += before.log + after.log
-        self.work += before.work + after.work
-        return other if after.quality > before.quality + gain else best
-
-    @cached_property
-    def _ranks(self) -> np.ndarray:
-        taxonomy = self.ingest.taxonomy
-        return ranks_of(route(taxonomy, self.ingest.classes(), Shape()), len(taxonomy))
-
-    def _trial(self, held_out: TextFile, training: TextFile, recipe: Recipe, workers: Workers) -> _Trial:
-        session, ingest = replace(self.session, workers=workers), replace(self.ingest, workers=workers)
-        taxonomy, several, ranks = ingest.taxonomy, ingest.most_labels > 1, self._ranks
-        held, kept = (ingest.respooled(recipe, [file]).sharded(ranks) for file in (held_out, training))
-        if not held or not kept:  # All their labels were refused.
-            return _Trial(0.0, 0.0, [])
-        shard_set = ShardSet(tuple(kept), ranks, vectors=False)
-        vocabulary, settings, census = survey(shard_set, recipe, TFIDF, 1.0, self.options, session)
-        spec = TrainingSpec(
-            taxonomy=taxonomy,
-            shape=Shape(),
-            recipe=recipe,
-            vocabulary=vocabulary,
-            options=self.options,
-            settings=settings,
-            several_labels=several,
-            stored_corpus=Corpus(shard_set, census),
-        )
-        spec = regrouped(spec, session, quiet=True)
-        holdout = Holdout(shard_set.holding(held), RecordFilter(), taxonomy, vocabulary.weighting, several)
-        pilot = Pilot([(Change(census, RecordFilter()), holdout)], session)
-        outcome = pilot.measure(with_first_cost(spec))
-        session.writer.discard(shard.segment for shard in {*held, *kept, *spec.corpus.shard_set.shards})
-        return _Trial(outcome.quality if outcome else 0.0, pilot.work, pilot.log)
+    def share(self) -> float:
+        return 1 - (self.learned - self.held) / KEYS
 
 
-def _sampled(share: float, file: TextFile) -> Texts:
-    texts = file.read()
-    return texts.subset((texts.places() < share) & (np.diff(texts.label_offsets) > 0))
+def with_best_features(spec: TrainingSpec, session: WriteSession) -> TrainingSpec:
+    """Unless they were chosen as the texts were read."""
+    if spec.tuning or not (spec.recipe.is_open and spec.options.tunes and spec.corpus.documents):
+        return spec
+    sizes = _family_sizes(spec, RecordFilter.only(0, spec.corpus.shard_set.shards[0].high), session)
+    words = spec.corpus.documents * sizes.get("words", 0)
+    samples = [_Sample.of(spec.corpus.documents, words, part) for part in (1, _GRAM_SAMPLE)]
+    recipe, tuning = _best(spec, spec.corpus.documents, sizes, samples, session)
+    if recipe.kept != spec.recipe.kept:
+        spec = replace(spec, stored_corpus=upkeep.narrowed(spec.corpus, recipe, session.outbox, session.workers))
+    changed = recipe != spec.recipe
+    spec = replace(spec, recipe=recipe)
+    return replace(resurveyed(spec, spec.options, session) if changed else spec, tuning=tuning)
+
+
+def best_for_texts(
+    ingest: Ingest, held: Ingest, options: LearningOptions, session: WriteSession
+) -> tuple[Recipe, dict[str, object] | None]:
+    """The same choice for a large input of long texts, of which just the samples get every family."""
+    recipe, taxonomy = replace(ingest.recipe, dimensions=0, encoder_record=None, encoder=None), ingest.taxonomy
+    samples = [_Sample.of(ingest.documents, ingest.text_bytes / _BYTES_A_WORD, part) for part in (1, _GRAM_SAMPLE)]
+    without_grams = recipe.keeping([family for family in recipe.kept.split(",") if "chars" not in family])
+    ranks = ranks_of(route(taxonomy, ingest.classes(), Shape()), len(taxonomy))
+    (held_end, learned), (gram_held_end, gram_learned) = samples
+    training = ingest.sampled(
+        {
+            recipe: [(0, gram_held_end), (gram_learned, KEYS)],
+            without_grams: [(gram_held_end, held_end), (learned, gram_learned)],
+        }
+    )
+    validation = held.sampled({recipe: [(0, KEYS * PILOT_HELD_OUT // max(held.documents, PILOT_HELD_OUT))]})
+    shard_set, unlearned = ShardSet(tuple(training.sharded(ranks)), ranks, vectors=False), validation.sharded(ranks)
+    if not shard_set.shards:  # All their labels were refused.
+        return ingest.recipe, None
+    corpus = upkeep.with_validation(
+        Corpus(shard_set, take_census(shard_set, session.workers)),
+        unlearned,
+        session.outbox,
+        session.workers,
+        quiet=True,
+    )
+    spec = regrouped(surveyed(taxonomy, Shape(), recipe, options, corpus, session), session, quiet=True)
+    sizes = _family_sizes(spec, RecordFilter(gram_held_end, gram_learned), session)
+    best, tuning = _best(spec, ingest.documents, sizes, samples, session)
+    session.writer.discard(one.segment for one in {*shard_set.shards, *unlearned, *spec.corpus.shard_set.shards})
+    return replace(ingest.recipe, features=best.features, kept=best.kept), tuning
+
+
+def _best(
+    spec: TrainingSpec, documents: int, sizes: dict[str, float], samples: list[_Sample], session: WriteSession
+) -> tuple[Recipe, dict[str, object] | None]:
+    """`spec` has the samples of a corpus of so many documents. `sizes`: a document's terms, by family."""
+    first = spec.recipe.first_families(sizes.get("words", 0))
+    further = [family for family in sizes if family not in first] if documents >= LEAST_DOCUMENTS else []
+    grams = [family for family in further if "chars" in family]
+    plain = [family for family in further if family not in grams]
+    steps = [(first, [family], samples[0], SLOWER) for family in plain]
+    steps += [(first + plain, grams, samples[1], _GRAM_MARGIN * (1 - math.log2(samples[1].share)))] * bool(grams)
+    wanted = dict.fromkeys((tuple(one), sample) for base, more, sample, _ in steps for one in (base, base + more))
+    pilots = {key: _pilot(spec, *key, session) for key in wanted}
+    pilots = {key: pilot for key, pilot in pilots.items() if pilot.folds}
+    trials = dict(zip(pilots, measure_pilots(list(pilots.values()), session), strict=True))
+    chosen = list(first)
+    for base, more, sample, margin in steps:
+        if (before := trials.get((tuple(base), sample))) and (after := trials.get((tuple(base + more), sample))):
+            chosen += more * (choose(before, [after], margin) is after)
+    kept = [family for family, size in sizes.items() if family in chosen or size * documents <= SPARE_INTS]
+    record = new_record() | {"chosen": ["features"], "trials": [trial.record() for trial in trials.values()]}
+    return spec.recipe.using(chosen).keeping(kept), record if trials else None
+
+
+def _pilot(spec: TrainingSpec, families: tuple[str, ...], sample: _Sample, session: WriteSession) -> Trial:
+    """An embedding plays no part. In a small sample it would hide what words gain in the whole corpus."""
+    recipe = replace(spec.recipe.using(families), dimensions=0, encoder_record=None, encoder=None)
+    keys = RecordFilter(0 if spec.corpus.validation else sample.held, sample.learned)
+    corpus = replace(spec.corpus, changed=0)
+    spec = surveyed(spec.taxonomy, spec.shape, recipe, spec.options, corpus, session, sample=keys, embedded=False)
+    folds = folds_of(spec, [(0, sample.held)], session.workers, learned_from=sample.learned, most=PILOT_HELD_OUT)
+    return Trial(with_first_cost(spec), folds)
+
+
+def _family_sizes(spec: TrainingSpec, sample: RecordFilter, session: WriteSession) -> dict[str, float]:
+    """The mean terms of a document."""
+    totals, documents = dict.fromkeys(spec.recipe.kept.split(","), 0), 0
+    for part in spec.corpus.shard_set.whole().one_by_one(sample):
+        found = part.read(None, sample).documents()
+        found = found.subset(slice(None, None, 1 + len(found.starts) // 500))
+        kinds, documents = np.bincount(found.terms() % KINDS, minlength=KINDS), documents + len(found.starts)
+        for family in totals:
+            totals[family] += int(kinds[spec.recipe.kinds([family], embedded=False)].sum())
+    return {family: total / max(documents, 1) for family, total in totals.items()}

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
+from operator import call
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -75,65 +77,45 @@ class Holdout:
             for start in range(0, len(documents.starts), rows):
                 yield documents.subset(slice(start, start + rows))
 
-    def searcher(self, tree_model: TreeModel, workers: Workers) -> Searcher:
+    def searcher(self, tree_model: TreeModel, workers: Workers, among: int = 1) -> Searcher:
+        """`among`: the searchers that share the memory."""
         room = workers.spare - workers.threads * WORKER_BYTES * 2 // 3 - _EVALUATION_BYTES
-        return Searcher(tree_model, self.taxonomy, room)
+        return Searcher(tree_model, self.taxonomy, room // among)
 
-    def evaluate(
-        self,
-        tree_model: TreeModel,
-        second_stage: SecondStage,
-        workers: Workers,
-        beam: int = SearchOptions.beam,
-        *,
-        samples: bool = True,
-    ) -> Results:
-        ranker = Ranker(self.searcher(tree_model, workers), second_stage, several_labels=self.several_labels)
+    def ranker(self, tree_model: TreeModel, stage: SecondStage, workers: Workers) -> Ranker:
+        return Ranker(self.searcher(tree_model, workers), stage, several_labels=self.several_labels)
 
-        def answer(documents: Records) -> Results:
-            truth = Truth.of(*documents.labels(), self.taxonomy)
-            ranks = self._ranks_to_calibrate(truth) if samples else 1
-            found = ranker.candidates(documents.weighed(self.weighting), beam, ranks)
-            matches, made = match_answers(self.taxonomy, found.classes, truth), np.empty(0, SAMPLE)
-            if samples:
-                made = samples_of(found, self.taxonomy.depths, matches.right, matches.shared)
-                made = latest(made, _SAMPLES_A_TASK // ranks).copy()
-            return Results(matches.right[:, 0], truth.classes[matches.nearest], made)
+    def results(self, ranker: Ranker, beam: int, documents: Records) -> Results:
+        truth = Truth.of(*documents.labels(), self.taxonomy)
+        ranks = self._ranks_to_calibrate(truth) if beam > 1 else 1
+        found = ranker.candidates(documents.weighed(self.weighting), beam, ranks)
+        matches = match_answers(self.taxonomy, found.classes, truth)
+        samples = latest(
+            samples_of(found, self.taxonomy.depths, matches.right, matches.shared), _SAMPLES_A_TASK // ranks
+        )
+        return Results(matches.right[:, 0], truth.classes[matches.nearest], samples.copy())
 
-        return Results.joined(list(workers.map(answer, self.parts(), here=True)))
-
-    def shortlist(
-        self,
-        tree_model: TreeModel,
-        workers: Workers,
-        beam: int = SearchOptions.beam,
-        count: int = CANDIDATES,
-        *,
-        last_steps: bool = False,
-    ) -> tuple[list[Shortlist], int]:
-        """The best leaves by the classifiers alone, in parts; and the terms that were scored, at all nodes together."""
-        searcher, records = self.searcher(tree_model, workers), tree_model.statistics["records"]
-        ranker = Ranker(searcher)
-
-        def listed(documents: Records) -> tuple[Shortlist, int]:
-            vectors = documents.weighed(self.weighting)
-            found = ranker.candidates(vectors, beam, min(count, beam))
-            right = match_answers(self.taxonomy, found.classes, Truth.of(*documents.labels(), self.taxonomy)).right
-            pairs, zeros = (Documents(*vectors[:3]), found.leaves), np.zeros_like(found.scores)
-            centroids = searcher.centroid_margins(*pairs) if tree_model.has_centroids else zeros
-            steps = searcher.last_steps(*pairs) if last_steps and len(searcher.routing.inner) > 1 else zeros
-            sizes = records[found.leaves].astype(float)
-            shortlist = Shortlist(found.classes, right, found.scores, sizes, centroids, steps)
-            return shortlist, int(found.visits @ np.diff(vectors.offsets))
-
-        parts = list(workers.map(listed, self.parts(), here=True))
-        return [part for part, _ in parts], sum(work for _, work in parts)
+    def shortlist(self, searcher: Searcher, beam: int, count: int, documents: Records) -> Shortlist:
+        """The best leaves by the classifiers alone. Only a full list is worth the cost of the last steps."""
+        vectors, tree_model = documents.weighed(self.weighting), searcher.tree_model
+        found = Ranker(searcher).candidates(vectors, beam, min(count, beam))
+        right = match_answers(self.taxonomy, found.classes, Truth.of(*documents.labels(), self.taxonomy)).right
+        pairs, zeros = (Documents(*vectors[:3]), found.leaves), np.zeros_like(found.scores)
+        centroids = searcher.centroid_margins(*pairs) if tree_model.has_centroids else zeros
+        steps = searcher.last_steps(*pairs) if count == CANDIDATES and len(searcher.routing.inner) > 1 else zeros
+        sizes = tree_model.statistics["records"][found.leaves].astype(float)
+        return Shortlist(found.classes, right, found.scores, sizes, centroids, steps)
 
     def _ranks_to_calibrate(self, truth: Truth) -> int:
         """With several labels, far enough past the usual set for the fit to see where the labels end."""
         if not self.several_labels:
             return 3
         return int(np.clip(2 * np.quantile(np.diff(truth.offsets), 0.9) + 4, 10, _MOST_RANKS))
+
+
+def evaluate(rankers: Sequence[tuple[Holdout, Ranker]], workers: Workers, beam: int = SearchOptions.beam) -> Results:
+    tasks = (partial(holdout.results, ranker, beam, part) for holdout, ranker in rankers for part in holdout.parts())
+    return Results.joined(list(workers.map(call, tasks, here=True)))
 
 
 def are_own_answers(results: Results, calibration: Calibration, *, from_our_file: bool) -> bool:

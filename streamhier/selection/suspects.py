@@ -8,23 +8,22 @@ has the score of its nearest ancestor, which is the most that it could have.
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from streamhier.corpus.census import take_census
-from streamhier.corpus.records import DOCUMENTS, ID, ID_LOW, KEYS, RECORDS, RecordFilter
+from streamhier.corpus.records import DOCUMENTS, ID, ID_LOW, KEYS, RECORDS
 from streamhier.corpus.shards import Records
 from streamhier.evaluation.matching import Truth, match_answers
 from streamhier.features.weighting import Weighting
-from streamhier.learning.staleness import Change
 from streamhier.options import SearchOptions
 from streamhier.prediction.beam import Documents
 from streamhier.prediction.calibration import CLASS, MOST_DOCUMENTS, SAMPLE, Calibration, latest, samples_of
 from streamhier.prediction.candidates import Ranker
 from streamhier.prediction.search import Searcher
-from streamhier.selection.holdout import Holdout
-from streamhier.selection.validation import LARGE_CORPUS, held_out_weighting
+from streamhier.selection.calibrating import LARGE_CORPUS
+from streamhier.selection.folds import folds_of
 from streamhier.state.session import WriteSession
 from streamhier.state.spec import TrainingSpec
 
@@ -110,24 +109,21 @@ class Audit:
 
     def _verdicts(self, session: WriteSession) -> Iterator[_Verdicts]:
         spec, workers = self.spec.with_settings(reranking=0.0), session.workers
-        corpus, weighting = spec.corpus, held_out_weighting(spec)
+        corpus = spec.corpus
         ample = max(LARGE_CORPUS, _AMPLE_A_CLASS * int(np.count_nonzero(corpus.census[:, RECORDS])))
-        folds = _FOLDS_IF_AMPLE if corpus.documents >= ample else FOLDS
-        for fold in range(folds):
-            keys = KEYS * fold // folds, KEYS * (fold + 1) // folds
-            kept = take_census(corpus.shard_set, workers, RecordFilter(*keys))
-            if int(kept[:, DOCUMENTS].sum()) == corpus.documents or not kept[:, RECORDS].any():
-                continue
-            name, routing = f"Training {fold + 1} of {folds}", spec.routing(kept[:, RECORDS] > 0)
-            tree_model = session.trainer(spec).train(routing, Change(kept, RecordFilter(*keys)), None, name)[0]
-            holdout = Holdout(corpus.shard_set, RecordFilter.only(*keys), spec.taxonomy, weighting, spec.several_labels)
-            judge = partial(_judged, _Scorer(holdout.searcher(tree_model, workers)), weighting, spec.several_labels)
-            total = corpus.documents - int(kept[:, DOCUMENTS].sum())
-            with workers.stage(f"Judging {fold + 1} of {folds}", total, " documents") as advance:
+        count = _FOLDS_IF_AMPLE if corpus.documents >= ample else FOLDS
+        folds = folds_of(spec, pairwise(KEYS * fold // count for fold in range(count + 1)), workers)
+        for number, (change, holdout) in enumerate(folds, 1):  # One at a time, since each takes a model's disk.
+            routing = spec.routing(change.census[:, RECORDS] > 0)
+            tree_model = session.trainer(spec).train(routing, change, None, f"Training {number} of {count}")[0]
+            scorer = _Scorer(holdout.searcher(tree_model, workers))
+            judge = partial(_judged, scorer, holdout.weighting, spec.several_labels)
+            total = corpus.documents - int(change.census[:, DOCUMENTS].sum())
+            with workers.stage(f"Judging {number} of {count}", total, " documents") as advance:
                 for verdicts in workers.map(judge, holdout.parts(_TASK_SCALE), here=True):
                     yield verdicts
                     advance(verdicts.documents)
-            del judge
+            del judge, scorer
             session.writer.discard(tree_model.segments)
 
     def _take(self, waiting: list[_Verdicts]) -> None:

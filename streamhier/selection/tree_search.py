@@ -1,173 +1,120 @@
-"""Choosing a routing tree on held-out documents, within a budget that counts work and not seconds."""
+"""The methods of `prune` that try trees on held-out documents, within a budget that counts work and not seconds."""
 
-import logging
 import math
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
-from streamhier.corpus.records import RECORDS
+from streamhier.corpus.records import RECORDS, SIZE
 from streamhier.options import USUAL_BUDGET, PruningOptions
 from streamhier.pruning import rules
 from streamhier.pruning.rules import Cut, Reasons
-from streamhier.selection.validation import CrossValidation, Trial, fold_routing
+from streamhier.selection.trials import Trial, choose, discard, fold_routing, measure
+from streamhier.selection.tuning import C_STEP, flattened_to
 from streamhier.state.session import WriteSession
-from streamhier.state.spec import TrainingSpec
 
-log = logging.getLogger("streamhier")
 _LEAST_WORK = 6e9  # about a minute of one core
-_EVALUATION_WORK = 30  # for each integer of the held-out records
-_TRIAL_WORK = 2e6
-_WIDTHS = (32, 128, 512, 2000)
-_C_STEP = 3.0
-_RERANKINGS = (6.0, 18.0)
-# Standard errors by which a tree must win: among eight, one would do so by luck too often. A setting needs one.
-_CLEAR_TREE = 2.0
-
-
-class Attempt(NamedTuple):
-    method: str
-    cut: Cut
-    trial: Trial
+_SEARCH_WORK = 30  # for each integer of the held-out records
+_TRIAL_WORK = 2e6  # for planning, and for its files
+_CENTROID_WEIGHTS = (6.0, 18.0)
 
 
 @dataclass
 class TreeSearch:
-    validation: CrossValidation
     session: WriteSession
     options: PruningOptions
     beam: int
     trials: list[dict[str, Any]] = field(default_factory=list)  # for the report
     _left: float = math.inf
 
-    def start(self, trial: Trial) -> None:
-        """The budget is in trainings of this trial's tree."""
-        training = self._cost(trial.spec, None) / len(self.validation.folds)
-        budget = self.options.budget
-        self._left = max(USUAL_BUDGET * training, _LEAST_WORK) if budget is None else budget * training
-
-    def attempt(
-        self, method: str, spec: TrainingSpec, cut: Cut, base: Trial | None, spare: float = 0
-    ) -> Attempt | None:
-        """Train and measure, if that leaves `spare` of the budget."""
-        record = self._record(method, spec, cut)
-        if (cost := self._cost(spec, base)) > self._left - spare:
-            return None
-        self._left -= cost
-        trial = self.validation.trial(spec, base.tree_models if base else (), self.beam, samples=False)
-        record |= {"accuracy": trial.results.accuracy, "reranking": trial.reranking}
-        return Attempt(method, cut, trial)
-
-    def by_validation(self, start: Trial) -> Attempt:
+    def by_validation(self, start: Trial) -> tuple[Trial, Cut]:
         """Babbar et al. 2016, algorithm 1, largest nodes first: keep each pruning that raises held-out accuracy."""
-        self.start(start)
-        best, routing = Attempt("validation", Cut({}), start), start.spec.routing()
+        self._set_budget(start)
+        best, routing, capped = replace(start, name="validation"), start.spec.routing(), 0
         records, candidates = routing.totals(start.spec.corpus.census[:, RECORDS]), np.flatnonzero(routing.prunable)
         accepted: Reasons = {}
         for node in candidates[np.argsort(-records[candidates].astype(np.int64), kind="stable")].tolist():
-            if self._left < _TRIAL_WORK + self._evaluation_work():
+            if self._left < self._fixed_work(start):
                 break
             cut = rules.within_width(routing, accepted | {node: ""}, self.options.max_width)
-            if cut.capped:
-                best = best._replace(cut=Cut(best.cut.reasons, best.cut.capped + 1))
-                continue
-            attempt = self.attempt("validation", start.spec.pruned(list(cut.reasons)), cut, best.trial)
-            if attempt and (gain := _gain(attempt, best)[0]) > 0:
-                accepted[node] = f"held-out accuracy rose by {100 * gain:.2f} points"
-                reasons = rules.within_width(routing, accepted, math.inf).reasons
-                best, attempt = attempt._replace(cut=Cut(reasons, best.cut.capped)), best
-            self._discard(attempt, best, start)
-        return best
+            capped += bool(cut.capped)
+            proposed = replace(best, spec=start.spec.pruned(list(cut.reasons)))
+            for trial in self._measured([] if cut.capped else [(proposed, cut)]):
+                if (gain := (trial.accuracy or 0) - (best.accuracy or 0)) > 0:
+                    accepted[node], best, trial = f"held-out accuracy rose by {100 * gain:.2f} points", trial, best
+                discard([trial], [best, start], self.session)
+        return best, Cut(rules.within_width(routing, accepted, math.inf).reasons, capped)
 
-    def automatically(self, start: Trial, cuts: dict[str, Cut]) -> Attempt:
+    def automatically(self, start: Trial, cuts: dict[str, Cut]) -> tuple[Trial, Cut]:
         """`start` is of the given tree, which stays unless another is clearly better. `cuts` are the papers'."""
-        self.start(start)
-        spec, given = start.spec, Attempt("none", Cut({}), start)
-        self._record("none", spec, given.cut).update(accuracy=start.results.accuracy, reranking=start.reranking)
-        routing = spec.routing()
-        records = routing.totals(spec.corpus.census[:, RECORDS])
-        everything = rules.flattening(routing)
-        widths = {
-            f"width:{width}": rules.within_width(routing, rules.to_width(routing, records, width), math.inf)
-            for width in _WIDTHS
-        }
-        best, seen = given, {frozenset[int]()}
-        spare = min(self._left / 3, 4 * self._cost(spec, None))  # for re-ranking and C
-        for method, cut in [*list(widths.items())[:3], ("flat", everything), *list(widths.items())[3:], *cuts.items()]:
-            if frozenset(cut.reasons) not in seen:
-                seen.add(frozenset(cut.reasons))
-                flat = len(cut.reasons) == len(everything.reasons)
-                attempt = self.attempt(
-                    "flat" if flat else method,
-                    spec.unpruned(flat=True) if flat else spec.pruned(list(cut.reasons)),
-                    cut,
+        self._set_budget(start)
+        spec, start, flat = start.spec, replace(start, name="none"), rules.flattening(start.spec.routing())
+        self.trials.append(_record(start, Cut({})))
+        distinct: dict[frozenset[int], tuple[str, Cut]] = {frozenset(): ("none", Cut({}))}
+        for name, cut in (flattened_to(spec) | {"flat": flat} | cuts).items():
+            distinct.setdefault(
+                frozenset(cut.reasons), ("flat" if len(cut.reasons) == len(flat.reasons) else name, cut)
+            )
+        named = dict(distinct.values())
+        trees = [
+            (
+                replace(
                     start,
-                    spare,
-                )
-                if attempt and _is_clear(attempt, given, _CLEAR_TREE) and _gain(attempt, best)[0] > 0:
-                    best, attempt = attempt, best
-                self._discard(attempt, best, start)
-        return self._tuned(best, start)
-
-    def _tuned(self, best: Attempt, start: Trial) -> Attempt:
-        """Try re-ranking by centroids; then a larger and a smaller C, unless the user has chosen one."""
-        spec = best.trial.spec
-        if spec.settings.learner == "bayes":
-            return best
-        plain = best
+                    name=name,
+                    spec=spec.unpruned(flat=True) if name == "flat" else spec.pruned(list(cut.reasons)),
+                ),
+                cut,
+            )
+            for name, cut in list(named.items())[1:]
+        ]
+        best = self._best(
+            start, trees, start, spare=min(self._left / 3, 4 * self._work(replace(start, tree_models=())))
+        )
+        settings, cut = spec.settings, named[best.name]
         # A fitted second stage finds the weight of the centroids itself.
-        for reranking in [1.0] * (not spec.settings.reranking) if spec.settings.second_stage else _RERANKINGS:
-            attempt = self._attempt_with(plain, reranking=reranking)
-            promising = attempt and _gain(attempt, best)[0] > 0
-            if attempt and promising and _is_clear(attempt, plain):
-                best, attempt = attempt, best
-            self._discard(attempt, best, start)
-            if not promising:
-                break
-        for factor in (_C_STEP, 1 / _C_STEP) if spec.options.C is None else ():
-            attempt = self._attempt_with(best, C=float(f"{spec.settings.C * factor:.2g}"))
-            if attempt and _is_clear(attempt, best):
-                return attempt
-            self._discard(attempt, best, start)
+        weights = [1.0] * (not settings.reranking) if settings.second_stage else _CENTROID_WEIGHTS
+        costs = [float(f"{settings.C * step:.2g}") for step in (C_STEP, 1 / C_STEP)] * (spec.options.C is None)
+        for name, values in (("reranking", weights), ("C", costs)) if settings.learner != "bayes" else ():
+            others = [replace(best, spec=best.spec.with_settings(**{name: value}), tree_models=()) for value in values]
+            best = self._best(best, [(other, cut) for other in others], start)
+        return best, cut
+
+    def _best(self, incumbent: Trial, proposed: list[tuple[Trial, Cut]], start: Trial, spare: float = 0) -> Trial:
+        trials = self._measured(proposed, spare)
+        best = choose(incumbent, trials)
+        discard([incumbent, *trials], [best, start], self.session)
         return best
 
-    def _record(self, method: str, spec: TrainingSpec, cut: Cut) -> dict[str, Any]:
-        settings = {"C": spec.settings.C, "reranking": spec.settings.reranking}
-        self.trials.append({"method": method, **settings, "nodes_pruned": len(cut.reasons), "accuracy": None})
-        return self.trials[-1]
+    def _measured(self, proposed: list[tuple[Trial, Cut]], spare: float = 0) -> list[Trial]:
+        """Those that can be paid for, in turn, while that leaves `spare` of the budget. The report lists all."""
+        paid = []
+        for trial, cut in proposed:
+            self.trials.append(_record(trial, cut) | {"accuracy": None})
+            if (work := self._work(trial)) <= self._left - spare:
+                self._left -= work
+                paid.append((trial, cut, self.trials[-1]))
+        trials = measure([trial for trial, _, _ in paid], self.session, self.beam)
+        for trial, (_, cut, record) in zip(trials, paid, strict=True):
+            record |= _record(trial, cut)
+        return trials
 
-    def _attempt_with(self, attempt: Attempt, **changes: Any) -> Attempt | None:
-        spec = attempt.trial.spec
-        return self.attempt(attempt.method, spec.with_settings(**changes), attempt.cut, None)
+    def _set_budget(self, start: Trial) -> None:
+        """It is given in trainings of this trial's tree."""
+        training, budget = self._work(replace(start, tree_models=())) / len(start.folds), self.options.budget
+        self._left = max(USUAL_BUDGET * training, _LEAST_WORK) if budget is None else budget * training
 
-    def _cost(self, spec: TrainingSpec, base: Trial | None) -> float:
-        change, folds = self.validation.folds[0].change, len(self.validation.folds)
-        plan = self.session.trainer(spec).plan(
-            fold_routing(spec, change.census), change, base.tree_models[0] if base else None
-        )
-        return folds * (plan.work + _TRIAL_WORK) + self._evaluation_work()
+    def _work(self, trial: Trial) -> float:
+        change, base = trial.folds[0].change, next(iter(trial.tree_models), None)
+        plan = self.session.trainer(trial.spec).plan(fold_routing(trial.spec, change.census), change, base)
+        return len(trial.folds) * plan.work + self._fixed_work(trial)
 
-    def _evaluation_work(self) -> float:
-        return _EVALUATION_WORK * sum(fold.size for fold in self.validation.folds)
-
-    def _discard(self, loser: Attempt | None, best: Attempt, start: Trial) -> None:
-        """Free the disk of weights that neither the best trial nor the first one shares."""
-        if loser is not None:
-            used = {
-                segment.name for trial in (best.trial, start) for one in trial.tree_models for segment in one.segments
-            }
-            self.session.writer.discard(
-                s for one in loser.trial.tree_models for s in one.segments if s.name not in used
-            )
-
-
-def _gain(attempt: Attempt, other: Attempt) -> tuple[float, float]:
-    """The difference in accuracy on the same documents, and its standard error."""
-    differences = attempt.trial.results.right.astype(float) - other.trial.results.right
-    return float(differences.mean()), float(differences.std() / math.sqrt(len(differences)))
+    def _fixed_work(self, trial: Trial) -> float:
+        census = trial.spec.corpus.census
+        each = int(census[:, SIZE].sum()) / int(census[:, RECORDS].sum())
+        return len(trial.folds) * _TRIAL_WORK + _SEARCH_WORK * each * len(trial.reciprocal_ranks)
 
 
-def _is_clear(attempt: Attempt, other: Attempt, errors: float = 1.0) -> bool:
-    gain, error = _gain(attempt, other)
-    return gain > errors * error
+def _record(trial: Trial, cut: Cut) -> dict[str, Any]:
+    settings = {"C": trial.spec.settings.C, "reranking": trial.centroid_weight}
+    return {"method": trial.name, **settings, "nodes_pruned": len(cut.reasons), "accuracy": trial.accuracy}

@@ -1,10 +1,15 @@
-"""Choosing C and the tree by pilot trainings, for a part of what the training itself costs."""
+"""Choosing C, the embedding's share and the tree by pilot trainings, for a part of what the training itself costs.
 
-import logging
+Each is a ladder of changes to the spec. One step tries the next rung of every ladder at once, and a ladder goes on for
+as long as its rung wins.
+"""
+
 import math
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from itertools import takewhile
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,52 +17,131 @@ from streamhier.corpus.records import RECORDS, TITLES
 from streamhier.learning.settings import TUNED_C_EXPONENT
 from streamhier.options import USUAL_COSTS
 from streamhier.pruning import rules
-from streamhier.selection.pilot import LEAST_DOCUMENTS, Outcome, Pilot, training_work
-from streamhier.selection.validation import LARGE_CORPUS
+from streamhier.selection.calibrating import LARGE_CORPUS
+from streamhier.selection.folds import LEAST_DOCUMENTS, pilot_folds, training_work
+from streamhier.selection.trials import Trial, choose, measure_pilots
 from streamhier.state.session import WriteSession
 from streamhier.state.spec import TrainingSpec
 
-log = logging.getLogger("streamhier")
-LEAST_BUDGET = 1.3e8  # about four seconds of one core
-BUDGET_SHARE = 0.3  # of the training's own work
-_GROWTH = 1.2  # A refit chooses again when the documents are this many times more, or fewer.
-_FIRST_C, _C_STEP, _MOST_C_TRIALS = 0.25, 3.0, 5  # the first as a share of the learner's usual C
-_LEAST_GAIN = 0.001
-_USUAL_C_TRIALS = 3.5
-_CENTROID_INTS = 12_000_000  # In a larger corpus, making centroids on the chance that they pay would cost too much.
-_NEGATIVE_CUTOFF, _SHORT_DOCUMENT = 2.0, 200
-_WIDTHS = (32, 128, 512)
+C_STEP = 3.0
+SLOWER = 0.002  # the merit that a choice must add, if it makes the model slower
+WIDTHS = (32, 128, 512, 2000)
+_LEAST_PILOT_WORK, _PILOT_SHARE = 2.5e7, 0.05  # of a trial: under a second, or this share of the training's own
+_MOST_TREE_WORK = 2.0  # times that of the given tree
 _DENSE_SHARES = (0.02, 0.1, 0.25, 0.5, 0.9)
-_CLEAR_GAIN = 2.0  # standard errors by which another tree, or share of the embedding, must be better
-_MOST_TREE_WORK = 3.0  # times that of the given tree
+_NEGATIVE_CUTOFF, _SHORT_DOCUMENT = 2.0, 200
 
 
-def tuned(spec: TrainingSpec, session: WriteSession, *, tree: bool) -> TrainingSpec:
-    """With whatever the user left open chosen. `tree`: the tree is open too."""
+class Ladder(NamedTuple):
+    choice: str
+    rungs: list[tuple[str, Callable[[TrainingSpec], TrainingSpec]]]  # the name of a trial's tree, and the change
+    margin: float = 0.0
+
+
+def tuned(spec: TrainingSpec, session: WriteSession) -> TrainingSpec:
+    """With whatever the user left open chosen."""
     corpus, record = spec.corpus, spec.tuning or new_record()
-    if not spec.options.tunes or corpus.documents < LEAST_DOCUMENTS:
+    if not spec.options.tunes or corpus.documents < LEAST_DOCUMENTS or not len(spec.routing().inner):
         few_labels = spec.recipe.dimensions or corpus.census[:, TITLES].sum() > corpus.documents
         return spec.with_settings(reranking=1.0) if spec.options.tunes and few_labels else spec
-    budget = max(LEAST_BUDGET, BUDGET_SHARE * sum(training_work(spec.routing(), corpus.census)))
-    budget = max(budget - record["work"], budget / 2)
-    spec, chosen = spec.with_settings(reranking=0.0), list(record["chosen"])
+    spec = with_first_cost(spec.with_settings(reranking=0.0))
     if _has_many_small_negatives(spec):
         spec = spec.with_settings(negative_cutoff=_NEGATIVE_CUTOFF)
-    pilot, best = Pilot.within(budget / _USUAL_C_TRIALS, spec, session), None
-    if spec.options.C is None:
-        spec, outcomes = _with_best_cost(spec, pilot)
-        chosen += ["C"] * bool(outcomes)
-        best = max(outcomes.items(), key=lambda item: item[1].quality, default=None)
-    if 0 < spec.vocabulary.dense_share < 1:
-        spec, best = _with_best_share(spec, pilot, best)
-        chosen += ["dense_share"] * bool(best and "dense_share" not in chosen)
-    if tree:
-        spec, name = _with_best_tree(spec, pilot, budget - pilot.work, best)
-        chosen, record = chosen + ["tree"] * bool(name), record | {"tree": name or "given"}
-    if spec.recipe.dimensions or (corpus.documents < LARGE_CORPUS and corpus.size <= _CENTROID_INTS):
+    work = max(_LEAST_PILOT_WORK, _PILOT_SHARE * training_work(spec, corpus.census))
+    start = Trial(spec, pilot_folds(spec, work, session.workers))
+    ladders = [*_cost_ladders(spec), *_share_ladders(spec), *_tree_ladders(start)] if start.folds else []
+    trials, winners = _climbed(start, ladders, session)
+    if "C" in winners:
+        spec = spec.with_settings(C=_top_cost(winners["C"], trials))
+    if "dense_share" in winners:
+        spec = replace(spec, vocabulary=winners["dense_share"].spec.vocabulary)
+    if "tree" in winners:
+        spec, record = replace(spec, shape=winners["tree"].spec.shape), record | {"tree": winners["tree"].name}
+    if spec.recipe.dimensions or (corpus.documents < LARGE_CORPUS and corpus.size <= spec.small_size):
         spec = spec.with_settings(reranking=1.0)  # They are dropped again unless the second stage wants them.
-    done = {"trials": record["trials"] + pilot.log, "work": record["work"] + pilot.work}
-    return replace(spec, tuning=record | done | {"documents": corpus.documents, "chosen": chosen})
+    done = {"chosen": [*record["chosen"], *winners], "trials": record["trials"] + [one.record() for one in trials]}
+    return replace(spec, tuning=record | done | {"documents": corpus.documents})
+
+
+def new_record() -> dict[str, Any]:
+    return {"documents": 0, "chosen": [], "tree": "given", "trials": []}
+
+
+def with_first_cost(spec: TrainingSpec) -> TrainingSpec:
+    """Where the search for C starts, which is also a fair C at which to compare features."""
+    if spec.options.C is not None:
+        return spec
+    return spec.with_settings(C=0.75 * USUAL_COSTS[spec.settings.learner], C_exponent=TUNED_C_EXPONENT)
+
+
+def flattened_to(spec: TrainingSpec) -> dict[str, rules.Cut]:
+    """Ever flatter trees, from the top down, each different from the one before."""
+    routing, cuts = spec.routing(), {0: ("given", rules.Cut({}))}
+    records = routing.totals(spec.corpus.census[:, RECORDS])
+    for width in WIDTHS if routing.prunable.any() else ():
+        cut = rules.within_width(routing, rules.to_width(routing, records, width), math.inf)
+        cuts.setdefault(len(cut.reasons), (f"width:{width}", cut))
+    return dict(list(cuts.values())[1:])
+
+
+def _climbed(start: Trial, ladders: list[Ladder], session: WriteSession) -> tuple[list[Trial], dict[str, Trial]]:
+    """All the trials, and the winner of each choice."""
+    trials, winners = list[Trial](), dict[str, Trial]()
+    while ladders := [ladder for ladder in ladders if ladder.rungs]:
+        rungs = [Trial(change(start.spec), start.folds, name) for name, change in (one.rungs[0] for one in ladders)]
+        found = measure_pilots([start] * (not trials) + rungs, session)
+        if not len(found[0].reciprocal_ranks):
+            break
+        trials += found
+        won = []
+        for ladder, trial in zip(ladders, found[-len(rungs) :], strict=True):
+            best = winners.setdefault(ladder.choice, trials[0])
+            if choose(best, [trial], ladder.margin) is trial:
+                winners[ladder.choice] = trial
+                won.append((ladder._replace(rungs=ladder.rungs[1:]), trial))
+        ladders = [ladder for ladder, trial in won if winners[ladder.choice] is trial]
+    return trials, winners
+
+
+def _cost_ladders(spec: TrainingSpec) -> list[Ladder]:
+    """A larger C trains more slowly."""
+
+    def rungs(step: float) -> list[Any]:
+        costs = [float(f"{spec.settings.C * step**power:.2g}") for power in range(1, 5)]
+        return [("given", partial(TrainingSpec.with_settings, C=cost)) for cost in costs]
+
+    return [Ladder("C", rungs(1 / C_STEP)), Ladder("C", rungs(C_STEP), SLOWER)] if spec.options.C is None else []
+
+
+def _top_cost(winner: Trial, trials: list[Trial]) -> float:
+    """The top of a parabola through the winner and its neighbours, at most half a step away."""
+    cost, merits = winner.spec.settings.C, dict[int, float]()
+    for trial in trials:  # Trials of other choices have the first C, and come after the one without them.
+        merits.setdefault(round(math.log(trial.spec.settings.C / cost, C_STEP)), trial.merit)
+    if -1 not in merits or 1 not in merits:
+        return cost
+    top = (merits[1] - merits[-1]) / (2 * max(2 * merits[0] - merits[1] - merits[-1], SLOWER))
+    return float(f"{cost * C_STEP ** np.clip(top, -0.5, 0.5):.2g}")
+
+
+def _share_ladders(spec: TrainingSpec) -> list[Ladder]:
+    """Of the embedding in a document's length."""
+
+    def with_share(share: float, spec: TrainingSpec) -> TrainingSpec:
+        return replace(spec, vocabulary=replace(spec.vocabulary, dense_share=share))
+
+    start = spec.vocabulary.dense_share
+    sides = [one for one in _DENSE_SHARES if one > start], [one for one in _DENSE_SHARES[::-1] if one < start]
+    ladders = [Ladder("dense_share", [("given", partial(with_share, one)) for one in side], SLOWER) for side in sides]
+    return ladders if 0 < start < 1 else []
+
+
+def _tree_ladders(start: Trial) -> list[Ladder]:
+    spec, census = start.spec, start.folds[0].change.census
+    most = _MOST_TREE_WORK * training_work(spec, census)
+    changes = {name: partial(TrainingSpec.pruned, nodes=list(cut.reasons)) for name, cut in flattened_to(spec).items()}
+    affordable = takewhile(lambda rung: training_work(rung[1](spec), census) <= most, changes.items())
+    return [] if spec.shape.fixed else [Ladder("tree", list(affordable), SLOWER)]
 
 
 def _has_many_small_negatives(spec: TrainingSpec) -> bool:
@@ -65,111 +149,3 @@ def _has_many_small_negatives(spec: TrainingSpec) -> bool:
     terms = spec.corpus.size / int(spec.corpus.census[:, RECORDS].sum())
     large = spec.several_labels and spec.corpus.documents >= LARGE_CORPUS
     return large and spec.settings.learner == "svm" and terms < _SHORT_DOCUMENT
-
-
-def retuned(spec: TrainingSpec, session: WriteSession) -> TrainingSpec:
-    """For a refit. The features cannot change, since the texts are not kept, and the tree is left to `prune`."""
-    record = spec.tuning or new_record()
-    if record["documents"] / _GROWTH < spec.corpus.documents < record["documents"] * _GROWTH:
-        return spec
-    kept = {"chosen": [name for name in record["chosen"] if name != "C"], "trials": [], "work": 0}
-    return tuned(replace(spec, tuning=spec.tuning and record | kept), session, tree=False)
-
-
-def new_record() -> dict[str, Any]:
-    return {"documents": 0, "chosen": [], "tree": "given", "trials": [], "work": 0}
-
-
-def with_first_cost(spec: TrainingSpec) -> TrainingSpec:
-    """Where the search for C starts, which is also a fair C at which to compare features."""
-    if spec.options.C is not None:
-        return spec
-    return spec.with_settings(C=_FIRST_C * USUAL_COSTS[spec.settings.learner], C_exponent=TUNED_C_EXPONENT)
-
-
-def _with_best_cost(spec: TrainingSpec, pilot: Pilot) -> tuple[TrainingSpec, dict[float, Outcome]]:
-    """Step up or down while that gains; then take the top of a parabola through the best trial and its neighbours.
-
-    That is drawn back towards the first trial by the share of the gain that may be noise, as James and Stein shrink a
-    mean. A C that is too small learns a new class of one or two documents less readily.
-    """
-    start, outcomes = with_first_cost(spec), dict[int, Outcome]()
-
-    def cost(step: float) -> float:
-        return float(f"{start.settings.C * _C_STEP**step:.2g}")
-
-    def gains(step: int, over: int) -> bool:
-        """A larger C trains more slowly, so a step up must gain clearly."""
-        if (outcome := outcomes.get(step) or pilot.measure(start.with_settings(C=cost(step)))) is None:
-            return False
-        gain, error = outcomes.setdefault(step, outcome).gain_over(outcomes[over])
-        return gain > (max(error, 2 * _LEAST_GAIN) if step > over else _LEAST_GAIN)
-
-    first, lower = pilot.measure_both(start.with_settings(C=cost(1)), start.with_settings(C=cost(0)))
-    if first is None or lower is None:
-        return spec, {}
-    best, outcomes[1], outcomes[0] = 1, first, lower
-    direction = -1 if gains(0, 1) else 1
-    while len(outcomes) < _MOST_C_TRIALS and gains(best + direction, best):
-        best += direction
-    top = float(best)
-    if best - 1 in outcomes and best + 1 in outcomes:
-        below, here, above = (outcomes[best + offset].quality for offset in (-1, 0, 1))
-        top += np.clip((above - below) / (2 * max(2 * here - above - below, 2 * _LEAST_GAIN)), -0.5, 0.5)
-    if best != 1:
-        gain, error = outcomes[best].gain_over(first)
-        top = 1 + (top - 1) * max(0.0, 1 - (error / gain) ** 2)
-    return start.with_settings(C=cost(top)), {cost(step): outcome for step, outcome in outcomes.items()}
-
-
-def _with_best_share(
-    spec: TrainingSpec, pilot: Pilot, given: tuple[float, Outcome] | None
-) -> tuple[TrainingSpec, tuple[float, Outcome] | None]:
-    """Of the embedding in a document's length. `given` is a trial of the present share, with its C."""
-    cost, best = given or (spec.settings.C, pilot.measure(spec))
-    start = spec.vocabulary.dense_share
-    for shares in ([one for one in _DENSE_SHARES if one > start], [one for one in _DENSE_SHARES[::-1] if one < start]):
-        for share in shares if spec.vocabulary.dense_share == start else ():
-            other = replace(spec, vocabulary=replace(spec.vocabulary, dense_share=share))
-            if best is None or (outcome := pilot.measure(other.with_settings(C=cost))) is None:
-                break
-            gain, error = outcome.gain_over(best)
-            if gain <= _CLEAR_GAIN * error:
-                break
-            spec, best = other, outcome
-    return spec, best and (cost, best)
-
-
-def _with_best_tree(
-    spec: TrainingSpec, pilot: Pilot, budget: float, given: tuple[float, Outcome] | None
-) -> tuple[TrainingSpec, str | None]:
-    """`given` is a trial of the given tree, with its C. The name is None if no other tree could be tried."""
-    cost, baseline = given or (spec.settings.C, None)
-    own_work, winner, name, lead = pilot.work_of(spec), spec, None, 0.0
-    for method, other in _other_trees(spec):
-        work = pilot.work_of(other)
-        if work > _MOST_TREE_WORK * own_work or work + (baseline.work - own_work if baseline else own_work) > budget:
-            break
-        if baseline is None:
-            baseline = pilot.measure(spec)
-            budget -= baseline.work if baseline else 0
-        if baseline is None or (outcome := pilot.measure(other.with_settings(C=cost), method)) is None:
-            break
-        budget, name = budget - outcome.work, name or "given"
-        gain, error = outcome.gain_over(baseline)
-        if gain > max(_CLEAR_GAIN * error, lead):
-            winner, name, lead = other, method, gain
-        elif gain < 0:
-            break
-    return winner, name
-
-
-def _other_trees(spec: TrainingSpec) -> Iterator[tuple[str, TrainingSpec]]:
-    """Ever flatter, from the top down."""
-    routing, seen = spec.routing(), {0}
-    records = routing.totals(spec.corpus.census[:, RECORDS]) if routing.prunable.any() else np.empty(0)
-    for width in _WIDTHS if len(records) else ():
-        cut = rules.within_width(routing, rules.to_width(routing, records, width), math.inf)
-        if len(cut.reasons) not in seen:
-            seen.add(len(cut.reasons))
-            yield f"width:{width}", spec.pruned(list(cut.reasons))

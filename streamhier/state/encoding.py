@@ -47,10 +47,10 @@ def store_errors() -> Iterator[None]:
 
 
 def write_version(snapshot: Snapshot, writer: Writer, event: dict[str, Any]) -> int:
-    tree_model, corpus = snapshot.tree_model.compacted(writer.outbox), snapshot.spec.corpus
+    tree_model, corpus = snapshot.tree_model, snapshot.spec.corpus
     arrays = _arrays(snapshot, tree_model.blocks, tree_model.statistics, corpus.census)
     gone = np.concatenate([np.empty(0, np.uint32), *(shard.gone for shard in corpus.shard_set.shards)])
-    arrays |= {"ranks": corpus.shard_set.ranks, "gone": gone, _SAMPLES: snapshot.samples}
+    arrays |= {"ranks": corpus.shard_set.ranks, "gone": gone, "lapsed": corpus.lapsed, _SAMPLES: snapshot.samples}
     tree = writer.outbox.write("tree", arrays)
     stamp = {"version": writer.manifest.latest + 1, "time": datetime.now(UTC).isoformat(timespec="seconds")}
     vocabulary = snapshot.spec.vocabulary.segment
@@ -60,6 +60,7 @@ def write_version(snapshot: Snapshot, writer: Writer, event: dict[str, Any]) -> 
         "shards": [_shard_entry(shard) for shard in corpus.shard_set.shards],
         "validation": [_shard_entry(shard) for shard in corpus.validation],
         **{name: getattr(corpus, name) for name in ("recent", "batches", "changed")},
+        "lapsed": len(corpus.lapsed),
     }
     shards = [shard.segment for shard in (*corpus.shard_set.shards, *corpus.validation)]
     return writer.commit(state, [tree, vocabulary, *tree_model.segments, *shards])
@@ -119,6 +120,7 @@ def _state(snapshot: Snapshot, tree: str, vocabulary: str, weights: list[str]) -
             "aliases": bool(spec.taxonomy.aliases.size),
         },
         "flat": spec.shape.flat,
+        "tree_fixed": spec.shape.fixed,
         "recipe": spec.recipe.stored(),
         "options": asdict(spec.options),
         "settings": asdict(spec.settings),
@@ -209,7 +211,7 @@ def _read_spec(version: Version, state: State) -> TrainingSpec:
     recipe = Recipe.from_stored(state["recipe"])
     return TrainingSpec(
         taxonomy=taxonomy,
-        shape=Shape(tree.read("pruned", np.int32), state["flat"], tree.read("groups", np.int32)),
+        shape=Shape(tree.read("pruned", np.int32), state["flat"], tree.read("groups", np.int32), state["tree_fixed"]),
         recipe=recipe,
         vocabulary=Vocabulary(
             version.segment(weighting["segment"]),
@@ -221,7 +223,7 @@ def _read_spec(version: Version, state: State) -> TrainingSpec:
         settings=Settings(**state["settings"]),
         several_labels=state["several_labels"],
         tuning=state["tuning"],
-        stored_corpus=cache(partial(_read_corpus, version, state, len(taxonomy), recipe.vectors)),
+        stored_corpus=cache(partial(_read_corpus, version, state, len(taxonomy), recipe)),
     )
 
 
@@ -245,15 +247,16 @@ def _read_taxonomy(tree: Segment, flags: dict[str, bool]) -> Taxonomy:
     return replace(taxonomy, aliases=aliases, alias_nodes=nodes)
 
 
-def _read_corpus(version: Version, state: State, classes: int, vectors: bool) -> Corpus:
+def _read_corpus(version: Version, state: State, classes: int, recipe: Recipe) -> Corpus:
     with _inconsistency_as_damage(version.path):
         tree, listed = version.segment(state["tree"]), state["corpus"]
         census = tree.read("census", np.uint64, 0, classes * COLUMNS).reshape(-1, COLUMNS)
         if listed is None:
-            return Corpus(ShardSet((), np.zeros(classes, np.int32), vectors), census)
+            return Corpus(ShardSet((), np.zeros(classes, np.int32), recipe.vectors), census)
         shards, validation = (tuple(_read_shards(version, tree, listed[part])) for part in ("shards", "validation"))
-        shard_set = ShardSet(shards, tree.read("ranks", np.int32, 0, classes), vectors)
-        return Corpus(shard_set, census, listed["recent"], validation, listed["batches"], listed["changed"])
+        shard_set = ShardSet(shards, tree.read("ranks", np.int32, 0, classes), recipe.vectors).reading(recipe)
+        lapsed = np.intersect1d(tree.read("lapsed", np.int64), np.arange(classes)) if listed["lapsed"] else np.arange(0)
+        return Corpus(shard_set, census, listed["recent"], validation, listed["batches"], listed["changed"], lapsed)
 
 
 def _read_shards(version: Version, tree: Segment, entries: list[list[Any]]) -> Iterator[Shard]:

@@ -15,6 +15,7 @@ from streamhier_store.errors import newer_format
 SCHEMA_VERSION = 3
 
 State = dict[str, Any]
+_GUESSED = "words", "words,pairs,chars:4", "words,chars:3"
 
 
 def schema_of(state: State) -> int:
@@ -38,7 +39,7 @@ def _from_1(state: State) -> State:
         "names_teach": False,
         "taxonomy": state["taxonomy"] | {"aliases": False},
         "taxonomy_layout": {},
-        "options": state["options"] | {"tune": False},
+        "options": state["options"] | {"tune": True},
         "tuning": None,
         "second_stage": {"centroid": 1.0} if state["settings"]["reranking"] else {},
         "calibration": {"documents": state["calibrated_on"], "threshold": None, "samples": "claims"},
@@ -46,10 +47,18 @@ def _from_1(state: State) -> State:
 
 
 def _from_2(state: State) -> State:
-    corpus = state["corpus"]
+    corpus, features = state["corpus"], state["recipe"]["features"]
+    prunings = [
+        event.get("pruning", event)["method"] for event in state["history"] if event.keys() & {"pruning", "method"}
+    ]
+    chosen = "features" in (state["tuning"] or {}).get("chosen", ())
     return state | {
-        "corpus": corpus and corpus | {part: [[*one, 0] for one in corpus[part]] for part in ("shards", "validation")},
+        # It is not recorded who chose the features. Those that a first guess gives are taken to be open.
+        "recipe": state["recipe"] | {"kept": features, "is_open": chosen or features in _GUESSED},
+        "corpus": corpus
+        and corpus | {"lapsed": 0} | {part: [[*one, 0] for one in corpus[part]] for part in ("shards", "validation")},
         "history": [{name: value for name, value in event.items() if name != "digest"} for event in state["history"]],
+        "tree_fixed": bool(prunings) and prunings[-1] != "auto",
         "ids": "named" if state["reading"].get("id") else "guessed",
     }
 

@@ -34,6 +34,7 @@ class Shape:
     pruned: np.ndarray = field(default_factory=_no_nodes)  # int32, sorted
     flat: bool = False
     groups: np.ndarray = field(default_factory=_no_nodes)  # int32, by node: its group among its siblings
+    fixed: bool = False  # The user has said how it is pruned, so a refit does not choose again.
 
     def pruning(self, nodes: list[int] | np.ndarray) -> "Shape":
         return replace(self, pruned=np.union1d(self.pruned, np.asarray(nodes, np.int32)))

@@ -60,9 +60,9 @@ def test_a_pruning_that_changes_nothing_keeps_the_rollback(method, model):
     assert model.rollback() == 1
 
 
-def test_polish_text_is_not_taken_for_western_in_silence(tmp_path, caplog):
+def test_polish_text_is_not_taken_for_western_in_silence(tmp_path):
     file = tmp_path / "a.csv"
     file.write_bytes("text,path\nstół dębowy,Stoły\nkrzesło,Krzesła\n".encode("cp1250"))
-    streamhier.check(file)
-    assert 'gives "stó³"; give --encoding' in caplog.text
+    with pytest.raises(streamhier.InputError, match="cp1250"):
+        streamhier.check(file)
     assert streamhier.train(file, tmp_path / "model", encoding="cp1250").predict(["stół"])[0]["path"] == ["Stoły"]

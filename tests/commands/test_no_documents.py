@@ -41,7 +41,7 @@ def products(count, seed):
         yield {"name": name, "brand": brand, "price": price, "path": [kind, "dear" if dear else "cheap"]}
 
 
-def test_a_words_column_and_a_price_count_where_they_help(tmp_path, pilots):
+def test_a_words_column_and_a_price_count_where_they_help(tmp_path):
     model = streamhier.train(products(800, 0), tmp_path / "model", text=["name", "brand", "price"])
     assert "columns" in model.inspect()["features"]
     assert model.evaluate(products(300, 1))["accuracy"] > 0.97

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 import numpy as np
 
 from streamhier.api.arguments import TRAINING_KINDS, Keywords
-from streamhier.commands.preparation import prepare
 from streamhier.options import Resources
+from streamhier.pipeline.preparation import prepare
 from streamhier.pruning.meta_classifier import LEAF, MetaClassifier, scaled
 from streamhier.state.session import WriteSession
 from streamhier.workers import Workers

@@ -6,12 +6,11 @@ import pytest
 import streamhier
 from tests import corpora, engine
 
-pytestmark = pytest.mark.usefixtures("pilots")
 NOISY = corpora.mislabelled(corpora.documents(1500, noise=0.4), 0.3)
 
 
 @pytest.fixture(scope="module")
-def chosen(tmp_path_factory, pilots):
+def chosen(tmp_path_factory):
     return streamhier.train(NOISY, tmp_path_factory.mktemp("chosen") / "model", features="words")
 
 

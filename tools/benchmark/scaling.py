@@ -38,17 +38,21 @@ def timed(arguments: list[str], folder: Path) -> tuple[Measurement, list[tuple[s
 def replayed(parts: list[tuple[str, float]], total: float, workers: int) -> float:
     """The seconds that so many workers would take, if each were as fast as one alone.
 
-    Each task goes to the first worker that is free, and a round ends with its last task. Two jobs at once take as long
-    as the longer, or as sharing out all their tasks would. Whatever of the `total` processor time was in no task is
-    sequential.
+    Each task goes to the first worker that is free, and a round ends with its last task; one that waits for others
+    is taken to wait for all. Two jobs at once take as long as the longer, or as sharing out all their tasks would.
+    Whatever of the `total` processor time was in no task is sequential.
     """
     busy, elapsed, work = [0.0] * workers, 0.0, 0.0
+    later: list[float] = []
     starts: list[tuple[float, float]] = []
     for name, seconds in parts:
         if name == "task":
             heapq.heapreplace(busy, busy[0] + seconds)
+        elif name == "later task":
+            later.append(seconds)
         elif name == "end of tasks":
-            elapsed, work, busy = elapsed + max(busy), work + sum(busy), [0.0] * workers
+            longest = max(busy) + max([sum(later) / workers, *later])
+            elapsed, work, busy, later = elapsed + longest, work + sum(busy) + sum(later), [0.0] * workers, []
         elif name in ("first of two", "second of two"):
             starts.append((elapsed, work))
         elif name == "end of two":

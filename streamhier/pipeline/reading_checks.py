@@ -53,13 +53,13 @@ def heed(signs: Iterable[str], reading: ReadOptions) -> None:
         log.warning("%s", sign)
 
 
-def warn_of_labels(taxonomy: Taxonomy, census: np.ndarray, reading: ReadOptions, since: int = 1) -> None:
+def heed_labels(taxonomy: Taxonomy, census: np.ndarray, reading: ReadOptions, since: int = 1) -> None:
     documents = documents_by_class(census).astype(np.int64)
     heed(label_signs(taxonomy, documents, reading, since), reading)
 
 
-def with_texts_checked(blocks: Iterator[Block], reading: ReadOptions | None = None) -> Iterator[Block]:
+def with_texts_checked(blocks: Iterator[Block], reading: ReadOptions) -> Iterator[Block]:
     """The same blocks, after a look at the first."""
     first = [ReadyBlock(block.parse(), block.size) for block in islice(blocks, 1)]
-    heed(text_signs([block.batch for block in first]), reading or ReadOptions(as_is=True))
+    heed(text_signs([block.batch for block in first]), reading)
     return chain(first, blocks)

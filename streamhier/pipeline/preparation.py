@@ -1,4 +1,4 @@
-"""What `train`, `compare` and `update` share: reading labelled documents into shards."""
+"""The first revision of a model: from an input to its taxonomy, its features and its documents in shards."""
 
 import logging
 from collections.abc import Callable, Iterator
@@ -8,12 +8,10 @@ from typing import Any
 import numpy as np
 
 from streamhier.checking.misreadings import lone_classes, sample_labels, text_signs
-from streamhier.commands.reading_checks import heed, read_outline, warn_of_labels
-from streamhier.commands.titles import add_titles
-from streamhier.corpus.identities import Ids, with_texts_of
+from streamhier.corpus import upkeep
 from streamhier.corpus.ingest import Ingest, sample_recipe
 from streamhier.corpus.leaks import leaking_features
-from streamhier.corpus.records import DOCUMENTS, documents_by_class
+from streamhier.corpus.records import COLUMNS, documents_by_class
 from streamhier.corpus.rows import as_documents
 from streamhier.corpus.shards import Shard, ShardSet
 from streamhier.corpus.stored import Corpus
@@ -24,14 +22,17 @@ from streamhier.learning.settings import Settings
 from streamhier.options import (
     TrainingOptions,
 )
+from streamhier.pipeline.reading_checks import heed, heed_labels, read_outline
+from streamhier.pipeline.revision import Revision
+from streamhier.pipeline.titles import add_titles, named_text
 from streamhier.reading.batch import USUAL_BLOCK_BYTES, Block
 from streamhier.reading.request import settled_namespace
 from streamhier.reading.source import Source
-from streamhier.selection.features import FeatureSearch
-from streamhier.selection.settings import BAYES_NEEDS_COUNTS, survey, weighting_for
+from streamhier.selection.features import SPARE_INTS, best_for_texts
+from streamhier.selection.settings import BAYES_NEEDS_COUNTS, scale_for, surveyed
 from streamhier.state.session import WriteSession
 from streamhier.state.snapshot import InputSchema
-from streamhier.state.spec import TrainingSpec
+from streamhier.strings import Strings
 from streamhier.taxonomy.routing import Shape, ranks_of, route
 from streamhier.taxonomy.tree import Taxonomy
 from streamhier.wording import counted
@@ -40,6 +41,7 @@ from streamhier_store.versions import fingerprint
 log = logging.getLogger("streamhier")
 FIRST_BATCH = 1
 _MANY_INTS = 1 << 40
+_SAMPLED_TITLES = 2000
 
 
 def prepare(
@@ -48,11 +50,10 @@ def prepare(
     given: TrainingOptions,
     session: WriteSession,
     through: Callable[[Iterator[Block]], Iterator[Block]] = iter,
-) -> tuple[TrainingSpec, dict[str, Any], InputSchema]:
-    """Read the input into shards. Returns what is to be learned, the event for the history, and how it was read.
+) -> Revision:
+    """Where `data` is None, the taxonomy's own words are all that there is to learn from.
 
-    Where `data` is None, the taxonomy's own words are all that there is to learn from. The blocks of `data` pass
-    `through` a function.
+    The blocks of `data` pass `through` a function.
     """
     reading, options, structure, named = given.reading, given.learning, given.structure, given.features.encoder
     if data is None and (structure.taxonomy is None or not structure.titles or reading.vector):
@@ -77,24 +78,35 @@ def prepare(
     held_source = None
     if validation is not None:
         held_source = Source(validation, held_reading, labelled=True, block_bytes=block_bytes)
+    titles = []
+    if data is None and outline and recipe.is_open:
+        titles = [Strings.of(named_text(outline, at) for at in range(min(len(outline.names), _SAMPLED_TITLES)))]
+        recipe = recipe.suited_to(titles)
+    as_texts = options.tunes and recipe.is_open and recipe.features == "words" and data is not None
+    recipe = (
+        recipe.with_spares([batch.content for batch in sample] or titles, columns=len(reading.text) > 1)
+        if options.tunes
+        else recipe
+    )
     del sample
-    taxonomy = Taxonomy.of(outline) if outline else Taxonomy.empty()
-    ingest = Ingest(taxonomy, recipe, session.outbox, session.workers, outline.source if outline else "")
-    search = FeatureSearch(ingest, options, session, columns=len(reading.text) > 1)
-    ingest.keep_texts = given.features.features == "auto" and search.is_open
+    taxonomy, name = (Taxonomy.of(outline), outline.source) if outline else (Taxonomy.empty(), "")
+    ingest = Ingest(taxonomy, recipe, session.outbox, session.workers, name, as_texts=as_texts)
     likely = Settings.choose(options, features=recipe.features, dense=False)
     session.make_room(taxonomy, likely, source.size or _MANY_INTS)  # Compressed, a term takes about a byte.
     ingest.read(source, through(blocks), reading, FIRST_BATCH)
     if not ingest.documents and data is not None:
         raise InputError(f"{source.name}: there are no documents to learn from")
-    session.make_room(ingest.taxonomy, likely, ingest.size)
-    if ingest.keep_texts:
-        recipe = search.best()
-        ingest = ingest.settled(recipe)
-    held = Ingest(ingest.taxonomy, recipe, session.outbox, session.workers, ingest.taxonomy_name)
+    session.make_room(ingest.taxonomy, likely, ingest.size or ingest.text_bytes // 4)
+    held = Ingest(ingest.taxonomy, recipe, session.outbox, session.workers, name, as_texts=as_texts)
     if held_source is not None:
         held.read(held_source, held_source.blocks(), reading, FIRST_BATCH)
     ingest.taxonomy = taxonomy = held.taxonomy
+    tuning = None
+    if as_texts:
+        if ingest.text_bytes > SPARE_INTS:
+            recipe, tuning = best_for_texts(ingest, held, options, session)
+        ingest.settle(recipe)
+        held.settle(recipe)
     if outline and structure.titles:
         add_titles(outline, np.arange(1, len(outline.names) + 1), ingest, names=data is None)
     if outline and not ingest.size:
@@ -103,29 +115,24 @@ def prepare(
             "give documents, or a taxonomy with titles"
         )
     del outline
+
     ranks = ranks_of(route(taxonomy, ingest.classes(), Shape()), len(taxonomy))
     session.writer.begin(
         fingerprint("train", ingest.digest, held.digest, recipe.stored(), asdict(options), taxonomy.digest)
     )
     rows = ShardSet(into_shards(ingest, ranks, session), ranks, recipe.vectors)
     shard_set, ids = as_documents(rows, "named" if given.reading.id else "guessed", session.outbox, session.workers)
-    mode, scale = weighting_for(options, ingest.values, shard_set, session, ingest.documents)
-    vocabulary, settings, census = survey(shard_set, recipe, mode, scale, options, session)
-    warn_of_labels(taxonomy, census, reading)
-    corpus = Corpus(shard_set, census, validation=_unlearned(held, shard_set, ids, session), batches=FIRST_BATCH)
+    validation_rows = rows.holding(into_shards(held, ranks, session, "validation"))
+    unlearned = as_documents(
+        validation_rows, "ignored" if ids == "ignored" else "named", session.outbox, session.workers
+    )[0]
+    corpus = Corpus(shard_set, np.empty((0, COLUMNS), np.uint64), batches=FIRST_BATCH)
+    corpus = upkeep.with_validation(corpus, unlearned.shards, session.outbox, session.workers)
+    scale = scale_for(options, ingest.values, shard_set, session)
+    spec = replace(surveyed(taxonomy, Shape(), recipe, options, corpus, session, scale=scale), tuning=tuning)
+    heed_labels(taxonomy, spec.corpus.census, reading)
     if not taxonomy.given:
-        heed(lone_classes(documents_by_class(census), reading, source.readings), reading)
-    spec = TrainingSpec(
-        taxonomy=taxonomy,
-        shape=Shape(),
-        recipe=recipe,
-        vocabulary=vocabulary,
-        options=options,
-        settings=settings,
-        several_labels=corpus.labels_a_document > 1,
-        tuning=search.record(),
-        stored_corpus=corpus,
-    )
+        heed(lone_classes(documents_by_class(spec.corpus.census), reading, source.readings), reading)
     inputs = InputSchema(
         columns=source.schema(reading),
         taxonomy=structure.lasting(),
@@ -133,7 +140,7 @@ def prepare(
         names_teach=data is None,
         ids=ids,
     )
-    return spec, {"action": "train", "added": corpus.documents}, inputs
+    return Revision(spec, inputs, {"action": "train", "added": spec.corpus.documents})
 
 
 def into_shards(ingest: Ingest, ranks: np.ndarray, session: WriteSession, task: str = "shards") -> tuple[Shard, ...]:
@@ -145,13 +152,3 @@ def into_shards(ingest: Ingest, ranks: np.ndarray, session: WriteSession, task: 
     if ingest.empty:
         log.warning("No features in %s: these teach only how common their class is", counted(ingest.empty, "document"))
     return tuple(shards)
-
-
-def _unlearned(held: Ingest, learned: ShardSet, ids: Ids, session: WriteSession) -> tuple[Shard, ...]:
-    """The validation documents, less those whose texts are learned."""
-    rows = learned.holding(into_shards(held, learned.ranks, session, "validation"))
-    documents = as_documents(rows, "ignored" if ids == "ignored" else "named", session.outbox, session.workers)[0]
-    seen = with_texts_of(documents.shards, learned.shards)
-    if count := int(seen.census(documents)[:, DOCUMENTS].sum()):
-        log.info("Left out %s, whose texts are learned", counted(count, "validation document"))
-    return seen.erased_from(documents, session.outbox, session.workers).shards

@@ -13,14 +13,12 @@ import numpy as np
 from scipy import sparse, special
 
 from streamhier.corpus.choices import CANDIDATES, CHOICE, Choices, keys_at
-from streamhier.corpus.records import BATCH, HEADER, ID, ID_LOW, LABELS, TITLE, hash_ids, pack
+from streamhier.corpus.records import BATCH, HEADER, ID, ID_LOW, LABELS, TITLE, hash_ids
 from streamhier.corpus.shards import Records, Shard, ShardSet
 from streamhier.errors import InputError
-from streamhier.features.recipe import Recipe
 from streamhier.features.terms import FEATURES
 from streamhier.features.weighting import Weighted
 from streamhier.options import UpdateOptions
-from streamhier.reading.batch import Batch
 from streamhier.reading.options import ReadOptions
 from streamhier.reading.source import Source
 from streamhier.state.session import WriteSession
@@ -53,7 +51,7 @@ def choose_successors(
     _check_distinct(spec, splits, centroids, titles)
     for records in _records_of(stored, np.array(list(splits))):
         records = records.subset(records.field(BATCH) != TITLE)
-        table, vectors = np.zeros(len(records.starts), CHOICE), _matrix(records.weighed(weighting))
+        table, vectors = np.zeros(len(records.starts), CHOICE), records.weighed(weighting).matrix()
         table["key"], table["old"], table["new"] = keys_at(records.data, records.starts), records.classes, -1
         for old in np.unique(records.classes).tolist():
             rows, successors = np.flatnonzero(records.classes == old), np.array(splits[old])
@@ -97,7 +95,7 @@ def _centroids(
 
     def summed(nodes: np.ndarray, documents: Weighted) -> sparse.csr_array:
         owners = sparse.csr_array((np.ones(len(nodes), np.float32), (nodes, np.arange(len(nodes)))), (size, len(nodes)))
-        return owners @ _matrix(documents)
+        return owners @ documents.matrix()
 
     total, whole = sparse.csr_array((size, FEATURES), dtype=np.float32), classes.copy()
     whole[list(splits)] = -1
@@ -116,11 +114,6 @@ def _centroids(
 
 def _records_of(shard_set: ShardSet, classes: np.ndarray) -> Iterator[Records]:
     return (part.read(classes) for part in shard_set.one_by_one() if len(classes))
-
-
-def _matrix(documents: Weighted) -> sparse.csr_array:
-    offsets, features, values, squares = documents
-    return sparse.csr_array((values, features.astype(np.int32), offsets), (len(squares), FEATURES))
 
 
 def _unit_rows(rows: sparse.csr_array) -> sparse.csr_array:
@@ -154,7 +147,7 @@ def review_choices(
     for block in source.blocks():
         batch = block.parse()
         hashes = hash_ids(*batch.ids, prefix).tolist()
-        for row, key in enumerate(_keys(spec.recipe, batch).tolist()):
+        for row, key in enumerate(spec.recipe.keys(batch).tolist()):
             if key not in wanted or not isinstance(batch.content, Strings) or len(doubts) == _MOST_REVIEWED:
                 continue
             id_, stored = batch.ids.get(row), wanted[key]
@@ -196,11 +189,3 @@ def _stored_doubts(choices: Choices, unsure: np.ndarray, spec: TrainingSpec) -> 
             id_ = int(data[start + ID]) << 32 | int(data[start + ID_LOW])
             doubts.setdefault(key, {})[id_] = Doubt("", "", one["new"].tolist() + others, scores)
     return doubts
-
-
-def _keys(recipe: Recipe, batch: Batch) -> np.ndarray:
-    """As the stored records have them. An encoder plays no part in those, so it is not run."""
-    terms = (replace(recipe, dimensions=0, encoder_record=None) if recipe.encoded_terms else recipe).terms(batch)
-    none = np.zeros(len(batch), np.uint64)
-    values = terms.values.view(np.uint32)
-    return keys_at(*pack(terms.offsets, terms.terms, values, none, np.arange(len(batch) + 1), none, 0, 0))

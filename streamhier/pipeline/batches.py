@@ -1,0 +1,95 @@
+"""Adding a batch of documents to the stored ones, and removing some."""
+
+import logging
+from dataclasses import replace
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from streamhier.checking.batches import refuse_reused_ids, refuse_unrelated_labels
+from streamhier.corpus import upkeep
+from streamhier.corpus.census import count_features
+from streamhier.corpus.identities import IdList, find_overlap, with_ids, with_texts_of
+from streamhier.corpus.records import DOCUMENTS, RECORDS
+from streamhier.corpus.shards import ShardSet
+from streamhier.errors import InputError
+from streamhier.features.vocabulary import Vocabulary
+from streamhier.selection.holdout import Holdout
+from streamhier.selection.settings import texts_in
+from streamhier.state.session import WriteSession
+from streamhier.state.snapshot import Snapshot
+from streamhier.state.spec import TrainingSpec
+from streamhier.wording import counted
+
+log = logging.getLogger("streamhier")
+_MOST_SCORED = 2500  # enough for a standard error of one point
+# So many new labels for stored texts, or such a share of them, are doubted as the labels of new texts are.
+_MANY_CORRECTED, _LARGE_SHARE = 250, 0.1
+
+
+class Addition(NamedTuple):
+    spec: TrainingSpec
+    fresh: np.ndarray  # the census of the documents that came
+    lost: np.ndarray  # and of those that they replaced
+    unchanged: int
+    unseen: Holdout | None  # a sample of those with new texts
+
+
+def with_batch(
+    spec: TrainingSpec, sent: ShardSet, before: Snapshot, session: WriteSession, *, checked: bool, force: bool
+) -> Addition:
+    corpus, weighting, outbox, workers = spec.corpus, spec.vocabulary.weighting, session.outbox, session.workers
+    overlap = find_overlap(corpus.shard_set.shards, sent.shards, checked=checked)
+    if not force:
+        refuse_reused_ids(overlap, corpus.shard_set, sent, weighting)
+    batch, unchanged = overlap.unchanged.erased_from(sent, outbox, workers), overlap.unchanged.documents(sent)
+    leaving = overlap.replaced | with_texts_of(corpus.validation, batch.shards)
+    kept = upkeep.without(corpus, leaving, outbox, workers) if leaving else corpus
+    lost, (fresh, frequencies) = corpus.census - kept.census, count_features(batch, workers)
+    if not batch.shards and not leaving:
+        return Addition(spec, fresh, lost, unchanged, None)
+    count, known = int(fresh[:, DOCUMENTS].sum()), overlap.unchanged | overlap.learned
+    new = count + unchanged - known.documents(sent)
+    unseen = Holdout(
+        known.removed_from(sent), Holdout.sample(new, _MOST_SCORED), spec.taxonomy, weighting, spec.several_labels
+    )
+    if count - new > min(_MANY_CORRECTED, _LARGE_SHARE * corpus.documents) and not force:
+        sample = replace(unseen, shard_set=batch, record_filter=Holdout.sample(count, _MOST_SCORED))
+        refuse_unrelated_labels(sample, before, workers)
+    # A replacement counts once, as it comes.
+    kept = replace(kept, changed=corpus.changed, lapsed=np.union1d(corpus.lapsed, np.flatnonzero(lost[:, RECORDS])))
+    corpus = upkeep.with_batch(kept, batch.shards, fresh, spec.routing, outbox, workers)
+    extended = weighting.extended(frequencies, texts_in(corpus.census))
+    vocabulary = spec.vocabulary if extended is weighting else Vocabulary.write(extended, outbox)
+    several = spec.several_labels or corpus.labels_a_document > 1
+    return Addition(
+        replace(spec, stored_corpus=corpus, vocabulary=vocabulary, several_labels=several),
+        fresh,
+        lost,
+        unchanged,
+        unseen,
+    )
+
+
+def without_ids(spec: TrainingSpec, ids: IdList, session: WriteSession) -> tuple[TrainingSpec, int]:
+    """Also returns how many documents went, validation documents among them."""
+    corpus = spec.corpus
+    everything = corpus.shard_set.holding(corpus.shard_set.shards + corpus.validation)
+    leaving, present = with_ids(everything.shards, ids.hashes)
+    if not leaving and not corpus.has_ids():
+        raise InputError(
+            "the model's documents have no ids, so none can be removed by one; train again without them, naming a "
+            "column of ids with --id"
+        )
+    if missing := ", ".join(f'"{id_}"' for id_ in dict.fromkeys(islice(ids.spellings(~present), 3))):
+        log.warning("The model does not have %s to remove, such as %s", counted(int((~present).sum()), "id"), missing)
+    corpus = upkeep.without(corpus, leaving, session.outbox, session.workers) if leaving else corpus
+    return replace(spec, stored_corpus=corpus), leaving.documents(everything)
+
+
+def without_traces(spec: TrainingSpec, session: WriteSession) -> TrainingSpec:
+    """Without the records that shards only pass over, or the words that no document has any more."""
+    corpus = upkeep.purged(spec.corpus, session.outbox, session.workers)
+    weighting = spec.vocabulary.weighting.only(count_features(corpus.shard_set, session.workers)[1] > 0)
+    return replace(spec, stored_corpus=corpus, vocabulary=Vocabulary.write(weighting, session.outbox))

@@ -1,0 +1,98 @@
+"""Moving the stored documents to a new edition of the taxonomy."""
+
+import logging
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamhier.corpus import upkeep
+from streamhier.corpus.ingest import Ingest
+from streamhier.corpus.records import RECORDS, TITLES, documents_by_class
+from streamhier.corpus.stored import Corpus
+from streamhier.errors import InputError
+from streamhier.options import TaxonomyOptions, UpdateOptions
+from streamhier.pipeline.reading_checks import read_outline
+from streamhier.pipeline.titles import class_texts, named_text
+from streamhier.reading.options import ReadOptions
+from streamhier.state.session import WriteSession
+from streamhier.state.snapshot import Snapshot
+from streamhier.state.spec import TrainingSpec
+from streamhier.taxonomy.editions import GONE, Edition, match
+from streamhier.taxonomy.files.mapping import read_mapping
+from streamhier.taxonomy.lookup import Lookup
+from streamhier.taxonomy.outline import Outline
+from streamhier.taxonomy.tree import Taxonomy
+from streamhier.wording import counted
+
+log = logging.getLogger("streamhier")
+
+
+class Move(NamedTuple):
+    outline: Outline
+    edition: Edition
+    classes: np.ndarray  # where each old class's documents go, unless it is split
+    report: dict[str, Any]
+
+
+def planned_move(before: Snapshot, structure: TaxonomyOptions, reading: ReadOptions, options: UpdateOptions) -> Move:
+    old, schema = before.spec.taxonomy, before.inputs.columns
+    known = {*old.names.tolist()[1:], *old.aliases.tolist()} - {""}
+    outline = read_outline(structure, replace(reading, remembered=schema), known, before.inputs.taxonomy)
+    assert outline is not None
+    moves = []
+    if options.mapping is not None:
+        sides = Lookup(old), Lookup(Taxonomy.of(outline))
+        separators = [reading.separator or ">", reading.separator or schema.separator or ">"]
+        moves = read_mapping(options.mapping, separators, *sides, options.mapping_column)
+    edition = match(old, outline, moves)
+    documents, classes = documents_by_class(before.spec.corpus.census), edition.classes.copy()
+    vanished = [node for node in edition.removed.tolist() if documents[node] and node not in edition.splits]
+    if reused := [edition.reused[node] for node in vanished if node in edition.reused]:
+        _refuse(
+            f"the new taxonomy reuses {counted(len(reused), 'code')} with stored documents: {reused[0]}; say what "
+            "each became with --mapping FILE, mapping a code to itself if only its title has changed",
+            options,
+        )
+    if options.vanished == "parent":
+        classes[vanished] = [edition.surviving_ancestor(node) for node in vanished]
+    if (lost := [node for node in vanished if classes[node] == GONE]) and options.vanished != "drop":
+        names = ", ".join(f'"{old.describe(node)}"' for node in lost[:5])
+        _refuse(
+            f"the new taxonomy lacks {counted(len(lost), 'class', 'classes')} with "
+            f"{counted(int(documents[lost].sum()), 'stored document')}, "
+            f"such as {names}; say what these became with --mapping FILE, move their documents up with "
+            "--vanished parent (if there is one), or give them up with --vanished drop",
+            options,
+        )
+    difference = edition.difference()
+    counts = {change: len(nodes) for change, nodes in difference.items()}
+    report = {"taxonomy": difference, "edition": counts, "vanished_documents": int(documents[vanished].sum())}
+    return Move(outline, edition, classes, report)
+
+
+def moved(
+    spec: TrainingSpec, move: Move, ingest: Ingest, options: UpdateOptions, reading: ReadOptions, session: WriteSession
+) -> tuple[Corpus, dict[str, int]]:
+    """Merging, splitting or dropping classes rewrites the shards. The batch helps to tell successors apart."""
+    classes, census = np.append(move.classes, np.arange(len(move.classes), len(spec.taxonomy))), spec.corpus.census
+    splits = {old: new for old, new in move.edition.splits.items() if census[old, RECORDS] > census[old, TITLES]}
+    choices, report = None, {}
+    if splits:
+        from streamhier.pipeline.splitting import choose_successors, review_choices  # SciPy takes long to import.
+
+        texts = class_texts(move.outline, move.edition.ids, ingest, named_text)
+        batch, spec = ingest.sharded(spec.corpus.shard_set.ranks), replace(spec, recipe=ingest.recipe)
+        choices = choose_successors(spec, splits, move.classes, texts, batch)
+        session.writer.discard(shard.segment for shard in batch)
+        report = {"split_documents": choices.documents(), "unsure_documents": choices.documents(unsure=True)}
+        if options.review is not None:
+            review_choices(choices, spec, options, reading, session)
+    return upkeep.relabelled(spec.corpus, classes, choices, session.outbox, session.workers), report
+
+
+def _refuse(message: str, options: UpdateOptions) -> None:
+    """A dry run goes on to show its plan."""
+    if not options.dry_run:
+        raise InputError(message)
+    log.warning("%s", message)

@@ -1,0 +1,110 @@
+"""From a revision to the next version of a model, for `train`, `update` and `prune`."""
+
+import logging
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from streamhier.checking.batches import refuse_unrelated_labels
+from streamhier.options import LearningOptions, PruningOptions
+from streamhier.pipeline.revision import Revision
+from streamhier.prediction.calibration import CLASS, LEAST_DOCUMENTS, MOST_DOCUMENTS, Calibration, latest
+from streamhier.pruning.regrouping import regrouped
+from streamhier.selection.adaptation import Adaptation, as_event
+from streamhier.selection.calibrating import learn_afresh
+from streamhier.selection.features import with_best_features
+from streamhier.selection.holdout import are_own_answers, evaluate
+from streamhier.selection.settings import resurveyed
+from streamhier.selection.tuning import tuned
+from streamhier.state.session import WriteSession
+from streamhier.state.snapshot import Fit, Snapshot
+from streamhier.state.spec import TrainingSpec
+from streamhier.taxonomy.routing import Shape
+from streamhier.wording import percent
+from streamhier.workers import Workers
+
+log = logging.getLogger("streamhier")
+_MOST_UNKNOWN = 0.2  # A batch with more of its documents in new classes says little about calibration.
+_FAR_SHORT = 0.8  # of the right answers that the scores promise
+
+
+def with_choices(spec: TrainingSpec, session: WriteSession) -> TrainingSpec:
+    """A freshly surveyed spec, with its wide nodes grouped and all that the user left open chosen."""
+    return tuned(with_best_features(regrouped(spec, session), session), session)
+
+
+def fitted(spec: TrainingSpec, pruning: PruningOptions | None, session: WriteSession) -> tuple[Fit, dict[str, Any]]:
+    """All that follows a survey in a training. Also returns what the history is to say of a pruning."""
+    if pruning is None:
+        return learn_afresh(with_choices(spec, session), session), {}
+    spec = replace(spec, shape=Shape(flat=pruning.name == "flat", fixed=True))
+    adaptation = Adaptation(with_choices(spec, session), None, pruning, session)
+    trial, report = adaptation.choose()
+    return adaptation.complete(trial, report), {"pruning": as_event(report)}
+
+
+def refitted(
+    scored: Snapshot, revision: Revision, learning: LearningOptions, session: WriteSession
+) -> tuple[Snapshot, dict[str, Any]]:
+    """As a training on the same documents would make it, apart from what the user has fixed."""
+    old = revision.spec
+    shape = replace(old.shape, groups=old.shape.groups[:0]) if old.shape.fixed or not learning.tunes else Shape()
+    spec = resurveyed(replace(old, shape=shape), learning, session)
+    if not learning.tunes and replace(learning, seed=old.options.seed, epochs=old.options.epochs) == old.options:
+        spec = spec.with_settings(C=old.settings.C, reranking=old.settings.reranking)  # `prune` may have chosen them.
+    after = Snapshot.of(fitted(spec, None, session)[0], revision.inputs, scored.history)
+    if after.calibration.documents < min(LEAST_DOCUMENTS, scored.calibration.documents):
+        after = replace(after, calibration=scored.calibration, stored_samples=scored.samples)
+    nodes, spec = len(after.tree_model.routing.inner), after.spec
+    chosen = {"C": spec.settings.C, "features": spec.recipe.features, "nodes_pruned": len(spec.shape.pruned)}
+    return after, chosen | {"held_out": after.held_out, "classifiers": nodes, "nodes_retrained": nodes}
+
+
+def adjusted(
+    before: Snapshot, revision: Revision, session: WriteSession, *, force: bool, dry_run: bool
+) -> tuple[Snapshot, dict[str, Any]]:
+    """The batch is scored while the stale nodes are learned."""
+    spec, change = regrouped(revision.spec, session), revision.change
+    assert change is not None
+    routing, trainer, tree_model = spec.routing(), session.trainer(spec), before.tree_model
+    if dry_run:
+        plan, (after, figures) = (
+            trainer.plan(routing, change, tree_model),
+            scored(before, revision, force, session.workers),
+        )
+    else:
+        (tree_model, plan), (after, figures) = session.workers.both(
+            lambda workers: replace(trainer, workers=workers).train(routing, change, before.tree_model, "Updating"),
+            lambda workers: scored(before, revision, force, workers),
+        )
+    work = {"classifiers": len(routing.inner), "nodes_retrained": plan.fitted, "nodes_adjusted": plan.adjusted}
+    return replace(after, inputs=revision.inputs, spec=spec, tree_model=tree_model), figures | work
+
+
+def scored(before: Snapshot, revision: Revision, force: bool, workers: Workers) -> tuple[Snapshot, dict[str, Any]]:
+    """How the model does on the batch before learning it: the user's view of drift, and fresh calibration data."""
+    unseen, spec = revision.unseen, revision.spec
+    if unseen is None:
+        return before, {}
+    results = evaluate([(unseen, unseen.ranker(before.tree_model, before.second_stage, workers))], workers)
+    if not len(results.right):
+        return before, {"accuracy_before": None}
+    expected = before.calibration.chances(results.samples[results.samples["kind"] == CLASS]).sum()
+    if results.right.sum() < _FAR_SHORT * expected and not force:
+        refuse_unrelated_labels(unseen, before, workers)
+    if are_own_answers(results, before.calibration, from_our_file=revision.own_answers):
+        log.warning(
+            "%s of this batch's labels are the model's own answers, too many for labels that were checked. They are "
+            "learned, but do not count as a test. If they were not checked, `rollback` and send only those that were",
+            percent(results.accuracy),
+        )
+        return before, {"accuracy_before": None}
+    unknown = float(np.mean(~np.isin(results.classes, before.tree_model.routing.classes)))
+    figures = {"scored": len(results.right), "accuracy_before": results.accuracy, "in_new_classes": unknown}
+    if unknown > _MOST_UNKNOWN:
+        return before, figures
+    most = int(np.clip(spec.corpus.documents // 5, 10 * LEAST_DOCUMENTS, MOST_DOCUMENTS))
+    samples = latest(np.concatenate([before.samples, results.samples]), most)
+    calibration = Calibration.fit(samples, not spec.several_labels, spec.corpus.labels_a_document)
+    return replace(before, calibration=calibration, stored_samples=samples), figures

@@ -1,0 +1,192 @@
+"""Revising a stored model's taxonomy and documents, as an update asks."""
+
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from streamhier.corpus.census import widened
+from streamhier.corpus.identities import IdList, Ids
+from streamhier.corpus.ingest import Ingest, sample_recipe
+from streamhier.corpus.records import DOCUMENTS, KEYS, RECORDS, TITLES, RecordFilter
+from streamhier.corpus.rows import as_documents
+from streamhier.corpus.shards import ShardSet
+from streamhier.errors import InputError, OptionError
+from streamhier.features.recipe import TOKENISER_VERSION, Recipe
+from streamhier.features.weighting import SCALED
+from streamhier.learning.staleness import Change
+from streamhier.options import FeatureOptions, LearningOptions, TaxonomyOptions, UpdateOptions
+from streamhier.pipeline import batches
+from streamhier.pipeline.editions import Move, moved, planned_move
+from streamhier.pipeline.preparation import into_shards
+from streamhier.pipeline.reading_checks import heed_labels, with_texts_checked
+from streamhier.pipeline.revision import Revision
+from streamhier.pipeline.titles import add_titles
+from streamhier.reading.batch import Label
+from streamhier.reading.lists import read_ids
+from streamhier.reading.options import ReadOptions
+from streamhier.reading.request import Reading
+from streamhier.reading.reviews import is_review
+from streamhier.reading.source import Source
+from streamhier.state.session import WriteSession
+from streamhier.state.snapshot import InputSchema, Snapshot
+from streamhier.state.spec import TrainingSpec
+from streamhier.taxonomy.lookup import Lookup
+from streamhier.taxonomy.tree import ROOT, Taxonomy
+from streamhier_store.versions import fingerprint
+
+_OUR_COLUMNS = {"candidate_1", "model_version"}
+_GOLDEN = 0.6180339887  # Its multiples spread evenly, so each batch replays another range of keys.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Update:
+    """What the user asks of an update."""
+
+    data: Any
+    options: UpdateOptions
+    reading: ReadOptions
+    structure: TaxonomyOptions
+    learning: LearningOptions
+    encoder: Any  # as the user gave it to `load`, if at all
+
+
+def revise(before: Snapshot, update: Update, session: WriteSession) -> Revision:
+    options, reading, inputs = update.options, update.reading.following(before.inputs.columns), _inputs(before, update)
+    move = (
+        None if update.structure.taxonomy is None else planned_move(before, update.structure, update.reading, options)
+    )
+    listed = (
+        () if options.remove is None else read_ids(options.remove, reading.id or inputs.columns.id, reading.encoding)
+    )
+    ids = IdList(listed, options.id_prefix, session.outbox.scratch())
+    ingest, readings = _read(before, update, move, session)
+    if not options.dry_run:
+        edition = move and (sorted(move.edition.splits.items()), move.classes.tolist())
+        batch = ingest.digest, ingest.taxonomy.digest, ingest.recipe.stored(), int(ids.hashes.sum())
+        session.writer.begin(fingerprint("update", before.history[-1], batch, edition, asdict(update.learning)))
+
+    spec, report = _widened(before.spec, ingest.taxonomy, ingest.recipe), dict(move.report if move else {})
+    if move:
+        corpus, split = moved(spec, move, ingest, options, reading, session)
+        spec, report = replace(spec, stored_corpus=corpus), report | split
+    removed = before.spec.corpus.documents - spec.corpus.documents
+    if len(ids.hashes):
+        spec, count = batches.without_ids(spec, ids, session)
+        removed += count
+    stale = spec.corpus.lapsed[: None if removed else 0]
+    if removed:
+        spec = batches.without_traces(spec, session)
+
+    checked = bool(readings) and all(one.columns and is_review(one.columns.names) for one in readings)
+    named = reading.id or (checked and spec.corpus.has_ids())
+    sent, kind = _documents(spec, ingest, "named" if named else inputs.ids, session)
+    spec, fresh, lost, unchanged, unseen = batches.with_batch(
+        spec, sent, before, session, checked=checked, force=options.force
+    )
+    known = len(before.spec.taxonomy)
+    heed_labels(spec.taxonomy, fresh, reading, 1 if move else known)
+    if not spec.corpus.documents and not (inputs.names_teach and spec.corpus.census[:, TITLES].any()):
+        if not (options.dry_run and report.get("vanished_documents")):
+            raise InputError("this update would leave the model with no documents; train a new one instead")
+        spec, removed = before.spec, 0
+
+    came, replaced = int(fresh[:, DOCUMENTS].sum()), int(lost[:, DOCUMENTS].sum())
+    report |= {"added": max(0, came - replaced), "replaced": replaced, "unchanged": unchanged, "removed": removed}
+    new_classes = [] if move else (known + np.flatnonzero(fresh[known:, RECORDS])).tolist()
+    report["new_classes"] = list(map(spec.taxonomy.path, new_classes))  # A misspelt label would show here.
+    changed = (
+        came
+        or replaced
+        or removed
+        or "split_documents" in report
+        or spec.taxonomy.digest != before.spec.taxonomy.digest
+    )
+    number = before.spec.corpus.batches + 1
+    replayed = RecordFilter(fresh_batch=number, replay_low=int(number * _GOLDEN % 1 * KEYS))
+    return Revision(
+        spec,
+        replace(inputs, ids=kind) if kind == "ignored" else inputs,
+        report,
+        Change(spec.corpus.census, replayed, fresh, lost, stale, options.defer) if changed else None,
+        unseen,
+        any(one.columns and _OUR_COLUMNS & {*one.columns.names} and not one.checked for one in readings),
+    )
+
+
+def _inputs(before: Snapshot, update: Update) -> InputSchema:
+    inputs = before.inputs
+    if update.structure.taxonomy is not None:
+        inputs = replace(inputs, taxonomy=update.structure.following(inputs.taxonomy).lasting())
+    return replace(inputs, columns=replace(inputs.columns, nowhere=update.reading.nowhere or inputs.columns.nowhere))
+
+
+def _read(before: Snapshot, update: Update, move: Move | None, session: WriteSession) -> tuple[Ingest, list[Reading]]:
+    """The batch, and the titles of new classes."""
+    spec, inputs, readings = before.spec, before.inputs, list[Reading]()
+    taxonomy, recipe = move.edition.new if move else spec.taxonomy, _with_features(spec.recipe, update.options.features)
+    if (nowhere := update.reading.nowhere) and not Lookup(taxonomy).find(Label((nowhere,))).found:
+        taxonomy = taxonomy.grown([(ROOT, [nowhere])])[0]
+    if (update.data is not None or move) and (encoder := recipe.with_encoder(update.encoder).encoder):
+        encoder = session.with_room(encoder)
+        recipe = replace(recipe, encoder=replace(encoder, kept=None) if update.options.dry_run else encoder)
+    ingest = Ingest(taxonomy, recipe, session.outbox, session.workers, id_prefix=update.options.id_prefix)
+    ingest.taxonomy_name = move.outline.source if move else ingest.taxonomy_name
+    session.make_room(taxonomy, spec.settings, spec.corpus.size)
+    if update.data is not None:
+        reading = update.reading.following(inputs.columns)
+        source = Source(update.data, reading, labelled=True, block_bytes=recipe.block_bytes)
+        blocks, readings = with_texts_checked(source.blocks(), reading), source.readings
+        if (
+            recipe.is_open
+            and not spec.corpus.documents
+            and recipe.tokeniser == TOKENISER_VERSION
+            and update.learning.tunes
+        ):
+            guess, sample, blocks = sample_recipe(blocks, FeatureOptions(), recipe.encoder)
+            if guess.is_open and sample:  # The titles were all that the first guess had to go by.
+                guess = guess.with_spares([batch.content for batch in sample], columns=len(reading.text) > 1)
+                ingest.recipe = replace(recipe, features=guess.features, kept=guess.kept)
+        ingest.read(source, blocks, reading, spec.corpus.batches + 1)
+        session.make_room(ingest.taxonomy, spec.settings, spec.corpus.size + ingest.size)
+    if ingest.first_fraction and spec.vocabulary.mode != SCALED:
+        raise InputError(f"{ingest.first_fraction}: these vectors are not counts, and the model's were; give counts")
+    if move and inputs.titles:
+        add_titles(move.outline, move.edition.ids, ingest, names=inputs.names_teach, since=len(move.edition.old))
+    return ingest, readings
+
+
+def _with_features(recipe: Recipe, features: str | None) -> Recipe:
+    if features is None:
+        return recipe
+    if features == "auto":
+        return replace(recipe, is_open="words" in recipe.kept)
+    if not set(features.split(",")) <= set(recipe.kept.split(",")) or (
+        recipe.is_inseparable and features != recipe.kept
+    ):
+        raise OptionError(
+            f"--features {features}: the model keeps no texts, and its documents have {recipe.kept}; for other "
+            "features, train again"
+        )
+    return replace(recipe, features=features, is_open=False)
+
+
+def _widened(spec: TrainingSpec, taxonomy: Taxonomy, recipe: Recipe) -> TrainingSpec:
+    """New classes are ranked last."""
+    corpus, size = spec.corpus, len(taxonomy)
+    ranks = np.append(corpus.shard_set.ranks, np.arange(len(corpus.shard_set.ranks), size, dtype=np.int32))
+    shard_set, census = replace(corpus.shard_set, ranks=ranks), widened(corpus.census, size)
+    spec = replace(spec, taxonomy=taxonomy, recipe=replace(recipe, encoder=None))
+    return spec.with_corpus(shard_set=shard_set, census=census)
+
+
+def _documents(spec: TrainingSpec, ingest: Ingest, ids: Ids, session: WriteSession) -> tuple[ShardSet, Ids]:
+    stored = spec.corpus.shard_set
+    rows = stored.holding(into_shards(ingest, stored.ranks, session))
+    documents, found = as_documents(rows, ids, session.outbox, session.workers)
+    if found != ids and spec.corpus.has_ids():
+        raise InputError(
+            "the ids of this batch repeat with different texts, and the model knows its documents by their ids. A "
+            "spreadsheet may have rounded them, as in 4.00638E+12; if they are as meant, name their column with --id"
+        )
+    return documents, found

@@ -1,0 +1,130 @@
+"""Which documents are held out, and which are learned meanwhile.
+
+Both are ranges of keys. So each is a fair sample, duplicates fall together, and the same ones can be held out again
+later. The user's own validation documents, if there are any, are held out instead, and are never learned.
+"""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from streamhier.corpus.census import take_census
+from streamhier.corpus.records import DOCUMENTS, KEYS, RECORDS, SIZE, TITLE_KEYS, TITLES, RecordFilter
+from streamhier.corpus.stored import MOST_HELD_OUT
+from streamhier.learning.jobs import NODE_WORK, PANEL_CHILDREN
+from streamhier.learning.staleness import Change
+from streamhier.selection.holdout import Holdout
+from streamhier.state.spec import TrainingSpec
+from streamhier.taxonomy.routing import Routing
+from streamhier.workers import Workers
+
+LEAST_DOCUMENTS = 400  # With fewer, held-out documents cannot tell one setting from another.
+PILOT_HELD_OUT = 4000
+PILOT_HELD_SHARE = 0.25
+_DOCUMENTS_A_CLASS, _LEAST_CLASSES, _RUNS = 25, 200, 16
+_SCORING_WORK = 4.0  # for each term of a held-out document, at each level of the tree
+
+
+class Fold(NamedTuple):
+    change: Change  # what is learned
+    holdout: Holdout
+
+
+Folds = list[Fold]
+
+
+def folds_of(
+    spec: TrainingSpec,
+    ranges: Iterable[tuple[int, int]],
+    workers: Workers,
+    *,
+    learned_from: int = 0,
+    classes: np.ndarray | None = None,
+    most: int = MOST_HELD_OUT,
+) -> Folds:
+    """A fold for each range of keys; or one, with at `most` so many validation documents.
+
+    learned_from: the keys between a range and this are not learned either.
+    classes: bool, by node. Only these are learned and held out.
+    """
+    corpus, weighting, folds = spec.corpus, spec.vocabulary.weighting, []
+    held = Holdout(corpus.shard_set, RecordFilter(), spec.taxonomy, weighting, spec.several_labels)
+    if corpus.validation:
+        held = replace(held, shard_set=corpus.shard_set.holding(corpus.validation))
+        sample = Holdout.sample(int(take_census(held.shard_set, workers)[:, DOCUMENTS].sum()), most)
+        pairs = [(RecordFilter(0, learned_from), replace(held, record_filter=sample))]
+    else:
+        texts = max(corpus.documents - corpus.changed, int(corpus.census[:, TITLES].sum()))
+        held = replace(held, weighting=weighting.without_singletons(texts))
+        pairs = [
+            (RecordFilter(low, max(high, learned_from)), replace(held, record_filter=RecordFilter.only(low, high)))
+            for low, high in ranges
+        ]
+    for learned, holdout in pairs:
+        if not learned.skip_high:
+            census = corpus.census
+        elif learned_from or learned.skip_high > TITLE_KEYS:
+            census = take_census(corpus.shard_set, workers, learned)
+        else:  # It is quicker to count the few that are left out.
+            census = corpus.census - take_census(corpus.shard_set, workers, holdout.record_filter)
+        holds_some = bool(corpus.validation) or int(census[:, DOCUMENTS].sum()) < corpus.documents
+        if classes is not None:
+            census, holdout = census * classes[:, None], replace(holdout, classes=np.flatnonzero(classes))
+        if holds_some and census[:, DOCUMENTS if corpus.documents else RECORDS].any():
+            folds.append(Fold(Change(census, learned), holdout))
+    return folds
+
+
+def pilot_folds(spec: TrainingSpec, work: float, workers: Workers) -> Folds:
+    """The largest on which a trial takes about so much work: a sample of the corpus, or all of it in a few folds."""
+    corpus, classes = spec.corpus, _sampled_classes(spec, work)
+    census, routing = corpus.census * classes[:, None], spec.routing(classes)
+    documents = max(1, min(corpus.documents, int(census[:, RECORDS].sum())))
+    fixed, passes, scoring = _work(routing, census)
+    held = float(np.clip(work / 3 / scoring, PILOT_HELD_OUT / 4, PILOT_HELD_OUT))
+    held = held if corpus.validation else min(held, PILOT_HELD_SHARE * documents)
+    share = max(max(work - fixed - held * scoring, work / 4) / passes, LEAST_DOCUMENTS / documents)
+    count = min(work // (fixed + passes + held * scoring), PILOT_HELD_OUT / held, TITLE_KEYS / KEYS / PILOT_HELD_SHARE)
+    step = int(KEYS * held / documents)
+    return folds_of(
+        spec,
+        [(step * fold, step * (fold + 1)) for fold in range(max(1, int(count)))],
+        workers,
+        learned_from=int(KEYS * max(0.0, 1 - share)),
+        classes=None if classes.sum() == np.count_nonzero(corpus.census[:, RECORDS]) else classes,
+        most=int(held * corpus.documents / documents),
+    )
+
+
+def training_work(spec: TrainingSpec, census: np.ndarray) -> float:
+    """Of learning the documents of this census, in the units of `Job.work`: about 30 ns of a laptop's core each.
+
+    Work is counted and never timed, so that no choice depends on the machine.
+    """
+    return sum(_work(spec.routing(census[:, RECORDS] > 0), census)[:2])
+
+
+def _work(routing: Routing, census: np.ndarray) -> tuple[float, float, float]:
+    """What goes with the number of nodes, what goes with the size of their documents, and that of searching for one."""
+    sizes, widths = routing.totals(census[:, SIZE])[routing.inner].astype(float), routing.widths[routing.inner]
+    passes, scoring = sizes @ (1 + np.ceil(widths / PANEL_CHILDREN)), sizes.sum() / int(census[:, RECORDS].sum())
+    return float(NODE_WORK * len(sizes)), max(1.0, float(passes)), max(1.0, float(_SCORING_WORK * scoring))
+
+
+def _sampled_classes(spec: TrainingSpec, work: float) -> np.ndarray:
+    """bool, by node. A sample of documents that leaves a class two or three says little about C.
+
+    So where classes are many, only some runs of them are kept, evenly spread through the tree. The nodes in those are
+    much as they will be in the model.
+    """
+    routing, census = spec.routing(), spec.corpus.census
+    records, kept = census[routing.classes, RECORDS].astype(float), np.zeros(len(census), bool)
+    fixed, passes, scoring = _work(routing, census)
+    thinned = min(1 - PILOT_HELD_SHARE, _DOCUMENTS_A_CLASS / records.mean())
+    held = min(PILOT_HELD_OUT, PILOT_HELD_SHARE * records.sum()) * scoring
+    share = max(max(work - held, work * 2 / 3) / (fixed + passes * thinned), _LEAST_CLASSES / len(records))
+    places = (np.cumsum(records) - records / 2) / records.sum()
+    kept[routing.classes[places * _RUNS % 1 < share]] = True
+    return kept if kept.sum() > 1 else census[:, RECORDS] > 0
