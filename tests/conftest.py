@@ -62,7 +62,7 @@ def interrupt(monkeypatch):
 
     It returns a list that gains an item for each task that finishes.
     """
-    from streamhier.workers import Workers
+    from streamhier.runtime.workers import Workers
 
     run = Workers.run
 

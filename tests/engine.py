@@ -6,7 +6,7 @@ from scipy import sparse
 from streamhier.features.terms import FEATURES
 from streamhier.learning import blocks
 from streamhier.learning.panel import HINGE, SOFTMAX
-from streamhier.reading.options import ReadOptions
+from streamhier.options.reading import ReadOptions
 from streamhier.reading.source import Source
 
 

@@ -8,8 +8,8 @@ import sys
 from pathlib import Path
 
 import streamhier
-from streamhier import precompiling
-from streamhier.kernel_cache import sources
+from streamhier.kernels import precompiling
+from streamhier.kernels.cache import sources
 
 PACKAGE = Path(streamhier.__file__).parent
 
@@ -19,7 +19,7 @@ def test_a_kernel_is_compiled_again_if_and_only_if_one_of_its_sources_changes(tm
         "streamhier_deep.py": "STEP = 1\n",
         "streamhier_middle.py": "from streamhier_deep import (\n    STEP,\n)\n",
         "streamhier_apart.py": "",
-        "streamhier_top.py": "from streamhier.compiling import kernel\nfrom streamhier_middle import STEP\n"
+        "streamhier_top.py": "from streamhier.kernels.compiling import kernel\nfrom streamhier_middle import STEP\n"
         "@kernel\ndef step(x):\n    return x + STEP\n",
     }
     for name, source in files.items():
@@ -54,10 +54,10 @@ def parsed_imports(node):
 def test_the_quick_search_finds_every_import_that_a_parser_does():
     found = set()
     for path in PACKAGE.rglob("*.py"):
-        if b"from streamhier.compiling import" in path.read_bytes():
+        if b"from streamhier.kernels.compiling import" in path.read_bytes():
             module = ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts)
             found.update(sources(importlib.import_module(module).__name__))
-    assert "streamhier.lanes" in found
+    assert "streamhier.kernels.lanes" in found
     assert "streamhier.cli.main" not in found
     for module in found:
         names = parsed_imports(ast.parse(Path(sys.modules[module].__file__).read_bytes()))
@@ -82,7 +82,8 @@ def test_a_missing_kernel_has_the_listed_ones_compiled_by_other_processes(tmp_pa
     (package / "kernels.json").write_text(json.dumps({name: listed[name] for name in names}))
     code = """
 import numpy as np
-from streamhier import compiling, precompiling
+from streamhier.kernels import compiling
+from streamhier.kernels import precompiling
 from streamhier.corpus.records import find_starts, gather
 precompiling.enable("2GB", 2)
 data = np.ones(3, np.uint32)

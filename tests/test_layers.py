@@ -5,8 +5,7 @@ from pathlib import Path
 
 PACKAGE = Path(__file__).parent.parent / "streamhier"
 LAYERS = [
-    *("errors", "limits", "wording", "strings", "kernel_cache", "compiling", "lanes", "heap", "progress"),
-    *("reading", "taxonomy_options", "options", "precompiling", "cluster", "workers", "taxonomy", "features", "corpus"),
+    *("errors", "wording", "options", "kernels", "runtime", "reading", "taxonomy", "features", "corpus"),
     *("learning", "prediction", "state", "labelling", "writing", "evaluation"),
     *("pruning", "selection", "checking", "inspection", "report"),
     *("pipeline", "commands", "api", "model", "metrics", "estimator", "__init__", "cli", "__main__"),

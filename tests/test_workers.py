@@ -7,8 +7,8 @@ from functools import partial
 
 import pytest
 
-from streamhier.options import Resources
-from streamhier.workers import Task, Workers, _MemoryLimit
+from streamhier.options.resources import Resources
+from streamhier.runtime.workers import Task, Workers, _MemoryLimit
 
 PATIENCE = 30
 PAUSE = 0.05  # for a task that should be waiting to show that it is not

@@ -26,7 +26,8 @@ from streamhier.errors import InputError
 from streamhier.evaluation.matching import Truth, match_answers
 from streamhier.learning.staleness import Change
 from streamhier.learning.tree_model import TreeModel
-from streamhier.options import LEARNERS, Resources
+from streamhier.options.resources import Resources
+from streamhier.options.training import LEARNERS
 from streamhier.pipeline.preparation import prepare
 from streamhier.prediction.candidates import Ranker
 from streamhier.prediction.search import Searcher
@@ -34,11 +35,11 @@ from streamhier.pruning.meta_classifier import MetaClassifier, boost
 from streamhier.pruning.meta_features import NODE_FEATURES, Describer
 from streamhier.pruning.meta_method import describing
 from streamhier.pruning.regrouping import regrouped
+from streamhier.runtime.workers import Workers
 from streamhier.selection.settings import resurveyed
 from streamhier.state.session import WriteSession
 from streamhier.state.spec import TrainingSpec
 from streamhier.taxonomy.routing import Routing, route
-from streamhier.workers import Workers
 from streamhier_store.writer import Writer
 
 EXAMPLE = np.dtype([("learner", "U8"), ("taxonomy", "<i4"), ("gain", "<f8"), ("features", "<f8", NODE_FEATURES)])

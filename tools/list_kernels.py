@@ -13,9 +13,9 @@ import numpy as np
 
 import streamhier
 from streamhier.features.weighting import Numbering
-from streamhier.kernel_cache import KernelCache
+from streamhier.kernels.cache import KernelCache
+from streamhier.kernels.precompiling import LISTING, spelled
 from streamhier.learning import parts
-from streamhier.precompiling import LISTING, spelled
 from tools.corpora.synthetic import Directory
 
 

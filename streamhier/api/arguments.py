@@ -12,8 +12,9 @@ from typing import Any, TypeVar, cast, get_type_hints
 
 from streamhier.api import keywords
 from streamhier.errors import OptionError, StreamhierError
-from streamhier.options import FeatureOptions, LearningOptions, TaxonomyOptions, TrainingOptions
-from streamhier.reading.options import ReadOptions
+from streamhier.options.reading import ReadOptions
+from streamhier.options.taxonomy import TaxonomyOptions
+from streamhier.options.training import FeatureOptions, LearningOptions, TrainingOptions
 
 Options = TypeVar("Options")
 TRAINING_KINDS = ReadOptions, FeatureOptions, TaxonomyOptions, LearningOptions

@@ -81,6 +81,7 @@ class EvaluateKeywords(ReadKeywords, ResourceKeywords, total=False):
     top_k: int
     beam: int
     threshold: float | Literal["auto"] | None
+    max_labels: int
     precision: float | None
     explain: bool
     level: int | Literal["full"] | None

@@ -42,29 +42,20 @@ from streamhier.commands.predict import predict
 from streamhier.commands.rollback import rollback
 from streamhier.errors import OptionError
 from streamhier.features.recipe import Recipe
-from streamhier.labelling import Labelling, block_rows, cache_bytes
-from streamhier.options import (
-    EVALUATED_TOP_K,
-    TAU,
-    USUAL_THRESHOLD,
-    FeatureOptions,
-    LearningOptions,
-    OutputOptions,
-    PruningOptions,
-    Resources,
-    SearchOptions,
-    TaxonomyOptions,
-    UpdateOptions,
-)
+from streamhier.labelling.run import Labelling, block_rows, cache_bytes
+from streamhier.options.labelling import EVALUATED_TOP_K, TAU, USUAL_THRESHOLD, OutputOptions, SearchOptions
+from streamhier.options.reading import ReadOptions
+from streamhier.options.resources import Resources
+from streamhier.options.taxonomy import TaxonomyOptions
+from streamhier.options.training import FeatureOptions, LearningOptions, PruningOptions, UpdateOptions
 from streamhier.prediction.explanation import WORDS_SHOWN
 from streamhier.prediction.predictor import Predictor
 from streamhier.reading.frames import is_columns
-from streamhier.reading.options import ReadOptions
 from streamhier.reading.source import Source
 from streamhier.reading.values import shown
+from streamhier.runtime.workers import Workers
 from streamhier.state.encoding import open_snapshot, store_errors
 from streamhier.state.snapshot import Snapshot
-from streamhier.workers import Workers
 from streamhier.writing.earlier import check_replaceable, is_corrections, is_export
 from streamhier.writing.targets import check_target, places
 from streamhier_store.versions import Version

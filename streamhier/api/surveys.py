@@ -7,15 +7,9 @@ from streamhier.api.arguments import TRAINING_KINDS, Keywords, paths_listed, pyt
 from streamhier.api.keywords import AuditKeywords, CheckKeywords, CompareKeywords
 from streamhier.api.results import AuditReport, CheckReport, ComparisonRow
 from streamhier.errors import OptionError
-from streamhier.options import (
-    BASELINE_TRIALS,
-    LEARNERS,
-    AuditOptions,
-    LearningOptions,
-    PruningOptions,
-    Resources,
-    SearchOptions,
-)
+from streamhier.options.labelling import SearchOptions
+from streamhier.options.resources import Resources
+from streamhier.options.training import BASELINE_TRIALS, LEARNERS, AuditOptions, LearningOptions, PruningOptions
 
 
 def check(source: Any = None, **options: Unpack[CheckKeywords]) -> CheckReport:

@@ -10,13 +10,13 @@ from streamhier.corpus.records import find_starts
 from streamhier.corpus.shards import Records, ShardSet
 from streamhier.errors import InputError
 from streamhier.features.weighting import RAW, TFIDF, Weighting
-from streamhier.options import SearchOptions
+from streamhier.options.labelling import SearchOptions
 from streamhier.prediction.calibration import CLASS, samples_of
 from streamhier.prediction.candidates import Ranker
+from streamhier.runtime.workers import Workers
 from streamhier.selection.holdout import Holdout
 from streamhier.state.snapshot import Snapshot
 from streamhier.wording import counted, percent
-from streamhier.workers import Workers
 
 if TYPE_CHECKING:
     from scipy import sparse

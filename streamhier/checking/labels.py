@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from streamhier.kernels.strings import Strings
 from streamhier.reading.batch import Batch
-from streamhier.strings import Strings
 from streamhier.taxonomy.lookup import normal
 from streamhier.taxonomy.tree import Taxonomy
 

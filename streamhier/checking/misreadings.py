@@ -10,11 +10,11 @@ from collections.abc import Iterator, Sequence, Set
 
 import numpy as np
 
+from streamhier.kernels.strings import Strings
+from streamhier.options.reading import ReadOptions
 from streamhier.reading.batch import Batch
-from streamhier.reading.options import ReadOptions
 from streamhier.reading.request import Reading
 from streamhier.reading.values import shown
-from streamhier.strings import Strings
 from streamhier.taxonomy.outline import Outline
 from streamhier.taxonomy.tree import ROOT, Taxonomy
 

@@ -11,8 +11,8 @@ from streamhier.corpus.upkeep import MANY_LABELS
 from streamhier.learning.blocks import MOST_CHILDREN
 from streamhier.learning.memory import least_for_node, to_keep
 from streamhier.learning.settings import Settings
+from streamhier.runtime.workers import BASE_BYTES, NODE_BYTES, WORKER_BYTES, Workers, least_budget
 from streamhier.taxonomy.routing import Routing
-from streamhier.workers import BASE_BYTES, NODE_BYTES, WORKER_BYTES, Workers, least_budget
 
 _INT_BYTES = 4
 _LARGEST_NODES = 256  # No smaller node decides the memory.

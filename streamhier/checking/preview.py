@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from itertools import islice
 from typing import Any
 
+from streamhier.kernels.strings import Strings
 from streamhier.reading.batch import Batch
-from streamhier.strings import Strings
 from streamhier.taxonomy.lookup import Lookup
 from streamhier.taxonomy.tree import Taxonomy
 

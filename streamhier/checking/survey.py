@@ -12,8 +12,8 @@ from streamhier.corpus.records import HEADER, hash_ids
 from streamhier.features.recipe import Recipe
 from streamhier.features.terms import FEATURE_SHIFT, FEATURES
 from streamhier.features.tokeniser import tokenise
+from streamhier.kernels.strings import Strings
 from streamhier.reading.batch import MAX_BLOCK_ROWS, Batch, Block, Label
-from streamhier.strings import Strings
 from streamhier.taxonomy.lookup import Lookup, unify
 from streamhier.taxonomy.outline import Outline
 from streamhier.taxonomy.tree import Taxonomy, check_size

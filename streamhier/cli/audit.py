@@ -9,7 +9,7 @@ import streamhier
 from streamhier.cli import flags, reading_flags
 from streamhier.cli.console import say, say_json, say_list
 from streamhier.cli.flags import option
-from streamhier.options import AuditOptions
+from streamhier.options.training import AuditOptions
 from streamhier.wording import counted, path_text, percent
 
 

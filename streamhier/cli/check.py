@@ -8,7 +8,7 @@ import click
 import streamhier
 from streamhier.cli import flags, reading_flags
 from streamhier.cli.console import say, say_json, say_list, say_table
-from streamhier.options import MB
+from streamhier.options.resources import MB
 from streamhier.wording import counted, path_text, size
 
 Result = Mapping[str, Any]

@@ -9,7 +9,7 @@ import streamhier
 from streamhier.cli import console, flags, reading_flags
 from streamhier.cli.diagnostics import figure
 from streamhier.cli.flags import option
-from streamhier.options import BASELINE_TRIALS, LEARNERS, SOLVERS, LearningOptions
+from streamhier.options.training import BASELINE_TRIALS, LEARNERS, SOLVERS, LearningOptions
 from streamhier.wording import percent, size
 
 Row = Mapping[str, Any]

@@ -7,19 +7,17 @@ from typing import Any, TypeVar
 import click
 
 from streamhier.cli.process import load_numba_quickly
-from streamhier.options import (
+from streamhier.options.labelling import SearchOptions
+from streamhier.options.resources import LEAST_MEMORY, MB, USUAL_MEMORY
+from streamhier.options.training import (
     LEARNERS,
-    LEAST_MEMORY,
-    MB,
     METHODS,
     SOLVERS,
     USUAL_BUDGET,
     USUAL_COSTS,
-    USUAL_MEMORY,
     FeatureOptions,
     LearningOptions,
     PruningOptions,
-    SearchOptions,
 )
 
 METHOD_LIST = ", ".join(METHODS)
@@ -80,11 +78,16 @@ within = together(
     option("--within", metavar="COL", help="Keep each answer under the node that this column names, if it names one."),
     option("--branch", metavar="PATH", help="Keep all the answers under this node."),
 )
-threshold = option(
-    "--threshold",
-    metavar="P|auto",
-    callback=_number_or_word,
-    help="Give the set of labels that score this or more; auto is the threshold fitted for the best F1.",
+threshold = together(
+    option(
+        "--threshold",
+        metavar="P|auto",
+        callback=_number_or_word,
+        help="Give the set of labels that score this or more; auto is the threshold with the best F1.",
+    ),
+    option(
+        "--max-labels", type=int, metavar="N", help="The most labels in such a set.", default=SearchOptions.max_labels
+    ),
 )
 cost = option(
     "-C",
@@ -172,7 +175,7 @@ pruning = together(
 def _with_kernels(verb: Callable[..., None]) -> Callable[..., None]:
     @wraps(verb)
     def run(**parameters: Any) -> None:
-        from streamhier import precompiling
+        from streamhier.kernels import precompiling
 
         load_numba_quickly()
         precompiling.enable(parameters["memory"], parameters["workers"])

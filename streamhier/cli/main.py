@@ -15,15 +15,8 @@ from streamhier.cli.compare import compare
 from streamhier.cli.flags import given, option, switch
 from streamhier.cli.process import Verbs, run_process
 from streamhier.cli.report import report
-from streamhier.options import (
-    EVALUATED_TOP_K,
-    TAU,
-    VANISHED,
-    OutputOptions,
-    PruningOptions,
-    SearchOptions,
-    UpdateOptions,
-)
+from streamhier.options.labelling import EVALUATED_TOP_K, TAU, OutputOptions, SearchOptions
+from streamhier.options.training import VANISHED, PruningOptions, UpdateOptions
 from streamhier.wording import counted, size
 
 _INSPECTED_DEPTH = 2

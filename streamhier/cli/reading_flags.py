@@ -3,8 +3,8 @@
 import click
 
 from streamhier.cli.flags import option, switch, together
-from streamhier.reading.options import FORMATS, USUAL_REJECTS, ReadOptions
-from streamhier.taxonomy_options import TAXONOMY_FORMATS
+from streamhier.options.reading import FORMATS, USUAL_REJECTS, ReadOptions
+from streamhier.options.taxonomy import TAXONOMY_FORMATS
 
 reading = together(
     option("--text", metavar="COL", multiple=True, help="A column of text; repeat for several.", default="by name"),

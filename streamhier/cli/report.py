@@ -9,7 +9,7 @@ import streamhier
 from streamhier.cli import flags, reading_flags
 from streamhier.cli.console import say
 from streamhier.cli.summaries import without_learned
-from streamhier.options import EVALUATED_TOP_K
+from streamhier.options.labelling import EVALUATED_TOP_K
 from streamhier.wording import counted, percent, size
 
 

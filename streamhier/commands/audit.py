@@ -11,13 +11,14 @@ import orjson
 
 from streamhier.corpus.records import hash_ids
 from streamhier.errors import InputError, OptionError
-from streamhier.options import MB, AuditOptions, Resources, TrainingOptions
+from streamhier.kernels.strings import Strings
+from streamhier.options.resources import MB, Resources
+from streamhier.options.training import AuditOptions, TrainingOptions
 from streamhier.pipeline.fitting import with_choices
 from streamhier.pipeline.preparation import prepare
 from streamhier.reading.batch import Batch, Block, Label
 from streamhier.selection.suspects import FOLDS, Audit
 from streamhier.state.session import write_session
-from streamhier.strings import Strings
 from streamhier.taxonomy.lookup import Lookup
 from streamhier.taxonomy.tree import Taxonomy
 from streamhier.writing.corrections import check_name, write_corrections

@@ -17,13 +17,14 @@ from streamhier.errors import OptionError
 from streamhier.features.encoder import Encoder
 from streamhier.features.recipe import NO_FAMILIES
 from streamhier.learning.settings import Settings
-from streamhier.options import LearningOptions, Resources, TrainingOptions
+from streamhier.options.resources import Resources
+from streamhier.options.training import LearningOptions, TrainingOptions
 from streamhier.pipeline.reading_checks import read_outline
 from streamhier.reading.source import Source
+from streamhier.runtime.workers import Workers
 from streamhier.taxonomy.lookup import Lookup, lookalikes
 from streamhier.taxonomy.routing import Shape, route
 from streamhier.taxonomy.tree import Taxonomy
-from streamhier.workers import Workers
 
 Result = dict[str, Any]
 FEW_DOCUMENTS = 5

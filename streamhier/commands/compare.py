@@ -19,21 +19,17 @@ from streamhier.evaluation.tally import ClassCounts
 from streamhier.features.terms import Terms
 from streamhier.features.weighting import RAW, TFIDF, Weighted
 from streamhier.inspection.diagnostics import measured_bound, read_labelled
-from streamhier.labelling import cache_bytes
+from streamhier.labelling.run import cache_bytes
 from streamhier.learning.staleness import Change
 from streamhier.learning.tree_model import TreeModel
-from streamhier.options import (
-    LearningOptions,
-    PruningOptions,
-    Resources,
-    TrainingOptions,
-)
+from streamhier.options.reading import ReadOptions
+from streamhier.options.resources import Resources
+from streamhier.options.training import LearningOptions, PruningOptions, TrainingOptions
 from streamhier.pipeline.preparation import prepare
 from streamhier.prediction.candidates import Ranker
 from streamhier.prediction.search import Searcher
 from streamhier.prediction.second_stage import SecondStage
 from streamhier.pruning.regrouping import regrouped
-from streamhier.reading.options import ReadOptions
 from streamhier.selection.adaptation import NEED_TRIALS, Adaptation, check_method, decide
 from streamhier.selection.calibrating import usual_folds, with_second_stage
 from streamhier.selection.features import with_best_features

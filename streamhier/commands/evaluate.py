@@ -4,7 +4,7 @@ from collections import deque
 from typing import Any
 
 from streamhier.evaluation.measurement import Measurement
-from streamhier.labelling import Labelling
+from streamhier.labelling.run import Labelling
 from streamhier.state.snapshot import Snapshot
 
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from streamhier.errors import OptionError
-from streamhier.options import Resources
+from streamhier.options.resources import Resources
 from streamhier.selection.trimming import trimmed
 from streamhier.state.encoding import write_export
 from streamhier.state.session import write_session

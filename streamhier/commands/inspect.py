@@ -3,8 +3,8 @@
 from typing import Any
 
 from streamhier.inspection.summary import summary, tree
-from streamhier.options import Resources
-from streamhier.reading.options import ReadOptions
+from streamhier.options.reading import ReadOptions
+from streamhier.options.resources import Resources
 from streamhier.state.snapshot import Snapshot
 
 

@@ -7,8 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from streamhier.errors import OptionError
-from streamhier.labelling import Labelled, Labelling
-from streamhier.options import OutputOptions
+from streamhier.labelling.run import Labelled, Labelling
+from streamhier.options.labelling import OutputOptions
 from streamhier.prediction.records import CANDIDATES, DECISIONS, Record, Records
 from streamhier.wording import counted, percent
 from streamhier.writing.corrections import check_name

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from streamhier.options import PruningOptions
+from streamhier.options.training import PruningOptions
 from streamhier.selection.adaptation import Adaptation, as_event
 from streamhier.state.session import WriteSession
 from streamhier.state.snapshot import Snapshot

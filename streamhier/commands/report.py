@@ -7,8 +7,8 @@ from typing import Any
 from streamhier.errors import OptionError
 from streamhier.evaluation.measurement import Measurement
 from streamhier.evaluation.tally import Tally
-from streamhier.labelling import Labelling
-from streamhier.options import MB
+from streamhier.labelling.run import Labelling
+from streamhier.options.resources import MB
 from streamhier.report.findings import Findings
 from streamhier.report.page import page_of
 from streamhier.state.snapshot import Snapshot

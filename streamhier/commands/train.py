@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from streamhier.options import PruningOptions, TrainingOptions
+from streamhier.options.training import PruningOptions, TrainingOptions
 from streamhier.pipeline.fitting import fitted
 from streamhier.pipeline.preparation import prepare
 from streamhier.selection.adaptation import check_method

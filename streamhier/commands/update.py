@@ -5,7 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from streamhier.errors import OptionError
-from streamhier.options import LearningOptions
+from streamhier.options.training import LearningOptions
 from streamhier.pipeline import fitting
 from streamhier.pipeline.revising import Update, revise
 from streamhier.pipeline.revision import due

@@ -9,10 +9,10 @@ import numpy as np
 
 from streamhier.corpus.census import take_census
 from streamhier.corpus.records import DIGEST
-from streamhier.options import Resources
+from streamhier.options.resources import Resources
+from streamhier.runtime.workers import Workers
 from streamhier.state.encoding import read_snapshot
 from streamhier.state.snapshot import Snapshot
-from streamhier.workers import Workers
 from streamhier_store.errors import Damaged, as_previous
 from streamhier_store.segment import Segment
 from streamhier_store.versions import Version, open_previous, open_version

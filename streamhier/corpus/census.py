@@ -9,7 +9,7 @@ from streamhier.corpus.records import COLUMNS, LENGTH, TERMS, RecordFilter
 from streamhier.corpus.shards import EVERYTHING, ShardSet
 from streamhier.features.embeddings import directions
 from streamhier.features.terms import DENSE, FAMILY_SHIFT, FEATURES
-from streamhier.workers import Workers
+from streamhier.runtime.workers import Workers
 
 _SHARDS_A_TASK = 32
 _SHARDS_A_MEAN = 8

@@ -28,17 +28,17 @@ from streamhier.corpus.texts import TextFile
 from streamhier.errors import InputError
 from streamhier.features.encoder import Encoder
 from streamhier.features.recipe import NO_FAMILIES, SAMPLE_BYTES, VECTORS, Recipe
-from streamhier.options import FeatureOptions
+from streamhier.kernels.strings import Strings
+from streamhier.options.reading import ReadOptions
+from streamhier.options.training import FeatureOptions
 from streamhier.reading.batch import Batch, Block, Label, Reject
 from streamhier.reading.builder import ReadyBlock
-from streamhier.reading.options import ReadOptions
 from streamhier.reading.rejects import Rejects
 from streamhier.reading.source import Source
-from streamhier.strings import Strings
+from streamhier.runtime.workers import Workers
 from streamhier.taxonomy.lookup import Lookup, unify
 from streamhier.taxonomy.tree import Taxonomy, check_size
 from streamhier.wording import counted
-from streamhier.workers import Workers
 from streamhier_store.writer import Outbox
 
 log = logging.getLogger("streamhier")

@@ -10,7 +10,7 @@ from streamhier.corpus.identities import Ids, count_ids
 from streamhier.corpus.records import BATCH, CLASS, HEADER, ID, ID_LOW, KEY, KEY_LOW, LABELS, LENGTH
 from streamhier.corpus.sharding import Relabelling, rewritten
 from streamhier.corpus.shards import Shard, ShardSet
-from streamhier.workers import Workers
+from streamhier.runtime.workers import Workers
 from streamhier_store.writer import Outbox
 
 log = logging.getLogger("streamhier")

@@ -13,7 +13,7 @@ from streamhier.corpus.choices import Choices
 from streamhier.corpus.records import KEY, RecordFilter
 from streamhier.corpus.shards import SHARD_INTS, Shard, ShardSet, write_shard
 from streamhier.corpus.spool import BIN_KEYS, BINS, SpoolFile
-from streamhier.workers import Workers, checkpoint
+from streamhier.runtime.workers import Workers, checkpoint
 from streamhier_store.writer import Outbox
 
 _SHARD_COPIES = 3  # of its records that a task holds at its peak

@@ -28,7 +28,7 @@ from streamhier.corpus.records import (
 )
 from streamhier.features.recipe import Recipe
 from streamhier.features.weighting import Weighted, Weighting
-from streamhier.workers import checkpoint
+from streamhier.runtime.workers import checkpoint
 from streamhier_store.errors import Damaged
 from streamhier_store.segment import Segment
 from streamhier_store.writer import Outbox

@@ -15,8 +15,8 @@ from streamhier.corpus.texts import TextFile, Texts
 from streamhier.features.recipe import Recipe
 from streamhier.features.terms import Terms
 from streamhier.features.tokeniser import text_keys
+from streamhier.kernels.strings import Strings
 from streamhier.reading.batch import Block, Label, Reject
-from streamhier.strings import Strings
 from streamhier_store.writer import Outbox
 
 BIN_BITS = 12

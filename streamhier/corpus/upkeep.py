@@ -15,9 +15,9 @@ from streamhier.corpus.sharding import resharded, rewritten
 from streamhier.corpus.shards import EVERYTHING, SHARD_INTS, Shard, ShardSet, write_shard
 from streamhier.corpus.stored import Corpus
 from streamhier.features.recipe import Recipe
+from streamhier.runtime.workers import Workers
 from streamhier.taxonomy.routing import Routing, ranks_of
 from streamhier.wording import counted
-from streamhier.workers import Workers
 from streamhier_store.writer import Outbox
 
 log = logging.getLogger("streamhier")

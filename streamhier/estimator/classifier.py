@@ -13,7 +13,9 @@ from streamhier.errors import InputError
 from streamhier.estimator.documents import as_texts, batches
 from streamhier.estimator.targets import Classes, Targets, check_alike, path_of
 from streamhier.estimator.temporary import TemporaryModel
-from streamhier.options import FeatureOptions, LearningOptions, SearchOptions, TaxonomyOptions
+from streamhier.options.labelling import SearchOptions
+from streamhier.options.taxonomy import TaxonomyOptions
+from streamhier.options.training import FeatureOptions, LearningOptions
 from streamhier.state.encoding import open_snapshot
 from streamhier.taxonomy.lookup import Lookup
 

@@ -8,10 +8,10 @@ from scipy import sparse
 
 from streamhier.errors import InputError
 from streamhier.features.encoder import BLOCK_BYTES
+from streamhier.kernels.strings import Strings
 from streamhier.reading.batch import MAX_BLOCK_ROWS, Batch, Label, Vectors
 from streamhier.reading.builder import no_ids
 from streamhier.reading.values import as_text, is_missing, joined_texts
-from streamhier.strings import Strings
 
 _BATCH_BYTES = 2 << 20
 _BYTES_A_VALUE = 12

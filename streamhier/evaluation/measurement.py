@@ -11,7 +11,7 @@ from streamhier.corpus.stored import Corpus
 from streamhier.errors import InputError
 from streamhier.evaluation.matching import Matches, Truth, TruthReader, match_answers
 from streamhier.evaluation.tally import Tally
-from streamhier.labelling import Labelling
+from streamhier.labelling.run import Labelling
 from streamhier.prediction.records import Answers
 from streamhier.reading.batch import Batch
 from streamhier.wording import counted

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from streamhier.evaluation.matching import Matches, Truth
-from streamhier.options import SearchOptions
+from streamhier.options.labelling import SearchOptions
 from streamhier.prediction.records import DECISIONS, Answers
 from streamhier.taxonomy.tree import Taxonomy
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from streamhier.features.terms import FAMILY_SHIFT, FEATURE_SHIFT, FEATURES, MAX_COUNT, PAIR, WORD, Terms
 from streamhier.features.tokeniser import locate, tokenise
-from streamhier.strings import Strings
+from streamhier.kernels.strings import Strings
 
 _NUMBER = re.compile(r"[$€£¥]?\s*(-?)(\d{1,3}(?:,\d{3})+(?:\.\d+)?|\d+(?:[.,]\d+)?)\s*[$€£¥%]?")
 _LONGEST_NUMBER = 24  # bytes

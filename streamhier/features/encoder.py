@@ -11,8 +11,8 @@ from xxhash import xxh3_128, xxh3_128_digest
 
 from streamhier.errors import ModelError, OptionError
 from streamhier.features.embeddings import quantised
-from streamhier.limits import MAX_DIMENSIONS
-from streamhier.strings import Strings
+from streamhier.kernels.strings import Strings
+from streamhier.options.limits import MAX_DIMENSIONS
 
 Encode = Callable[[list[str]], Any]
 BLOCK_BYTES = 24 << 10  # of input for each task: a few seconds of encoding

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamhier.errors import OptionError
-from streamhier.options import MB
-from streamhier.workers import checkpoint
+from streamhier.options.resources import MB
+from streamhier.runtime.workers import checkpoint
 
 # Otherwise ONNX Runtime stores a device id and contacts its makers. It reads this as it is imported.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")

@@ -14,10 +14,10 @@ from streamhier.features.embeddings import dense_terms, quantised
 from streamhier.features.encoder import BLOCK_BYTES, Encoder, EncoderRecord
 from streamhier.features.terms import DENSE, GRAM, MAX_COUNT, PAIR, WORD, Terms
 from streamhier.features.tokeniser import hash_vectors, locate, term_keys, text_keys, tokenise
-from streamhier.limits import MAX_DIMENSIONS
-from streamhier.options import FeatureOptions
+from streamhier.kernels.strings import Strings
+from streamhier.options.limits import MAX_DIMENSIONS
+from streamhier.options.training import FeatureOptions
 from streamhier.reading.batch import USUAL_BLOCK_BYTES, Batch, Vectors
-from streamhier.strings import Strings
 
 VECTORS, NO_FAMILIES = "vectors", "none"
 TOKENISER_VERSION = 3  # of the rules that turn text into terms. A model keeps those that it was trained with.

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from streamhier.compiling import allocating_kernel, callee
 from streamhier.features import characters
 from streamhier.features.characters import (
     ACCENT,
@@ -27,8 +26,9 @@ from streamhier.features.terms import (
     WORD,
     Terms,
 )
+from streamhier.kernels.compiling import allocating_kernel, callee
+from streamhier.kernels.strings import Strings
 from streamhier.reading.batch import Vectors
-from streamhier.strings import Strings
 
 _STEP = np.uint64(0x9E3779B97F4A7C15)
 _SPREAD = np.uint64(0xD6E8FEB86659FD93)

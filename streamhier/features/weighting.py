@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from streamhier.compiling import allocating_kernel, callee, kernel
 from streamhier.features.embeddings import dense_features
 from streamhier.features.terms import DENSE, FAMILY_SHIFT, FEATURE_SHIFT, FEATURES, MAX_COUNT, Terms
-from streamhier.lanes import lowest_bit, prefetch
+from streamhier.kernels.compiling import allocating_kernel, callee, kernel
+from streamhier.kernels.lanes import lowest_bit, prefetch
 
 if TYPE_CHECKING:
     from scipy import sparse

@@ -21,22 +21,22 @@ from streamhier.evaluation.matching import Truth, TruthReader
 from streamhier.features.recipe import Recipe
 from streamhier.features.terms import Terms
 from streamhier.features.weighting import TFIDF, Weighted
-from streamhier.labelling import cache_bytes
+from streamhier.labelling.run import cache_bytes
 from streamhier.learning.panel import SOFTMAX
 from streamhier.learning.tree_model import TreeModel
-from streamhier.options import Resources
+from streamhier.options.reading import ReadOptions
+from streamhier.options.resources import Resources
 from streamhier.prediction.beam import Documents
 from streamhier.prediction.search import Searcher
 from streamhier.prediction.second_stage import SecondStage
 from streamhier.reading.batch import Batch, Block
-from streamhier.reading.options import ReadOptions
 from streamhier.reading.rejects import Rejects
 from streamhier.reading.source import Source
+from streamhier.runtime.workers import Workers
 from streamhier.selection.holdout import Holdout, evaluate
 from streamhier.state.snapshot import Snapshot
 from streamhier.state.spec import TrainingSpec
 from streamhier.taxonomy.routing import Routing, Shape, route
-from streamhier.workers import Workers
 
 DELTA = 0.05
 _MARGINS_AT_ONCE = 1 << 20

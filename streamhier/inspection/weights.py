@@ -11,7 +11,7 @@ from streamhier.features.recipe import Recipe
 from streamhier.features.terms import FEATURE_BITS, FEATURES
 from streamhier.features.weighting import Weighting
 from streamhier.learning import blocks
-from streamhier.reading.options import ReadOptions
+from streamhier.options.reading import ReadOptions
 from streamhier.reading.rejects import Rejects
 from streamhier.reading.source import Source
 from streamhier.state.snapshot import Snapshot

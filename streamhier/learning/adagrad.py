@@ -9,8 +9,8 @@ is no state for each document; to adjust stored weights, the sums of squared gra
 
 import numpy as np
 
-from streamhier.compiling import allocating_kernel, callee, kernel
-from streamhier.lanes import LANES, load, root, spread, store
+from streamhier.kernels.compiling import allocating_kernel, callee, kernel
+from streamhier.kernels.lanes import LANES, load, root, spread, store
 from streamhier.learning.examples import Examples
 from streamhier.learning.panel import HINGE, SOFTMAX, Panel, zero_rows
 from streamhier.learning.settings import Settings

@@ -8,7 +8,7 @@ softmax over siblings does that.
 
 import numpy as np
 
-from streamhier.compiling import kernel
+from streamhier.kernels.compiling import kernel
 from streamhier.learning.examples import Chunk, Examples
 from streamhier.learning.panel import Panel
 

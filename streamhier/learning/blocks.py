@@ -11,9 +11,9 @@ While a block is being built, an entry is 64 bits: feature << 40 | child of the 
 
 import numpy as np
 
-from streamhier.compiling import allocating_kernel, kernel
 from streamhier.features.terms import FEATURE_BITS
-from streamhier.lanes import LANES, above, larger, load, lowest_bit, matching, prefetch, spread, store
+from streamhier.kernels.compiling import allocating_kernel, kernel
+from streamhier.kernels.lanes import LANES, above, larger, load, lowest_bit, matching, prefetch, spread, store
 
 MOST_CHILDREN = 128
 CHILDREN, FIRST, CHILD_BITS, BUCKET_BITS, LINK, HEADER = range(6)

@@ -11,7 +11,7 @@ from streamhier.corpus import records
 from streamhier.corpus.records import RecordFilter
 from streamhier.corpus.shards import Records
 from streamhier.features.weighting import NO_FACTORS, Numbering, Weighting
-from streamhier.workers import checkpoint
+from streamhier.runtime.workers import checkpoint
 from streamhier_store.writer import Outbox
 
 _thread = threading.local()

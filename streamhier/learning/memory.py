@@ -7,7 +7,7 @@ from streamhier.features.terms import FEATURES
 from streamhier.learning.blocks import MOST_CHILDREN
 from streamhier.learning.node import MANY_FEATURES, panel_bytes
 from streamhier.learning.settings import Settings
-from streamhier.options import MB
+from streamhier.options.resources import MB
 
 CHUNK_INTS = SHARD_INTS  # A node with more than this is visited a few shards at a time.
 WORKING_BYTES = 64 * MB  # the numbering, one chunk as read and as weighed, the sketch, and output not yet written

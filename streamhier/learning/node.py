@@ -7,7 +7,7 @@ import numpy as np
 
 from streamhier.corpus.records import KEYS
 from streamhier.features.weighting import Numbering
-from streamhier.lanes import LANES
+from streamhier.kernels.lanes import LANES
 from streamhier.learning import adagrad, bayes, blocks, centroids, sdca
 from streamhier.learning.examples import Examples, SolverState
 from streamhier.learning.jobs import Job

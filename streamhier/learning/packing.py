@@ -7,9 +7,9 @@ bits start at the low end of an integer. This is the coding of Elias and Fano.
 
 import numpy as np
 
-from streamhier.compiling import kernel
 from streamhier.features.terms import FEATURE_BITS
-from streamhier.lanes import LANES, lowest_bit
+from streamhier.kernels.compiling import kernel
+from streamhier.kernels.lanes import LANES, lowest_bit
 from streamhier.learning.blocks import BUCKET_BITS, CHILD_BITS, CHILDREN, CODE_BITS, HEADER
 
 _LOW_32_BITS = 0xFFFFFFFF

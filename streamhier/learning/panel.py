@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from streamhier.lanes import LANES
+from streamhier.kernels.lanes import LANES
 
 # How a child's margin s becomes a log-score: -max(0, 1 - s)³, log-softmax over the siblings, or log-sigmoid.
 HINGE, SOFTMAX, SIGMOID = range(3)

@@ -17,9 +17,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from streamhier.compiling import kernel
 from streamhier.features.weighting import IDF_STEPS, Numbering
-from streamhier.lanes import LANES, load, spread, store
+from streamhier.kernels.compiling import kernel
+from streamhier.kernels.lanes import LANES, load, spread, store
 from streamhier.learning import blocks
 from streamhier.learning.examples import Examples
 from streamhier.learning.jobs import PANEL_CHILDREN, Job

@@ -20,8 +20,8 @@ label, the wrong ones too, at their expense. So unless C was chosen to suit the 
 
 import numpy as np
 
-from streamhier.compiling import allocating_kernel, callee, kernel
-from streamhier.lanes import LANES, above, larger, load, prefetch, spread, store
+from streamhier.kernels.compiling import allocating_kernel, callee, kernel
+from streamhier.kernels.lanes import LANES, above, larger, load, prefetch, spread, store
 from streamhier.learning.examples import Examples, SolverState
 from streamhier.learning.panel import Panel
 from streamhier.learning.settings import Settings

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from streamhier.options import USUAL_COSTS, LearningOptions
+from streamhier.options.training import USUAL_COSTS, LearningOptions
 
 _SOLVERS = {"svm": "sdca", "logistic": "adagrad", "bayes": "counting"}
 _EPOCHS = {"sdca": 30, "adagrad": 10, "counting": 1}

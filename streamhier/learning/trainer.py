@@ -16,8 +16,8 @@ from streamhier.learning.settings import Settings
 from streamhier.learning.staleness import Change, Plan, plan
 from streamhier.learning.tasks import CombiningTask, NodeTask, PartTask, bundles
 from streamhier.learning.tree_model import BLOCK, STATISTICS, TreeModel
+from streamhier.runtime.workers import WORKER_BYTES, Task, Workers
 from streamhier.taxonomy.routing import Routing
-from streamhier.workers import WORKER_BYTES, Task, Workers
 from streamhier_store.segment import Segment
 from streamhier_store.versions import fingerprint
 from streamhier_store.writer import Writer

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from streamhier.learning import blocks, packing
+from streamhier.runtime.workers import Workers
 from streamhier.taxonomy.routing import Routing
-from streamhier.workers import Workers
 from streamhier_store.errors import Damaged
 from streamhier_store.segment import Pieces, Segment
 from streamhier_store.writer import Outbox

@@ -11,10 +11,11 @@ from streamhier.corpus.ingest import Ingest
 from streamhier.corpus.records import RECORDS, TITLES, documents_by_class
 from streamhier.corpus.stored import Corpus
 from streamhier.errors import InputError
-from streamhier.options import TaxonomyOptions, UpdateOptions
+from streamhier.options.reading import ReadOptions
+from streamhier.options.taxonomy import TaxonomyOptions
+from streamhier.options.training import UpdateOptions
 from streamhier.pipeline.reading_checks import read_outline
 from streamhier.pipeline.titles import class_texts, named_text
-from streamhier.reading.options import ReadOptions
 from streamhier.state.session import WriteSession
 from streamhier.state.snapshot import Snapshot
 from streamhier.state.spec import TrainingSpec

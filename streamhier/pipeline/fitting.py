@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from streamhier.checking.batches import refuse_unrelated_labels
-from streamhier.options import LearningOptions, PruningOptions
+from streamhier.options.training import LearningOptions, PruningOptions
 from streamhier.pipeline.revision import Revision
 from streamhier.prediction.calibration import CLASS, LEAST_DOCUMENTS, MOST_DOCUMENTS, Calibration, latest
 from streamhier.pruning.regrouping import regrouped
+from streamhier.runtime.workers import Workers
 from streamhier.selection.adaptation import Adaptation, as_event
 from streamhier.selection.calibrating import learn_afresh
 from streamhier.selection.features import with_best_features
@@ -22,7 +23,6 @@ from streamhier.state.snapshot import Fit, Snapshot
 from streamhier.state.spec import TrainingSpec
 from streamhier.taxonomy.routing import Shape
 from streamhier.wording import percent
-from streamhier.workers import Workers
 
 log = logging.getLogger("streamhier")
 _MOST_UNKNOWN = 0.2  # A batch with more of its documents in new classes says little about calibration.

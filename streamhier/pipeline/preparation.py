@@ -18,10 +18,9 @@ from streamhier.corpus.stored import Corpus
 from streamhier.errors import InputError, OptionError
 from streamhier.features.encoder import BLOCK_BYTES, Encoder
 from streamhier.features.recipe import NO_FAMILIES
+from streamhier.kernels.strings import Strings
 from streamhier.learning.settings import Settings
-from streamhier.options import (
-    TrainingOptions,
-)
+from streamhier.options.training import TrainingOptions
 from streamhier.pipeline.reading_checks import heed, heed_labels, read_outline
 from streamhier.pipeline.revision import Revision
 from streamhier.pipeline.titles import add_titles, named_text
@@ -32,7 +31,6 @@ from streamhier.selection.features import SPARE_INTS, best_for_texts
 from streamhier.selection.settings import BAYES_NEEDS_COUNTS, scale_for, surveyed
 from streamhier.state.session import WriteSession
 from streamhier.state.snapshot import InputSchema
-from streamhier.strings import Strings
 from streamhier.taxonomy.routing import Shape, ranks_of, route
 from streamhier.taxonomy.tree import Taxonomy
 from streamhier.wording import counted

@@ -9,14 +9,14 @@ import numpy as np
 from streamhier.checking.misreadings import Advice, label_signs, outline_signs, text_signs
 from streamhier.corpus.records import documents_by_class
 from streamhier.errors import InputError
+from streamhier.options.reading import ReadOptions
+from streamhier.options.taxonomy import TaxonomyLayout, TaxonomyOptions
 from streamhier.reading.batch import Block
 from streamhier.reading.builder import ReadyBlock
-from streamhier.reading.options import ReadOptions
 from streamhier.taxonomy.loading import read_taxonomy
 from streamhier.taxonomy.outline import Outline
 from streamhier.taxonomy.routing import MAX_ROUTES, usable_edges
 from streamhier.taxonomy.tree import Taxonomy
-from streamhier.taxonomy_options import TaxonomyLayout, TaxonomyOptions
 from streamhier.wording import counted
 
 log = logging.getLogger("streamhier")

@@ -15,7 +15,9 @@ from streamhier.errors import InputError, OptionError
 from streamhier.features.recipe import TOKENISER_VERSION, Recipe
 from streamhier.features.weighting import SCALED
 from streamhier.learning.staleness import Change
-from streamhier.options import FeatureOptions, LearningOptions, TaxonomyOptions, UpdateOptions
+from streamhier.options.reading import ReadOptions
+from streamhier.options.taxonomy import TaxonomyOptions
+from streamhier.options.training import FeatureOptions, LearningOptions, UpdateOptions
 from streamhier.pipeline import batches
 from streamhier.pipeline.editions import Move, moved, planned_move
 from streamhier.pipeline.preparation import into_shards
@@ -24,7 +26,6 @@ from streamhier.pipeline.revision import Revision
 from streamhier.pipeline.titles import add_titles
 from streamhier.reading.batch import Label
 from streamhier.reading.lists import read_ids
-from streamhier.reading.options import ReadOptions
 from streamhier.reading.request import Reading
 from streamhier.reading.reviews import is_review
 from streamhier.reading.source import Source

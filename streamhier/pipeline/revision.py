@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from streamhier.learning.staleness import Change
-from streamhier.options import LearningOptions
+from streamhier.options.training import LearningOptions
 from streamhier.selection.holdout import Holdout
 from streamhier.state.snapshot import InputSchema, Snapshot
 from streamhier.state.spec import TrainingSpec

@@ -18,12 +18,12 @@ from streamhier.corpus.shards import Records, Shard, ShardSet
 from streamhier.errors import InputError
 from streamhier.features.terms import FEATURES
 from streamhier.features.weighting import Weighted
-from streamhier.options import UpdateOptions
-from streamhier.reading.options import ReadOptions
+from streamhier.kernels.strings import Strings
+from streamhier.options.reading import ReadOptions
+from streamhier.options.training import UpdateOptions
 from streamhier.reading.source import Source
 from streamhier.state.session import WriteSession
 from streamhier.state.spec import TrainingSpec
-from streamhier.strings import Strings
 from streamhier.taxonomy.editions import GONE
 from streamhier.wording import counted
 from streamhier.writing.corrections import check_name

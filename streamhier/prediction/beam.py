@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamhier.compiling import allocating_kernel, callee, kernel
 from streamhier.features.terms import FEATURE_BITS
-from streamhier.lanes import LANES, lowest_bit, matching, prefetch
+from streamhier.kernels.compiling import allocating_kernel, callee, kernel
+from streamhier.kernels.lanes import LANES, lowest_bit, matching, prefetch
 from streamhier.learning.blocks import (
     BUCKET_BITS,
     CHILD_BITS,

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamhier.compiling import allocating_kernel
-from streamhier.options import FULL, USUAL_THRESHOLD
+from streamhier.kernels.compiling import allocating_kernel
+from streamhier.options.labelling import FULL, USUAL_THRESHOLD
 from streamhier.prediction.candidates import Candidates
 from streamhier.prediction.confidence import ANSWER, CONFIDENCE_FEATURES, INSIDE, OUTSIDE, PREFIX, RIVAL
 

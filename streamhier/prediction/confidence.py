@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamhier.compiling import allocating_kernel
+from streamhier.kernels.compiling import allocating_kernel
 from streamhier.prediction.beam import EMPTY, WORST
 from streamhier.prediction.search import Searcher
 

@@ -10,13 +10,13 @@ import numpy as np
 from streamhier.features.embeddings import dense_features
 from streamhier.features.terms import FEATURE_SHIFT
 from streamhier.features.weighting import Weighted
+from streamhier.kernels.strings import Strings
 from streamhier.prediction.beam import Documents
 from streamhier.prediction.candidates import Ranker
 from streamhier.prediction.predictor import Predictor
 from streamhier.prediction.records import Answers
 from streamhier.prediction.second_stage import SecondStage
 from streamhier.reading.batch import Batch, Vectors
-from streamhier.strings import Strings
 
 WORDS_SHOWN = 10
 _WORD = re.compile(rb"[^\s!-/:-@\[-`{-~]+")

@@ -9,7 +9,7 @@ from streamhier.features.recipe import Recipe
 from streamhier.features.vocabulary import Vocabulary
 from streamhier.features.weighting import Weighted, Weighting
 from streamhier.learning.tree_model import TreeModel
-from streamhier.options import MOST_LABELS, SearchOptions
+from streamhier.options.labelling import MOST_LABELS, SearchOptions
 from streamhier.prediction.branches import Branches
 from streamhier.prediction.calibration import Calibration, Probabilities
 from streamhier.prediction.candidates import Candidates, Ranker

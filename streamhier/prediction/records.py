@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamhier.options import SearchOptions
+from streamhier.options.labelling import SearchOptions
 from streamhier.taxonomy.tree import ROOT, Taxonomy
 
 Record = dict[str, Any]

@@ -9,8 +9,8 @@ from streamhier.learning.tree_model import TreeModel
 from streamhier.prediction import beam
 from streamhier.prediction.beam import EMPTY, FINISHED, QUOTA, TAKEN, WAITING, CachedTree, Documents, Frontier
 from streamhier.prediction.cache import BlockCache
+from streamhier.runtime.workers import checkpoint
 from streamhier.taxonomy.tree import Taxonomy
-from streamhier.workers import checkpoint
 
 _FRONTIER_BYTES = 16 << 20
 _MARGINS_AT_ONCE = 1 << 20

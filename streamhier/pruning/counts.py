@@ -7,10 +7,10 @@ from typing import BinaryIO
 
 import numpy as np
 
-from streamhier.compiling import kernel
 from streamhier.corpus.records import HEADER, LABELS, TERMS, RecordFilter
 from streamhier.corpus.shards import EVERYTHING, SHARD_INTS, Records, ShardSet
 from streamhier.features.terms import DENSE, FAMILY_SHIFT, FEATURE_SHIFT, FEATURES, MAX_COUNT, WORD
+from streamhier.kernels.compiling import kernel
 from streamhier.taxonomy.routing import Routing
 from streamhier_store.segment import Pieces, Segment
 from streamhier_store.writer import Outbox

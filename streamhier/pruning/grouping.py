@@ -9,13 +9,13 @@ from functools import partial
 
 import numpy as np
 
-from streamhier.compiling import kernel
 from streamhier.corpus.records import KEYS, RecordFilter
 from streamhier.corpus.shards import SHARD_INTS, ShardSet
 from streamhier.features.vocabulary import Vocabulary
-from streamhier.lanes import prefetch
+from streamhier.kernels.compiling import kernel
+from streamhier.kernels.lanes import prefetch
+from streamhier.runtime.workers import Workers, checkpoint
 from streamhier.taxonomy.routing import Routing
-from streamhier.workers import Workers, checkpoint
 
 GROUP_SIZE = 64  # at most
 _CENTROID_TERMS = 10_000_000  # of all the children together

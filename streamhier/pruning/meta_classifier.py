@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from streamhier.compiling import allocating_kernel
 from streamhier.errors import InputError
+from streamhier.kernels.compiling import allocating_kernel
 from streamhier.pruning.meta_features import NODE_FEATURES
 
 LEAF = -1

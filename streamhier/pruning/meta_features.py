@@ -12,7 +12,7 @@ from itertools import chain, combinations
 
 import numpy as np
 
-from streamhier.compiling import callee, kernel
+from streamhier.kernels.compiling import callee, kernel
 from streamhier.pruning.counts import TermCounts
 from streamhier.taxonomy.routing import Routing
 

@@ -8,7 +8,7 @@ from streamhier.corpus.records import SIZE, RecordFilter
 from streamhier.corpus.shards import EVERYTHING
 from streamhier.errors import OptionError
 from streamhier.features.recipe import NO_FAMILIES
-from streamhier.options import PruningOptions
+from streamhier.options.training import PruningOptions
 from streamhier.pruning.counts import COUNTING_BYTES, count_terms
 from streamhier.pruning.meta import by_meta
 from streamhier.pruning.meta_classifier import MetaClassifier

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from streamhier.strings import Strings
+from streamhier.kernels.strings import Strings
 
 MAX_BLOCK_ROWS = 16_384
 USUAL_BLOCK_BYTES = 2 << 20

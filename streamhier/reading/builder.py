@@ -9,11 +9,11 @@ import numpy as np
 import orjson
 
 from streamhier.errors import InputError
-from streamhier.limits import MAX_ROW_BYTES
+from streamhier.kernels.strings import Strings
+from streamhier.options.limits import MAX_ROW_BYTES
 from streamhier.reading.batch import Batch, Label, Reject, Vectors
 from streamhier.reading.labels import Labels
 from streamhier.reading.values import BadRow, OverLimit
-from streamhier.strings import Strings
 
 NO_LABEL = "the row has no label; give it one"
 TOO_LONG = f"this document is over the limit of {MAX_ROW_BYTES >> 20} MB; shorten or split it"

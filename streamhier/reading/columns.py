@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from streamhier.reading.options import ReadOptions
+from streamhier.options.reading import ReadOptions
 from streamhier.reading.values import shown
 
 LABEL_KEYS = ("path", "paths", "label", "labels")  # of a record, in order of preference

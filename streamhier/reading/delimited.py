@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from streamhier.errors import InputError
+from streamhier.options.reading import ReadOptions
 from streamhier.reading.batch import Batch
 from streamhier.reading.builder import BatchBuilder, Row
 from streamhier.reading.dialects import ONE_COLUMN, Dialect, likely_dialects, split_lines
 from streamhier.reading.lines import Chunk, RecordEnds, TextStream
-from streamhier.reading.options import ReadOptions
 from streamhier.reading.request import Reading
 from streamhier.reading.tables import RowFiller, TableLayout, find_header
 from streamhier.reading.values import NOT_UTF8, BadRow

@@ -5,11 +5,11 @@ from contextlib import suppress
 from dataclasses import replace
 
 from streamhier.errors import InputError
-from streamhier.limits import MAX_COLUMNS
+from streamhier.options.limits import MAX_COLUMNS
+from streamhier.options.reading import ColumnSchema, ReadOptions
 from streamhier.reading.columns import UnknownColumns, find_columns
 from streamhier.reading.dialects import DELIMITERS, evenness, likely_dialects
 from streamhier.reading.labels import URI
-from streamhier.reading.options import ColumnSchema, ReadOptions
 from streamhier.reading.streams import Stream, plain_suffix
 
 SUFFIXES = {

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamhier.limits import MAX_ROW_BYTES
+from streamhier.options.limits import MAX_ROW_BYTES
 
 DELIMITERS = {"\t": "tab", ",": "comma", ";": "semicolon", "|": "bar"}
 

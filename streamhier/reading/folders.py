@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from streamhier.errors import InputError
-from streamhier.limits import MAX_DEPTH, MAX_ROW_BYTES
+from streamhier.options.limits import MAX_DEPTH, MAX_ROW_BYTES
 from streamhier.reading.batch import Batch, Block, Label
 from streamhier.reading.builder import TOO_LONG, BatchBuilder, Row, Shape
 from streamhier.reading.detection import SUFFIXES

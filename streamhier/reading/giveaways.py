@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from itertools import chain, islice, pairwise
 
 from streamhier.errors import InputError
+from streamhier.kernels.strings import Strings
 from streamhier.reading.batch import Batch, Block
 from streamhier.reading.builder import ReadyBlock
 from streamhier.reading.request import Request
 from streamhier.reading.reviews import is_review
 from streamhier.reading.values import shown
-from streamhier.strings import Strings
 
 _LEAST_REPEATS = 2  # of a label; one equal pair of cells may be chance
 _MOST_EXCEPTIONS = 0.1  # Descriptions that people typed or pasted differ now and then.

@@ -11,18 +11,18 @@ import numpy as np
 import orjson
 
 from streamhier.errors import InputError
+from streamhier.kernels.strings import Strings
+from streamhier.options.reading import ReadOptions
 from streamhier.reading import jsonl_scanner as scanner
 from streamhier.reading.batch import Batch
 from streamhier.reading.builder import BatchBuilder, Row
 from streamhier.reading.columns import LABEL_KEYS, UnknownColumns, plain_name
 from streamhier.reading.labels import Labels, LabelSyntax
 from streamhier.reading.lines import Chunk, RecordEnds, TextStream
-from streamhier.reading.options import ReadOptions
 from streamhier.reading.records import RecordLayout
 from streamhier.reading.request import Reading
 from streamhier.reading.spellings import SpelledLabels, no_labels
 from streamhier.reading.values import BadRow, decoded
-from streamhier.strings import Strings
 
 _SAMPLED_LINES = 1000
 _INEXACT = re.compile(rb"\d{19}|\\u[dD][89a-fA-F]")  # orjson rounds a long integer, and we replace half a character

@@ -11,7 +11,7 @@ feed, which no token may contain, so that no loop needs to test for the end.
 
 import numpy as np
 
-from streamhier.compiling import callee, kernel
+from streamhier.kernels.compiling import callee, kernel
 
 # The rows of the table that `scan` fills, which has a column for each line that is not blank.
 # OTHER_KEYS is a hash of the keys that are not read.

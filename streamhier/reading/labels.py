@@ -7,9 +7,9 @@ from functools import lru_cache
 from itertools import accumulate
 from typing import Any, NamedTuple
 
-from streamhier.limits import MAX_DEPTH
+from streamhier.options.limits import MAX_DEPTH
+from streamhier.options.reading import ReadOptions
 from streamhier.reading.batch import Label
-from streamhier.reading.options import ReadOptions
 from streamhier.reading.values import SEQUENCES, BadRow, OverLimit, as_name, composed, shown
 
 Labels = tuple[Label, ...]  # of one document, distinct

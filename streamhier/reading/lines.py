@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from streamhier.errors import InputError
-from streamhier.limits import MAX_ROW_BYTES
+from streamhier.options.limits import MAX_ROW_BYTES
 from streamhier.reading.batch import Batch
 from streamhier.reading.request import Reading
 from streamhier.reading.streams import Stream

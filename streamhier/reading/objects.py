@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from streamhier.errors import InputError
+from streamhier.kernels.strings import Strings
 from streamhier.reading.batch import Batch, Block
 from streamhier.reading.builder import BatchBuilder, ReadyBlock, Row, Shape, no_ids
 from streamhier.reading.columns import UnknownColumns
@@ -15,7 +16,6 @@ from streamhier.reading.labels import LabelSyntax
 from streamhier.reading.records import RecordLayout
 from streamhier.reading.request import Reading, Request
 from streamhier.reading.values import SEQUENCES, BadRow, as_embedding, as_text, as_vector, is_missing
-from streamhier.strings import Strings
 
 NAME = "<documents>"
 

@@ -6,11 +6,11 @@ from functools import lru_cache
 from typing import Any
 
 from streamhier.errors import InputError
+from streamhier.options.reading import ReadOptions
 from streamhier.reading.builder import Row, Shape
 from streamhier.reading.columns import LABEL_KEYS, Columns, UnknownColumns, find_columns, plain_name
 from streamhier.reading.labels import Labels, LabelSyntax
 from streamhier.reading.memo import shared_memo
-from streamhier.reading.options import ReadOptions
 from streamhier.reading.values import BadRow, as_embedding, as_name, as_text, as_vector, joined_texts, shown
 
 

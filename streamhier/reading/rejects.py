@@ -9,8 +9,8 @@ from typing import Self, TextIO
 import numpy as np
 
 from streamhier.errors import InputError, OptionError
+from streamhier.options.reading import USUAL_REJECTS, ReadOptions
 from streamhier.reading.batch import Reject
-from streamhier.reading.options import USUAL_REJECTS, ReadOptions
 from streamhier.wording import counted
 from streamhier_store.access import Access
 

@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 from streamhier.errors import InputError
+from streamhier.options.reading import ReadOptions
 from streamhier.reading.batch import MAX_BLOCK_ROWS
 from streamhier.reading.columns import Columns, plain_name
-from streamhier.reading.options import ReadOptions
 from streamhier.reading.values import shown
 
 

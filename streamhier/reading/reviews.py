@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from streamhier.options.reading import ReadOptions
 from streamhier.reading.batch import Batch, Block
 from streamhier.reading.builder import ReadyBlock
 from streamhier.reading.formulas import unguarded
-from streamhier.reading.options import ReadOptions
 from streamhier.reading.request import Request
 from streamhier.reading.values import is_missing
 from streamhier.wording import counted

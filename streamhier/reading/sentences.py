@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from streamhier.errors import InputError
+from streamhier.options.reading import ReadOptions
 from streamhier.reading.batch import Batch, Label
 from streamhier.reading.builder import BatchBuilder, Row, Shape
 from streamhier.reading.labels import URI, LabelSyntax, bare_uri
 from streamhier.reading.lines import Chunk, TextStream
-from streamhier.reading.options import ReadOptions
 from streamhier.reading.request import Reading
 from streamhier.reading.values import BadRow, decoded, shown
 

@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from streamhier.errors import InputError, OptionError
+from streamhier.options.reading import ColumnSchema, ReadOptions
 from streamhier.reading.batch import MAX_BLOCK_ROWS, USUAL_BLOCK_BYTES, Block
 from streamhier.reading.columns import LABEL_KEYS
 from streamhier.reading.frames import frame_blocks
 from streamhier.reading.giveaways import without_giveaways
 from streamhier.reading.objects import few_texts, object_blocks
-from streamhier.reading.options import ColumnSchema, ReadOptions
 from streamhier.reading.request import Reading, Request
 from streamhier.reading.reviews import checked_rows, is_review
 

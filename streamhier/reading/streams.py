@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from streamhier.errors import InputError
-from streamhier.limits import MAX_ROW_BYTES
+from streamhier.options.limits import MAX_ROW_BYTES
 from streamhier.reading.arrivals import Arrivals
 from streamhier_store.scratch import Scratch
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from streamhier.options.reading import ReadOptions
 from streamhier.reading import svmlight_scanner as scanner
 from streamhier.reading.batch import Batch, Vectors
 from streamhier.reading.builder import BatchBuilder, Row, Shape, no_ids
 from streamhier.reading.labels import Labels, LabelSyntax
 from streamhier.reading.lines import Chunk, TextStream
-from streamhier.reading.options import ReadOptions
 from streamhier.reading.request import Reading
 from streamhier.reading.spellings import SpelledLabels, no_labels
 from streamhier.reading.values import BadRow, decoded, shown

@@ -5,7 +5,7 @@ The data ends in a line feed, which no token may contain, so that no loop needs 
 
 import numpy as np
 
-from streamhier.compiling import callee, kernel
+from streamhier.kernels.compiling import callee, kernel
 
 # The rows of the table that `scan` fills, which has a column for each line that is neither blank nor a comment.
 # FAULT is 1 + the position of the first token that cannot be read, or 0.

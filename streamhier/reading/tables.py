@@ -7,13 +7,13 @@ from statistics import multimode
 from typing import Any, NamedTuple
 
 from streamhier.errors import InputError
+from streamhier.options.reading import ReadOptions
 from streamhier.reading.batch import Batch
 from streamhier.reading.builder import BatchBuilder, Row, Shape
 from streamhier.reading.columns import Columns, UnknownColumns, find_columns, plain_name
 from streamhier.reading.formulas import unguarded
 from streamhier.reading.labels import Labels, LabelSyntax
 from streamhier.reading.memo import shared_memo
-from streamhier.reading.options import ReadOptions
 from streamhier.reading.reviews import is_review, review_options
 from streamhier.reading.values import as_embedding, as_name, as_text, joined_texts
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import orjson
 
-from streamhier.limits import MAX_DIMENSIONS
+from streamhier.options.limits import MAX_DIMENSIONS
 
 
 class BadRow(Exception):

@@ -7,11 +7,11 @@ from itertools import count
 
 import xxhash
 
+from streamhier.options.reading import ReadOptions
 from streamhier.reading.batch import Batch
 from streamhier.reading.builder import BatchBuilder, Features, Row, Shape
 from streamhier.reading.labels import Labels, LabelSyntax
 from streamhier.reading.lines import Chunk, TextStream
-from streamhier.reading.options import ReadOptions
 from streamhier.reading.request import Reading
 from streamhier.reading.values import LARGEST_VALUE, BadRow, as_feature_value, decoded, shown
 

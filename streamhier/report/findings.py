@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from streamhier.evaluation.matching import Matches, Truth, common_ancestors
+from streamhier.kernels.strings import Strings
 from streamhier.prediction.calibration import Calibration, Probabilities
 from streamhier.prediction.records import Answers
 from streamhier.reading.batch import Batch
-from streamhier.strings import Strings
 from streamhier.taxonomy.tree import Taxonomy
 
 PRECISIONS = (0.8, 0.9, 0.95, 0.99)

@@ -7,7 +7,7 @@ from typing import Any
 
 from streamhier.evaluation.tally import Tally
 from streamhier.inspection.summary import summary
-from streamhier.labelling import Labelling
+from streamhier.labelling.run import Labelling
 from streamhier.report import results, structure
 from streamhier.report.findings import Findings
 from streamhier.report.markup import Html, joined, note, tag

@@ -9,7 +9,8 @@ import numpy as np
 
 from streamhier.errors import OptionError
 from streamhier.learning.tree_model import TreeModel
-from streamhier.options import PruningOptions, SearchOptions
+from streamhier.options.labelling import SearchOptions
+from streamhier.options.training import PruningOptions
 from streamhier.pruning import rules
 from streamhier.pruning.regrouping import regrouped
 from streamhier.pruning.rules import Cut

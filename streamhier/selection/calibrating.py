@@ -8,18 +8,18 @@ from streamhier.corpus.stored import MOST_HELD_OUT, USUAL_HELD_OUT
 from streamhier.features.weighting import Weighted
 from streamhier.learning.staleness import Change, Plan
 from streamhier.learning.tree_model import TreeModel
-from streamhier.options import SearchOptions
+from streamhier.options.labelling import SearchOptions
 from streamhier.prediction.calibration import MOST_DOCUMENTS, Calibration, latest
 from streamhier.prediction.candidates import Ranker
 from streamhier.prediction.search import Searcher
 from streamhier.prediction.second_stage import SecondStage
+from streamhier.runtime.workers import Workers
 from streamhier.selection.folds import Fold, Folds, folds_of
 from streamhier.selection.holdout import Holdout, Results, evaluate
 from streamhier.selection.trials import Trial, judged, learned
 from streamhier.state.session import WriteSession
 from streamhier.state.snapshot import Fit
 from streamhier.state.spec import TrainingSpec
-from streamhier.workers import Workers
 
 LARGE_CORPUS = 100_000  # documents; from here on, the speed of labelling comes before a last fraction of accuracy
 _STAGE_DOCUMENTS = 2500  # The second stage has five weights, and more documents would hardly move them.

@@ -17,7 +17,7 @@ from streamhier.corpus.shards import ShardSet
 from streamhier.corpus.stored import Corpus
 from streamhier.features.recipe import Recipe
 from streamhier.features.terms import KINDS
-from streamhier.options import LearningOptions
+from streamhier.options.training import LearningOptions
 from streamhier.pruning.regrouping import regrouped
 from streamhier.selection.folds import LEAST_DOCUMENTS, PILOT_HELD_OUT, folds_of
 from streamhier.selection.settings import resurveyed, surveyed

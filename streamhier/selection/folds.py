@@ -15,10 +15,10 @@ from streamhier.corpus.records import DOCUMENTS, KEYS, RECORDS, SIZE, TITLE_KEYS
 from streamhier.corpus.stored import MOST_HELD_OUT
 from streamhier.learning.jobs import NODE_WORK, PANEL_CHILDREN
 from streamhier.learning.staleness import Change
+from streamhier.runtime.workers import Workers
 from streamhier.selection.holdout import Holdout
 from streamhier.state.spec import TrainingSpec
 from streamhier.taxonomy.routing import Routing
-from streamhier.workers import Workers
 
 LEAST_DOCUMENTS = 400  # With fewer, held-out documents cannot tell one setting from another.
 PILOT_HELD_OUT = 4000

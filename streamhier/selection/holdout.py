@@ -14,15 +14,16 @@ from streamhier.corpus.stored import MOST_HELD_OUT
 from streamhier.evaluation.matching import Truth, match_answers
 from streamhier.features.weighting import Weighting
 from streamhier.learning.tree_model import TreeModel
-from streamhier.options import MB, SearchOptions
+from streamhier.options.labelling import SearchOptions
+from streamhier.options.resources import MB
 from streamhier.prediction.beam import Documents
 from streamhier.prediction.calibration import CLASS, SAMPLE, Calibration, latest, samples_of
 from streamhier.prediction.candidates import Ranker
 from streamhier.prediction.search import Searcher
 from streamhier.prediction.second_stage import CANDIDATES, SecondStage
+from streamhier.runtime.workers import WORKER_BYTES, Workers
 from streamhier.selection.second_stage import Shortlist
 from streamhier.taxonomy.tree import Taxonomy
-from streamhier.workers import WORKER_BYTES, Workers
 
 _ROWS_A_TASK, _LEAST_ROWS, _INTS_A_TASK = 1500, 300, 200_000
 _SAMPLES_A_TASK = 30_000

@@ -15,7 +15,7 @@ from streamhier.features.terms import FEATURES
 from streamhier.features.vocabulary import Vocabulary
 from streamhier.features.weighting import RAW, SCALED, TFIDF, Weighting
 from streamhier.learning.settings import Settings
-from streamhier.options import LearningOptions
+from streamhier.options.training import LearningOptions
 from streamhier.state.session import WriteSession
 from streamhier.state.spec import TrainingSpec
 from streamhier.taxonomy.routing import Shape

@@ -17,7 +17,7 @@ from streamhier.corpus.records import DOCUMENTS, ID, ID_LOW, KEYS, RECORDS
 from streamhier.corpus.shards import Records
 from streamhier.evaluation.matching import Truth, match_answers
 from streamhier.features.weighting import Weighting
-from streamhier.options import SearchOptions
+from streamhier.options.labelling import SearchOptions
 from streamhier.prediction.beam import Documents
 from streamhier.prediction.calibration import CLASS, MOST_DOCUMENTS, SAMPLE, Calibration, latest, samples_of
 from streamhier.prediction.candidates import Ranker

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from streamhier.corpus.records import RECORDS, SIZE
-from streamhier.options import USUAL_BUDGET, PruningOptions
+from streamhier.options.training import USUAL_BUDGET, PruningOptions
 from streamhier.pruning import rules
 from streamhier.pruning.rules import Cut, Reasons
 from streamhier.selection.trials import Trial, choose, discard, fold_routing, measure

@@ -13,14 +13,14 @@ from streamhier.corpus.records import DOCUMENTS, RECORDS, SIZE
 from streamhier.learning.memory import CHUNK_INTS
 from streamhier.learning.trainer import Training, train_together
 from streamhier.learning.tree_model import TreeModel
-from streamhier.options import SearchOptions
+from streamhier.options.labelling import SearchOptions
 from streamhier.prediction.second_stage import CANDIDATES, SecondStage
+from streamhier.runtime.workers import Workers
 from streamhier.selection.folds import Folds
 from streamhier.selection.second_stage import Shortlist, fit_second_stage
 from streamhier.state.session import WriteSession
 from streamhier.state.spec import TrainingSpec
 from streamhier.taxonomy.routing import Routing
-from streamhier.workers import Workers
 
 USUAL_CENTROID_WEIGHT = 10.0  # Fits on corpora with few documents a class give 7 to 16.
 _RANKS = 5  # past which a true class earns a trial nothing

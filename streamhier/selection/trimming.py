@@ -12,11 +12,11 @@ from streamhier.features.terms import FEATURE_SHIFT, FEATURES
 from streamhier.features.vocabulary import Vocabulary
 from streamhier.learning import blocks
 from streamhier.learning.tree_model import TreeModel
+from streamhier.runtime.workers import Workers
 from streamhier.selection.folds import LEAST_DOCUMENTS, Fold, pilot_folds
 from streamhier.selection.trials import Trial, discard, judged, learned
 from streamhier.state.session import WriteSession
 from streamhier.state.snapshot import Snapshot
-from streamhier.workers import Workers
 
 _RARE = 10  # documents
 _PILOT_WORK = 4e8  # Single documents count for more in a sample than in the whole corpus, so it errs towards keeping.

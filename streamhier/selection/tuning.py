@@ -15,7 +15,7 @@ import numpy as np
 
 from streamhier.corpus.records import RECORDS, TITLES
 from streamhier.learning.settings import TUNED_C_EXPONENT
-from streamhier.options import USUAL_COSTS
+from streamhier.options.training import USUAL_COSTS
 from streamhier.pruning import rules
 from streamhier.selection.calibrating import LARGE_CORPUS
 from streamhier.selection.folds import LEAST_DOCUMENTS, pilot_folds, training_work

@@ -16,19 +16,19 @@ from streamhier.corpus.stored import Corpus
 from streamhier.errors import ModelError, OptionError
 from streamhier.features.recipe import Recipe
 from streamhier.features.vocabulary import Vocabulary, arrays_of
+from streamhier.kernels.strings import Strings
 from streamhier.learning.settings import Settings
 from streamhier.learning.tree_model import BLOCK, TreeModel
-from streamhier.options import LearningOptions
+from streamhier.options.reading import ColumnSchema, ReadOptions
+from streamhier.options.taxonomy import TaxonomyLayout
+from streamhier.options.training import LearningOptions
 from streamhier.prediction.calibration import KINDS, PRECISIONS, TERMS, Calibration
 from streamhier.prediction.second_stage import SecondStage
-from streamhier.reading.options import ColumnSchema, ReadOptions
 from streamhier.state.migrations import SCHEMA_VERSION, State, migrated
 from streamhier.state.snapshot import InputSchema, Snapshot
 from streamhier.state.spec import TrainingSpec
-from streamhier.strings import Strings
 from streamhier.taxonomy.routing import Routing, Shape
 from streamhier.taxonomy.tree import RETIRED, Taxonomy
-from streamhier.taxonomy_options import TaxonomyLayout
 from streamhier_store.errors import Damaged, StoreError
 from streamhier_store.segment import Segment, write_segment
 from streamhier_store.versions import Version, open_version

@@ -12,12 +12,12 @@ from streamhier.features.encoder import Encoder
 from streamhier.learning.memory import least_for_corpus
 from streamhier.learning.settings import Settings
 from streamhier.learning.trainer import Trainer
-from streamhier.options import Resources
+from streamhier.options.resources import Resources
+from streamhier.runtime.workers import WORKER_BYTES, Workers
 from streamhier.state.encoding import store_errors, write_version
 from streamhier.state.snapshot import Snapshot
 from streamhier.state.spec import TrainingSpec
 from streamhier.taxonomy.tree import Taxonomy
-from streamhier.workers import WORKER_BYTES, Workers
 from streamhier_store.writer import Outbox, Writer
 
 

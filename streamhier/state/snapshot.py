@@ -8,12 +8,12 @@ import numpy as np
 from streamhier.corpus.identities import Ids
 from streamhier.features.recipe import Recipe
 from streamhier.learning.tree_model import TreeModel
+from streamhier.options.reading import ColumnSchema
+from streamhier.options.taxonomy import TaxonomyLayout
 from streamhier.prediction.calibration import SAMPLE, Calibration
 from streamhier.prediction.predictor import Predictor
 from streamhier.prediction.second_stage import SecondStage
-from streamhier.reading.options import ColumnSchema
 from streamhier.state.spec import TrainingSpec
-from streamhier.taxonomy_options import TaxonomyLayout
 from streamhier_store.segment import Segment
 from streamhier_store.versions import Version
 

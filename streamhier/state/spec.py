@@ -12,7 +12,7 @@ from streamhier.corpus.stored import Corpus
 from streamhier.features.recipe import Recipe
 from streamhier.features.vocabulary import Vocabulary
 from streamhier.learning.settings import Settings
-from streamhier.options import LearningOptions
+from streamhier.options.training import LearningOptions
 from streamhier.taxonomy.routing import Routing, Shape, route
 from streamhier.taxonomy.tree import Taxonomy
 from streamhier_store.versions import fingerprint

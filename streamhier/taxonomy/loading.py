@@ -9,13 +9,13 @@ from itertools import product
 from typing import Any
 
 from streamhier.errors import InputError, OptionError
+from streamhier.options.reading import ReadOptions
+from streamhier.options.taxonomy import TaxonomyLayout
 from streamhier.reading.labels import LabelSyntax
-from streamhier.reading.options import ReadOptions
 from streamhier.taxonomy.files.detection import read_content
 from streamhier.taxonomy.files.nested import read_objects
 from streamhier.taxonomy.files.rows import load
 from streamhier.taxonomy.outline import Outline
-from streamhier.taxonomy_options import TaxonomyLayout
 
 _LOOKALIKE_FORMATS = ("pairs", "child-parent", "children", "paths", "flat")
 

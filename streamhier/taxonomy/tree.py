@@ -8,8 +8,8 @@ import numpy as np
 from xxhash import xxh3_64
 
 from streamhier.errors import InputError
-from streamhier.limits import MAX_DEPTH, MAX_NODES
-from streamhier.strings import Strings
+from streamhier.kernels.strings import Strings
+from streamhier.options.limits import MAX_DEPTH, MAX_NODES
 from streamhier.taxonomy.outline import Outline
 from streamhier.wording import path_text
 

@@ -15,8 +15,8 @@ from scipy import sparse
 from streamhier.features.recipe import Recipe
 from streamhier.features.terms import FEATURE_SHIFT, MAX_COUNT
 from streamhier.features.tokeniser import tokenise
-from streamhier.strings import Strings
-from streamhier.workers import checkpoint
+from streamhier.kernels.strings import Strings
+from streamhier.runtime.workers import checkpoint
 
 _NEIGHBOURS = 32
 _GROUP = 10_000  # rows among which neighbours are sought; only a review of thousands has more to choose from

@@ -10,7 +10,7 @@ from pathlib import Path
 import orjson
 
 from streamhier.errors import OptionError
-from streamhier.limits import MAX_ROW_BYTES
+from streamhier.options.limits import MAX_ROW_BYTES
 from streamhier_store.segment import MAGIC
 
 _START_BYTES = 1 << 16

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from streamhier.features.recipe import Recipe
+from streamhier.kernels.strings import Strings
 from streamhier.prediction.records import CANDIDATES, Answers
 from streamhier.reading.batch import Batch
-from streamhier.strings import Strings
 from streamhier.taxonomy.tree import Taxonomy
 from streamhier.writing.corrections import Row, write_corrections
 from streamhier.writing.tables import path_cell, paths_cell

@@ -7,7 +7,7 @@ from typing import Any
 
 import orjson
 
-from streamhier.options import SearchOptions
+from streamhier.options.labelling import SearchOptions
 from streamhier.prediction.records import Record
 from streamhier.reading.formulas import guarded
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from streamhier.errors import InputError, OptionError
-from streamhier.labelling import Labelling
-from streamhier.reading.options import ReadOptions
+from streamhier.labelling.run import Labelling
+from streamhier.options.reading import ReadOptions
 from streamhier.reading.rejects import Rejects
 from streamhier.reading.source import Source
 from streamhier_store import disk

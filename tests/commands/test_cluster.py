@@ -10,8 +10,8 @@ import pytest
 
 import streamhier
 from streamhier import ClusterError, InputError, OptionError
-from streamhier.options import Resources
-from streamhier.workers import Workers
+from streamhier.options.resources import Resources
+from streamhier.runtime.workers import Workers
 from tests.corpora import answers, documents, write_jsonl
 
 distributed = pytest.importorskip("distributed")

@@ -13,9 +13,10 @@ from functools import partial
 import pytest
 
 import streamhier
-from streamhier import ClusterError, cluster
-from streamhier.options import MB, Resources
-from streamhier.workers import Task, Workers
+from streamhier import ClusterError
+from streamhier.options.resources import MB, Resources
+from streamhier.runtime import cluster
+from streamhier.runtime.workers import Task, Workers
 from streamhier_store.segment import Segment
 from streamhier_store.writer import Outbox, Writer
 from tests.corpora import answers, documents, write_jsonl

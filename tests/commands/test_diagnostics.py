@@ -8,8 +8,8 @@ from sklearn.linear_model import LogisticRegression
 
 import streamhier
 from streamhier.inspection.diagnostics import confusion, diagnostics
-from streamhier.options import Resources
-from streamhier.reading.options import ReadOptions
+from streamhier.options.reading import ReadOptions
+from streamhier.options.resources import Resources
 from streamhier.state.encoding import open_snapshot
 from tests import corpora
 from tests.pruning.support import bytes_read, exact_cascade, unit_vectors, write_svmlight

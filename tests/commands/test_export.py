@@ -7,8 +7,8 @@ import pytest
 import streamhier
 from streamhier import ModelError, OptionError
 from streamhier.corpus.records import hash_ids
+from streamhier.kernels.strings import Strings
 from streamhier.state.encoding import open_snapshot
-from streamhier.strings import Strings
 from tests.corpora import PROBES, answers, contents, documents
 from tests.systems import WINDOWS
 

@@ -13,8 +13,8 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition,
 
 import streamhier
 from streamhier.corpus.records import ID, ID_LOW, hash_ids
+from streamhier.kernels.strings import Strings
 from streamhier.state.encoding import open_snapshot
-from streamhier.strings import Strings
 from tests.corpora import PATHS, best, documents, read_table, tree, write_table
 
 COUNTS = ("added", "replaced", "unchanged")

@@ -12,8 +12,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import streamhier
-from streamhier import ModelError, OptionError, labelling
+from streamhier import ModelError, OptionError
 from streamhier.commands import verify
+from streamhier.labelling import run as labelling
 from streamhier.reading.batch import MAX_BLOCK_ROWS
 from streamhier_store import holding, versions
 from tests.corpora import PATHS, PROBES, answers, documents, typical

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 import streamhier
-from streamhier.options import LEARNERS, PruningOptions
+from streamhier.options.training import LEARNERS, PruningOptions
 from streamhier.pruning.meta_method import choose_by_meta
 from tests import corpora
 from tests.pruning.support import bytes_read, prepared, stump

@@ -257,7 +257,7 @@ def test_a_run_with_other_options_or_data_does_not_resume(tmp_path, stock, stock
 @pytest.mark.parametrize("taxonomy", [None, PATHS], ids=["from labels", "given"])
 @pytest.mark.parametrize(("node", "cause"), [(10 << 20, "a taxonomy of 31 nodes"), (600, "its largest node")])
 def test_a_budget_that_is_too_small_is_refused_once_with_one_that_works(tmp_path, monkeypatch, taxonomy, node, cause):
-    monkeypatch.setattr("streamhier.workers.NODE_BYTES", node)
+    monkeypatch.setattr("streamhier.runtime.workers.NODE_BYTES", node)
     monkeypatch.setattr("streamhier.learning.memory.WORKING_BYTES", 300 << 20)
     with pytest.raises(OptionError, match=rf"{cause}; the least that works is memory=.\d+MB") as refusal:
         streamhier.train(documents(36), tmp_path / "model", taxonomy=taxonomy, memory="384MB")

@@ -8,7 +8,7 @@ import pytest
 import streamhier
 from streamhier import InputError, ModelError, OptionError
 from streamhier.corpus.records import hash_ids
-from streamhier.strings import Strings
+from streamhier.kernels.strings import Strings
 from tests.corpora import PATHS, answers, best, contents, documents, finds, typical, write_jsonl
 
 BATCH = documents(18, seed=1, noise=0.3)

@@ -2,7 +2,7 @@ from contextlib import nullcontext
 
 import streamhier
 from streamhier.features.recipe import Recipe
-from streamhier.workers import Workers
+from streamhier.runtime.workers import Workers
 
 
 def test_titles_are_read_in_blocks_of_bytes_and_counted_once(tmp_path, monkeypatch):

@@ -180,7 +180,7 @@ def python(code, **environment):
 def test_without_an_encoder_none_of_its_libraries_is_imported(stock):
     code = f"import sys, streamhier; streamhier.load({str(stock.path)!r}).predict(['a']); print(*sys.modules)"
     modules = set(python(code).stdout.split())
-    assert "streamhier.labelling" in modules and not modules & {"onnxruntime", "tokenizers", "huggingface_hub"}
+    assert "streamhier.labelling.run" in modules and not modules & {"onnxruntime", "tokenizers", "huggingface_hub"}
 
 
 @pytest.mark.parametrize(

@@ -13,11 +13,11 @@ from streamhier.features.recipe import Recipe
 from streamhier.features.terms import FEATURES
 from streamhier.features.tokeniser import hash_vectors, tokenise
 from streamhier.features.weighting import TFIDF, Weighting
-from streamhier.options import FeatureOptions
+from streamhier.kernels.strings import Strings
+from streamhier.options.reading import ReadOptions
+from streamhier.options.training import FeatureOptions
 from streamhier.reading.batch import Vectors
-from streamhier.reading.options import ReadOptions
 from streamhier.reading.source import Source
-from streamhier.strings import Strings
 from tests.corpora import best
 
 RICH = Recipe("words,pairs,chars:4")

@@ -6,11 +6,11 @@ from contextlib import contextmanager
 import numpy as np
 
 from streamhier.api.arguments import TRAINING_KINDS, Keywords
-from streamhier.options import Resources
+from streamhier.options.resources import Resources
 from streamhier.pipeline.preparation import prepare
 from streamhier.pruning.meta_classifier import LEAF, MetaClassifier, scaled
+from streamhier.runtime.workers import Workers
 from streamhier.state.session import WriteSession
-from streamhier.workers import Workers
 from streamhier_store.segment import Segment
 from streamhier_store.writer import Writer
 
@@ -20,7 +20,7 @@ def prepared(source, folder, **options):
     keywords = Keywords("test", options, *TRAINING_KINDS).training()
     with Writer(folder, create=True) as writer, Workers(Resources(workers=1)) as workers:
         session = WriteSession(writer, workers)
-        yield prepare(source, None, keywords, session)[0], session
+        yield prepare(source, None, keywords, session).spec, session
 
 
 def bytes_read(monkeypatch):

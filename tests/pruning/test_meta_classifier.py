@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from streamhier import InputError
-from streamhier.options import LEARNERS
+from streamhier.options.training import LEARNERS
 from streamhier.pruning.meta_classifier import MetaClassifier, boost, scaled
 from tests.pruning.support import stump
 

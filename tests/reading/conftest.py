@@ -3,9 +3,9 @@ from dataclasses import dataclass, field
 import numpy as np
 import pytest
 
-from streamhier.reading.options import ReadOptions
+from streamhier.kernels.strings import Strings
+from streamhier.options.reading import ReadOptions
 from streamhier.reading.source import Source
-from streamhier.strings import Strings
 
 
 @dataclass

@@ -11,7 +11,7 @@ import openpyxl
 import pandas
 import pytest
 
-from streamhier.reading.options import ReadOptions
+from streamhier.options.reading import ReadOptions
 from streamhier.reading.source import Source
 
 

@@ -5,9 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamhier.errors import InputError
+from streamhier.options.reading import ReadOptions
 from streamhier.reading import jsonl, memo
 from streamhier.reading.batch import Label
-from streamhier.reading.options import ReadOptions
 from streamhier.reading.source import Source
 
 FIRST = b'{"id": 1, "text": "a", "path": ["A"]}\n'

@@ -1,7 +1,7 @@
 import pytest
 
 from streamhier.errors import OptionError
-from streamhier.reading.options import ReadOptions
+from streamhier.options.reading import ReadOptions
 
 
 def test_strings_and_lists_stand_for_tuples():

@@ -14,8 +14,8 @@ import pytest
 import zstandard
 
 from streamhier.errors import InputError
+from streamhier.options.reading import ReadOptions
 from streamhier.reading.batch import MAX_BLOCK_ROWS
-from streamhier.reading.options import ReadOptions
 from streamhier.reading.source import Source
 
 A, B = "http://x.org/a", "http://x.org/b"

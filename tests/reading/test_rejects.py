@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from streamhier.errors import InputError, OptionError
+from streamhier.options.reading import ReadOptions
 from streamhier.reading.batch import Reject
-from streamhier.reading.options import ReadOptions
 from streamhier.reading.rejects import Rejects
 
 BAD = [Reject(1, "no label", "é,")]

@@ -6,8 +6,8 @@ import pytest
 
 import streamhier
 from streamhier import InputError, OptionError
+from streamhier.options.reading import ReadOptions
 from streamhier.reading.objects import object_blocks
-from streamhier.reading.options import ReadOptions
 from streamhier.reading.request import Request
 from streamhier.report.findings import Confusions
 from tests import corpora

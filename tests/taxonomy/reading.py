@@ -1,8 +1,8 @@
 """Reading a taxonomy with short keywords, and looking at what was read."""
 
-from streamhier.reading.options import ReadOptions
+from streamhier.options.reading import ReadOptions
+from streamhier.options.taxonomy import TaxonomyLayout
 from streamhier.taxonomy import loading
-from streamhier.taxonomy_options import TaxonomyLayout
 
 SYNTAX = ("separator", "code_levels", "code_separator", "padded_codes", "skip_empty_levels")
 

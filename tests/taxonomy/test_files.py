@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamhier.errors import InputError, OptionError
-from streamhier.limits import MAX_DEPTH
+from streamhier.options.limits import MAX_DEPTH
 from streamhier.taxonomy.files import draft
 from tests.taxonomy.reading import read_taxonomy, routes
 

@@ -5,6 +5,7 @@ from collections.abc import Set
 from dataclasses import replace
 
 from streamhier.errors import InputError
+from streamhier.options.taxonomy import TaxonomyLayout
 from streamhier.reading.dialects import ONE_COLUMN, Dialect, likely_dialects
 from streamhier.reading.labels import LabelSyntax
 from streamhier.reading.values import shown
@@ -17,7 +18,6 @@ from streamhier.taxonomy.files.roles import find_header
 from streamhier.taxonomy.files.rows import Content, Lines, Numbered, Rows, text_lines, text_rows, trimmed
 from streamhier.taxonomy.files.tables import read_table
 from streamhier.taxonomy.outline import Outline
-from streamhier.taxonomy_options import TaxonomyLayout
 
 _SAMPLE = 1000
 _RDF = re.compile(r"(\s*#.*\n)*\s*(@prefix|@base|PREFIX \S*:|BASE <|<\?xml|<rdf:|<\w+:\S+>\s+(<|a\s+<))")

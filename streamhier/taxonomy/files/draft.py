@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from streamhier.errors import InputError
-from streamhier.limits import MAX_DEPTH, MAX_NODES
+from streamhier.options.limits import MAX_DEPTH, MAX_NODES
 from streamhier.reading.values import BadRow, OverLimit, composed, shown
 from streamhier.taxonomy.files.rows import CELL_ERROR
 from streamhier.taxonomy.outline import Outline

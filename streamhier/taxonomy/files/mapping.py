@@ -9,6 +9,7 @@ from itertools import permutations
 from typing import Any
 
 from streamhier.errors import InputError
+from streamhier.options.taxonomy import TaxonomyLayout
 from streamhier.reading.batch import Label
 from streamhier.reading.columns import plain_name
 from streamhier.reading.dialects import likely_dialects
@@ -17,7 +18,6 @@ from streamhier.reading.values import shown
 from streamhier.taxonomy.editions import Move
 from streamhier.taxonomy.files.rows import Rows, cell, load, text_lines, text_rows, trimmed
 from streamhier.taxonomy.lookup import Lookup
-from streamhier.taxonomy_options import TaxonomyLayout
 from streamhier.wording import counted
 
 log = logging.getLogger("streamhier")

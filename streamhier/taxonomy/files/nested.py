@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from streamhier.errors import InputError
-from streamhier.limits import MAX_DEPTH
+from streamhier.options.limits import MAX_DEPTH
+from streamhier.options.taxonomy import TaxonomyLayout
 from streamhier.reading.labels import LabelSyntax
 from streamhier.reading.values import SEQUENCES, BadRow, as_name, as_text, shown
 from streamhier.taxonomy.files.draft import ROOT, Draft
@@ -14,7 +15,6 @@ from streamhier.taxonomy.files.paths import Entry, read_codes
 from streamhier.taxonomy.files.roles import Header, find_roles
 from streamhier.taxonomy.files.tables import read_table
 from streamhier.taxonomy.outline import Outline
-from streamhier.taxonomy_options import TaxonomyLayout
 
 _ID_KEYS = ("id", "code")
 _TITLE_KEYS = ("title", "name", "label")

@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from streamhier.options.taxonomy import TaxonomyLayout
 from streamhier.reading.columns import level_columns, plain_name
 from streamhier.taxonomy.files.rows import Rows
-from streamhier.taxonomy_options import TaxonomyLayout
 
 _HEADER_SEARCH_ROWS = 10
 # For each role, patterns in order of preference. @ stands for the language.

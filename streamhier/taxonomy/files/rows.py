@@ -6,15 +6,15 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from streamhier.errors import InputError
+from streamhier.options.reading import ReadOptions
+from streamhier.options.taxonomy import TaxonomyLayout
 from streamhier.reading.delimited import records
 from streamhier.reading.detection import binary_format
 from streamhier.reading.dialects import Dialect
 from streamhier.reading.labels import bare_uri
 from streamhier.reading.lines import whole_text, with_line_feeds
-from streamhier.reading.options import ReadOptions
 from streamhier.reading.streams import open_stream, plain_suffix
 from streamhier.reading.values import CellError, as_text, composed
-from streamhier.taxonomy_options import TaxonomyLayout
 
 MAX_FILE_BYTES = 1 << 30
 CELL_ERROR = "\ufffccell "

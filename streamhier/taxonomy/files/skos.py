@@ -8,11 +8,11 @@ from io import BytesIO
 from typing import Any
 
 from streamhier.errors import InputError
+from streamhier.options.taxonomy import TaxonomyLayout
 from streamhier.reading.values import shown
 from streamhier.taxonomy.files.draft import Draft
 from streamhier.taxonomy.lookup import uri_end
 from streamhier.taxonomy.outline import Outline
-from streamhier.taxonomy_options import TaxonomyLayout
 
 _XML = re.compile(r"\s*<(\?xml|!|\w+:\w+\s+[\w:]+=)")
 _BASE = "file:///skos/"  # for relative URIs, in a file that names no base

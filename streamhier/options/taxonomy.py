@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from streamhier.errors import OptionError
-from streamhier.reading.options import ReadOptions, column_names
+from streamhier.options.reading import ReadOptions, column_names
 
 TAXONOMY_FORMATS = ("paths", "pairs", "child-parent", "children", "table", "codes", "indented", "flat", "json", "skos")
 COLUMN_ROLES = ("id", "parent", "title", "description", "path", "depth")

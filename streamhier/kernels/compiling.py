@@ -9,7 +9,7 @@ from typing import Any, cast
 import numba
 from numba.core import event
 
-from streamhier.kernel_cache import KernelCache
+from streamhier.kernels.cache import KernelCache
 
 Function = Callable[..., Any]  # numba converts among number types as Python's type checkers do not
 log = logging.getLogger("streamhier")

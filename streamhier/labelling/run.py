@@ -13,8 +13,11 @@ import numpy as np
 
 from streamhier.errors import ModelError, OptionError
 from streamhier.features.recipe import Recipe
+from streamhier.kernels.strings import Strings
 from streamhier.learning.tree_model import TreeModel
-from streamhier.options import MB, MOST_LABELS, SearchOptions
+from streamhier.options.labelling import MOST_LABELS, SearchOptions
+from streamhier.options.reading import ReadOptions
+from streamhier.options.resources import MB
 from streamhier.prediction.calibration import LEAST_DOCUMENTS
 from streamhier.prediction.explanation import WORDS_SHOWN, explanations_of
 from streamhier.prediction.predictor import Predictor
@@ -23,14 +26,12 @@ from streamhier.prediction.within import Knowledge, branch_node
 from streamhier.reading.batch import MAX_BLOCK_ROWS, Batch, Block
 from streamhier.reading.labels import LabelSyntax
 from streamhier.reading.lines import ChunkBlock
-from streamhier.reading.options import ReadOptions
 from streamhier.reading.rejects import Rejects
 from streamhier.reading.source import Source
+from streamhier.runtime.workers import Workers
 from streamhier.state.encoding import open_snapshot
 from streamhier.state.snapshot import Snapshot
-from streamhier.strings import Strings
 from streamhier.wording import counted
-from streamhier.workers import Workers
 from streamhier_store.versions import fingerprint
 
 log = logging.getLogger("streamhier")

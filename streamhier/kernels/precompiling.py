@@ -17,7 +17,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 from streamhier.errors import OptionError
-from streamhier.options import MB, Resources
+from streamhier.options.resources import MB, Resources
 
 log = logging.getLogger("streamhier")
 LISTING = Path(__file__).with_name("kernels.json")
@@ -27,7 +27,7 @@ _NUMBER_BYTES = 2
 
 def enable(memory: str | None, workers: int | None) -> None:
     """For a command with this --memory and --workers. It waits for the processes, so they can have its budget."""
-    from streamhier.kernel_cache import KernelCache
+    from streamhier.kernels.cache import KernelCache
 
     with contextlib.suppress(OptionError):  # The command will say what is wrong with them.
         resources = Resources(memory, workers)
@@ -65,7 +65,7 @@ def _compile_all(processes: int, kernel: str, arguments: tuple[Any, ...]) -> boo
     os.write(writer, b"".join(number.to_bytes(_NUMBER_BYTES) for number in range(len(listed))))
     os.close(writer)
     # -P keeps a file in the user's folder from being taken for a module.
-    command, silent = [sys.executable, "-P", "-m", "streamhier.precompiling"], subprocess.DEVNULL
+    command, silent = [sys.executable, "-P", "-m", "streamhier.kernels.precompiling"], subprocess.DEVNULL
     with contextlib.ExitStack() as running, contextlib.suppress(OSError):
         running.callback(os.close, reader)
         for _ in range(processes):

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from streamhier.errors import ClusterError, OptionError
-from streamhier.options import LEAST_MEMORY, MB
+from streamhier.options.resources import LEAST_MEMORY, MB
 from streamhier.wording import counted
 from streamhier_store.errors import MISSING, Absent, Damaged
 

@@ -12,14 +12,14 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
-from streamhier import heap
-from streamhier.compiling import has_compiled
 from streamhier.errors import OptionError
-from streamhier.options import LEAST_MEMORY, MB, Resources
-from streamhier.progress import Advance, as_task, mark, stage
+from streamhier.kernels.compiling import has_compiled
+from streamhier.options.resources import LEAST_MEMORY, MB, Resources
+from streamhier.runtime import heap
+from streamhier.runtime.progress import Advance, as_task, mark, stage
 
 if TYPE_CHECKING:
-    from streamhier.cluster import Cluster
+    from streamhier.runtime.cluster import Cluster
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -73,7 +73,7 @@ class Workers:
 
     def __enter__(self) -> Self:
         if self.resources.scheduler is not None:
-            from streamhier.cluster import Cluster
+            from streamhier.runtime.cluster import Cluster
 
             self._cluster = Cluster(self.resources.scheduler)
             self._usable = int(min(self._usable, self._cluster.memory - BASE_BYTES))

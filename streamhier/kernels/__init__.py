@@ -1,0 +1,1 @@
+"""How kernels are compiled and cached, and the instructions and arrays that they are written with."""

@@ -1,0 +1,29 @@
+"""Checks that the option classes share."""
+
+import math
+from numbers import Integral, Real
+from typing import Any
+
+from streamhier.errors import OptionError
+
+
+def settle(options: object, **values: object) -> None:
+    for name, value in values.items():
+        object.__setattr__(options, name, value)
+
+
+def one_of(flag: str, value: object, choices: tuple[str, ...]) -> None:
+    if value not in choices:
+        raise OptionError(f"{flag} {value}: choose one of {', '.join(choices)}")
+
+
+def whole(flag: str, value: Any, least: int) -> int:
+    if not isinstance(value, Integral) or not least <= int(value) < 1 << 62:
+        raise OptionError(f"{flag} {value!r}: give a whole number, {least} or more")
+    return int(value)
+
+
+def between(flag: str, value: Any, low: float, high: float, otherwise: str = "") -> float:
+    if not isinstance(value, Real) or math.isnan(value) or not low <= float(value) <= high:
+        raise OptionError(f"{flag} {value!r}: give a number from {low:g} to {high:g}{otherwise}")
+    return float(value)
