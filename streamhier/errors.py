@@ -4,17 +4,6 @@
 class StreamhierError(Exception):
     """Something that the user can put right; the message says how."""
 
-    _with_flags: str | None = None
-
-    @property
-    def with_flags(self) -> str:
-        """The message as the command line gives it."""
-        return self._with_flags or str(self)
-
-    def reword(self, message: str) -> None:
-        """Give Python's callers this message, and keep the present one for the command line."""
-        self._with_flags, self.args = self.with_flags, (message,)
-
 
 class InputError(StreamhierError, ValueError):
     """A document or taxonomy that cannot be used. The message starts with `file:line:` where there is one."""

@@ -7,6 +7,7 @@ from click.testing import CliRunner
 
 import streamhier
 from streamhier.cli.main import main
+from streamhier.options.naming import spell
 from tests import corpora
 
 
@@ -18,6 +19,14 @@ def _logging_as_in_a_new_process():
     yield
     log.handlers = handlers
     log.setLevel(level)
+
+
+@pytest.fixture
+def flags():
+    """Messages name options as the command line does."""
+    spell(flags=True)
+    yield
+    spell(flags=False)
 
 
 @pytest.fixture(scope="session")

@@ -9,7 +9,6 @@ import pytest
 
 import streamhier
 from streamhier import OptionError, StreamhierError
-from streamhier.api.arguments import python_errors
 
 ROOT = Path(__file__).parent.parent
 PROGRAM = """
@@ -48,17 +47,16 @@ def test_a_pruning_method_is_named_as_train_takes_it(tmp_path):
         streamhier.train([("a text", "A")], tmp_path / "model", prune="best")
 
 
-@pytest.mark.parametrize(
-    ("flags", "arguments"),
-    [
-        ("use --force to replace it, or --no-titles", "use force=True to replace it, or titles=False"),
-        ("the least that works is --memory 512MB", 'the least that works is memory="512MB"'),
-        ("--label names the wrong column; try -C 0.5", "`label` names the wrong column; try C=0.5"),
-        ("give --code-levels 2,4,6 or --mapping FILE.", 'give code_levels="2,4,6" or mapping=FILE.'),
-        ('old--text.csv:3: "--force" is not in a/--id, -- or --other', None),
-    ],
-)
-def test_flags_become_arguments_and_the_users_text_stays(flags, arguments):
-    with pytest.raises(StreamhierError) as caught, python_errors(), python_errors():
-        raise StreamhierError(flags)
-    assert (str(caught.value), caught.value.with_flags) == (arguments or flags, flags)
+def test_the_users_text_is_never_taken_for_an_option(tmp_path):
+    with pytest.raises(StreamhierError, match="a --force b"):
+        streamhier.train(tmp_path / "a --force b.csv", tmp_path / "model")
+
+
+def test_a_warning_names_arguments_in_python(stock, caplog):
+    stock.predict([{"text": "a text", "kind": "A"}], label="kind")
+    assert 'within="COL"' in caplog.text and "--" not in caplog.text
+
+
+def test_the_store_names_arguments_in_python(stock):
+    with pytest.raises(StreamhierError, match="use force=True to replace it"):
+        streamhier.train([("a text", "A")], stock.path)

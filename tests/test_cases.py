@@ -226,7 +226,7 @@ def test_a_row_number_that_gives_the_label_away_is_refused(train, tmp_path, capl
     with pytest.raises(InputError, match="ignore_feature=0"):
         train(tmp_path / "lshtc.txt")
     model = train(tmp_path / "lshtc.txt", ignore_feature=0)
-    assert "--ignore-feature" not in caplog.text
+    assert "ignore_feature" not in caplog.text
     assert model.predict({"vector": {"0": 5}})[0]["no_evidence"]
     assert model.evaluate(tmp_path / "lshtc.txt")["accuracy"] == 1
 

@@ -42,7 +42,7 @@ def labelled(*labels):
         (["1 > x", "2 > y", "3 > z"], {}, "every top node has one child", None),
     ],
 )
-def test_a_sign_in_the_labels_names_the_flag_that_cures_it(labels, options, sign, cure):
+def test_a_sign_in_the_labels_names_the_flag_that_cures_it(flags, labels, options, sign, cure):
     assert sign in signs(labelled(*labels), **options)
     assert cure is None or not signs(labelled(*labels), **options | cure)
 
@@ -78,7 +78,7 @@ def test_a_sign_stops_train_and_update_unless_the_input_is_taken_as_is(tmp_path)
     rows = labelled("a", "b", "c", "a,b", "c,a")
     assert [problem["stops_training"] for problem in streamhier.check(rows)["problems"]] == [True]
     assert [problem["stops_training"] for problem in streamhier.check(rows, as_is=True)["problems"]] == [False]
-    with pytest.raises(InputError, match=r"label_separator=','.*as_is=True"):
+    with pytest.raises(InputError, match=r'label_separator=",".*as_is=True'):
         streamhier.train(rows, tmp_path / "model")
     model = streamhier.train(rows, tmp_path / "model", as_is=True)
     assert model.update([("plain", "a")])["added"] == 1

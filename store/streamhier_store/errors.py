@@ -10,17 +10,28 @@ MISSING = "the file is missing"
 class StoreError(Exception):
     """The store is missing, in use, damaged, or of a newer format; the message says which."""
 
+    def __init__(self, *args: object, switch: str = "", then: str = "") -> None:
+        """The message may go on with the name of a switch, which a front end spells in its own way, and `then` more."""
+        super().__init__(*args)
+        self.switch, self.then = switch, then
+
+    def __str__(self) -> str:
+        return self.worded(f"--{self.switch}")
+
+    def worded(self, switch: str) -> str:
+        return f"{self.args[0]}{switch if self.switch else ''}{self.then}"
+
 
 class Damaged(StoreError):
     def __init__(self, path: Path, cause: str) -> None:
-        super().__init__(path, cause)
+        super().__init__(path, cause, switch="force")
         self.path, self.cause = path, cause
 
-    def __str__(self) -> str:
+    def worded(self, switch: str) -> str:
         if self.path.suffix in (".h5", ".hdf5") and self.path.parent.name != "segments":
             return f"{self.path}: {self.cause}; copy or export the model again"
         rollback = "" if self.path.name == "manifest.json" else "roll it back, "
-        return f"{self.path}: {self.cause}; restore the model from a backup, {rollback}or train it again with --force"
+        return f"{self.path}: {self.cause}; restore the model from a backup, {rollback}or train it again with {switch}"
 
 
 class Absent(StoreError):
@@ -30,7 +41,7 @@ class Absent(StoreError):
         super().__init__(path, cause)
         self.path, self.cause = path, cause
 
-    def __str__(self) -> str:
+    def worded(self, switch: str) -> str:
         return f"{self.path}: {self.cause}"
 
 

@@ -177,7 +177,9 @@ class Writer:
         if self.manifest.previous is None:
             cause = "there is no earlier version; only the one before the last change is kept"
             if self.manifest.undone:
-                cause += f". That change was rolled back already, and --undo brings back version {self.manifest.undone}"
+                cause += ". That change was rolled back already, and "
+                then = f" brings back version {self.manifest.undone}"
+                raise StoreError(f"{self.folder}: {cause}", switch="undo", then=then)
             raise StoreError(f"{self.folder}: {cause}")
         return self._return_to(self.manifest.previous, undone=self.manifest.current)
 
@@ -254,7 +256,9 @@ class Writer:
             self.manifest = Manifest(latest=max(self._numbers(), default=0))
             return
         if self._create and not self._replace and self.manifest.current is not None:
-            raise StoreError(f"{self.folder}: a model is already here; use --force to replace it, or `update`")
+            raise StoreError(
+                f"{self.folder}: a model is already here; use ", switch="force", then=" to replace it, or `update`"
+            )
         if not (self.folder / MANIFEST).exists():
             self._swap(self.manifest)
 

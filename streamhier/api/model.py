@@ -14,7 +14,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Unpack, cast
 
-from streamhier.api.arguments import TRAINING_KINDS, Keywords, paths_listed, python_errors
+from streamhier.api.arguments import TRAINING_KINDS, Keywords, paths_listed
 from streamhier.api.keywords import (
     EncoderLike,
     EvaluateKeywords,
@@ -44,10 +44,11 @@ from streamhier.errors import OptionError
 from streamhier.features.recipe import Recipe
 from streamhier.labelling.run import Labelling, block_rows, cache_bytes
 from streamhier.options.labelling import EVALUATED_TOP_K, TAU, USUAL_THRESHOLD, OutputOptions, SearchOptions
+from streamhier.options.naming import option
 from streamhier.options.reading import ReadOptions
 from streamhier.options.resources import Resources
 from streamhier.options.taxonomy import TaxonomyOptions
-from streamhier.options.training import FeatureOptions, LearningOptions, PruningOptions, UpdateOptions
+from streamhier.options.training import FeatureOptions, LearningOptions, PruningOptions, UpdateOptions, check_method
 from streamhier.prediction.explanation import WORDS_SHOWN
 from streamhier.prediction.predictor import Predictor
 from streamhier.reading.frames import is_columns
@@ -94,12 +95,13 @@ def train(
             f"the second argument is the model's folder, not a {type(model).__name__}; "
             'to train on texts and labels, give zip(texts, labels), "folder/"'
         )
-    with python_errors(method="prune"):
-        keywords = Keywords("train", {**options, "method": prune}, *TRAINING_KINDS, PruningOptions, Resources)
-        with write_session(Path(model), keywords[Resources], create=True, replace=force) as session:
-            source, validation = paths_listed(source), paths_listed(validation)
-            session.writer.made_from(places(source, validation, keywords[TaxonomyOptions].taxonomy))
-            run(source, validation, keywords.training(), keywords[PruningOptions] if prune else None, session)
+    if prune is not None:
+        check_method(option.prune, prune)
+    keywords = Keywords("train", {**options, "method": prune}, *TRAINING_KINDS, PruningOptions, Resources)
+    with write_session(Path(model), keywords[Resources], create=True, replace=force) as session:
+        source, validation = paths_listed(source), paths_listed(validation)
+        session.writer.made_from(places(source, validation, keywords[TaxonomyOptions].taxonomy))
+        run(source, validation, keywords.training(), keywords[PruningOptions] if prune else None, session)
     encoder = options.get("encoder")
     return Model(model, encoder=encoder if callable(encoder) else None, **keywords.given(Resources))
 
@@ -128,7 +130,7 @@ class Model:
         **resources: Unpack[ResourceKeywords],
     ) -> None:
         self.path, self._encoder = Path(path).absolute(), FeatureOptions(encoder=encoder).encoder
-        with _errors():
+        with store_errors():
             self._resources = Keywords("load", resources, Resources).given(Resources)
             self._open(version)
 
@@ -154,7 +156,7 @@ class Model:
         self, source: Any, **options: Unpack[PredictKeywords]
     ) -> Generator[list[Prediction], None, None]:
         """As `stream`, but in lists: each holds the records that were ready together."""
-        with _errors():
+        with store_errors():
             keywords = self._keywords("predict", options, ReadOptions, SearchOptions, OutputOptions)
             search, outputs = keywords[SearchOptions], keywords[OutputOptions]
             with self._labelling(_as_source(source), keywords, search, keep_all=outputs.keep_all) as labelling:
@@ -164,7 +166,7 @@ class Model:
         self, text: str, *, words: int | None = WORDS_SHOWN, beam: int = SearchOptions.beam
     ) -> list[ExplanationStep]:
         """For each step of a text's path, the `words` (None for all) that most decided it against the runner-up."""
-        with _errors():
+        with store_errors():
             keywords, options = self._keywords("explain", {}, ReadOptions), SearchOptions(beam=beam, explain=True)
             with self._labelling([text], keywords, options) as labelling:
                 ((record,),) = predict(replace(labelling, words_shown=words), OutputOptions())
@@ -172,7 +174,7 @@ class Model:
 
     def evaluate(self, source: Any, **options: Unpack[EvaluateKeywords]) -> Evaluation:
         """Accuracy and the other figures on labelled documents, as fractions."""
-        with _errors(), self._measuring("evaluate", source, options) as labelling:
+        with store_errors(), self._measuring("evaluate", source, options) as labelling:
             return cast(Evaluation, evaluate(self._snapshot, labelling))
 
     def report(
@@ -181,7 +183,7 @@ class Model:
         """Write one HTML page on how the model does on labelled documents. Returns the figures of `evaluate`."""
         from streamhier.commands.report import report
 
-        with _errors(), self._measuring("report", source, options) as labelling:
+        with store_errors(), self._measuring("report", source, options) as labelling:
             return cast(Evaluation, report(self._snapshot, labelling, Path(output), force))
 
     def update(self, source: Any = None, **options: Unpack[UpdateKeywords]) -> UpdateReport:
@@ -189,11 +191,11 @@ class Model:
         from streamhier.commands.update import learning_options, update
         from streamhier.pipeline.revising import Update
 
-        with _errors():
+        with store_errors():
             keywords = self._keywords("update", options, ReadOptions, TaxonomyOptions, UpdateOptions, LearningOptions)
             change = keywords[UpdateOptions]
             if change.review is not None:
-                check_replaceable("--review", Path(change.review), is_corrections, change.force)
+                check_replaceable(option.review, Path(change.review), is_corrections, change.force)
             with self._changing(keywords[Resources]) as session:
                 source = paths_listed(source)
                 session.writer.made_from(places(source, keywords[TaxonomyOptions].taxonomy))
@@ -227,11 +229,11 @@ class Model:
         """Adapt the routing tree, and report what went and why. `output` gets the adapted tree, a path a line."""
         from streamhier.commands.prune import prune
 
-        with _errors():
+        with store_errors():
             keywords = self._keywords("prune", {**options, "method": method}, PruningOptions)
             beam, target = SearchOptions(beam=beam).beam, None if output is None else Path(output)
             if target is not None:
-                check_target("--output", target, (), self.path)
+                check_target(option.output, target, (), self.path)
             with self._changing(keywords[Resources]) as session:
                 before, pruning = open_snapshot(self.path), keywords[PruningOptions]
                 report = prune(
@@ -252,7 +254,7 @@ class Model:
 
         diagnostics: add those of the papers; with `validation` documents, each node's confusion too.
         """
-        with _errors():
+        with store_errors():
             snapshot, keywords = self._snapshot, self._keywords("inspect", options, ReadOptions)
             info = inspect(snapshot, depth)
             if diagnostics or validation is not None:
@@ -265,14 +267,14 @@ class Model:
         """The classifiers that tell one node's children apart, by default the root's. `weights` has a row for each."""
         from streamhier.inspection.weights import node_weights
 
-        with _errors():
+        with store_errors():
             return cast(NodeWeights, node_weights(self._snapshot, [path] if isinstance(path, str) else path))
 
     def vectors(self, source: Any, **options: Unpack[ReadKeywords]) -> "sparse.csr_array":
         """Documents as the classifiers see them, a row each. The whole matrix is held in memory."""
         from streamhier.inspection.weights import document_vectors
 
-        with _errors():
+        with store_errors():
             reading = Keywords("vectors", options, ReadOptions)[ReadOptions].following(self._snapshot.inputs.columns)
             documents = Source(_as_source(source), reading, labelled=False, block_bytes=self._recipe().block_bytes)
             return document_vectors(self._recipe(), self._snapshot.spec.vocabulary.weighting, documents, reading)
@@ -281,12 +283,12 @@ class Model:
         """Check every byte of this version and the one kept for rollback. Raises ModelError if any is wrong."""
         from streamhier.commands.verify import verify
 
-        with _errors():
+        with store_errors():
             return cast(Verification, verify(self._snapshot))
 
     def rollback(self, *, undo: bool = False) -> int:
         """Return to the version before the last change, or `undo` that. Returns the version's number."""
-        with _errors():
+        with store_errors():
             number, change = rollback(self.path, undo=undo)
             log.info("%s", change)
             self._open()
@@ -296,8 +298,8 @@ class Model:
         """Write one file for prediction only, with no documents or ids. `force` replaces a file of other data."""
         from streamhier.commands.export import export
 
-        with _errors():
-            check_replaceable("--output", Path(output), is_export, force)
+        with store_errors():
+            check_replaceable(option.output, Path(output), is_export, force)
             export(self._snapshot, self.path, Path(output), self._keywords("export", resources)[Resources])
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -385,15 +387,9 @@ class _Ready(NamedTuple):
 def _unpickled(path: str, version: int, identity: str, encoder: Any) -> Model:
     model = Model.__new__(Model)
     model.path, model._resources, model._encoder = Path(path), {}, encoder
-    with _errors():
+    with store_errors():
         model._open(version, identity)
     return model
-
-
-@contextmanager
-def _errors() -> Iterator[None]:
-    with python_errors(), store_errors():
-        yield
 
 
 def _as_source(source: Any) -> Any:

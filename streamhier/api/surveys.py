@@ -3,11 +3,12 @@
 from collections.abc import Iterable
 from typing import Any, Unpack, cast
 
-from streamhier.api.arguments import TRAINING_KINDS, Keywords, paths_listed, python_errors
+from streamhier.api.arguments import TRAINING_KINDS, Keywords, paths_listed
 from streamhier.api.keywords import AuditKeywords, CheckKeywords, CompareKeywords
 from streamhier.api.results import AuditReport, CheckReport, ComparisonRow
 from streamhier.errors import OptionError
 from streamhier.options.labelling import SearchOptions
+from streamhier.options.naming import option
 from streamhier.options.resources import Resources
 from streamhier.options.training import BASELINE_TRIALS, LEARNERS, AuditOptions, LearningOptions, PruningOptions
 
@@ -19,9 +20,8 @@ def check(source: Any = None, **options: Unpack[CheckKeywords]) -> CheckReport:
     """
     from streamhier.commands.check import check as run
 
-    with python_errors():
-        keywords = Keywords("check", options, *TRAINING_KINDS, Resources)
-        return cast(CheckReport, run(source, keywords.training(), keywords[Resources]))
+    keywords = Keywords("check", options, *TRAINING_KINDS, Resources)
+    return cast(CheckReport, run(source, keywords.training(), keywords[Resources]))
 
 
 def audit(source: Any, **options: Unpack[AuditKeywords]) -> AuditReport:
@@ -31,11 +31,10 @@ def audit(source: Any, **options: Unpack[AuditKeywords]) -> AuditReport:
     """
     from streamhier.commands.audit import audit as run
 
-    with python_errors():
-        keywords = Keywords("audit", options, *TRAINING_KINDS, AuditOptions, Resources)
-        return cast(
-            AuditReport, run(paths_listed(source), keywords.training(), keywords[AuditOptions], keywords[Resources])
-        )
+    keywords = Keywords("audit", options, *TRAINING_KINDS, AuditOptions, Resources)
+    return cast(
+        AuditReport, run(paths_listed(source), keywords.training(), keywords[AuditOptions], keywords[Resources])
+    )
 
 
 def compare(
@@ -54,28 +53,27 @@ def compare(
     from streamhier.commands.compare import USUAL_METHODS
     from streamhier.commands.compare import compare as run
 
-    with python_errors():
-        beam = SearchOptions(beam=options.pop("beam", SearchOptions.beam)).beam
-        trials = options.pop("baseline_trials", BASELINE_TRIALS)
-        if not isinstance(trials, int) or trials < 1:
-            raise OptionError(f"--baseline-trials {trials}: give a whole number, 1 or more")
-        learners = _listed(learner, (LearningOptions.learner,), LEARNERS)
-        methods = _listed(method, USUAL_METHODS, (*USUAL_METHODS, "levels:1,3", "validation", "auto"))
-        # Reading is for svm if it is among them: counts can then be weighted for any other learner.
-        first = next((name for name in LEARNERS if name in learners), learners[0])
-        keywords = Keywords("compare", {**options, "learner": first}, *TRAINING_KINDS, PruningOptions, Resources)
-        rows = run(
-            train,
-            test,
-            keywords.training(),
-            keywords[Resources],
-            learners=learners,
-            methods=methods,
-            pruning=keywords[PruningOptions],
-            beam=beam,
-            baseline_trials=trials,
-        )
-        return cast(list[ComparisonRow], rows)
+    beam = SearchOptions(beam=options.pop("beam", SearchOptions.beam)).beam
+    trials = options.pop("baseline_trials", BASELINE_TRIALS)
+    if not isinstance(trials, int) or trials < 1:
+        raise OptionError(f"{option.baseline_trials(trials)}: give a whole number, 1 or more")
+    learners = _listed(learner, (LearningOptions.learner,), LEARNERS)
+    methods = _listed(method, USUAL_METHODS, (*USUAL_METHODS, "levels:1,3", "validation", "auto"))
+    # Reading is for svm if it is among them: counts can then be weighted for any other learner.
+    first = next((name for name in LEARNERS if name in learners), learners[0])
+    keywords = Keywords("compare", {**options, "learner": first}, *TRAINING_KINDS, PruningOptions, Resources)
+    rows = run(
+        train,
+        test,
+        keywords.training(),
+        keywords[Resources],
+        learners=learners,
+        methods=methods,
+        pruning=keywords[PruningOptions],
+        beam=beam,
+        baseline_trials=trials,
+    )
+    return cast(list[ComparisonRow], rows)
 
 
 def _listed(given: str | Iterable[str], usual: tuple[str, ...], every: tuple[str, ...]) -> list[str]:

@@ -11,6 +11,7 @@ from streamhier.corpus.shards import Records, ShardSet
 from streamhier.errors import InputError
 from streamhier.features.weighting import RAW, TFIDF, Weighting
 from streamhier.options.labelling import SearchOptions
+from streamhier.options.naming import option
 from streamhier.prediction.calibration import CLASS, samples_of
 from streamhier.prediction.candidates import Ranker
 from streamhier.runtime.workers import Workers
@@ -46,7 +47,8 @@ def refuse_reused_ids(overlap: Overlap, stored: ShardSet, batch: ShardSet, weigh
         raise InputError(
             f"this batch would replace {counted(unlike, 'stored document')} with unrelated texts that have the same "
             "ids, as when an export restarts its ids or they are row numbers; to keep both, give this batch an "
-            "--id-prefix such as 2026-03/, or name its real ids with --id; to replace the stored ones, use --force"
+            f"{option.id_prefix} such as 2026-03/, or name its real ids with {option.id}; to replace the stored ones, "
+            f"use {option.force(True)}"
         )
 
 
@@ -93,7 +95,7 @@ def refuse_unrelated_labels(holdout: Holdout, model: Snapshot, workers: Workers)
         raise InputError(
             f"the labels of this batch have nothing to do with its texts: {percent(hits[:, 0].mean())} are the model's "
             f"answer, as if by chance, where it expects {percent(expected / len(labels))}. See whether the labels have "
-            "slipped by a row, or one column was sorted alone; if they are right, use --force"
+            f"slipped by a row, or one column was sorted alone; if they are right, use {option.force(True)}"
         )
 
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from streamhier.kernels.strings import Strings
+from streamhier.options.naming import option
 from streamhier.reading.batch import Batch
 from streamhier.taxonomy.lookup import normal
 from streamhier.taxonomy.tree import Taxonomy
@@ -49,7 +50,7 @@ def labels_in_texts(sample: Sequence[Batch]) -> list[str]:
         return []
     return [
         f"{batch.source}: {leaking:,} of {len(rows):,} sampled texts contain their own label; "
-        "if new documents will not, choose other columns with --text"
+        f"if new documents will not, choose other columns with {option.text}"
     ]
 
 

@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence, Set
 import numpy as np
 
 from streamhier.kernels.strings import Strings
+from streamhier.options.naming import option
 from streamhier.options.reading import ReadOptions
 from streamhier.reading.batch import Batch
 from streamhier.reading.request import Reading
@@ -45,7 +46,10 @@ def text_signs(sample: Sequence[Batch]) -> Iterator[str]:
         content = batch.content
         texts = [content.get(row)[:400] for row in range(min(len(batch), 50))] if isinstance(content, Strings) else []
         if sum("." in text and bool(_NUMBERS.match(text)) for text in texts) > len(texts) / 2:
-            yield f"{batch.source}: the texts are lists of numbers; give embeddings with --vector, and text with --text"
+            yield (
+                f"{batch.source}: the texts are lists of numbers; give embeddings with {option.vector}, and text with "
+                f"{option.text}"
+            )
 
 
 def outline_signs(outline: Outline, labels: Set[str]) -> Iterator[str]:
@@ -65,7 +69,8 @@ def label_signs(taxonomy: Taxonomy, documents: np.ndarray, reading: ReadOptions,
         # Where each class has a single child, that is most likely its title, and would be given as an answer.
         yield (str if since == 1 and (widths[documents > 0] == 1).all() else Advice)(
             f'every document is on an inner node, such as "{taxonomy.describe(int(documents.argmax()))}"; if the '
-            "leaves are really titles or parents, give --taxonomy-format, or --taxonomy-id and --taxonomy-title"
+            f"leaves are really titles or parents, give {option.taxonomy_format}, or {option.taxonomy_id} and "
+            f"{option.taxonomy_title}"
         )
     tops = taxonomy.nodes[taxonomy.parents[taxonomy.nodes] == ROOT]
     if since > 1 or reading.padded_codes or reading.code_separator:
@@ -73,7 +78,11 @@ def label_signs(taxonomy: Taxonomy, documents: np.ndarray, reading: ReadOptions,
     if reading.code_levels:
         yield from _padded_codes(taxonomy, tops, widths)
     elif len(tops) >= _LEAST_CASES and (widths[tops] == 1).all() and taxonomy.depths.max() == 2:
-        flags = "--taxonomy-id and --taxonomy-title" if taxonomy.given else "one --label, or another --separator"
+        flags = (
+            f"{option.taxonomy_id} and {option.taxonomy_title}"
+            if taxonomy.given
+            else f"one {option.label}, or another {option.separator}"
+        )
         example = taxonomy.describe(int(taxonomy.depths.argmax()))
         yield Advice(f'every top node has one child, as in "{example}"; if both name one class, give {flags}')
 
@@ -84,8 +93,8 @@ def lone_classes(documents: np.ndarray, reading: ReadOptions, readings: Sequence
     guessed = not reading.label and any(one.columns and one.columns.unused for one in readings)
     if lone >= _LEAST_LONE_CLASSES and lone >= 0.9 * total:
         yield (str if guessed else Advice)(
-            f"{lone:,} of {total:,} documents have a class of their own; check that --label names the right column, "
-            "and that no text runs on from the label"
+            f"{lone:,} of {total:,} documents have a class of their own; check that {option.label} names the right "
+            "column, and that no text runs on from the label"
         )
 
 
@@ -103,7 +112,7 @@ def _joined_labels(taxonomy: Taxonomy, classes: np.ndarray, widths: np.ndarray, 
         if len(lists) >= max(2, len(among) * (0.3 if mark == " " else 0.05)):
             yield (
                 f"{len(lists):,} labels are made of other labels, such as {shown(lists[0])}; "
-                f"if each is a list, give --label-separator '{mark}'"
+                f"if each is a list, give {option.label_separator(mark)}"
             )
             return
     for mark in _LEVEL_MARKS:
@@ -113,8 +122,8 @@ def _joined_labels(taxonomy: Taxonomy, classes: np.ndarray, widths: np.ndarray, 
             may_be_list = mark in _LIST_MARKS and not all(", " in name for name in marked)  # Titles have such commas.
             yield (str if may_be_list else Advice)(
                 f"{len(marked):,} labels hold '{mark}', such as {shown(marked[0])}, and each is one flat class; give "
-                f"--separator '{mark}' if it stands between levels, or --label-separator '{mark}' if between labels; "
-                "if the text runs on from the label, mend the file"
+                f"{option.separator(mark)} if it stands between levels, or {option.label_separator(mark)} if between "
+                "labels; if the text runs on from the label, mend the file"
             )
             return
 
@@ -139,7 +148,10 @@ def _padded_codes(taxonomy: Taxonomy, tops: np.ndarray, widths: np.ndarray) -> I
         and any(name[:n] in branching and not name[n:].strip("0-.") and name[n + 1 :] for n in lengths)
     ]
     if padded and len(padded) >= len(branching) / 2:
-        yield f"codes such as {shown(padded[-1])} are leaves; if they are padded parents, give --padded-codes"
+        yield (
+            f"codes such as {shown(padded[-1])} are leaves; if they are padded parents, give "
+            f"{option.padded_codes(True)}"
+        )
 
 
 def _header_as_node(outline: Outline, labels: Set[str]) -> Iterator[str]:
@@ -156,7 +168,7 @@ def _header_as_node(outline: Outline, labels: Set[str]) -> Iterator[str]:
     if headings or (len(others) > 1 and np.mean(others > 1) > 0.9 and not outline.has_ids):
         yield (
             f"{outline.source}:{outline.first_line}: {shown(' > '.join(names))} is read as a class; "
-            f"if it is a header, give --taxonomy-header {outline.first_line}"
+            f"if it is a header, give {option.taxonomy_header(outline.first_line)}"
         )
 
 
@@ -174,11 +186,11 @@ def _unnested_codes(outline: Outline) -> Iterator[str]:
         above.append(name)
     widths = set(map(len, outline.names))
     if nested >= max(_LEAST_CASES, len(outline.names) / 2):
-        flags = f"--code-levels {','.join(map(str, sorted(lengths)))}"
+        flags = f"{option.code_levels(','.join(map(str, sorted(lengths))))}"
     elif len(widths) == 1 and sum(bool(re.search(r"\d00(-\d)?$", name)) for name in outline.names) > max(
         1, len(outline.names) / 5
     ):
-        flags = "--code-levels and --padded-codes"
+        flags = f"{option.code_levels} and {option.padded_codes(True)}"
     else:
         return
     yield Advice(f"{outline.source} is read as one level, but its codes seem to nest; if they do, give {flags}")

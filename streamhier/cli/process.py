@@ -11,6 +11,7 @@ import os
 import signal
 import sys
 import threading
+from functools import partial
 from types import FrameType
 from typing import Any, NoReturn
 
@@ -18,6 +19,7 @@ import click
 
 from streamhier.cli import console
 from streamhier.errors import OptionError, StreamhierError
+from streamhier.options.naming import spell, spelt_as_flags
 from streamhier_store import scratch
 
 USER_ERROR, FAILURE = 2, 1
@@ -49,11 +51,13 @@ class Verbs(click.Group):
         return name, command, rest
 
     def invoke(self, ctx: click.Context) -> Any:
+        ctx.call_on_close(partial(spell, flags=spelt_as_flags()))
+        spell(flags=True)
         try:
             result = super().invoke(ctx)
             sys.stdout.flush()
         except StreamhierError as error:
-            console.complain(error.with_flags)
+            console.complain(str(error))
             ctx.exit(USER_ERROR)
         except BrokenPipeError:  # Whoever was reading has all that they wanted.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -12,6 +12,7 @@ import orjson
 from streamhier.corpus.records import hash_ids
 from streamhier.errors import InputError, OptionError
 from streamhier.kernels.strings import Strings
+from streamhier.options.naming import option
 from streamhier.options.resources import MB, Resources
 from streamhier.options.training import AuditOptions, TrainingOptions
 from streamhier.pipeline.fitting import with_choices
@@ -38,10 +39,10 @@ def audit(data: Any, training: TrainingOptions, options: AuditOptions, resources
     sources = places(data, training.structure.taxonomy)
     with Scratch() as folder, write_session(folder, resources, create=True) as session:
         if output:
-            check_name("--output", output, options.top)
-            check_target("--output", output, sources, folder)
-            check_replaceable("--output", output, is_corrections, options.force)
-        session.workers.require(options.top * _SUSPECT_BYTES, f"--top {options.top}")
+            check_name(option.output, output, options.top)
+            check_target(option.output, output, sources, folder)
+            check_replaceable(option.output, output, is_corrections, options.force)
+        session.workers.require(options.top * _SUSPECT_BYTES, f"{option.top(options.top)}")
         rows = _Rows(session.outbox.scratch())
         spec = prepare(data, None, training, session, rows.numbered).spec
         if spec.corpus.documents < 2 * FOLDS:
@@ -122,7 +123,9 @@ class _Rows:
                 found[int(own[row])] = fields, {name: cells[row] for name, cells in kept.items()}, given
                 room -= len(texts[row])
             if room < 0:
-                raise OptionError("the suspects' texts do not fit in --memory; give more, or a smaller --top")
+                raise OptionError(
+                    f"the suspects' texts do not fit in {option.memory}; give more, or a smaller {option.top}"
+                )
         return [found[one] for one in hashes.tolist()]
 
 
@@ -150,4 +153,4 @@ def _write(
         cells |= {"paths": paths_cell(suspect["paths"])} if several_labels else {"path": cells["given_path"]}
         rows.append((cells, kept))
     header = ["id", "text", "paths" if several_labels else "path", "checked", *sides, "source"]
-    write_corrections("--output", path, header, rows, sources)
+    write_corrections(option.output, path, header, rows, sources)

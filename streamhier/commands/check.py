@@ -17,6 +17,7 @@ from streamhier.errors import OptionError
 from streamhier.features.encoder import Encoder
 from streamhier.features.recipe import NO_FAMILIES
 from streamhier.learning.settings import Settings
+from streamhier.options.naming import option
 from streamhier.options.resources import Resources
 from streamhier.options.training import LearningOptions, TrainingOptions
 from streamhier.pipeline.reading_checks import read_outline
@@ -33,7 +34,7 @@ FEW_DOCUMENTS = 5
 def check(source: Any, options: TrainingOptions, resources: Resources) -> Result:
     reading, learning = options.reading, options.learning
     if source is None and options.structure.taxonomy is None:
-        raise OptionError("give documents to check, or --taxonomy")
+        raise OptionError(f"give documents to check, or {option.taxonomy}")
     data = Source([] if source is None else source, reading, labelled=True)
     recipe, sample, blocks = sample_recipe(data.blocks(), options.features)
     # Nothing is encoded. The embeddings only count towards the size of the documents.

@@ -12,7 +12,7 @@ import numpy as np
 from streamhier.corpus.records import KEY, RECORDS, RecordFilter
 from streamhier.errors import OptionError
 from streamhier.evaluation import baselines
-from streamhier.evaluation.baselines import BASELINES, Baselines, Examples
+from streamhier.evaluation.baselines import BASELINES, Baselines, LabelledVectors
 from streamhier.evaluation.matching import Truth, match_answers
 from streamhier.evaluation.significance import macro_t_test, sign_test
 from streamhier.evaluation.tally import ClassCounts
@@ -22,6 +22,7 @@ from streamhier.inspection.diagnostics import measured_bound, read_labelled
 from streamhier.labelling.run import cache_bytes
 from streamhier.learning.staleness import Change
 from streamhier.learning.tree_model import TreeModel
+from streamhier.options.naming import option
 from streamhier.options.reading import ReadOptions
 from streamhier.options.resources import Resources
 from streamhier.options.training import LearningOptions, PruningOptions, TrainingOptions
@@ -135,7 +136,7 @@ class _Comparison:
         except OptionError as error:
             return [_BLANK | {"learner": options.learner, "method": "none", "note": str(error)}]
         # Every row has the C that suits the given tree, and no centroids. With C given, auto leaves it alone.
-        spec = tuned(spec, self.session).with_settings(reranking=0.0)
+        spec = tuned(spec, self.session).with_settings(centroid_length=0.0)
         learner = _Learner(replace(spec, options=replace(options, C=spec.settings.C)), self)
         self.first = self.first or learner
         rows = [learner.row(pruning) for pruning in (PruningOptions("none"), *prunings)]
@@ -178,13 +179,13 @@ class _Comparison:
         costs = {"training_seconds": result.training_seconds, "model_bytes": result.model_bytes}
         return row | matches.scores(given.matches[self.beam]) | speed | costs | {"note": result.settings}
 
-    def _examples(self, classes: np.ndarray, *, testing: bool) -> Iterator[Examples]:
+    def _examples(self, classes: np.ndarray, *, testing: bool) -> Iterator[LabelledVectors]:
         """The vectors that svm gets."""
         weighting, corpus = self.spec.vocabulary.weighting, self.spec.corpus
         weighting = replace(weighting, mode=TFIDF) if weighting.mode == RAW else weighting
 
-        def examples(vectors: Weighted, labels: np.ndarray, held_out: np.ndarray) -> Examples:
-            return Examples(vectors.offsets, vectors.features.view(np.int32), vectors.values, labels, held_out)
+        def examples(vectors: Weighted, labels: np.ndarray, held_out: np.ndarray) -> LabelledVectors:
+            return LabelledVectors(vectors.offsets, vectors.features.view(np.int32), vectors.values, labels, held_out)
 
         for terms, _, _ in map(_unspool, self.test if testing else ()):
             count = len(terms.offsets) - 1
@@ -213,7 +214,7 @@ class _Learner:
             check_method(options, settings.learner)
         except OptionError:
             return row | {"note": "it ranks nodes by fitted weights, which bayes lacks"}
-        log.info("Comparing %s with --method %s", settings.learner, options.method)
+        log.info("Comparing %s with %s", settings.learner, option.method(options.method))
         row["C"] = None if settings.learner == "bayes" else settings.C
         if options.name != "random":
             return row | self._run(options, settings.seed)
@@ -251,7 +252,7 @@ class _Learner:
             ).choose()
             return trial.spec, f"chose {report['chosen']}" if options.name == "auto" else None
         spec, cut = decide(self.given, self.tree_model, options, seed, self.session)
-        return spec, f"--max-width spared {counted(cut.capped, 'node')}" if cut.capped else None
+        return spec, f"{option.max_width} spared {counted(cut.capped, 'node')}" if cut.capped else None
 
     def _warm_up(self) -> None:
         """Two small classes, so that loading the kernels is not charged to the given tree."""

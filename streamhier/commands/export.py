@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from streamhier.errors import OptionError
+from streamhier.options.naming import option
 from streamhier.options.resources import Resources
 from streamhier.selection.trimming import trimmed
 from streamhier.state.encoding import write_export
@@ -13,9 +14,9 @@ from streamhier_store.scratch import Scratch
 
 
 def export(snapshot: Snapshot, model: Path, output: Path, resources: Resources) -> None:
-    check_target("--output", output, (), model)
+    check_target(option.output, output, (), model)
     if output.suffix.lower() not in (".h5", ".hdf5"):
-        raise OptionError(f"--output {output}: an export is an HDF5 file; end the name in .h5")
+        raise OptionError(f"{option.output(output)}: an export is an HDF5 file; end the name in .h5")
     with (
         drafted(output, [model]) as draft,
         Scratch() as folder,

@@ -9,24 +9,30 @@ from pathlib import Path
 from streamhier.errors import OptionError
 from streamhier.labelling.run import Labelled, Labelling
 from streamhier.options.labelling import OutputOptions
-from streamhier.prediction.records import CANDIDATES, DECISIONS, Record, Records
+from streamhier.options.naming import option
+from streamhier.prediction.records import CANDIDATES, DECISIONS, OutputRecord, OutputRecords
 from streamhier.wording import counted, percent
 from streamhier.writing.corrections import check_name
 from streamhier.writing.earlier import check_replaceable, is_corrections, is_predictions
 from streamhier.writing.output import OutputFile
 from streamhier.writing.review import Review
-from streamhier.writing.tables import Columns, is_field, kept_names
+from streamhier.writing.tables import OutputColumns, is_field, kept_names
 from streamhier.writing.targets import check_result_target
 
 log = logging.getLogger("streamhier")
 
 
-def predict(labelling: Labelling, outputs: OutputOptions) -> Iterator[list[Record]]:
+def predict(labelling: Labelling, outputs: OutputOptions) -> Iterator[list[OutputRecord]]:
     """The records of each block. With an output file, they go there and none are yielded."""
     if labelling.reading.label:
-        log.warning("--label does not guide the answers. To keep each under the node in a column, give --within COL")
+        log.warning(
+            f"{option.label} does not guide the answers. To keep each under the node in a column, give "
+            f"{option.within('COL')}"
+        )
     if outputs.code_column and is_field(outputs.code_column, labelling.options):
-        raise OptionError(f"--code-column {outputs.code_column}: the output has that column already; give another name")
+        raise OptionError(
+            f"{option.code_column(outputs.code_column)}: the output has that column already; give another name"
+        )
     run, decisions = _Run(labelling, outputs), Counter[str]()
     if outputs.output is not None:
         output = run.write(Path(outputs.output), outputs.force)
@@ -50,13 +56,16 @@ class _Run:
 
     def write(self, path: Path, force: bool) -> OutputFile:
         labelling = self._labelling
-        check_result_target("--output", path, labelling)
+        check_result_target(option.output, path, labelling)
         options, taxonomy = labelling.options, labelling.predictor.taxonomy
         options = replace(options, top_k=min(options.top_k, max(len(taxonomy), 100)))
-        columns, kept = Columns(options, taxonomy.has_titles, self._code), kept_names(labelling.reading.keep, self._has)
+        columns, kept = (
+            OutputColumns(options, taxonomy.has_titles, self._code),
+            kept_names(labelling.reading.keep, self._has),
+        )
         job = None if self.review else labelling.fingerprint(self._code)
         output = OutputFile(path, columns, job, list(kept.values()), labelling.sources)
-        check_replaceable("--output", path, is_predictions, force)
+        check_replaceable(option.output, path, is_predictions, force)
         with output:
             if output.blocks:
                 log.info("Resuming after %s rows", f"{output.rows:,}")
@@ -64,7 +73,7 @@ class _Run:
                 output.write(records)
         return output
 
-    def records(self, skip: int = 0, rows: int = 0) -> Iterator[Records]:
+    def records(self, skip: int = 0, rows: int = 0) -> Iterator[OutputRecords]:
         """For each block after the first `skip`, which held so many `rows`."""
         searching, options = self._labelling, self._labelling.options
         if self.review and options.threshold is None:
@@ -74,7 +83,7 @@ class _Run:
             yield self._records(labelled, rows)
             rows += len(labelled.batch)
 
-    def _records(self, labelled: Labelled, rows: int) -> Records:
+    def _records(self, labelled: Labelled, rows: int) -> OutputRecords:
         batch, options, reading = labelled.batch, self._labelling.options, self._labelling.reading
         hidden = None if options.within in reading.keep or reading.keep_all else options.within
         kept = {name: cells for name, cells in batch.kept.items() if name != hidden}
@@ -85,7 +94,9 @@ class _Run:
         for record, explanation in zip(records, labelled.explanations, strict=False):
             record["explanation"] = explanation
         for row, reason, _ in batch.rejects:
-            blank: Record = {name: [] if isinstance(value, list) else value for name, value in records[row].items()}
+            blank: OutputRecord = {
+                name: [] if isinstance(value, list) else value for name, value in records[row].items()
+            }
             blank.pop("no_evidence", None)
             records[row] = blank | {"score": None, "skipped": reason} | dict.fromkeys(blank.keys() & {"decision"})
         decisions = Counter(filter(None, (record["decision"] for record in records if options.precision)))
@@ -97,7 +108,7 @@ class _Run:
         for column, name in names.items():
             for record, value in zip(records, kept[column], strict=True):
                 record[name] = value
-        return Records(records, batch.source, names.values(), decisions)
+        return OutputRecords(records, batch.source, names.values(), decisions)
 
     def _has(self, name: str) -> bool:
         return name == self._code or is_field(name, self._labelling.options)
@@ -108,12 +119,12 @@ def _review(labelling: Labelling, outputs: OutputOptions) -> Review | None:
         return None
     predictor, path = labelling.predictor, Path(outputs.review)
     if predictor.recipe.vectors or labelling.reading.vector_length:
-        raise OptionError("--review writes texts as a table, so it needs a model of text alone; leave it out")
-    check_name("--review", path, outputs.review_size)
+        raise OptionError(f"{option.review} writes texts as a table, so it needs a model of text alone; leave it out")
+    check_name(option.review, path, outputs.review_size)
     if outputs.output is not None and Path(outputs.output).resolve() == path.resolve():
-        raise OptionError("--review and --output name the same file; give each its own")
-    check_result_target("--review", path, labelling)
-    check_replaceable("--review", path, is_corrections, outputs.force)
+        raise OptionError(f"{option.review} and {option.output} name the same file; give each its own")
+    check_result_target(option.review, path, labelling)
+    check_replaceable(option.review, path, is_corrections, outputs.force)
     threshold = (
         predictor.calibration.set_threshold if labelling.options.threshold is None else labelling.options.threshold
     )

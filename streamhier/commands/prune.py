@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from streamhier.options.naming import option
 from streamhier.options.training import PruningOptions
 from streamhier.selection.adaptation import Adaptation, as_event
 from streamhier.state.session import WriteSession
@@ -30,13 +31,13 @@ def prune(
 ) -> dict[str, Any]:
     """Returns the report. Unless it is a dry run, a tree that differs is committed."""
     if output is not None:
-        check_replaceable("--output", output, partial(_is_tree, before.spec), force)
+        check_replaceable(option.output, output, partial(_is_tree, before.spec), force)
     if not dry_run:
         session.writer.begin(fingerprint("prune", before.history[-1]))
     adaptation = Adaptation(before.spec, before.tree_model, options, session, beam, seed)
     trial, report = adaptation.choose()
     if output is not None:
-        check_replaceable("--output", output, lambda path: not _loses_given_tree(trial.spec, path), force)
+        check_replaceable(option.output, output, lambda path: not _loses_given_tree(trial.spec, path), force)
     version, changed = before.number, not dry_run and adaptation.alters(trial)
     if changed:
         after = Snapshot.of(adaptation.complete(trial, report), before.inputs, before.history)

@@ -8,6 +8,7 @@ from streamhier.errors import OptionError
 from streamhier.evaluation.measurement import Measurement
 from streamhier.evaluation.tally import Tally
 from streamhier.labelling.run import Labelling
+from streamhier.options.naming import option
 from streamhier.options.resources import MB
 from streamhier.report.findings import Findings
 from streamhier.report.page import page_of
@@ -21,10 +22,10 @@ _BYTES_A_NODE = 200  # for looking labels up, and for the counts
 
 def report(snapshot: Snapshot, labelling: Labelling, output: Path, force: bool) -> dict[str, Any]:
     """`labelling` is of a labelled source. Returns the figures of `evaluate`."""
-    check_result_target("--output", output, labelling)
+    check_result_target(option.output, output, labelling)
     if output.suffix.lower() not in (".html", ".htm"):
-        raise OptionError(f"--output {output}: the report is a web page; end the name in .html")
-    check_replaceable("--output", output, is_report, force)
+        raise OptionError(f"{option.output(output)}: the report is a web page; end the name in .html")
+    check_replaceable(option.output, output, is_report, force)
     figures, tally, findings = _measure(snapshot, labelling)
     with drafted(output, labelling.sources()) as draft:
         draft.write_bytes(page_of(snapshot, labelling, figures, tally, findings).encode("utf-8", "replace"))

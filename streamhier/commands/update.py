@@ -5,6 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from streamhier.errors import OptionError
+from streamhier.options.naming import option
 from streamhier.options.training import LearningOptions
 from streamhier.pipeline import fitting
 from streamhier.pipeline.revising import Update, revise
@@ -52,18 +53,23 @@ def learning_options(stored: LearningOptions, given: Mapping[str, Any]) -> Learn
 def _check(before: Snapshot, asked: Update) -> None:
     options, taxonomy = asked.options, asked.structure.taxonomy
     if options.mapping is not None and taxonomy is None:
-        raise OptionError("--mapping needs the new edition; give it with --taxonomy")
+        raise OptionError(f"{option.mapping} needs the new edition; give it with {option.taxonomy}")
     if options.review is not None and (options.mapping is None or options.originals is None):
         raise OptionError(
-            "--review lists the unsure documents of classes that a --mapping splits. The model keeps only hashes "
-            "of their ids and texts, so also give the files that it learned them from, with --originals FILE"
+            f"{option.review} lists the unsure documents of classes that a {option.mapping} splits. The model keeps "
+            "only hashes of their ids and texts, so also give the files that it learned them from, with "
+            f"{option.originals('FILE')}"
         )
     refits = options.refit or asked.learning != before.spec.options or options.features is not None
     if refits and options.defer:
         raise OptionError(
-            "--defer puts a refit off, and --refit or a learning option asks for one; give one or the other"
+            f"{option.defer(True)} puts a refit off, and {option.refit(True)} or a learning option asks for one; give "
+            "one or the other"
         )
     if all(one is None for one in (asked.data, taxonomy, options.remove)) and not (
         refits or options.erase or before.spec.corpus.refit_due
     ):
-        raise OptionError("there is nothing to update with; give documents, --taxonomy, --remove or --refit")
+        raise OptionError(
+            f"there is nothing to update with; give documents, {option.taxonomy}, {option.remove} or "
+            f"{option.refit(True)}"
+        )

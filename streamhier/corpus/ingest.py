@@ -29,6 +29,7 @@ from streamhier.errors import InputError
 from streamhier.features.encoder import Encoder
 from streamhier.features.recipe import NO_FAMILIES, SAMPLE_BYTES, VECTORS, Recipe
 from streamhier.kernels.strings import Strings
+from streamhier.options.naming import option
 from streamhier.options.reading import ReadOptions
 from streamhier.options.training import FeatureOptions
 from streamhier.reading.batch import Batch, Block, Label, Reject
@@ -94,7 +95,7 @@ class Ingest:
             for reading in [one for one in source.readings if one.columns and one.columns.unused][:_READINGS_SHOWN]:
                 log.info("Read %s", reading)
         if respelled := lookup.respelled | unify(self._branches, self._uses):
-            message = 'Took "%s" for "%s" (%s in all); a --taxonomy that lists both keeps them apart'
+            message = f'Took "%s" for "%s" (%s in all); a {option.taxonomy} that lists both keeps them apart'
             log.info(message, *min(respelled.items()), counted(len(respelled), "such spelling"))
         self._grow()
 
@@ -205,8 +206,8 @@ class Ingest:
         return (
             f"none of the {len(block.labels):,} labels of the first {documents:,} documents is in "
             f"{self.taxonomy_name}: the data has {theirs}, and the taxonomy has {ours}; most likely "
-            "--label names the wrong column, one has ids and the other names, leading zeros were lost, or the "
-            "taxonomy is another edition (give that one with --taxonomy)"
+            f"{option.label} names the wrong column, one has ids and the other names, leading zeros were lost, or the "
+            f"taxonomy is another edition (give that one with {option.taxonomy})"
         )
 
     def _check_room(self, block: Spooled) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from streamhier.options.naming import option
 from streamhier.reading.batch import Batch, Vectors
 
 _LEAST_CLASSES = 5
@@ -30,6 +31,6 @@ def leaking_features(sample: Sequence[Batch], ignored: Sequence[int]) -> list[st
             suspects.append(feature)
     return [
         f"{batch.source}: feature {feature} alone gives the label away; if it is a row number or an id, leave it out "
-        f"with --ignore-feature {feature}"
+        f"with {option.ignore_feature(feature)}"
         for feature in suspects
     ]

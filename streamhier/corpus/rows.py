@@ -10,6 +10,7 @@ from streamhier.corpus.identities import Ids, count_ids
 from streamhier.corpus.records import BATCH, CLASS, HEADER, ID, ID_LOW, KEY, KEY_LOW, LABELS, LENGTH
 from streamhier.corpus.sharding import Relabelling, rewritten
 from streamhier.corpus.shards import Shard, ShardSet
+from streamhier.options.naming import option
 from streamhier.runtime.workers import Workers
 from streamhier_store.writer import Outbox
 
@@ -25,7 +26,9 @@ def as_documents(rows: ShardSet, ids: Ids, outbox: Outbox, workers: Workers) -> 
     """
     documents, repeats = count_ids(rows.shards)
     if ids == "guessed" and repeats > _STRAY_REPEATS * documents:
-        log.info("The column that looked like ids repeats with different texts, so it is not used; --id insists")
+        log.info(
+            f"The column that looked like ids repeats with different texts, so it is not used; {option.id} insists"
+        )
         ids = "ignored"
     if ids == "ignored" and documents:
         return rewritten(rows, lambda shard: True, outbox, workers, _without_ids), ids

@@ -25,7 +25,7 @@ _PROCESS_BYTES = 64 << 20  # Vowpal Wabbit's process, without its weights.
 _LEAST_BITS, _MOST_BITS = 18, 30
 
 
-class Examples(NamedTuple):
+class LabelledVectors(NamedTuple):
     """Rows of sparse vectors: row i is features[offsets[i]:offsets[i + 1]], with the same run of values."""
 
     offsets: np.ndarray  # int64
@@ -69,7 +69,13 @@ class Baselines:
     """
 
     def __init__(
-        self, folder: Path, train: Iterable[Examples], test: Iterable[Examples], classes: int, memory: int, seed: int
+        self,
+        folder: Path,
+        train: Iterable[LabelledVectors],
+        test: Iterable[LabelledVectors],
+        classes: int,
+        memory: int,
+        seed: int,
     ) -> None:
         if not available():
             raise OptionError("these baselines need Vowpal Wabbit; run: pip install 'streamhier[baselines]'")
@@ -98,7 +104,7 @@ class Baselines:
         model_bytes = (self._folder / "model").stat().st_size
         return BaselineResult(predicted, trained - started, labelled - trained, model_bytes, options)
 
-    def _write_training(self, train: Iterable[Examples], vocabulary: "_Vocabulary") -> tuple[int, np.ndarray]:
+    def _write_training(self, train: Iterable[LabelledVectors], vocabulary: "_Vocabulary") -> tuple[int, np.ndarray]:
         """Returns the number of rows that trials learn from, and the classes of the rest."""
         random = np.random.default_rng(self._seed)
         fitted_rows, held_out_classes = 0, [np.empty(0, np.int32)]
@@ -216,7 +222,7 @@ class _Vocabulary:
         self.size += len(new)
 
 
-def _vectors(chunk: Examples, numbers: np.ndarray) -> list[bytes]:
+def _vectors(chunk: LabelledVectors, numbers: np.ndarray) -> list[bytes]:
     """Each row as an unlabelled line, `| 7:0.5 9:0.25`, without the features that have no number."""
     lines: list[bytes] = []
     while (first := len(lines)) < len(chunk.classes):

@@ -13,6 +13,7 @@ from streamhier.errors import ModelError, OptionError
 from streamhier.features.embeddings import quantised
 from streamhier.kernels.strings import Strings
 from streamhier.options.limits import MAX_DIMENSIONS
+from streamhier.options.naming import option
 
 Encode = Callable[[list[str]], Any]
 BLOCK_BYTES = 24 << 10  # of input for each task: a few seconds of encoding
@@ -79,7 +80,7 @@ class Encoder:
             at = f" at revision {record.revision}" if record.revision else ""
             raise ModelError(
                 f'the encoder "{ours.name}" differs from the one that the model was trained with, "{record.name}"{at}; '
-                "give that one with --encoder, or train again"
+                f"give that one with {option.encoder}, or train again"
             )
         return replace(found, record=record)
 

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamhier.errors import OptionError
+from streamhier.options.naming import option
 from streamhier.options.resources import MB
 from streamhier.runtime.workers import checkpoint
 
@@ -131,7 +132,7 @@ def _files(folder: Path) -> list[Path]:
     weights = next((folder / name for name in _WEIGHTS if (folder / name).is_file()), None)
     if weights is None or not (folder / _TOKENISER).is_file():
         cause = f"it lacks {_TOKENISER} or onnx/model.onnx" if folder.is_dir() else "there is no such folder"
-        raise OptionError(f"{folder}: this is not an encoder: {cause}; give the right one with --encoder")
+        raise OptionError(f"{folder}: this is not an encoder: {cause}; give the right one with {option.encoder}")
     others = [Path(f"{weights}_data"), *(folder / name for name in _SETTINGS)]
     return [weights, folder / _TOKENISER, *filter(Path.is_file, others)]
 
@@ -157,14 +158,14 @@ def _from_hub(name: str, revision: str | None, download: bool) -> Path:
         if not download:
             raise OptionError(
                 f'the model needs the encoder "{name}", which is not on this machine; to download it, name it once '
-                "with --encoder, or give that its folder"
+                f"with {option.encoder}, or give that its folder"
             )
         listed = hub.list_repo_files(name, revision=revision)
         chosen = next((weights for weights in _WEIGHTS if weights in listed), None)
         if chosen is None or _TOKENISER not in listed:
             raise OptionError(
-                f"--encoder {name}: this model lacks {_TOKENISER} or ONNX weights; give a conversion of it, such as "
-                "Xenova/all-MiniLM-L6-v2"
+                f"{option.encoder(name)}: this model lacks {_TOKENISER} or ONNX weights; give a conversion of it, such "
+                "as Xenova/all-MiniLM-L6-v2"
             )
         log.info("Downloading the encoder %s", name)
         hub.snapshot_download(name, revision=revision, allow_patterns=[_TOKENISER, *_SETTINGS, f"{chosen}_data"])
@@ -173,6 +174,6 @@ def _from_hub(name: str, revision: str | None, download: bool) -> Path:
         raise
     except Exception as error:  # The hub's errors, and those of its HTTP client, have no common base.
         raise OptionError(
-            f"--encoder {name}: this is not a folder, and the Hugging Face hub did not give it "
+            f"{option.encoder(name)}: this is not a folder, and the Hugging Face hub did not give it "
             f"({str(error).strip().partition(chr(10))[0][:200]}); check the name and the network"
         ) from None

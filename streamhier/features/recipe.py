@@ -16,6 +16,7 @@ from streamhier.features.terms import DENSE, GRAM, MAX_COUNT, PAIR, WORD, Terms
 from streamhier.features.tokeniser import hash_vectors, locate, term_keys, text_keys, tokenise
 from streamhier.kernels.strings import Strings
 from streamhier.options.limits import MAX_DIMENSIONS
+from streamhier.options.naming import option
 from streamhier.options.training import FeatureOptions
 from streamhier.reading.batch import USUAL_BLOCK_BYTES, Batch, Vectors
 
@@ -46,18 +47,20 @@ class Recipe:
         texts = [batch.content for batch in sample if isinstance(batch.content, Strings)]
         if len(texts) < len(sample):
             if options.features != "auto" or options.encoder is not None:
-                flag = "--features" if options.encoder is None else "--encoder"
+                flag = option.features if options.encoder is None else option.encoder
                 raise OptionError(f"{flag} is for text, and {sample[0].source} holds vectors; leave it out")
             return cls(VECTORS, VECTORS, ignored=options.ignore_feature)
         if options.ignore_feature:
             raise OptionError(
-                "--ignore-feature is for vectors of numbered features, and this input is text; leave it out"
+                f"{option.ignore_feature} is for vectors of numbered features, and this input is text; leave it out"
             )
         given = next((batch.dense.shape[1] for batch in sample if batch.dense is not None), 0)
         if given and options.encoder is not None:
-            raise OptionError("--vector and --encoder each give the embedding; give one or the other")
+            raise OptionError(f"{option.vector} and {option.encoder} each give the embedding; give one or the other")
         if options.features == NO_FAMILIES and not given and options.encoder is None:
-            raise OptionError("--features none leaves nothing to learn from; give --encoder or --vector too")
+            raise OptionError(
+                f"{option.features('none')} leaves nothing to learn from; give {option.encoder} or {option.vector} too"
+            )
         record = encoder.record if encoder else None
         recipe = cls(NO_FAMILIES, NO_FAMILIES, dimensions=record.dimensions if record else given)
         recipe = replace(recipe, encoder_record=record, encoder=encoder)
@@ -146,7 +149,9 @@ class Recipe:
         """Ready for texts: with the recorded encoder found. `given` is what the user passed as one, if anything."""
         if self.encoder_record is None:
             if given is not None:
-                raise OptionError("the model was trained without an encoder; leave --encoder out, or train again")
+                raise OptionError(
+                    f"the model was trained without an encoder; leave {option.encoder} out, or train again"
+                )
             return self
         return replace(self, encoder=Encoder.recorded(self.encoder_record, given))
 
@@ -183,7 +188,9 @@ class Recipe:
         given = 0 if batch.dense is None else batch.dense.shape[1]
         if given != self.dimensions and len(batch.rejects) < len(batch):
             has = f"a vector of {given:,} numbers" if given else "no vector"
-            takes = f"vectors of {self.dimensions:,}; name their column with --vector" if self.dimensions else "none"
+            takes = (
+                f"vectors of {self.dimensions:,}; name their column with {option.vector}" if self.dimensions else "none"
+            )
             raise InputError(f"{batch.where(0)}: this has {has}, and the model takes {takes}")
         if batch.dense is None or given != self.dimensions:
             return np.zeros((len(batch), self.dimensions), np.int8)

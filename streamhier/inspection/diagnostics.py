@@ -24,6 +24,7 @@ from streamhier.features.weighting import TFIDF, Weighted
 from streamhier.labelling.run import cache_bytes
 from streamhier.learning.panel import SOFTMAX
 from streamhier.learning.tree_model import TreeModel
+from streamhier.options.naming import option
 from streamhier.options.reading import ReadOptions
 from streamhier.options.resources import Resources
 from streamhier.prediction.beam import Documents
@@ -133,7 +134,7 @@ def confusion(snapshot: Snapshot, source: Any, tau: float, reading: ReadOptions,
     """
     spec, routing = snapshot.spec, snapshot.tree_model.routing
     if not 0 < tau < math.inf:
-        raise OptionError(f"--tau {tau}: give a number above 0")
+        raise OptionError(f"{option.tau(tau)}: give a number above 0")
     with Workers(resources) as workers:
         if source is None and not spec.corpus.validation:
             return None

@@ -42,7 +42,7 @@ def summary(snapshot: Snapshot) -> dict[str, Any]:
         "weighting": MODES[spec.vocabulary.mode],
         "vocabulary": spec.vocabulary.size,
         **{name: settings[name] for name in ("learner", "solver", "C", "C_exponent", "seed")},
-        "reranking": snapshot.reranking,
+        "reranking": snapshot.centroid_weight,
         "second_stage": None
         if stage == SecondStage()
         else {name: getattr(stage, name) for name in _SECOND_STAGE_TERMS},

@@ -16,6 +16,7 @@ from streamhier.features.recipe import Recipe
 from streamhier.kernels.strings import Strings
 from streamhier.learning.tree_model import TreeModel
 from streamhier.options.labelling import MOST_LABELS, SearchOptions
+from streamhier.options.naming import option
 from streamhier.options.reading import ReadOptions
 from streamhier.options.resources import MB
 from streamhier.prediction.calibration import LEAST_DOCUMENTS
@@ -69,11 +70,14 @@ class Labelling:
         if self.options.precision and not calibration.calibrated:
             lacking = counted(max(1, LEAST_DOCUMENTS - calibration.documents), "more checked row")
             raise OptionError(
-                f"--precision cannot be held, because this model's scores are not calibrated. It needs {lacking} that "
-                "it has not learned: pass them to `update`, or leave the precision out"
+                f"{option.precision} cannot be held, because this model's scores are not calibrated. It needs "
+                f"{lacking} that it has not learned: pass them to `update`, or leave the precision out"
             )
         if self.options.level and not len(calibration.level_cutoffs):
-            log.warning("This model has no cut-offs for --level, so it abstains more often; `update --refit` fits them")
+            log.warning(
+                f"This model has no cut-offs for {option.level}, so it abstains more often; an update with "
+                f"{option.refit(True)} fits them"
+            )
 
     def sources(self) -> list[Path]:
         """All that a result is made from."""

@@ -9,7 +9,7 @@ softmax over siblings does that.
 import numpy as np
 
 from streamhier.kernels.compiling import kernel
-from streamhier.learning.examples import Chunk, Examples
+from streamhier.learning.examples import ExampleChunk, Examples
 from streamhier.learning.panel import Panel
 
 
@@ -26,7 +26,7 @@ def fit(examples: Examples, panels: list[Panel], vocabulary: int) -> None:
         panel.objectives[:], panel.epochs = np.nan, 1
 
 
-def add_by_child(chunk: Chunk, sums: np.ndarray, first: int, count: int) -> None:
+def add_by_child(chunk: ExampleChunk, sums: np.ndarray, first: int, count: int) -> None:
     _count(*chunk[:3], *chunk[4:6], sums, first, count)
 
 

@@ -15,10 +15,8 @@ from streamhier.learning.panel import padded, zero_rows
 _CUTOFF = 0.01
 
 
-def block_of(
-    examples: Examples, first: int, leaves: np.ndarray, width: int, lanes: int, reranking: float
-) -> np.ndarray:
-    """For the children from `first`, of which `leaves` (bool) are leaves. A margin is then reranking × the cosine."""
+def block_of(examples: Examples, first: int, leaves: np.ndarray, width: int, lanes: int, length: float) -> np.ndarray:
+    """For the children from `first`, of which `leaves` (bool) are leaves. A margin is then length × the cosine."""
     entries = []
     for start in range(0, len(leaves), lanes):
         wanted = leaves[start : start + lanes]
@@ -30,5 +28,5 @@ def block_of(
         cutoffs[: len(wanted)][wanted] = _CUTOFF * lengths[: len(wanted)][wanted]
         entries.append(blocks.harvest(sums, examples.numbering.met, width + first + start, cutoffs, 2 * lengths, 1.0))
     constants = np.zeros((3, len(leaves)), np.float32)
-    constants[0] = 2 * reranking
+    constants[0] = 2 * length
     return blocks.pack(np.concatenate(entries), width + first, 0, constants)

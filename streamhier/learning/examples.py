@@ -17,7 +17,7 @@ from streamhier_store.writer import Outbox
 _thread = threading.local()
 
 
-class Chunk(NamedTuple):
+class ExampleChunk(NamedTuple):
     offsets: np.ndarray  # int64, (documents + 1)
     features: np.ndarray  # uint32: rows of the weights, 0 being the bias
     values: np.ndarray  # float32
@@ -62,7 +62,7 @@ class Examples:
         self.numbering, self._factors = fresh_numbering(weighting), factors
         self._sources, self._weighting, self._bias = sources, weighting, bias
         self._routes = classes, children, record_filter.array()
-        self._kept: list[Chunk] = []
+        self._kept: list[ExampleChunk] = []
         self.kept_bytes = self.documents = self.fresh = self.most_documents = 0
         self.several_targets = False
         for index in range(len(sources)):
@@ -85,7 +85,7 @@ class Examples:
     def streamed(self) -> bool:
         return len(self._kept) < len(self)
 
-    def __getitem__(self, index: int) -> Chunk:
+    def __getitem__(self, index: int) -> ExampleChunk:
         checkpoint()
         if index < len(self._kept):
             return self._kept[index]
@@ -95,7 +95,7 @@ class Examples:
         offsets, features, values, squares = self._weighting.weigh_runs(
             *runs, self.numbering, self._bias, self._factors
         )
-        return Chunk(offsets, features, values, squares, targets[0], targets[1], fresh)
+        return ExampleChunk(offsets, features, values, squares, targets[0], targets[1], fresh)
 
     def order(self, seed: int, epoch: int) -> list[tuple[int, int]]:
         """The chunks in the order of this pass, each with the seed of its own shuffle."""
@@ -135,5 +135,5 @@ class SolverState:
         self._places.clear()
 
 
-def _size(chunk: Chunk) -> int:
+def _size(chunk: ExampleChunk) -> int:
     return sum(array.nbytes for array in chunk)

@@ -39,12 +39,12 @@ def panel_bytes(settings: Settings, features: int, width: int) -> int:
 
 
 def has_centroids(job: Job, settings: Settings) -> bool:
-    return bool(settings.reranking and not job.old_blocks and _leaves(job).any())
+    return bool(settings.centroid_length and not job.old_blocks and _leaves(job).any())
 
 
 def centroid_block(job: Job, examples: Examples, settings: Settings) -> np.ndarray:
     lanes = LANES if examples.numbering.size > MANY_FEATURES else 2 * LANES
-    return centroids.block_of(examples, job.first, _leaves(job), job.width, lanes, settings.reranking)
+    return centroids.block_of(examples, job.first, _leaves(job), job.width, lanes, settings.centroid_length)
 
 
 def _leaves(job: Job) -> np.ndarray:

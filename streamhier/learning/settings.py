@@ -25,7 +25,7 @@ class Settings:
     bias: float  # the value of the constant feature: small, so that rare classes are not pushed down
     cutoff: float  # weights under this share of their vector's length are dropped, if also under `cutoff_cap`
     cutoff_cap: float
-    reranking: float = 0.0  # the length at which the classes' centroids are kept; 0 for none
+    centroid_length: float = 0.0  # at which the classes' centroids are kept; 0 for none
     C_exponent: float = 0.0  # see `at_node`
     negative_cutoff: float = 1.0  # A negative weight must be this many times the cutoff. They matter less.
     second_stage: bool = False  # it is fitted; otherwise there is none, or just the centroids' products as they are

@@ -5,6 +5,7 @@ from numbers import Integral, Real
 from typing import Any
 
 from streamhier.errors import OptionError
+from streamhier.options.naming import Option
 
 
 def settle(options: object, **values: object) -> None:
@@ -12,18 +13,18 @@ def settle(options: object, **values: object) -> None:
         object.__setattr__(options, name, value)
 
 
-def one_of(flag: str, value: object, choices: tuple[str, ...]) -> None:
+def one_of(flag: Option, value: object, choices: tuple[str, ...]) -> None:
     if value not in choices:
-        raise OptionError(f"{flag} {value}: choose one of {', '.join(choices)}")
+        raise OptionError(f"{flag(value)}: choose one of {', '.join(choices)}")
 
 
-def whole(flag: str, value: Any, least: int) -> int:
+def whole(flag: Option, value: Any, least: int) -> int:
     if not isinstance(value, Integral) or not least <= int(value) < 1 << 62:
-        raise OptionError(f"{flag} {value!r}: give a whole number, {least} or more")
+        raise OptionError(f"{flag(value)}: give a whole number, {least} or more")
     return int(value)
 
 
-def between(flag: str, value: Any, low: float, high: float, otherwise: str = "") -> float:
+def between(flag: Option, value: Any, low: float, high: float, otherwise: str = "") -> float:
     if not isinstance(value, Real) or math.isnan(value) or not low <= float(value) <= high:
-        raise OptionError(f"{flag} {value!r}: give a number from {low:g} to {high:g}{otherwise}")
+        raise OptionError(f"{flag(value)}: give a number from {low:g} to {high:g}{otherwise}")
     return float(value)

@@ -7,6 +7,7 @@ from typing import Any
 from streamhier.errors import OptionError
 from streamhier.options.checks import between, settle, whole
 from streamhier.options.limits import MAX_DEPTH
+from streamhier.options.naming import option
 
 EVALUATED_TOP_K = 5
 USUAL_THRESHOLD = 0.5  # for a model that has no fitted one
@@ -26,8 +27,8 @@ class OutputOptions:
 
     def __post_init__(self) -> None:
         if self.code_column is not None and not (isinstance(self.code_column, str) and self.code_column.strip()):
-            raise OptionError(f"--code-column takes the name of a new column, not {self.code_column!r}")
-        whole("--review-size", self.review_size, 1)
+            raise OptionError(f"{option.code_column} takes the name of a new column, not {self.code_column!r}")
+        whole(option.review_size, self.review_size, 1)
 
 
 @dataclass(frozen=True)
@@ -45,22 +46,31 @@ class SearchOptions:
     search_down_to: float | None = field(default=None, metadata={"internal": True})
 
     def __post_init__(self) -> None:
-        settle(self, top_k=whole("--top-k", self.top_k, 1), beam=whole("--beam", self.beam, 1))
-        settle(self, max_labels=int(between("--max-labels", whole("--max-labels", self.max_labels, 1), 1, MOST_LABELS)))
+        settle(self, top_k=whole(option.top_k, self.top_k, 1), beam=whole(option.beam, self.beam, 1))
+        settle(
+            self,
+            max_labels=int(between(option.max_labels, whole(option.max_labels, self.max_labels, 1), 1, MOST_LABELS)),
+        )
         if self.threshold is not None:
-            between("--threshold", self.threshold, 0, 1, ", or auto")
+            between(option.threshold, self.threshold, 0, 1, ", or auto")
         if self.precision is not None:
-            between("--precision", self.precision, 0.01, 0.999)
+            between(option.precision, self.precision, 0.01, 0.999)
             if self.threshold is not None:
-                raise OptionError("--precision gives one answer and --threshold a set of them; give one or the other")
+                raise OptionError(
+                    f"{option.precision} gives one answer and {option.threshold} a set of them; give one or the other"
+                )
         if self.level is not None:
             if self.level != FULL and not (isinstance(self.level, Integral) and 1 <= int(self.level) <= MAX_DEPTH):
-                raise OptionError(f"--level {self.level!r}: give a level, from 1 at the top, or {FULL}")
+                raise OptionError(f"{option.level(self.level)}: give a level, from 1 at the top, or {FULL}")
             if self.precision is None:
-                raise OptionError("--level says where a precision is held; give that too, such as --precision 0.9")
+                raise OptionError(
+                    f"{option.level} says where a precision is held; give that too, such as {option.precision(0.9)}"
+                )
             settle(self, level=FULL if self.level == FULL else int(self.level))
         if self.within is not None and not (isinstance(self.within, str) and self.within.strip()):
-            raise OptionError(f"--within takes the name of a column, not {self.within!r}; for one node, give --branch")
+            raise OptionError(
+                f"{option.within} takes the name of a column, not {self.within!r}; for one node, give {option.branch}"
+            )
 
     @property
     def deepest(self) -> int:

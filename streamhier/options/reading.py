@@ -1,12 +1,14 @@
 """How to read documents. This module imports nothing heavy, because `--help` needs it."""
 
 import os
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, fields, replace
 from itertools import pairwise
 from typing import Any, Literal
 
 from streamhier.errors import OptionError
+from streamhier.options.naming import Option, option
 
 FORMATS = ("jsonl", "csv", "tsv", "xlsx", "parquet", "svmlight", "fasttext", "vw", "annif", "text")
 USUAL_REJECTS = "streamhier-rejects.jsonl"
@@ -70,11 +72,11 @@ class ReadOptions:
 
     def __post_init__(self) -> None:
         tidied = {
-            "text": column_names("--text", self.text),
-            "label": column_names("--label", self.label),
-            "keep": column_names("--keep", self.keep),
+            "text": column_names(option.text, self.text),
+            "label": column_names(option.label, self.label),
+            "keep": column_names(option.keep, self.keep),
             "code_levels": _code_levels(self.code_levels),
-            "delimiter": checked_delimiter(self.delimiter),
+            "delimiter": checked_storage(self),
             "rejects": os.fspath(self.rejects) if isinstance(self.rejects, os.PathLike) else self.rejects,
         }
         for name, value in tidied.items():
@@ -107,9 +109,11 @@ class ReadOptions:
         return self if column is None else replace(self, keep=(*self.keep, column), within=column)
 
     @property
-    def keeping(self) -> str | None:
+    def keeping(self) -> Option | None:
         """The flag, if any, that asks for columns beside the text."""
-        return "--within" if self.within else "--keep-all" if self.keep_all else "--keep" if self.keep else None
+        return (
+            option.within if self.within else option.keep_all if self.keep_all else option.keep if self.keep else None
+        )
 
     @property
     def named_columns(self) -> list[str]:
@@ -117,37 +121,38 @@ class ReadOptions:
 
     @property
     def dimensions(self) -> int | None:
-        """As `Shape` has them."""
+        """As `Contents` has them."""
         return self.vector_length if self.vector else None
 
     def _check_strings(self) -> None:
         marks = "separator", "label_separator", "code_separator"
-        for name in ("id", "vector", "encoding", *marks, "nowhere", "sheet", "rejects"):
+        for name in ("id", "vector", *marks, "nowhere", "rejects"):
             value = getattr(self, name)
             if value is not None and not (isinstance(value, str) and value):
-                raise OptionError(f"--{name.replace('_', '-')} must be text that is not empty, not {value!r}")
+                raise OptionError(f"{Option(name)} must be text that is not empty, not {value!r}")
         if self.label_separator is not None and self.label_separator == (self.separator or ">"):
-            raise OptionError("--label-separator must differ from --separator, which stands between levels")
+            raise OptionError(
+                f"{option.label_separator} must differ from {option.separator}, which stands between levels"
+            )
 
     def _check_choices(self) -> None:
         if self.format is not None and self.format not in FORMATS:
-            raise OptionError(f"--format must be one of {', '.join(FORMATS)}, not {self.format!r}")
+            raise OptionError(f"{option.format} must be one of {', '.join(FORMATS)}, not {self.format!r}")
         if self.on_error not in ("stop", "skip"):
-            raise OptionError(f"--on-error must be stop or skip, not {self.on_error!r}")
+            raise OptionError(f"{option.on_error} must be stop or skip, not {self.on_error!r}")
         if (self.code_levels or self.code_separator) and len(self.label) > 1:
-            raise OptionError("--code-levels and --code-separator take the levels from one code: give --label once")
+            raise OptionError(
+                f"{option.code_levels} and {option.code_separator} take the levels from one code: give "
+                f"{option.label} once"
+            )
         if (self.code_levels and self.code_separator) or (self.padded_codes and not self.code_levels):
-            raise OptionError("codes nest by --code-separator, or by --code-levels with or without --padded-codes")
-        if self.header is not None and not (isinstance(self.header, int) and self.header >= 0):
-            raise OptionError(f"--header takes the number of a line, or 0 if there is none, not {self.header!r}")
-        if self.encoding is not None:
-            try:
-                "a".encode(self.encoding)
-            except (LookupError, ValueError):
-                raise OptionError(f"--encoding {self.encoding!r} is unknown; try utf-8, cp1252 or utf-16") from None
+            raise OptionError(
+                f"codes nest by {option.code_separator}, or by {option.code_levels} with or without "
+                f"{option.padded_codes(True)}"
+            )
 
 
-def column_names(flag: str, given: Any) -> tuple[str, ...]:
+def column_names(flag: Option, given: Any) -> tuple[str, ...]:
     if given is None:
         return ()
     names = tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else (given,)
@@ -164,12 +169,29 @@ def _code_levels(given: Any) -> tuple[int, ...]:
             return levels
     except (TypeError, ValueError):
         pass
-    raise OptionError(f"--code-levels takes rising lengths of prefixes, such as 2,4,6, not {given!r}")
+    raise OptionError(f"{option.code_levels} takes rising lengths of prefixes, such as 2,4,6, not {given!r}")
 
 
-def checked_delimiter(given: Any) -> str | None:
-    if given in ("tab", "\\t"):
+def checked_storage(options: object, prefix: str = "") -> str | None:
+    """Checks the options that say how a table is stored, whose names start with `prefix`. Returns the delimiter."""
+    header, sheet, encoding, delimiter = (
+        getattr(options, prefix + name) for name in ("header", "sheet", "encoding", "delimiter")
+    )
+    if header is not None and not (isinstance(header, int) and header >= 0):
+        raise OptionError(
+            f"{Option(prefix + 'header')} takes the number of a line, or 0 if there is none, not {header!r}"
+        )
+    if sheet is not None and not (isinstance(sheet, str) and sheet):
+        raise OptionError(f"{Option(prefix + 'sheet')} must be text that is not empty, not {sheet!r}")
+    try:
+        "a".encode("utf-8" if encoding is None else encoding)
+    except (LookupError, TypeError, ValueError):
+        raise OptionError(f"{Option(prefix + 'encoding', encoding)} is unknown; try utf-8, cp1252 or utf-16") from None
+    if delimiter in ("tab", "\\t"):
         return "\t"
-    if given is None or (isinstance(given, str) and len(given) == 1 and given.isascii() and given not in '"\r\n'):
-        return given
-    raise OptionError(f"--delimiter must be one ASCII character other than a quote, or the word tab, not {given!r}")
+    if delimiter is None or (isinstance(delimiter, str) and re.fullmatch(r'[^"\r\n\x80-\U0010ffff]', delimiter)):
+        return delimiter
+    raise OptionError(
+        f"{Option(prefix + 'delimiter')} must be one ASCII character other than a quote, or the word tab, not "
+        f"{delimiter!r}"
+    )

@@ -8,6 +8,7 @@ from typing import Any
 
 from streamhier.errors import OptionError
 from streamhier.options.checks import whole
+from streamhier.options.naming import option
 
 MB = 1 << 20
 LEAST_MEMORY = 384 * MB
@@ -23,11 +24,15 @@ class Resources:
 
     def __post_init__(self) -> None:
         if self.workers is not None:
-            whole("--workers", self.workers, 1)
+            whole(option.workers, self.workers, 1)
         if not (self.scheduler is None or isinstance(self.scheduler, str) or hasattr(self.scheduler, "submit")):
-            raise OptionError(f"--scheduler {self.scheduler}: give an address such as tcp://host:8786, or a Client")
+            raise OptionError(
+                f"{option.scheduler(self.scheduler)}: give an address such as tcp://host:8786, or a Client"
+            )
         if self.memory is not None and self.bytes < LEAST_MEMORY:
-            raise OptionError(f"--memory {self.memory} is too little; the least that works is {LEAST_MEMORY // MB}MB")
+            raise OptionError(
+                f"{option.memory(self.memory)} is too little; the least that works is {LEAST_MEMORY // MB}MB"
+            )
 
     @property
     def bytes(self) -> int:
@@ -35,7 +40,7 @@ class Resources:
             return max(LEAST_MEMORY, min(USUAL_MEMORY, _machine_memory() // 2))
         match = re.fullmatch(r"(\d+(?:\.\d+)?)\s*([kmgt]?)(?:i?b)?", str(self.memory).strip().lower())
         if not match:
-            raise OptionError(f"--memory {self.memory}: give a size such as 512MB or 2GB")
+            raise OptionError(f"{option.memory(self.memory)}: give a size such as 512MB or 2GB")
         return int(float(match[1]) * 1024 ** " kmgt".index(match[2] or " "))
 
     @property

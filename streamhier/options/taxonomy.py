@@ -4,7 +4,8 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from streamhier.errors import OptionError
-from streamhier.options.reading import ReadOptions, column_names
+from streamhier.options.naming import Option, option
+from streamhier.options.reading import checked_storage, column_names
 
 TAXONOMY_FORMATS = ("paths", "pairs", "child-parent", "children", "table", "codes", "indented", "flat", "json", "skos")
 COLUMN_ROLES = ("id", "parent", "title", "description", "path", "depth")
@@ -32,19 +33,16 @@ class TaxonomyLayout:
     def __post_init__(self) -> None:
         if self.taxonomy_format is not None and self.taxonomy_format not in TAXONOMY_FORMATS:
             choices = ", ".join(TAXONOMY_FORMATS)
-            raise OptionError(f"--taxonomy-format must be one of {choices}, not {self.taxonomy_format!r}")
+            raise OptionError(f"{option.taxonomy_format} must be one of {choices}, not {self.taxonomy_format!r}")
         for name in (*(f"taxonomy_{role}" for role in COLUMN_ROLES), "language"):
             if (value := getattr(self, name)) is not None and not (isinstance(value, str) and value.strip()):
-                raise OptionError(f"--{name.replace('_', '-')} must be text that is not empty, not {value!r}")
-        try:
-            shared = {name: getattr(self, f"taxonomy_{name}") for name in ("header", "sheet", "encoding", "delimiter")}
-            object.__setattr__(self, "taxonomy_delimiter", ReadOptions(**shared).delimiter)
-        except OptionError as error:
-            raise OptionError(str(error).replace("--", "--taxonomy-", 1)) from None
-        object.__setattr__(self, "taxonomy_level", column_names("--taxonomy-level", self.taxonomy_level))
+                raise OptionError(f"{Option(name)} must be text that is not empty, not {value!r}")
+        object.__setattr__(self, "taxonomy_delimiter", checked_storage(self, "taxonomy_"))
+        object.__setattr__(self, "taxonomy_level", column_names(option.taxonomy_level, self.taxonomy_level))
         if sum(map(bool, (self.taxonomy_parent, self.taxonomy_path, self.taxonomy_depth, self.taxonomy_level))) > 1:
             raise OptionError(
-                "give only one of --taxonomy-parent, --taxonomy-path, --taxonomy-depth and --taxonomy-level"
+                f"give only one of {option.taxonomy_parent}, {option.taxonomy_path}, {option.taxonomy_depth} and "
+                f"{option.taxonomy_level}"
             )
 
     @property
@@ -78,4 +76,4 @@ class TaxonomyOptions(TaxonomyLayout):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.taxonomy is None and (given := [name for name in self.given() if name != "taxonomy_format"]):
-            raise OptionError(f"--{given[0].replace('_', '-')} describes a taxonomy; give that with --taxonomy")
+            raise OptionError(f"{Option(given[0])} describes a taxonomy; give that with {option.taxonomy}")

@@ -8,6 +8,7 @@ from typing import Any
 
 from streamhier.errors import OptionError
 from streamhier.options.checks import between, one_of, settle, whole
+from streamhier.options.naming import Option, option
 from streamhier.options.reading import ReadOptions, column_names
 from streamhier.options.taxonomy import TaxonomyOptions
 
@@ -32,15 +33,15 @@ class FeatureOptions:
         known = all(re.fullmatch(r"words|pairs|columns|chars:([1-9]|1[0-6])", part) for part in parts)
         if parts not in (["auto"], ["none"]) and not (parts and known):
             raise OptionError(
-                f"--features {self.features}: give auto, or a comma list of "
+                f"{option.features(self.features)}: give auto, or a comma list of "
                 "words, pairs, columns and chars:N (N up to 16)"
             )
         if not (isinstance(self.encoder, str | os.PathLike | None) or callable(self.encoder)):
-            raise OptionError(f"--encoder {self.encoder}: give a model's name or folder, or a function of texts")
+            raise OptionError(f"{option.encoder(self.encoder)}: give a model's name or folder, or a function of texts")
         given: Any = self.ignore_feature
         ignored = tuple(given) if isinstance(given, Iterable) else (given,)
         for index in ignored:
-            whole("--ignore-feature", index, 0)
+            whole(option.ignore_feature, index, 0)
         settle(self, features=",".join(parts), ignore_feature=tuple(sorted(map(int, ignored))))
 
 
@@ -61,14 +62,16 @@ class UpdateOptions:
     dry_run: bool = False
 
     def __post_init__(self) -> None:
-        one_of("--vanished", self.vanished, VANISHED)
+        one_of(option.vanished, self.vanished, VANISHED)
         settle(self, features=self.features and FeatureOptions(self.features).features)
-        settle(self, mapping_column=column_names("--mapping-column", self.mapping_column))
+        settle(self, mapping_column=column_names(option.mapping_column, self.mapping_column))
         if len(self.mapping_column) not in (0, 2):
-            raise OptionError("--mapping-column names the column of old classes and then that of the new; give both")
-        for flag, given in ("--remove", self.remove), ("--mapping", self.mapping):
+            raise OptionError(
+                f"{option.mapping_column} names the column of old classes and then that of the new; give both"
+            )
+        for flag, given in (option.remove, self.remove), (option.mapping, self.mapping):
             if not isinstance(given, os.PathLike | Iterable | None):
-                raise OptionError(f"{flag} {given}: give a file, or a collection")
+                raise OptionError(f"{flag(given)}: give a file, or a collection")
 
 
 @dataclass(frozen=True)
@@ -78,7 +81,7 @@ class AuditOptions:
     force: bool = False  # replace a file of other data
 
     def __post_init__(self) -> None:
-        whole("--top", self.top, 1)
+        whole(option.top, self.top, 1)
 
 
 @dataclass(frozen=True)
@@ -91,17 +94,19 @@ class LearningOptions:
     tune: bool = True  # choose on held-out documents whatever is not given, and fit a second stage
 
     def __post_init__(self) -> None:
-        one_of("--learner", self.learner, LEARNERS)
+        one_of(option.learner, self.learner, LEARNERS)
         settle(self, **{name: None for name in ("solver", "C", "epochs") if str(getattr(self, name)) == "auto"})
         if self.solver is not None:
-            one_of("--solver", self.solver, SOLVERS)
+            one_of(option.solver, self.solver, SOLVERS)
             if self.learner == "bayes" or (self.learner, self.solver) == ("logistic", "sdca"):
-                raise OptionError(f"--solver {self.solver} does not train --learner {self.learner}; leave it out")
+                raise OptionError(
+                    f"{option.solver(self.solver)} does not train {option.learner(self.learner)}; leave it out"
+                )
         if self.C is not None:
-            settle(self, C=between("-C", self.C, 1e-6, 1e6))
+            settle(self, C=between(option.C, self.C, 1e-6, 1e6))
         if self.epochs is not None:
-            settle(self, epochs=whole("--epochs", self.epochs, 1))
-        settle(self, seed=whole("--seed", self.seed, 0), tune=bool(self.tune))
+            settle(self, epochs=whole(option.epochs, self.epochs, 1))
+        settle(self, seed=whole(option.seed, self.seed, 0), tune=bool(self.tune))
 
     @property
     def tunes(self) -> bool:
@@ -127,12 +132,11 @@ class PruningOptions:
     meta_model: str | None = None
 
     def __post_init__(self) -> None:
-        if not re.fullmatch(r"levels:[1-9]\d*(,[1-9]\d*)*", str(self.method)):
-            one_of("--method", self.method, METHODS)
+        check_method(option.method, self.method)
         if self.budget is not None:
-            between("--budget", self.budget, 0, 1e6)
-        between("--gap-scale", self.gap_scale, 0, 1e6)
-        whole("--max-width", self.max_width, 2)
+            between(option.budget, self.budget, 0, 1e6)
+        between(option.gap_scale, self.gap_scale, 0, 1e6)
+        whole(option.max_width, self.max_width, 2)
 
     @property
     def name(self) -> str:
@@ -141,3 +145,8 @@ class PruningOptions:
     @property
     def levels(self) -> tuple[int, ...]:
         return tuple(int(level) for level in self.method.partition(":")[2].split(",") if level)
+
+
+def check_method(flag: Option, method: str) -> None:
+    if not re.fullmatch(r"levels:[1-9]\d*(,[1-9]\d*)*", str(method)):
+        one_of(flag, method, METHODS)

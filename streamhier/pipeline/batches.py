@@ -15,6 +15,7 @@ from streamhier.corpus.records import DOCUMENTS, RECORDS
 from streamhier.corpus.shards import ShardSet
 from streamhier.errors import InputError
 from streamhier.features.vocabulary import Vocabulary
+from streamhier.options.naming import option
 from streamhier.selection.holdout import Holdout
 from streamhier.selection.settings import texts_in
 from streamhier.state.session import WriteSession
@@ -80,7 +81,7 @@ def without_ids(spec: TrainingSpec, ids: IdList, session: WriteSession) -> tuple
     if not leaving and not corpus.has_ids():
         raise InputError(
             "the model's documents have no ids, so none can be removed by one; train again without them, naming a "
-            "column of ids with --id"
+            f"column of ids with {option.id}"
         )
     if missing := ", ".join(f'"{id_}"' for id_ in dict.fromkeys(islice(ids.spellings(~present), 3))):
         log.warning("The model does not have %s to remove, such as %s", counted(int((~present).sum()), "id"), missing)

@@ -11,6 +11,7 @@ from streamhier.corpus.ingest import Ingest
 from streamhier.corpus.records import RECORDS, TITLES, documents_by_class
 from streamhier.corpus.stored import Corpus
 from streamhier.errors import InputError
+from streamhier.options.naming import option
 from streamhier.options.reading import ReadOptions
 from streamhier.options.taxonomy import TaxonomyOptions
 from streamhier.options.training import UpdateOptions
@@ -52,7 +53,7 @@ def planned_move(before: Snapshot, structure: TaxonomyOptions, reading: ReadOpti
     if reused := [edition.reused[node] for node in vanished if node in edition.reused]:
         _refuse(
             f"the new taxonomy reuses {counted(len(reused), 'code')} with stored documents: {reused[0]}; say what "
-            "each became with --mapping FILE, mapping a code to itself if only its title has changed",
+            f"each became with {option.mapping('FILE')}, mapping a code to itself if only its title has changed",
             options,
         )
     if options.vanished == "parent":
@@ -62,8 +63,8 @@ def planned_move(before: Snapshot, structure: TaxonomyOptions, reading: ReadOpti
         _refuse(
             f"the new taxonomy lacks {counted(len(lost), 'class', 'classes')} with "
             f"{counted(int(documents[lost].sum()), 'stored document')}, "
-            f"such as {names}; say what these became with --mapping FILE, move their documents up with "
-            "--vanished parent (if there is one), or give them up with --vanished drop",
+            f"such as {names}; say what these became with {option.mapping('FILE')}, move their documents up with "
+            f"{option.vanished('parent')} (if there is one), or give them up with {option.vanished('drop')}",
             options,
         )
     difference = edition.difference()

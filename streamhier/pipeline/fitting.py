@@ -52,7 +52,9 @@ def refitted(
     shape = replace(old.shape, groups=old.shape.groups[:0]) if old.shape.fixed or not learning.tunes else Shape()
     spec = resurveyed(replace(old, shape=shape), learning, session)
     if not learning.tunes and replace(learning, seed=old.options.seed, epochs=old.options.epochs) == old.options:
-        spec = spec.with_settings(C=old.settings.C, reranking=old.settings.reranking)  # `prune` may have chosen them.
+        spec = spec.with_settings(
+            C=old.settings.C, centroid_length=old.settings.centroid_length
+        )  # `prune` may have chosen them.
     after = Snapshot.of(fitted(spec, None, session)[0], revision.inputs, scored.history)
     if after.calibration.documents < min(LEAST_DOCUMENTS, scored.calibration.documents):
         after = replace(after, calibration=scored.calibration, stored_samples=scored.samples)

@@ -20,6 +20,7 @@ from streamhier.features.encoder import BLOCK_BYTES, Encoder
 from streamhier.features.recipe import NO_FAMILIES
 from streamhier.kernels.strings import Strings
 from streamhier.learning.settings import Settings
+from streamhier.options.naming import option
 from streamhier.options.training import TrainingOptions
 from streamhier.pipeline.reading_checks import heed, heed_labels, read_outline
 from streamhier.pipeline.revision import Revision
@@ -28,7 +29,7 @@ from streamhier.reading.batch import USUAL_BLOCK_BYTES, Block
 from streamhier.reading.request import settled_namespace
 from streamhier.reading.source import Source
 from streamhier.selection.features import SPARE_INTS, best_for_texts
-from streamhier.selection.settings import BAYES_NEEDS_COUNTS, scale_for, surveyed
+from streamhier.selection.settings import bayes_needs_counts, scale_for, surveyed
 from streamhier.state.session import WriteSession
 from streamhier.state.snapshot import InputSchema
 from streamhier.taxonomy.routing import Shape, ranks_of, route
@@ -55,15 +56,17 @@ def prepare(
     """
     reading, options, structure, named = given.reading, given.learning, given.structure, given.features.encoder
     if data is None and (structure.taxonomy is None or not structure.titles or reading.vector):
-        raise OptionError("give documents to learn from; or, to start from the classes' titles alone, just --taxonomy")
+        raise OptionError(
+            f"give documents to learn from; or, to start from the classes' titles alone, just {option.taxonomy}"
+        )
     if options.learner == "bayes" and (named is not None or reading.vector):
-        raise OptionError(BAYES_NEEDS_COUNTS)
+        raise bayes_needs_counts()
     block_bytes = USUAL_BLOCK_BYTES if named is None else BLOCK_BYTES
     source = Source([] if data is None else data, reading, labelled=True, block_bytes=block_bytes)
     encoder = None if named is None else session.with_room(Encoder.named(named))
     recipe, sample, blocks = sample_recipe(source.blocks(), given.features, encoder)
     if reading.vector and sample and not recipe.dimensions and not any(batch.rejects for batch in sample):
-        raise OptionError(f"--vector names a column, and {source.name} has none; give a table or JSON Lines")
+        raise OptionError(f"{option.vector} names a column, and {source.name} has none; give a table or JSON Lines")
     outline = read_outline(structure, reading, sample_labels(sample))
     heed([*leaking_features(sample, recipe.ignored), *text_signs(sample)], reading)
     reading = replace(

@@ -9,6 +9,7 @@ import numpy as np
 from streamhier.checking.misreadings import Advice, label_signs, outline_signs, text_signs
 from streamhier.corpus.records import documents_by_class
 from streamhier.errors import InputError
+from streamhier.options.naming import option
 from streamhier.options.reading import ReadOptions
 from streamhier.options.taxonomy import TaxonomyLayout, TaxonomyOptions
 from streamhier.reading.batch import Block
@@ -49,7 +50,7 @@ def read_outline(
 def heed(signs: Iterable[str], reading: ReadOptions) -> None:
     for sign in signs:
         if not (reading.as_is or isinstance(sign, Advice)):
-            raise InputError(f"{sign} (--as-is goes on with the input as it is read)")
+            raise InputError(f"{sign} ({option.as_is(True)} goes on with the input as it is read)")
         log.warning("%s", sign)
 
 

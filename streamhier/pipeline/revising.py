@@ -15,6 +15,7 @@ from streamhier.errors import InputError, OptionError
 from streamhier.features.recipe import TOKENISER_VERSION, Recipe
 from streamhier.features.weighting import SCALED
 from streamhier.learning.staleness import Change
+from streamhier.options.naming import option
 from streamhier.options.reading import ReadOptions
 from streamhier.options.taxonomy import TaxonomyOptions
 from streamhier.options.training import FeatureOptions, LearningOptions, UpdateOptions
@@ -166,7 +167,7 @@ def _with_features(recipe: Recipe, features: str | None) -> Recipe:
         recipe.is_inseparable and features != recipe.kept
     ):
         raise OptionError(
-            f"--features {features}: the model keeps no texts, and its documents have {recipe.kept}; for other "
+            f"{option.features(features)}: the model keeps no texts, and its documents have {recipe.kept}; for other "
             "features, train again"
         )
     return replace(recipe, features=features, is_open=False)
@@ -188,6 +189,7 @@ def _documents(spec: TrainingSpec, ingest: Ingest, ids: Ids, session: WriteSessi
     if found != ids and spec.corpus.has_ids():
         raise InputError(
             "the ids of this batch repeat with different texts, and the model knows its documents by their ids. A "
-            "spreadsheet may have rounded them, as in 4.00638E+12; if they are as meant, name their column with --id"
+            "spreadsheet may have rounded them, as in 4.00638E+12; if they are as meant, name their column with "
+            f"{option.id}"
         )
     return documents, found

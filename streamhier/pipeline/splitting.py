@@ -19,6 +19,7 @@ from streamhier.errors import InputError
 from streamhier.features.terms import FEATURES
 from streamhier.features.weighting import Weighted
 from streamhier.kernels.strings import Strings
+from streamhier.options.naming import option
 from streamhier.options.reading import ReadOptions
 from streamhier.options.training import UpdateOptions
 from streamhier.reading.source import Source
@@ -139,8 +140,8 @@ def review_choices(
     """Write the least sure documents, with their ids and texts from the originals."""
     path, given = Path(options.review), options.originals
     source = Source(given, reading, labelled=True, block_bytes=spec.recipe.block_bytes)
-    check_name("--review", path)
-    check_target("--review", path, source.places, session.writer.folder)
+    check_name(option.review, path)
+    check_target(option.review, path, source.places, session.writer.folder)
     unsure = choices.table[choices.unsure]
     wanted = _stored_doubts(choices, unsure[np.argsort(unsure["scores"][:, 0], kind="stable")[:_MOST_REVIEWED]], spec)
     doubts, found, prefix = list[Doubt](), set[int](), Strings.of([options.id_prefix]).data
@@ -160,16 +161,18 @@ def review_choices(
                 found.add(key)
     if wanted and not found:
         raise InputError(
-            f"--originals has none of the {counted(len(wanted), 'unsure document')}; give the files that the model "
-            "learned them from, with the --id-prefix that they had, or leave out --review"
+            f"{option.originals} has none of the {counted(len(wanted), 'unsure document')}; give the files that the "
+            f"model learned them from, with the {option.id_prefix} that they had, or leave out {option.review}"
         )
     if len(unsure) > _MOST_REVIEWED:
-        log.warning("--review lists only the %s least sure documents", f"{_MOST_REVIEWED:,}")
+        log.warning(f"{option.review} lists only the %s least sure documents", f"{_MOST_REVIEWED:,}")
     if missing := len(wanted) - len(found):
-        log.warning("--originals lacks %s, which --review cannot list", counted(missing, "unsure document"))
+        log.warning(
+            f"{option.originals} lacks %s, which {option.review} cannot list", counted(missing, "unsure document")
+        )
     doubts.sort(key=lambda doubt: doubt.scores[0])
     sources = [*source.places, session.writer.folder]
-    write_review("--review", path, spec.taxonomy, doubts, _CERTAIN if spec.several_labels else None, sources=sources)
+    write_review(option.review, path, spec.taxonomy, doubts, _CERTAIN if spec.several_labels else None, sources=sources)
 
 
 def _stored_doubts(choices: Choices, unsure: np.ndarray, spec: TrainingSpec) -> dict[int, dict[int, Doubt]]:

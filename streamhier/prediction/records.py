@@ -10,7 +10,7 @@ import numpy as np
 from streamhier.options.labelling import SearchOptions
 from streamhier.taxonomy.tree import ROOT, Taxonomy
 
-Record = dict[str, Any]
+OutputRecord = dict[str, Any]
 DECISIONS = ("accepted", "backed off", "abstained")  # what --precision makes of an answer
 ACCEPTED, BACKED_OFF, ABSTAINED = range(len(DECISIONS))
 CANDIDATES = 3  # that a person is shown, where the model is unsure
@@ -34,10 +34,12 @@ class Answers(NamedTuple):
         return self._replace(classes=classes, scores=scores)
 
 
-class Records(list[Record]):
+class OutputRecords(list[OutputRecord]):
     """Those of one block."""
 
-    def __init__(self, records: Iterable[Record], source: str, kept: Iterable[str], decisions: Counter[str]) -> None:
+    def __init__(
+        self, records: Iterable[OutputRecord], source: str, kept: Iterable[str], decisions: Counter[str]
+    ) -> None:
         """kept: the names of the input's columns in these records."""
         super().__init__(records)
         self.source, self.kept, self.decisions = source, list(kept), decisions
@@ -55,7 +57,7 @@ class RecordMaker:
 
         self._named, self._taxonomy, self._version = named, taxonomy, version
 
-    def records(self, answers: Answers, ids: Sequence[str], options: SearchOptions) -> list[Record]:
+    def records(self, answers: Answers, ids: Sequence[str], options: SearchOptions) -> list[OutputRecord]:
         named, version, top_k, records = self._named, self._version, options.top_k, []
         tops = answers.within.tolist() if len(self._taxonomy.other_parents) else [ROOT] * len(ids)
         columns = *_listed(answers, options.threshold), answers.levels.tolist(), answers.depths.tolist()
@@ -86,7 +88,7 @@ class RecordMaker:
             records[row]["no_evidence"] = True
         return records
 
-    def _choices(self, classes: list[int], scores: list[float], within: int, least: float = 0.0) -> list[Record]:
+    def _choices(self, classes: list[int], scores: list[float], within: int, least: float = 0.0) -> list[OutputRecord]:
         choices = []
         for node, score in zip(classes, scores, strict=True):
             if node >= 0 and score >= least:

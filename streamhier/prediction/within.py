@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from streamhier.errors import OptionError
+from streamhier.options.naming import option
 from streamhier.reading.batch import Batch, Reject
 from streamhier.reading.labels import LabelSyntax
 from streamhier.reading.values import SEQUENCES, BadRow, OverLimit, shown
@@ -46,7 +47,7 @@ def branch_node(path: Any, syntax: LabelSyntax, lookup: Lookup) -> int:
     try:
         return node_named(path, syntax, lookup, "correct it; `inspect` lists the nodes")
     except BadRow as fault:
-        raise OptionError(f"--branch: {fault}") from None
+        raise OptionError(f"{option.branch}: {fault}") from None
 
 
 def node_named(value: Any, syntax: LabelSyntax, lookup: Lookup, remedy: str | None) -> int:
@@ -78,4 +79,6 @@ def _narrower(node: int, branch: int, lookup: Lookup) -> int:
         return node
     if taxonomy.route(node, branch) is not None:
         return branch
-    raise BadRow(f'"{taxonomy.describe(node)}" lies outside --branch "{taxonomy.describe(branch)}"; correct either')
+    raise BadRow(
+        f'"{taxonomy.describe(node)}" lies outside {option.branch} "{taxonomy.describe(branch)}"; correct either'
+    )

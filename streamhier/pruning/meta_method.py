@@ -21,7 +21,7 @@ from streamhier.taxonomy.routing import Routing
 
 def choose_by_meta(given: TrainingSpec, options: PruningOptions, session: WriteSession) -> Cut:
     if given.recipe.features == NO_FAMILIES:
-        raise OptionError("--method meta goes by the counts of terms, and this model has only embeddings; try auto")
+        raise OptionError("the method meta goes by the counts of terms, and this model has only embeddings; try auto")
     own, routing = options.meta_model, given.routing()
     classifier = MetaClassifier.shipped(given.settings.learner) if own is None else MetaClassifier.load(Path(own))
     if not routing.prunable.any():

@@ -11,6 +11,7 @@ import orjson
 from streamhier.errors import InputError
 from streamhier.kernels.strings import Strings
 from streamhier.options.limits import MAX_ROW_BYTES
+from streamhier.options.naming import option
 from streamhier.reading.batch import Batch, Label, Reject, Vectors
 from streamhier.reading.labels import Labels
 from streamhier.reading.values import BadRow, OverLimit
@@ -34,7 +35,7 @@ class Row:
         self.labels: Labels = ()
 
 
-class Shape(NamedTuple):
+class Contents(NamedTuple):
     """What the batches of a source hold."""
 
     labelled: bool
@@ -51,7 +52,7 @@ class BatchBuilder:
     """`fill(row, record)` is the format's part: it sets the row's fields, or raises BadRow."""
 
     def __init__(
-        self, source: str, shape: Shape, fill: Callable[[Row, Any], None], written: Callable[[Any], str] = _written
+        self, source: str, shape: Contents, fill: Callable[[Row, Any], None], written: Callable[[Any], str] = _written
     ) -> None:
         self.rows: list[Row] = []
         self.rejects: list[Reject] = []
@@ -122,7 +123,9 @@ def _check_kept(row: Row) -> None:
         orjson.dumps([row.kept], str, orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS)
     except TypeError as error:
         row.kept = ()
-        raise BadRow(f"a --keep value cannot be written out unchanged ({error}); store it as plain text") from None
+        raise BadRow(
+            f"a {option.keep} value cannot be written out unchanged ({error}); store it as plain text"
+        ) from None
 
 
 def _weight(content: str | Features | None) -> int:

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from streamhier.options.naming import Option, option
 from streamhier.options.reading import ReadOptions
 from streamhier.reading.values import shown
 
@@ -84,36 +85,40 @@ def plain_name(name: str) -> str:
 def find_columns(names: Sequence[str], options: ReadOptions, *, labelled: bool, records: bool = False) -> Columns:
     """With `records`, the names are the keys of some records, and others may carry their label under LABEL_KEYS."""
     header, schema = _Header(names, options), options.remembered
-    text = header.named("--text", options.text) or header.remembered(schema.text, options.label)
-    header.named("--within", [options.within] if options.within else [])
-    keep = header.named("--keep", options.keep)
-    dense = header.named("--vector", [options.vector] if options.vector else [])
-    id_column = header.named("--id", [options.id] if options.id else [])
+    text = header.named(option.text, options.text) or header.remembered(schema.text, options.label)
+    header.named(option.within, [options.within] if options.within else [])
+    keep = header.named(option.keep, options.keep)
+    dense = header.named(option.vector, [options.vector] if options.vector else [])
+    id_column = header.named(option.id, [options.id] if options.id else [])
     id_column = id_column or header.remembered([schema.id] if schema.id else [], ()) or header.usual_id()
     if options.label:
-        label = header.named("--label", [name for name in options.label if labelled or header.matches(name)])
+        label = header.named(option.label, [name for name in options.label if labelled or header.matches(name)])
     else:
         label = header.remembered(schema.label, options.text)
         label = label or header.usual_label({*text, *dense}, labelled=labelled, records=records)
     if set(text) & set(label):
-        raise header.fault("a column cannot be both text and label", "change --text or --label")
+        raise header.fault("a column cannot be both text and label", f"change {option.text} or {option.label}")
     if set(dense) & {*text, *label}:
-        raise header.fault("a column of vectors cannot be text or label too", "change --vector")
+        raise header.fault("a column of vectors cannot be text or label too", f"change {option.vector}")
     if not text:
         needed = (options.needs_text or not dense) and not header.absent(schema.text)
         text = header.usual_text({*label, *dense}, {*id_column, *keep}, needed=needed)
         rest = header.others({*text, *label, *dense, *id_column, *keep})
-        header.check_stand_ins("--text", schema.text, text, all_there_is=not rest)
+        header.check_stand_ins(option.text, schema.text, text, all_there_is=not rest)
     if labelled and not options.label and (label or not records):
-        header.check_stand_ins("--label", schema.label, label, all_there_is=True)
+        header.check_stand_ins(option.label, schema.label, label, all_there_is=True)
     if labelled and not label:
         rest = header.others({*text, *id_column, *dense})
         if len(rest) == 1 and (options.code_levels or options.code_separator):
             label = rest
         elif rest:
-            raise header.fault("cannot tell which column holds the label", "name it with --label (once a level)")
+            raise header.fault(
+                "cannot tell which column holds the label", f"name it with {option.label} (once a level)"
+            )
         elif not records:
-            raise header.fault("there is no column left for the label", "give a file with labels, or correct --text")
+            raise header.fault(
+                "there is no column left for the label", f"give a file with labels, or correct {option.text}"
+            )
     label = label if labelled else ()
     id_at, dense_at = (found[0] if found else None for found in (id_column, dense))
     kept = dict(zip(options.keep, keep, strict=True))
@@ -161,7 +166,7 @@ class _Header:
         exact = [at for at, own in enumerate(self._names) if own == name]
         return exact or self._among([plain_name(name)])
 
-    def named(self, flag: str, names: Sequence[str]) -> tuple[int, ...]:
+    def named(self, flag: Option, names: Sequence[str]) -> tuple[int, ...]:
         positions: list[int] = []
         for name in names:
             found = self.matches(name)
@@ -181,11 +186,15 @@ class _Header:
     def absent(self, trained: Sequence[str]) -> list[str]:
         return [name for name in trained if not name.isdecimal() and not self.matches(name)]
 
-    def check_stand_ins(self, flag: str, trained: Sequence[str], found: Sequence[int], *, all_there_is: bool) -> None:
+    def check_stand_ins(
+        self, flag: Option, trained: Sequence[str], found: Sequence[int], *, all_there_is: bool
+    ) -> None:
         """Our own names, such as "text", are unmistakable. Nor do they say what a model's text was, as "title" does."""
         ours = {"text", *LABEL_KEYS}
         absent = self.absent(trained)
-        unmistakable = {self._plain[at] for at in found} <= ours and (flag == "--text" or len(absent) == len(trained))
+        unmistakable = {self._plain[at] for at in found} <= ours and (
+            flag == option.text or len(absent) == len(trained)
+        )
         if absent and not (found and (unmistakable or (all_there_is and ours.issuperset(map(plain_name, trained))))):
             cause = f"the model was trained with the column {shown(absent[0])}, which is not here"
             raise self.fault(cause, f"add it, or name the columns to read with {flag}")
@@ -204,7 +213,7 @@ class _Header:
             found = tuple(at for at in self._among(names) if at not in taken and at not in levels)
             if labelled and len(found) + bool(levels) > 1:
                 choices = " or ".join(shown(self._names[at]) for at in (*found, *levels[:1]))
-                raise self.fault(f"the label could be in {choices}", "choose with --label (once a level)")
+                raise self.fault(f"the label could be in {choices}", f"choose with {option.label} (once a level)")
             if found or (levels and tier == 0):
                 return found + levels
         return ()
@@ -218,7 +227,7 @@ class _Header:
         if needed and not found and len(rest) == 1 and self._recognised and len(self._names) > 1:
             found = rest
         if needed and not found:
-            raise self.fault("cannot tell which column holds the text", "name it with --text")
+            raise self.fault("cannot tell which column holds the text", f"name it with {option.text}")
         return self._distinct(found)
 
     def _among(self, names: Sequence[str]) -> list[int]:

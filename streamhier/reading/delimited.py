@@ -14,18 +14,18 @@ from streamhier.reading.dialects import ONE_COLUMN, Dialect, likely_dialects, sp
 from streamhier.reading.lines import Chunk, RecordEnds, TextStream
 from streamhier.reading.request import Reading
 from streamhier.reading.tables import RowFiller, TableLayout, find_header
-from streamhier.reading.values import NOT_UTF8, BadRow
+from streamhier.reading.values import BadRow, not_utf8
 
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
-class Record(NamedTuple):
+class DelimitedRow(NamedTuple):
     line: int
     cells: list[str] | None  # None if its quotes are malformed
     lines: list[str]  # as written
 
 
-def records(source: str, text: str, first_line: int, dialect: Dialect) -> Iterator[Record]:
+def records(source: str, text: str, first_line: int, dialect: Dialect) -> Iterator[DelimitedRow]:
     """The records that are not blank lines. A fault that spans lines stops the run, since it hides other rows."""
     lines = split_lines(text)
     reader = dialect.reader(lines)
@@ -41,7 +41,7 @@ def records(source: str, text: str, first_line: int, dialect: Dialect) -> Iterat
                 ) from None
             cells = lines[start].rstrip("\r\n").split("\t") if dialect.delimiter == "\t" else None
         if cells != []:
-            yield Record(first_line + start, cells, lines[start : reader.line_num])
+            yield DelimitedRow(first_line + start, cells, lines[start : reader.line_num])
         start = reader.line_num
 
 
@@ -80,9 +80,9 @@ class Delimited:
         filler = RowFiller(self.layout)
         width = len(self.layout.columns.names)
 
-        def fill(row: Row, record: Record) -> None:
+        def fill(row: Row, record: DelimitedRow) -> None:
             if damaged and _UNDECODED.search("".join(record.lines)):
-                raise BadRow(NOT_UTF8)
+                raise not_utf8()
             cells = record.cells
             if cells is None or len(cells) != width or len(record.lines) > 1:
                 cells = self._regular_cells(row, record, filler)
@@ -94,7 +94,7 @@ class Delimited:
                 builder.add(record.line, record)
         return builder.finish()
 
-    def _is_document(self, record: Record) -> bool:
+    def _is_document(self, record: DelimitedRow) -> bool:
         """Not an empty row, nor the header again where files were joined."""
         cells, names = record.cells, self.layout.columns.names
         if cells is None:
@@ -106,7 +106,7 @@ class Delimited:
             return True
         return tuple(cell.strip() for cell in cells[1:]) != names[1:]
 
-    def _regular_cells(self, row: Row, record: Record, filler: RowFiller) -> list[str]:
+    def _regular_cells(self, row: Row, record: DelimitedRow, filler: RowFiller) -> list[str]:
         """A cell for each column. Empty cells at the end may be missing or extra."""
         columns, cells = self.layout.columns, record.cells
         if cells is None:
@@ -135,6 +135,6 @@ class Delimited:
         return all(line.count(mark) - line.count(mark + " ") == width - 1 for line in lines)
 
 
-def _written(record: Record) -> str:
+def _written(record: DelimitedRow) -> str:
     data = "".join(record.lines).rstrip("\r\n").encode("utf-8", "surrogateescape")
     return data.decode("utf-8", "backslashreplace")

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from streamhier.errors import InputError
 from streamhier.options.limits import MAX_COLUMNS
+from streamhier.options.naming import option
 from streamhier.options.reading import ColumnSchema, ReadOptions
 from streamhier.reading.columns import UnknownColumns, find_columns
 from streamhier.reading.dialects import DELIMITERS, evenness, likely_dialects
@@ -103,5 +104,5 @@ def _table_or_text(name: str, head: str, *, labelled: bool) -> str:
     if evenness(rows) >= 0.9 and (labelled or (len(rows) > 1 and not dialect.spaced)):
         return "csv"
     if labelled:
-        raise InputError(f"{name}:1: cannot tell the format, or the file has no labels; name it with --format")
+        raise InputError(f"{name}:1: cannot tell the format, or the file has no labels; name it with {option.format}")
     return "text"

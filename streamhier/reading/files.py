@@ -6,7 +6,7 @@ from typing import Any
 
 from streamhier.errors import InputError
 from streamhier.reading.batch import Block
-from streamhier.reading.builder import BatchBuilder, ReadyBlock, Shape
+from streamhier.reading.builder import BatchBuilder, Contents, ReadyBlock
 from streamhier.reading.delimited import Delimited
 from streamhier.reading.detection import binary_format, text_format
 from streamhier.reading.lines import ChunkBlock, Parser, TextStream
@@ -35,7 +35,7 @@ def _text_blocks(stream: Stream, request: Request) -> Iterator[Block]:
     if stream.head_is_all and not text.head.strip():
         request.report(Reading(text.name, "empty"))
         if stream.stored_bytes_read:
-            nothing = BatchBuilder(text.name, Shape(request.labelled, keep=options.keep), lambda row, record: None)
+            nothing = BatchBuilder(text.name, Contents(request.labelled, keep=options.keep), lambda row, record: None)
             yield ReadyBlock(nothing.finish(), stream.stored_bytes_read)
         return
     kind = text_format(text.name, text.head, options, labelled=request.labelled)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from streamhier.errors import InputError
 from streamhier.options.limits import MAX_DEPTH, MAX_ROW_BYTES
 from streamhier.reading.batch import Batch, Block, Label
-from streamhier.reading.builder import TOO_LONG, BatchBuilder, Row, Shape
+from streamhier.reading.builder import TOO_LONG, BatchBuilder, Contents, Row
 from streamhier.reading.detection import SUFFIXES
 from streamhier.reading.labels import Labels, LabelSyntax, bare_uri, checked_path
 from streamhier.reading.lines import whole_text
@@ -114,7 +114,7 @@ class _TreeBlock:
     encoding: str | None
 
     def parse(self) -> Batch:
-        builder = BatchBuilder(self.source, Shape(self.labelled), self._fill)
+        builder = BatchBuilder(self.source, Contents(self.labelled), self._fill)
         for number, file in enumerate(self.files, self.first):
             builder.add(number, file)
         return builder.finish()

@@ -7,6 +7,7 @@ from itertools import chain, islice, pairwise
 
 from streamhier.errors import InputError
 from streamhier.kernels.strings import Strings
+from streamhier.options.naming import option
 from streamhier.reading.batch import Batch, Block
 from streamhier.reading.builder import ReadyBlock
 from streamhier.reading.request import Request
@@ -36,7 +37,8 @@ def without_giveaways(blocks: Iterator[Block], request: Request) -> Iterator[Blo
         if columns.unused and len(sample.batch.labels) > 1:
             raise InputError(
                 f"{sample.batch.source}:1: {shown(names[0])} is the same for all rows with one label, so it would give "
-                f"the label away; name the text with --text (not used: {', '.join(map(shown, columns.unused[:12]))})"
+                f"the label away; name the text with {option.text} (not used: "
+                f"{', '.join(map(shown, columns.unused[:12]))})"
             )
         lines = set()  # The rows are copies of one another.
     determined = tuple(columns.text[line] for line in sorted(lines))

@@ -8,6 +8,7 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 from streamhier.options.limits import MAX_DEPTH
+from streamhier.options.naming import option
 from streamhier.options.reading import ReadOptions
 from streamhier.reading.batch import Label
 from streamhier.reading.values import SEQUENCES, BadRow, OverLimit, as_name, composed, shown
@@ -62,7 +63,7 @@ class LabelSyntax(NamedTuple):
         if mark and cell != self.nowhere:
             return self.from_names(cell.split(mark))
         if name in _PLURAL_FIELDS and (mark := next((m for m in ";|" if m in cell and m != self.separator), None)):
-            raise BadRow(f"{shown(cell)} looks like several labels; if so, give --label-separator '{mark}'")
+            raise BadRow(f"{shown(cell)} looks like several labels; if so, give {option.label_separator(mark)}")
         return self.from_names([cell])
 
     def from_names(self, names: Iterable[str]) -> Labels:
@@ -83,7 +84,9 @@ class LabelSyntax(NamedTuple):
         if "<" in path and bare_uri(path) != path:
             return (bare_uri(path),)
         if "://" in path and self.separator is None and re.search(r"<\w+://\S+>", path):
-            raise BadRow(f"{shown(path)} has a URI among other text; give it alone, or name the --label-separator")
+            raise BadRow(
+                f"{shown(path)} has a URI among other text; give it alone, or name the {option.label_separator}"
+            )
         if self.separator is None and path.rfind(">") == 0:  # ">50K" is a name
             return checked_path([path])
         parts = [part.strip() for part in path.split(self.separator or ">")]
@@ -102,7 +105,7 @@ class LabelSyntax(NamedTuple):
         """A code's path: the codes of its ancestors, and its own."""
         if self.code_separator:
             if not all(pieces := code.split(self.code_separator)):
-                raise BadRow(f"the code {shown(code)} has an empty part; correct it, or --code-separator")
+                raise BadRow(f"the code {shown(code)} has an empty part; correct it, or {option.code_separator}")
             return tuple(accumulate(checked_path(pieces), lambda above, piece: f"{above}{self.code_separator}{piece}"))
         lengths = self.code_levels[-1:] if self.padded_codes else self.code_levels
         if self.padded_codes and re.fullmatch(r"-\d", code[lengths[0] :]):  # a check digit
@@ -113,8 +116,12 @@ class LabelSyntax(NamedTuple):
                 return (code,)
             levels = ",".join(map(str, self.code_levels))
             hint = "has it lost a leading zero?" if code.isdigit() else "correct the code or the option"
-            hint = "if it is padded with zeros, give --padded-codes" if re.fullmatch(r"\d+0-\d", code) else hint
-            raise BadRow(f"the label {shown(code)} is not a code that fits --code-levels {levels}; {hint}")
+            hint = (
+                f"if it is padded with zeros, give {option.padded_codes(True)}"
+                if re.fullmatch(r"\d+0-\d", code)
+                else hint
+            )
+            raise BadRow(f"the label {shown(code)} is not a code that fits {option.code_levels(levels)}; {hint}")
         if self.padded_codes:
             prefixes = list(dict.fromkeys(prefix + re.sub(r"\w", "0", code[len(prefix) :]) for prefix in prefixes))
         return checked_path(prefixes)
@@ -153,7 +160,7 @@ class LabelSyntax(NamedTuple):
             return False
         raise BadRow(
             f"the list in {shown(name)} could be one path or several labels; "
-            "give --separator '>' for a path, or --label-separator ',' for several labels"
+            f"give {option.separator('>')} for a path, or {option.label_separator(',')} for several labels"
         )
 
 
@@ -172,10 +179,10 @@ def checked_path(parts: list[str]) -> tuple[str, ...]:
     while parts and not parts[-1]:
         parts.pop()
     if len(parts) > MAX_DEPTH:
-        raise OverLimit(f"the path has {len(parts):,} levels, over the limit of {MAX_DEPTH}; check --separator")
+        raise OverLimit(f"the path has {len(parts):,} levels, over the limit of {MAX_DEPTH}; check {option.separator}")
     if "\0" in (joined := "".join(parts)):
         raise BadRow(f"the label {shown(' > '.join(parts))} holds a NUL character; remove it")
     if "" in parts:
         cause = f"level {parts.index('') + 1} of the path {shown(' > '.join(parts))} is empty"
-        raise BadRow(f"{cause}; fill it in, or give --skip-empty-levels")
+        raise BadRow(f"{cause}; fill it in, or give {option.skip_empty_levels(True)}")
     return tuple(parts) if joined.isascii() else tuple(map(composed, parts))

@@ -12,6 +12,7 @@ import numpy as np
 
 from streamhier.errors import InputError
 from streamhier.options.limits import MAX_ROW_BYTES
+from streamhier.options.naming import option
 from streamhier.reading.batch import Batch
 from streamhier.reading.request import Reading
 from streamhier.reading.streams import Stream
@@ -114,8 +115,8 @@ def encoding_of(source: str, block: bytes | bytearray, given: str | None, line: 
         return "cp1252"
     line += block.count(10, 0, next((one.start() for one in excerpts if not one[0].isascii()), 0))
     raise InputError(
-        f"{source}:{line}: this is not text in UTF-8, nor clearly Western Windows text; give its --encoding, such as "
-        f"{found + ' or ' if found else ''}cp1252, or utf-8 to find its damaged rows"
+        f"{source}:{line}: this is not text in UTF-8, nor clearly Western Windows text; give its {option.encoding}, "
+        f"such as {found + ' or ' if found else ''}cp1252, or utf-8 to find its damaged rows"
     )
 
 
@@ -141,14 +142,16 @@ def whole_text(source: str, data: bytes | bytearray, given: str | None) -> str:
 
 def _checked(source: str, text: str) -> str:
     if text.count("\0", 0, 4096) > min(len(text), 4096) / 50 or text.startswith("%PDF-"):
-        raise InputError(f"{source}:1: this is not text; unpack or export it, or give its --encoding")
+        raise InputError(f"{source}:1: this is not text; unpack or export it, or give its {option.encoding}")
     return text.removeprefix("\ufeff")
 
 
 def _undecodable(source: str, line: int, encoding: str, error: UnicodeError) -> InputError:
     if isinstance(error, UnicodeDecodeError):
         line += error.object[: error.start].decode(encoding, "replace").count("\n")
-    return InputError(f"{source}:{line}: the text is not valid {encoding}; mend it, or give the right --encoding")
+    return InputError(
+        f"{source}:{line}: the text is not valid {encoding}; mend it, or give the right {option.encoding}"
+    )
 
 
 def with_line_feeds(text: str) -> str:
@@ -222,7 +225,9 @@ class TextStream:
             and _is_utf8(stored)
         ):
             place = f"{self.name}:{self._stream.line}"
-            raise InputError(f"{place}: UTF-8 follows here on text that is not; give --encoding utf-8, or cp1252")
+            raise InputError(
+                f"{place}: UTF-8 follows here on text that is not; give {option.encoding('utf-8')}, or cp1252"
+            )
         try:
             text = self._decoder.decode(stored, self._stream.at_end())
         except UnicodeError as error:

@@ -10,7 +10,7 @@ import numpy as np
 from streamhier.errors import InputError
 from streamhier.kernels.strings import Strings
 from streamhier.reading.batch import Batch, Block
-from streamhier.reading.builder import BatchBuilder, ReadyBlock, Row, Shape, no_ids
+from streamhier.reading.builder import BatchBuilder, Contents, ReadyBlock, Row, no_ids
 from streamhier.reading.columns import UnknownColumns
 from streamhier.reading.labels import LabelSyntax
 from streamhier.reading.records import RecordLayout
@@ -71,7 +71,7 @@ class _ObjectReader:
         self._layout = self._find_layout(first) if isinstance(first, Mapping) else None
         vectors = self._layout.shape.vectors if self._layout else _is_pair(first) and isinstance(first[0], Mapping)
         keep = self._layout.shape.keep if self._layout else request.options.keep
-        self.shape = Shape(request.labelled, vectors, keep, request.options.vector_length)
+        self.shape = Contents(request.labelled, vectors, keep, request.options.vector_length)
         self._arrays = _is_array(first[0] if _is_pair(first) else first)
         if self._arrays and request.options.needs_text:
             raise InputError(f"{NAME}:1: this is a vector, and the model takes text; give dicts with what training had")

@@ -6,8 +6,9 @@ from functools import lru_cache
 from typing import Any
 
 from streamhier.errors import InputError
+from streamhier.options.naming import option
 from streamhier.options.reading import ReadOptions
-from streamhier.reading.builder import Row, Shape
+from streamhier.reading.builder import Contents, Row
 from streamhier.reading.columns import LABEL_KEYS, Columns, UnknownColumns, find_columns, plain_name
 from streamhier.reading.labels import Labels, LabelSyntax
 from streamhier.reading.memo import shared_memo
@@ -18,7 +19,7 @@ from streamhier.reading.values import BadRow, as_embedding, as_name, as_text, as
 class RecordLayout:
     """Which keys hold what."""
 
-    shape: Shape
+    shape: Contents
     syntax: LabelSyntax
     text: tuple[str, ...]  # or the one key of the vector
     labels: tuple[tuple[str, str], ...]  # each key and its plain name; the first that has a label counts
@@ -53,7 +54,7 @@ class RecordLayout:
             *(trained if columns.unused else ()),
         }  # An unused key may be one renamed.
         return cls(
-            Shape(labelled, vectors, columns.kept, options.dimensions),
+            Contents(labelled, vectors, columns.kept, options.dimensions),
             LabelSyntax.of(options),
             text=tuple(keys[at] for at in columns.text),
             labels=() if len(named) > 1 else tuple((key, plain_name(key)) for key in choices),
@@ -74,7 +75,11 @@ class RecordLayout:
     def check_seen(self, source: str, unseen: Sequence[str]) -> None:
         """`unseen` are those of `awaited` that no record had."""
         for key in unseen:
-            remedy = "correct --within" if key == self.options.within else "add it, or name the keys with --text"
+            remedy = (
+                f"correct {option.within}"
+                if key == self.options.within
+                else f"add it, or name the keys with {option.text}"
+            )
             found = ", ".join(shown(name) for name in self.columns.names[:40] if name not in self.awaited)
             raise InputError(f"{source}:1: no record has the key {shown(key)} (found: {found}); {remedy}")
 
@@ -84,11 +89,12 @@ class RecordLayout:
         row.id = as_name(record.get(self.id), "id")
         if self.known is not None and not self.known.issuperset(record) and (key := self.late_key(record)):
             raise BadRow(
-                f"the first records lack the key {shown(key)}; name all to read with --text, --label or --keep"
+                f"the first records lack the key {shown(key)}; name all to read with {option.text}, {option.label} or "
+                f"{option.keep}"
             )
         values = [record[key] for key in self.text if key in record]
         if not values and self.text:
-            raise BadRow(f"the record has no {shown(self.text[0])}; add it, or name the right key with --text")
+            raise BadRow(f"the record has no {shown(self.text[0])}; add it, or name the right key with {option.text}")
         if len(self.text) == 1:
             row.content = as_vector(values[0]) if self.shape.vectors else as_text(values[0])
         else:

@@ -9,6 +9,7 @@ from typing import Self, TextIO
 import numpy as np
 
 from streamhier.errors import InputError, OptionError
+from streamhier.options.naming import option
 from streamhier.options.reading import USUAL_REJECTS, ReadOptions
 from streamhier.reading.batch import Reject
 from streamhier.wording import counted
@@ -45,7 +46,7 @@ class Rejects:
             line = int(lines[reject.row])
             self._first = self._first or f"{batch_source}:{line}: {reject.reason}"
             if not self._skip:
-                raise InputError(f"{self._first} (--on-error skip sets such rows aside and goes on)")
+                raise InputError(f"{self._first} ({option.on_error('skip')} sets such rows aside and goes on)")
             self._write(
                 batch_source, {"file": batch_source, "line": line, "reason": reject.reason, "content": reject.content}
             )
@@ -59,7 +60,7 @@ class Rejects:
                 access.restrict(self.path)
             self._file.write(json.dumps(record, ensure_ascii=False) + "\n")
         except OSError as error:
-            raise OptionError(f"{self.path}: {error.strerror}; name another file with --rejects") from None
+            raise OptionError(f"{self.path}: {error.strerror}; name another file with {option.rejects}") from None
 
     def _create(self, access: Access) -> TextIO:
         """A file that holds something may be an input or an earlier run's rejects, so it is never written to."""

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from streamhier.errors import InputError
+from streamhier.options.naming import option
 from streamhier.options.reading import ReadOptions
 from streamhier.reading.batch import MAX_BLOCK_ROWS
 from streamhier.reading.columns import Columns, plain_name
@@ -39,7 +40,7 @@ class Request(NamedTuple):
             if lost and not set(own.unused) <= set(first.names):
                 raise InputError(
                     f"{reading.source}:1: there is no column {shown(lost[0])}, as in {self.readings[0].source}; "
-                    "name the columns alike, or choose with --text"
+                    f"name the columns alike, or choose with {option.text}"
                 )
         self.readings.append(reading)
 

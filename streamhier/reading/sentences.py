@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from streamhier.errors import InputError
+from streamhier.options.naming import option
 from streamhier.options.reading import ReadOptions
 from streamhier.reading.batch import Batch, Label
-from streamhier.reading.builder import BatchBuilder, Row, Shape
+from streamhier.reading.builder import BatchBuilder, Contents, Row
 from streamhier.reading.labels import URI, LabelSyntax, bare_uri
 from streamhier.reading.lines import Chunk, TextStream
 from streamhier.reading.request import Reading
@@ -29,7 +30,7 @@ class FastText:
         return Reading(source, "fastText lines")
 
     def parse(self, chunk: Chunk) -> Batch:
-        builder = BatchBuilder(chunk.source, Shape(self.labelled), self._fill)
+        builder = BatchBuilder(chunk.source, Contents(self.labelled), self._fill)
         for number, line in chunk.lines():
             if line.strip():
                 builder.add(number, line)
@@ -69,14 +70,14 @@ class PlainText:
     @classmethod
     def of(cls, text: TextStream, options: ReadOptions, *, labelled: bool) -> "PlainText":
         if labelled:
-            raise InputError(f"{text.name}:1: plain text has no labels; give another --format")
+            raise InputError(f"{text.name}:1: plain text has no labels; give another {option.format}")
         return cls()
 
     def reading(self, source: str) -> Reading:
         return Reading(source, "plain text, a document a line")
 
     def parse(self, chunk: Chunk) -> Batch:
-        builder = BatchBuilder(chunk.source, Shape(labelled=False), self._fill)
+        builder = BatchBuilder(chunk.source, Contents(labelled=False), self._fill)
         for number, line in chunk.lines():
             builder.add(number, line)
         return builder.finish()

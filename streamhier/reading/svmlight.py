@@ -8,7 +8,7 @@ import numpy as np
 from streamhier.options.reading import ReadOptions
 from streamhier.reading import svmlight_scanner as scanner
 from streamhier.reading.batch import Batch, Vectors
-from streamhier.reading.builder import BatchBuilder, Row, Shape, no_ids
+from streamhier.reading.builder import BatchBuilder, Contents, Row, no_ids
 from streamhier.reading.labels import Labels, LabelSyntax
 from streamhier.reading.lines import Chunk, TextStream
 from streamhier.reading.request import Reading
@@ -71,7 +71,7 @@ class Svmlight:
         def written(row: int) -> str:
             return text(table[scanner.START, row], table[scanner.END, row])
 
-        faults = BatchBuilder(batch.source, Shape(labelled=True), find_fault, written)
+        faults = BatchBuilder(batch.source, Contents(labelled=True), find_fault, written)
         for row in rows:
             faults.add(int(batch.lines[row]), row)
         batch.rejects = [reject._replace(row=rows[reject.row]) for reject in faults.rejects]

@@ -7,9 +7,10 @@ from statistics import multimode
 from typing import Any, NamedTuple
 
 from streamhier.errors import InputError
+from streamhier.options.naming import option
 from streamhier.options.reading import ReadOptions
 from streamhier.reading.batch import Batch
-from streamhier.reading.builder import BatchBuilder, Row, Shape
+from streamhier.reading.builder import BatchBuilder, Contents, Row
 from streamhier.reading.columns import Columns, UnknownColumns, find_columns, plain_name
 from streamhier.reading.formulas import unguarded
 from streamhier.reading.labels import Labels, LabelSyntax
@@ -23,7 +24,7 @@ _OUTPUT_COLUMNS = {"level_scores", "model_version"}  # A table with these is an 
 
 class TableLayout(NamedTuple):
     columns: Columns
-    shape: Shape
+    shape: Contents
     syntax: LabelSyntax
     header_line: int = 0  # 0 if the names are not a row of the table
     ours: bool = False
@@ -37,7 +38,7 @@ class TableLayout(NamedTuple):
         if ours and [names[at] for at in columns.label] in (["path"], ["paths"]):
             several = ";" if "paths" in names else options.label_separator
             syntax = syntax._replace(separator=None, label_separator=several)
-        return cls(columns, Shape(labelled, False, columns.kept, options.dimensions), syntax, header_line, ours)
+        return cls(columns, Contents(labelled, False, columns.kept, options.dimensions), syntax, header_line, ours)
 
     @property
     def header_note(self) -> str:
@@ -139,7 +140,9 @@ def find_header(
         width = max(min(multimode(len(cells) for _, cells in rows)), min(widest, max(numbers, default=0)))
         rows = [(0, [str(position) for position in range(1, width + 1)])]
     elif options.header and not (rows := [row for row in rows if row[0] >= options.header][:1]):
-        raise InputError(f"{source}:{options.header}: there is no row here, among the first 200; correct --header")
+        raise InputError(
+            f"{source}:{options.header}: there is no row here, among the first 200; correct {option.header}"
+        )
     filled = [sum(1 for cell in cells if cell.strip()) for _, cells in rows]
     usual = sorted(filled)[len(filled) // 2]
     faults: list[tuple[int, UnknownColumns]] = []
@@ -154,7 +157,7 @@ def find_header(
             if count >= max(filled) and (fault.recognised or len(faults) > 3 or count == 1):
                 break
     line, first = next((found for found in faults if found[1].recognised), faults[0])
-    example = "--text 2 --label 1" if labelled else f"--text {min(widest, 2)}"
+    example = f"{option.text('2')} {option.label('1')}" if labelled else f"{option.text(str(min(widest, 2)))}"
     hint = "" if first.recognised else f". Without a header, number the columns: {example}"
     raise InputError(f"{source}:{line}: {first}{hint}")
 

@@ -12,6 +12,7 @@ import numpy as np
 import orjson
 
 from streamhier.options.limits import MAX_DIMENSIONS
+from streamhier.options.naming import option
 
 
 class BadRow(Exception):
@@ -33,7 +34,6 @@ class CellError:
         return self.shown or "a formula with no value"
 
 
-NOT_UTF8 = "the row has bytes that are not UTF-8; mend them, or give the file's --encoding"
 SEQUENCES = (list, tuple, np.ndarray)
 
 
@@ -76,7 +76,10 @@ def as_text(value: Any) -> str:
         return value
     if isinstance(value, SEQUENCES):
         if str not in map(type, value) and any(isinstance(part, float | np.floating) for part in value):
-            raise BadRow("the text is a list of numbers; name such a column with --vector, and one of text with --text")
+            raise BadRow(
+                f"the text is a list of numbers; name such a column with {option.vector}, and one of text with "
+                f"{option.text}"
+            )
         return "\n".join(_scalar_text(part, "text") for part in value)
     return _scalar_text(value, "text")
 
@@ -103,7 +106,7 @@ def decoded(data: bytes) -> str:
     try:
         return data.decode()
     except UnicodeDecodeError:
-        raise BadRow(NOT_UTF8) from None
+        raise not_utf8() from None
 
 
 def as_vector(value: Any) -> tuple[list[int], list[float]]:
@@ -146,3 +149,7 @@ def as_feature_value(number: Any) -> float:
     if not abs(value) <= LARGEST_VALUE:
         raise BadRow(f"the feature value {shown(number)} is not a finite 32-bit number; correct or remove it")
     return value
+
+
+def not_utf8() -> BadRow:
+    return BadRow(f"the row has bytes that are not UTF-8; mend them, or give the file's {option.encoding}")

@@ -9,7 +9,7 @@ import xxhash
 
 from streamhier.options.reading import ReadOptions
 from streamhier.reading.batch import Batch
-from streamhier.reading.builder import BatchBuilder, Features, Row, Shape
+from streamhier.reading.builder import BatchBuilder, Contents, Features, Row
 from streamhier.reading.labels import Labels, LabelSyntax
 from streamhier.reading.lines import Chunk, TextStream
 from streamhier.reading.request import Reading
@@ -23,7 +23,7 @@ _WORD = re.compile(r"\S+", re.ASCII)
 class VowpalWabbit:
     """A file of bare words is text. One with values or numbered features is vectors."""
 
-    shape: Shape
+    shape: Contents
     syntax: LabelSyntax
     numbered: str  # the only namespace of the training data, whose numbered features keep their numbers
 
@@ -36,7 +36,7 @@ class VowpalWabbit:
         numbered = names.pop() if len(names) == 1 else _NO_NAMESPACE
         if options.vw_namespace is not None:
             vectors, numbered = True, options.vw_namespace
-        return cls(Shape(labelled, vectors), LabelSyntax.of(options), numbered)
+        return cls(Contents(labelled, vectors), LabelSyntax.of(options), numbered)
 
     def reading(self, source: str) -> Reading:
         if self.shape.vectors:

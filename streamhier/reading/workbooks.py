@@ -10,6 +10,7 @@ from typing import Any
 from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from streamhier.errors import InputError
+from streamhier.options.naming import Option, option
 from streamhier.reading.batch import Block
 from streamhier.reading.columns import plain_name
 from streamhier.reading.dialects import SAMPLED_ROWS
@@ -68,7 +69,7 @@ class Sheet:
 
 
 @contextmanager
-def open_sheets(stream: Stream, wanted: str | None, flag: str = "--sheet") -> Iterator[Iterator[Sheet]]:
+def open_sheets(stream: Stream, wanted: str | None, flag: Option = option.sheet) -> Iterator[Iterator[Sheet]]:
     """The sheet named, or else each visible sheet that has cells."""
     with seekable_path(stream) as given, Scratch() as folder, _faults(stream.name):
         path = without_far_columns(given, Path(folder, "copy"))
@@ -123,7 +124,7 @@ def _find_table(source: str, sheets: Iterable[Sheet], request: Request) -> tuple
             headers += [(sheet.name, {*map(plain_name, cells)} - {""}, fault) for _, cells in first[:-1]]
     if len(tables) > 1:
         listed = ", ".join(shown(sheet.name) for sheet, _ in tables)
-        raise InputError(f"{source}:1: several sheets hold documents ({listed}); choose one with --sheet")
+        raise InputError(f"{source}:1: several sheets hold documents ({listed}); choose one with {option.sheet}")
     if not tables:
         raise InputError(max(faults)[1] if faults else f"{source}:1: the workbook is empty; give another file")
     names = {*map(plain_name, tables[0][1].columns.names)} - {""}
@@ -131,6 +132,6 @@ def _find_table(source: str, sheets: Iterable[Sheet], request: Request) -> tuple
         if len(header) > 1 and len(names & header) >= max(len(names), len(header)) / 2:
             raise InputError(
                 f"{why}. The sheet {shown(name)} looks like the documents of {shown(tables[0][0].name)} all the same; "
-                "put them on one sheet, or choose one with --sheet"
+                f"put them on one sheet, or choose one with {option.sheet}"
             )
     return tables[0]

@@ -25,7 +25,7 @@ class Example(NamedTuple):
 
 
 @dataclass(slots=True)
-class Confusion:
+class Mistakes:
     """Documents that parted from their true path at `fork`. A side that is the fork itself means its own class."""
 
     fork: int
@@ -41,19 +41,19 @@ class Confusions:
     def __init__(self, most: int = 20_000) -> None:
         self.exact = True
         self._most = most
-        self._pairs: dict[tuple[int, int], Confusion] = {}
+        self._pairs: dict[tuple[int, int], Mistakes] = {}
 
     def add(self, fork: int, true: int, answered: int, batch: Batch, row: int) -> None:
         if (confusion := self._pairs.get((true, answered))) is None:
             if len(self._pairs) >= self._most:
                 self._pairs = {(kept.true, kept.answered): kept for kept in self.commonest(self._most // 2)}
                 self.exact = False
-            confusion = self._pairs[true, answered] = Confusion(fork, true, answered)
+            confusion = self._pairs[true, answered] = Mistakes(fork, true, answered)
         confusion.count += 1
         if len(confusion.examples) < _EXAMPLES:
             confusion.examples.append(Example(batch.where(row), _excerpt(batch, row)))
 
-    def commonest(self, count: int) -> list[Confusion]:
+    def commonest(self, count: int) -> list[Mistakes]:
         return nlargest(count, self._pairs.values(), key=lambda confusion: confusion.count)
 
 

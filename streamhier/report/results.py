@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from streamhier.report.charts import Axis, Chart, Point
-from streamhier.report.findings import PRECISIONS, SCORE_BINS, Confusion, Findings
+from streamhier.report.findings import PRECISIONS, SCORE_BINS, Findings, Mistakes
 from streamhier.report.markup import Html, joined, note, table, tag
 from streamhier.report.nodes import Nodes
 from streamhier.wording import percent
@@ -114,7 +114,7 @@ def calibration(bins: np.ndarray, calibrated: bool) -> Html:
     return joined([note(about), chart.drawn(diagonal, chart.line(points), chart.dots(points))])
 
 
-def _confusion(confusion: Confusion, nodes: Nodes) -> tuple[object, ...]:
+def _confusion(confusion: Mistakes, nodes: Nodes) -> tuple[object, ...]:
     sides = [
         joined([nodes.link(node), " (itself)" * (node == confusion.fork)])
         for node in (confusion.true, confusion.answered)

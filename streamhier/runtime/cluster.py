@@ -10,10 +10,12 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, wait
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from streamhier.errors import ClusterError, OptionError
+from streamhier.options.naming import option, spell, spelt_as_flags
 from streamhier.options.resources import LEAST_MEMORY, MB
 from streamhier.wording import counted
 from streamhier_store.errors import MISSING, Absent, Damaged
@@ -65,10 +67,10 @@ class Cluster:
         import cloudpickle
 
         try:
-            sent = cloudpickle.dumps(task)
+            sent = cloudpickle.dumps(partial(_spelling_as_here, spelt_as_flags(), task))
         except Exception as error:  # An object may raise anything as it is pickled.
             raise self._error(
-                f"a task cannot be pickled for the workers ({error}); run it without --scheduler"
+                f"a task cannot be pickled for the workers ({error}); run it without {option.scheduler}"
             ) from None
         if self._client.status != "running":
             raise self._lose()
@@ -167,7 +169,7 @@ class Cluster:
         except KilledWorker:
             raise self._error(
                 "workers keep dying on one task, most likely for lack of memory, as their logs will show; "
-                f"give a smaller --memory or larger workers, {_RESUME}"
+                f"give a smaller {option.memory} or larger workers, {_RESUME}"
             ) from None
         except (FileNotFoundError, Absent, Damaged) as error:
             if path := _seen_only_here(error):
@@ -193,12 +195,17 @@ def _connect(address: str) -> Any:
     try:
         from distributed import Client
     except ImportError:
-        raise OptionError("--scheduler needs dask.distributed: install streamhier's `cluster` extra") from None
+        raise OptionError(f"{option.scheduler} needs dask.distributed: install streamhier's `cluster` extra") from None
     log.info("Connecting to %s", address)
     try:
         return Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
-        raise OptionError(f"--scheduler {address}: {error}; check that `dask scheduler` runs there") from None
+        raise OptionError(f"{option.scheduler(address)}: {error}; check that `dask scheduler` runs there") from None
+
+
+def _spelling_as_here(flags: bool, task: Callable[[], Any]) -> Any:
+    spell(flags=flags)
+    return task()
 
 
 def _envelope() -> Callable[[str, bytes], tuple[str, bytes]]:
@@ -222,7 +229,7 @@ def _envelope() -> Callable[[str, bytes], tuple[str, bytes]]:
         try:
             return "", cloudpickle.dumps(result)
         except Exception as error:
-            return f"a worker cannot pickle its result ({error}); run it without --scheduler", b""
+            return f"a worker cannot pickle its result ({error}); run it without a scheduler", b""
 
     return streamhier_task
 

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
 from streamhier.errors import OptionError
 from streamhier.kernels.compiling import has_compiled
+from streamhier.options.naming import option
 from streamhier.options.resources import LEAST_MEMORY, MB, Resources
 from streamhier.runtime import heap
 from streamhier.runtime.progress import Advance, as_task, mark, stage
@@ -121,7 +122,10 @@ class Workers:
         """The budget that a refusal names also covers what a `later` stage will need, so that there is only one."""
         if needed + self._held > self._budget:
             least = least_budget(max(needed, later) + self._held) // MB
-            raise OptionError(f"--memory is too little for {what}; the least that works is --memory {least}MB")
+            size = f"{least}MB"
+            raise OptionError(
+                f"{option.memory} is too little for {what}; the least that works is {option.memory(size)}"
+            )
         if self._cluster and BASE_BYTES + needed + self._held > self._cluster.memory:
             raise self._cluster.too_small(least_budget(max(needed, later) + self._held), what)
 

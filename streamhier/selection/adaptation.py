@@ -10,6 +10,7 @@ import numpy as np
 from streamhier.errors import OptionError
 from streamhier.learning.tree_model import TreeModel
 from streamhier.options.labelling import SearchOptions
+from streamhier.options.naming import option
 from streamhier.options.training import PruningOptions
 from streamhier.pruning import rules
 from streamhier.pruning.regrouping import regrouped
@@ -62,9 +63,9 @@ class Adaptation:
             trial = self._trial(spec, before, self.options.method)
         if cut.capped:
             log.warning(
-                "spared %s, to keep every parent within --max-width %d",
+                "spared %s, to keep every parent within %s",
                 counted(cut.capped, "node"),
-                self.options.max_width,
+                option.max_width(self.options.max_width),
             )
         trial = replace(trial, spec=_as_chosen_by(self.options, trial))
         return trial, self._report(before, trial, cut)
@@ -80,7 +81,7 @@ class Adaptation:
         """Calibrate on the chosen tree, and learn all the documents."""
         stored = self.stored if trial.spec.settings == self.spec.settings else None
         fitted, plan = fit(trial, self.session, stored)
-        report["reranking"] = fitted.reranking
+        report["reranking"] = fitted.centroid_weight
         report["nodes_retrained"] = plan.fitted if stored is not None else len(fitted.tree_model.routing.inner)
         return fitted
 
@@ -174,13 +175,13 @@ def _by_weights(name: str, tree_model: TreeModel, taxonomy: Taxonomy, options: P
 
 def _as_given(spec: TrainingSpec) -> TrainingSpec:
     """A fitted second stage stays. Without one, re-ranking is a part of what `auto` chose, and goes with the rest."""
-    return spec.unpruned() if spec.settings.second_stage else spec.unpruned().with_settings(reranking=0.0)
+    return spec.unpruned() if spec.settings.second_stage else spec.unpruned().with_settings(centroid_length=0.0)
 
 
 def check_method(options: PruningOptions, learner: str) -> None:
     if learner == "bayes" and options.name in _NEED_WEIGHTS:
         raise OptionError(
-            f"--method {options.name} ranks nodes by fitted weights, which bayes lacks; try meta or validation"
+            f"the method {options.name} ranks nodes by fitted weights, which bayes lacks; try meta or validation"
         )
 
 

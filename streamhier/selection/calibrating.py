@@ -60,7 +60,7 @@ def fit(trial: Trial, session: WriteSession, stored: TreeModel | None = None) ->
             change = Change(census, fresh, census - without.census)
     name = "Learning the held-out documents" if change.fresh is not None else "Training"
     if not trial.second_stage.centroid:
-        spec, stored = spec.with_settings(reranking=0.0), stored and stored.without_centroids()
+        spec, stored = spec.with_settings(centroid_length=0.0), stored and stored.without_centroids()
     trained, measured = session.workers.both(
         lambda workers: replace(session, workers=workers).trainer(spec).train(spec.routing(), change, stored, name),
         lambda workers: _calibrated(trial, workers),

@@ -15,6 +15,7 @@ from streamhier.features.terms import FEATURES
 from streamhier.features.vocabulary import Vocabulary
 from streamhier.features.weighting import RAW, SCALED, TFIDF, Weighting
 from streamhier.learning.settings import Settings
+from streamhier.options.naming import option
 from streamhier.options.training import LearningOptions
 from streamhier.state.session import WriteSession
 from streamhier.state.spec import TrainingSpec
@@ -25,7 +26,6 @@ USUAL_DENSE_SHARE = 0.25
 _DENSE_SHARE_IF_FEW, _FEW_A_CLASS = 0.5, 3  # With so few documents, most words are unknown.
 _DENSE = 0.25  # the share of all the features that a dense document has
 _FEW_FEATURES, _LARGE_COUNT = 1000, 10
-BAYES_NEEDS_COUNTS = "--learner bayes needs counts, and an embedding is not; use svm or logistic"
 
 
 def texts_in(census: np.ndarray) -> int:
@@ -50,7 +50,7 @@ def surveyed(
     scale: for vectors that are not counts. embedded: the documents' embeddings, if they have any, are read.
     """
     if recipe.dimensions and options.learner == "bayes":
-        raise OptionError(BAYES_NEEDS_COUNTS)
+        raise bayes_needs_counts()
     shard_set = corpus.shard_set.reading(recipe, embedded=embedded)
     census, frequencies = count_features(shard_set, session.workers, sample)
     documents = max(1, texts_in(census))
@@ -81,14 +81,18 @@ def resurveyed(spec: TrainingSpec, options: LearningOptions, session: WriteSessi
     """With a fresh idf, perhaps other learning options, and nothing chosen."""
     scale = spec.vocabulary.scale if spec.vocabulary.mode == SCALED else None
     if scale and options.learner == "bayes" != spec.options.learner:
-        raise OptionError("--learner bayes needs counts, and this model's vectors are not; use svm or logistic")
+        raise OptionError(
+            f"{option.learner('bayes')} needs counts, and this model's vectors are not; use svm or logistic"
+        )
     return surveyed(spec.taxonomy, spec.shape, spec.recipe, options, spec.corpus, session, scale=scale)
 
 
 def scale_for(options: LearningOptions, values: Values, shard_set: ShardSet, session: WriteSession) -> float | None:
     """The factor that gives vectors unit mean square length; None for counts."""
     if options.learner == "bayes" and values.negatives:
-        raise OptionError("--learner bayes needs counts, and these vectors have negative values; use svm or logistic")
+        raise OptionError(
+            f"{option.learner('bayes')} needs counts, and these vectors have negative values; use svm or logistic"
+        )
     whole = not values.fractions and not values.negatives
     if options.learner == "bayes" or not values.square:
         return None if whole else 1.0
@@ -106,3 +110,7 @@ def _are_measurements(shard_set: ShardSet, square: float, session: WriteSession)
     census, frequencies = count_features(shard_set.holding(shard_set.shards[:1]), session.workers)
     features, each = np.count_nonzero(frequencies), int(frequencies.sum(dtype=np.int64)) / texts_in(census)
     return bool(each > _DENSE * features or (features < _FEW_FEATURES and square > each * _LARGE_COUNT**2))
+
+
+def bayes_needs_counts() -> OptionError:
+    return OptionError(f"{option.learner('bayes')} needs counts, and an embedding is not; use svm or logistic")

@@ -108,7 +108,7 @@ class Audit:
         ]
 
     def _verdicts(self, session: WriteSession) -> Iterator[_Verdicts]:
-        spec, workers = self.spec.with_settings(reranking=0.0), session.workers
+        spec, workers = self.spec.with_settings(centroid_length=0.0), session.workers
         corpus = spec.corpus
         ample = max(LARGE_CORPUS, _AMPLE_A_CLASS * int(np.count_nonzero(corpus.census[:, RECORDS])))
         count = _FOLDS_IF_AMPLE if corpus.documents >= ample else FOLDS

@@ -73,9 +73,9 @@ class TreeSearch:
         )
         settings, cut = spec.settings, named[best.name]
         # A fitted second stage finds the weight of the centroids itself.
-        weights = [1.0] * (not settings.reranking) if settings.second_stage else _CENTROID_WEIGHTS
+        weights = [1.0] * (not settings.centroid_length) if settings.second_stage else _CENTROID_WEIGHTS
         costs = [float(f"{settings.C * step:.2g}") for step in (C_STEP, 1 / C_STEP)] * (spec.options.C is None)
-        for name, values in (("reranking", weights), ("C", costs)) if settings.learner != "bayes" else ():
+        for name, values in (("centroid_length", weights), ("C", costs)) if settings.learner != "bayes" else ():
             others = [replace(best, spec=best.spec.with_settings(**{name: value}), tree_models=()) for value in values]
             best = self._best(best, [(other, cut) for other in others], start)
         return best, cut

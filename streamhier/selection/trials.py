@@ -48,7 +48,7 @@ class Trial:
 
     @property
     def centroid_weight(self) -> float:
-        return self.spec.settings.reranking * self.second_stage.centroid
+        return self.spec.settings.centroid_length * self.second_stage.centroid
 
     def record(self) -> dict[str, Any]:
         spec = self.spec
@@ -126,7 +126,7 @@ def judged(
 
     def ranked(pair: tuple[Trial, list[Shortlist]]) -> Trial:
         (trial, parts), settings = pair, pair[0].spec.settings
-        weight = (USUAL_CENTROID_WEIGHT if settings.second_stage else 1.0) * bool(settings.reranking)
+        weight = (USUAL_CENTROID_WEIGHT if settings.second_stage else 1.0) * bool(settings.centroid_length)
         stage = SecondStage(centroid=weight)
         if not parts:
             return replace(trial, second_stage=stage)

@@ -43,8 +43,8 @@ def tuned(spec: TrainingSpec, session: WriteSession) -> TrainingSpec:
     corpus, record = spec.corpus, spec.tuning or new_record()
     if not spec.options.tunes or corpus.documents < LEAST_DOCUMENTS or not len(spec.routing().inner):
         few_labels = spec.recipe.dimensions or corpus.census[:, TITLES].sum() > corpus.documents
-        return spec.with_settings(reranking=1.0) if spec.options.tunes and few_labels else spec
-    spec = with_first_cost(spec.with_settings(reranking=0.0))
+        return spec.with_settings(centroid_length=1.0) if spec.options.tunes and few_labels else spec
+    spec = with_first_cost(spec.with_settings(centroid_length=0.0))
     if _has_many_small_negatives(spec):
         spec = spec.with_settings(negative_cutoff=_NEGATIVE_CUTOFF)
     work = max(_LEAST_PILOT_WORK, _PILOT_SHARE * training_work(spec, corpus.census))
@@ -58,7 +58,7 @@ def tuned(spec: TrainingSpec, session: WriteSession) -> TrainingSpec:
     if "tree" in winners:
         spec, record = replace(spec, shape=winners["tree"].spec.shape), record | {"tree": winners["tree"].name}
     if spec.recipe.dimensions or (corpus.documents < LARGE_CORPUS and corpus.size <= spec.small_size):
-        spec = spec.with_settings(reranking=1.0)  # They are dropped again unless the second stage wants them.
+        spec = spec.with_settings(centroid_length=1.0)  # They are dropped again unless the second stage wants them.
     done = {"chosen": [*record["chosen"], *winners], "trials": record["trials"] + [one.record() for one in trials]}
     return replace(spec, tuning=record | done | {"documents": corpus.documents})
 

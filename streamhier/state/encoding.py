@@ -19,6 +19,7 @@ from streamhier.features.vocabulary import Vocabulary, arrays_of
 from streamhier.kernels.strings import Strings
 from streamhier.learning.settings import Settings
 from streamhier.learning.tree_model import BLOCK, TreeModel
+from streamhier.options.naming import Option
 from streamhier.options.reading import ColumnSchema, ReadOptions
 from streamhier.options.taxonomy import TaxonomyLayout
 from streamhier.options.training import LearningOptions
@@ -43,7 +44,7 @@ def store_errors() -> Iterator[None]:
     try:
         yield
     except StoreError as error:
-        raise ModelError(str(error)) from None
+        raise ModelError(error.worded(str(Option(error.switch, True)))) from None
 
 
 def write_version(snapshot: Snapshot, writer: Writer, event: dict[str, Any]) -> int:
@@ -86,7 +87,7 @@ def open_snapshot(path: Path, number: int | None = None, identity: str | None = 
 def read_snapshot(version: Version) -> Snapshot:
     version.keep_open(name for name in version.segments if not name.startswith("shard-"))  # all that labelling reads
     with _inconsistency_as_damage(version.path):
-        return _read(version, migrated(version.path, version.state))
+        return _read(version, migrated(version))
 
 
 @contextmanager
@@ -132,7 +133,12 @@ def _state(snapshot: Snapshot, tree: str, vocabulary: str, weights: list[str]) -
         "taxonomy_layout": snapshot.inputs.taxonomy.given(),
         "tuning": spec.tuning,
         "second_stage": asdict(snapshot.second_stage),
-        "calibration": {"documents": calibration.documents, "threshold": calibration.threshold, "samples": _SAMPLES},
+        "calibration": {
+            "documents": calibration.documents,
+            "threshold": calibration.threshold,
+            "samples": _SAMPLES,
+            "levels": True,
+        },
         "held_out": snapshot.held_out,
     }
 
@@ -179,7 +185,7 @@ def _read(version: Version, state: State) -> Snapshot:
         raise ValueError("the history is not valid")
     coefficients = tree.read("coefficients", np.float64).reshape(KINDS, TERMS)
     cutoffs = tree.read("cutoffs", np.float64).reshape(-1, 2)
-    level_cutoffs = tree.read("level_cutoffs", np.float64) if "level_cutoffs" in tree else np.empty(0)
+    level_cutoffs = tree.read("level_cutoffs", np.float64) if state["calibration"]["levels"] else np.empty(0)
     return Snapshot(
         spec=spec,
         tree_model=tree_model,

@@ -6,11 +6,11 @@ function to _MIGRATIONS.
 """
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 from streamhier.features.recipe import TOKENISER_VERSION
 from streamhier_store.errors import newer_format
+from streamhier_store.versions import Version
 
 SCHEMA_VERSION = 3
 
@@ -22,17 +22,18 @@ def schema_of(state: State) -> int:
     return int(state.get("schema", 1))
 
 
-def migrated(path: Path, state: State) -> State:
-    if schema_of(state) > SCHEMA_VERSION:
-        raise newer_format(path, "format", schema_of(state), SCHEMA_VERSION)
-    for version in range(schema_of(state), SCHEMA_VERSION):
-        state = _MIGRATIONS[version](state) | {"schema": version + 1}
+def migrated(version: Version) -> State:
+    path, state, stored = version.path, version.state, schema_of(version.state)
+    if stored > SCHEMA_VERSION:
+        raise newer_format(path, "format", stored, SCHEMA_VERSION)
+    for schema in range(stored, SCHEMA_VERSION):
+        state = _MIGRATIONS[schema](state, version) | {"schema": schema + 1}
     if state["recipe"]["tokeniser"] > TOKENISER_VERSION:
         raise newer_format(path, "tokeniser", state["recipe"]["tokeniser"], TOKENISER_VERSION)
     return state
 
 
-def _from_1(state: State) -> State:
+def _from_1(state: State, version: Version) -> State:
     return state | {
         "recipe": state["recipe"] | {"tokeniser": 1, "dimensions": 0, "encoder": None},
         "vocabulary": state["vocabulary"] | {"dense_share": 0.0},
@@ -40,13 +41,15 @@ def _from_1(state: State) -> State:
         "taxonomy": state["taxonomy"] | {"aliases": False},
         "taxonomy_layout": {},
         "options": state["options"] | {"tune": True},
+        "settings": {"reranking": 0.0, "C_exponent": 0.0, "negative_cutoff": 1.0, "second_stage": False}
+        | state["settings"],
         "tuning": None,
         "second_stage": {"centroid": 1.0} if state["settings"]["reranking"] else {},
         "calibration": {"documents": state["calibrated_on"], "threshold": None, "samples": "claims"},
     }
 
 
-def _from_2(state: State) -> State:
+def _from_2(state: State, version: Version) -> State:
     corpus, features = state["corpus"], state["recipe"]["features"]
     prunings = [
         event.get("pruning", event)["method"] for event in state["history"] if event.keys() & {"pruning", "method"}
@@ -58,9 +61,13 @@ def _from_2(state: State) -> State:
         "corpus": corpus
         and corpus | {"lapsed": 0} | {part: [[*one, 0] for one in corpus[part]] for part in ("shards", "validation")},
         "history": [{name: value for name, value in event.items() if name != "digest"} for event in state["history"]],
+        "settings": {
+            "centroid_length" if name == "reranking" else name: value for name, value in state["settings"].items()
+        },
+        "calibration": state["calibration"] | {"levels": "level_cutoffs" in version.segment(state["tree"])},
         "tree_fixed": bool(prunings) and prunings[-1] != "auto",
         "ids": "named" if state["reading"].get("id") else "guessed",
     }
 
 
-_MIGRATIONS: dict[int, Callable[[State], State]] = {1: _from_1, 2: _from_2}
+_MIGRATIONS: dict[int, Callable[[State, Version], State]] = {1: _from_1, 2: _from_2}

@@ -30,9 +30,9 @@ class Fit:
     held_out: dict[str, Any] | None  # the last estimate of accuracy on documents that had not been learned
 
     @property
-    def reranking(self) -> float:
+    def centroid_weight(self) -> float:
         """The weight of the cosine to a class's centroid."""
-        return self.spec.settings.reranking * self.second_stage.centroid
+        return self.spec.settings.centroid_length * self.second_stage.centroid
 
     @property
     def samples(self) -> np.ndarray:

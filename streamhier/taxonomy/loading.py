@@ -9,6 +9,7 @@ from itertools import product
 from typing import Any
 
 from streamhier.errors import InputError, OptionError
+from streamhier.options.naming import option
 from streamhier.options.reading import ReadOptions
 from streamhier.options.taxonomy import TaxonomyLayout
 from streamhier.reading.labels import LabelSyntax
@@ -37,7 +38,9 @@ def read_taxonomy(
         syntaxes = LabelSyntax.of(reading.following(reading.remembered)), ways[0][1]
         ways = list(product((layout.following(remembered), ways[0][0]), syntaxes))
     if layout.taxonomy_format == "codes" and not ways[0][1].has_codes:
-        raise OptionError("--taxonomy-format codes needs the lengths of the prefixes; give --code-levels 2,4,6")
+        raise OptionError(
+            f"{option.taxonomy_format('codes')} needs the lengths of the prefixes; give {option.code_levels('2,4,6')}"
+        )
     read: Callable[[TaxonomyLayout, LabelSyntax], Outline]
     if isinstance(source, str | os.PathLike):
         read = partial(read_content, load(os.fsdecode(source), layout), labels)
@@ -55,7 +58,7 @@ def read_taxonomy(
     if labels and outline.first_line and layout.taxonomy_format is None:
         outline = _fittest(outline, lambda kind: read(replace(layout, taxonomy_format=kind), syntax), labels)
     if outline.other_format:
-        told = f"{outline.reading}; if that is wrong, give --taxonomy-format {outline.other_format}"
+        told = f"{outline.reading}; if that is wrong, give {option.taxonomy_format(outline.other_format)}"
         warning = f"{outline.source} could be read two ways, and was read as {told}"
         outline = replace(outline, reading=told, warnings=(*outline.warnings, warning))
     return outline
@@ -73,5 +76,5 @@ def _fittest(guess: Outline, read_as: Callable[[str], Outline], labels: Set[str]
     if rival.fit(labels) < fit:
         return replace(guess, other_format="")
     if rival.fit(labels) > fit and 2 * rival.fit(labels)[0] >= len(labels):
-        return replace(rival, reading=f"{rival.reading} (--taxonomy-format {kind}), which fits the labels best")
+        return replace(rival, reading=f"{rival.reading} ({option.taxonomy_format(kind)}), which fits the labels best")
     return guess

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
+from streamhier.options.naming import option
 from streamhier.reading.batch import Label
 from streamhier.taxonomy.tree import ROOT, Taxonomy
 
@@ -17,7 +18,7 @@ _NUMBER = re.compile(r"\+?(?P<minus>-?)(?P<whole>[0-9]+)(?P<decimals>(?:\.[0-9]+
 _IDLE_SPACE = re.compile(r"(?<!\d) | (?!\d)")
 
 
-class Place(NamedTuple):
+class Match(NamedTuple):
     """The deepest node that a label reaches, and the rest of its path, which the taxonomy lacks."""
 
     node: int
@@ -39,19 +40,19 @@ class Lookup:
         self._by_spelling: dict[int | None, dict[str, list[tuple[str, int]]]] = {}
         self.respelled: dict[str, str] = {}  # the names that were taken for others
 
-    def find(self, label: Label) -> Place:
+    def find(self, label: Label) -> Match:
         place = self.exactly(label)
         return place if place.found or place.ambiguous else self._follow(label, self._meant)
 
-    def exactly(self, label: Label) -> Place:
+    def exactly(self, label: Label) -> Match:
         place = self._follow(label, lambda parent, name: None)
         if place.found or place.ambiguous or not self.taxonomy.has_ids:
             return place
         # An id may hold the mark that was given as the separator of paths.
         spellings = label.parts[-1:] if label.bare or self._codes else [mark.join(label.parts) for mark in "./-"]
-        return next((Place(node) for name in spellings if (node := self._other_ids.get(name, ROOT)) > ROOT), place)
+        return next((Match(node) for name in spellings if (node := self._other_ids.get(name, ROOT)) > ROOT), place)
 
-    def _follow(self, label: Label, otherwise: Callable[[int | None, str], int | None]) -> Place:
+    def _follow(self, label: Label, otherwise: Callable[[int | None, str], int | None]) -> Match:
         """`otherwise` gives the node for a name that no child of a parent has; or, with no parent, that no node has."""
         parts = label.parts
         if len(parts) > 1 and parts[0] == self._names[ROOT] and (ROOT, parts[0]) not in self._children:
@@ -61,16 +62,16 @@ class Lookup:
             if node == _SEVERAL:  # A top-level node has no longer path to go by.
                 node = self._children.get((ROOT, parts[-1])) or otherwise(ROOT, parts[-1]) or _SEVERAL
             if node is not None:
-                return Place(ROOT, parts[-1:], ambiguous=True) if node == _SEVERAL else Place(node)
+                return Match(ROOT, parts[-1:], ambiguous=True) if node == _SEVERAL else Match(node)
         node = ROOT
         for depth, part in enumerate(parts):
             child = self._children.get((node, part)) or otherwise(node, part) or ROOT
             if child == ROOT and self._prefixed and parts[-1] not in self._named and otherwise(None, parts[-1]):
-                return Place(ROOT, parts[-1:], ambiguous=True)  # A code that has lost its zeros has other prefixes.
+                return Match(ROOT, parts[-1:], ambiguous=True)  # A code that has lost its zeros has other prefixes.
             if child <= ROOT:
-                return Place(node, parts[depth:], ambiguous=child == _SEVERAL)
+                return Match(node, parts[depth:], ambiguous=child == _SEVERAL)
             node = child
-        return Place(node)
+        return Match(node)
 
     def _meant(self, parent: int | None, name: str) -> int | None:
         """The node of which `name` is another spelling, or _SEVERAL if we cannot tell."""
@@ -117,7 +118,7 @@ class Lookup:
                 return f'category "{label}" is ambiguous: {cause}; write a path such as {choices}'
             return (
                 f'category "{label}" may be a spelling of {choices}; write it exactly so, or, if it is another class, '
-                "list both in a --taxonomy"
+                f"list both in a {option.taxonomy}"
             )
         among = self._named if label.bare else {n: c for (p, n), c in self._children.items() if p == place.node}
         names = {normal(name): node for name, node in among.items() if node != _SEVERAL}

@@ -10,6 +10,7 @@ from xxhash import xxh3_64
 from streamhier.errors import InputError
 from streamhier.kernels.strings import Strings
 from streamhier.options.limits import MAX_DEPTH, MAX_NODES
+from streamhier.options.naming import option
 from streamhier.taxonomy.outline import Outline
 from streamhier.wording import path_text
 
@@ -168,7 +169,8 @@ class Taxonomy:
 def check_size(nodes: int) -> None:
     if nodes > MAX_NODES:
         raise InputError(
-            f"the labels make more than {MAX_NODES:,} nodes, the limit; check that --label names the right column"
+            f"the labels make more than {MAX_NODES:,} nodes, the limit; check that {option.label} names the right "
+            "column"
         )
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from streamhier.errors import OptionError
+from streamhier.options.naming import Option
 from streamhier.reading.reviews import MORE_TEXT
 from streamhier.writing.tables import delimited, kept_names
 from streamhier.writing.targets import destination, drafted
@@ -20,15 +21,15 @@ _PIECE = re.compile(rf".{{1,{MOST_CHARACTERS // 2 - 1}}}(?:\s|\Z)|.{{{MOST_CHARA
 _RESERVED = {"id", "text", "path", "paths", "checked", "occurrences", "candidate_1", "given_path", "suggested_path"}
 
 
-def check_name(flag: str, path: Path, rows: int = 0) -> None:
+def check_name(flag: Option, path: Path, rows: int = 0) -> None:
     if path.suffix.lower() not in (".csv", ".tsv", ".xlsx"):
-        raise OptionError(f"{flag} {path}: this is a table to correct, so end the name in .csv, .tsv or .xlsx")
+        raise OptionError(f"{flag(path)}: this is a table to correct, so end the name in .csv, .tsv or .xlsx")
     if path.suffix.lower() == ".xlsx" and rows >= MOST_ROWS:
-        raise OptionError(f"{flag} {path}: a sheet holds at most {MOST_ROWS - 1:,} rows; ask for fewer, or for a .csv")
+        raise OptionError(f"{flag(path)}: a sheet holds at most {MOST_ROWS - 1:,} rows; ask for fewer, or for a .csv")
 
 
 def write_corrections(
-    flag: str, path: Path, header: Sequence[str], rows: Sequence[tuple[Row, Row]], sources: Sequence[Path] = ()
+    flag: Option, path: Path, header: Sequence[str], rows: Sequence[tuple[Row, Row]], sources: Sequence[Path] = ()
 ) -> None:
     """Each row is its cells by column, and the input's cells that come along."""
     taken, is_workbook = _RESERVED.union(header), path.suffix.lower() == ".xlsx"
@@ -39,7 +40,7 @@ def write_corrections(
     table = [header, *([row.get(name) for name in header] for row in cells)]
     with drafted(path, sources) as draft:
         if is_workbook:
-            check_fit(f"{flag} {path}", table)
+            check_fit(f"{flag(path)}", table)
             write_workbook(draft, table)
         else:  # The byte-order mark tells Excel that this is UTF-8.
             draft.write_bytes(b"\xef\xbb\xbf" + delimited(table, "\t" if path.suffix.lower() == ".tsv" else ","))

@@ -11,12 +11,13 @@ import orjson
 
 from streamhier.errors import OptionError
 from streamhier.options.limits import MAX_ROW_BYTES
+from streamhier.options.naming import Option, option
 from streamhier_store.segment import MAGIC
 
 _START_BYTES = 1 << 16
 
 
-def check_replaceable(flag: str, path: Path, is_earlier: Callable[[Path], bool], force: bool) -> None:
+def check_replaceable(flag: Option, path: Path, is_earlier: Callable[[Path], bool], force: bool) -> None:
     if force or not path.is_file() or not path.stat().st_size:
         return
     try:
@@ -25,7 +26,8 @@ def check_replaceable(flag: str, path: Path, is_earlier: Callable[[Path], bool],
     except (ValueError, KeyError, EOFError, ImportError, gzip.BadGzipFile, zipfile.BadZipFile, zlib.error):
         pass  # It is not even of the format.
     raise OptionError(
-        f"{flag} {path} holds other data than such a result; give another name, or use --force to replace it"
+        f"{flag(path)} holds other data than such a result; give another name, or use {option.force(True)} to "
+        "replace it"
     )
 
 

@@ -12,9 +12,10 @@ import orjson
 from xxhash import xxh3_64
 
 from streamhier.errors import OptionError
-from streamhier.prediction.records import Records
+from streamhier.options.naming import option
+from streamhier.prediction.records import OutputRecords
 from streamhier.reading.values import shown
-from streamhier.writing.tables import Columns, delimited, json_bytes, json_lines
+from streamhier.writing.tables import OutputColumns, delimited, json_bytes, json_lines
 from streamhier.writing.targets import access_for, destination, drafted, put_in_place
 from streamhier.writing.workbooks import check_fit, write_workbook
 from streamhier_store import scratch
@@ -38,7 +39,12 @@ class OutputFile:
     """A context manager. `blocks`, `rows` and `decisions` say how far an interrupted run of the same `job` had come."""
 
     def __init__(
-        self, path: Path, columns: Columns, job: str | None, kept: Sequence[str], sources: Callable[[], list[Path]]
+        self,
+        path: Path,
+        columns: OutputColumns,
+        job: str | None,
+        kept: Sequence[str],
+        sources: Callable[[], list[Path]],
     ) -> None:
         """`kept` names the input's columns in a table that has no rows to name them. `sources` gives what is being
         read, which for paths that come one by one is known only with the first block."""
@@ -51,7 +57,7 @@ class OutputFile:
         self._format = _FORMATS.get(suffix.lower(), "")
         if not self._format or (self._zipped and self._format in ("parquet", "xlsx")):
             raise OptionError(
-                f"--output {path}: end the name in .jsonl, .csv or .tsv (then .gz if you like), .xlsx or .parquet"
+                f"{option.output(path)}: end the name in .jsonl, .csv or .tsv (then .gz if you like), .xlsx or .parquet"
             )
         self._convert = _parquet_writer(columns.has_decisions) if self._format == "parquet" else None
         if self._format == "xlsx":
@@ -66,7 +72,9 @@ class OutputFile:
         try:
             self._lock.acquire(timeout=0)
         except Timeout:
-            raise OptionError(f"--output {self._path} is being written by another process; give another name") from None
+            raise OptionError(
+                f"{option.output(self._path)} is being written by another process; give another name"
+            ) from None
         scratch.sweep(self._path.parent)
         self._transient = {self._beside("lock"), self._beside("progress.tmp")}
         self._transient |= set() if self._job else {self._partial, self._mark}
@@ -98,7 +106,7 @@ class OutputFile:
             with contextlib.suppress(OSError):
                 os.unlink(self._lock.lock_file)
 
-    def write(self, records: Records) -> None:
+    def write(self, records: OutputRecords) -> None:
         """The records of one block."""
         if records and not self.rows:
             self._kept, self._access = records.kept, access_for(self._path, self._sources())
@@ -106,7 +114,7 @@ class OutputFile:
         if records and self._format != "jsonl" and (late := [name for name in records.kept if name not in self._kept]):
             raise OptionError(
                 f"{records.source} has the column {shown(late[0])}, which the first file lacks; "
-                "label each file by itself, or end --output in .jsonl"
+                f"label each file by itself, or end {option.output} in .jsonl"
             )
         if self._format in _TABLES:
             header = [self._columns.header(self._kept)] if records and not self.rows else []
@@ -126,7 +134,7 @@ class OutputFile:
 
     def _table(self, rows: Sequence[Sequence[Any]]) -> bytes:
         if self._format == "xlsx":
-            check_fit(f"--output {self._path}", rows, self.rows + bool(self.rows))
+            check_fit(f"{option.output(self._path)}", rows, self.rows + bool(self.rows))
             return json_lines(rows)
         return delimited(rows, "\t" if self._format == "tsv" else ",")
 

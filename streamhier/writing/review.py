@@ -9,6 +9,7 @@ import numpy as np
 
 from streamhier.features.recipe import Recipe
 from streamhier.kernels.strings import Strings
+from streamhier.options.naming import Option, option
 from streamhier.prediction.records import CANDIDATES, Answers
 from streamhier.reading.batch import Batch
 from streamhier.taxonomy.tree import Taxonomy
@@ -68,7 +69,7 @@ class Review:
         doubts, occurrences = np.array([(1 - row.scores[0], row.occurrences) for row in rows]).reshape(-1, 2).T
         texts, answers = [row.text for row in rows], [row.classes[0] for row in rows]
         chosen = most_instructive(texts, doubts, occurrences, answers, recipe, self._size)
-        write_review("--review", path, taxonomy, [rows[at] for at in chosen], self.threshold, sources=sources)
+        write_review(option.review, path, taxonomy, [rows[at] for at in chosen], self.threshold, sources=sources)
 
     def _keep(self, count: int) -> None:
         """A sample, in which a row's chance goes with its doubt and its occurrences. Its key is the random number."""
@@ -81,7 +82,7 @@ class Review:
 
 
 def write_review(
-    flag: str,
+    flag: Option,
     path: Path,
     taxonomy: Taxonomy,
     doubts: Iterable[Doubt],

@@ -8,7 +8,7 @@ from typing import Any
 import orjson
 
 from streamhier.options.labelling import SearchOptions
-from streamhier.prediction.records import Record
+from streamhier.prediction.records import OutputRecord
 from streamhier.reading.formulas import guarded
 
 _LEVELS = " > "
@@ -69,7 +69,7 @@ def delimited(rows: Iterable[Sequence[Any]], delimiter: str = ",") -> bytes:
     return text.getvalue().encode("utf-8", "replace")
 
 
-class Columns:
+class OutputColumns:
     """The same columns for every row, whatever its record holds."""
 
     def __init__(self, options: SearchOptions, titles: bool, code: str | None) -> None:
@@ -86,7 +86,7 @@ class Columns:
         names += [*["explanation"] * options.explain, "level_scores", "note", "model_version", *kept]
         return names + list(_PRECISION_FIELDS[: 3 + titled] if self.has_decisions else ())
 
-    def row(self, record: Record, kept: Sequence[str]) -> list[Any]:
+    def row(self, record: OutputRecord, kept: Sequence[str]) -> list[Any]:
         row, others = (
             [record["id"], *map(record.get, self._code), *self._choice(record)],
             record.get("alternatives", ()),
@@ -103,15 +103,15 @@ class Columns:
             row += [record["decision"], *self._several(record["candidates"])]
         return row
 
-    def _several(self, choices: Sequence[Record]) -> list[str]:
+    def _several(self, choices: Sequence[OutputRecord]) -> list[str]:
         cells = [paths_cell([one["path"] for one in choices]), "; ".join(str(one["score"]) for one in choices)]
         return cells + ([paths_cell([one["titles"] for one in choices])] if "titles" in self._fields else [])
 
-    def _choice(self, choice: Record) -> list[Any]:
+    def _choice(self, choice: OutputRecord) -> list[Any]:
         return [choice[name] if name == "score" else path_cell(choice.get(name, ())) for name in self._fields]
 
 
-def _reason(step: Record) -> str:
+def _reason(step: OutputRecord) -> str:
     shown = [(one["word"], one["weight"]) for one in step["words"][:5]]
     shown += [("embedding:", step["embedding"])] if "embedding" in step else []
     words = ", ".join(f"{word} {weight:+.2f}" for word, weight in shown)

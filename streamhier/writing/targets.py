@@ -8,6 +8,7 @@ from typing import Any
 
 from streamhier.errors import InputError, OptionError
 from streamhier.labelling.run import Labelling
+from streamhier.options.naming import Option, option
 from streamhier.options.reading import ReadOptions
 from streamhier.reading.rejects import Rejects
 from streamhier.reading.source import Source
@@ -26,23 +27,23 @@ def places(*inputs: Any) -> list[Path]:
     return found
 
 
-def check_target(flag: str, path: Path, inputs: Iterable[Path], model: Path) -> None:
+def check_target(flag: Option, path: Path, inputs: Iterable[Path], model: Path) -> None:
     if path.is_file() and any(_holds(place, path) for place in [*inputs, *[model] * model.is_file()]):
-        raise OptionError(f"{flag} {path} is also an input, and would be lost; give another name")
+        raise OptionError(f"{flag(path)} is also an input, and would be lost; give another name")
     target = destination(path)
     if model.resolve() in target.parents:
-        raise OptionError(f"{flag} {path} is inside the model's folder; give a name outside it")
+        raise OptionError(f"{flag(path)} is inside the model's folder; give a name outside it")
     if path.is_dir() or not target.parent.is_dir():
         cause = "is a folder" if path.is_dir() else "is in a folder that does not exist"
-        raise OptionError(f"{flag} {path} {cause}; give the name of a file")
+        raise OptionError(f"{flag(path)} {cause}; give the name of a file")
     if (path.exists() or target.is_symlink()) and not path.is_file():
-        raise OptionError(f"{flag} {path} is a device, a pipe or a loop of links; give the name of a file")
+        raise OptionError(f"{flag(path)} is a device, a pipe or a loop of links; give the name of a file")
 
 
-def check_result_target(flag: str, path: Path, labelling: Labelling) -> None:
+def check_result_target(flag: Option, path: Path, labelling: Labelling) -> None:
     check_target(flag, path, labelling.source.places, labelling.model)
     if labelling.reading.on_error == "skip" and path.resolve() == Rejects(labelling.reading).path.resolve():
-        raise OptionError(f"--rejects and {flag} name the same file; give each its own")
+        raise OptionError(f"{option.rejects} and {flag} name the same file; give each its own")
 
 
 def _holds(place: Path, file: Path) -> bool:

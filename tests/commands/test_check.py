@@ -98,7 +98,7 @@ def test_labels_that_are_nearly_the_same():
 def test_a_row_number_in_a_sorted_file_gives_the_label_away(tmp_path):
     chance, data = random.Random(0), tmp_path / "train.svm"
     data.write_text("".join(f"{row // 10} 0:{row + 1} {chance.randrange(1, 10**6)}:1\n" for row in range(200)))
-    assert "--ignore-feature 0" in problems(check(data))["leaks"]["examples"][0]
+    assert "ignore_feature=0" in problems(check(data))["leaks"]["examples"][0]
     assert "leaks" not in problems(check(data, ignore_feature=0))
 
 

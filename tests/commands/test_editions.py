@@ -82,7 +82,7 @@ def test_documents_of_a_vanished_class_are_never_dropped_in_silence(model, caplo
         model.update(taxonomy=edition(a=None), vanished="parent")
     plan = model.update(taxonomy=edition(ab=None), dry_run=True)
     assert (plan["vanished_documents"], plan["changed"], len(changes(plan)["removed"])) == (200, False, 3)
-    assert "--vanished" in caplog.text
+    assert "vanished=" in caplog.text
     assert contents(model.path) == before
 
 

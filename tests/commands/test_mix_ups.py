@@ -17,14 +17,14 @@ def test_training_names_the_columns_that_it_left_out(tmp_path, caplog):
 
 def test_validating_on_the_training_documents_is_pointed_out(tmp_path, caplog):
     streamhier.train(documents(60), tmp_path / "other", validation=documents(60, seed=1))
-    assert "--validation" not in caplog.text
+    assert "`validation`" not in caplog.text
     streamhier.train(documents(60), tmp_path / "model", validation=documents(60))
-    assert "--validation has the training documents" in caplog.text
+    assert "`validation` has the training documents" in caplog.text
 
 
 def test_ids_taken_for_labels_are_pointed_out(tmp_path, caplog):
     streamhier.train(documents(60), tmp_path / "model", label="id")
-    assert "check that --label names the right column" in caplog.text
+    assert "check that `label` names the right column" in caplog.text
 
 
 def test_texts_and_labels_as_in_scikit_learn_get_the_way_out():

@@ -136,7 +136,7 @@ def test_the_width_cap_holds_and_is_announced(model, caplog):
         report = model.prune("margin", max_width=5)
     assert report["nodes_capped"] > 0
     assert model.inspect()["widest"] == 5
-    assert "--max-width 5" in caplog.text
+    assert "max_width=5" in caplog.text
 
 
 @pytest.mark.parametrize("method", ["bound", "margin"])

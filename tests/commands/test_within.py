@@ -62,7 +62,7 @@ def test_an_unknown_node_is_an_error_and_a_label_column_points_here(stock, caplo
     with pytest.raises(OptionError, match="is not in the model's taxonomy"):
         stock.predict(PROBES, branch="zz")
     stock.predict(knowing(HARD[:1], 1), label="sector")
-    assert "--within" in caplog.text
+    assert "within=" in caplog.text
 
 
 @pytest.mark.parametrize(("level", "depth"), [("full", 3), (2, 2)])

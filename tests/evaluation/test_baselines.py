@@ -6,7 +6,7 @@ import pytest
 
 from streamhier.errors import InputError, OptionError, StreamhierError
 from streamhier.evaluation import baselines
-from streamhier.evaluation.baselines import BASELINES, Baselines, Examples
+from streamhier.evaluation.baselines import BASELINES, Baselines, LabelledVectors
 
 pytestmark = pytest.mark.skipif(not baselines.available(), reason="needs the baselines extra")
 
@@ -15,7 +15,7 @@ MEMORY = 256 << 20
 
 def examples(rows, classes, held_out=None):
     """`rows` are dictionaries from feature to value."""
-    return Examples(
+    return LabelledVectors(
         np.cumsum([0, *map(len, rows)], dtype=np.int64),
         np.array([feature for row in rows for feature in row], np.int32),
         np.array([value for row in rows for value in row.values()], np.float32),

@@ -21,7 +21,9 @@ PROBES = corpora.texts(corpora.documents(200, PATHS, seed=5, noise=0.8))
 def reranked(tmp_path_factory):
     choose = Settings.choose
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Settings, "choose", lambda *given, **more: replace(choose(*given, **more), reranking=WEIGHT))
+        patch.setattr(
+            Settings, "choose", lambda *given, **more: replace(choose(*given, **more), centroid_length=WEIGHT)
+        )
         return streamhier.train(ROWS, tmp_path_factory.mktemp("reranked") / "model", features="words", tune=False)
 
 

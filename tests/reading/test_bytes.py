@@ -7,6 +7,8 @@ import pytest
 from streamhier.errors import InputError
 from streamhier.reading.lists import read_ids
 
+pytestmark = pytest.mark.usefixtures("flags")
+
 FOREIGN = {"cp1250": "čerstvý chléb a mléko", "cp1251": "свежий хлеб", "shift_jis": "新鮮なパンと牛乳"}
 
 

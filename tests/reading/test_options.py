@@ -3,6 +3,8 @@ import pytest
 from streamhier.errors import OptionError
 from streamhier.options.reading import ReadOptions
 
+pytestmark = pytest.mark.usefixtures("flags")
+
 
 def test_strings_and_lists_stand_for_tuples():
     loose = ReadOptions(text="title", label=["code"], code_levels="2, 4", delimiter="tab")

@@ -18,6 +18,8 @@ from streamhier.options.reading import ReadOptions
 from streamhier.reading.batch import MAX_BLOCK_ROWS
 from streamhier.reading.source import Source
 
+pytestmark = pytest.mark.usefixtures("flags")
+
 A, B = "http://x.org/a", "http://x.org/b"
 RECORD = {"text": "tea", "subjects": [{"uri": A, "label": "Tea"}, {"uri": B}]}
 ANNIF = {

@@ -8,6 +8,8 @@ from streamhier.options.reading import ReadOptions
 from streamhier.reading.batch import Reject
 from streamhier.reading.rejects import Rejects
 
+pytestmark = pytest.mark.usefixtures("flags")
+
 BAD = [Reject(1, "no label", "é,")]
 
 

@@ -21,6 +21,8 @@ from streamhier.options.reading import ReadOptions
 from streamhier.reading.batch import MAX_BLOCK_ROWS, Label
 from streamhier.reading.source import Source
 
+pytestmark = pytest.mark.usefixtures("flags")
+
 TEXTS = [f"word{number}" for number in range(300)]
 DATA = "".join(f'{{"text": "{text}", "label": "a"}}\n' for text in TEXTS).encode()
 COMPRESSORS = [gzip.compress, bz2.compress, lzma.compress, zstandard.compress]

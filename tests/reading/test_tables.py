@@ -13,6 +13,8 @@ from hypothesis import strategies as st
 from streamhier.errors import InputError
 from streamhier.reading.batch import Label
 
+pytestmark = pytest.mark.usefixtures("flags")
+
 SAVED = {
     "clean": 'id,text,category\n007,"Café, crème",A > B\n8,"27"" wide",C\n',
     "semicolons": 'id;text;category\n007;Café, crème;A > B\n8;"27"" wide";C\n',

@@ -12,6 +12,8 @@ from streamhier.options.limits import MAX_DEPTH
 from streamhier.taxonomy.files import draft
 from tests.taxonomy.reading import read_taxonomy, routes
 
+pytestmark = pytest.mark.usefixtures("flags")
+
 
 @pytest.fixture(scope="module")
 def load(tmp_path_factory):

@@ -14,6 +14,8 @@ from streamhier.taxonomy.lookup import Lookup
 from streamhier.taxonomy.tree import Taxonomy
 from tests.taxonomy.reading import read_taxonomy, routes
 
+pytestmark = pytest.mark.usefixtures("flags")
+
 
 @pytest.fixture
 def load(tmp_path):

@@ -12,6 +12,8 @@ from streamhier.taxonomy.lookup import Lookup
 from streamhier.taxonomy.tree import ROOT, Taxonomy
 from tests.corpora import best
 
+pytestmark = pytest.mark.usefixtures("flags")
+
 
 def trained(folder, labels, **options):
     return streamhier.train([(f"word{at}", label) for at, label in enumerate(labels)], folder / "model", **options)

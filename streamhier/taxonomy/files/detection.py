@@ -5,6 +5,7 @@ from collections.abc import Set
 from dataclasses import replace
 
 from streamhier.errors import InputError
+from streamhier.options.naming import option
 from streamhier.options.taxonomy import TaxonomyLayout
 from streamhier.reading.dialects import ONE_COLUMN, Dialect, likely_dialects
 from streamhier.reading.labels import LabelSyntax
@@ -40,7 +41,9 @@ def read_content(content: Content, labels: Set[str], layout: TaxonomyLayout, syn
     sheets = list(filter(None, ([row for row in rows if row[0] >= (start or 0)] for rows in sheets)))
     sheets = [rows for rows in sheets if find_header(rows, layout)] or sheets
     if len(sheets) > 1:
-        raise InputError(f"{source}:1: {len(sheets)} sheets could hold the taxonomy; choose with --taxonomy-sheet")
+        raise InputError(
+            f"{source}:1: {len(sheets)} sheets could hold the taxonomy; choose with {option.taxonomy_sheet}"
+        )
     lines: Lines = [(line, "\t".join(cells)) for line, cells in sheets[0]] if sheets else text_lines(text, start)
     if len(lines) <= bool(start):
         raise InputError(f"{source}:{start or 1}: the taxonomy is empty; give another file")
@@ -71,7 +74,8 @@ def read_content(content: Content, labels: Set[str], layout: TaxonomyLayout, syn
         found = max((cells for _, cells in (samples[0][1] if samples else sheets[0])[:10]), key=len, default=[])
         raise InputError(
             f"{source}:{lines[0][0]}: no header has {', '.join(map(shown, layout.named))} (found: "
-            f"{', '.join(map(shown, found[:40]))}); correct the --taxonomy flags, or give --taxonomy-header"
+            f"{', '.join(map(shown, found[:40]))}); correct the {option.taxonomy} flags, or give "
+            f"{option.taxonomy_header}"
         )
     if sheets:
         outline = _read_cells(
@@ -162,8 +166,8 @@ def _read_names(source: str, lines: Lines, sample: list[str], syntax: LabelSynta
     """No line has a separator that is known, so this is one level, unless the user has yet to name theirs."""
     if mark := next((mark for mark in ("/", "\\", "::", "|", "›", "»", "→", ".") if _share(sample, mark) > 0.5), None):
         raise InputError(
-            f"{source}:{lines[0][0]}: most lines have {mark!r}; if it stands between levels, give --separator "
-            f"'{mark}', and otherwise --taxonomy-format flat"
+            f"{source}:{lines[0][0]}: most lines have {mark!r}; if it stands between levels, give "
+            f"{option.separator(mark)}, and otherwise {option.taxonomy_format('flat')}"
         )
     outline = paths.read_path_lines(source, lines, syntax)
     doubtful = not outline.has_ids and _share(sample, " ") == 1
@@ -176,5 +180,5 @@ def _read_cells(source: str, rows: Rows, kind: str | None, syntax: LabelSyntax, 
     if kind in (None, "paths", "flat", "indented") and all(len(cells) == 1 for _, cells in rows):
         return paths.read_path_lines(source, [(line, cells[0]) for line, cells in rows], syntax)
     if kind not in (None, "paths", "table", *_LINKS):
-        raise InputError(f"{source}:1: a table cannot be read as {kind}; change --taxonomy-format")
+        raise InputError(f"{source}:1: a table cannot be read as {kind}; change {option.taxonomy_format}")
     return read_rows(source, rows, kind, syntax, spaced=spaced)

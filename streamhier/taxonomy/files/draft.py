@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 from streamhier.errors import InputError
 from streamhier.options.limits import MAX_DEPTH, MAX_NODES
+from streamhier.options.naming import option
 from streamhier.reading.values import BadRow, OverLimit, composed, shown
 from streamhier.taxonomy.files.rows import CELL_ERROR
 from streamhier.taxonomy.outline import Outline
@@ -87,7 +88,7 @@ class Draft:
         """Nodes that were given no parent are at the top. `root` names one that was never made a node."""
         self.line = 0
         if not self.names:
-            raise self.fault("the taxonomy has no nodes; check the file, or name its --taxonomy-format")
+            raise self.fault(f"the taxonomy has no nodes; check the file, or name its {option.taxonomy_format}")
         self._check_characters(root)
         self._positions.clear()
         alone = {parent: (ROOT if parent is None else parent,) for parent in set(self._parent)}  # shared by siblings
@@ -144,7 +145,9 @@ class Draft:
             if depth > deepest:
                 self.line = self._parent_line[level[0]]
                 name = shown(self.names[level[0]])
-                raise self.fault(f"{name} lies deeper than the limit of {MAX_DEPTH} levels; check --taxonomy-format")
+                raise self.fault(
+                    f"{name} lies deeper than the limit of {MAX_DEPTH} levels; check {option.taxonomy_format}"
+                )
             above, level, depth = level, [], depth + 1
             for parent in above:
                 for child in children.get(parent, ()):

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from streamhier.options.naming import option
 from streamhier.reading.labels import LabelSyntax
 from streamhier.reading.values import shown
 from streamhier.taxonomy.files.draft import Draft
@@ -39,7 +40,9 @@ def read_links(source: str, rows: Rows, kind: str) -> Outline:
     draft = Draft(source, has_ids=True)
     for draft.line, cells in rows:
         if kind != "children" and len(cells) > 2:
-            raise draft.fault(f"the line has {len(cells)} ids, not a pair; correct it, or change --taxonomy-format")
+            raise draft.fault(
+                f"the line has {len(cells)} ids, not a pair; correct it, or change {option.taxonomy_format}"
+            )
         parent, *children = cells[::-1] if kind == "child-parent" else cells
         above = draft.node(parent) if parent else None
         for child in filter(None, children):

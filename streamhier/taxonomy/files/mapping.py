@@ -9,6 +9,7 @@ from itertools import permutations
 from typing import Any
 
 from streamhier.errors import InputError
+from streamhier.options.naming import option
 from streamhier.options.taxonomy import TaxonomyLayout
 from streamhier.reading.batch import Label
 from streamhier.reading.columns import plain_name
@@ -54,7 +55,7 @@ def read_mapping(
     width = range(min(max([2, *(len(cells) for _, cells in rows)]), _MOST_COLUMNS))
     positions = {str(at + 1): at for at in width} | {plain_name(name): at for at, name in enumerate(names)}
     if missing := [name for name in columns if plain_name(name) not in positions]:
-        raise InputError(f"{source}:1: there is no column {shown(missing[0])}; correct --mapping-column")
+        raise InputError(f"{source}:1: there is no column {shown(missing[0])}; correct {option.mapping_column}")
     before, after = [positions[plain_name(name)] for name in columns] or (0, 1)
     if len(width) > 2 and not columns and not arrows:
         olds, news = ([fit(side, (cell(cells, at) for _, cells in rows)) for at in width] for side in (old, new))
@@ -102,7 +103,7 @@ def _rows(source: Any) -> tuple[Rows, bool]:
     try:
         content = load(os.fsdecode(source), TaxonomyLayout())
     except InputError as error:
-        raise InputError(re.sub("; [^;]*--taxonomy-encoding.*", "; save it as UTF-8", str(error))) from None
+        raise InputError(re.sub(f"; [^;]*{option.taxonomy_encoding}.*", "; save it as UTF-8", str(error))) from None
     if content.sheets or isinstance(content.text, bytes):
         return max(content.sheets, key=len, default=[(1, [])]), False
     lines = text_lines(content.text)

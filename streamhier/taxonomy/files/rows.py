@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from streamhier.errors import InputError
+from streamhier.options.naming import option
 from streamhier.options.reading import ReadOptions
 from streamhier.options.taxonomy import TaxonomyLayout
 from streamhier.reading.delimited import records
@@ -38,7 +39,7 @@ def load(name: str, layout: TaxonomyLayout) -> Content:
         if binary == "xlsx":
             from streamhier.reading.workbooks import open_sheets
 
-            with open_sheets(stream, layout.taxonomy_sheet, "--taxonomy-sheet") as sheets:
+            with open_sheets(stream, layout.taxonomy_sheet, option.taxonomy_sheet) as sheets:
                 tables = [_texts(one.rows(), 0 if layout.named else one.empty_columns) for one in sheets]
             return Content(source, ".xlsx", sheets=list(filter(None, tables)))
         if binary:
@@ -54,7 +55,8 @@ def load(name: str, layout: TaxonomyLayout) -> Content:
         text = composed(whole_text(source, data, layout.taxonomy_encoding))
         return Content(source, plain_suffix(name), with_line_feeds(text))
     except InputError as error:
-        raise InputError(str(error).replace("--encoding", "--taxonomy-encoding")) from None
+        cause, _, remedy = str(error).rpartition("; ")  # Only the cause has the user's text.
+        raise InputError(f"{cause}; {remedy.replace(str(option.encoding), str(option.taxonomy_encoding))}") from None
 
 
 def _texts(rows: Iterable[tuple[int, list[Any]]], start: int) -> Rows:

@@ -8,6 +8,7 @@ from io import BytesIO
 from typing import Any
 
 from streamhier.errors import InputError
+from streamhier.options.naming import option
 from streamhier.options.taxonomy import TaxonomyLayout
 from streamhier.reading.values import shown
 from streamhier.taxonomy.files.draft import Draft
@@ -133,7 +134,9 @@ def _languages(draft: Draft, titles: Texts, wanted: str | None, labels: Set[str]
     used = Counter(tag for own in titles.values() for tag, title in own if title in labels)
     chosen = [tag for tag in counts if wanted and wanted.lower() in (tag, tag.partition("-")[0])]
     if wanted and not chosen and any(counts):
-        raise draft.fault(f"no title is in {shown(wanted)} (found: {', '.join(sorted(counts))}); correct --language")
+        raise draft.fault(
+            f"no title is in {shown(wanted)} (found: {', '.join(sorted(counts))}); correct {option.language}"
+        )
     most = max(counts.values(), default=0)
 
     def rank(tag: str) -> tuple[Any, ...]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import replace
 
+from streamhier.options.naming import option
 from streamhier.reading.columns import level_columns, plain_name
 from streamhier.reading.labels import LabelSyntax
 from streamhier.reading.values import shown
@@ -54,9 +55,11 @@ def _check(place: Draft, header: Header, rows: Rows, roles: Roles) -> None:
             place.warn(f"{shown(last)} has no header, and is not read; name its column, or quote the cell before")
     place.line = header.line or 1
     if roles.id is None and (roles.parent is not None or roles.depth is not None):
-        raise place.fault(f"cannot tell the column of ids (found: {', '.join(map(shown, names))}); give --taxonomy-id")
+        raise place.fault(
+            f"cannot tell the column of ids (found: {', '.join(map(shown, names))}); give {option.taxonomy_id}"
+        )
     if not header.layout.taxonomy_title and not plain_name(cell(names, roles.title)).strip(")").endswith(language):
-        place.warn(f"no column has titles in {shown(language)}; name one with --taxonomy-title")
+        place.warn(f"no column has titles in {shown(language)}; name one with {option.taxonomy_title}")
 
 
 def _other_ids(header: Header, rows: Rows, labels: Set[str]) -> list[int]:
@@ -144,5 +147,5 @@ def _read_rows(place: Draft, names: list[str], rows: Rows, roles: Roles, syntax:
         syntax = syntax._replace(code_separator=nesting_separator([entry.id for entry in entries]))
     if syntax.has_codes:
         return read_codes(source, entries, syntax, reading + ", as ")
-    reading += ", of one level, since it has no parent column and no --code-levels was given"
+    reading += f", of one level, since it has no parent column and no {option.code_levels} was given"
     return read_parent_table(source, rows, roles, reading)
