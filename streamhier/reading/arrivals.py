@@ -34,10 +34,14 @@ class Arrivals(io.RawIOBase):
     def readable(self) -> bool:
         return True
 
-    def head(self, size: int, most: int) -> tuple[bytes, bool]:
-        """About `size` bytes or all before a pause, left to be read, with a whole line; and whether that is all."""
+    def head(self, size: int, most: int, blanks: int = 0) -> tuple[bytes, bool]:
+        """About `size` bytes or all before a pause, left to be read; and whether that is all.
+
+        They hold a whole line of text, or else only blank lines, beyond the bytes of those `blanks` that are known.
+        """
         while not self._ended and len(self._ready) <= most:
-            has_line = b"\n" in (text := self._ready.lstrip()) or b"\r" in text
+            text = self._ready.lstrip() or self._ready[blanks:]
+            has_line = b"\n" in text or b"\r" in text
             if (has_line and len(self._ready) >= size) or not self._take(_HEAD_PAUSE if has_line else None):
                 break
         return bytes(self._ready), self._ended

@@ -4,14 +4,17 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from streamhier.errors import InputError
 from streamhier.reading.batch import Block
 from streamhier.reading.builder import BatchBuilder, Contents, ReadyBlock
 from streamhier.reading.delimited import Delimited
 from streamhier.reading.detection import binary_format, text_format
-from streamhier.reading.lines import ChunkBlock, Parser, TextStream
+from streamhier.reading.lines import Chunk, ChunkBlock, Parser, TextStream
 from streamhier.reading.request import Reading, Request, settled_namespace
-from streamhier.reading.streams import Stream, open_stream
+from streamhier.reading.sentences import Annif, FastText, PlainText
+from streamhier.reading.streams import STDIN, Stream, open_stream
 
 
 def file_blocks(name: str, request: Request) -> Iterator[Block]:
@@ -30,8 +33,15 @@ def file_blocks(name: str, request: Request) -> Iterator[Block]:
 
 
 def _text_blocks(stream: Stream, request: Request) -> Iterator[Block]:
-    options = request.options
-    text = TextStream(stream, options.encoding)
+    options, blanks = request.options, b""
+    for lines in stream.early_blanks():
+        if options.format in (None, "text") and not (options.keeping or options.text):  # So far it is plain text.
+            chunk = Chunk(stream.name, blanks.count(b"\n") + 1, 0, None, np.frombuffer(lines, np.uint8))
+            blanks += lines
+            yield ChunkBlock(chunk, PlainText(), before_pause=True)
+    # One line is too little to tell an encoding by, and a wrong guess would end a process that was told to go on.
+    goes_on = stream.name == STDIN and options.on_error == "skip" and not request.labelled
+    text = TextStream(stream, options.encoding or ("utf-8" if goes_on else None))
     if stream.head_is_all and not text.head.strip():
         request.report(Reading(text.name, "empty"))
         if stream.stored_bytes_read:
@@ -44,6 +54,8 @@ def _text_blocks(stream: Stream, request: Request) -> Iterator[Block]:
     if kind == "vw" and options.vw_namespace is None:
         options = replace(options, vw_namespace=settled_namespace(request.readings))
     parser = _parser_maker(kind)(text, options, labelled=request.labelled)
+    if kind == "text":  # The other formats pass over blank lines by themselves.
+        stream.line += stream.read(len(blanks)).count(b"\n")
     entry = len(request.readings)
     request.report(parser.reading(text.name))
     chunks = text.chunks(request.block_bytes, request.block_rows, getattr(parser, "record_ends", None))
@@ -64,7 +76,6 @@ def _parser_maker(kind: str) -> Callable[..., Parser]:
         from streamhier.reading.svmlight import Svmlight
 
         return Svmlight.of
-    from streamhier.reading.sentences import Annif, FastText, PlainText
     from streamhier.reading.vowpal import VowpalWabbit
 
     others: dict[str, Any] = {"fasttext": FastText, "annif": Annif, "text": PlainText, "vw": VowpalWabbit}

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import unquote
 
 from streamhier.errors import InputError
 from streamhier.options.limits import MAX_DEPTH, MAX_ROW_BYTES
@@ -16,7 +17,7 @@ from streamhier.reading.builder import TOO_LONG, BatchBuilder, Contents, Row
 from streamhier.reading.detection import SUFFIXES
 from streamhier.reading.labels import Labels, LabelSyntax, bare_uri, checked_path
 from streamhier.reading.lines import whole_text
-from streamhier.reading.request import Reading, Request
+from streamhier.reading.request import Partition, Reading, Request
 from streamhier.reading.streams import open_stream, plain_suffix
 from streamhier.reading.values import BadRow, OverLimit
 from streamhier_store.versions import LOCK
@@ -35,14 +36,25 @@ class _File(NamedTuple):
         return "/".join(self.parts)
 
 
-def corpus_files(name: str) -> list[str]:
+def corpus_files(name: str) -> list[tuple[str, Partition]]:
     """The files of a folder that holds only files of many documents, such as part-0.parquet; otherwise none."""
     if name == "-" or not os.path.isdir(name):
         return []
     entries = _entries(Path(name))
     if all(entry.is_file() and plain_suffix(entry.name) in SUFFIXES for entry in entries):
-        return [entry.path for entry in entries]
-    return []
+        return [(entry.path, {}) for entry in entries]
+    if not all(entry.is_dir() and "=" in entry.name for entry in entries):
+        return []
+    files = [file.parts for file, _ in _walk(Path(name))]
+    if not all(SUFFIXES.get(plain_suffix(parts[-1])) == "parquet" for parts in files):
+        return []
+    return [(os.path.join(name, *parts), _partition(parts[:-1])) for parts in files]
+
+
+def _partition(folders: Parts) -> Partition:
+    """As Hive, Spark, DuckDB and pyarrow name the folders of a partitioned table."""
+    pairs = (folder.split("=", 1) for folder in folders if "=" in folder)
+    return {unquote(key): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value) for key, value in pairs}
 
 
 def tree_size(root: Path) -> int:

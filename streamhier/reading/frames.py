@@ -1,8 +1,9 @@
 """Tables from Python: data frames, Arrow streams and dicts of columns. A row's line is its position, from 1."""
 
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from streamhier.reading.columns import UnknownColumns
 from streamhier.reading.request import Reading, Request
 from streamhier.reading.tables import TableLayout, column_blocks
 from streamhier.reading.values import SEQUENCES, is_missing
+from streamhier_store.scratch import Scratch
 
 NAME = "<data frame>"
 ROWS_OF_UNKNOWN_SIZE = 64
@@ -26,20 +28,52 @@ def is_columns(data: Any) -> bool:
 
 
 def frame_blocks(data: Any, request: Request) -> Iterator[Block] | None:
-    """None if `data` is not a table."""
+    """None if `data` is not a table. A query starts only when a block is asked for: in DuckDB, it ends the last."""
     pandas, dask = (getattr(sys.modules.get(name), "DataFrame", ()) for name in ("pandas", "dask.dataframe"))
     if isinstance(data, pandas):
         return _pandas_blocks([data], request)
     if isinstance(data, dask):
-        return _pandas_blocks((part.compute() for part in data.to_delayed()), request)
+        return _pandas_blocks(_partitions(data), request)
     if is_columns(data):
         return _dict_blocks(data, request)
     if hasattr(type(data), "collect_batches"):  # a query of polars
-        return _arrow_blocks(data.collect_batches(chunk_size=MAX_BLOCK_ROWS), request)
+        return _arrow_blocks(lambda: data.collect_batches(chunk_size=MAX_BLOCK_ROWS), request)
     if hasattr(type(data), "to_arrow_reader"):  # one of DuckDB, which otherwise makes a million rows at a time
-        return _arrow_blocks([data.to_arrow_reader(MAX_BLOCK_ROWS)], request)
-    is_table = hasattr(data, "__arrow_c_stream__") and not hasattr(type(data), "dtype")  # A series is its items.
-    return _arrow_blocks([data], request) if is_table else None
+        return _arrow_blocks(lambda: [data.to_arrow_reader(MAX_BLOCK_ROWS)], request)
+    is_column = hasattr(type(data), "dtype") or _is_arrow_column(data)
+    return _arrow_blocks(lambda: [data], request) if hasattr(data, "__arrow_c_stream__") and not is_column else None
+
+
+def items_of(data: Any) -> Iterator[Any]:
+    """Of any iterable. Those of a column of Arrow or Dask become Python's own values."""
+    if isinstance(data, getattr(sys.modules.get("dask.dataframe"), "Series", ())):
+        return chain.from_iterable(_partitions(data))
+    if _is_arrow_column(data):
+        starts = range(0, len(data), ROWS_OF_UNKNOWN_SIZE)
+        return (cell for start in starts for cell in cells_of(data[start : start + ROWS_OF_UNKNOWN_SIZE]))
+    return iter(data)
+
+
+def _is_arrow_column(data: Any) -> bool:
+    return hasattr(type(data), "to_pylist") and hasattr(type(data), "type")
+
+
+def _partitions(collection: Any) -> Iterator[Any]:
+    """Of a Dask frame or series. Those that share work, as after a shuffle, are computed together: one by one, each
+    would repeat that work, and might come from another random order."""
+    import dask
+    import pandas
+    from dask.core import get_deps
+
+    parts = collection.to_delayed()
+    if not parts or max(map(len, get_deps(dict(parts[0].dask))[1].values())) < 2:
+        yield from (part.compute() for part in parts)
+    elif dask.config.get("scheduler", None) == "dask.distributed":  # Its workers may not see our disk.
+        yield from (part.compute() for part in dask.persist(*parts))
+    else:
+        with Scratch() as folder:
+            dask.compute(*(dask.delayed(pandas.to_pickle)(part, folder / str(at)) for at, part in enumerate(parts)))
+            yield from (pandas.read_pickle(folder / str(at)) for at in range(len(parts)))
 
 
 def used_layout(source: str, format: str, names: Sequence[str], request: Request) -> tuple[TableLayout, list[int]]:
@@ -92,10 +126,10 @@ def _pandas_blocks(frames: Iterable[Any], request: Request) -> Iterator[Block]:
         line += len(frame)
 
 
-def _arrow_blocks(streams: Iterable[Any], request: Request) -> Iterator[Block]:
+def _arrow_blocks(streams: Callable[[], Iterable[Any]], request: Request) -> Iterator[Block]:
     pyarrow, layout, line = import_pyarrow(NAME), None, 1
     try:
-        for batch in (batch for stream in streams for batch in pyarrow.RecordBatchReader.from_stream(stream)):
+        for batch in (batch for stream in streams() for batch in pyarrow.RecordBatchReader.from_stream(stream)):
             layout = layout or used_layout(NAME, "an Arrow stream", batch.schema.names, request)
             yield from _sliced_blocks(layout[0], [batch.column(at) for at in layout[1]], line, request)
             line += len(batch)

@@ -20,6 +20,7 @@ _PLURAL_FIELDS = ("labels", "paths", "tags")
 _QUOTED = r"""(?:"[^"\\\n]*"|'[^'\\\n]*')"""
 _LIST = rf"\[{_QUOTED}(?:, ?{_QUOTED}){{0,999}}\]"
 _LIST_IN_CELL = re.compile(rf"{_LIST}|\[{_LIST}(?:, ?{_LIST}){{0,999}}\]")
+_PRINTED_ARRAY = re.compile(rf"\[{_QUOTED}(?:\s+{_QUOTED}){{1,999}}\]")  # NumPy's, which Dask makes of an array
 URI = r"<[a-zA-Z]\w+:[^\s<>]+>|https?://[^\s<>]+"
 _URIS = re.compile(rf"(?:(?:{URI})(?:\s+|$))+")
 _EMPTY_RANK = re.compile(r"([a-z]|sk|D_\d+)__")  # as QIIME writes a rank that is not known
@@ -53,6 +54,8 @@ class LabelSyntax(NamedTuple):
         if isinstance(value, SEQUENCES):
             return self._from_list(name, value)
         cell = as_name(value, "label")
+        if _PRINTED_ARRAY.fullmatch(cell):
+            return self._from_list(name, [item[1:-1] for item in re.findall(_QUOTED, cell)])
         if _LIST_IN_CELL.fullmatch(cell) and cell.isprintable():  # as pandas writes a list
             return self._from_list(name, ast.literal_eval(cell))
         if (mark := self.label_separator) and "\\" + mark in cell and self.separator != "\\":

@@ -4,7 +4,6 @@ import codecs
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -24,8 +23,8 @@ _READ = ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le",
 # These are there to be told from cp1252, and refused: a short text does not tell them from one another.
 _REFUSED = ("cp1250", "cp1254", "cp1257", "cp932", "cp949", "gb18030")
 _OTHER_ALPHABETS = ("cp1251", "cp1253", "cp1255", "cp1256", "cp874")  # Their words are runs of bytes beyond ASCII.
-_EXCERPT = re.compile(rb"\A[ -~\t]{0,40}\r?\n|[^\n\x80-\xff]{0,20}(?:[\x80-\xff]+[^\n\x80-\xff]{0,20}){1,99}")
-_MOST_EXCERPTS = 1000
+# In a whole table, English texts would outvote a few Czech labels: so its header, and what is beyond ASCII.
+_TELLING = re.compile(rb"\A[ -~\t]{0,40}\r?\n|[^\n\x80-\xff]{0,20}(?:[\x80-\xff]+[^\n\x80-\xff]{0,20}){1,99}")
 
 
 class Place(NamedTuple):
@@ -104,16 +103,14 @@ def encoding_of(source: str, block: bytes | bytearray, given: str | None, line: 
         return None if block.isascii() else "utf-8"
     from chardet import detect
 
-    # In a whole table, English texts would outvote a few Czech labels: so its header, and what is beyond ASCII.
-    excerpts = list(islice(_EXCERPT.finditer(block), _MOST_EXCERPTS))
-    sample = block if marked or _is_wide(block) else b"\n".join(dict.fromkeys(bytes(one[0]) for one in excerpts))
+    sample = block if marked or _is_wide(block) else b"\n".join(_TELLING.findall(block))
     choices = _READ + _REFUSED + (_OTHER_ALPHABETS if re.search(rb"[\x80-\xff]{3}", sample) else ())
     found = detect(sample, include_encodings=choices, compat_names=False, no_match_encoding=None)["encoding"]
     if found and found.startswith("utf"):
         return found.removesuffix("-sig")
     if found and sample.decode(found, "replace") == sample.decode("cp1252", "ignore"):
         return "cp1252"
-    line += block.count(10, 0, next((one.start() for one in excerpts if not one[0].isascii()), 0))
+    line += block.decode("ascii", "replace").partition("\ufffd")[0].count("\n")
     raise InputError(
         f"{source}:{line}: this is not text in UTF-8, nor clearly Western Windows text; give its {option.encoding}, "
         f"such as {found + ' or ' if found else ''}cp1252, or utf-8 to find its damaged rows"

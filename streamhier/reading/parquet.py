@@ -30,14 +30,15 @@ def parquet_blocks(stream: Stream, request: Request) -> Iterator[Block]:
 
 def _blocks(stream: Stream, file: Any, request: Request) -> Iterator[Block]:
     """A row's line is its number."""
-    layout, _ = used_layout(stream.name, "Parquet", file.schema_arrow.names, request)
+    own, given = file.schema_arrow.names, request.partition
+    layout, _ = used_layout(stream.name, "Parquet", [*own, *(name for name in given if name not in own)], request)
     names, total, stored = list(layout.columns.names), file.metadata.num_rows, stream.stored_size()
     if total == 0:
         yield from column_blocks(stream.name, layout, [[]], 1, stored, request.block_bytes)
-    for batch in _tables(file, names, request):
+    for batch in _tables(file, [name for name in names if name in own], request):
         done = stream.line - 1
         size = stored * (done + len(batch)) // max(total, 1) - stored * done // max(total, 1)
-        columns = [cells_of(batch.column(name)) for name in names]
+        columns = [cells_of(batch.column(name)) if name in own else [given[name]] * len(batch) for name in names]
         yield from column_blocks(stream.name, layout, columns, stream.line, size, request.block_bytes)
         stream.line += len(batch)
     if stream.line - 1 != total:

@@ -1,5 +1,7 @@
 """What a source asks of the reader of each of its parts, and what that reader reports back."""
 
+from collections.abc import Mapping
+from types import MappingProxyType
 from typing import NamedTuple
 
 from streamhier.errors import InputError
@@ -8,6 +10,8 @@ from streamhier.options.reading import ReadOptions
 from streamhier.reading.batch import MAX_BLOCK_ROWS
 from streamhier.reading.columns import Columns, plain_name
 from streamhier.reading.values import shown
+
+Partition = Mapping[str, str | None]  # the columns that a file's folders give, as `label=Toys/part-0.parquet` does
 
 
 class Reading(NamedTuple):
@@ -31,6 +35,7 @@ class Request(NamedTuple):
     block_bytes: int
     readings: list[Reading]
     block_rows: int = MAX_BLOCK_ROWS
+    partition: Partition = MappingProxyType({})
 
     def report(self, reading: Reading) -> None:
         """A file that lacks a column of text of the first, and has one that the first lacks, has renamed it."""

@@ -13,10 +13,10 @@ from streamhier.errors import InputError, OptionError
 from streamhier.options.reading import ColumnSchema, ReadOptions
 from streamhier.reading.batch import MAX_BLOCK_ROWS, USUAL_BLOCK_BYTES, Block
 from streamhier.reading.columns import LABEL_KEYS
-from streamhier.reading.frames import frame_blocks
+from streamhier.reading.frames import frame_blocks, items_of
 from streamhier.reading.giveaways import without_giveaways
 from streamhier.reading.objects import few_texts, object_blocks
-from streamhier.reading.request import Reading, Request
+from streamhier.reading.request import Partition, Reading, Request
 from streamhier.reading.reviews import checked_rows, is_review
 
 
@@ -44,6 +44,7 @@ class Source:
         self._request = Request(options, labelled, block_bytes, self.readings, block_rows)
         self._data = data
         self._names: list[str] | None = None
+        self._partitions: dict[str, Partition] = {}
         iterable = isinstance(data, Iterable) or hasattr(data, "__getitem__")
         self._table = None if isinstance(data, str | list | tuple) else frame_blocks(data, self._request)
         if isinstance(data, str | os.PathLike):
@@ -79,7 +80,7 @@ class Source:
         return without_giveaways(checked_rows(blocks, self._request), self._request)
 
     def _iterated_blocks(self) -> Iterator[Block]:
-        items = iter(self._data)
+        items = items_of(self._data)
         first = list(islice(items, 1))
         if first and isinstance(first[0], os.PathLike):  # such as Path.glob gives
             yield from self._stored_blocks(self._locate([*first, *items]))
@@ -89,7 +90,8 @@ class Source:
     def _locate(self, paths: Iterable[Any]) -> list[str]:
         from streamhier.reading.folders import corpus_files, tree_size
 
-        self._names = [name for path in paths for match in _matches(path) for name in corpus_files(match) or [match]]
+        found = [file for path in paths for match in _matches(path) for file in corpus_files(match) or [(match, {})]]
+        self._names, self._partitions = [name for name, _ in found], dict(found)
         if self._names.count("-") > 1:
             raise InputError("standard input can be read only once; give - once")
         stored = [Path(name) for name in self._names if name != "-"]
@@ -106,7 +108,7 @@ class Source:
 
         for name in names:
             read = tree_blocks if name != "-" and os.path.isdir(name) else file_blocks
-            yield from self._sifted(read(name, self._request))
+            yield from self._sifted(read(name, self._request._replace(partition=self._partitions[name])))
 
 
 def _matches(path: Any) -> list[str]:

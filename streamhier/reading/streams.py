@@ -18,6 +18,7 @@ from streamhier.reading.arrivals import Arrivals
 from streamhier_store.scratch import Scratch
 
 HEAD_BYTES = 256 << 10
+STDIN = "<stdin>"  # as messages name it
 
 _COMPRESSED_SUFFIXES = (".gz", ".gzip", ".bz2", ".xz", ".zst", ".zstd")
 _SIGNATURES = {
@@ -129,6 +130,10 @@ class Stream:
         """Whoever writes it may be waiting for the answers to what has been read."""
         return False
 
+    def early_blanks(self) -> Iterator[bytes]:
+        """Blank lines that want an answer before any text has come. They stay unread, and `head` grows."""
+        return iter(())
+
     def stored_size(self) -> int:
         """For a pipe or a compressed file, this is right once all has been read."""
         return self.plain_path.stat().st_size if self.plain_path else self.stored_bytes_read
@@ -172,6 +177,16 @@ class _LiveStream(Stream):
     def paused(self) -> bool:
         return self._arrivals.paused
 
+    def early_blanks(self) -> Iterator[bytes]:
+        given = 0
+        while not self.head.strip() and len(self.head) <= MAX_ROW_BYTES:
+            if (end := self.head.rfind(b"\n") + 1) > given:
+                yield self.head[given:end]
+            if self.head_is_all:
+                return
+            given = end
+            self.head, self.head_is_all = self._arrivals.head(HEAD_BYTES, MAX_ROW_BYTES, len(self.head))
+
     def readinto(self, buffer: Any) -> int:
         with self._faults():
             return self._arrivals.readinto(buffer)
@@ -203,12 +218,10 @@ def open_stream(name: str, *, live: bool = False) -> Iterator[Stream]:
         arrivals = Arrivals(sys.stdin.buffer)
         head = arrivals.head(HEAD_BYTES, MAX_ROW_BYTES)
         packed = _compression_of(head[0])
-        yield (
-            Stream("<stdin>", io.BufferedReader(arrivals), None) if packed else _LiveStream("<stdin>", arrivals, *head)
-        )
+        yield (Stream(STDIN, io.BufferedReader(arrivals), None) if packed else _LiveStream(STDIN, arrivals, *head))
         return
     if name == "-":
-        yield Stream("<stdin>", sys.stdin.buffer, None)
+        yield Stream(STDIN, sys.stdin.buffer, None)
         return
     path = Path(name)
     with ExitStack() as stack:

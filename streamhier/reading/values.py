@@ -127,8 +127,15 @@ LARGEST_VALUE = float(np.finfo(np.float32).max)
 
 
 def as_embedding(value: Any) -> np.ndarray:
-    """float32, from a list of numbers, or from a cell that holds one as JSON."""
+    """float32, from a list of numbers, or from a cell that holds one as JSON, or as NumPy prints it.
+
+    Dask turns a column of arrays into that, as `to_csv` does.
+    """
     try:
+        if isinstance(value, str) and "," not in value and value.startswith("[") and value.endswith("]"):
+            if "..." in value:
+                raise BadRow("the vector was cut short when it was printed; make the column one of lists, not arrays")
+            value = list(map(float, value[1:-1].split()))
         vector = np.asarray(orjson.loads(value) if isinstance(value, str) else value)
     except ValueError:
         vector = np.empty(0)

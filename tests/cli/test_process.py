@@ -9,12 +9,13 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 import streamhier
 from streamhier_store.scratch import sweep
-from tests.corpora import PROBES, answers, documents, write_jsonl
+from tests.corpora import PATHS, PROBES, answers, documents, typical, write_jsonl
 
 pty = pytest.importorskip("pty")
 termios = pytest.importorskip("termios")
@@ -25,6 +26,8 @@ PATIENCE = 300  # Seconds: enough to compile every kernel on a busy machine.
 @contextlib.contextmanager
 def started(*arguments, python=(), **streams):
     command = [sys.executable, *python, "-m", "streamhier", *map(str, arguments)]
+    # A shell starts a job in the background with Ctrl-C ignored, and the command would inherit that.
+    streams["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
     with subprocess.Popen(command, **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | streams) as process:
         try:
             yield process
@@ -128,6 +131,21 @@ def test_a_closed_pipe_ends_it_quietly(stock, many_rows):
         assert (process.wait(PATIENCE), process.stderr.read()) == (0, b"")
 
 
+@pytest.mark.parametrize(
+    ("first", "line"),
+    [([b"\n", b"\r\n"], "{}"), ([b"\n"], '{{"text": "{}"}}'), ([b"bad \xff\n", b"caf\xe9\n"], "{} é")],
+)
+def test_a_blank_or_undecodable_first_line_is_answered_at_once(stock, tmp_path, first, line):
+    command = "predict", "-", "--model", stock.path, "--on-error", "skip"
+    with ThreadPoolExecutor(1) as reader, started(*command, stdin=subprocess.PIPE, bufsize=0, cwd=tmp_path) as process:
+        for number, sent in enumerate([*first, line.format(typical(PATHS[3])).encode() + b"\n"], 1):
+            process.stdin.write(sent)
+            record = json.loads(reader.submit(process.stdout.readline).result(PATIENCE))
+            assert (record["id"], "skipped" in record) == (str(number), sent in first and not sent.isascii())
+        assert record["path"] == PATHS[3]
+        assert (process.communicate(timeout=PATIENCE)[0], process.returncode) == (b"", 0)
+
+
 def test_the_output_never_replaces_the_file_on_standard_input(stock, tmp_path):
     data = write_jsonl(tmp_path / "a.jsonl", documents(3))
     before = data.read_bytes()
@@ -168,7 +186,7 @@ def test_a_cold_cache_is_explained_and_ctrl_c_stops_the_compiler(stock, tmp_path
 def test_a_cap_on_the_heap_leaves_room_for_what_is_mapped_but_not_resident():
     script = (
         "import resource\n"
-        "from streamhier.options import Resources\n"
+        "from streamhier.options.resources import Resources\n"
         "from streamhier.runtime.workers import Workers\n"
         "print(Workers(Resources(memory='512MB')).spare)\n"
         "resource.setrlimit(resource.RLIMIT_DATA, (512 << 20, 512 << 20))\n"
