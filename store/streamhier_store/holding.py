@@ -9,9 +9,6 @@ from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
-if sys.platform != "win32":
-    import resource
-
 _WINDOWS_OPEN_FILES = 8192
 _SHARE = 4  # All the versions of a process together hold one in so many of the files that it may open.
 
@@ -90,5 +87,7 @@ class Hold:
 def _most_open_files() -> int:
     if sys.platform == "win32":
         return _WINDOWS_OPEN_FILES
+    import resource
+
     limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
     return sys.maxsize if limit == resource.RLIM_INFINITY else limit

@@ -201,7 +201,9 @@ class Writer:
     def _return_to(self, number: int, *, previous: int | None = None, undone: int | None = None) -> int:
         with as_previous(number):
             self._verify(number)
-        self._swap(Manifest(number, previous, self.manifest.latest, undone))
+        # With the version's own format number, so that the release that wrote it opens the store again.
+        written = read_sealed(version_path(self.folder, number))["format"]
+        self._swap(Manifest(number, previous, self.manifest.latest, undone), format=written)
         return number
 
     def _flush(self, segments: Sequence[Segment]) -> list[Future[None]]:
@@ -232,8 +234,8 @@ class Writer:
             return False
         return True
 
-    def _swap(self, manifest: Manifest) -> None:
-        write_sealed(self.folder / MANIFEST, asdict(manifest), opener=self.outbox.access.opener)
+    def _swap(self, manifest: Manifest, **more: int) -> None:
+        write_sealed(self.folder / MANIFEST, asdict(manifest) | more, opener=self.outbox.access.opener)
         self.manifest = manifest
 
     def _check_folder(self) -> None:

@@ -81,6 +81,8 @@ def test_each_kind_answers_as_it_did_takes_an_update_and_rolls_back(kind, tmp_pa
     model.verify()
     model.rollback()
     assert model.inspect()["format"] == 1
+    manifest = read_sealed(model.path / "manifest.json")  # The first release refuses any other format.
+    assert (manifest["format"], manifest["current"], manifest["previous"]) == (1, 2, None)
     assert_records(model, recorded["after"])
     first = streamhier.load(shutil.copytree(folder, tmp_path / "first"))
     first.rollback()
