@@ -119,6 +119,19 @@ def test_partial_fit_learns_new_classes_and_repeated_batches():
     assert classifier.fit(texts, labels).classes_.tolist() == [deeper]
 
 
+def test_partial_fit_keeps_a_text_that_comes_again_under_another_label():
+    classifier = HierarchicalClassifier().fit(["tea", "tea", "jam"], ["a", "a", "b"]).partial_fit(["jam"], ["a"])
+    assert classifier.model_.inspect()["documents"] == 4 and classifier.classes_.tolist() == ["a", "b"]
+
+
+def test_a_frame_of_texts_must_keep_its_columns():
+    frame = pd.DataFrame({"title": TEXTS, "note": "new"})
+    classifier = HierarchicalClassifier().fit(frame, LABELS)
+    assert classifier.feature_names_in_.tolist() == ["title", "note"] and classifier.score(frame, LABELS) == 1
+    with pytest.raises(ValueError, match="feature names should match"):
+        classifier.predict(frame[["note", "title"]])
+
+
 def test_an_announced_class_has_a_column_before_it_has_documents():
     X, y = make_blobs(30, centers=[[0, 9], [9, 0], [-9, -9]], random_state=0)
     classifier = HierarchicalClassifier().partial_fit(X[y > 0], y[y > 0], classes=[0, 1, 2])

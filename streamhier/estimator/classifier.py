@@ -51,6 +51,7 @@ class HierarchicalClassifier(ClassifierMixin, BaseEstimator):
         paths_: the path of each of `classes_`.
         model_: the `streamhier.Model`. Its folder is temporary, and goes when nothing refers to the model.
         n_features_in_: the columns of X, if it was a matrix.
+        feature_names_in_: their names, if it was a data frame.
     """
 
     # For a classifier that was pickled before there were these parameters:
@@ -115,7 +116,7 @@ class HierarchicalClassifier(ClassifierMixin, BaseEstimator):
             check_alike(parts[0], part)
         source = batches(documents, targets.labels, encoded=self.encoder is not None)
         if fitted:
-            self.model_.update(source, force=True, as_is=True, **self._resources)
+            self.model_.update(source, id_prefix=f"{self.model_.version}/", force=True, as_is=True, **self._resources)
         else:
             SearchOptions(beam=self.beam)  # refused now rather than after the training
             options = {name: getattr(self, name) for name in _TRAINING}
@@ -178,6 +179,7 @@ class HierarchicalClassifier(ClassifierMixin, BaseEstimator):
             learned, given = ("texts", "does not hold texts") if texts is None else ("a matrix", "holds texts")
             raise InputError(f"the classifier was fitted on {learned}, and X {given}; give input of one kind")
         if texts is not None:
+            validate_data(self, X, skip_check_array=True, ensure_2d=False, reset=reset)  # only the columns' names
             return texts
         return validate_data(self, X, accept_sparse="csr", dtype=[np.float64, np.float32], reset=reset)
 

@@ -55,7 +55,9 @@ def _batch(rows: Any, labels: Sequence[Label], start: int, stop: int) -> Batch:
     offsets = np.arange(stop - start + 1, dtype=np.int64) * bool(labels)
     content = Strings.of(rows) if isinstance(rows, list) else _vectors(rows)
     lines = np.arange(start + 1, stop + 1, dtype=np.int64)
-    return Batch("X", lines, content, no_ids(stop - start), list(codes), offsets, label_codes)
+    # Without an id, a row would be known by its text, and would replace the same text from an earlier `partial_fit`.
+    ids = Strings.of(map(str, lines.tolist())) if labels else no_ids(stop - start)
+    return Batch("X", lines, content, ids, list(codes), offsets, label_codes)
 
 
 def _vectors(rows: Any) -> Vectors:
