@@ -34,6 +34,9 @@ class Scanned(NamedTuple):
 def scan(recipe: Recipe, block: Block) -> Scanned:
     batch = block.parse()
     terms = recipe.terms(batch)
+    if recipe.vectors:  # The order of a vector's entries means nothing.
+        order = np.lexsort((terms.terms, np.repeat(np.arange(len(batch)), np.diff(terms.offsets))))
+        terms = terms._replace(terms=terms.terms[order], values=terms.values[order])
     ids, features = hash_ids(*batch.ids, _NO_TEXTS.data), terms.terms >> FEATURE_SHIFT
     return Scanned(
         replace(batch, content=_NO_TEXTS), block.size, features, np.diff(terms.offsets), recipe.keys(batch, terms), ids

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 import streamhier
-from streamhier import OptionError, check, options
+from streamhier import OptionError, check
 from streamhier.checking.repeats import ENTRY, Repeats
+from streamhier.options.resources import LEAST_MEMORY
 from tests import corpora
 
 
@@ -39,10 +40,10 @@ def test_titles_take_room_as_they_do_in_training(tmp_path):
 
 
 def test_the_least_memory_is_what_training_asks_for(tmp_path, monkeypatch, stock_documents):
-    monkeypatch.setattr("streamhier.learning.memory.WORKING_BYTES", options.LEAST_MEMORY)
+    monkeypatch.setattr("streamhier.learning.memory.WORKING_BYTES", LEAST_MEMORY)
     least = check(stock_documents)["needs"]["least_memory"]
     with pytest.raises(OptionError, match=f'memory="{least >> 20}MB"'):
-        streamhier.train(stock_documents, tmp_path / "model", memory=options.LEAST_MEMORY)
+        streamhier.train(stock_documents, tmp_path / "model", memory=LEAST_MEMORY)
 
 
 def test_every_fault_is_counted_with_its_line_and_nothing_is_written(cli, tmp_path):

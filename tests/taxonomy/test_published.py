@@ -309,3 +309,9 @@ def test_a_mapping_is_read_like_any_table(form, tmp_path, load):
     moves = read_mapping(path, ">", old, new, ["old", "1"] if form == "named" else ())
     assert [(str(move.old), str(move.new)) for move in moves] == [("11", "21"), ("12", "22")]
     assert moves[-1].where == f"{path}:{len(rows)}"
+
+
+@pytest.mark.parametrize(("header", "name"), [("", "<http://x.org/p{}>"), ("id\ttitle\n", "p{}")])
+def test_only_a_late_line_of_a_vocabulary_has_a_notation(header, name, load):
+    lines = [f"{name.format(number)}\tsubject {number}" for number in range(300)]
+    assert load(header + "\n".join(lines) + "\t1.1\n").titles == [f"subject {number}" for number in range(300)]

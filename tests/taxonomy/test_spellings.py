@@ -64,7 +64,9 @@ def test_a_code_that_lost_its_zero_does_not_start_a_branch(tmp_path):
 
 def test_names_that_may_be_two_things_stay_apart(tmp_path):
     labels = ["0117", "117", "117.0", "1.1", "a", "A", "1 11", "11 1"]
-    model = trained(tmp_path, labels)
+    with pytest.raises(InputError, match="one number, but separate classes"):
+        trained(tmp_path, labels)
+    model = trained(tmp_path, labels, as_is=True)
     assert model.update([("more", "1.10")])["new_classes"] == [["1.10"]]
     assert sizes(model) == dict.fromkeys([*labels, "1.10"], 1)
 

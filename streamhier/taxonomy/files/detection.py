@@ -15,7 +15,7 @@ from streamhier.taxonomy.files import paths
 from streamhier.taxonomy.files.links import read_rows
 from streamhier.taxonomy.files.nested import read_json
 from streamhier.taxonomy.files.paths import Entry
-from streamhier.taxonomy.files.roles import find_header
+from streamhier.taxonomy.files.roles import Roles, find_header
 from streamhier.taxonomy.files.rows import Content, Lines, Numbered, Rows, text_lines, text_rows, trimmed
 from streamhier.taxonomy.files.tables import read_table
 from streamhier.taxonomy.outline import Outline
@@ -67,6 +67,9 @@ def read_content(content: Content, labels: Set[str], layout: TaxonomyLayout, syn
             dialect = dialect if len(header.names) > 1 else ONE_COLUMN
             rows = sheets[0] if sheets else text_rows(source, text, lines, dialect, trim=False)
             header = find_header(rows, described) or header
+            if dialect.delimiter == "\t" and header.roles == Roles(id=0, title=1) and len(header.names) == 2:
+                notated = any(len(cells) == 3 and cells[2] for _, cells in rows)  # as some of Annif's subjects are
+                header = header._replace(names=header.names + ["notation"] * notated)
             if kind in _LINKS:
                 return read_rows(source, [(line, trimmed(cells)) for line, cells in rows[header.rows :]], kind, syntax)
             return read_table(source, header, rows[header.rows :], syntax, labels)

@@ -3,6 +3,7 @@
 from array import array
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import chain, filterfalse
 
 from streamhier.errors import InputError
 from streamhier.options.limits import MAX_DEPTH, MAX_NODES
@@ -124,11 +125,11 @@ class Draft:
 
     def _check_characters(self, root: str) -> None:
         """An escape in JSON or Turtle can spell half a surrogate pair, which could not be stored."""
-        for texts in (self.names, self.titles, self.descriptions, [root]):
-            if error_cell := (joined := "\n".join(texts)).partition(CELL_ERROR)[2].partition("\n")[0]:
+        for text in filterfalse(str.isascii, chain(self.names, self.titles, self.descriptions, [root])):
+            if error_cell := text.partition(CELL_ERROR)[2].partition("\n")[0]:
                 raise self.fault(f"cell {error_cell}; mend or recalculate it")
             try:
-                joined.encode()
+                text.encode()
             except UnicodeEncodeError as error:
                 around = error.object[max(0, error.start - 20) : error.end]
                 raise self.fault(f"{shown(around)} ends in half a character; correct its \\u escape") from None
