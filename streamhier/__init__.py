@@ -1,5 +1,6 @@
 """Sort documents into a large taxonomy: out of core, updatable, at compiled speed."""
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -38,6 +39,7 @@ _HOMES = {
     "check": "api.surveys",
     "compare": "api.surveys",
 }
+sys.modules["streamhier.model"] = sys.modules[__name__]  # where a pickle from the first release looks for `Model`
 
 
 def _on_first_use(name: str) -> Any:

@@ -9,6 +9,8 @@ import pytest
 
 import streamhier
 from streamhier import OptionError, StreamhierError
+from streamhier.options import machine
+from streamhier.options.resources import Resources
 
 ROOT = Path(__file__).parent.parent
 PROGRAM = """
@@ -60,3 +62,62 @@ def test_a_warning_names_arguments_in_python(stock, caplog):
 def test_the_store_names_arguments_in_python(stock):
     with pytest.raises(StreamhierError, match="use force=True to replace it"):
         streamhier.train([("a text", "A")], stock.path)
+
+
+@pytest.mark.parametrize(
+    ("verb", "options", "message"),
+    [
+        ("train", {"method": "flat"}, "train has no option method"),
+        ("train", {"keep": "text"}, "train has no option keep"),
+        ("train", {"budget": 3}, '`budget` has no effect without prune="auto" or prune="validation"'),
+        ("train", {"prune": "flat", "gap_scale": 2}, "`gap_scale` has no effect"),
+        ("train", {"learner": "bayes", "C": 2}, "`C` has no effect"),
+        ("train", {"rejects": "r.jsonl"}, 'without on_error="skip"'),
+        ("compare", {"method": "flat", "baseline_trials": 2}, 'without method="lomtree"'),
+        ("evaluate", {"explain": True}, "evaluate has no option explain"),
+        ("evaluate", {"max_labels": 2}, "without `threshold`"),
+        ("predict", {"max_labels": 2}, "without `threshold`"),
+        ("predict", {"review_size": 2}, "without `review`"),
+        ("predict", {"force": True}, "without `output` or `review`"),
+        ("update", {"vanished": "drop"}, "without `taxonomy`"),
+        ("update", {"keep": "text"}, "without `review`"),
+        ("prune", {"seed": 1}, 'without method="random"'),
+        ("inspect", {"tau": 0.2}, "without `validation`"),
+        ("inspect", {"text": "name"}, "without `validation`"),
+    ],
+)
+def test_an_option_that_would_have_no_effect_is_refused(stock, tmp_path, verb, options, message):
+    rows = [("a text", "A")]
+    first = {"train": (rows, tmp_path / "new"), "compare": (rows, rows), "prune": (), "inspect": ()}.get(verb, (rows,))
+    with pytest.raises(OptionError, match=message):
+        (getattr(stock, verb, None) or getattr(streamhier, verb))(*first, **options)
+
+
+def test_a_switch_that_is_off_needs_nothing(stock):
+    assert len(stock.predict(["a text"], force=False, review_size=None)) == 1
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"memory.max": "1073741824", "memory.high": "max", "cpu.max": "150000 100000"},
+        {"pod/memory.max": "1073741824", "pod/box/memory.max": "max", "pod/box/cpu.max": "200000 100000"},
+        {
+            "memory/memory.limit_in_bytes": "1073741824",
+            "cpu/cpu.cfs_quota_us": "200000",
+            "cpu/cpu.cfs_period_us": "100000",
+            "cpu,cpuacct/cpu.cfs_quota_us": "-1",
+            "cpu,cpuacct/cpu.cfs_period_us": "1000000",
+        },
+    ],
+)
+def test_the_default_memory_and_workers_follow_a_containers_limits(tmp_path, monkeypatch, files):
+    for name, text in (files | {"own": "0::/pod/box"}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(64), raising=False)
+    monkeypatch.setattr(machine, "CGROUPS", tmp_path)
+    monkeypatch.setattr(machine, "OWN_CGROUP", tmp_path / "own")
+    for name in ("memory", "cores"):
+        monkeypatch.setattr(machine, name, getattr(machine, name).__wrapped__)
+    assert (Resources().bytes, Resources().cores) == (512 << 20, 2)

@@ -5,10 +5,10 @@ from pathlib import Path
 
 PACKAGE = Path(__file__).parent.parent / "streamhier"
 LAYERS = [
-    *("errors", "wording", "options", "kernels", "runtime", "reading", "taxonomy", "features", "corpus"),
+    *("errors", "wording", "results", "options", "kernels", "runtime", "reading", "taxonomy", "features", "corpus"),
     *("learning", "prediction", "state", "labelling", "writing", "evaluation"),
     *("pruning", "selection", "checking", "inspection", "report"),
-    *("pipeline", "commands", "api", "model", "metrics", "estimator", "__init__", "cli", "__main__"),
+    *("pipeline", "commands", "api", "metrics", "estimator", "__init__", "cli", "__main__"),
 ]
 
 

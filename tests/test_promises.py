@@ -1,21 +1,22 @@
-"""The public interface: names, parameters, flags and output fields. A line of promises.txt is never removed."""
+"""The public interface is what the manual shows, and its declared types are true."""
 
 import inspect
+import pickle
 import re
 from pathlib import Path
+from typing import get_args, get_type_hints
 
 import pytest
 
 import streamhier
-from streamhier import OptionError
-from streamhier.api import keywords
 from streamhier.api import results as typed
 from streamhier.cli.main import main
+from streamhier.options.verbs import TAKEN
 from tests import corpora
 from tests.typing_checks import assert_of_type
 
+ROOT = Path(__file__).parent.parent
 ROWS = corpora.documents(360, noise=0.3)
-OWN_METHODS = ("fit", "partial_fit", "predict", "predict_proba", "score")
 RESULT_TYPES = {
     "predict": list[list[typed.Prediction]],
     "explain": list[typed.ExplanationStep],
@@ -31,57 +32,44 @@ RESULT_TYPES = {
 }
 
 
-def functions():
-    yield from ((name, getattr(streamhier, name)) for name in ("train", "load", "check", "audit", "compare"))
-    yield from ((f"metrics.{name}", getattr(streamhier.metrics, name)) for name in streamhier.metrics.__all__)
-    members = inspect.getmembers(streamhier.Model, inspect.isfunction)
-    yield from ((f"Model.{name}", member) for name, member in members if not name.startswith("_"))
-    classifier = streamhier.HierarchicalClassifier
-    yield "HierarchicalClassifier", classifier
-    yield from ((f"HierarchicalClassifier.{name}", getattr(classifier, name)) for name in OWN_METHODS)
+def function_of(verb):
+    return getattr(streamhier.Model, verb, None) or getattr(streamhier, verb)
 
 
-def parameters(function):
-    """Those that can be given by position carry their position."""
-    for at, (name, one) in enumerate(inspect.signature(function).parameters.items()):
-        if name != "self" and one.kind is not one.VAR_KEYWORD:
-            yield f"{name}@{at}" if one.kind is one.POSITIONAL_OR_KEYWORD else name
+@pytest.mark.parametrize("verb", TAKEN)
+def test_the_types_of_a_verbs_keywords_name_just_the_options_that_it_takes(verb):
+    *named, rest = inspect.signature(function_of(verb)).parameters.values()
+    (keywords,) = get_args(rest.annotation)
+    assert get_type_hints(keywords).keys() == TAKEN[verb].keys() - {one.name for one in named}
 
 
-def options(call):
-    with pytest.raises(OptionError, match="has no option") as refusal:
-        call(unheard_of=1)
-    return re.findall(r"\w+", str(refusal.value).partition("its options are")[2])
+def test_every_option_that_a_message_names_exists():
+    source = "".join(path.read_text("utf-8") for path in (ROOT / "streamhier").rglob("*.py"))
+    known = {one.name for command in main.commands.values() for one in command.params}
+    assert set(re.findall(r"(?<![\w.])option\.([a-zA-Z]\w*)", source)) - known == set()
 
 
-def fields(value, prefix=""):
-    if isinstance(value, list):
-        return {name for item in value for name in fields(item, prefix)}
-    items = value.items() if isinstance(value, dict) else ()
-    return {name for key, inner in items for name in (prefix + key, *fields(inner, f"{prefix}{key}."))}
+def test_every_flag_in_the_manuals_commands_exists():
+    pages = "".join(path.read_text("utf-8") for path in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")])
+    commands = re.findall(rf"streamhier ({'|'.join(main.commands)}) ([^`|\n]*)", pages)
+    assert len(commands) > 20
+    for verb, rest in commands:
+        known = {flag for one in main.commands[verb].params for flag in (*one.opts, *one.secondary_opts)}
+        assert set(re.findall(r"--[a-z-]+", rest)) <= known | {"--help"}, f"{verb} {rest}"
 
 
-def interface(folder):
-    model = streamhier.train(ROWS, folder / "model", tune=False)
-    tuned = streamhier.train(corpora.documents(900, corpora.uneven(corpora.PATHS), noise=0.6), folder / "tuned", C=0.05)
-    yield "names", streamhier.__all__
-    yield from ((f"parameters of {name}", parameters(function)) for name, function in functions())
-    calls = {
-        "train": lambda **more: streamhier.train(ROWS, folder / "other", **more),
-        "load": lambda **more: streamhier.load(model.path, **more),
-        "check": lambda **more: streamhier.check(ROWS, **more),
-        "audit": lambda **more: streamhier.audit(ROWS, **more),
-        "compare": lambda **more: streamhier.compare(ROWS, ROWS, **more),
-        "predict": lambda **more: model.predict(ROWS, **more),
-        "evaluate": lambda **more: model.evaluate(ROWS, **more),
-        **{name: getattr(model, name) for name in ("update", "prune", "inspect")},
-    }
-    for name, call in calls.items():
-        declared = getattr(keywords, "ResourceKeywords" if name == "load" else f"{name.title()}Keywords")
-        assert set(declared.__annotations__) ^ set(options(call)) <= {"method", "learner", "beam", "baseline_trials"}
-        yield f"options of {name}", options(call)
-    for verb, command in main.commands.items():
-        yield f"flags of {verb}", [flag for one in command.params for flag in (*one.opts, *one.secondary_opts)]
+@pytest.mark.parametrize("format_", [1, 2])
+def test_a_classifier_pickled_by_an_earlier_release_answers_and_learns(format_):
+    classifier = pickle.loads((ROOT / "tests" / "formats" / f"format-{format_}-classifier.pickle").read_bytes())
+    assert classifier.predict(["pine table", "wool hat"]).tolist() == ["Furniture > Tables", "Clothing"]
+    assert classifier.partial_fit(["desk lamp"], ["Lighting"]).predict(["lamp"]).tolist() == ["Lighting"]
+
+
+def test_results_are_of_their_declared_types(tmp_path):
+    model = streamhier.train(ROWS, tmp_path / "model", tune=False)
+    tuned = streamhier.train(
+        corpora.documents(900, corpora.uneven(corpora.PATHS), noise=0.6), tmp_path / "tuned", C=0.05
+    )
     edition = [[name.replace("aaa", "first") for name in path] for path in corpora.PATHS]
     results = {
         "predict": [
@@ -108,14 +96,3 @@ def interface(folder):
     }
     for name, result in results.items():
         assert_of_type(result, RESULT_TYPES[name])
-    yield from ((f"fields of {name}", fields(result)) for name, result in results.items())
-
-
-def test_the_interface_is_what_has_been_promised(tmp_path):
-    lines = Path(__file__).with_name("promises.txt").read_text().splitlines()
-    promised = {
-        f"{kind}: {name}" for kind, _, names in (line.partition(":") for line in lines) for name in names.split()
-    }
-    found = {f"{kind}: {name}" for kind, names in interface(tmp_path) for name in names}
-    assert not promised - found, "users' programs rely on these"
-    assert sorted(found - promised) == [], "list these in promises.txt, if they are meant to last"

@@ -17,8 +17,8 @@ from typing import Any, NamedTuple
 import click
 import numpy as np
 
-from streamhier.api.arguments import TRAINING_KINDS, Keywords
-from streamhier.cli import console, flags, reading_flags
+from streamhier.api.arguments import Keywords
+from streamhier.cli import console, flags
 from streamhier.cli.process import Verbs
 from streamhier.corpus.census import take_census
 from streamhier.corpus.records import KEYS, RECORDS, RecordFilter
@@ -133,7 +133,7 @@ def collect_examples(
     data: Any, learners: Sequence[str], trials: int, subtree_documents: int, **options: Any
 ) -> np.ndarray:
     """EXAMPLE rows. Taxonomy 0 is the whole; the others are its subtrees, which do not overlap."""
-    keywords, rows = Keywords("collect", options, *TRAINING_KINDS, Resources), []
+    keywords, rows = Keywords("check", options), []
     with (
         tempfile.TemporaryDirectory() as folder,
         Writer(Path(folder), create=True) as writer,
@@ -196,7 +196,7 @@ _file = click.Path(exists=True, dir_okay=False, path_type=Path)
 @_learners
 @click.option("--trials", type=click.IntRange(1), default=40, show_default=True, help="The most in one taxonomy.")
 @click.option("--subtree-documents", default=5000, show_default=True, help="The size of subtrees used as taxonomies.")
-@flags.together(reading_flags.taxonomy, flags.features, flags.seed, reading_flags.reading, flags.resources)
+@flags.of_verb("check", but=("learner", "solver", "C", "epochs", "tune"))
 def collect(
     data: tuple[str, ...], output: Path, learners: tuple[str, ...], trials: int, subtree_documents: int, **options: Any
 ) -> None:

@@ -1,46 +1,71 @@
 """From a call's keyword arguments to option classes."""
 
 import os
-from collections.abc import Mapping
-from dataclasses import fields
-from functools import cache
+from collections.abc import Iterable, Mapping
 from itertools import chain, islice
 from types import GeneratorType
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 from streamhier.errors import OptionError
+from streamhier.options.checks import has_no_effect
+from streamhier.options.naming import Option, option
 from streamhier.options.reading import ReadOptions
 from streamhier.options.taxonomy import TaxonomyOptions
-from streamhier.options.training import FeatureOptions, LearningOptions, TrainingOptions
+from streamhier.options.training import METHODS_USING, FeatureOptions, LearningOptions, TrainingOptions
+from streamhier.options.verbs import TAKEN
 
 Options = TypeVar("Options")
-TRAINING_KINDS = ReadOptions, FeatureOptions, TaxonomyOptions, LearningOptions
 
 
 class Keywords:
-    """Sorts a verb's keyword arguments into option classes, and refuses the ones that none of them has."""
+    """Sorts a verb's keyword arguments into option classes. It refuses any that is unknown or would have no effect."""
 
-    def __init__(self, verb: str, given: Mapping[str, Any], *kinds: type) -> None:
+    def __init__(self, verb: str, given: Mapping[str, Any]) -> None:
+        self._taken = TAKEN[verb]
+        if unknown := sorted(given.keys() - self._taken.keys()):
+            raise OptionError(f"{verb} has no option {unknown[0]}; its options are {', '.join(sorted(self._taken))}")
         self._given = {name: value for name, value in given.items() if value is not None}
-        known = set().union(*map(_names, kinds))
-        if unknown := sorted(given.keys() - known):
-            raise OptionError(f"{verb} has no option {unknown[0]}; its options are {', '.join(sorted(known))}")
+        kinds = dict.fromkeys(one.kind for one in self._taken.values())
         self._made = {kind: kind(**self.given(kind)) for kind in kinds}
+        for name in filter(self.asks_for, self._given):
+            if (needs := self._taken[name].needs) and not any(map(self._has, needs)):
+                raise has_no_effect(name, *needs)
 
     def given(self, kind: type) -> dict[str, Any]:
-        return {name: value for name, value in self._given.items() if name in _names(kind)}
+        return {name: value for name, value in self._given.items() if self._taken[name].kind is kind}
+
+    def asks_for(self, name: str) -> bool:
+        """A switch that is off, an empty list and auto ask for nothing."""
+        value = self._value(name) if name in self._given else None
+        return bool(value) if isinstance(value, bool | tuple) else value is not None
 
     def __getitem__(self, kind: type[Options]) -> Options:
-        return cast(Options, self._made[kind])
+        return self._made[kind]
 
     def training(self) -> TrainingOptions:
-        """The kinds must include TRAINING_KINDS."""
+        self.check_learner(self[LearningOptions].learner)
         return TrainingOptions(
             reading=self[ReadOptions],
             structure=self[TaxonomyOptions],
             features=self[FeatureOptions],
             learning=self[LearningOptions],
         )
+
+    def check_learner(self, learner: str) -> None:
+        for name in filter(self.asks_for, ("C", "epochs") if learner == "bayes" else ()):
+            raise has_no_effect(name, option.learner("svm"), option.learner("logistic"))
+
+    def check_methods(self, flag: Option, methods: Iterable[str]) -> None:
+        """methods: the ways of pruning that the verb is to use, which `flag` names."""
+        for name in filter(self.asks_for, METHODS_USING):
+            if set(methods).isdisjoint(METHODS_USING[name]):
+                raise has_no_effect(name, *map(flag, METHODS_USING[name]))
+
+    def _value(self, name: str) -> Any:
+        return getattr(self._made[self._taken[name].kind], name)
+
+    def _has(self, needed: Option) -> bool:
+        return needed.name in self._given and needed.value in (..., self._value(needed.name))
 
 
 def paths_listed(source: Any) -> Any:
@@ -49,8 +74,3 @@ def paths_listed(source: Any) -> Any:
         return source
     first = list(islice(source, 1))
     return [*first, *source] if first and isinstance(first[0], os.PathLike) else chain(first, source)
-
-
-@cache
-def _names(kind: type) -> frozenset[str]:
-    return frozenset(field.name for field in fields(kind) if not field.metadata.get("internal"))

@@ -1,23 +1,13 @@
-"""The types of each call's keyword arguments. Their defaults and checks are in the option classes."""
+"""The types of each call's keyword arguments, for editors and type checkers, which cannot read `options/verbs.py`.
 
+Defaults, help and checks are in the option classes. A test holds the names here equal to those.
+"""
+
+import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, TypedDict
 
-from streamhier.api.reading_keywords import PathLike, ReadKeywords, TaxonomyKeywords
-
-__all__ = [
-    "AuditKeywords",
-    "CheckKeywords",
-    "CompareKeywords",
-    "EvaluateKeywords",
-    "InspectKeywords",
-    "PredictKeywords",
-    "PruneKeywords",
-    "ResourceKeywords",
-    "TrainKeywords",
-    "UpdateKeywords",
-]
-
+PathLike = str | os.PathLike[str]
 # The name of a model on the Hugging Face hub, a folder, or a function from a list of texts to a row for each.
 EncoderLike = PathLike | Callable[[list[str]], Any]
 
@@ -29,13 +19,47 @@ class ResourceKeywords(TypedDict, total=False):
     quiet: bool
 
 
-class _Features(TypedDict, total=False):
+class ReadKeywords(TypedDict, total=False):
+    text: str | Sequence[str] | None
+    label: str | Sequence[str] | None
+    id: str | None
+    vector: str | None
+    format: str | None
+    encoding: str | None
+    delimiter: str | None
+    separator: str | None
+    label_separator: str | None
+    code_levels: str | Sequence[int] | None
+    code_separator: str | None
+    padded_codes: bool
+    skip_empty_levels: bool
+    nowhere: str | None
+    header: int | None
+    sheet: str | None
+    on_error: Literal["stop", "skip"]
+    rejects: PathLike | None
+
+
+class TaxonomyKeywords(TypedDict, total=False):
+    taxonomy: PathLike | Iterable[Any] | Mapping[Any, Any] | None
+    taxonomy_format: str | None
+    taxonomy_id: str | None
+    taxonomy_parent: str | None
+    taxonomy_title: str | None
+    taxonomy_description: str | None
+    taxonomy_path: str | None
+    taxonomy_depth: str | None
+    taxonomy_level: str | Sequence[str] | None
+    taxonomy_header: int | None
+    taxonomy_sheet: str | None
+    taxonomy_encoding: str | None
+    taxonomy_delimiter: str | None
+    language: str | None
+
+
+class _Solving(ReadKeywords, TaxonomyKeywords, ResourceKeywords, total=False):
+    as_is: bool
     features: str | Sequence[str]
-    ignore_feature: int | Iterable[int]
-    encoder: EncoderLike | None
-
-
-class _Solving(TypedDict, total=False):
     solver: Literal["sdca", "adagrad", "auto"] | None
     C: float | Literal["auto"] | None
     epochs: int | Literal["auto"] | None
@@ -43,22 +67,33 @@ class _Solving(TypedDict, total=False):
     tune: bool
 
 
-class _Learning(_Solving, total=False):
+class _Training(_Solving, total=False):
+    titles: bool
+    ignore_feature: int | Iterable[int]
+    encoder: EncoderLike | None
+
+
+class _Learner(TypedDict, total=False):
     learner: Literal["svm", "logistic", "bayes"]
 
 
-class PruneKeywords(ResourceKeywords, total=False):
+class _Pruning(ResourceKeywords, total=False):
     budget: float | None
     gap_scale: float
     max_width: int
     meta_model: PathLike | None
 
 
-class CheckKeywords(ReadKeywords, TaxonomyKeywords, _Features, _Learning, ResourceKeywords):
+class PruneKeywords(_Pruning, total=False):
+    beam: int
+    seed: int | None
+
+
+class CheckKeywords(_Training, _Learner):
     pass
 
 
-class TrainKeywords(CheckKeywords, PruneKeywords):
+class TrainKeywords(CheckKeywords, _Pruning):
     pass
 
 
@@ -66,9 +101,10 @@ class AuditKeywords(CheckKeywords, total=False):
     output: PathLike | None
     top: int
     force: bool
+    keep: str | Sequence[str] | None
 
 
-class CompareKeywords(ReadKeywords, TaxonomyKeywords, _Features, _Solving, PruneKeywords, total=False):
+class CompareKeywords(_Training, _Pruning, total=False):
     beam: int
     baseline_trials: int
 
@@ -77,38 +113,39 @@ class InspectKeywords(ReadKeywords, ResourceKeywords):
     pass
 
 
-class EvaluateKeywords(ReadKeywords, ResourceKeywords, total=False):
+class EvaluateKeywords(InspectKeywords, total=False):
     top_k: int
     beam: int
     threshold: float | Literal["auto"] | None
     max_labels: int
     precision: float | None
-    explain: bool
     level: int | Literal["full"] | None
     within: str | None
     branch: str | int | Sequence[str] | None
 
 
 class PredictKeywords(EvaluateKeywords, total=False):
+    explain: bool
     output: PathLike | None
     review: PathLike | None
     review_size: int
+    keep: str | Sequence[str] | None
     keep_all: bool
     code_column: str | None
     force: bool
 
 
-class UpdateKeywords(ReadKeywords, TaxonomyKeywords, _Learning, ResourceKeywords, total=False):
+class UpdateKeywords(_Solving, _Learner, total=False):
     remove: PathLike | Iterable[str | int] | None
     erase: bool
     refit: bool
     defer: bool
-    features: str | Sequence[str]
     mapping: PathLike | Mapping[Any, Any] | Iterable[Any] | None
     mapping_column: Sequence[str] | None
     vanished: Literal["refuse", "parent", "drop"]
     review: PathLike | None
     originals: Any
+    keep: str | Sequence[str] | None
     force: bool
     id_prefix: str
     dry_run: bool

@@ -14,35 +14,27 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Unpack, cast
 
-from streamhier.api.arguments import TRAINING_KINDS, Keywords, paths_listed
+from streamhier.api.arguments import Keywords, paths_listed
 from streamhier.api.keywords import (
     EncoderLike,
     EvaluateKeywords,
     InspectKeywords,
+    PathLike,
     PredictKeywords,
     PruneKeywords,
+    ReadKeywords,
     ResourceKeywords,
     TrainKeywords,
     UpdateKeywords,
 )
-from streamhier.api.reading_keywords import PathLike, ReadKeywords
-from streamhier.api.results import (
-    Evaluation,
-    ExplanationStep,
-    Inspection,
-    NodeWeights,
-    Prediction,
-    PruneReport,
-    UpdateReport,
-    Verification,
-)
 from streamhier.commands.evaluate import evaluate
-from streamhier.commands.inspect import diagnose, inspect
 from streamhier.commands.predict import predict
 from streamhier.commands.rollback import rollback
 from streamhier.errors import OptionError
 from streamhier.features.recipe import Recipe
+from streamhier.inspection.summary import summary
 from streamhier.labelling.run import Labelling, block_rows, cache_bytes
+from streamhier.options.checks import has_no_effect, whole
 from streamhier.options.labelling import EVALUATED_TOP_K, TAU, USUAL_THRESHOLD, OutputOptions, SearchOptions
 from streamhier.options.naming import option
 from streamhier.options.reading import ReadOptions
@@ -54,6 +46,16 @@ from streamhier.prediction.predictor import Predictor
 from streamhier.reading.frames import is_columns
 from streamhier.reading.source import Source
 from streamhier.reading.values import shown
+from streamhier.results import (
+    Evaluation,
+    ExplanationStep,
+    Inspection,
+    NodeWeights,
+    Prediction,
+    PruneReport,
+    UpdateReport,
+    Verification,
+)
 from streamhier.runtime.workers import Workers
 from streamhier.state.encoding import open_snapshot, store_errors
 from streamhier.state.snapshot import Snapshot
@@ -97,11 +99,13 @@ def train(
         )
     if prune is not None:
         check_method(option.prune, prune)
-    keywords = Keywords("train", {**options, "method": prune}, *TRAINING_KINDS, PruningOptions, Resources)
+    keywords = Keywords("train", options)
+    keywords.check_methods(option.prune, [prune] if prune else [])
+    training, pruning = keywords.training(), replace(keywords[PruningOptions], method=prune) if prune else None
     with write_session(Path(model), keywords[Resources], create=True, replace=force) as session:
         source, validation = paths_listed(source), paths_listed(validation)
         session.writer.made_from(places(source, validation, keywords[TaxonomyOptions].taxonomy))
-        run(source, validation, keywords.training(), keywords[PruningOptions] if prune else None, session)
+        run(source, validation, training, pruning, session)
     encoder = options.get("encoder")
     return Model(model, encoder=encoder if callable(encoder) else None, **keywords.given(Resources))
 
@@ -131,7 +135,7 @@ class Model:
     ) -> None:
         self.path, self._encoder = Path(path).absolute(), FeatureOptions(encoder=encoder).encoder
         with store_errors():
-            self._resources = Keywords("load", resources, Resources).given(Resources)
+            self._resources = Keywords("load", resources).given(Resources)
             self._open(version)
 
     @property
@@ -157,7 +161,7 @@ class Model:
     ) -> Generator[list[Prediction], None, None]:
         """As `stream`, but in lists: each holds the records that were ready together."""
         with store_errors():
-            keywords = self._keywords("predict", options, ReadOptions, SearchOptions, OutputOptions)
+            keywords = self._keywords("predict", options)
             search, outputs = keywords[SearchOptions], keywords[OutputOptions]
             with self._labelling(_as_source(source), keywords, search, keep_all=outputs.keep_all) as labelling:
                 yield from cast(Iterator[list[Prediction]], predict(labelling, outputs))
@@ -167,7 +171,7 @@ class Model:
     ) -> list[ExplanationStep]:
         """For each step of a text's path, the `words` (None for all) that most decided it against the runner-up."""
         with store_errors():
-            keywords, options = self._keywords("explain", {}, ReadOptions), SearchOptions(beam=beam, explain=True)
+            keywords, options = self._keywords("predict", {}), SearchOptions(beam=beam, explain=True)
             with self._labelling([text], keywords, options) as labelling:
                 ((record,),) = predict(replace(labelling, words_shown=words), OutputOptions())
                 return list(record["explanation"])
@@ -175,7 +179,7 @@ class Model:
     def evaluate(self, source: Any, **options: Unpack[EvaluateKeywords]) -> Evaluation:
         """Accuracy and the other figures on labelled documents, as fractions."""
         with store_errors(), self._measuring("evaluate", source, options) as labelling:
-            return cast(Evaluation, evaluate(self._snapshot, labelling))
+            return evaluate(self._snapshot, labelling)
 
     def report(
         self, source: Any, output: PathLike, *, force: bool = False, **options: Unpack[EvaluateKeywords]
@@ -184,7 +188,7 @@ class Model:
         from streamhier.commands.report import report
 
         with store_errors(), self._measuring("report", source, options) as labelling:
-            return cast(Evaluation, report(self._snapshot, labelling, Path(output), force))
+            return report(self._snapshot, labelling, Path(output), force)
 
     def update(self, source: Any = None, **options: Unpack[UpdateKeywords]) -> UpdateReport:
         """Learn more documents, `remove` some, move to a new `taxonomy`, or `refit`. Returns what was done."""
@@ -192,10 +196,14 @@ class Model:
         from streamhier.pipeline.revising import Update
 
         with store_errors():
-            keywords = self._keywords("update", options, ReadOptions, TaxonomyOptions, UpdateOptions, LearningOptions)
+            keywords = self._keywords("update", options)
             change = keywords[UpdateOptions]
             if change.review is not None:
                 check_replaceable(option.review, Path(change.review), is_corrections, change.force)
+            elif keywords.asks_for("keep"):
+                raise has_no_effect("keep", option.review)
+            if change.id_prefix and source is change.remove is change.review is None:
+                raise has_no_effect("id_prefix", "documents", option.remove)
             with self._changing(keywords[Resources]) as session:
                 source = paths_listed(source)
                 session.writer.made_from(places(source, keywords[TaxonomyOptions].taxonomy))
@@ -208,6 +216,7 @@ class Model:
                     learning=learning_options(before.spec.options, keywords.given(LearningOptions)),
                     encoder=self._encoder,
                 )
+                keywords.check_learner(asked.learning.learner)
                 report = update(before, asked, session)
                 if change.erase and not change.dry_run:
                     session.writer.erase()
@@ -222,16 +231,20 @@ class Model:
         dry_run: bool = False,
         output: PathLike | None = None,
         force: bool = False,
-        beam: int = SearchOptions.beam,
-        seed: int | None = None,
         **options: Unpack[PruneKeywords],
     ) -> PruneReport:
         """Adapt the routing tree, and report what went and why. `output` gets the adapted tree, a path a line."""
         from streamhier.commands.prune import prune
 
         with store_errors():
-            keywords = self._keywords("prune", {**options, "method": method}, PruningOptions)
-            beam, target = SearchOptions(beam=beam).beam, None if output is None else Path(output)
+            keywords = self._keywords("prune", {**options, "method": method})
+            keywords.check_methods(option.method, [method])
+            if keywords.asks_for("seed") and method != "random":
+                raise has_no_effect("seed", option.method("random"))
+            if force and output is None:
+                raise has_no_effect("force", option.output)
+            beam, seed = keywords[SearchOptions].beam, options.get("seed")
+            target = None if output is None else Path(output)
             if target is not None:
                 check_target(option.output, target, (), self.path)
             with self._changing(keywords[Resources]) as session:
@@ -247,7 +260,7 @@ class Model:
         depth: int | None = 0,
         diagnostics: bool = False,
         validation: Any = None,
-        tau: float = TAU,
+        tau: float | None = None,
         **options: Unpack[InspectKeywords],
     ) -> Inspection:
         """What the model is, and its `tree` down to `depth` (None for all of it).
@@ -255,27 +268,38 @@ class Model:
         diagnostics: add those of the papers; with `validation` documents, each node's confusion too.
         """
         with store_errors():
-            snapshot, keywords = self._snapshot, self._keywords("inspect", options, ReadOptions)
-            info = inspect(snapshot, depth)
+            snapshot, keywords = self._snapshot, self._keywords("inspect", options)
+            if validation is None:
+                for name in filter(keywords.asks_for, keywords.given(ReadOptions)):
+                    raise has_no_effect(name, option.validation)
+                if tau is not None and not (diagnostics and snapshot.spec.corpus.validation):
+                    raise has_no_effect("tau", option.validation)
+            if depth is not None:
+                whole(option.depth, depth, 0)
+            info = summary(snapshot, depth)
             if diagnostics or validation is not None:
+                from streamhier.inspection.diagnostics import diagnose  # SciPy takes long to import.
+
                 if validation is not None:
                     snapshot = replace(snapshot, spec=replace(snapshot.spec, recipe=self._recipe()))
-                info["diagnostics"] = diagnose(snapshot, validation, tau, keywords[ReadOptions], keywords[Resources])
-        return cast(Inspection, info)
+                info["diagnostics"] = diagnose(
+                    snapshot, validation, TAU if tau is None else tau, keywords[ReadOptions], keywords[Resources]
+                )
+        return info
 
     def weights(self, path: Sequence[str] = ()) -> NodeWeights:
         """The classifiers that tell one node's children apart, by default the root's. `weights` has a row for each."""
         from streamhier.inspection.weights import node_weights
 
         with store_errors():
-            return cast(NodeWeights, node_weights(self._snapshot, [path] if isinstance(path, str) else path))
+            return node_weights(self._snapshot, [path] if isinstance(path, str) else path)
 
     def vectors(self, source: Any, **options: Unpack[ReadKeywords]) -> "sparse.csr_array":
         """Documents as the classifiers see them, a row each. The whole matrix is held in memory."""
         from streamhier.inspection.weights import document_vectors
 
         with store_errors():
-            reading = Keywords("vectors", options, ReadOptions)[ReadOptions].following(self._snapshot.inputs.columns)
+            reading = Keywords("vectors", options)[ReadOptions].following(self._snapshot.inputs.columns)
             documents = Source(_as_source(source), reading, labelled=False, block_bytes=self._recipe().block_bytes)
             return document_vectors(self._recipe(), self._snapshot.spec.vocabulary.weighting, documents, reading)
 
@@ -284,7 +308,7 @@ class Model:
         from streamhier.commands.verify import verify
 
         with store_errors():
-            return cast(Verification, verify(self._snapshot))
+            return verify(self._snapshot)
 
     def rollback(self, *, undo: bool = False) -> int:
         """Return to the version before the last change, or `undo` that. Returns the version's number."""
@@ -312,9 +336,9 @@ class Model:
     def _repr_html_(self) -> str:
         from streamhier.report.notebook import summary_html
 
-        return summary_html(dict(self.inspect(depth=1)))
+        return summary_html(self.inspect(depth=1))
 
-    def _keywords(self, verb: str, options: Mapping[str, Any], *kinds: type) -> Keywords:
+    def _keywords(self, verb: str, options: Mapping[str, Any]) -> Keywords:
         if isinstance(options.get("threshold"), str) and options["threshold"] == "auto":
             calibration = self._snapshot.calibration
             if calibration.threshold is None:
@@ -323,7 +347,7 @@ class Model:
                     USUAL_THRESHOLD,
                 )
             options = {**options, "threshold": calibration.set_threshold}
-        return Keywords(verb, {**self._resources, **options}, *kinds, Resources)
+        return Keywords(verb, {**self._resources, **options})
 
     def _recipe(self) -> Recipe:
         """With its encoder, which is looked for only by the verbs that read texts."""
@@ -346,12 +370,13 @@ class Model:
 
     @contextmanager
     def _measuring(self, verb: str, source: Any, options: Mapping[str, Any]) -> Iterator[Labelling]:
-        keywords = self._keywords(verb, options, ReadOptions, SearchOptions)
         usual: dict[str, Any] = {"top_k": EVALUATED_TOP_K}
-        if self._snapshot.spec.several_labels and keywords[SearchOptions].precision is None:
+        if self._snapshot.spec.several_labels and options.get("precision") is None:
             usual["threshold"] = self._snapshot.calibration.set_threshold
-        search = SearchOptions(**usual | keywords.given(SearchOptions))
-        with self._labelling(source, keywords, search, labelled=True) as labelling:
+        keywords = self._keywords(
+            verb, {**options, **{name: usual[name] for name in usual if options.get(name) is None}}
+        )
+        with self._labelling(source, keywords, keywords[SearchOptions], labelled=True) as labelling:
             yield labelling
 
     @contextmanager

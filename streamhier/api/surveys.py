@@ -1,16 +1,15 @@
 """`check`, `audit` and `compare`, which study a corpus and leave no model behind."""
 
 from collections.abc import Iterable
-from typing import Any, Unpack, cast
+from typing import Any, Unpack
 
-from streamhier.api.arguments import TRAINING_KINDS, Keywords, paths_listed
+from streamhier.api.arguments import Keywords, paths_listed
 from streamhier.api.keywords import AuditKeywords, CheckKeywords, CompareKeywords
-from streamhier.api.results import AuditReport, CheckReport, ComparisonRow
-from streamhier.errors import OptionError
 from streamhier.options.labelling import SearchOptions
 from streamhier.options.naming import option
 from streamhier.options.resources import Resources
-from streamhier.options.training import BASELINE_TRIALS, LEARNERS, AuditOptions, LearningOptions, PruningOptions
+from streamhier.options.training import LEARNERS, AuditOptions, BaselineOptions, LearningOptions, PruningOptions
+from streamhier.results import AuditReport, CheckReport, ComparisonRow
 
 
 def check(source: Any = None, **options: Unpack[CheckKeywords]) -> CheckReport:
@@ -20,8 +19,8 @@ def check(source: Any = None, **options: Unpack[CheckKeywords]) -> CheckReport:
     """
     from streamhier.commands.check import check as run
 
-    keywords = Keywords("check", options, *TRAINING_KINDS, Resources)
-    return cast(CheckReport, run(source, keywords.training(), keywords[Resources]))
+    keywords = Keywords("check", options)
+    return run(source, keywords.training(), keywords[Resources])
 
 
 def audit(source: Any, **options: Unpack[AuditKeywords]) -> AuditReport:
@@ -31,10 +30,8 @@ def audit(source: Any, **options: Unpack[AuditKeywords]) -> AuditReport:
     """
     from streamhier.commands.audit import audit as run
 
-    keywords = Keywords("audit", options, *TRAINING_KINDS, AuditOptions, Resources)
-    return cast(
-        AuditReport, run(paths_listed(source), keywords.training(), keywords[AuditOptions], keywords[Resources])
-    )
+    keywords = Keywords("audit", options)
+    return run(paths_listed(source), keywords.training(), keywords[AuditOptions], keywords[Resources])
 
 
 def compare(
@@ -53,16 +50,13 @@ def compare(
     from streamhier.commands.compare import USUAL_METHODS
     from streamhier.commands.compare import compare as run
 
-    beam = SearchOptions(beam=options.pop("beam", SearchOptions.beam)).beam
-    trials = options.pop("baseline_trials", BASELINE_TRIALS)
-    if not isinstance(trials, int) or trials < 1:
-        raise OptionError(f"{option.baseline_trials(trials)}: give a whole number, 1 or more")
     learners = _listed(learner, (LearningOptions.learner,), LEARNERS)
     methods = _listed(method, USUAL_METHODS, (*USUAL_METHODS, "levels:1,3", "validation", "auto"))
     # Reading is for svm if it is among them: counts can then be weighted for any other learner.
     first = next((name for name in LEARNERS if name in learners), learners[0])
-    keywords = Keywords("compare", {**options, "learner": first}, *TRAINING_KINDS, PruningOptions, Resources)
-    rows = run(
+    keywords = Keywords("compare", {**options, "learner": first})
+    keywords.check_methods(option.method, methods)
+    return run(
         train,
         test,
         keywords.training(),
@@ -70,10 +64,9 @@ def compare(
         learners=learners,
         methods=methods,
         pruning=keywords[PruningOptions],
-        beam=beam,
-        baseline_trials=trials,
+        beam=keywords[SearchOptions].beam,
+        baseline_trials=keywords[BaselineOptions].baseline_trials,
     )
-    return cast(list[ComparisonRow], rows)
 
 
 def _listed(given: str | Iterable[str], usual: tuple[str, ...], every: tuple[str, ...]) -> list[str]:

@@ -3,24 +3,18 @@
 from collections.abc import Mapping
 from typing import Any
 
-import click
-
 import streamhier
-from streamhier.cli import flags, reading_flags
+from streamhier.cli import flags
 from streamhier.cli.console import say, say_json, say_list
-from streamhier.cli.flags import option
-from streamhier.options.training import AuditOptions
+from streamhier.options.verbs import TAKEN
 from streamhier.wording import counted, path_text, percent
 
 
-@click.command()
+@flags.verb("products.csv --output suspects.xlsx")
 @flags.data
-@click.option("--output", required=True, metavar="FILE", help="A .csv, .tsv or .xlsx, to correct and pass to `update`.")
-@flags.force
-@option("--top", type=int, metavar="N", help="The most rows to list.", default=AuditOptions.top)
-@option("--keep", metavar="COL", multiple=True, help="Carry this column through to the output; repeatable.")
-@flags.together(reading_flags.taxonomy, flags.titles, flags.features, flags.learning, reading_flags.reading)
-@flags.together(flags.resources, flags.as_json)
+@flags.flag("output", "FILE", TAKEN["audit"]["output"].help, required=True)
+@flags.of_verb("audit", but=("output",))
+@flags.as_json
 def audit(data: tuple[str, ...], as_json: bool, **options: Any) -> None:
     """Find the training rows whose labels are probably wrong."""
     result = streamhier.audit(list(data), **flags.given(options))

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 import streamhier
-from streamhier.cli import flags, reading_flags
+from streamhier.cli import flags
 from streamhier.cli.console import say, say_json, say_list, say_table
 from streamhier.options.resources import MB
 from streamhier.wording import counted, path_text, size
@@ -25,17 +25,10 @@ _PROBLEMS = {
 }
 
 
-@click.command()
+@flags.verb("products.csv --taxonomy taxonomy.txt")
 @click.argument("data", nargs=-1)
-@flags.together(
-    reading_flags.taxonomy,
-    flags.titles,
-    flags.features,
-    flags.learning,
-    reading_flags.reading,
-    flags.resources,
-    flags.as_json,
-)
+@flags.of_verb("check")
+@flags.as_json
 def check(data: tuple[str, ...], as_json: bool, **options: Any) -> None:
     """Say what looks wrong in the data, and what training will need. A --taxonomy needs no DATA."""
     result = streamhier.check(list(data) or None, **flags.given(options))

@@ -6,10 +6,9 @@ from typing import Any
 import click
 
 import streamhier
-from streamhier.cli import console, flags, reading_flags
+from streamhier.cli import console, flags
 from streamhier.cli.diagnostics import figure
-from streamhier.cli.flags import option
-from streamhier.options.training import BASELINE_TRIALS, LEARNERS, SOLVERS, LearningOptions
+from streamhier.options.training import LEARNERS, METHODS, LearningOptions
 from streamhier.wording import percent, size
 
 Row = Mapping[str, Any]
@@ -53,43 +52,19 @@ _THEORY: list[Column] = [
 ]
 
 
-@click.command()
+@flags.verb("train.csv test.csv --method flat --method margin")
 @click.argument("train")
 @click.argument("test")
-@option(
-    "--learner",
-    type=click.Choice([*LEARNERS, "all"]),
-    multiple=True,
-    help="Repeatable.",
-    default=LearningOptions.learner,
+@flags.flag("learner", "NAME", f"Repeatable: {', '.join(LEARNERS)} or all.", shown=LearningOptions.learner, many=True)
+@flags.flag(
+    "method",
+    "METHOD",
+    f"Repeatable: {', '.join(METHODS)}, lomtree, filtertree or all. The given tree, none, is always there.",
+    shown="those that need no held-out trials",
+    many=True,
 )
-@option(
-    "--method",
-    metavar="METHOD",
-    multiple=True,
-    help=f"Repeatable: {flags.METHOD_LIST}, lomtree, filtertree or all. The given tree, none, is always there.",
-    default="those that need no held-out trials",
-)
-@option(
-    "--baseline-trials",
-    type=click.IntRange(1),
-    metavar="N",
-    help="Settings to try for lomtree and filtertree.",
-    default=BASELINE_TRIALS,
-)
-@option("--solver", type=click.Choice(SOLVERS), help="For svm.")
-@flags.together(
-    flags.epochs,
-    flags.cost,
-    flags.tune,
-    flags.seed,
-    flags.beam,
-    reading_flags.taxonomy,
-    flags.titles,
-    flags.features,
-    flags.pruning,
-)
-@flags.together(reading_flags.reading, flags.resources, flags.as_json)
+@flags.of_verb("compare", but=("learner",))
+@flags.as_json
 def compare(train: str, test: str, as_json: bool, **options: Any) -> None:
     """Train each learner with each pruning method on TRAIN, and measure them all on TEST."""
     (console.say_json if as_json else show)(streamhier.compare(train, test, **flags.given(options)))

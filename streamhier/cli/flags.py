@@ -1,202 +1,114 @@
-"""The flags that verbs share. A flag that is not given is None, so the option classes alone hold the defaults."""
+"""Making verbs, their flags and their help. A flag that is not given is None, so the options alone hold defaults."""
 
-from collections.abc import Callable
-from functools import wraps
-from typing import Any, TypeVar
+import contextlib
+from collections.abc import Callable, Mapping
+from functools import partial, wraps
+from typing import Any
 
 import click
 
 from streamhier.cli.process import load_numba_quickly
-from streamhier.options.labelling import SearchOptions
-from streamhier.options.resources import LEAST_MEMORY, MB, USUAL_MEMORY
-from streamhier.options.training import (
-    LEARNERS,
-    METHODS,
-    SOLVERS,
-    USUAL_BUDGET,
-    USUAL_COSTS,
-    FeatureOptions,
-    LearningOptions,
-    PruningOptions,
-)
+from streamhier.options.declaring import Declaration
+from streamhier.options.naming import Option
+from streamhier.options.verbs import TAKEN
 
-METHOD_LIST = ", ".join(METHODS)
+_COMMON = "Common options"
 
-Command = TypeVar("Command", bound=Callable[..., Any])
-Decorator = Callable[[Command], Command]
+Decorator = Callable[[Callable[..., Any]], Any]
 
 
-def option(*names: str, metavar: str | None = None, help: str, default: object = None, **more: Any) -> Decorator:
-    """`default` is only shown."""
-    return click.option(
-        *names, metavar=metavar, help=help if default is None else f"{help}  [default: {default}]", default=None, **more
-    )
+class Flag(click.Option):
+    def __init__(self, *names: Any, heading: str = _COMMON, **more: Any) -> None:
+        super().__init__(*names, **more)
+        self.heading = heading
 
 
-def switch(*names: str, help: str) -> Decorator:
-    return click.option(*names, is_flag=True, default=None, help=help)
+class Verb(click.Command):
+    def __init__(self, *arguments: Any, example: str, **more: Any) -> None:
+        super().__init__(*arguments, **more)
+        self.example = f"streamhier {self.name} {example}"
+
+    def format_help_text(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        formatter.write(f"\n  $ {self.example}\n")
+        super().format_help_text(ctx, formatter)
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        groups: dict[str, list[tuple[str, str]]] = {_COMMON: []}
+        for parameter in self.get_params(ctx):
+            if isinstance(parameter, click.Option) and (record := parameter.get_help_record(ctx)):
+                groups.setdefault(getattr(parameter, "heading", _COMMON), []).append(record)
+        for heading, records in groups.items():
+            with formatter.section(heading):
+                formatter.write_dl(records)
 
 
-def together(*decorators: Decorator) -> Decorator:
-    def apply(command: Command) -> Command:
-        for decorator in reversed(decorators):
-            command = decorator(command)
-        return command
+def verb(example: str) -> Decorator:
+    """example: the arguments of a typical command."""
+    return click.command(cls=Verb, example=example)
+
+
+def flag(name: str, metavar: str, help: str, *, required: bool = False, common: bool = True, **more: Any) -> Decorator:
+    """For a parameter that a verb's function names itself. `more` is as for a Declaration."""
+    return _flag(name, Declaration(None, metavar, help, common=common, **more), required=required)
+
+
+def of_verb(name: str, but: tuple[str, ...] = ()) -> Decorator:
+    return of_options({option: declared for option, declared in TAKEN[name].items() if option not in but})
+
+
+def of_options(options: Mapping[str, Declaration]) -> Decorator:
+    """They must include the resources."""
+
+    def apply(command: Callable[..., None]) -> Any:
+        @wraps(command)
+        def run(**parameters: Any) -> None:
+            from streamhier.kernels import precompiling
+
+            load_numba_quickly()
+            precompiling.enable(parameters["memory"], parameters["workers"])
+            command(**parameters)
+
+        for name, declared in reversed(list(options.items())):
+            _flag(name, declared)(run)
+        return run
 
     return apply
 
 
-def _number_or_word(context: click.Context, parameter: click.Parameter, value: str | None) -> float | str | None:
-    try:
-        return None if value is None else float(value)
-    except ValueError:
-        return value
+def given(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None and value != ()}
+
+
+def _flag(name: str, declared: Declaration, *, required: bool = False) -> Decorator:
+    spelling, shown = Option(name).as_flag(), declared.shown or declared.default
+    if declared.default is True:
+        spelling, shown = f"{spelling}/{Option(name, False).as_flag()}", name
+    return click.option(
+        spelling,
+        name,
+        cls=Flag,
+        heading=_COMMON if declared.common else declared.kind.GROUP,
+        help=declared.help + f"  [default: {shown}]" * (shown is not False and shown not in (None, (), "")),
+        metavar=declared.metavar or None,
+        callback=partial(_number_or_word, declared.number) if declared.number else None,
+        is_flag=not declared.metavar or None,
+        multiple=declared.many,
+        required=required,
+        **{} if required else {"default": None},
+    )
+
+
+def _number_or_word(number: type, context: click.Context, parameter: click.Parameter, value: Any) -> object:
+    """The option's class says what is wrong with a word."""
+    if isinstance(value, tuple):
+        return tuple(_number_or_word(number, context, parameter, one) for one in value)
+    with contextlib.suppress(TypeError, ValueError):
+        return number(value)
+    return value
 
 
 data = click.argument("data", nargs=-1, required=True)
-model = click.option("--model", required=True, metavar="DIR", help="The model's folder.")
+model = flag("model", "DIR", "The model's folder.", required=True)
+encoder = flag("encoder", "NAME|FOLDER", "Where the model's encoder is, if it has moved or is yet to be downloaded.")
+force = flag("force", "", "Replace a file that holds other data.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
-force = switch("--force", help="Replace a file that holds other data.")
-beam = option(
-    "--beam", type=int, metavar="B", help="Nodes to follow at each depth; 1 is greedy.", default=SearchOptions.beam
-)
-precision = together(
-    option(
-        "--precision",
-        type=float,
-        metavar="P",
-        help="Answer with the deepest node that keeps this share of answers right.",
-    ),
-    option(
-        "--level",
-        metavar="N|full",
-        callback=lambda context, parameter, value: int(value) if value and value.isdecimal() else value,
-        help="Hold --precision at this level, or for whole codes: each answer is that deep, or there is none.",
-    ),
-)
-within = together(
-    option("--within", metavar="COL", help="Keep each answer under the node that this column names, if it names one."),
-    option("--branch", metavar="PATH", help="Keep all the answers under this node."),
-)
-threshold = together(
-    option(
-        "--threshold",
-        metavar="P|auto",
-        callback=_number_or_word,
-        help="Give the set of labels that score this or more; auto is the threshold with the best F1.",
-    ),
-    option(
-        "--max-labels", type=int, metavar="N", help="The most labels in such a set.", default=SearchOptions.max_labels
-    ),
-)
-cost = option(
-    "-C",
-    "C",
-    callback=_number_or_word,
-    metavar="X|auto",
-    help="The weight of the loss against the regulariser.",
-    default="chosen; with --no-tune {svm:g}, or {logistic:g} for logistic".format(**USUAL_COSTS),
-)
-tune = option(
-    "--tune/--no-tune",
-    help="Choose on held-out documents whatever is not given: C, the features, the tree and a second stage.",
-    default="tune",
-)
-epochs = option(
-    "--epochs",
-    callback=lambda context, parameter, value: int(value) if value and value.isdecimal() else value,
-    metavar="N|auto",
-    help="Passes over each node's documents.",
-    default="until it converges",
-)
-seed = option("--seed", type=int, metavar="N", help="Of all random choices.", default=LearningOptions.seed)
-
-titles = option("--titles/--no-titles", help="Count a class's title and description as a document.", default="titles")
-encoder = option(
-    "--encoder", metavar="NAME|FOLDER", help="Where the model's encoder is, if it has moved or is yet to be downloaded."
-)
-features = together(
-    option(
-        "--encoder",
-        metavar="NAME|FOLDER",
-        help="Add a sentence encoder with ONNX weights, such as Xenova/all-MiniLM-L6-v2; it is downloaded if need be.",
-    ),
-    option(
-        "--features",
-        metavar="LIST",
-        help="auto; a comma list of words, pairs, columns and chars:N; or none, for the embedding alone.",
-        default=FeatureOptions.features,
-    ),
-    option(
-        "--ignore-feature", type=int, metavar="N", multiple=True, help="Leave this index out of vectors; repeatable."
-    ),
-)
-learning = together(
-    option(
-        "--learner", type=click.Choice(LEARNERS), help="The classifier at each node.", default=LearningOptions.learner
-    ),
-    option(
-        "--solver",
-        type=click.Choice([*SOLVERS, "auto"]),
-        help="sdca is SGD in its dual form; adagrad is the classic one.",
-        default="sdca for svm",
-    ),
-    cost,
-    tune,
-    epochs,
-    seed,
-)
-pruning = together(
-    option(
-        "--budget",
-        type=float,
-        metavar="N",
-        help="The work that auto or validation may do, in trainings.",
-        default=f"{USUAL_BUDGET}, or more if small",
-    ),
-    option(
-        "--gap-scale",
-        type=float,
-        metavar="X",
-        help="Above 1, bound and margin prune more.",
-        default=PruningOptions.gap_scale,
-    ),
-    option(
-        "--max-width",
-        type=int,
-        metavar="N",
-        help="The most children that pruning may give a node.",
-        default=PruningOptions.max_width,
-    ),
-    option("--meta-model", metavar="FILE", help="A meta-classifier of your own, for the method meta."),
-)
-
-
-def _with_kernels(verb: Callable[..., None]) -> Callable[..., None]:
-    @wraps(verb)
-    def run(**parameters: Any) -> None:
-        from streamhier.kernels import precompiling
-
-        load_numba_quickly()
-        precompiling.enable(parameters["memory"], parameters["workers"])
-        verb(**parameters)
-
-    return run
-
-
-resources = together(
-    _with_kernels,
-    option(
-        "--memory",
-        metavar="SIZE",
-        help=f"The most resident memory to use, {LEAST_MEMORY // MB}MB or more.",
-        default=f"{USUAL_MEMORY >> 30}GB",
-    ),
-    option("--workers", type=int, metavar="N", help="Threads.", default="all cores"),
-    option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster, over a shared folder."),
-    switch("--quiet", help="Show no progress, only results, warnings and errors."),
-)
-
-
-def given(options: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if value is not None and value != ()}

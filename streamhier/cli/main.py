@@ -8,16 +8,15 @@ from typing import Any
 import click
 
 import streamhier
-from streamhier.cli import console, diagnostics, flags, reading_flags, summaries
+from streamhier.cli import console, diagnostics, flags, summaries
 from streamhier.cli.audit import audit
 from streamhier.cli.check import check
 from streamhier.cli.compare import compare
-from streamhier.cli.flags import given, option, switch
+from streamhier.cli.flags import flag, given, verb
 from streamhier.cli.process import Verbs, run_process
-from streamhier.cli.report import report
-from streamhier.options.labelling import EVALUATED_TOP_K, TAU, OutputOptions, SearchOptions
-from streamhier.options.training import VANISHED, PruningOptions, UpdateOptions
-from streamhier.wording import counted, size
+from streamhier.options.labelling import TAU
+from streamhier.options.training import METHODS, PruningOptions
+from streamhier.wording import counted, percent, size
 
 _INSPECTED_DEPTH = 2
 
@@ -31,15 +30,14 @@ def main() -> None:
     """
 
 
-@main.command()
+@verb("products.csv --model model/")
 @click.argument("data", nargs=-1)
 @flags.model
-@switch("--force", help="Replace the model that is there; `rollback` brings it back.")
-@reading_flags.taxonomy
-@flags.titles
-@option("--validation", metavar="FILE", help="Measure and calibrate on these documents, rather than on held-out ones.")
-@option("--prune", metavar="METHOD", help=f"Prune as part of the training: {flags.METHOD_LIST}.")
-@flags.together(flags.features, flags.learning, flags.pruning, reading_flags.reading, flags.resources, flags.as_json)
+@flag("force", "", "Replace the model that is there; `rollback` brings it back.")
+@flag("validation", "FILE", "Measure and calibrate on these documents, rather than on held-out ones.")
+@flags.of_verb("train")
+@flag("prune", "METHOD", f"Prune as part of the training: {', '.join(METHODS)}.", common=False, kind=PruningOptions)
+@flags.as_json
 def train(data: tuple[str, ...], model: str, as_json: bool, **options: Any) -> None:
     """Train a model on labelled documents; or, without DATA, on the titles of a --taxonomy."""
     started = time.monotonic()
@@ -50,30 +48,12 @@ def train(data: tuple[str, ...], model: str, as_json: bool, **options: Any) -> N
         summaries.trained(info, model, time.monotonic() - started)
 
 
-@main.command()
+@verb("more.csv --model model/")
 @click.argument("data", nargs=-1)
 @flags.model
+@flags.of_verb("update")
 @flags.encoder
-@option("--remove", metavar="IDS_FILE", help="Take out the documents with these ids, one a line.")
-@switch("--erase", help="Also drop the version kept for rollback, which still has what was removed.")
-@switch("--refit", help="Choose the settings again and retrain every node now, whether or not that is due.")
-@switch("--defer", help="Put off a refit that is due, for a job with a deadline.")
-@option("--features", metavar="LIST", help="Fix the features, among those that are stored; or auto.")
-@reading_flags.taxonomy
-@option("--mapping", metavar="FILE", help="What each old class becomes, as a table or lines of `old -> new`.")
-@option("--mapping-column", metavar="COL", multiple=True, help="Give twice: the column of old classes, then of new.")
-@option(
-    "--vanished",
-    type=click.Choice(VANISHED),
-    help="For documents whose class has gone.",
-    default=UpdateOptions.vanished,
-)
-@option("--review", metavar="FILE", help="List the unsure documents of classes that are split, in a .csv or .xlsx.")
-@option("--originals", metavar="DATA", multiple=True, help="For --review: the files that the model learned them from.")
-@option("--id-prefix", metavar="TEXT", help="Put this before each id, for an export whose ids restart.")
-@switch("--force", help="Learn a batch that is refused as unlike the stored documents.")
-@switch("--dry-run", help="Show the plan, and change nothing.")
-@flags.together(flags.learning, reading_flags.reading, flags.resources, flags.as_json)
+@flags.as_json
 def update(data: tuple[str, ...], model: str, encoder: str | None, as_json: bool, **options: Any) -> None:
     """Learn more documents, remove some, or move to a new taxonomy."""
     done = streamhier.load(model, encoder=encoder).update(list(data) or None, **given(options))
@@ -83,29 +63,11 @@ def update(data: tuple[str, ...], model: str, encoder: str | None, as_json: bool
         summaries.updated(done, bool(options["dry_run"]), bool(options["erase"]))
 
 
-@main.command()
+@verb("new.csv --model model/ --output labelled.csv --top-k 3")
 @flags.data
 @flags.model
+@flags.of_verb("predict")
 @flags.encoder
-@option(
-    "--output",
-    metavar="FILE",
-    help="Ending in .jsonl, .csv, .tsv, .xlsx or .parquet.",
-    default="JSON Lines on standard output",
-)
-@option("--top-k", type=int, metavar="K", help="The answer and K - 1 alternatives.", default=SearchOptions.top_k)
-@flags.together(flags.within, flags.beam, flags.precision, flags.threshold)
-@switch("--explain", help="Show the words that decided each step.")
-@option("--keep", metavar="COL", multiple=True, help="Carry this column through to the output; repeatable.")
-@switch("--keep-all", help="Carry every column through.")
-@option("--code-column", metavar="NAME", help="Add a column with just the last part of each path.")
-@option(
-    "--review",
-    metavar="FILE",
-    help="Collect the rows most worth a person's time in a .csv or .xlsx, to correct and pass to `update`.",
-)
-@option("--review-size", type=int, metavar="N", help="How many.", default=OutputOptions.review_size)
-@flags.together(flags.force, reading_flags.reading, flags.resources)
 def predict(data: tuple[str, ...], model: str, encoder: str | None, **options: Any) -> None:
     """Label documents: one record out for each record in."""
     from streamhier.writing.tables import json_lines
@@ -121,25 +83,25 @@ def predict(data: tuple[str, ...], model: str, encoder: str | None, **options: A
         sys.stdout.flush()
 
 
-@main.command()
+@verb("test.csv --model model/")
 @flags.data
 @flags.model
+@flags.of_verb("evaluate")
 @flags.encoder
-@option("--top-k", type=int, metavar="K", help="For top-k accuracy and precision at k.", default=EVALUATED_TOP_K)
-@flags.together(flags.within, flags.beam, flags.precision, flags.threshold)
-@flags.together(reading_flags.reading, flags.resources, flags.as_json)
+@flags.as_json
 def evaluate(data: tuple[str, ...], model: str, encoder: str | None, as_json: bool, **options: Any) -> None:
     """Measure a model on labelled documents."""
     figures = streamhier.load(model, encoder=encoder).evaluate(list(data), **given(options))
     (console.say_json if as_json else summaries.evaluated)(figures)
 
 
-@main.command()
+@verb("--model model/ --dry-run")
 @flags.model
-@option("--method", metavar="METHOD", help=f"One of {flags.METHOD_LIST}.", default=PruningOptions.method)
-@switch("--dry-run", help="Report, and change nothing.")
-@option("--output", metavar="FILE", help="Write the adapted tree here, a path a line.")
-@flags.together(flags.force, flags.pruning, flags.beam, flags.seed, flags.resources, flags.as_json)
+@flags.of_verb("prune")
+@flag("dry_run", "", "Report, and change nothing.")
+@flag("output", "FILE", "Write the adapted tree here, a path a line.")
+@flags.force
+@flags.as_json
 def prune(model: str, as_json: bool, **options: Any) -> None:
     """Adapt the routing tree to the documents. Answers stay in your taxonomy."""
     done = streamhier.load(model).prune(**given(options))
@@ -149,21 +111,14 @@ def prune(model: str, as_json: bool, **options: Any) -> None:
         summaries.pruned(done, bool(options["dry_run"]))
 
 
-@main.command()
+@verb("--model model/ --depth 3")
 @flags.model
+@flag("depth", "N", "The levels of the tree to show.", shown=f"{_INSPECTED_DEPTH}; all with --json", number=int)
+@flag("validation", "FILE", "Labelled documents that the model has not learned, for each node's confusion.")
+@flag("tau", "X", "Two scores within twice this are confused.", shown=str(TAU), number=float)
+@flags.of_verb("inspect")
 @flags.encoder
-@option(
-    "--depth",
-    type=click.IntRange(0),
-    metavar="N",
-    help="The levels of the tree to show.",
-    default=f"{_INSPECTED_DEPTH}; all with --json",
-)
-@option(
-    "--validation", metavar="FILE", help="Labelled documents that the model has not learned, for each node's confusion."
-)
-@option("--tau", type=float, metavar="X", help="Two scores within twice this are confused.", default=TAU)
-@flags.together(reading_flags.reading, flags.resources, flags.as_json)
+@flags.as_json
 def inspect(model: str, encoder: str | None, depth: int | None, as_json: bool, **options: Any) -> None:
     """Show what a model is, its history, its tree, and the papers' diagnostics."""
     depth = _INSPECTED_DEPTH if depth is None and not as_json else depth
@@ -175,7 +130,7 @@ def inspect(model: str, encoder: str | None, depth: int | None, as_json: bool, *
         diagnostics.show(info["diagnostics"])
 
 
-@main.command()
+@verb("--model model/")
 @flags.model
 def verify(model: str) -> None:
     """Check every byte of a model."""
@@ -185,9 +140,9 @@ def verify(model: str) -> None:
     console.say(f"The model is sound: {versions}, {files}, {size(found['bytes'])}")
 
 
-@main.command()
+@verb("--model model/")
 @flags.model
-@switch("--undo", help="Bring back the version that the last rollback left.")
+@flag("undo", "", "Bring back the version that the last rollback left.")
 def rollback(model: str, undo: bool | None) -> None:
     """Return to the version before the last change."""
     from streamhier.commands.rollback import rollback as roll_back
@@ -198,9 +153,9 @@ def rollback(model: str, undo: bool | None) -> None:
         console.say("Until the next change, `streamhier rollback --undo` brings back what was undone.")
 
 
-@main.command()
+@verb("--model model/ --output model.h5")
 @flags.model
-@click.option("--output", required=True, metavar="FILE.h5", help="The file to write.")
+@flag("output", "FILE.h5", "The file to write.", required=True)
 @flags.force
 def export(model: str, output: str, force: bool | None) -> None:
     """Write one compact file for prediction only, with no documents or ids."""
@@ -208,7 +163,39 @@ def export(model: str, output: str, force: bool | None) -> None:
     console.say(f"Exported to {output} ({size(Path(output).stat().st_size)})")
 
 
-for command in (check, audit, compare, report):
+@verb("test.csv --model model/ --output report.html")
+@flags.data
+@flags.model
+@flag("output", "FILE.html", "The page to write.", required=True)
+@flags.force
+@flags.of_verb("report", but=("precision", "level"))
+@flags.encoder
+def report(data: tuple[str, ...], model: str, encoder: str | None, output: str, **options: Any) -> None:
+    """Measure a model on labelled documents, and show where it errs in one HTML page."""
+    figures = streamhier.load(model, encoder=encoder).report(list(data), output, **given(options))
+    console.say(
+        f"Wrote {output} ({size(Path(output).stat().st_size)}): "
+        f"{percent(figures['accuracy'])} right of {counted(figures['documents'], 'document')}"
+    )
+    if figures.get("learned_documents"):
+        console.say(f"Without learned texts: {summaries.without_learned(figures)}")
+
+
+for command in (
+    train,
+    update,
+    predict,
+    evaluate,
+    report,
+    check,
+    audit,
+    compare,
+    prune,
+    inspect,
+    verify,
+    rollback,
+    export,
+):
     main.add_command(command)
 
 

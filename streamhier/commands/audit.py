@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import orjson
@@ -18,6 +18,7 @@ from streamhier.options.training import AuditOptions, TrainingOptions
 from streamhier.pipeline.fitting import with_choices
 from streamhier.pipeline.preparation import prepare
 from streamhier.reading.batch import Batch, Block, Label
+from streamhier.results import AuditReport, Suspect
 from streamhier.selection.suspects import FOLDS, Audit
 from streamhier.state.session import write_session
 from streamhier.taxonomy.lookup import Lookup
@@ -34,7 +35,7 @@ _TEXT_COPIES = 4
 _DECIMALS = 5
 
 
-def audit(data: Any, training: TrainingOptions, options: AuditOptions, resources: Resources) -> dict[str, Any]:
+def audit(data: Any, training: TrainingOptions, options: AuditOptions, resources: Resources) -> AuditReport:
     output = None if options.output is None else Path(options.output)
     sources = places(data, training.structure.taxonomy)
     with Scratch() as folder, write_session(folder, resources, create=True) as session:
@@ -57,7 +58,7 @@ def audit(data: Any, training: TrainingOptions, options: AuditOptions, resources
         "documents": found.documents,
         "accuracy": found.right / max(found.documents, 1),
         "in_unlearned_classes": found.unlearned,
-        "suspects": [kept | suspect for suspect, kept in suspects],
+        "suspects": [cast(Suspect, kept | suspect) for suspect, kept in suspects],
         "confused_classes": [
             {"paths": list(map(taxonomy.path, one.classes)), "documents": one.documents, "confused": one.confused}
             for one in found.confusions()

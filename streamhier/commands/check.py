@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from streamhier.options.resources import Resources
 from streamhier.options.training import LearningOptions, TrainingOptions
 from streamhier.pipeline.reading_checks import read_outline
 from streamhier.reading.source import Source
+from streamhier.results import CheckReport, Problem, SampleDocument, SampleNode
 from streamhier.runtime.workers import Workers
 from streamhier.taxonomy.lookup import Lookup, lookalikes
 from streamhier.taxonomy.routing import Shape, route
@@ -31,7 +32,7 @@ Result = dict[str, Any]
 FEW_DOCUMENTS = 5
 
 
-def check(source: Any, options: TrainingOptions, resources: Resources) -> Result:
+def check(source: Any, options: TrainingOptions, resources: Resources) -> CheckReport:
     reading, learning = options.reading, options.learning
     if source is None and options.structure.taxonomy is None:
         raise OptionError(f"give documents to check, or {option.taxonomy}")
@@ -64,25 +65,13 @@ def check(source: Any, options: TrainingOptions, resources: Resources) -> Result
     learned[nodes[survey.respelled()]] = 0
     signs += label_signs(taxonomy, learned, reading)
     signs += () if taxonomy.given else lone_classes(documents, reading, data.readings)
-    problems = _signs("misreadings", signs, as_is=reading.as_is)
+    problems = [_signs("misreadings", signs, as_is=reading.as_is)]
     problems += _row_problems(survey, taxonomy, nodes) + _label_problems(taxonomy, documents)
-    problems += _signs("leaks", leaks, as_is=reading.as_is)
+    problems.append(_signs("leaks", leaks, as_is=reading.as_is))
     return {
         "readings": [*map(str, data.readings), *([f"{outline.source}: {outline.reading}"] if outline else [])],
-        "first_documents": preview,
-        "first_nodes": first_nodes(taxonomy),
-        **_corpus(survey),
-        "taxonomy": _shape(taxonomy, documents),
-        "classes": _class_sizes(taxonomy, documents) if survey.documents else None,
-        "problems": [problem for problem in problems if problem["count"]],
-        "needs": _workload(survey, taxonomy, documents, record_sizes, learning).needs(workers)
-        if survey.documents
-        else None,
-    }
-
-
-def _corpus(survey: Survey) -> Result:
-    return {
+        "first_documents": cast(list[SampleDocument], preview),
+        "first_nodes": cast(list[SampleNode], first_nodes(taxonomy)),
         "rows": survey.rows,
         "documents": survey.documents,
         "with_ids": survey.with_ids,
@@ -92,6 +81,12 @@ def _corpus(survey: Survey) -> Result:
         "features": survey.recipe.features,
         "vocabulary": int(np.count_nonzero(survey.seen)),
         "features_a_document": survey.terms / max(survey.documents, 1),
+        "taxonomy": _shape(taxonomy, documents),
+        "classes": _class_sizes(taxonomy, documents) if survey.documents else None,
+        "problems": [problem for problem in problems if problem["count"]],
+        "needs": _workload(survey, taxonomy, documents, record_sizes, learning).needs(workers)
+        if survey.documents
+        else None,
     }
 
 
@@ -125,19 +120,24 @@ def _class_sizes(taxonomy: Taxonomy, documents: np.ndarray) -> Result:
     }
 
 
-def _problem(kind: str, cases: Cases, *, stops: bool = False, estimated: bool = False) -> Result:
-    found = {"kind": kind, "count": cases.count, "estimated": estimated}
-    return found | {"stops_training": stops, "examples": cases.examples}
+def _problem(kind: str, cases: Cases, *, stops: bool = False, estimated: bool = False) -> Problem:
+    return {
+        "kind": kind,
+        "count": cases.count,
+        "estimated": estimated,
+        "stops_training": stops,
+        "examples": cases.examples,
+    }
 
 
-def _signs(kind: str, signs: list[str], *, as_is: bool) -> list[Result]:
+def _signs(kind: str, signs: list[str], *, as_is: bool) -> Problem:
     """Those that stop the training come first."""
     stops = not as_is and not all(isinstance(sign, Advice) for sign in signs)
     listed = sorted(signs, key=lambda sign: isinstance(sign, Advice))
-    return [_problem(kind, Cases(len(signs), list(map(str, listed))), stops=stops)]
+    return _problem(kind, Cases(len(signs), list(map(str, listed))), stops=stops)
 
 
-def _row_problems(survey: Survey, taxonomy: Taxonomy, nodes: np.ndarray) -> list[Result]:
+def _row_problems(survey: Survey, taxonomy: Taxonomy, nodes: np.ndarray) -> list[Problem]:
     def labelled(entry: np.ndarray) -> str:
         label = f'is "{taxonomy.describe(nodes[entry["class"]])}"' if entry["class"] >= 0 else "has several labels"
         return f"{survey.where(entry)} {label}"
@@ -154,7 +154,7 @@ def _row_problems(survey: Survey, taxonomy: Taxonomy, nodes: np.ndarray) -> list
     ]
 
 
-def _label_problems(taxonomy: Taxonomy, documents: np.ndarray) -> list[Result]:
+def _label_problems(taxonomy: Taxonomy, documents: np.ndarray) -> list[Problem]:
     """These list every case, since each needs mending by itself. A given taxonomy is trusted to spell."""
     below = taxonomy.below(documents)
 

@@ -5,7 +5,7 @@ import secrets
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from time import perf_counter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -31,6 +31,7 @@ from streamhier.prediction.candidates import Ranker
 from streamhier.prediction.search import Searcher
 from streamhier.prediction.second_stage import SecondStage
 from streamhier.pruning.regrouping import regrouped
+from streamhier.results import ComparisonRow
 from streamhier.selection.adaptation import NEED_TRIALS, Adaptation, check_method, decide
 from streamhier.selection.calibrating import usual_folds, with_second_stage
 from streamhier.selection.features import with_best_features
@@ -49,15 +50,7 @@ USUAL_METHODS = ("flat", "levels:1", "random", "bound", "margin", "meta", *BASEL
 RANDOM_SEEDS = 5
 _VOWPAL = "vowpalwabbit"
 _SCORES = ("accuracy", "macro_f1", "p_value", "macro_p_value")
-_BLANK = dict.fromkeys(
-    (
-        *("learner", "method", "C", "beam", *_SCORES, *(f"top_down_{name}" for name in _SCORES)),
-        *("best_accuracy", "best_top_down_accuracy", "nodes_pruned", "choosing_seconds", "training_seconds"),
-        *("documents_a_second", "top_down_documents_a_second", "model_bytes", "training_error", "error_ratio"),
-        *("complexity", "complexity_ratio", "squared_norms", "radius"),
-        *("bound_empirical", "bound_complexity", "bound_confidence", "note"),
-    )
-)
+_BLANK = dict.fromkeys(ComparisonRow.__annotations__)
 _SPOOLED = {"offsets": np.int64, "terms": np.uint32, "values": np.float32, "rows": np.int64}
 _SPOOLED |= {f"true_{name}": np.int64 for name in Truth._fields}
 
@@ -75,7 +68,7 @@ def compare(
     pruning: PruningOptions,
     beam: int,
     baseline_trials: int,
-) -> list[Row]:
+) -> list[ComparisonRow]:
     """The input is read for the learner of `options`, which must be one of `learners`."""
     learning = [_learning(options.learning, name) for name in learners]
     prunings = [replace(pruning, method=name) for name in methods if name not in ("none", *BASELINES)]
@@ -86,7 +79,8 @@ def compare(
         comparison = _Comparison(spec, _spool(test, spec, reading, session), session, beam)
         for settings in learning:
             rows += comparison.rows_of(settings, prunings)
-        return rows + comparison.baseline_rows([name for name in methods if name in BASELINES], baseline_trials)
+        rows += comparison.baseline_rows([name for name in methods if name in BASELINES], baseline_trials)
+    return cast(list[ComparisonRow], rows)  # Each is _BLANK, filled in.
 
 
 def _learning(options: LearningOptions, learner: str) -> LearningOptions:

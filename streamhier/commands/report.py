@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from streamhier.errors import OptionError
 from streamhier.evaluation.measurement import Measurement
@@ -12,6 +11,7 @@ from streamhier.options.naming import option
 from streamhier.options.resources import MB
 from streamhier.report.findings import Findings
 from streamhier.report.page import page_of
+from streamhier.results import Evaluation
 from streamhier.state.snapshot import Snapshot
 from streamhier.writing.earlier import check_replaceable, is_report
 from streamhier.writing.targets import check_result_target, drafted
@@ -20,7 +20,7 @@ _FINDINGS_BYTES = 16 * MB  # mostly the confusions' examples
 _BYTES_A_NODE = 200  # for looking labels up, and for the counts
 
 
-def report(snapshot: Snapshot, labelling: Labelling, output: Path, force: bool) -> dict[str, Any]:
+def report(snapshot: Snapshot, labelling: Labelling, output: Path, force: bool) -> Evaluation:
     """`labelling` is of a labelled source. Returns the figures of `evaluate`."""
     check_result_target(option.output, output, labelling)
     if output.suffix.lower() not in (".html", ".htm"):
@@ -32,7 +32,7 @@ def report(snapshot: Snapshot, labelling: Labelling, output: Path, force: bool) 
     return figures
 
 
-def _measure(snapshot: Snapshot, labelling: Labelling) -> tuple[dict[str, Any], Tally, Findings]:
+def _measure(snapshot: Snapshot, labelling: Labelling) -> tuple[Evaluation, Tally, Findings]:
     """With a cache of its own, which leaves room for the findings and is gone before the page is made."""
     taxonomy = snapshot.spec.taxonomy
     room = labelling.predictor.cache_bytes - _FINDINGS_BYTES - _BYTES_A_NODE * len(taxonomy)

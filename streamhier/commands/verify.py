@@ -3,13 +3,14 @@
 import logging
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 
 from streamhier.corpus.census import take_census
 from streamhier.corpus.records import DIGEST
 from streamhier.options.resources import Resources
+from streamhier.results import Verification
 from streamhier.runtime.workers import Workers
 from streamhier.state.encoding import read_snapshot
 from streamhier.state.snapshot import Snapshot
@@ -20,7 +21,7 @@ from streamhier_store.versions import Version, open_previous, open_version
 log = logging.getLogger("streamhier")
 
 
-def verify(loaded: Snapshot) -> dict[str, Any]:
+def verify(loaded: Snapshot) -> Verification:
     versions, sizes = _pinned(cast(Version, loaded.version)), dict[str, int]()
     with Workers(Resources()) as workers:
         for version in versions:

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from streamhier.evaluation.tally import Tally
 from streamhier.labelling.run import Labelling
 from streamhier.prediction.records import Answers
 from streamhier.reading.batch import Batch
+from streamhier.results import Evaluation
 from streamhier.wording import counted
 
 log = logging.getLogger("streamhier")
@@ -65,7 +66,7 @@ class Measurement:
                 self._unlearned_right + int(right.sum()),
             )
 
-    def figures(self) -> dict[str, Any]:
+    def figures(self) -> Evaluation:
         tally = self.tally
         if not tally.documents:
             raise InputError(f"{self._labelling.source.name}: there are no labelled documents")
@@ -75,10 +76,8 @@ class Measurement:
             log.warning(
                 'Training never saw %s here, such as "%s"; that makes errors of %s', counts[0], examples[0], counts[1]
             )
-        unlearned = self._unlearned * bool(self._shards)  # An export cannot tell.
-        return tally.figures() | {
-            "learned_documents": tally.documents - unlearned if self._shards else None,
-            "unlearned_accuracy": self._unlearned_right / unlearned if unlearned else None,
-            "unseen_examples": examples,
-            "model_version": self._labelling.predictor.version,
-        }
+        figures = tally.figures(self._labelling.predictor.version, examples)
+        if self._shards:  # An export cannot tell.
+            figures["learned_documents"] = tally.documents - self._unlearned
+            figures["unlearned_accuracy"] = self._unlearned_right / self._unlearned if self._unlearned else None
+        return figures

@@ -1,13 +1,13 @@
 """The figures of `evaluate`, added up batch by batch in memory that follows the taxonomy."""
 
 from collections import Counter
-from typing import Any
 
 import numpy as np
 
 from streamhier.evaluation.matching import Matches, Truth
 from streamhier.options.labelling import SearchOptions
 from streamhier.prediction.records import DECISIONS, Answers
+from streamhier.results import Evaluation
 from streamhier.taxonomy.tree import Taxonomy
 
 CALIBRATION_BINS = 15
@@ -97,11 +97,13 @@ class Tally:
     def documents(self) -> int:
         return self._sums["documents"]
 
-    def figures(self) -> dict[str, Any]:
+    def figures(self, version: int, unseen_examples: list[str]) -> Evaluation:
         sums, documents = self._sums, self.documents
-        figures = {
+        figures: Evaluation = {
             "documents": documents,
             "accuracy": float(self._hits[0] / documents),
+            "learned_documents": None,
+            "unlearned_accuracy": None,
             "top_k": self.options.top_k,
             "top_k_accuracy": float(self._found[-1] / documents),
             "precision_at_k": (np.cumsum(self._hits) / np.arange(1, len(self._hits) + 1) / documents).tolist(),
@@ -118,6 +120,8 @@ class Tally:
             "unseen_classes": len(self.unseen),
             "unseen_documents": self.unseen.total(),
             "no_evidence": sums["no_evidence"],
+            "unseen_examples": unseen_examples,
+            "model_version": version,
         }
         if self.options.threshold is not None:
             figures["threshold"] = self.options.threshold
@@ -126,7 +130,7 @@ class Tally:
             figures["coverage"] = sums["answered"] / documents
             figures["exact_coverage"] = sums["exact"] / documents
             figures["mean_depth"] = sums["depth"] / max(sums["answered"], 1)
-            figures |= {decision.replace(" ", "_"): sums[decision] for decision in DECISIONS}
+            figures["accepted"], figures["backed_off"], figures["abstained"] = (sums[name] for name in DECISIONS)
         return figures
 
     def _add_ranking(self, right: np.ndarray, labels: np.ndarray) -> None:

@@ -10,6 +10,7 @@ where g is the least lead of the true child over its siblings along the path, B 
 import math
 from collections.abc import Iterable, Iterator
 from functools import partial
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,7 @@ from streamhier.prediction.second_stage import SecondStage
 from streamhier.reading.batch import Batch, Block
 from streamhier.reading.rejects import Rejects
 from streamhier.reading.source import Source
+from streamhier.results import BoundTerms, Diagnostics
 from streamhier.runtime.workers import Workers
 from streamhier.selection.holdout import Holdout, evaluate
 from streamhier.state.snapshot import Snapshot
@@ -56,39 +58,44 @@ Result = dict[str, Any]
 Labelled = tuple[Weighted, np.ndarray]  # documents, and a true class for each, or -1
 
 
-def diagnostics(snapshot: Snapshot) -> Result:
-    """From stored statistics only, so it is quick and works on an export."""
+def diagnose(snapshot: Snapshot, source: Any, tau: float, reading: ReadOptions, resources: Resources) -> Diagnostics:
+    """Apart from the confusion it is from stored statistics only, so it is quick and works on an export."""
     spec, tree_model, census = snapshot.spec, snapshot.tree_model, snapshot.spec.corpus.census
     given = route(spec.taxonomy, census[:, RECORDS] > 0, Shape())
     # Only tf-idf vectors have a length that is known without reading them.
     radius = math.hypot(1, spec.settings.bias) if spec.vocabulary.mode == TFIDF else None
+    pairs, ratio = complexity(given)
     return {
-        **{f"given_{name}": value for name, value in complexity(given).items()},
+        "given_complexity": pairs,
+        "given_complexity_ratio": ratio,
         **bound_terms(spec, tree_model, radius),
         "distance_by_level": _distance_by_level(spec, tree_model),
         "class_sizes": _class_sizes(documents_by_class(census)[np.unique(given.classes)]),
         "prunings": _prunings(snapshot.history),
+        "confusion": confusion(snapshot, source, tau, reading, resources),
     }
 
 
-def complexity(routing: Routing) -> Result:
+def complexity(routing: Routing) -> tuple[int, float | None]:
     """Σ |D(v)| (|D(v)| - 1), and CR: that over its value for a flat model."""
     widths, classes = routing.widths.astype(np.int64), len(np.unique(routing.classes))
     pairs = int((widths * (widths - 1)).sum())
-    return {"complexity": pairs, "complexity_ratio": pairs / (classes * (classes - 1)) if classes > 1 else None}
+    return pairs, pairs / (classes * (classes - 1)) if classes > 1 else None
 
 
-def bound_terms(spec: TrainingSpec, tree_model: TreeModel, radius: float | None) -> Result:
+def bound_terms(spec: TrainingSpec, tree_model: TreeModel, radius: float | None) -> BoundTerms:
     """All but the empirical term. `squared_norms` is B², and also the D' of Babbar et al. 2013."""
-    terms, m = complexity(tree_model.routing), max(spec.corpus.documents, 1)
+    (pairs, ratio), m = complexity(tree_model.routing), max(spec.corpus.documents, 1)
     squares = None
     if spec.settings.learner != "bayes":
         squares = float(np.square(tree_model.statistics["norm"], dtype=float).sum())
     rademacher = None if squares is None or radius is None else 8 * math.sqrt(squares / m) * radius
-    return terms | {
+    return {
+        "complexity": pairs,
+        "complexity_ratio": ratio,
         "squared_norms": squares,
         "radius": radius,
-        "bound_complexity": None if rademacher is None else rademacher * terms["complexity"],
+        "bound_complexity": None if rademacher is None else rademacher * pairs,
         "bound_confidence": 3 * math.sqrt(math.log(2 / DELTA) / (2 * m)),
     }
 
@@ -101,7 +108,7 @@ def measured_bound(spec: TrainingSpec, tree_model: TreeModel, workers: Workers) 
         evaluate([(holdout, holdout.ranker(tree_model, SecondStage(), workers))], workers, 1).right.mean()
     )
     if spec.settings.learner == "bayes":
-        return bound_terms(spec, tree_model, None) | {"training_error": error, "bound_confidence": None}
+        return {**bound_terms(spec, tree_model, None), "training_error": error, "bound_confidence": None}
     # Each node is visited once for a shard, so a large cache would buy little.
     searcher, leads, square = Searcher(tree_model, spec.taxonomy, cache_bytes(workers, tree_model) // 4), [], 0.0
     for documents in (
@@ -112,7 +119,7 @@ def measured_bound(spec: TrainingSpec, tree_model: TreeModel, workers: Workers) 
         leads.append(_least_leads(searcher, (vectors, documents.classes)))
         square = max(square, float(vectors.squares.max(initial=0)))
     terms = bound_terms(spec, tree_model, math.sqrt(square + spec.settings.bias**2))
-    return terms | {"training_error": error, "bound_empirical": float(np.clip(1 - np.concatenate(leads), 0, 1).mean())}
+    return {**terms, "training_error": error, "bound_empirical": float(np.clip(1 - np.concatenate(leads), 0, 1).mean())}
 
 
 def _least_leads(searcher: Searcher, labelled: Labelled) -> np.ndarray:
@@ -133,7 +140,7 @@ def confusion(snapshot: Snapshot, source: Any, tau: float, reading: ReadOptions,
     none, the result is None. Scores are margins for svm, probabilities for logistic and log-likelihoods for bayes.
     """
     spec, routing = snapshot.spec, snapshot.tree_model.routing
-    if not 0 < tau < math.inf:
+    if not (isinstance(tau, Real) and 0 < float(tau) < math.inf):
         raise OptionError(f"{option.tau(tau)}: give a number above 0")
     with Workers(resources) as workers:
         if source is None and not spec.corpus.validation:

@@ -1,26 +1,25 @@
 """What a model is, and its tree with each node's statistics."""
 
 from collections.abc import Iterator
-from dataclasses import asdict
-from typing import Any
+from typing import cast
 
 import numpy as np
 
 from streamhier.corpus.records import RECORDS, documents_by_class
 from streamhier.features.weighting import MODES
 from streamhier.prediction.second_stage import SecondStage
+from streamhier.results import Embedding, HeldOutEstimate, Inspection, TreeNode, Tuning
 from streamhier.state.migrations import SCHEMA_VERSION, schema_of
 from streamhier.state.snapshot import Snapshot
 from streamhier.state.spec import TrainingSpec
 from streamhier.taxonomy.tree import ROOT
 
 _SECOND_STAGE_TERMS = ("log_size", "inverse_size", "centroid", "last_step")
-_STATISTICS = ("objective", "norm", "distance")
 
 
-def summary(snapshot: Snapshot) -> dict[str, Any]:
+def summary(snapshot: Snapshot, depth: int | None = 0) -> Inspection:
     spec, routing, version = snapshot.spec, snapshot.tree_model.routing, snapshot.version
-    taxonomy, corpus, settings = spec.taxonomy, spec.corpus, asdict(spec.settings)
+    taxonomy, corpus, settings = spec.taxonomy, spec.corpus, spec.settings
     stage = snapshot.second_stage
     below = taxonomy.below(corpus.census[:, RECORDS])
     return {
@@ -41,24 +40,28 @@ def summary(snapshot: Snapshot) -> dict[str, Any]:
         "embedding": _embedding(spec) if spec.recipe.dimensions else None,
         "weighting": MODES[spec.vocabulary.mode],
         "vocabulary": spec.vocabulary.size,
-        **{name: settings[name] for name in ("learner", "solver", "C", "C_exponent", "seed")},
-        "reranking": snapshot.centroid_weight,
+        "learner": settings.learner,
+        "solver": settings.solver,
+        "C": settings.C,
+        "C_exponent": settings.C_exponent,
+        "seed": settings.seed,
         "second_stage": None
         if stage == SecondStage()
         else {name: getattr(stage, name) for name in _SECOND_STAGE_TERMS},
         "threshold": snapshot.calibration.threshold,
-        "tuning": spec.tuning,
-        "held_out": snapshot.held_out,
+        "tuning": cast(Tuning | None, spec.tuning),
+        "held_out": cast(HeldOutEstimate | None, snapshot.held_out),
         "calibrated": snapshot.calibration.calibrated,
         "calibrated_on": snapshot.calibration.documents,
         "refit_due": corpus.refit_due,
         "weight_bytes": snapshot.tree_model.size,
         "bytes": sum(segment.file_size for segment in version.segments.values()) if version else 0,
         "history": snapshot.history,
+        "tree": list(tree(snapshot, depth)),
     }
 
 
-def tree(snapshot: Snapshot, depth: int | None = None) -> Iterator[dict[str, Any]]:
+def tree(snapshot: Snapshot, depth: int | None = None) -> Iterator[TreeNode]:
     """The taxonomy's nodes down to `depth`, depth first, each under its first parent."""
     taxonomy, tree_model, census = snapshot.spec.taxonomy, snapshot.tree_model, snapshot.spec.corpus.census
     own, routing = documents_by_class(census), tree_model.routing
@@ -68,33 +71,40 @@ def tree(snapshot: Snapshot, depth: int | None = None) -> Iterator[dict[str, Any
     widths = np.bincount(taxonomy.parents[taxonomy.nodes], minlength=len(taxonomy))
     for node in taxonomy.depth_first(depth):
         at = int(routed[node])
-        state = "pruned" if pruned[node] else "trained" if at >= 0 else "single child" if records[node] else "untrained"
+        fit = tree_model.statistics[at] if at > 0 and not pruned[node] else None
         yield {
             "path": taxonomy.path(node),
             "title": taxonomy.titles.get(node),
-            "state": state,
+            "state": "pruned"
+            if pruned[node]
+            else "trained"
+            if at >= 0
+            else "single child"
+            if records[node]
+            else "untrained",
             "documents": int(documents[node]),
             "own_documents": int(own[node]),
             "children": int(widths[node]),
-            **_fit(tree_model.statistics[at] if at > 0 and not pruned[node] else None),
+            "objective": _rounded(fit, "objective"),
+            "norm": _rounded(fit, "norm"),
+            "distance": _rounded(fit, "distance"),
+            "epochs": None if fit is None else int(fit["epochs"]),
         }
 
 
-def _embedding(spec: TrainingSpec) -> dict[str, Any]:
+def _embedding(spec: TrainingSpec) -> Embedding:
     record = spec.recipe.encoder_record
-    source = {
-        "encoder": record and record.name,
-        "revision": record and record.revision,
-        "checksum": record and record.checksum,
+    return {
+        "dimensions": spec.recipe.dimensions,
+        "share": spec.vocabulary.dense_share,
+        "encoder": record.name if record else None,
+        "revision": record.revision if record else None,
+        "checksum": record.checksum if record else None,
     }
-    return {"dimensions": spec.recipe.dimensions, "share": spec.vocabulary.dense_share, **source}
 
 
-def _fit(statistics: np.void | None) -> dict[str, float | None]:
-    if statistics is None:
-        return dict.fromkeys((*_STATISTICS, "epochs"))
-    figures = {name: None if np.isnan(statistics[name]) else float(f"{statistics[name]:.6g}") for name in _STATISTICS}
-    return figures | {"epochs": int(statistics["epochs"])}
+def _rounded(fit: np.void | None, name: str) -> float | None:
+    return None if fit is None or np.isnan(fit[name]) else float(f"{fit[name]:.6g}")
 
 
 def _pruned(snapshot: Snapshot) -> np.ndarray:

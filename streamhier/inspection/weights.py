@@ -1,7 +1,7 @@
 """One node's classifiers, and documents as they see them, as SciPy matrices."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Final
 
 import numpy as np
 from scipy import sparse
@@ -14,13 +14,14 @@ from streamhier.learning import blocks
 from streamhier.options.reading import ReadOptions
 from streamhier.reading.rejects import Rejects
 from streamhier.reading.source import Source
+from streamhier.results import NodeWeights
 from streamhier.state.snapshot import Snapshot
 from streamhier.wording import path_text
 
-_LINKS = ("hinge", "softmax", "sigmoid")
+_LINKS: Final = ("hinge", "softmax", "sigmoid")
 
 
-def node_weights(snapshot: Snapshot, path: Sequence[str]) -> dict[str, Any]:
+def node_weights(snapshot: Snapshot, path: Sequence[str]) -> NodeWeights:
     taxonomy, tree_model, routing = snapshot.spec.taxonomy, snapshot.tree_model, snapshot.tree_model.routing
     alike = routing.inner[taxonomy.depths[routing.nodes[routing.inner]] == len(path)].tolist() if path else [0]
     node = next((at for at in alike if not path or taxonomy.path(routing.nodes[at]) == list(path)), None)

@@ -28,3 +28,9 @@ def between(flag: Option, value: Any, low: float, high: float, otherwise: str = 
     if not isinstance(value, Real) or math.isnan(value) or not low <= float(value) <= high:
         raise OptionError(f"{flag(value)}: give a number from {low:g} to {high:g}{otherwise}")
     return float(value)
+
+
+def has_no_effect(name: str, *needed: object) -> OptionError:
+    return OptionError(
+        f"{Option(name)} has no effect without {' or '.join(map(str, needed))}; give that too, or leave it out"
+    )

@@ -1,11 +1,12 @@
 """The options of the verbs that label."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
 from streamhier.errors import OptionError
 from streamhier.options.checks import between, settle, whole
+from streamhier.options.declaring import declared, switch
 from streamhier.options.limits import MAX_DEPTH
 from streamhier.options.naming import option
 
@@ -18,12 +19,18 @@ TAU = 0.1  # for the confusion G(τ)
 
 @dataclass(frozen=True)
 class OutputOptions:
-    output: Any = None
-    review: Any = None
-    review_size: int = 500
-    keep_all: bool = False
-    code_column: str | None = None  # the name of a column for the last part of each path
-    force: bool = False  # replace a file of other data
+    GROUP = "Output"
+
+    output: Any = declared(
+        None, "FILE", "A .jsonl, .csv, .tsv, .xlsx or .parquet.", shown="JSON Lines on standard output", common=True
+    )
+    review: Any = declared(
+        None, "FILE", "A .csv or .xlsx for the rows most worth checking, to pass to `update`.", common=True
+    )
+    review_size: int = declared(500, "N", "How many rows to review.", number=int, needs=(option.review,))
+    keep_all: bool = switch("Carry every column to the output.", common=True)
+    code_column: str | None = declared(None, "NAME", "Add a column with just the last part of each path.")
+    force: bool = switch("Replace a file that holds other data.", needs=(option.output, option.review))
 
     def __post_init__(self) -> None:
         if self.code_column is not None and not (isinstance(self.code_column, str) and self.code_column.strip()):
@@ -33,17 +40,32 @@ class OutputOptions:
 
 @dataclass(frozen=True)
 class SearchOptions:
-    top_k: int = 1
-    beam: int = 10
-    threshold: float | None = None
-    max_labels: int = MOST_LABELS  # in a set
-    precision: float | None = None
-    explain: bool = False
-    level: int | str | None = None  # at which the precision is held
-    within: str | None = None  # a column that names the node under which each answer lies
-    branch: Any = None  # such a node for all the documents
+    GROUP = "Answers"
+
+    top_k: int = declared(
+        1,
+        "K",
+        "The answer and K - 1 alternatives.",
+        shown=f"1; {EVALUATED_TOP_K} when measuring",
+        number=int,
+        common=True,
+    )
+    beam: int = declared(10, "B", "Nodes to follow at each depth; 1 is greedy.", number=int)
+    threshold: float | None = declared(
+        None, "P|auto", "Give all the labels that score this much; auto has the best F1.", number=float
+    )
+    max_labels: int = declared(MOST_LABELS, "N", "The most labels in a set.", number=int, needs=(option.threshold,))
+    precision: float | None = declared(
+        None, "P", "Answer with the deepest node that keeps this share of answers right.", number=float, common=True
+    )
+    explain: bool = switch("Show the words that decided each step.")
+    level: int | str | None = declared(
+        None, "N|full", "Hold --precision at this level: each answer is that deep, or there is none.", number=int
+    )
+    within: str | None = declared(None, "COL", "Keep each answer under the node that this column names, if any.")
+    branch: Any = declared(None, "PATH", "Keep all the answers under this node.")
     # Find all the labels that score this much, as for a threshold, and leave the records as they are.
-    search_down_to: float | None = field(default=None, metadata={"internal": True})
+    search_down_to: float | None = None
 
     def __post_init__(self) -> None:
         settle(self, top_k=whole(option.top_k, self.top_k, 1), beam=whole(option.beam, self.beam, 1))

@@ -3,11 +3,13 @@
 import os
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, fields, replace
 from itertools import pairwise
 from typing import Any, Literal
 
 from streamhier.errors import OptionError
+from streamhier.options.checks import settle
+from streamhier.options.declaring import declared, switch
 from streamhier.options.naming import Option, option
 
 FORMATS = ("jsonl", "csv", "tsv", "xlsx", "parquet", "svmlight", "fasttext", "vw", "annif", "text")
@@ -42,45 +44,46 @@ class ColumnSchema:
 class ReadOptions:
     """Whatever is left unset is told from the file's name and content."""
 
-    text: tuple[str, ...] = ()
-    label: tuple[str, ...] = ()  # several: one column a level
-    id: str | None = None
-    vector: str | None = None  # a column of embeddings
-    format: str | None = None
-    encoding: str | None = None
-    delimiter: str | None = None
-    separator: str | None = None  # between the levels of a path; unset, ">" with or without spaces
-    label_separator: str | None = None  # between the labels in one cell
-    code_levels: tuple[int, ...] = ()  # the lengths of the prefixes that are a code's ancestors
-    code_separator: str | None = None  # a code's ancestors end before each of these
-    padded_codes: bool = False  # a code's ancestors are filled up with zeros
-    skip_empty_levels: bool = False
-    nowhere: str | None = None  # the label of documents that belong nowhere in the taxonomy
-    header: int | None = None  # the line of a table's header; 0 if it has none
-    sheet: str | None = None
-    on_error: Literal["stop", "skip"] = "stop"
-    rejects: str | None = None
-    keep: tuple[str, ...] = ()
-    as_is: bool = False  # go on in spite of signs that the input was misread
+    GROUP = "Reading documents"
+
+    text: tuple[str, ...] = declared(
+        (), "COL", "A column of text; repeat for several.", shown="by name", many=True, common=True
+    )
+    label: tuple[str, ...] = declared(
+        (), "COL", "The label column; repeat for one column a level.", shown="by name", many=True, common=True
+    )
+    id: str | None = declared(None, "COL", "The column of document ids.", shown="by name")
+    vector: str | None = declared(None, "COL", "A column of embeddings, each a list of numbers.")
+    format: str | None = declared(None, "NAME", f"One of {', '.join(FORMATS)}.", shown="from the file")
+    encoding: str | None = declared(None, "NAME", "Of text files, such as cp1251.", shown="from the file")
+    delimiter: str | None = declared(None, "CHAR", "Between a table's cells.", shown="from the file")
+    separator: str | None = declared(None, "TEXT", "Between the levels of a path.", shown=">")
+    label_separator: str | None = declared(None, "TEXT", "Between several labels in one cell.")
+    code_levels: tuple[int, ...] = declared((), "2,4,6", "The lengths of the prefixes that are a code's ancestors.")
+    code_separator: str | None = declared(None, "TEXT", "Labels are codes, whose ancestors end before each of these.")
+    padded_codes: bool = switch("With --code-levels: a code's ancestors are filled up with zeros, as 1400 is.")
+    skip_empty_levels: bool = switch("Pass over an empty level in the middle of a path.")
+    nowhere: str | None = declared(None, "LABEL", "The label of documents that belong nowhere in the taxonomy.")
+    header: int | None = declared(None, "LINE", "Of a table's header; 0 for none.", shown="from the file", number=int)
+    sheet: str | None = declared(None, "NAME", "Of a workbook.")
+    on_error: Literal["stop", "skip"] = declared("stop", "stop|skip", "What a bad row does.")
+    rejects: str | None = declared(
+        None, "FILE", "Where skipped rows go.", shown=USUAL_REJECTS, needs=(option.on_error("skip"),)
+    )
+    keep: tuple[str, ...] = declared((), "COL", "Carry this column to the output; repeatable.", many=True)
+    as_is: bool = switch("Learn the input as it is read, in spite of signs that it was misread.")
     # The Vowpal Wabbit namespace whose numbered features keep their numbers. The training data settles it.
-    vw_namespace: str | None = field(default=None, metadata={"internal": True})
-    vector_length: int = field(default=0, metadata={"internal": True})  # as in training; 0 until that is known
-    needs_text: bool = field(default=False, metadata={"internal": True})  # beside a vector, as training had it
-    within: str | None = field(default=None, metadata={"internal": True})  # the one of `keep` that --within names
-    keep_all: bool = field(default=False, metadata={"internal": True})
-    remembered: ColumnSchema = field(default=ColumnSchema(), metadata={"internal": True})
+    vw_namespace: str | None = None
+    vector_length: int = 0  # as in training; 0 until that is known
+    needs_text: bool = False  # beside a vector, as training had it
+    within: str | None = None  # the one of `keep` that the search's `within` names
+    keep_all: bool = False
+    remembered: ColumnSchema = ColumnSchema()
 
     def __post_init__(self) -> None:
-        tidied = {
-            "text": column_names(option.text, self.text),
-            "label": column_names(option.label, self.label),
-            "keep": column_names(option.keep, self.keep),
-            "code_levels": _code_levels(self.code_levels),
-            "delimiter": checked_storage(self),
-            "rejects": os.fspath(self.rejects) if isinstance(self.rejects, os.PathLike) else self.rejects,
-        }
-        for name, value in tidied.items():
-            object.__setattr__(self, name, value)
+        settle(self, **{name: column_names(Option(name), getattr(self, name)) for name in ("text", "label", "keep")})
+        settle(self, code_levels=_code_levels(self.code_levels), delimiter=checked_storage(self))
+        settle(self, rejects=os.fspath(self.rejects) if isinstance(self.rejects, os.PathLike) else self.rejects)
         self._check_strings()
         self._check_choices()
 

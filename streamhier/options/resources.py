@@ -1,13 +1,13 @@
 """The memory and the workers that a verb may use."""
 
-import os
 import re
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 from streamhier.errors import OptionError
+from streamhier.options import machine
 from streamhier.options.checks import whole
+from streamhier.options.declaring import declared, switch
 from streamhier.options.naming import option
 
 MB = 1 << 20
@@ -17,10 +17,17 @@ USUAL_MEMORY = 2048 * MB
 
 @dataclass(frozen=True)
 class Resources:
-    memory: int | str | None = None  # 2 GB, or half the machine's if that is less
-    workers: int | None = None  # all cores
-    scheduler: Any = None  # an address, or a distributed.Client
-    quiet: bool = False
+    GROUP = "Resources"
+
+    memory: int | str | None = declared(
+        None,
+        "SIZE",
+        f"The most resident memory to use, {LEAST_MEMORY // MB}MB or more.",
+        shown=f"{USUAL_MEMORY >> 30}GB, or half of what there is",
+    )
+    workers: int | None = declared(None, "N", "Threads.", shown="all cores", number=int)
+    scheduler: Any = declared(None, "ADDRESS", "Run on this Dask cluster, over a shared folder.")  # or a Client
+    quiet: bool = switch("Show no progress, only results, warnings and errors.")
 
     def __post_init__(self) -> None:
         if self.workers is not None:
@@ -37,7 +44,7 @@ class Resources:
     @property
     def bytes(self) -> int:
         if self.memory is None:
-            return max(LEAST_MEMORY, min(USUAL_MEMORY, _machine_memory() // 2))
+            return max(LEAST_MEMORY, min(USUAL_MEMORY, machine.memory() // 2))
         match = re.fullmatch(r"(\d+(?:\.\d+)?)\s*([kmgt]?)(?:i?b)?", str(self.memory).strip().lower())
         if not match:
             raise OptionError(f"{option.memory(self.memory)}: give a size such as 512MB or 2GB")
@@ -45,15 +52,4 @@ class Resources:
 
     @property
     def cores(self) -> int:
-        if self.workers is not None:
-            return self.workers
-        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-@cache
-def _machine_memory() -> int:
-    if hasattr(os, "sysconf"):
-        return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    import psutil
-
-    return int(psutil.virtual_memory().total)
+        return self.workers or machine.cores()

@@ -4,6 +4,8 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from streamhier.errors import OptionError
+from streamhier.options.checks import settle
+from streamhier.options.declaring import declared, switch
 from streamhier.options.naming import Option, option
 from streamhier.options.reading import checked_storage, column_names
 
@@ -16,19 +18,23 @@ _OF_ONE_FILE = ("taxonomy_sheet", "taxonomy_encoding", "taxonomy_delimiter")
 class TaxonomyLayout:
     """Whatever is left unset is told from the file. A column is given by its name, or by its number from 1."""
 
-    taxonomy_format: str | None = None
-    taxonomy_id: str | None = None
-    taxonomy_parent: str | None = None
-    taxonomy_title: str | None = None
-    taxonomy_description: str | None = None
-    taxonomy_path: str | None = None
-    taxonomy_depth: str | None = None  # a row's parent is the nearest row above it with a lesser depth
-    taxonomy_level: tuple[str, ...] = ()  # one column a level
-    taxonomy_header: int | None = None  # the header's line; 0 if there is none
-    taxonomy_sheet: str | None = None
-    taxonomy_encoding: str | None = None
-    taxonomy_delimiter: str | None = None
-    language: str | None = None  # of titles, descriptions and other names
+    GROUP = "Reading the taxonomy"
+
+    taxonomy_format: str | None = declared(
+        None, "NAME", f"One of {', '.join(TAXONOMY_FORMATS)}.", shown="from the file"
+    )
+    taxonomy_id: str | None = declared(None, "COL", "Its column of ids or codes.", shown="by name")
+    taxonomy_parent: str | None = declared(None, "COL", "Its column of parents.", shown="by name")
+    taxonomy_title: str | None = declared(None, "COL", "Its column of titles.", shown="by name")
+    taxonomy_description: str | None = declared(None, "COL", "Its column of descriptions.", shown="by name")
+    taxonomy_path: str | None = declared(None, "COL", "Its column of whole paths.", shown="by name")
+    taxonomy_depth: str | None = declared(None, "COL", "Its column of depths, where each row follows its parent.")
+    taxonomy_level: tuple[str, ...] = declared((), "COL", "Repeat for one column a level.", shown="by name", many=True)
+    taxonomy_header: int | None = declared(None, "LINE", "As --header, for the taxonomy.", number=int)
+    taxonomy_sheet: str | None = declared(None, "NAME", "As --sheet, for the taxonomy.")
+    taxonomy_encoding: str | None = declared(None, "NAME", "As --encoding, for the taxonomy.")
+    taxonomy_delimiter: str | None = declared(None, "CHAR", "As --delimiter, for the taxonomy.")
+    language: str | None = declared(None, "CODE", "Of the taxonomy's titles and other names, such as fi.")
 
     def __post_init__(self) -> None:
         if self.taxonomy_format is not None and self.taxonomy_format not in TAXONOMY_FORMATS:
@@ -37,8 +43,8 @@ class TaxonomyLayout:
         for name in (*(f"taxonomy_{role}" for role in COLUMN_ROLES), "language"):
             if (value := getattr(self, name)) is not None and not (isinstance(value, str) and value.strip()):
                 raise OptionError(f"{Option(name)} must be text that is not empty, not {value!r}")
-        object.__setattr__(self, "taxonomy_delimiter", checked_storage(self, "taxonomy_"))
-        object.__setattr__(self, "taxonomy_level", column_names(option.taxonomy_level, self.taxonomy_level))
+        settle(self, taxonomy_delimiter=checked_storage(self, "taxonomy_"))
+        settle(self, taxonomy_level=column_names(option.taxonomy_level, self.taxonomy_level))
         if sum(map(bool, (self.taxonomy_parent, self.taxonomy_path, self.taxonomy_depth, self.taxonomy_level))) > 1:
             raise OptionError(
                 f"give only one of {option.taxonomy_parent}, {option.taxonomy_path}, {option.taxonomy_depth} and "
@@ -70,10 +76,11 @@ class TaxonomyLayout:
 
 @dataclass(frozen=True)
 class TaxonomyOptions(TaxonomyLayout):
-    taxonomy: Any = None  # a file; from Python also an iterable of paths, or a nested dict
-    titles: bool = True  # a class's title and description count as a document
+    # From Python, it may also be an iterable of paths, or a nested dict.
+    taxonomy: Any = declared(None, "FILE", "The taxonomy, if the documents' own paths are not to make it.", common=True)
+    titles: bool = switch("Count a class's title and description as a document.", default=True)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.taxonomy is None and (given := [name for name in self.given() if name != "taxonomy_format"]):
+        if self.taxonomy is None and (given := list(self.given())):
             raise OptionError(f"{Option(given[0])} describes a taxonomy; give that with {option.taxonomy}")

@@ -8,6 +8,7 @@ from typing import Any
 
 from streamhier.errors import OptionError
 from streamhier.options.checks import between, one_of, settle, whole
+from streamhier.options.declaring import declared, switch
 from streamhier.options.naming import Option, option
 from streamhier.options.reading import ReadOptions, column_names
 from streamhier.options.taxonomy import TaxonomyOptions
@@ -16,16 +17,33 @@ LEARNERS = ("svm", "logistic", "bayes")
 SOLVERS = ("sdca", "adagrad")
 METHODS = ("auto", "none", "flat", "levels:1,3", "random", "validation", "bound", "margin", "meta")
 USUAL_COSTS = {"svm": 6.0, "logistic": 100.0, "bayes": 1.0}
+_USUAL_COST = "chosen; with --no-tune {svm:g}, or {logistic:g} for logistic".format(**USUAL_COSTS)
 USUAL_BUDGET = 10  # trainings
-BASELINE_TRIALS = 4
+METHODS_USING = {
+    "budget": ("auto", "validation"),
+    "gap_scale": ("auto", "bound", "margin"),
+    "max_width": ("auto", "validation", "bound", "margin", "meta", "random"),
+    "meta_model": ("meta",),
+    "baseline_trials": ("lomtree", "filtertree"),
+}
 VANISHED = ("refuse", "parent", "drop")
 
 
 @dataclass(frozen=True)
 class FeatureOptions:
-    features: str = "auto"
-    ignore_feature: tuple[int, ...] = ()
-    encoder: Any = None  # the name or folder of a model; from Python also a function from texts to an array
+    GROUP = "Features"
+
+    features: str = declared(
+        "auto", "LIST", "auto; a comma list of words, pairs, columns and chars:N; or none, for the embedding alone."
+    )
+    ignore_feature: tuple[int, ...] = declared((), "N", "An index to leave out of vectors.", number=int, many=True)
+    # From Python, it may also be a function from texts to an array.
+    encoder: Any = declared(
+        None,
+        "NAME|FOLDER",
+        "Add a sentence encoder with ONNX weights, such as Xenova/all-MiniLM-L6-v2; it is downloaded if need be.",
+        common=True,
+    )
 
     def __post_init__(self) -> None:
         listed = map(str, self.features) if isinstance(self.features, list | tuple) else str(self.features).split(",")
@@ -47,19 +65,29 @@ class FeatureOptions:
 
 @dataclass(frozen=True)
 class UpdateOptions:
-    remove: Any = None  # a file of ids, one a line; from Python also an iterable of ids
-    erase: bool = False
-    refit: bool = False
-    defer: bool = False
-    features: Any = None  # among those that the stored documents have; or auto
-    mapping: Any = None  # a file of old and new classes; from Python also a dict
-    mapping_column: tuple[str, ...] = ()  # the columns of the old and of the new classes
-    vanished: str = "refuse"
-    review: Any = None  # a file for the unsure documents of classes that are split
-    originals: Any = None  # the source that has those documents' ids and texts
-    force: bool = False
-    id_prefix: str = ""
-    dry_run: bool = False
+    """From Python, `remove` may also be an iterable of ids, and `mapping` a dict."""
+
+    GROUP = "Updating"
+
+    remove: Any = declared(None, "IDS_FILE", "Take out the documents with these ids, one a line.", common=True)
+    erase: bool = switch("Also drop the version kept for rollback, which still has what was removed.")
+    refit: bool = switch("Choose the settings again and retrain every node, whether or not that is due.", common=True)
+    defer: bool = switch("Put off a refit that is due, for a job with a deadline.")
+    features: Any = declared(None, "LIST", "Fix the features, among those that are stored; or auto.")
+    mapping: Any = declared(None, "FILE", "What each old class becomes, as a table or lines of `old -> new`.")
+    mapping_column: tuple[str, ...] = declared(
+        (), "COL", "Give twice: the column of old classes, then of new.", many=True, needs=(option.mapping,)
+    )
+    vanished: str = declared(
+        "refuse", "|".join(VANISHED), "For documents whose class has gone.", needs=(option.taxonomy,)
+    )
+    review: Any = declared(None, "FILE", "List the unsure documents of classes that are split, in a .csv or .xlsx.")
+    originals: Any = declared(
+        None, "DATA", "For --review: the files that the model learned them from.", many=True, needs=(option.review,)
+    )
+    force: bool = switch("Learn a batch that is refused as unlike the stored documents.")
+    id_prefix: str = declared("", "TEXT", "Put this before each id, for an export whose ids restart.")
+    dry_run: bool = switch("Show the plan, and change nothing.", common=True)
 
     def __post_init__(self) -> None:
         one_of(option.vanished, self.vanished, VANISHED)
@@ -76,9 +104,9 @@ class UpdateOptions:
 
 @dataclass(frozen=True)
 class AuditOptions:
-    output: Any = None
-    top: int = 500
-    force: bool = False  # replace a file of other data
+    output: Any = declared(None, "FILE", "A .csv, .tsv or .xlsx, to correct and pass to `update`.", common=True)
+    top: int = declared(500, "N", "The most rows to list.", number=int, common=True)
+    force: bool = switch("Replace a file that holds other data.", common=True, needs=(option.output,))
 
     def __post_init__(self) -> None:
         whole(option.top, self.top, 1)
@@ -86,12 +114,18 @@ class AuditOptions:
 
 @dataclass(frozen=True)
 class LearningOptions:
-    learner: str = "svm"
-    solver: str | None = None  # sdca for svm, adagrad for logistic
-    C: float | None = None  # chosen on held-out documents, or else by USUAL_COSTS
-    epochs: int | None = None  # each node stops by its own test
-    seed: int = 0
-    tune: bool = True  # choose on held-out documents whatever is not given, and fit a second stage
+    GROUP = "Learning"
+
+    learner: str = declared("svm", "|".join(LEARNERS), "The classifier at each node.")
+    solver: str | None = declared(
+        None, "|".join(SOLVERS), "SGD in its dual form, or the classic.", shown="sdca for svm"
+    )
+    C: float | None = declared(
+        None, "X|auto", "The weight of the loss against the regulariser.", shown=_USUAL_COST, number=float
+    )
+    epochs: int | None = declared(None, "N|auto", "Passes at each node.", shown="until it converges", number=int)
+    seed: int = declared(0, "N", "Of all random choices.", number=int)
+    tune: bool = switch("Choose whatever is not given: C, the features, the tree and a second stage.", default=True)
 
     def __post_init__(self) -> None:
         one_of(option.learner, self.learner, LEARNERS)
@@ -125,11 +159,19 @@ class TrainingOptions:
 
 @dataclass(frozen=True)
 class PruningOptions:
-    method: str = "auto"
-    budget: float | None = None  # in trainings
-    gap_scale: float = 1.0
-    max_width: int = 1000
-    meta_model: str | None = None
+    GROUP = "Pruning"
+
+    method: str = declared("auto", "METHOD", f"One of {', '.join(METHODS)}.", common=True)
+    budget: float | None = declared(
+        None,
+        "N",
+        "The work that auto or validation may do, in trainings.",
+        shown=f"{USUAL_BUDGET}, or more if small",
+        number=float,
+    )
+    gap_scale: float = declared(1.0, "X", "Above 1, bound and margin prune more.", number=float)
+    max_width: int = declared(1000, "N", "The most children that pruning may give a node.", number=int)
+    meta_model: str | None = declared(None, "FILE", "A meta-classifier of your own, for the method meta.")
 
     def __post_init__(self) -> None:
         check_method(option.method, self.method)
@@ -145,6 +187,16 @@ class PruningOptions:
     @property
     def levels(self) -> tuple[int, ...]:
         return tuple(int(level) for level in self.method.partition(":")[2].split(",") if level)
+
+
+@dataclass(frozen=True)
+class BaselineOptions:
+    GROUP = "Pruning"
+
+    baseline_trials: int = declared(4, "N", "Settings to try for lomtree and filtertree.", number=int)
+
+    def __post_init__(self) -> None:
+        whole(option.baseline_trials, self.baseline_trials, 1)
 
 
 def check_method(flag: Option, method: str) -> None:

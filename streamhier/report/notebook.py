@@ -1,15 +1,14 @@
 """A model's summary, for a notebook to show."""
 
-from typing import Any
-
 from streamhier.report.markup import tag
 from streamhier.report.structure import facts
+from streamhier.results import Inspection
 
 _LEFT = "text-align: left"
 _BRANCHES = 8
 
 
-def summary_html(info: dict[str, Any]) -> str:
+def summary_html(info: Inspection) -> str:
     """info: as `Model.inspect` gives it. If it has the tree's top level, the largest branches are listed."""
     last = info["history"][-1]
     rows = [*facts(info), ("Last change", f"{last['action']}, {last['time'][:16].replace('T', ' ')} UTC")]

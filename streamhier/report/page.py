@@ -3,7 +3,6 @@
 from base64 import b64encode
 from hashlib import sha256
 from importlib.resources import files
-from typing import Any
 
 from streamhier.evaluation.tally import Tally
 from streamhier.inspection.summary import summary
@@ -12,6 +11,7 @@ from streamhier.report import results, structure
 from streamhier.report.findings import Findings
 from streamhier.report.markup import Html, joined, note, tag
 from streamhier.report.nodes import Nodes
+from streamhier.results import Evaluation, Inspection
 from streamhier.state.snapshot import Snapshot
 from streamhier.wording import counted
 
@@ -19,13 +19,13 @@ _FILES_NAMED = 3
 _CONTENTS = {"taxonomy": "Taxonomy", "errors": "Errors", "coverage": "Scores", "model": "Model", "history": "History"}
 
 
-def page_of(snapshot: Snapshot, labelling: Labelling, figures: dict[str, Any], tally: Tally, findings: Findings) -> str:
+def page_of(snapshot: Snapshot, labelling: Labelling, figures: Evaluation, tally: Tally, findings: Findings) -> str:
     name, info, nodes = labelling.model.name, summary(snapshot), Nodes(snapshot)
     main = tag("main", results.headline(figures), *_sections(info, tally, findings, nodes))
     return _document(name, _header(name, info, figures, labelling), main, nodes.script(findings))
 
 
-def _header(name: str, info: dict[str, Any], figures: dict[str, Any], labelling: Labelling) -> Html:
+def _header(name: str, info: Inspection, figures: Evaluation, labelling: Labelling) -> Html:
     sources = [path.name for path in labelling.source.files]
     named = ", ".join(sources[:_FILES_NAMED] + ["…"] * (len(sources) > _FILES_NAMED))
     about = note(
@@ -37,7 +37,7 @@ def _header(name: str, info: dict[str, Any], figures: dict[str, Any], labelling:
     return tag("header", tag("div", tag("h1", name), about), tag("nav", *links))
 
 
-def _sections(info: dict[str, Any], tally: Tally, findings: Findings, nodes: Nodes) -> list[Html]:
+def _sections(info: Inspection, tally: Tally, findings: Findings, nodes: Nodes) -> list[Html]:
     facts = (tag("div", tag("dt", name), tag("dd", value)) for name, value in structure.facts(info))
     halves = [
         _section("coverage", "Precision against coverage", results.precision_and_coverage(findings)),

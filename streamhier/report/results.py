@@ -1,20 +1,19 @@
 """The parts of the page that say how the model did on the documents."""
 
-from typing import Any
-
 import numpy as np
 
 from streamhier.report.charts import Axis, Chart, Point
 from streamhier.report.findings import PRECISIONS, SCORE_BINS, Findings, Mistakes
 from streamhier.report.markup import Html, joined, note, table, tag
 from streamhier.report.nodes import Nodes
+from streamhier.results import Evaluation
 from streamhier.wording import percent
 
 _LISTED = 12
 _LEAST_COVERAGE = 0.01  # Under this, precision is noise.
 
 
-def headline(figures: dict[str, Any]) -> Html:
+def headline(figures: Evaluation) -> Html:
     cut = f" at threshold {figures['threshold']:g}" if "threshold" in figures else ""
     shown = [
         ("Accuracy", percent(figures["accuracy"])),

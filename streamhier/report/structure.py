@@ -7,6 +7,7 @@ import numpy as np
 from streamhier.report.charts import Axis, Chart, Point
 from streamhier.report.markup import Html, joined, note, table, tag
 from streamhier.report.nodes import Nodes
+from streamhier.results import Inspection
 from streamhier.wording import counted, percent
 
 Event = dict[str, Any]
@@ -14,7 +15,7 @@ _RANKS_DRAWN = 300
 _EVENTS_LISTED = 200
 
 
-def facts(info: dict[str, Any]) -> list[tuple[str, str]]:
+def facts(info: Inspection) -> list[tuple[str, str]]:
     """info: as `Model.inspect` gives it."""
     learner, held_out = info["learner"], info["held_out"]
     shape = "flat" if info["flat"] else f"{counted(info['nodes_pruned'], 'node')} pruned"

@@ -106,6 +106,8 @@ def test_quiet_keeps_warnings_and_drops_the_rest(cli, stock, tmp_path):
         ("inspect --model new --model model", "--model is given more than once"),
         ("train data.csv --model new --tune --no-tune", "--tune/--no-tune is given more than once"),
         ("predict - --model model --output data.csv", "--force"),
+        ("train data.csv --model new --budget 3", "--budget has no effect without --prune auto"),
+        ("predict data.csv --model model --top-k many", "--top-k many: give a whole number"),
         ("rollback --model new", "no such model"),
         ("export --model model --output model.zip", ".h5"),
     ],
@@ -129,6 +131,17 @@ def test_every_flag_has_help(cli, verb):
     flags = [flag for flag in main.commands[verb].params if flag.param_type_name == "option"]
     shown = cli(verb, "--help").stdout
     assert all(flag.help and flag.opts[0] in shown for flag in flags)
+
+
+def test_each_verbs_help_starts_with_an_example_that_runs(cli, tmp_path):
+    for name, seed in ("products", 0), ("train", 0), ("more", 1), ("new", 2), ("test", 3):
+        write_table(tmp_path / f"{name}.csv", documents(72, seed=seed))
+    (tmp_path / "taxonomy.txt").write_text("".join(" > ".join(path) + "\n" for path in PATHS))
+    for verb in main.commands:
+        _, example, *rest = cli(verb, "--help").stdout.split("\n\n")
+        assert example.startswith(f"  $ streamhier {verb} ")
+        assert next(part for part in rest if not part.startswith(" ")).startswith("Common options:")
+        cli(*example.split()[2:])
 
 
 def test_labels_cannot_control_the_terminal_or_forge_a_line(cli, tmp_path):

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from streamhier.api.arguments import TRAINING_KINDS, Keywords
+from streamhier.api.arguments import Keywords
 from streamhier.options.resources import Resources
 from streamhier.pipeline.preparation import prepare
 from streamhier.pruning.meta_classifier import LEAF, MetaClassifier, scaled
@@ -17,7 +17,7 @@ from streamhier_store.writer import Writer
 
 @contextmanager
 def prepared(source, folder, **options):
-    keywords = Keywords("test", options, *TRAINING_KINDS).training()
+    keywords = Keywords("check", options).training()
     with Writer(folder, create=True) as writer, Workers(Resources(workers=1)) as workers:
         session = WriteSession(writer, workers)
         yield prepare(source, None, keywords, session).spec, session
