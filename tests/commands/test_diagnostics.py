@@ -7,7 +7,7 @@ from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 
 import streamhier
-from streamhier.inspection.diagnostics import confusion, diagnostics
+from streamhier.inspection.diagnostics import confusion
 from streamhier.options.reading import ReadOptions
 from streamhier.options.resources import Resources
 from streamhier.state.encoding import open_snapshot
@@ -17,11 +17,15 @@ from tests.pruning.support import bytes_read, exact_cascade, unit_vectors, write
 PATHS = corpora.tree(3, 3)
 
 
+def diagnostics(model):
+    return model.inspect(diagnostics=True)["diagnostics"]
+
+
 def test_the_complexity_and_the_class_sizes_of_an_uneven_tree(tmp_path):
     # The root has 3 children; a has 2 and its own documents; the chain under b counts for nothing.
     sizes = {("a",): 1, ("a", "x"): 2, ("a", "y"): 3, ("b", "c", "d"): 4, ("e", "f"): 9, ("e", "g"): 15}
     rows = [row for path, size in sizes.items() for row in corpora.documents(size, [path], ids=False)]
-    found = diagnostics(open_snapshot(streamhier.train(rows, tmp_path / "model").path))
+    found = diagnostics(streamhier.train(rows, tmp_path / "model"))
     assert (found["complexity"], found["complexity_ratio"]) == (6 + 6 + 2, 14 / 30)
     assert [tuple(row.values()) for row in found["class_sizes"]] == [
         (1, 1, 1, 1),
@@ -33,7 +37,7 @@ def test_the_complexity_and_the_class_sizes_of_an_uneven_tree(tmp_path):
 
 def test_the_bound_follows_from_the_nodes(stock):
     snapshot, tree = open_snapshot(stock.path), stock.inspect(depth=None)["tree"]
-    found, squares = diagnostics(snapshot), sum(node["norm"] ** 2 for node in tree)
+    found, squares = diagnostics(stock), sum(node["norm"] ** 2 for node in tree)
     radius = math.sqrt(1 + snapshot.spec.settings.bias**2)
     assert found["squared_norms"] == pytest.approx(squares, rel=1e-4)
     assert found["bound_complexity"] == pytest.approx(8 * (squares / 1800) ** 0.5 * radius * (4 * 6 + 9 * 2), rel=1e-4)
@@ -43,16 +47,16 @@ def test_the_bound_follows_from_the_nodes(stock):
 
 
 def test_pruning_shows_and_an_export_says_the_same(model, tmp_path, monkeypatch):
-    before, report = diagnostics(open_snapshot(model.path)), model.prune("flat")
+    before, report = diagnostics(streamhier.load(model.path)), model.prune("flat")
     model.export(tmp_path / "model.h5")
     read = bytes_read(monkeypatch)
-    found = diagnostics(open_snapshot(model.path))
+    found = diagnostics(streamhier.load(model.path))
     assert not read.keys() & {"weights", "records"}
     assert (found["complexity_ratio"], found["given_complexity_ratio"]) == (1, before["complexity_ratio"])
     assert [(row["nodes_pruned"], row["accuracy_after"]) for row in found["prunings"]] == [
         (12, report["accuracy_after"])
     ]
-    assert diagnostics(open_snapshot(tmp_path / "model.h5")) == found
+    assert diagnostics(streamhier.load(tmp_path / "model.h5")) == found
 
 
 def vector_model(folder, paths, **learning):
