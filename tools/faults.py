@@ -33,6 +33,8 @@ import streamhier
 from streamhier.cli.main import main as streamhier_main
 from tools import word_vectors
 
+assert sys.platform != "win32"  # This also tells mypy to check the rest only where there is fork.
+
 RELEASED = Path(__file__).parents[1] / "tests" / "formats" / "format-1-kinds" / "logistic"
 KILLED = -signal.SIGKILL
 HANG_SECONDS = 120.0

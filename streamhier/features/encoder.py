@@ -71,11 +71,7 @@ class Encoder:
             model = OnnxModel.find(record.name, record.revision, download=False)
             found = cls(replace(record, checksum=model.checksum), model, model.memory)
         ours = found.record
-        same = (ours.checksum, ours.dimensions, len(ours.probe)) == (
-            record.checksum,
-            record.dimensions,
-            len(record.probe),
-        )
+        same = len({(one.checksum, one.dimensions, len(one.probe)) for one in (ours, record)}) == 1
         if not same or not np.allclose(ours.probe, record.probe, rtol=0, atol=_PROBE_TOLERANCE):
             at = f" at revision {record.revision}" if record.revision else ""
             raise ModelError(

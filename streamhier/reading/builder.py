@@ -153,6 +153,10 @@ def no_ids(rows: int) -> Strings:
     return Strings(np.empty(0, np.uint8), np.zeros(rows + 1, np.int64))
 
 
+def no_labels(rows: int) -> tuple[list[Label], np.ndarray, np.ndarray]:
+    return [], np.zeros(rows + 1, np.int64), np.empty(0, np.int32)
+
+
 @dataclass(frozen=True)
 class ReadyBlock:
     """A batch that the driver has made itself: as a sample, or from objects that may not pickle or may not last."""

@@ -15,13 +15,13 @@ from streamhier.kernels.strings import Strings
 from streamhier.options.reading import ReadOptions
 from streamhier.reading import jsonl_scanner as scanner
 from streamhier.reading.batch import Batch
-from streamhier.reading.builder import BatchBuilder, Row
+from streamhier.reading.builder import BatchBuilder, Row, no_labels
 from streamhier.reading.columns import LABEL_KEYS, UnknownColumns, plain_name
 from streamhier.reading.labels import Labels, LabelSyntax
 from streamhier.reading.lines import Chunk, RecordEnds, TextStream
 from streamhier.reading.records import RecordLayout
 from streamhier.reading.request import Reading
-from streamhier.reading.spellings import SpelledLabels, no_labels
+from streamhier.reading.spellings import SpelledLabels
 from streamhier.reading.values import BadRow, decoded
 
 _SAMPLED_LINES = 1000
@@ -78,10 +78,10 @@ class JsonLines:
         return self.parse_in_python(chunk)
 
     def parse_in_python(self, chunk: Chunk) -> Batch:
+        if not self.indented:
+            return chunk.parsed(self.layout.shape, self._fill)
         builder = BatchBuilder(chunk.source, self.layout.shape, self._fill)
-        for number, line in [(chunk.first_line, chunk.data().tobytes())] if self.indented else chunk.lines():
-            if line.strip(b" \t\r"):
-                builder.add(number, line)
+        builder.add(chunk.first_line, chunk.data().tobytes())
         return builder.finish()
 
     def _fill(self, row: Row, line: bytes) -> None:

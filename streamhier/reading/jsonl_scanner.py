@@ -34,7 +34,7 @@ _HEX[list(b"0123456789abcdefABCDEF")] = [*range(16), *range(10, 16)]
 
 
 @callee
-def _skip_spaces(data: np.ndarray, at: int) -> int:
+def skip_spaces(data: np.ndarray, at: int) -> int:
     while data[at] == 32 or data[at] == 9 or data[at] == 13:
         at += 1
     return at
@@ -158,9 +158,9 @@ def _copy_digits(data: np.ndarray, start: int, end: int, out: np.ndarray, writte
 @callee
 def _close_brackets(data: np.ndarray, at: int, nesting: int) -> tuple[int, int]:
     """Pass what ends after a value, but not the record's own brace."""
-    at = _skip_spaces(data, at)
+    at = skip_spaces(data, at)
     while nesting > _IN_RECORD and data[at] == (_CLOSE_OBJECT if nesting & 1 else _CLOSE_LIST):
-        at, nesting = _skip_spaces(data, at + 1), nesting >> 1
+        at, nesting = skip_spaces(data, at + 1), nesting >> 1
     return at, nesting
 
 
@@ -173,7 +173,7 @@ def _members(data: np.ndarray, at: int, keys: np.ndarray, out: np.ndarray, table
     """
     nesting, is_key, key, seen, member = _IN_RECORD, True, -1, 0, at
     while True:
-        start = _skip_spaces(data, at + 1)
+        start = skip_spaces(data, at + 1)
         byte = data[start]
         wanted = not is_key and TEXT_KEY <= key <= ID_KEY
         written = end = table[TEXT_END + key, row] if wanted else 2 * len(data)
@@ -192,7 +192,7 @@ def _members(data: np.ndarray, at: int, keys: np.ndarray, out: np.ndarray, table
         if at < 0 or end < 0:
             return -1
         if is_key:
-            at, is_key = _skip_spaces(data, at), False
+            at, is_key = skip_spaces(data, at), False
             if nesting == _IN_RECORD:
                 key, member = _which_key(out, written, end, keys), start
                 for letter in range(written, end if key < 0 else written):
@@ -225,13 +225,13 @@ def scan(data: np.ndarray, keys: np.ndarray, out: np.ndarray, table: np.ndarray)
     at = row = line = text_end = 0
     id_end = len(data)
     while at < len(data):
-        end = _skip_spaces(data, at)
+        end = skip_spaces(data, at)
         if data[end] != 10:
             table[LINE, row], table[START, row] = line, at
             table[TEXT_END, row], table[ID_END, row] = text_end, id_end
             at = _members(data, end, keys, out, table, row) if data[end] == _OPEN_OBJECT else -1
             sure = at >= 0 and data[at] == _CLOSE_OBJECT
-            end = _skip_spaces(data, at + 1) if sure else end
+            end = skip_spaces(data, at + 1) if sure else end
             last = table[ID_END, row] - 1
             # Python strips an id, and knows more kinds of space than this.
             if sure and data[end] == 10 and (last < id_end or (32 < out[id_end] < 128 and 32 < out[last] < 128)):

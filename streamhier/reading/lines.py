@@ -13,6 +13,7 @@ from streamhier.errors import InputError
 from streamhier.options.limits import MAX_ROW_BYTES
 from streamhier.options.naming import option
 from streamhier.reading.batch import Batch
+from streamhier.reading.builder import BatchBuilder, Contents, Row
 from streamhier.reading.request import Reading
 from streamhier.reading.streams import Stream
 
@@ -66,10 +67,13 @@ class Chunk:
             return np.append(data, np.uint8(10)), int(np.count_nonzero(data == 10)) + 1
         return data, int(np.count_nonzero(data == 10))
 
-    def lines(self) -> Iterator[tuple[int, bytes]]:
-        """Each line's number, and its bytes up to the line feed."""
-        lines = self.data().tobytes().split(b"\n")
-        return enumerate(lines if lines[-1] else lines[:-1], self.first_line)
+    def parsed(self, contents: Contents, fill: Callable[[Row, bytes], None], *, blanks: bool = False) -> Batch:
+        """A record a line, without its line feed. Blank lines are passed over, unless `blanks` are records too."""
+        builder, lines = BatchBuilder(self.source, contents, fill), self.data().tobytes().split(b"\n")
+        for number, line in enumerate(lines if lines[-1] else lines[:-1], self.first_line):
+            if blanks or line.strip(b" \t\r"):
+                builder.add(number, line)
+        return builder.finish()
 
 
 class Parser(Protocol):

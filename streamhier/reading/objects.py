@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from streamhier.errors import InputError
 from streamhier.kernels.strings import Strings
 from streamhier.reading.batch import Batch, Block
-from streamhier.reading.builder import BatchBuilder, Contents, ReadyBlock, Row, no_ids
+from streamhier.reading.builder import BatchBuilder, Contents, ReadyBlock, Row, no_ids, no_labels
 from streamhier.reading.columns import UnknownColumns
 from streamhier.reading.labels import LabelSyntax
 from streamhier.reading.records import RecordLayout
@@ -29,12 +28,9 @@ def few_texts(documents: Any, request: Request) -> Block | None:
         return None
     if sum(map(len, documents)) > request.block_bytes:
         return None
-    encoded = [text.encode("utf-8", "replace") for text in documents]
-    offsets = np.array([0, *accumulate(map(len, encoded))], np.int64)
-    texts = Strings(np.frombuffer(bytearray().join(encoded), np.uint8), offsets)
     request.report(Reading(NAME, "texts"))
     lines = np.arange(1, rows + 1, dtype=np.int64)
-    return ReadyBlock(Batch(NAME, lines, texts, no_ids(rows), [], np.zeros(rows + 1, np.int64), np.empty(0, np.int32)))
+    return ReadyBlock(Batch(NAME, lines, Strings.of(documents), no_ids(rows), *no_labels(rows)))
 
 
 def object_blocks(documents: Iterable[Any], request: Request) -> Iterator[Block]:
@@ -72,7 +68,9 @@ class _ObjectReader:
         vectors = self._layout.shape.vectors if self._layout else _is_pair(first) and isinstance(first[0], Mapping)
         keep = self._layout.shape.keep if self._layout else request.options.keep
         self.shape = Contents(request.labelled, vectors, keep, request.options.vector_length)
-        self._arrays = _is_array(first[0] if _is_pair(first) else first)
+        content, options = first[0] if _is_pair(first) else first, request.options
+        is_printed = isinstance(content, str) and content.startswith("[")  # as Dask turns arrays into strings
+        self._arrays = _is_array(content) or (is_printed and bool(options.vector_length) and not options.needs_text)
         if self._arrays and request.options.needs_text:
             raise InputError(f"{NAME}:1: this is a vector, and the model takes text; give dicts with what training had")
         kind = "pairs" if _is_pair(first) else "texts"

@@ -12,6 +12,7 @@ from streamhier.errors import InputError, OptionError
 from streamhier.options.naming import option
 from streamhier.options.reading import USUAL_REJECTS, ReadOptions
 from streamhier.reading.batch import Reject
+from streamhier.reading.streams import STDIN
 from streamhier.wording import counted
 from streamhier_store.access import Access
 
@@ -55,7 +56,7 @@ class Rejects:
     def _write(self, source: str, record: dict[str, object]) -> None:
         try:
             if self._file is None or source != self._source:
-                access = Access.of([Path("/dev/stdin" if source == "<stdin>" else source)], self.path)
+                access = Access.of([Path("/dev/stdin" if source == STDIN else source)], self.path)
                 self._file, self._source = self._file or self._create(access), source
                 access.restrict(self.path)
             self._file.write(json.dumps(record, ensure_ascii=False) + "\n")

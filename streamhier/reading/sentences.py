@@ -8,7 +8,7 @@ from streamhier.errors import InputError
 from streamhier.options.naming import option
 from streamhier.options.reading import ReadOptions
 from streamhier.reading.batch import Batch, Label
-from streamhier.reading.builder import BatchBuilder, Contents, Row
+from streamhier.reading.builder import Contents, Row
 from streamhier.reading.labels import URI, LabelSyntax, bare_uri
 from streamhier.reading.lines import Chunk, TextStream
 from streamhier.reading.request import Reading
@@ -30,11 +30,7 @@ class FastText:
         return Reading(source, "fastText lines")
 
     def parse(self, chunk: Chunk) -> Batch:
-        builder = BatchBuilder(chunk.source, Contents(self.labelled), self._fill)
-        for number, line in chunk.lines():
-            if line.strip():
-                builder.add(number, line)
-        return builder.finish()
+        return chunk.parsed(Contents(self.labelled), self._fill)
 
     def _fill(self, row: Row, line: bytes) -> None:
         """As in fastText, a label may stand anywhere in the line."""
@@ -77,10 +73,7 @@ class PlainText:
         return Reading(source, "plain text, a document a line")
 
     def parse(self, chunk: Chunk) -> Batch:
-        builder = BatchBuilder(chunk.source, Contents(labelled=False), self._fill)
-        for number, line in chunk.lines():
-            builder.add(number, line)
-        return builder.finish()
+        return chunk.parsed(Contents(labelled=False), self._fill, blanks=True)
 
     def _fill(self, row: Row, line: bytes) -> None:
         row.content = decoded(line).rstrip("\r")

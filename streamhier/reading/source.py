@@ -9,7 +9,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from streamhier.errors import InputError, OptionError
+from streamhier.errors import InputError
 from streamhier.options.reading import ColumnSchema, ReadOptions
 from streamhier.reading.batch import MAX_BLOCK_ROWS, USUAL_BLOCK_BYTES, Block
 from streamhier.reading.columns import LABEL_KEYS
@@ -35,8 +35,6 @@ class Source:
         block_bytes: int = USUAL_BLOCK_BYTES,
         block_rows: int = MAX_BLOCK_ROWS,
     ) -> None:
-        if block_bytes < 1:
-            raise OptionError(f"a block must hold at least one byte, not {block_bytes}")
         self.size: int | None = None  # stored bytes, if known; the sizes of the blocks add up to it
         self.files: list[Path] = []  # the regular files, apart from those of a folder tree, which may be millions
         self.places: list[Path] = []  # all that is read: files, folders, and whatever standard input is

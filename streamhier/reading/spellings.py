@@ -88,7 +88,3 @@ class SpelledLabels:
         offsets = np.append(0, counts.cumsum())
         shifts = (sizes.cumsum() - sizes)[self._codes] - offsets[:-1]
         return list(distinct), offsets, flat_codes[np.repeat(shifts, counts) + np.arange(offsets[-1])]
-
-
-def no_labels(rows: int) -> tuple[list[Label], np.ndarray, np.ndarray]:
-    return [], np.zeros(rows + 1, np.int64), np.empty(0, np.int32)

@@ -119,7 +119,7 @@ class Stream:
             content = _decompressed(io.BufferedReader(self._stored), self.compression)
             self.head, self.head_is_all = _read_head(content)
         self.plain_path = None if self.compression else path  # where these very bytes can be read again
-        self._content = io.BufferedReader(_Replayed(self.head, content))
+        self._content: Any = io.BufferedReader(_Replayed(self.head, content))
 
     @property
     def stored_bytes_read(self) -> int:
@@ -140,11 +140,11 @@ class Stream:
 
     def readinto(self, buffer: Any) -> int:
         with self._faults():
-            return self._content.readinto(buffer)
+            return int(self._content.readinto(buffer))
 
     def read(self, count: int = -1) -> bytes:
         with self._faults():
-            return self._content.read(count)
+            return bytes(self._content.read(count))
 
     def at_end(self) -> bool:
         with self._faults():
@@ -168,6 +168,7 @@ class _LiveStream(Stream):
     def __init__(self, name: str, arrivals: Arrivals, head: bytes, head_is_all: bool) -> None:
         self.name, self.compression, self.line, self.plain_path = name, None, 1, None
         self.head, self.head_is_all, self._arrivals = head, head_is_all, arrivals
+        self._content = arrivals
 
     @property
     def stored_bytes_read(self) -> int:
@@ -186,14 +187,6 @@ class _LiveStream(Stream):
                 return
             given = end
             self.head, self.head_is_all = self._arrivals.head(HEAD_BYTES, MAX_ROW_BYTES, len(self.head))
-
-    def readinto(self, buffer: Any) -> int:
-        with self._faults():
-            return self._arrivals.readinto(buffer)
-
-    def read(self, count: int = -1) -> bytes:
-        with self._faults():
-            return self._arrivals.read(count) or b""
 
     def at_end(self) -> bool:
         return self._arrivals.ended

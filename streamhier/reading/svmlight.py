@@ -8,11 +8,11 @@ import numpy as np
 from streamhier.options.reading import ReadOptions
 from streamhier.reading import svmlight_scanner as scanner
 from streamhier.reading.batch import Batch, Vectors
-from streamhier.reading.builder import BatchBuilder, Contents, Row, no_ids
+from streamhier.reading.builder import BatchBuilder, Contents, Row, no_ids, no_labels
 from streamhier.reading.labels import Labels, LabelSyntax
 from streamhier.reading.lines import Chunk, TextStream
 from streamhier.reading.request import Reading
-from streamhier.reading.spellings import SpelledLabels, no_labels
+from streamhier.reading.spellings import SpelledLabels
 from streamhier.reading.values import BadRow, decoded, shown
 
 # "documents features labels", or the word that LSHTC's Wikipedia files start with.

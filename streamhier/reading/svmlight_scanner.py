@@ -6,6 +6,7 @@ The data ends in a line feed, which no token may contain, so that no loop needs 
 import numpy as np
 
 from streamhier.kernels.compiling import callee, kernel
+from streamhier.reading.jsonl_scanner import skip_spaces
 
 # The rows of the table that `scan` fills, which has a column for each line that is neither blank nor a comment.
 # FAULT is 1 + the position of the first token that cannot be read, or 0.
@@ -19,13 +20,6 @@ _ENDS_TOKEN = np.array([byte in b" \t\r\n#" for byte in range(256)], np.uint8)
 
 
 @callee
-def _skip_spaces(data: np.ndarray, at: int) -> int:
-    while data[at] == 32 or data[at] == 9 or data[at] == 13:
-        at += 1
-    return at
-
-
-@callee
 def _labels_end(data: np.ndarray, at: int) -> int:
     """Labels are the first tokens that have no colon, for as long as commas join them."""
     end, joined = at, True
@@ -36,7 +30,7 @@ def _labels_end(data: np.ndarray, at: int) -> int:
         if at == start or data[at] == _COLON:
             break
         end, joined = at, data[at - 1] == _COMMA
-        at = _skip_spaces(data, at)
+        at = skip_spaces(data, at)
     return end
 
 
@@ -85,7 +79,7 @@ def _decimal(data: np.ndarray, at: int) -> tuple[int, float]:
 def _features(data: np.ndarray, at: int, indices: np.ndarray, values: np.ndarray, count: int) -> tuple[int, int]:
     """Append a line's features. Returns where it stopped, and the new count: -1 if that token is at fault."""
     while True:
-        start = _skip_spaces(data, at)
+        start = skip_spaces(data, at)
         if data[start] == 10 or data[start] == _HASH:
             return start, count
         query = data[start] == 113 and data[start + 1] == 105 and data[start + 2] == 100  # "qid"
@@ -108,7 +102,7 @@ def scan(data: np.ndarray, indices: np.ndarray, values: np.ndarray, table: np.nd
     """
     at = row = line = count = 0
     while at < len(data):
-        start = at = _skip_spaces(data, at)
+        start = at = skip_spaces(data, at)
         is_row = data[at] != 10 and data[at] != _HASH
         if is_row:
             labels_end = _labels_end(data, start)

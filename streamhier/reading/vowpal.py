@@ -9,7 +9,7 @@ import xxhash
 
 from streamhier.options.reading import ReadOptions
 from streamhier.reading.batch import Batch
-from streamhier.reading.builder import BatchBuilder, Contents, Features, Row
+from streamhier.reading.builder import Contents, Features, Row
 from streamhier.reading.labels import Labels, LabelSyntax
 from streamhier.reading.lines import Chunk, TextStream
 from streamhier.reading.request import Reading
@@ -44,11 +44,7 @@ class VowpalWabbit:
         return Reading(source, "Vowpal Wabbit lines, as text")
 
     def parse(self, chunk: Chunk) -> Batch:
-        builder = BatchBuilder(chunk.source, self.shape, self._fill)
-        for number, line in chunk.lines():
-            if line.strip():
-                builder.add(number, line)
-        return builder.finish()
+        return chunk.parsed(self.shape, self._fill)
 
     def _fill(self, row: Row, line: bytes) -> None:
         start, *parts = decoded(line).split("|")

@@ -104,12 +104,12 @@ def test_no_scratch_files_outlast_a_signal_or_the_run_after_a_kill(tmp_path, mon
         sweep()
         assert any(scratch.iterdir())
         process.send_signal(number := getattr(signal, ending))
-        process.communicate(timeout=10)
+        said = process.communicate(timeout=10)[1].decode()
     if ending == "SIGKILL":
         assert any(scratch.iterdir())
         streamhier.audit(documents(60), features="words")
     else:
-        assert process.returncode == 128 + number
+        assert process.returncode == 128 + number, said
     assert not any(scratch.iterdir())
 
 

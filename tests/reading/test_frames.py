@@ -41,6 +41,8 @@ def test_arrays_that_dask_has_turned_into_strings():
     batch = next(Source(frame, ReadOptions(vector="v"), labelled=True).blocks()).parse()
     assert batch.dense == pytest.approx(vectors, abs=1e-6)
     assert [list(label.parts) for label in batch.labels] == paths.tolist()
+    column = Source(frame["v"], ReadOptions(vector_length=40, needs_text=False), labelled=False)
+    assert next(column.blocks()).parse().dense == pytest.approx(vectors, abs=1e-6)
 
 
 @pytest.mark.parametrize("column", [pyarrow.array(["a", None, "b"]), pyarrow.chunked_array([["a"], [None, "b"]])])
@@ -54,3 +56,10 @@ def test_the_folders_of_a_partitioned_table_are_columns(tmp_path, read):
     result = read(tmp_path, keep=("year",))
     assert (result.contents, result.paths) == (["a", "", "b"], [["A > B/C"], [], ["007"]])
     assert result.kept == {"year": ["1", "1", "2"]}
+
+
+def test_a_shuffled_frame_waits_on_the_cluster_if_there_is_one(read):
+    texts = [f"text {number}" for number in range(40)]
+    with pytest.importorskip("distributed").Client(processes=False, protocol="tcp://", host="127.0.0.1", dashboard_address=None):
+        frame = dask.dataframe.from_pandas(pandas.DataFrame({"text": texts}), npartitions=4).shuffle("text").persist()
+        assert sorted(read(frame.shuffle("text", npartitions=3), labelled=False).contents) == sorted(texts)
