@@ -60,6 +60,8 @@ def test_the_folders_of_a_partitioned_table_are_columns(tmp_path, read):
 
 def test_a_shuffled_frame_waits_on_the_cluster_if_there_is_one(read):
     texts = [f"text {number}" for number in range(40)]
-    with pytest.importorskip("distributed").Client(processes=False, protocol="tcp://", host="127.0.0.1", dashboard_address=None):
+    with pytest.importorskip("distributed").Client(
+        processes=False, protocol="tcp://", host="127.0.0.1", dashboard_address=None
+    ):
         frame = dask.dataframe.from_pandas(pandas.DataFrame({"text": texts}), npartitions=4).shuffle("text").persist()
         assert sorted(read(frame.shuffle("text", npartitions=3), labelled=False).contents) == sorted(texts)
