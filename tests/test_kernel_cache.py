@@ -14,7 +14,7 @@ from streamhier.kernels.cache import sources
 PACKAGE = Path(streamhier.__file__).parent
 
 
-def test_a_kernel_is_compiled_again_if_and_only_if_one_of_its_sources_changes(tmp_path):
+def test_a_kernel_is_compiled_again_if_and_only_if_one_of_its_sources_changes_or_its_file_is_damaged(tmp_path):
     files = {
         "streamhier_deep.py": "STEP = 1\n",
         "streamhier_middle.py": "from streamhier_deep import (\n    STEP,\n)\n",
@@ -36,7 +36,18 @@ def test_a_kernel_is_compiled_again_if_and_only_if_one_of_its_sources_changes(tm
     assert run() == [b"11", b"1"]
     (tmp_path / "streamhier_deep.py").write_text("STEP = 2\n")
     assert run() == [b"12", b"0"]
-    assert len(list(tmp_path.glob("cache/*/*.nbc"))) == 1
+    (stored,) = tmp_path.glob("cache/*/*")
+    for damaged in (b"", stored.read_bytes()[:-1]):
+        stored.write_bytes(damaged)
+        assert run() == [b"12", b"0"]
+    assert run() == [b"12", b"1"]
+
+
+def test_with_the_compiler_switched_off_a_command_says_why_it_cannot_run(stock):
+    command = [sys.executable, "-m", "streamhier", "predict", "-", "--model", stock.path]
+    done = subprocess.run(command, input=b"a\n", env=os.environ | {"NUMBA_DISABLE_JIT": "1"}, capture_output=True)
+    assert done.returncode == 2
+    assert b"NUMBA_DISABLE_JIT is set" in done.stderr
 
 
 def parsed_imports(node):

@@ -2,18 +2,25 @@
 
 A kernel has the constants and callees that it imports compiled into it, but numba watches only the kernel's own file.
 Here the name of a cached file holds a digest of that file and of all that it imports from streamhier, directly or not.
+The file starts with a checksum, because damaged machine code would crash the process.
 """
 
 import contextlib
+import os
+import pickle
 import re
 import sys
+import uuid
 from collections.abc import Callable
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
-from numba.core.caching import CompileResultCacheImpl, FunctionCache
-from xxhash import xxh3_64_hexdigest
+import numba
+from numba.core.caching import CompileResultCacheImpl, NullCache
+from numba.core.runtime import rtsys
+from numba.core.serialize import dumps
+from xxhash import xxh3_64_digest, xxh3_64_hexdigest
 
 # Parsing the sources would slow every start. An import that is indented gives a kernel no global.
 _IMPORT = re.compile(r"\n(?:from|import) (streamhier[\w.]*)(?: import (\([^)]*\)|.*))?")
@@ -44,37 +51,54 @@ def _digest(module: str) -> str:
     return xxh3_64_hexdigest("".join(_read(name)[0] for name in sources(module)).encode())
 
 
-class _Files(CompileResultCacheImpl):
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self.digest = _digest(function.__module__)
-        super().__init__(function)
-
-    def get_filename_base(self, fullname: str, abiflags: str) -> str:
-        self.kernel = fullname
-        return str(super().get_filename_base(f"{fullname}-{self.digest}", abiflags))
-
-
-class KernelCache(FunctionCache):
-    _impl_class: Any = _Files
-    _impl: _Files
+class KernelCache(NullCache):
     # Given a kernel's name and argument types, it may fill the cache, and says whether it did. It does so only once.
     on_miss: ClassVar[Callable[[str, tuple[Any, ...]], bool] | None] = None
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
-        self._kernel = f"{function.__module__}:{function.__name__}"
+        self._function, self._digest = function, ""
+        with contextlib.suppress(OSError):  # Taken now, it is of the sources as they were imported.
+            self._digest = _digest(function.__module__)
+        self._name = f"{function.__module__.rpartition('.')[2]}.{function.__name__}"
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        found = super().load_overload(sig, target_context)
-        if found is None and KernelCache.on_miss and KernelCache.on_miss(self._kernel, sig):
+        found, kernel = self._load(sig, target_context), f"{self._function.__module__}:{self._function.__name__}"
+        if found is None and KernelCache.on_miss and KernelCache.on_miss(kernel, sig):
             KernelCache.on_miss = None
-            return super().load_overload(sig, target_context)
+            return self._load(sig, target_context)
         return found
 
     def save_overload(self, sig: Any, data: Any) -> None:
         """Also deletes what was compiled from other sources. A cache that cannot be written is no reason to stop."""
         with contextlib.suppress(OSError):
-            super().save_overload(sig, data)
-            for path in Path(self.cache_path).glob(f"{self._impl.kernel}-*.nb[ic]"):
-                if self._impl.digest not in path.name:
-                    path.unlink()
+            if (path := self._path(sig, data.codegen)) and self._files.check_cachable(data):
+                stored, draft = dumps(self._files.reduce(data)), path.with_suffix(f".{uuid.uuid4().hex}.tmp")
+                draft.write_bytes(xxh3_64_digest(stored) + stored)
+                os.replace(draft, path)
+                for other in path.parent.glob(f"{self._name}-*.nb[ic]"):
+                    if self._digest not in other.name:
+                        other.unlink()
+
+    def _load(self, sig: Any, context: Any) -> Any:
+        try:
+            stored = path.read_bytes() if (path := self._path(sig, context.codegen())) else b""
+        except OSError:
+            return None
+        if stored[:8] != xxh3_64_digest(stored[8:]):
+            return None
+        # numba's own cache would first import all that it can compile, which takes longer than many a whole run.
+        rtsys.initialize(context)
+        return self._files.rebuild(context, pickle.loads(stored[8:]))
+
+    def _path(self, sig: Any, codegen: Any) -> Path | None:
+        if not self._digest or self._files is None:
+            return None
+        made_for = xxh3_64_hexdigest(repr((sig, codegen.magic_tuple(), numba.__version__, sys.version)).encode())
+        return Path(self._files.locator.get_cache_path(), f"{self._name}-{self._digest}-{made_for}.nbc")
+
+    @cached_property
+    def _files(self) -> Any:
+        """None if no cache folder is writable, or there are no source files. It is found on first use, by writing."""
+        with contextlib.suppress(RuntimeError, OSError):
+            return CompileResultCacheImpl(self._function)
+        return None

@@ -1,6 +1,5 @@
 """How kernels are compiled: by numba, without the GIL, cached on disk."""
 
-import contextlib
 import logging
 import threading
 from collections.abc import Callable
@@ -9,10 +8,14 @@ from typing import Any, cast
 import numba
 from numba.core import event
 
+from streamhier.errors import OptionError
 from streamhier.kernels.cache import KernelCache
 
 Function = Callable[..., Any]  # numba converts among number types as Python's type checkers do not
 log = logging.getLogger("streamhier")
+
+if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+    raise OptionError("NUMBA_DISABLE_JIT is set, but the kernels use instructions that Python lacks; unset it")
 
 _SETTINGS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
@@ -33,8 +36,7 @@ def allocating_kernel(function: Function) -> Function:
 
 def _cached(function: Function, settings: dict[str, Any]) -> Function:
     compiled: Any = numba.njit(**settings)(function)
-    with contextlib.suppress(RuntimeError, OSError):  # No cache folder is writable, or there are no source files.
-        compiled._cache = KernelCache(function)
+    compiled._cache = KernelCache(function)
     return cast(Function, compiled)
 
 
