@@ -4,26 +4,30 @@ import logging
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
+from os import PathLike
 from pathlib import Path
 
 from streamhier.errors import OptionError
 from streamhier.labelling.run import Labelled, Labelling
 from streamhier.options.labelling import OutputOptions
 from streamhier.options.naming import option
-from streamhier.prediction.records import CANDIDATES, DECISIONS, OutputRecord, OutputRecords
+from streamhier.prediction.records import CANDIDATES, DECISIONS, OutputBlock, OutputRecord
 from streamhier.wording import counted, percent
 from streamhier.writing.corrections import check_name
 from streamhier.writing.earlier import check_replaceable, is_corrections, is_predictions
 from streamhier.writing.output import OutputFile
+from streamhier.writing.quick_lines import QuickLines
 from streamhier.writing.review import Review
-from streamhier.writing.tables import OutputColumns, is_field, kept_names
+from streamhier.writing.tables import OutputColumns, is_field, json_lines, kept_names
 from streamhier.writing.targets import check_result_target
 
 log = logging.getLogger("streamhier")
 
 
 def predict(labelling: Labelling, outputs: OutputOptions) -> Iterator[list[OutputRecord]]:
-    """The records of each block. With an output file, they go there and none are yielded."""
+    """The records of each block. With an output file they go there, and with a function for an output their JSON Lines
+    go to that; none are then yielded."""
     if labelling.reading.label:
         log.warning(
             f"{option.label} does not guide the answers. To keep each under the node in a column, give "
@@ -34,14 +38,17 @@ def predict(labelling: Labelling, outputs: OutputOptions) -> Iterator[list[Outpu
             f"{option.code_column(outputs.code_column)}: the output has that column already; give another name"
         )
     run, decisions = _Run(labelling, outputs), Counter[str]()
-    if outputs.output is not None:
+    if outputs.output is not None and not callable(outputs.output):
         output = run.write(Path(outputs.output), outputs.force)
         log.info("Labelled %s rows into %s", f"{output.rows:,}", outputs.output)
         decisions = output.decisions
     else:
-        for records in run.records():
-            decisions += records.decisions
-            yield records
+        for block in run.blocks(as_lines=outputs.output is not None):
+            decisions += block.decisions
+            if isinstance(block.records, bytes):
+                outputs.output(block.records)
+            else:
+                yield block.records
     if total := decisions.total():
         shares = [f"{decisions[name]:,} {name} ({percent(decisions[name] / total)})" for name in DECISIONS]
         log.info("Of %s: %s", counted(total, "row"), ", ".join(shares))
@@ -69,26 +76,30 @@ class _Run:
         with output:
             if output.blocks:
                 log.info("Resuming after %s rows", f"{output.rows:,}")
-            for records in self.records(output.blocks, output.rows):
-                output.write(records)
+            for block in self.blocks(output.blocks, output.rows, as_lines=output.takes_lines):
+                output.write(block)
         return output
 
-    def records(self, skip: int = 0, rows: int = 0) -> Iterator[OutputRecords]:
+    def blocks(self, skip: int = 0, rows: int = 0, *, as_lines: bool) -> Iterator[OutputBlock]:
         """For each block after the first `skip`, which held so many `rows`."""
         searching, options = self._labelling, self._labelling.options
         if self.review and options.threshold is None:
             wider = replace(options, top_k=max(options.top_k, CANDIDATES), search_down_to=self.review.threshold)
             searching = replace(searching, options=wider)
         for labelled in searching.blocks(skip=skip, content=self.review is not None):
-            yield self._records(labelled, rows)
+            yield self._block(labelled, rows, as_lines)
             rows += len(labelled.batch)
 
-    def _records(self, labelled: Labelled, rows: int) -> OutputRecords:
+    def _block(self, labelled: Labelled, rows: int, as_lines: bool) -> OutputBlock:
         batch, options, reading = labelled.batch, self._labelling.options, self._labelling.reading
         hidden = None if options.within in reading.keep or reading.keep_all else options.within
         kept = {name: cells for name, cells in batch.kept.items() if name != hidden}
         if self.review and len(batch):
             self.review.add(batch, kept, labelled.keys, labelled.answers)
+        rerouted = labelled.answers.within.any() and len(self._labelling.predictor.taxonomy.other_parents)
+        if as_lines and not (kept or batch.rejects or rerouted or self._code or options.precision or options.explain):
+            lines = self._quick.lines(labelled.answers, batch.ids, rows)
+            return OutputBlock(lines, len(batch), batch.source, [], Counter())
         ids = [id_ or str(row) for row, id_ in enumerate(batch.ids.tolist(), rows + 1)]
         records = self._labelling.predictor.record_maker.records(labelled.answers, ids, options)
         for record, explanation in zip(records, labelled.explanations, strict=False):
@@ -108,7 +119,13 @@ class _Run:
         for column, name in names.items():
             for record, value in zip(records, kept[column], strict=True):
                 record[name] = value
-        return OutputRecords(records, batch.source, names.values(), decisions)
+        made = json_lines(records) if as_lines else records
+        return OutputBlock(made, len(batch), batch.source, list(names.values()), decisions)
+
+    @cached_property
+    def _quick(self) -> QuickLines:
+        predictor = self._labelling.predictor
+        return QuickLines(predictor.taxonomy, predictor.version, self._labelling.options)
 
     def _has(self, name: str) -> bool:
         return name == self._code or is_field(name, self._labelling.options)
@@ -121,11 +138,11 @@ def _review(labelling: Labelling, outputs: OutputOptions) -> Review | None:
     if predictor.recipe.vectors or labelling.reading.vector_length:
         raise OptionError(f"{option.review} writes texts as a table, so it needs a model of text alone; leave it out")
     check_name(option.review, path, outputs.review_size)
-    if outputs.output is not None and Path(outputs.output).resolve() == path.resolve():
+    if isinstance(outputs.output, str | PathLike) and Path(outputs.output).resolve() == path.resolve():
         raise OptionError(f"{option.review} and {option.output} name the same file; give each its own")
     check_result_target(option.review, path, labelling)
     check_replaceable(option.review, path, is_corrections, outputs.force)
     threshold = (
         predictor.calibration.set_threshold if labelling.options.threshold is None else labelling.options.threshold
     )
-    return Review(outputs.review_size, threshold if predictor.several_labels else None)
+    return Review(outputs.review_size, threshold if predictor.several_labels else None, labelling.options.max_labels)

@@ -17,6 +17,7 @@ LANES = 8
 intrinsic: Any = _intrinsic
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 _INT = ir.IntType(32)
+_PERMUTE = "llvm.x86.avx2.permd"
 
 
 class _Lanes(types.Type):
@@ -33,9 +34,10 @@ class _Model(models.PrimitiveModel):
         super().__init__(manager, kind, _VECTOR)
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-    return builder.gep(data, [context.cast(builder, arguments[1], signature.args[1], types.intp)])
+def _address(context: Any, builder: Any, signature: Any, arguments: Any, at: int = 0) -> Any:
+    """Of the item that the arguments `at` and `at + 1`, an array and an index, name."""
+    data = context.make_array(signature.args[at])(context, builder, arguments[at]).data
+    return builder.gep(data, [context.cast(builder, arguments[at + 1], signature.args[at + 1], types.intp)])
 
 
 def _broadcast(builder: Any, scalar: Any) -> Any:
@@ -114,6 +116,30 @@ def matching(_: Any, words: Any, index: Any, shift: Any, tag: Any) -> Any:
         return builder.zext(builder.bitcast(equal, ir.IntType(LANES)), ir.IntType(64))
 
     return (types.int64(words, index, types.uint32, types.uint32), emit) if words.dtype == types.uint32 else None
+
+
+@intrinsic
+def permute(_: Any, words: Any, index: Any, orders: Any, order: Any, target: Any, at: Any) -> Any:
+    """target[at + i] = words[index + orders[order + i]], for eight uint32 words and orders below 8."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        kind = ir.VectorType(_INT, LANES)
+        source, order, target = (
+            builder.bitcast(_address(context, builder, signature, arguments, first), kind.as_pointer())
+            for first in (0, 2, 4)
+        )
+        found, lanes = (builder.load(pointer, align=4, typ=kind) for pointer in (source, order))
+        if "+avx2" in context.codegen().magic_tuple()[2].split(","):  # LLVM has no portable name for this.
+            declared = ir.FunctionType(kind, [kind, kind])
+            kept = builder.call(cgutils.get_or_insert_function(builder.module, declared, _PERMUTE), [found, lanes])
+        else:
+            kept = kind(ir.Undefined)
+            for lane in map(_INT, range(LANES)):
+                word = builder.extract_element(found, builder.extract_element(lanes, lane))
+                kept = builder.insert_element(kept, word, lane)
+        builder.store(kept, target, align=4)
+
+    return types.void(words, index, orders, order, target, at), emit
 
 
 @intrinsic

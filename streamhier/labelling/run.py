@@ -15,7 +15,7 @@ from streamhier.errors import ModelError, OptionError
 from streamhier.features.recipe import Recipe
 from streamhier.kernels.strings import Strings
 from streamhier.learning.tree_model import TreeModel
-from streamhier.options.labelling import MOST_LABELS, SearchOptions
+from streamhier.options.labelling import SearchOptions
 from streamhier.options.naming import option
 from streamhier.options.reading import ReadOptions
 from streamhier.options.resources import MB
@@ -107,11 +107,8 @@ class Labelling:
             self.workers.stage("Labelling", self.source.size, "B", quiet=len(first) < 2) as advance,
         ):
             advance(passed)
-            capped = False
             for labelled in results:
                 rejects.take(labelled.batch.source, labelled.batch.lines, labelled.batch.rejects)
-                if not capped and (capped := _has_capped_set(labelled.answers, self.options)):
-                    log.warning("A set stops at %d labels, and more may reach the threshold; raise it", MOST_LABELS)
                 yield labelled
                 advance(labelled.size)
 
@@ -143,17 +140,12 @@ def block_rows(options: SearchOptions, snapshot: Snapshot) -> int:
     taxonomy, answers = snapshot.spec.taxonomy, options.top_k + 3 * (options.precision is not None)
     if options.threshold is not None:  # Scores add up to about the usual number of labels, which the threshold shows.
         usual = snapshot.calibration.set_threshold
-        answers += min(MOST_LABELS, int(50 * snapshot.spec.several_labels + usual / max(options.threshold, 1e-6)))
+        expected = 50 * snapshot.spec.several_labels + usual / max(options.threshold, 1e-6)
+        answers += min(options.max_labels, int(expected))
     levels = int(taxonomy.depths.max())
     each = _ANSWER_BYTES + levels * _LEVEL_BYTES * (1 + 2 * taxonomy.has_titles)
     row = each * min(answers, len(taxonomy)) + options.explain * levels * _STEP_BYTES
     return int(np.clip(_RECORDS_BYTES // row, 1, MAX_BLOCK_ROWS))
-
-
-def _has_capped_set(answers: Answers, options: SearchOptions) -> bool:
-    if not options.threshold or answers.scores.shape[1] != MOST_LABELS:
-        return False
-    return bool((answers.scores[:, -1] >= options.threshold).any())
 
 
 def cache_bytes(workers: Workers, tree_model: TreeModel) -> int:

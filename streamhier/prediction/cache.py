@@ -28,9 +28,7 @@ class BlockCache:
         self._ends = np.concatenate([[0], np.cumsum(tree_model.block_sizes)])
         self._used = 0
         self._placing = threading.Lock()
-        self._loading = [
-            threading.Lock() for _ in range(_LOCKS)
-        ]  # by group, so that threads load different ones at once
+        self._loading = [threading.Lock() for _ in range(_LOCKS)]  # by group, so that several can load at once
 
     def blocks_of(self, group: int) -> Iterator[np.ndarray]:
         """From the cache if they fit there, and otherwise one at a time from the store."""
@@ -42,6 +40,10 @@ class BlockCache:
                 if cached
                 else self.tree_model.block(index).read()
             )
+
+    def admit_all(self, groups: np.ndarray) -> None:
+        for group in dict.fromkeys(groups[~self.ready[groups]].tolist()):
+            self.admit(group)
 
     def admit(self, group: int) -> bool:
         """Load a group's blocks, unless there is no room."""

@@ -105,5 +105,6 @@ def _within_beam(frontier: Frontier, beam: int) -> np.ndarray:
     scores = frontier.scores.copy() if crowded else frontier.scores
     for start, stop in crowded:
         level, spare = scores[:, start:stop], stop - start - beam - 1
-        np.put_along_axis(level, np.argpartition(level, spare, axis=1)[:, :spare], EMPTY, 1)
+        nodes = frontier.nodes[:, start:stop]
+        np.put_along_axis(level, np.lexsort((np.minimum(nodes, ~nodes), level))[:, :spare], EMPTY, 1)
     return scores

@@ -29,7 +29,7 @@ def explanations_of(
     found = [_steps(predictor, batch, documents, row, leaf, most) for row, leaf in enumerate(answers.leaves.tolist())]
     for steps, known in zip(found, predictor.taxonomy.depths[answers.within].tolist(), strict=True):
         steps[:] = [step for step in steps if len(step["path"]) > known or step is steps[-1]]
-    if beam > 1 and predictor.second_stage != SecondStage():
+    if beam > 1 and predictor.second_stage != SecondStage() and predictor.ranker.searcher.leaves > 1:
         for steps, shares in zip(found, _second_stage_shares(predictor, documents, answers, beam), strict=True):
             if steps and shares:
                 steps[-1]["second_stage"] = shares

@@ -9,7 +9,7 @@ from streamhier.features.recipe import Recipe
 from streamhier.features.vocabulary import Vocabulary
 from streamhier.features.weighting import Weighted, Weighting
 from streamhier.learning.tree_model import TreeModel
-from streamhier.options.labelling import MOST_LABELS, SearchOptions
+from streamhier.options.labelling import SearchOptions
 from streamhier.prediction.branches import Branches
 from streamhier.prediction.calibration import Calibration, Probabilities
 from streamhier.prediction.candidates import Candidates, Ranker
@@ -81,11 +81,11 @@ class Predictor:
         threshold = options.search_down_to if options.threshold is None else options.threshold
         wanted = max(options.top_k, 1 if threshold is None else _FIRST_SET if threshold else _SET_OF_ALL)
         answers = self._answers(documents, options, wanted, within)
-        while threshold and wanted < min(self.ranker.searcher.leaves, MOST_LABELS):
+        while threshold and wanted < min(self.ranker.searcher.leaves, options.max_labels):
             rows = np.flatnonzero((answers.scores[:, -1] >= threshold) & (answers.classes[:, -1] >= 0))
             if not len(rows):
                 break
-            wanted = min(3 * wanted, MOST_LABELS)
+            wanted = min(3 * wanted, options.max_labels)
             answers = more(rows, wanted)
         if options.precision and wanted < CANDIDATES and len(rows := np.flatnonzero(answers.decisions != ACCEPTED)):
             answers = more(rows, CANDIDATES)

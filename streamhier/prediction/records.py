@@ -1,7 +1,7 @@
 """The last stage: calibrated answers, and the records that users see."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -34,15 +34,14 @@ class Answers(NamedTuple):
         return self._replace(classes=classes, scores=scores)
 
 
-class OutputRecords(list[OutputRecord]):
-    """Those of one block."""
+class OutputBlock(NamedTuple):
+    """The records of one block of the input."""
 
-    def __init__(
-        self, records: Iterable[OutputRecord], source: str, kept: Iterable[str], decisions: Counter[str]
-    ) -> None:
-        """kept: the names of the input's columns in these records."""
-        super().__init__(records)
-        self.source, self.kept, self.decisions = source, list(kept), decisions
+    records: list[OutputRecord] | bytes  # or their JSON Lines
+    rows: int
+    source: str
+    kept: list[str]  # the names of the input's columns in these records
+    decisions: Counter[str]
 
 
 class RecordMaker:
@@ -73,7 +72,7 @@ class RecordMaker:
                 record["titles"] = titles[:depth]
             record["level_scores"] = levels[:depth]
             if options.threshold is not None:
-                record["labels"] = self._choices(classes, scores, top, options.threshold)
+                record["labels"] = self._choices(classes[: options.max_labels], scores, top, options.threshold)
             elif top_k > 1:
                 # An answer that was cut short has its own class as the first alternative.
                 others = slice(1, top_k) if depth == len(path) else slice(top_k - 1)
@@ -90,7 +89,7 @@ class RecordMaker:
 
     def _choices(self, classes: list[int], scores: list[float], within: int, least: float = 0.0) -> list[OutputRecord]:
         choices = []
-        for node, score in zip(classes, scores, strict=True):
+        for node, score in zip(classes, scores, strict=False):
             if node >= 0 and score >= least:
                 path, titles = self._named(node, within)
                 choices.append({"path": path[:], "score": score} | ({"titles": titles[:]} if titles else {}))

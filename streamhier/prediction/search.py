@@ -47,17 +47,19 @@ class Searcher:
         state = np.zeros((count, TAKEN + len(slot_starts)), np.int32)
         state[:, QUOTA] = min(beam, self.leaves)
         nodes, scores = np.zeros((count, slot_starts[-1]), np.int32), np.full((count, slot_starts[-1]), EMPTY)
-        slots = np.arange(count), slot_starts[np.searchsorted(self.routing.level_starts, starts, "right") - 1]
-        nodes[slots], scores[slots] = starts, bonuses[starts]
+        rows, depths = np.arange(count), np.searchsorted(self.routing.level_starts, starts, "right") - 1
+        tops, slots = np.full((count, len(slot_starts) - 1), EMPTY), (rows, slot_starts[depths])
+        nodes[slots], scores[slots], tops[rows, depths] = starts, bonuses[starts], bonuses[starts]
         leaves = np.full((count, top_k), -1, np.int32)
         leaf_scores = np.full(leaves.shape, EMPTY)
-        return Frontier(state, nodes, scores, slot_starts, leaves, leaf_scores, bonuses, np.float32(1 + last_step))
+        factor = np.float32(1 + last_step)
+        return Frontier(state, nodes, scores, slot_starts, tops, leaves, leaf_scores, bonuses, factor)
 
     def advance(self, documents: Documents, frontier: Frontier, wanted: int, paths_a_leaf: int = 0) -> None:
         """Search on until each document has so many leaves, or there are no more."""
         waiting, rows = frontier.state[:, WAITING], np.arange(len(frontier.state))
         waiting[:] = 0
-        arguments = documents, self._tree, frontier, wanted, paths_a_leaf, *beam.scratch(self._widest)
+        arguments = documents, self._tree, frontier, wanted, paths_a_leaf, beam.Scratch.of(self._widest)
         while True:
             for start in range(0, len(rows), _ROWS_A_CALL):
                 checkpoint()
@@ -66,11 +68,11 @@ class Searcher:
             if not len(rows):
                 return
             rows = rows[np.argsort(waiting[rows], kind="stable")]
+            self._cache.admit_all(2 * waiting[rows])
             absent = rows[~self._cache.ready[2 * waiting[rows]]]
             for node, group in _runs(absent, waiting[absent]):
-                if not self._cache.admit(2 * node):
-                    for part in self.parts(node, group):
-                        beam.advance(part, *self.margins(node, documents, part), *arguments)
+                for part in self.parts(node, group):
+                    beam.advance(part, *self.margins(node, documents, part), *arguments)
 
     def margins(self, node: int, documents: Documents, rows: np.ndarray) -> tuple[np.ndarray, int]:
         """The margins of a node's children for some documents, and their link."""
@@ -102,7 +104,15 @@ class Searcher:
         found, places = np.zeros(leaves.size, np.float32), np.flatnonzero(leaves.ravel() >= 0)
         parents = self.routing.parents[leaves.ravel()[places]]
         order = np.argsort(parents, kind="stable")
-        for node, group in _runs(places[order], parents[order]):
+        places, parents = places[order], parents[order]
+        if centroids:  # Most nodes have few documents here, too few for a call each.
+            self._cache.admit_all(2 * parents + 1)
+            cached = self._cache.ready[2 * parents + 1]
+            pairs = places[cached] // leaves.shape[1], leaves.ravel()[places[cached]], parents[cached]
+            sums = np.empty(len(pairs[0]), np.float32)
+            beam.add_centroid_products(*pairs, documents, self._tree, beam.Scratch.of(self._widest), sums)
+            found[places[cached]], places, parents = sums, places[~cached], parents[~cached]
+        for node, group in _runs(places, parents):
             for part in self.parts(node, group):
                 rows, copies = np.unique(part // leaves.shape[1], return_inverse=True)
                 products, link = self._products(node, documents, rows, centroids=centroids)

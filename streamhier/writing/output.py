@@ -13,9 +13,9 @@ from xxhash import xxh3_64
 
 from streamhier.errors import OptionError
 from streamhier.options.naming import option
-from streamhier.prediction.records import OutputRecords
+from streamhier.prediction.records import OutputBlock
 from streamhier.reading.values import shown
-from streamhier.writing.tables import OutputColumns, delimited, json_bytes, json_lines
+from streamhier.writing.tables import OutputColumns, delimited, json_lines
 from streamhier.writing.targets import access_for, destination, drafted, put_in_place
 from streamhier.writing.workbooks import check_fit, write_workbook
 from streamhier_store import scratch
@@ -32,7 +32,6 @@ _FORMATS = {
     ".parquet": "parquet",
 }
 _TABLES = ("csv", "tsv", "xlsx")
-_ROW_GROUP_BYTES = 1 << 20
 
 
 class OutputFile:
@@ -59,9 +58,10 @@ class OutputFile:
             raise OptionError(
                 f"{option.output(path)}: end the name in .jsonl, .csv or .tsv (then .gz if you like), .xlsx or .parquet"
             )
-        self._convert = _parquet_writer(columns.has_decisions) if self._format == "parquet" else None
-        if self._format == "xlsx":
-            self._convert = _convert_to_workbook
+        self.takes_lines = self._format == "jsonl"
+        self._convert = _convert_to_workbook if self._format == "xlsx" else None
+        if self._format == "parquet":
+            self._convert = _parquet().convert_to_parquet
         self._partial, self._mark = self._beside("partial"), self._beside("progress")
         self._digest = xxh3_64()
 
@@ -106,23 +106,24 @@ class OutputFile:
             with contextlib.suppress(OSError):
                 os.unlink(self._lock.lock_file)
 
-    def write(self, records: OutputRecords) -> None:
-        """The records of one block."""
-        if records and not self.rows:
-            self._kept, self._access = records.kept, access_for(self._path, self._sources())
+    def write(self, block: OutputBlock) -> None:
+        if block.rows and not self.rows:
+            self._kept, self._access = block.kept, access_for(self._path, self._sources())
             self._access.give(self._partial)
-        if records and self._format != "jsonl" and (late := [name for name in records.kept if name not in self._kept]):
+        if isinstance(block.records, bytes):
+            self._append(block.records)
+        elif block.rows and (late := [name for name in block.kept if name not in self._kept]):
             raise OptionError(
-                f"{records.source} has the column {shown(late[0])}, which the first file lacks; "
+                f"{block.source} has the column {shown(late[0])}, which the first file lacks; "
                 f"label each file by itself, or end {option.output} in .jsonl"
             )
-        if self._format in _TABLES:
-            header = [self._columns.header(self._kept)] if records and not self.rows else []
-            self._append(self._table(header + [self._columns.row(record, self._kept) for record in records]))
-        else:
-            self._append(json_lines(records))
-        self.blocks, self.rows = self.blocks + 1, self.rows + len(records)
-        self.decisions += records.decisions
+        elif self._format in _TABLES:
+            header = [self._columns.header(self._kept)] if block.rows and not self.rows else []
+            self._append(self._table(header + [self._columns.row(record, self._kept) for record in block.records]))
+        elif block.rows:
+            self._append(_parquet().arrow_stream(block.records, self._kept))
+        self.blocks, self.rows = self.blocks + 1, self.rows + block.rows
+        self.decisions += block.decisions
         if self._job:
             self._file.flush()
             place = {"blocks": self.blocks, "rows": self.rows, "bytes": os.fstat(self._file.fileno()).st_size}
@@ -167,36 +168,9 @@ def _convert_to_workbook(source: Path, target: Path) -> None:
         write_workbook(target, map(orjson.loads, lines))
 
 
-def _parquet_writer(precision: bool) -> Callable[[Path, Path], None]:
-    """A Parquet file cannot be appended to, so it is made at the end from JSON Lines."""
+def _parquet() -> Any:
     try:
-        import pyarrow as pa
-        import pyarrow.parquet as pq
+        from streamhier.writing import parquet
     except ImportError:
         raise OptionError("Parquet output needs pyarrow: install streamhier's `parquet` extra") from None
-    texts, number = pa.list_(pa.string()), pa.float64()
-    choices = pa.list_(pa.struct({"path": texts, "score": number, "titles": texts}))
-    always = {"id": pa.string(), "path": texts, "score": number, "level_scores": pa.list_(number)}
-    always |= {"no_evidence": pa.bool_(), "skipped": pa.string(), "model_version": pa.int64()}
-    known = (
-        always
-        | {"titles": texts, "alternatives": choices, "labels": choices}
-        | ({"candidates": choices} if precision else {})
-    )
-
-    def as_text(value: Any) -> str | None:
-        return value if value is None or isinstance(value, str) else json_bytes(value).decode()
-
-    def convert(source: Path, target: Path) -> None:
-        with open(source, "rb") as lines:
-            names = dict.fromkeys([*always, *orjson.loads(lines.readline() or b"{}")])
-            schema = pa.schema({name: known.get(name, pa.string()) for name in names})
-            lines.seek(0)
-            # pyarrow itself can open only names that are UTF-8.
-            with open(target, "wb") as file, pq.ParquetWriter(file, schema) as writer:
-                while records := list(map(orjson.loads, lines.readlines(_ROW_GROUP_BYTES))):
-                    columns = {name: [record.get(name) for record in records] for name in names}
-                    columns |= {name: list(map(as_text, columns[name])) for name in names if name not in known}
-                    writer.write_table(pa.table(columns, schema))
-
-    return convert
+    return parquet

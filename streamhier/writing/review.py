@@ -37,8 +37,9 @@ class Doubt:
 
 
 class Review:
-    def __init__(self, size: int, threshold: float | None = None) -> None:
-        """With a `threshold`, documents have several labels, and the answer is all that score so much."""
+    def __init__(self, size: int, threshold: float | None, most: int) -> None:
+        """With a `threshold`, documents have several labels, and the answer is the `most` that score so much."""
+        self._most = most
         self._size, self._wanted, self.threshold = size, max(_LEAST_POOL, _POOL * size), threshold
         self._rows: dict[int, Doubt] = {}
         self._bytes = 0
@@ -69,7 +70,9 @@ class Review:
         doubts, occurrences = np.array([(1 - row.scores[0], row.occurrences) for row in rows]).reshape(-1, 2).T
         texts, answers = [row.text for row in rows], [row.classes[0] for row in rows]
         chosen = most_instructive(texts, doubts, occurrences, answers, recipe, self._size)
-        write_review(option.review, path, taxonomy, [rows[at] for at in chosen], self.threshold, sources=sources)
+        write_review(
+            option.review, path, taxonomy, [rows[at] for at in chosen], self.threshold, self._most, sources=sources
+        )
 
     def _keep(self, count: int) -> None:
         """A sample, in which a row's chance goes with its doubt and its occurrences. Its key is the random number."""
@@ -87,6 +90,7 @@ def write_review(
     taxonomy: Taxonomy,
     doubts: Iterable[Doubt],
     threshold: float | None = None,
+    most: int | None = None,
     *,
     sources: Sequence[Path] = (),
 ) -> None:
@@ -102,7 +106,7 @@ def write_review(
             cells |= {"path": path_cell(taxonomy.path(best)), "titles": path_cell(taxonomy.title_path(best))}
         else:
             others = zip(doubt.classes[1:], doubt.scores[1:], strict=True)
-            nodes = [best, *(node for node, score in others if node >= 0 and score >= threshold)]
+            nodes = [best, *(node for node, score in others if node >= 0 and score >= threshold)][:most]
             cells["paths"] = paths_cell(list(map(taxonomy.path, nodes)))
             cells["meanings"] = "; ".join(map(taxonomy.titles.get, nodes))
         for rank, (node, score) in enumerate(zip(doubt.classes[:CANDIDATES], doubt.scores, strict=False), 1):

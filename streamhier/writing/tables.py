@@ -75,7 +75,7 @@ class OutputColumns:
     def __init__(self, options: SearchOptions, titles: bool, code: str | None) -> None:
         self._options, self._code = options, [code] if code else []
         self._fields = ["path", "score", "titles"] if titles else ["path", "score"]
-        self.has_decisions = options.precision is not None
+        self._has_decisions = options.precision is not None
         self._ranks = range(2, options.top_k + 1 if options.threshold is None else 0)
 
     def header(self, kept: Sequence[str]) -> list[str]:
@@ -84,7 +84,7 @@ class OutputColumns:
         if options.threshold is not None:
             names += ["labels", "label_scores", *["label_titles"] * titled]
         names += [*["explanation"] * options.explain, "level_scores", "note", "model_version", *kept]
-        return names + list(_PRECISION_FIELDS[: 3 + titled] if self.has_decisions else ())
+        return names + list(_PRECISION_FIELDS[: 3 + titled] if self._has_decisions else ())
 
     def row(self, record: OutputRecord, kept: Sequence[str]) -> list[Any]:
         row, others = (
@@ -99,7 +99,7 @@ class OutputColumns:
             row.append("; ".join(map(_reason, record.get("explanation", ()))))
         note = f"skipped: {record['skipped']}" if "skipped" in record else "no evidence" * ("no_evidence" in record)
         row += [_LEVELS.join(map(str, record["level_scores"])), note, record["model_version"], *map(record.get, kept)]
-        if self.has_decisions:
+        if self._has_decisions:
             row += [record["decision"], *self._several(record["candidates"])]
         return row
 

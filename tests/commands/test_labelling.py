@@ -3,12 +3,15 @@ import json
 import os
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from datetime import date
+from decimal import Decimal
 
 import pytest
 
 import streamhier
 from streamhier import InputError, OptionError
 from streamhier.writing.output import OutputFile
+from streamhier.writing.tables import json_lines
 from streamhier_store.segment import Segment
 from tests.corpora import (
     PATHS,
@@ -46,7 +49,7 @@ def stop_after(monkeypatch):
             if len(written) == count:
                 raise KeyboardInterrupt
             write(self, records)
-            written.append(len(records))
+            written.append(records.rows)
 
         monkeypatch.setattr(OutputFile, "write", stopping)
         return written
@@ -282,3 +285,38 @@ def test_a_pickled_model_keeps_its_version_or_says_that_it_has_gone(model, stock
     model.update(remove=["0-0"])
     with pytest.raises(streamhier.ModelError, match="no longer kept"):
         pickle.loads(pickled)
+
+
+@pytest.mark.parametrize("titled", [False, True])
+@pytest.mark.parametrize(
+    "options", [{}, {"top_k": 30}, {"threshold": 0.02, "max_labels": 2}, {"threshold": 1}], ids=str
+)
+def test_json_lines_are_the_bytes_of_the_records(stock, tmp_path, titled, options):
+    model, odd = stock, ['a"b', "c\\d", "é\x01", "plain"]
+    if titled:
+        nodes = [{"id": "top", "parent": "", "title": ""}] + [{"id": n, "parent": "top", "title": f"{n}!"} for n in odd]
+        taxonomy = write_table(tmp_path / "taxonomy.csv", nodes)
+        model = streamhier.train(list(zip(PROBES, odd, strict=False)), tmp_path / "model", taxonomy=taxonomy)
+    rows = [{"id": id_, "text": text} for text in [*PROBES, ""] for id_ in ["", *odd[titled * 3 :]]]
+    model.predict(rows, output=tmp_path / "out.jsonl", **options)
+    assert (tmp_path / "out.jsonl").read_bytes() == json_lines(model.predict(rows, **options))
+
+
+def test_kept_columns_have_their_types_in_parquet(stock, tmp_path):
+    pa, pq = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
+    same = {"text": "x", "count": 7, "day": date(2024, 2, 29), "raw": b"\0\xff", "price": Decimal("0.50"), "new": True}
+    first, second = same | {"late": None, "size": 1, "mixed": 1}, same | {"late": 2, "size": 2.5, "mixed": "a"}
+    files = [tmp_path / "1.parquet", tmp_path / "2.parquet"]
+    for row, file in zip((first, second), files, strict=True):
+        pq.write_table(pa.Table.from_pylist([row]), file)
+    stock.predict(files, output=tmp_path / "out.parquet", keep_all=True)
+    written = pq.read_table(tmp_path / "out.parquet").select(list(first))
+    assert written.to_pylist() == [first | {"mixed": "1"}, second]
+    assert written.schema.field("count").type == pa.int64()
+
+
+def test_the_answer_of_a_model_with_one_class_and_centroids_is_explained(tmp_path):
+    model = streamhier.train(
+        [("one", "a"), ("two", "a")], tmp_path / "model", encoder=lambda texts: [[1, len(t)] for t in texts]
+    )
+    assert model.predict(["one"], explain=True)[0]["path"] == ["a"]

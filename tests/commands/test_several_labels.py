@@ -163,3 +163,32 @@ def test_without_calibration_several_labels_can_still_pass_a_threshold(tmp_path)
     model = streamhier.train([*rows, {"text": "oak", "paths": [["wood"]]}], tmp_path / "model")
     (record,) = model.predict(["oak lamp"], threshold=0.7)
     assert sorted(label["path"] for label in record["labels"]) == [["light"], ["wood"]]
+
+
+def test_tied_labels_come_in_one_order_however_many_are_asked_for(tmp_path):
+    groups = [[f"g{group}c{at}" for at in range(40)] for group in range(3)]
+    rows = [{"text": f"w{at % 3} x{at}", "labels": groups[at % 3]} for at in range(12)]
+    model, texts = streamhier.train(rows, tmp_path / "model"), ["w0", "w1", "w2", "w1 w2"]
+
+    def ranked(**options):
+        records = model.predict(texts, **options)
+        return [
+            [(one["path"], one["score"]) for one in [record, *record.get("alternatives", ())]] for record in records
+        ]
+
+    longest = ranked(top_k=25)
+    for top_k in (1, 2, 7, 12):
+        assert ranked(top_k=top_k) == [one[:top_k] for one in longest]
+    assert ranked(review=tmp_path / "review.csv") == ranked()
+
+
+def test_a_set_can_be_limited(stock, stock_documents):
+    texts = [row["text"] for row in stock_documents[:5]]
+    for threshold in (0, 1e-5):
+        whole = [one["labels"] for one in stock.predict(texts, threshold=threshold)]
+        assert max(map(len, whole)) > 2
+        assert [one["labels"] for one in stock.predict(texts, threshold=threshold, max_labels=2)] == [
+            s[:2] for s in whole
+        ]
+    with pytest.raises(streamhier.OptionError, match="threshold"):
+        stock.predict(texts, max_labels=2)
