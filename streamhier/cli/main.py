@@ -14,7 +14,9 @@ from streamhier.cli.check import check
 from streamhier.cli.compare import compare
 from streamhier.cli.flags import flag, given, verb
 from streamhier.cli.process import Verbs, run_process
+from streamhier.options.checks import has_no_effect
 from streamhier.options.labelling import TAU
+from streamhier.options.naming import option
 from streamhier.options.training import METHODS, PruningOptions
 from streamhier.wording import counted, percent, size
 
@@ -70,17 +72,19 @@ def update(data: tuple[str, ...], model: str, encoder: str | None, as_json: bool
 @flags.encoder
 def predict(data: tuple[str, ...], model: str, encoder: str | None, **options: Any) -> None:
     """Label documents: one record out for each record in."""
-    from streamhier.writing.tables import json_lines
+    if options["output"] in (None, "-", "/dev/stdout"):
+        if options["force"] and options["review"] is None:
+            raise has_no_effect("force", option.output, option.review)
+        options["output"] = _print_lines
+    streamhier.load(model, encoder=encoder).predict([Path(name) for name in data], **given(options))
 
-    if options["output"] in ("-", "/dev/stdout"):
-        options["output"] = None
-    batches = streamhier.load(model, encoder=encoder).stream_batches([Path(name) for name in data], **given(options))
-    for lines in map(json_lines, batches):
-        if sys.stdout.isatty():
-            console.say(*lines.decode().split("\n")[:-1])
-        else:
-            sys.stdout.buffer.write(lines)
-        sys.stdout.flush()
+
+def _print_lines(lines: bytes) -> None:
+    if sys.stdout.isatty():
+        console.say(*lines.decode().split("\n")[:-1])
+    else:
+        sys.stdout.buffer.write(lines)
+    sys.stdout.flush()
 
 
 @verb("test.csv --model model/")

@@ -108,6 +108,7 @@ def test_quiet_keeps_warnings_and_drops_the_rest(cli, stock, tmp_path):
         ("predict - --model model --output data.csv", "--force"),
         ("train data.csv --model new --budget 3", "--budget has no effect without --prune auto"),
         ("predict data.csv --model model --top-k many", "--top-k many: give a whole number"),
+        ("predict data.csv --model model --force", "--force has no effect"),
         ("rollback --model new", "no such model"),
         ("export --model model --output model.zip", ".h5"),
     ],
