@@ -122,6 +122,16 @@ def _units(
     units[0], accents[0] = _GAP, 0
     count, at = 1, start
     while at < end:
+        after_gap = units[count - 1] == _GAP
+        while at < end and not len(origins):  # the usual case, without a branch at the end of each word
+            entry = table[data[np.uint64(at)]]
+            if (data[np.uint64(at)] >= 0x80) | (entry & 7 > LETTER):
+                break
+            gap = entry & 7 == SPACE
+            units[np.uint64(count)] = _GAP if gap else entry
+            at, count, after_gap = at + 1, count + 1 - (gap & after_gap), gap
+        if at == end:
+            break
         byte, point = at, np.int64(data[at])
         at += 1
         if point >= 0x80:
@@ -134,10 +144,6 @@ def _units(
         if entry & 7 == EXPANDS:
             for part in range(LONGEST_FOLD):
                 count = _add_unit(table[(entry >> 3) + part], byte, units, origins, accents, count)
-        elif entry & 7 <= LETTER and not len(origins):  # the usual case, without a branch at the end of each word
-            gap = entry & 7 == SPACE
-            units[count] = _GAP if gap else entry
-            count += 1 - (gap & (units[count - 1] == _GAP))
         else:
             count = _add_unit(entry, byte, units, origins, accents, count)
     return _add_unit(_GAP, end, units, origins, accents, count)
@@ -173,11 +179,11 @@ def _term_keys(offsets: np.ndarray, terms: np.ndarray, values: np.ndarray, unkey
 
 
 @callee
-def _slot(feature: int, slots: np.ndarray, mask: int, terms: np.ndarray) -> int:
+def _slot(feature: int, slots: np.ndarray, mask: int, terms: np.ndarray) -> np.uint64:
     """The slot of an open-addressing table that holds the feature's position in `terms`, or -1 if it is new."""
-    slot = feature & mask
+    slot = np.uint64(feature & mask)
     while slots[slot] >= 0 and np.int64(terms[np.uint32(slots[slot])]) >> FEATURE_SHIFT != feature:
-        slot = (slot + 1) & mask
+        slot = (slot + np.uint64(1)) & np.uint64(mask)
     return slot
 
 
@@ -186,7 +192,7 @@ def _clear(slots: np.ndarray, most: int) -> int:
     size = 16
     while size < most + most // 2 and size < FEATURES:
         size *= 2
-    for slot in range(size):
+    for slot in range(np.uint64(size)):
         slots[slot] = -1
     return size - 1
 
@@ -206,10 +212,11 @@ def _count(
     feature = _feature(state + np.uint64(family))
     slot = _slot(feature, slots, mask, terms)
     if slots[slot] >= 0:
-        terms[slots[slot]] += terms[slots[slot]] & MAX_COUNT < MAX_COUNT
+        known = np.uint32(slots[slot])
+        terms[known] += terms[known] & MAX_COUNT < MAX_COUNT
         return size
     slots[slot] = size
-    terms[size] = feature << FEATURE_SHIFT | family << FAMILY_SHIFT | 1
+    terms[np.uint64(size)] = feature << FEATURE_SHIFT | family << FAMILY_SHIFT | 1
     if len(spans):
         spans[size, 0], spans[size, 1] = first, last
     return size + 1
@@ -252,8 +259,8 @@ def _tokenise(
             start, kind, word = at, units[at] & 7, _chain(np.uint64(0), units[at])
             at += 1
             if kind == LETTER:
-                while units[at] & 7 == LETTER:
-                    word = _chain(word, units[at])
+                while units[np.uint64(at)] & 7 == LETTER:
+                    word = _chain(word, units[np.uint64(at)])
                     at += 1
             elif kind != UNSPACED:
                 continue

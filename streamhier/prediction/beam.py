@@ -315,18 +315,20 @@ def advance(
 
 
 @kernel
-def add_centroid_products(
+def at_parents(
     rows: np.ndarray,
     leaves: np.ndarray,
     parents: np.ndarray,
+    centroids: int,
     documents: Documents,
     tree: CachedTree,
     scratch: Scratch,
     out: np.ndarray,
 ) -> None:
-    """out[i] = the product of document rows[i] with the centroid of leaves[i], a child of parents[i].
+    """out[i] = the product of document rows[i] with the centroid of leaves[i], a child of parents[i]; or if
+    `centroids` is 0, the log-score of that step.
 
-    The centroids are cached. Neighbours with the same row and parent share the work.
+    The blocks are cached. Neighbours with the same row and parent share the work.
     """
     for index in range(len(rows)):
         row, node = rows[index], parents[index]
@@ -334,7 +336,9 @@ def add_centroid_products(
         if index == 0 or row != rows[index - 1] or node != parents[index - 1]:
             for child in range(width):
                 scratch.margins[child] = 0
-            _add_group(tree, 2 * node + 1, width, documents, row, scratch)
+            link = _add_group(tree, 2 * node + centroids, width * centroids, documents, row, scratch)
+            if not centroids:
+                _to_log_scores(scratch.margins[:width], link)
         out[index] = scratch.margins[leaves[index] - first]
 
 

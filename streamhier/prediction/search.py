@@ -105,14 +105,13 @@ class Searcher:
         parents = self.routing.parents[leaves.ravel()[places]]
         order = np.argsort(parents, kind="stable")
         places, parents = places[order], parents[order]
-        if centroids:  # Most nodes have few documents here, too few for a call each.
-            self._cache.admit_all(2 * parents + 1)
-            cached = self._cache.ready[2 * parents + 1]
-            pairs = places[cached] // leaves.shape[1], leaves.ravel()[places[cached]], parents[cached]
-            sums = np.empty(len(pairs[0]), np.float32)
-            beam.add_centroid_products(*pairs, documents, self._tree, beam.Scratch.of(self._widest), sums)
-            found[places[cached]], places, parents = sums, places[~cached], parents[~cached]
-        for node, group in _runs(places, parents):
+        self._cache.admit_all(2 * parents + centroids)
+        cached = self._cache.ready[2 * parents + centroids]  # Most nodes have too few documents for a call each.
+        pairs = places[cached] // leaves.shape[1], leaves.ravel()[places[cached]].astype(np.int32), parents[cached]
+        sums = np.empty(len(pairs[0]), np.float32)
+        beam.at_parents(*pairs, int(centroids), documents, self._tree, beam.Scratch.of(self._widest), sums)
+        found[places[cached]] = sums
+        for node, group in _runs(places[~cached], parents[~cached]):
             for part in self.parts(node, group):
                 rows, copies = np.unique(part // leaves.shape[1], return_inverse=True)
                 products, link = self._products(node, documents, rows, centroids=centroids)
