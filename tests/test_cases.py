@@ -124,12 +124,12 @@ def test_a_file_sorted_by_label_gives_the_model_of_the_shuffled_one(train, stock
 def test_an_interrupted_training_skips_its_finished_tasks_and_gives_the_same_model(train, stock_documents, interrupt):
     tasks = interrupt(None)
     unbroken = answers(train(stock_documents, features="words"))
-    interrupt(3)
+    interrupt(len(tasks) - 2)
     with pytest.raises(KeyboardInterrupt):
         train(stock_documents, features="words")
     rest = interrupt(None)
     assert answers(train(stock_documents, features="words")) == unbroken
-    assert len(rest) == len(tasks) - 3 > 0
+    assert len(rest) == 2
 
 
 def test_predicting_never_writes_to_the_model(model, stock, tmp_path):

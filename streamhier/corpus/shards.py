@@ -212,10 +212,13 @@ class Records(NamedTuple):
         order = np.argsort(classes, kind="stable")
         return cls(data, starts[order], classes[order], vectors)
 
-    def documents(self) -> "Records":
-        """Each document once, without the titles."""
-        kept = (self.classes == self.data[self.starts + HEADER]) & (self.data[self.starts + BATCH] != records.TITLE)
-        return self.subset(kept)
+    def documents(self, among: np.ndarray | None = None) -> "Records":
+        """Each document once, without the titles. `among`: the records are of just these classes."""
+        firsts = self.data[self.starts + HEADER]
+        if among is not None and len(self.starts):
+            offsets, labels = self.labels()
+            firsts = np.minimum.reduceat(np.where(np.isin(labels, among), labels, among.max()), offsets[:-1])
+        return self.subset((self.classes == firsts) & (self.data[self.starts + BATCH] != records.TITLE))
 
     def subset(self, rows: np.ndarray | slice) -> "Records":
         return self._replace(starts=self.starts[rows], classes=self.classes[rows])

@@ -24,7 +24,6 @@ VECTORS, NO_FAMILIES = "vectors", "none"
 TOKENISER_VERSION = 3  # of the rules that turn text into terms. A model keeps those that it was trained with.
 SAMPLE_BYTES = 1 << 20
 _SHORT_TEXT_WORDS = 40
-_DIFFERENT_WORDS = 32  # in a text of that many
 _SEQUENCE_LETTERS, _MOST_LETTERS = 40, 27  # in a run without spaces, and in the alphabet
 _STORED = "features", "kept", "is_open", "ignored", "tokeniser", "dimensions"
 _UNSPACED_FROM = 0x0E00  # Thai, and the East Asian scripts after it
@@ -97,10 +96,10 @@ class Recipe:
         return self.keeping(families + ["columns"] * (columns and "words" in families)) if self.is_open else self
 
     def first_families(self, words: float) -> list[str]:
-        """Of those that are kept, the ones that need no trial, where a text has so many different words."""
+        """Of those that are kept, the ones that need no trial, where a text has so many words."""
         kept = self.kept.split(",")
         # Each character of a script without spaces is a word, and so is each two of them.
-        is_long = "words" in kept and words >= _DIFFERENT_WORDS * (8 if "chars:3" in kept else 1)
+        is_long = "words" in kept and words >= _SHORT_TEXT_WORDS * (8 if "chars:3" in kept else 1)
         first = ["words"] if is_long else [family for family in kept if family != "columns"]
         return kept if self.is_inseparable else first
 

@@ -9,7 +9,7 @@ from streamhier.corpus.records import SIZE
 from streamhier.corpus.sharding import resharded
 from streamhier.state.session import WriteSession
 from streamhier.state.spec import TrainingSpec
-from streamhier.taxonomy.routing import NO_GROUP, WIDE, ranks_of
+from streamhier.taxonomy.routing import FEW, NO_GROUP, WIDE, ranks_of
 
 log = logging.getLogger("streamhier")
 _MOST_LOOSE = 320  # A grouped node takes new children beside its groups, until it has this many.
@@ -30,7 +30,7 @@ def regrouped(spec: TrainingSpec, session: WriteSession, *, quiet: bool = False)
     routing = replace(spec, shape=replace(spec.shape, groups=groups[:0])).routing()
     held_out = max([high for _, high in corpus.fold_ranges()], default=0)
     grouper = Grouper(corpus.shard_set, spec.vocabulary, corpus.census[:, SIZE].astype(np.int64), held_out)
-    for node in np.flatnonzero((routing.widths > WIDE) & np.isin(routing.nodes, due)).tolist():
+    for node in np.flatnonzero((routing.widths > FEW) & np.isin(routing.nodes, due)).tolist():
         log.log(
             logging.DEBUG if quiet else logging.INFO,
             "Grouping the %s children of %s by similarity",

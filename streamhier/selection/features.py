@@ -16,7 +16,7 @@ from streamhier.corpus.records import KEYS, RecordFilter
 from streamhier.corpus.shards import ShardSet
 from streamhier.corpus.stored import Corpus
 from streamhier.features.recipe import Recipe
-from streamhier.features.terms import KINDS
+from streamhier.features.terms import KINDS, MAX_COUNT
 from streamhier.options.training import LearningOptions
 from streamhier.pruning.regrouping import regrouped
 from streamhier.selection.folds import LEAST_DOCUMENTS, PILOT_HELD_OUT, folds_of
@@ -33,10 +33,18 @@ SPARE_INTS = 8_000_000
 _LEAST_SAMPLE, _SAMPLE_SHARE = 800_000, 0.02  # in words
 _GRAM_SAMPLE = 0.25  # of that, since n-grams make a text several times as large
 _BYTES_A_WORD = 10  # of text, for each different word
+_MEASURED = 500  # documents of a shard
 _HELD_SHARE = 0.35
 # N-grams make everything several times as slow. They also do most where documents are few, so a sample flatters them,
 # and they must gain more for each halving of the corpus.
 _GRAM_MARGIN = 0.004
+
+
+class _Sizes(NamedTuple):
+    """Of a mean document."""
+
+    terms: dict[str, float]  # by family
+    words: float  # repeats included
 
 
 class _Sample(NamedTuple):
@@ -61,8 +69,8 @@ def with_best_features(spec: TrainingSpec, session: WriteSession) -> TrainingSpe
     """Unless they were chosen as the texts were read."""
     if spec.tuning or not (spec.recipe.is_open and spec.options.tunes and spec.corpus.documents):
         return spec
-    sizes = _family_sizes(spec, RecordFilter.only(0, spec.corpus.shard_set.shards[0].high), session)
-    words = spec.corpus.documents * sizes.get("words", 0)
+    sizes = _sizes(spec, RecordFilter.only(0, spec.corpus.shard_set.shards[0].high))
+    words = spec.corpus.documents * sizes.terms.get("words", 0)
     samples = [_Sample.of(spec.corpus.documents, words, part) for part in (1, _GRAM_SAMPLE)]
     recipe, tuning = _best(spec, spec.corpus.documents, sizes, samples, session)
     if recipe.kept != spec.recipe.kept:
@@ -99,18 +107,18 @@ def best_for_texts(
         quiet=True,
     )
     spec = regrouped(surveyed(taxonomy, Shape(), recipe, options, corpus, session), session, quiet=True)
-    sizes = _family_sizes(spec, RecordFilter(gram_held_end, gram_learned), session)
+    sizes = _sizes(spec, RecordFilter(gram_held_end, gram_learned))
     best, tuning = _best(spec, ingest.documents, sizes, samples, session)
     session.writer.discard(one.segment for one in {*shard_set.shards, *unlearned, *spec.corpus.shard_set.shards})
     return replace(ingest.recipe, features=best.features, kept=best.kept), tuning
 
 
 def _best(
-    spec: TrainingSpec, documents: int, sizes: dict[str, float], samples: list[_Sample], session: WriteSession
+    spec: TrainingSpec, documents: int, sizes: _Sizes, samples: list[_Sample], session: WriteSession
 ) -> tuple[Recipe, dict[str, object] | None]:
-    """`spec` has the samples of a corpus of so many documents. `sizes`: a document's terms, by family."""
-    first = spec.recipe.first_families(sizes.get("words", 0))
-    further = [family for family in sizes if family not in first] if documents >= LEAST_DOCUMENTS else []
+    """`spec` has the samples of a corpus of so many documents."""
+    first = spec.recipe.first_families(sizes.words)
+    further = [family for family in sizes.terms if family not in first] if documents >= LEAST_DOCUMENTS else []
     grams = [family for family in further if "chars" in family]
     plain = [family for family in further if family not in grams]
     steps = [(first, [family], samples[0], SLOWER) for family in plain]
@@ -123,7 +131,7 @@ def _best(
     for base, more, sample, margin in steps:
         if (before := trials.get((tuple(base), sample))) and (after := trials.get((tuple(base + more), sample))):
             chosen += more * (choose(before, [after], margin) is after)
-    kept = [family for family, size in sizes.items() if family in chosen or size * documents <= SPARE_INTS]
+    kept = [family for family, size in sizes.terms.items() if family in chosen or size * documents <= SPARE_INTS]
     record = new_record() | {"chosen": ["features"], "trials": [trial.record() for trial in trials.values()]}
     return spec.recipe.using(chosen).keeping(kept), record if trials else None
 
@@ -138,13 +146,12 @@ def _pilot(spec: TrainingSpec, families: tuple[str, ...], sample: _Sample, sessi
     return Trial(with_first_cost(spec), folds)
 
 
-def _family_sizes(spec: TrainingSpec, sample: RecordFilter, session: WriteSession) -> dict[str, float]:
-    """The mean terms of a document."""
-    totals, documents = dict.fromkeys(spec.recipe.kept.split(","), 0), 0
+def _sizes(spec: TrainingSpec, sample: RecordFilter) -> _Sizes:
+    recipe, kinds, documents = spec.recipe, np.zeros(KINDS), 0
     for part in spec.corpus.shard_set.whole().one_by_one(sample):
         found = part.read(None, sample).documents()
-        found = found.subset(slice(None, None, 1 + len(found.starts) // 500))
-        kinds, documents = np.bincount(found.terms() % KINDS, minlength=KINDS), documents + len(found.starts)
-        for family in totals:
-            totals[family] += int(kinds[spec.recipe.kinds([family], embedded=False)].sum())
-    return {family: total / max(documents, 1) for family, total in totals.items()}
+        found = found.subset(slice(None, None, 1 + len(found.starts) // _MEASURED))
+        kinds, documents = kinds + np.bincount(found.terms() % KINDS, minlength=KINDS), documents + len(found.starts)
+    kinds /= max(documents, 1)
+    terms = {family: float(kinds @ recipe.kinds([family], embedded=False)) for family in recipe.kept.split(",")}
+    return _Sizes(terms, float(kinds @ (recipe.kinds(["words"], embedded=False) * (np.arange(KINDS) & MAX_COUNT))))

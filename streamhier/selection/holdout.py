@@ -61,7 +61,7 @@ class Holdout:
     taxonomy: Taxonomy
     weighting: Weighting
     several_labels: bool
-    classes: np.ndarray | None = None  # if given, just the documents whose first label is one of these
+    classes: np.ndarray | None = None  # if given, just the documents that have one of these
 
     @staticmethod
     def sample(documents: int, most: int = MOST_HELD_OUT) -> RecordFilter:
@@ -71,7 +71,7 @@ class Holdout:
     def parts(self, scale: float = 1.0) -> Iterator[Records]:
         """Each is about `scale` times the work of a usual task."""
         for shard_set in self.shard_set.one_by_one(self.record_filter):
-            documents = shard_set.read(self.classes, self.record_filter).documents()
+            documents = shard_set.read(self.classes, self.record_filter).documents(self.classes)
             documents = documents.subset(np.argsort(documents.field(KEY), kind="stable"))
             fitting = _INTS_A_TASK * len(documents.starts) // max(int(documents.field(LENGTH).sum()), 1)
             rows = int(scale * np.clip(fitting, _LEAST_ROWS, _ROWS_A_TASK))

@@ -15,6 +15,7 @@ import numpy as np
 from streamhier.taxonomy.tree import ROOT, Taxonomy
 
 WIDE = 2000  # a node with more children than this has them grouped
+FEW = 128  # and one with no more than this never has
 GROUP_BITS = 5  # groups nest by this many bits of their number
 MAX_ROUTES = 16
 NO_GROUP = -1
@@ -186,13 +187,18 @@ class _Unfolding:
                 seen.add(branch)
                 pending += [self.collapse(child) for child in reversed(self._children[branch])]
                 pending += [~branch] * self._has_documents[branch]
-        return list(members) if self._flat or len(members) <= WIDE else self._grouped(list(members))
+        # A sample of a grouped node's children keeps their groups, so that a pilot learns as the model will.
+        grouped = len(members) > FEW and 2 * sum(self._group_of(member) != NO_GROUP for member in members) > len(members)
+        return self._grouped(list(members)) if not self._flat and (grouped or len(members) > WIDE) else list(members)
+
+    def _group_of(self, member: int) -> int:
+        node = max(member, ~member)
+        return int(self._groups[node]) if node < len(self._groups) else NO_GROUP
 
     def _grouped(self, members: list[int]) -> list[Branch]:
         groups: dict[int, list[Branch]] = defaultdict(list)
         for member in members:
-            node = max(member, ~member)
-            groups[self._groups[node] if node < len(self._groups) else NO_GROUP].append(member)
+            groups[self._group_of(member)].append(member)
         loose = groups.pop(NO_GROUP, [])
         while True:
             made = {number: group if len(group) > 1 else group[0] for number, group in sorted(groups.items())}

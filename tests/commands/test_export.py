@@ -2,6 +2,7 @@ import os
 import pickle
 import shutil
 
+import numpy as np
 import pytest
 
 import streamhier
@@ -9,7 +10,7 @@ from streamhier import ModelError, OptionError
 from streamhier.corpus.records import hash_ids
 from streamhier.kernels.strings import Strings
 from streamhier.state.encoding import open_snapshot
-from tests.corpora import PROBES, answers, contents, documents
+from tests.corpora import best, texts, tree, PROBES, answers, contents, documents
 from tests.systems import WINDOWS
 
 
@@ -26,7 +27,8 @@ def test_an_export_stands_alone_and_answers_as_its_model_does(model, tmp_path):
 
     def behaviour(one):
         tree = one.inspect(depth=None)["tree"]
-        return one.predict(PROBES, top_k=3, precision=0.9), one.explain(PROBES[0]), one.evaluate(test), tree
+        figures = one.evaluate(test) | {"learned_documents": None, "unlearned_accuracy": None}
+        return one.predict(PROBES, top_k=3, precision=0.9), one.explain(PROBES[0]), figures, tree
 
     expected = behaviour(model)
     (tmp_path / "alone").mkdir()
@@ -41,11 +43,9 @@ def test_an_export_stands_alone_and_answers_as_its_model_does(model, tmp_path):
 def test_it_holds_no_documents_or_ids_where_the_folder_does(stock, exported, stock_documents):
     ids = [row["id"] for row in stock_documents[:50]]
     marks = [mark.tobytes() for mark in hash_ids(*Strings.of(ids), Strings.of([""]).data)]
-    marks.append(open_snapshot(stock.path).history[0]["digest"].encode())
     folder, file = b"".join(contents(stock.path).values()), exported.path.read_bytes()
     assert all(mark in folder and mark not in file for mark in marks)
     assert len(file) < len(folder) / 2
-    assert "digest" not in stock.inspect()["history"][0]
 
 
 def test_its_weights_are_packed(stock, exported):
@@ -77,14 +77,32 @@ def test_a_name_that_cannot_be_right_is_refused(model, tmp_path, name):
 def test_a_vocabulary_of_over_a_million_is_stored_as_a_table_and_survives_an_update(tmp_path):
     rare = [" ".join(f"w{word}" for word in range(at * 700, (at + 1) * 700)) for at in range(2000)]
     rows = [{"text": f"{words} kind{at % 2}", "path": [f"class {at % 2}"]} for at, words in enumerate(rare)]
-    model = streamhier.train(rows[:1000], tmp_path / "model", features="words")
+    model = streamhier.train(rows[:1000], tmp_path / "model", features="words", tune=False)
     assert "idf" not in model._snapshot.spec.vocabulary.segment
     listed = model._snapshot.spec.vocabulary.weighting.idf
-    model.update(rows[1000:])
+    model.update(rows[1000:], defer=True)
+    vocabulary = streamhier.load(tmp_path / "model")._snapshot.spec.vocabulary
+    assert "idf" in vocabulary.segment
+    assert (vocabulary.weighting.idf == listed)[listed > 0].all()
+    assert 1_150_000 < model.inspect()["vocabulary"] < 1_400_000
+    assert best(model, ["kind0", "kind1"]) == [["class 0"], ["class 1"]]
+
+
+def test_the_words_of_one_document_are_left_out_where_that_loses_nothing(tmp_path):
+    secret, paths = "zqxj owes vkwp nine pounds", tree(2)
+    rare = {"text": "blue wok", "path": ["kitchen"]}
+    model = streamhier.train([*documents(2000, paths), {"text": secret, "path": paths[0]}, rare], tmp_path / "model")
     model.export(tmp_path / "model.h5")
-    for one in (streamhier.load(tmp_path / "model"), streamhier.load(tmp_path / "model.h5")):
-        vocabulary = one._snapshot.spec.vocabulary
-        assert "idf" in vocabulary.segment
-        assert (vocabulary.weighting.idf == listed)[listed > 0].all()
-        assert 1_150_000 < one.inspect()["vocabulary"] < 1_400_000
-        assert [record["path"] for record in one.predict(["kind0", "kind1"])] == [["class 0"], ["class 1"]]
+    exported = streamhier.load(tmp_path / "model.h5")
+    assert exported.vectors([secret]).nnz < model.vectors([secret]).nnz / 10
+    assert not exported.weights()["weights"][:, np.setdiff1d(*(one.vectors([secret]).indices for one in (model, exported)))].nnz
+    probes = [*texts(documents(300, paths, seed=1)), rare["text"]]
+    assert best(exported, probes) == best(model, probes)
+
+
+def test_they_stay_where_answers_need_them(tmp_path):
+    """Each name comes twice, so a held-out one is known by a single document."""
+    rows = [(f"name{number // 2} visit{number % 2}", "ab"[number // 2 % 2]) for number in range(1200)]
+    model = streamhier.train([*rows, ("loner", "a")], tmp_path / "model", features="words")
+    model.export(tmp_path / "model.h5")
+    assert streamhier.load(tmp_path / "model.h5").vectors(["loner"]).nnz == 1

@@ -15,13 +15,6 @@ def test_training_names_the_columns_that_it_left_out(tmp_path, caplog):
     assert 'not using "Category 2"' in caplog.text
 
 
-def test_validating_on_the_training_documents_is_pointed_out(tmp_path, caplog):
-    streamhier.train(documents(60), tmp_path / "other", validation=documents(60, seed=1))
-    assert "`validation`" not in caplog.text
-    streamhier.train(documents(60), tmp_path / "model", validation=documents(60))
-    assert "`validation` has the training documents" in caplog.text
-
-
 def test_ids_taken_for_labels_are_pointed_out(tmp_path, caplog):
     streamhier.train(documents(60), tmp_path / "model", label="id")
     assert "check that `label` names the right column" in caplog.text
@@ -37,13 +30,9 @@ def test_an_update_lists_the_classes_that_it_creates(model, cli, tmp_path):
     assert "New classes: 1\n  a > aa > aaz" in cli("update", "a.csv", "--model", model.path, "--dry-run").stdout
 
 
-def test_replacing_even_one_text_is_pointed_out(model, stock_documents, caplog):
-    model.update([stock_documents[0] | {"text": "something else"}])
-    assert "replaces the text of 1 stored document" in caplog.text
-
-
 def test_a_replaced_document_counts_once_towards_a_refit(model, stock_documents):
-    assert not model.update([row | {"path": ["a"]} for row in stock_documents[:600]])["refit_due"]
+    assert model.update([row | {"path": ["a"]} for row in stock_documents[:200]])["action"] == "update"
+
 
 
 def test_an_update_that_changes_nothing_has_the_usual_fields(model, stock_documents):

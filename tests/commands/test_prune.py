@@ -37,7 +37,7 @@ def misfiled(tmp_path_factory):
     rows = [
         {"text": " ".join([text, *(f"filler{chance.randrange(300)}" for _ in range(3))]), "path": path}
         for path, text in words.items()
-        for _ in range(100)
+        for _ in range(99)  # too few for the training to try other trees itself
     ]
     return streamhier.train(rows, tmp_path_factory.mktemp("misfiled") / "model", features="words")
 

@@ -102,6 +102,6 @@ def test_the_models_own_answers_never_count_as_its_test(model, tmp_path, caplog,
     model.predict(corpora.texts(corpora.documents(600, seed=7, noise=0.8)), review=file, review_size=200)
     report = model.update(file if as_written else [(row["text"], row["path"]) for row in corpora.read_table(file)])
     assert report["added"] == 200
-    assert "accuracy_before" not in report
+    assert report["accuracy_before"] is None
     assert "the model's own answers" in caplog.text
     assert np.array_equal(model._snapshot.calibration.coefficients, before.coefficients)

@@ -89,7 +89,7 @@ def test_a_corrected_review_is_an_update(model, tmp_path, ids):
     table = [row | {"path": ["brand", "new"]} for row in read_table(tmp_path / "review.csv")]
     assert model.update(write_table(tmp_path / "corrected.csv", table, delimiter=";"))["added"] == 40
     assert best(model, [typical(["brand", "new"])]) == [["brand", "new"]]
-    assert model.update(rows, dry_run=True)["unchanged"] == (40 if ids else 0)
+    assert model.update(rows, dry_run=True)["unchanged"] == 40
 
 
 @pytest.mark.parametrize(

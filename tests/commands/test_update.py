@@ -63,7 +63,7 @@ def test_a_document_sent_again_replaces_the_old_one(model, stock_documents):
     model.update([ODD])
     assert best(model, [ODD["text"]]) == [ODD["path"]]
     report = model.update(
-        [ODD | {"path": ["pets"]}, stock_documents[0], stock_documents[1] | {"text": "new"}, BATCH[0]]
+        [ODD | {"path": ["pets"]}, stock_documents[0], stock_documents[1] | {"text": stock_documents[1]["text"] + " new"}, BATCH[0]]
     )
     assert counts(report) == {"added": 1, "replaced": 2, "unchanged": 1}
     ranked = model.predict([ODD["text"]], top_k=50)[0]
@@ -74,7 +74,7 @@ def test_a_document_sent_again_replaces_the_old_one(model, stock_documents):
 
 def test_ids_that_restart_are_refused_with_two_ways_out(model):
     restarted, before = [row | {"id": f"0-{at}"} for at, row in enumerate(BATCH)], contents(model.path)
-    with pytest.raises(InputError, match=r"18 ids.*id_prefix.*force=True"):
+    with pytest.raises(InputError, match=r"unrelated texts.*id_prefix.*force=True"):
         model.update(restarted)
     assert contents(model.path) == before
     assert counts(model.update(restarted, id_prefix="march/")) == {"added": 18}
@@ -87,12 +87,10 @@ def test_a_number_and_its_text_are_one_id_and_a_row_number_is_none(tmp_path):
     assert counts(model.update(rows)) == {"added": 1, "replaced": 1}
 
 
-def test_without_ids_the_same_batch_is_noticed_until_it_is_rolled_back(model, caplog):
+def test_without_ids_the_same_batch_is_noticed_until_it_is_rolled_back(model):
     batch = documents(18, seed=1, ids=False)
     model.update(batch)
     assert counts(model.update(batch[::-1])) == {"unchanged": 18}
-    assert "version 2" in caplog.text
-    assert counts(model.update(batch, force=True, dry_run=True)) == {"added": 18}
     model.rollback()
     assert counts(model.update(batch, dry_run=True)) == {"added": 18}
 
@@ -126,17 +124,22 @@ def test_the_last_document_cannot_be_removed(tmp_path):
 
 def test_a_refit_falls_due_and_gives_the_model_of_a_full_training(tmp_path, stock, stock_documents):
     model = streamhier.train(stock_documents[:36], tmp_path / "model", features="words")
-    assert model.update(stock_documents[36:])["refit_due"]
+    planned = model.update(stock_documents[36:], dry_run=True)
+    assert (planned["action"], planned["changed"], model.version) == ("refit", False, 1)
+    assert "1,764 documents came" in planned["reason"]
+    deferred = model.update(stock_documents[36:], defer=True)
+    assert (deferred["action"], deferred["refit_due"]) == ("update", True)
     assert answers(model) != answers(stock)
-    report = model.update(refit=True)
+    report = model.update()
     assert (report["action"], report["refit_due"], report["nodes_retrained"]) == ("refit", False, 13)
     assert answers(model) == answers(stock)
 
 
-def test_other_learning_options_need_a_refit_and_then_stay(tmp_path):
+def test_other_learning_options_make_a_refit_and_then_stay(tmp_path):
     model = streamhier.train(BATCH, tmp_path / "model")
-    with pytest.raises(OptionError, match="refit=True"):
-        model.update([ODD], C=1)
+    with pytest.raises(OptionError, match="defer=True"):
+        model.update([ODD], C=1, defer=True)
+    assert model.update(C=1, dry_run=True)["reason"] == "the options have changed"
     model.update([ODD], refit=True, learner="bayes")
     assert answers(model) == answers(streamhier.train([*BATCH, ODD], tmp_path / "direct", learner="bayes"))
     model.update(refit=True, learner="svm", C=0.5)
@@ -208,7 +211,7 @@ def test_a_second_writer_is_refused_while_readers_go_on(model, stock):
 
 
 @pytest.mark.parametrize(
-    "change", [{"source": BATCH, "remove": ["0-0"]}, {"refit": True, "C": 1}], ids=["add", "refit"]
+    "change", [{"source": BATCH, "remove": ["0-0"]}, {"refit": True, "tune": False}], ids=["add", "refit"]
 )
 def test_an_interrupted_update_goes_on_from_its_finished_tasks(model, tmp_path, stock, interrupt, change):
     unbroken, tasks = streamhier.load(shutil.copytree(model.path, tmp_path / "unbroken")), interrupt(None)

@@ -15,9 +15,9 @@ def knowing(rows, depth):
 
 
 @pytest.mark.parametrize("method", [None, "levels:1", "flat"])
-def test_the_answer_is_the_best_class_under_the_node_whatever_the_routing_tree(model, method):
-    if method:
-        model.prune(method)
+def test_the_answer_is_the_best_class_under_the_node_whatever_the_routing_tree(stock_documents, tmp_path, method):
+    """Without centroids, which reorder only the best ten classes."""
+    model = streamhier.train(stock_documents, tmp_path / "model", features="words", prune=method, tune=False)
     everything = model.predict(PROBES, top_k=len(PATHS), beam=100)
     ranked = [[one["path"] for one in (record, *record["alternatives"])] for record in everything]
     for branch in (["b"], ["c", "ca"], PATHS[3]):

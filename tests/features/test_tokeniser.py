@@ -20,7 +20,11 @@ from streamhier.reading.batch import Vectors
 from streamhier.reading.source import Source
 from tests.corpora import best
 
-RICH = Recipe("words,pairs,chars:4")
+def recipe_of(features, **more):
+    return Recipe(features, features, **more)
+
+
+RICH = recipe_of("words,pairs,chars:4")
 
 
 def terms(text, recipe=RICH):
@@ -28,7 +32,7 @@ def terms(text, recipe=RICH):
 
 
 def pieces(text, features="words"):
-    return [text.encode()[start:stop].decode() for start, stop in Recipe(features).locate(text)[1]]
+    return [text.encode()[start:stop].decode() for start, stop in recipe_of(features).locate(text)[1]]
 
 
 @settings(max_examples=200, derandomize=True, deadline=None)
@@ -77,14 +81,14 @@ def test_words_in_many_scripts():
 def test_a_word_with_accents_has_the_terms_of_the_plain_one_and_one_more(written, typed):
     written, plain = f"a {written} b", set(terms(f"a {typed} b"))
     (more,) = set(terms(written)) ^ plain
-    assert more not in plain and more in terms(written[2:], Recipe("words"))
+    assert more not in plain and more in terms(written[2:], recipe_of("words"))
     assert terms(unicodedata.normalize("NFD", written)) == terms(written)
 
 
 def test_marks_that_make_another_letter_stay():
     for one, other in ("мой", "мои"), ("が", "か"), ("कि", "क"), ("กิ", "ก"):
-        assert not set(terms(one)) & set(terms(other)) & set(terms(other, Recipe("words")))
-        assert terms(one) == terms(one, Recipe(RICH.features, tokeniser=2))
+        assert not set(terms(one)) & set(terms(other)) & set(terms(other, recipe_of("words")))
+        assert terms(one) == terms(one, recipe_of(RICH.features, tokeniser=2))
 
 
 def test_texts_without_their_accents_are_classified(tmp_path):
@@ -94,9 +98,9 @@ def test_texts_without_their_accents_are_classified(tmp_path):
 
 
 def test_the_hash_is_part_of_the_format():
-    first = Recipe(RICH.features, tokeniser=1)
+    first = recipe_of(RICH.features, tokeniser=1)
     assert [term >> 10 for term in terms("Añ 東", first)] == [1158441, 1142118, 3010013, 1701581, 1626102, 2914004]
-    second = Recipe(RICH.features, tokeniser=2)
+    second = recipe_of(RICH.features, tokeniser=2)
     assert [term >> 10 for term in terms("Añ 東", second)] == [767375, 1142118, 4068069, 3785655, 2281292, 3237338]
     assert [term >> 10 for term in terms("Añ 東")] == [3805173, 126599, 1142118, 444843, 1975603, 3302251, 765956]
     assert terms(string.printable) == terms(string.printable, second)
@@ -110,7 +114,7 @@ def test_vectors_add_up_repeats_and_small_indices_never_collide():
 
 
 def test_weights_are_sublinear_tf_times_idf_at_unit_length():
-    found = tokenise(Strings.of(["rare common common common unknown"]), *Recipe("words").families)
+    found = tokenise(Strings.of(["rare common common common unknown"]), *recipe_of("words").families)
     frequencies = np.zeros(FEATURES, np.uint32)
     frequencies[found.terms[:2] >> 10] = 2, 500
     weighting = Weighting(TFIDF, np.zeros(FEATURES, np.uint8)).extended(frequencies, 1000)
@@ -141,4 +145,4 @@ def test_the_order_of_combining_marks_matters_only_to_models_of_the_first_tokeni
     spellings = ["Vi\u1ec7t", "Vie\u0323\u0302t", "Vie\u0302\u0323t", "Vi\u00ea\u0323t"]
     assert len({tuple(terms(text)) for text in spellings}) == 1
     assert len({tuple(terms(text)) for text in ["Việt", "Viết", "Viêt", "Viẹt", "Viet"]}) == 5
-    assert len({tuple(terms(text, Recipe("words", tokeniser=1))) for text in spellings}) == 2
+    assert len({tuple(terms(text, recipe_of("words", tokeniser=1))) for text in spellings}) == 2

@@ -26,7 +26,7 @@ def divided(monkeypatch):
 
 
 def train(rows, folder, **options):
-    return streamhier.train(rows, folder, features="words", C=0.3, tune=False, validation=rows[:20], **options)
+    return streamhier.train(rows, folder, features="words", C=0.3, tune=False, validation=TEST[:20], **options)
 
 
 ROWS, TEST = (

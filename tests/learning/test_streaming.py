@@ -7,7 +7,8 @@ import streamhier
 from streamhier.corpus import identities, sharding, shards
 from streamhier.corpus.records import KEYS, RecordFilter
 from streamhier.learning import examples, memory, sdca, staleness, tasks, trainer
-from streamhier.selection import validation
+from streamhier.selection import trials
+from streamhier.state.spec import TrainingSpec
 from tests import corpora, engine
 
 PATHS = corpora.tree(20, 2)
@@ -16,11 +17,12 @@ ROWS = corpora.documents(4000, PATHS, noise=0.4)
 
 @pytest.fixture(autouse=True)
 def _small_shards(monkeypatch):
-    for module in (shards, sharding, memory, tasks, staleness, validation):
+    for module in (shards, sharding, memory, tasks, staleness, trials):
         for name in {"SHARD_INTS", "CHUNK_INTS", "_SMALL_INTS"} & vars(module).keys():
             monkeypatch.setattr(module, name, 8000)
     monkeypatch.setattr(shards, "_FENCE_INTS", 64)
-    monkeypatch.setattr(identities, "_IDS_AT_ONCE", 150)
+    monkeypatch.setattr(identities, "_ENTRIES_AT_ONCE", 150)
+    monkeypatch.setattr(TrainingSpec, "small_size", 8000)
 
 
 def train(rows, path, **options):

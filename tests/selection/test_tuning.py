@@ -4,6 +4,8 @@ import shutil
 import pytest
 
 import streamhier
+from streamhier.pipeline import preparation
+from streamhier.selection import features
 from tests import corpora, engine
 
 NOISY = corpora.mislabelled(corpora.documents(1500, noise=0.4), 0.3)
@@ -60,11 +62,11 @@ def test_no_tune_gives_the_fixed_settings(cli, tmp_path):
 )
 def test_a_family_of_features_is_added_just_where_it_pays(tmp_path, telling, family):
     rows = long_texts(telling)
-    model = streamhier.train(rows, tmp_path / "model", C=3, validation=rows[:30])
+    model = streamhier.train(rows, tmp_path / "model", C=3)
     features = model.inspect()["features"]
     assert family in features.split(",") if family else features == "words"
     assert model.evaluate(long_texts(telling, 1200)[900:])["accuracy"] > 0.95
-    given = streamhier.train(rows, tmp_path / "given", C=3, validation=rows[:30], features=features)
+    given = streamhier.train(rows, tmp_path / "given", C=3, features=features)
     assert engine.all_weights(model) == engine.all_weights(given)
     assert not model.update(rows)["changed"]  # The batch is known by the features that were chosen.
 
@@ -108,13 +110,39 @@ def test_an_interrupted_training_does_not_repeat_its_trials(chosen, tmp_path, in
     assert len(rest) < len(whole) * 0.6
 
 
-def test_a_refit_chooses_again_only_when_the_corpus_has_grown(chosen, tmp_path):
-    model = streamhier.load(shutil.copytree(chosen.path, tmp_path / "model"))
-    model.update(corpora.documents(30, seed=1))
-    assert model.update(refit=True)["C"] == chosen.inspect()["C"]
-    assert model.inspect()["tuning"] == chosen.inspect()["tuning"]
-    model.update(corpora.documents(600, seed=2), refit=True)
-    assert model.inspect()["tuning"]["documents"] == 2130
+def test_tuning_gains_on_a_noisy_corpus(chosen, tmp_path):
+    test = corpora.documents(1500, seed=1, noise=0.4)
+    fixed = streamhier.train(NOISY, tmp_path / "model", features="words", tune=False)
+    assert chosen.evaluate(test)["accuracy"] > fixed.evaluate(test)["accuracy"] + 0.03
+
+
+def test_the_choice_of_features_goes_by_the_validation_documents(tmp_path):
+    rows = long_texts(lambda class_, _: ("dog bites man", "man bites dog", "bites man dog")[class_], 990)
+    trials = streamhier.train(rows[90:], tmp_path / "model", validation=rows[:90]).inspect()["tuning"]["trials"]
+    assert {trial["held_out_documents"] for trial in trials} == {90}
+    assert {"words", "words,pairs"} <= {trial["features"] for trial in trials}
+
+
+def test_a_large_input_of_long_texts_is_chosen_for_by_a_sample(tmp_path, monkeypatch):
+    monkeypatch.setattr(preparation, "SPARE_INTS", 0)
+    monkeypatch.setattr(features, "SPARE_INTS", 0)
+    monkeypatch.setattr(features, "_LEAST_SAMPLE", 30_000)
+    rows = long_texts(lambda class_, _: ("dog bites man", "man bites dog", "bites man dog")[class_], 2400)
+    model = streamhier.train(rows, tmp_path / "model", C=3)
+    assert model.inspect()["features"] == model._snapshot.spec.recipe.kept == "words,pairs"
+    assert model.inspect()["tuning"]["trials"][0]["documents"] < 1000
+    assert not model.update(rows)["changed"]
+
+
+@pytest.mark.parametrize("verb", ["train", "audit", "refit"])
+def test_one_class_of_many_documents_needs_no_choosing(tmp_path, verb):
+    rows = corpora.documents(450, [["only"]])
+    if verb == "audit":
+        assert streamhier.audit(rows)["accuracy"] == 1
+    else:
+        model = streamhier.train(rows, tmp_path / "model")
+        assert verb == "train" or model.update(refit=True)["changed"]
+        assert corpora.best(model, ["anything"]) == [["only"]]
 
 
 def test_an_untuned_model_is_tuned_by_a_refit_that_asks_for_it(tmp_path):
