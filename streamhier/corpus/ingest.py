@@ -12,7 +12,6 @@ import numpy as np
 from streamhier.corpus.sharding import Relabelling, Sharding
 from streamhier.corpus.shards import Shard
 from streamhier.corpus.spool import (
-    ALL_KEYS,
     BINS,
     Samples,
     Spooled,
@@ -72,7 +71,7 @@ class Ingest:
     _bins: np.ndarray = field(default_factory=lambda: np.zeros(BINS))
     _classes: dict[int, int] = field(default_factory=dict)  # by the hash of a label
     _branches: dict[int, tuple[int, str]] = field(default_factory=dict)  # for new labels: a node, and a path below it
-    _uses: Counter[int] = field(default_factory=Counter)  # of the new labels
+    _uses: Counter[int] = field(default_factory=Counter)  # of the new labels; and of all, for waiting texts
 
     def read(self, source: Source, blocks: Iterator[Block], options: ReadOptions, number: int) -> None:
         """Spool the blocks as batch `number`."""
@@ -118,22 +117,23 @@ class Ingest:
                 self._add(block)
                 advance(stop - start)
 
-    def sampled(self, samples: Samples) -> "Ingest":
-        """A spool of some of the waiting texts. It shares this one's labels."""
+    def sampled(self, samples: Samples, classes: np.ndarray | None = None) -> "Ingest":
+        """Another spool, of some of the waiting texts. `classes` (bool, by node) are those to take; by default all."""
         other = replace(self, digest=0, _files=[], _bins=np.zeros(BINS))
-        other._tokenise(samples)
+        hashes = [one for one, node in self._classes.items() if node >= 0 and (classes is None or classes[node])]
+        other._tokenise(samples, np.array(hashes, np.uint64))
         return other
 
     def settle(self, recipe: Recipe) -> None:
         """Spool the waiting texts with these features."""
         self.recipe, self.as_texts = recipe, False
-        self._tokenise({recipe: ALL_KEYS})
+        self._tokenise({recipe: []}, None)
         while self.texts:
             self.texts.pop().remove()
 
-    def _tokenise(self, samples: Samples) -> None:
+    def _tokenise(self, samples: Samples, labels: np.ndarray | None) -> None:
         with self.workers.stage("Tokenising", len(self.texts), " blocks") as advance:
-            for spooled in self.workers.map(partial(spool_texts, self.outbox, samples), self.texts):
+            for spooled in self.workers.map(partial(spool_texts, self.outbox, samples, labels), self.texts):
                 for written in spooled:
                     self._add(written)
                 advance(1)
@@ -149,6 +149,12 @@ class Ingest:
         found[[node for node in self._classes.values() if node >= 0]] = True
         return found
 
+    def class_sizes(self) -> np.ndarray:
+        """Of the waiting texts, by node."""
+        sizes = np.zeros(len(self.taxonomy) + 1, np.int64)
+        np.add.at(sizes, [self._classes[one] for one in self._uses], list(self._uses.values()))
+        return sizes[:_UNKNOWN]
+
     def sharded(self, ranks: np.ndarray) -> list[Shard]:
         hashes = np.fromiter(self._classes, np.uint64, len(self._classes))
         classes, order = np.fromiter(self._classes.values(), np.int32, len(hashes)), np.argsort(hashes)
@@ -160,6 +166,7 @@ class Ingest:
         while self._files:
             self._files.pop().remove()
         self._classes.clear()
+        self._uses.clear()
         label_hash.cache_clear()
 
     def _place(self, block: Spooled, lookup: Lookup) -> np.ndarray:
@@ -173,7 +180,9 @@ class Ingest:
             if found == _NEW:
                 self._branches[hashes[code]] = place.node, "\0".join(place.rest)
         check_size(len(self._branches))
-        self._uses.update(block.hashes[block.label_codes[(np.array(classes) == _NEW)[block.label_codes]]].tolist())
+        uses = np.bincount(block.label_codes, minlength=len(hashes)) * (self.as_texts | (np.array(classes) == _NEW))
+        for code in np.flatnonzero(uses).tolist():
+            self._uses[hashes[code]] += uses.item(code)
         return np.flatnonzero(np.array(classes) == _UNKNOWN) if _UNKNOWN in classes else np.empty(0, np.int64)
 
     def _refuse(
@@ -235,7 +244,6 @@ class Ingest:
 
     def _grow(self) -> None:
         """New nodes get their ids in sorted order, so that the order of the input makes no difference."""
-        self._uses.clear()
         hashes = sorted(self._branches, key=self._branches.__getitem__)
         branches = map(self._branches.pop, hashes)
         self.taxonomy, nodes = self.taxonomy.grown((node, path.split("\0")) for node, path in branches)

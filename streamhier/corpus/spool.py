@@ -23,7 +23,6 @@ BIN_BITS = 12
 BINS = 1 << BIN_BITS  # shards start and end at multiples of KEYS / BINS
 BIN_KEYS = KEYS // BINS
 Samples = dict[Recipe, list[tuple[int, int]]]  # the ranges of keys that each recipe is to tokenise
-ALL_KEYS = [(0, KEYS)]
 
 
 class SpoolFile(NamedTuple):
@@ -107,10 +106,11 @@ def spool(outbox: Outbox, recipe: Recipe, number: int, id_prefix: str, as_texts:
     return Spooled(output, block.size, *rows, values, int(batch.content.offsets[-1]), counts * (counts + sizes))
 
 
-def spool_texts(outbox: Outbox, samples: Samples, file: TextFile) -> list[Written]:
+def spool_texts(outbox: Outbox, samples: Samples, labels: np.ndarray | None, file: TextFile) -> list[Written]:
+    """`labels` are the hashes of those that the samples are of; None stands for the whole file."""
     whole, written = file.read(), []
     for recipe, ranges in samples.items():
-        texts = whole if ranges == ALL_KEYS else whole.within(ranges)
+        texts = whole if labels is None else whole.within(ranges, labels)
         terms = recipe.storing.text_terms(texts.strings, texts.embeddings)
         written.append(_write(outbox.scratch(), terms, *texts[2:6], file.batch))
     return written

@@ -22,12 +22,14 @@ class Texts(NamedTuple):
     def strings(self) -> Strings:
         return Strings(self.data, self.offsets)
 
-    def within(self, ranges: Sequence[tuple[int, int]]) -> "Texts":
-        """Those whose keys are in these ranges."""
+    def within(self, ranges: Sequence[tuple[int, int]], labels: np.ndarray) -> "Texts":
+        """Those whose keys are in these ranges, and that have one of these labels."""
         high_halves = (self.keys >> np.uint64(32)).astype(np.int64)
-        rows = np.flatnonzero(np.any([(low <= high_halves) & (high_halves < high) for low, high in ranges], axis=0))
-        texts, labels = _taken(self.data, self.offsets, rows), _taken(self.labels, self.label_offsets, rows)
-        return Texts(*texts, self.keys[rows], self.ids[rows], labels[1], labels[0], self.embeddings[rows])
+        owners = np.repeat(np.arange(len(self.keys)), np.diff(self.label_offsets))
+        rows = np.unique(owners[np.isin(self.labels, labels)])
+        rows = rows[np.any([(low <= high_halves[rows]) & (high_halves[rows] < high) for low, high in ranges], axis=0)]
+        texts, (kept, offsets) = _taken(self.data, self.offsets, rows), _taken(self.labels, self.label_offsets, rows)
+        return Texts(*texts, self.keys[rows], self.ids[rows], offsets, kept, self.embeddings[rows])
 
 
 class TextFile(NamedTuple):

@@ -110,7 +110,7 @@ def revise(before: Snapshot, update: Update, session: WriteSession) -> Revision:
         spec,
         replace(inputs, ids=kind) if kind == "ignored" else inputs,
         report,
-        Change(spec.corpus.census, replayed, fresh, lost, stale, options.defer) if changed else None,
+        Change(spec.corpus.census, replayed, fresh, lost, stale, hurried=options.defer) if changed else None,
         unseen,
         any(one.columns and _OUR_COLUMNS & {*one.columns.names} and not one.checked for one in readings),
     )

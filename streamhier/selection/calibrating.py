@@ -22,7 +22,7 @@ from streamhier.state.snapshot import Fit
 from streamhier.state.spec import TrainingSpec
 
 LARGE_CORPUS = 100_000  # documents; from here on, the speed of labelling comes before a last fraction of accuracy
-_STAGE_DOCUMENTS = 2500  # The second stage has five weights, and more documents would hardly move them.
+_STAGE_DOCUMENTS = 2000  # The second stage has five weights, and more documents would hardly move them.
 _MORE_VISITS, _MORE_VISITS_IF_LARGE = 1.3, 1.2  # The search is at most three quarters of labelling.
 _OPTIMISMS = (2.0, 1.0, 0.5, 0.0)  # in standard deviations of the bonus for size
 _PESSIMISMS = (0.1, 0.2, 0.35, 0.5, 0.75, 1.0)  # in the weight of the last step

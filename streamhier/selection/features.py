@@ -12,20 +12,20 @@ import numpy as np
 from streamhier.corpus import upkeep
 from streamhier.corpus.census import take_census
 from streamhier.corpus.ingest import Ingest
-from streamhier.corpus.records import KEYS, RecordFilter
+from streamhier.corpus.records import KEYS, RecordFilter, documents_by_class
 from streamhier.corpus.shards import ShardSet
 from streamhier.corpus.stored import Corpus
 from streamhier.features.recipe import Recipe
 from streamhier.features.terms import KINDS, MAX_COUNT
 from streamhier.options.training import LearningOptions
 from streamhier.pruning.regrouping import regrouped
-from streamhier.selection.folds import LEAST_DOCUMENTS, PILOT_HELD_OUT, folds_of
+from streamhier.selection.folds import DOCUMENTS_A_CLASS, LEAST_DOCUMENTS, PILOT_HELD_OUT, folds_of, runs_of_classes
 from streamhier.selection.settings import resurveyed, surveyed
 from streamhier.selection.trials import Trial, choose, measure_pilots
 from streamhier.selection.tuning import SLOWER, new_record, with_first_cost
 from streamhier.state.session import WriteSession
 from streamhier.state.spec import TrainingSpec
-from streamhier.taxonomy.routing import Shape, ranks_of, route
+from streamhier.taxonomy.routing import Routing, Shape, ranks_of, route
 
 # A family that is not used stays in the stored documents while it takes no more than this, so that it can be chosen
 # when there are more of them. In 32-bit integers, of which all the families together take about one a byte of text.
@@ -48,21 +48,31 @@ class _Sizes(NamedTuple):
 
 
 class _Sample(NamedTuple):
-    """The keys under `held` are held out, and those from `learned` on are learned."""
+    """Of some classes, the keys under `held` are held out, and those from `learned` on are learned."""
 
     held: int
     learned: int
+    share: float  # of the corpus
+
+
+class _Samples(NamedTuple):
+    classes: np.ndarray  # bool, by node
+    plain: _Sample
+    grams: _Sample
 
     @classmethod
-    def of(cls, documents: int, words: float, part: float = 1.0) -> "_Sample":
-        """Of a corpus with so many words in all."""
-        share = min(1.0, max(part * max(_LEAST_SAMPLE / max(words, 1), _SAMPLE_SHARE), 2 * LEAST_DOCUMENTS / documents))
-        held = int(KEYS * min(_HELD_SHARE * share, PILOT_HELD_OUT / documents))
-        return cls(held, held + int(KEYS * (1 - share)))
+    def of(cls, routing: Routing, sizes: np.ndarray, documents: int, words: float) -> "_Samples":
+        """Of a corpus with so many documents in each class and in all, and so many words."""
+        wanted = max(_LEAST_SAMPLE / max(words, 1), _SAMPLE_SHARE)
+        classes = runs_of_classes(routing, sizes, wanted * max(1.0, sizes[sizes > 0].mean() / DOCUMENTS_A_CLASS))
+        taken = sizes[classes].sum() / sizes.sum()
 
-    @property
-    def share(self) -> float:
-        return 1 - (self.learned - self.held) / KEYS
+        def sample(share: float) -> _Sample:
+            keys = min(1.0, max(share, 2 * LEAST_DOCUMENTS / documents) / taken)
+            held = int(KEYS * min(_HELD_SHARE * keys, PILOT_HELD_OUT / documents / taken))
+            return _Sample(held, held + int(KEYS * (1 - keys)), keys * taken)
+
+        return cls(classes, sample(wanted), sample(wanted * _GRAM_SAMPLE))
 
 
 def with_best_features(spec: TrainingSpec, session: WriteSession) -> TrainingSpec:
@@ -71,7 +81,7 @@ def with_best_features(spec: TrainingSpec, session: WriteSession) -> TrainingSpe
         return spec
     sizes = _sizes(spec, RecordFilter.only(0, spec.corpus.shard_set.shards[0].high))
     words = spec.corpus.documents * sizes.terms.get("words", 0)
-    samples = [_Sample.of(spec.corpus.documents, words, part) for part in (1, _GRAM_SAMPLE)]
+    samples = _Samples.of(spec.routing(), documents_by_class(spec.corpus.census), spec.corpus.documents, words)
     recipe, tuning = _best(spec, spec.corpus.documents, sizes, samples, session)
     if recipe.kept != spec.recipe.kept:
         spec = replace(spec, stored_corpus=upkeep.narrowed(spec.corpus, recipe, session.outbox, session.workers))
@@ -85,16 +95,15 @@ def best_for_texts(
 ) -> tuple[Recipe, dict[str, object] | None]:
     """The same choice for a large input of long texts, of which just the samples get every family."""
     recipe, taxonomy = replace(ingest.recipe, dimensions=0, encoder_record=None, encoder=None), ingest.taxonomy
-    samples = [_Sample.of(ingest.documents, ingest.text_bytes / _BYTES_A_WORD, part) for part in (1, _GRAM_SAMPLE)]
+    routing = route(taxonomy, ingest.classes(), Shape())
+    samples = _Samples.of(routing, ingest.class_sizes(), ingest.documents, ingest.text_bytes / _BYTES_A_WORD)
     without_grams = recipe.keeping([family for family in recipe.kept.split(",") if "chars" not in family])
-    ranks = ranks_of(route(taxonomy, ingest.classes(), Shape()), len(taxonomy))
-    (held_end, learned), (gram_held_end, gram_learned) = samples
-    training = ingest.sampled(
-        {
-            recipe: [(0, gram_held_end), (gram_learned, KEYS)],
-            without_grams: [(gram_held_end, held_end), (learned, gram_learned)],
-        }
-    )
+    ranks, (classes, plain, grams) = ranks_of(routing, len(taxonomy)), samples
+    ranges = {
+        without_grams: [(grams.held, plain.held), (plain.learned, grams.learned)],
+        recipe: [(0, grams.held), (grams.learned, KEYS)],
+    }
+    training = ingest.sampled(ranges, classes)
     validation = held.sampled({recipe: [(0, KEYS * PILOT_HELD_OUT // max(held.documents, PILOT_HELD_OUT))]})
     shard_set, unlearned = ShardSet(tuple(training.sharded(ranks)), ranks, vectors=False), validation.sharded(ranks)
     if not shard_set.shards:  # All their labels were refused.
@@ -107,24 +116,24 @@ def best_for_texts(
         quiet=True,
     )
     spec = regrouped(surveyed(taxonomy, Shape(), recipe, options, corpus, session), session, quiet=True)
-    sizes = _sizes(spec, RecordFilter(gram_held_end, gram_learned))
+    sizes = _sizes(spec, RecordFilter(grams.held, grams.learned))
     best, tuning = _best(spec, ingest.documents, sizes, samples, session)
     session.writer.discard(one.segment for one in {*shard_set.shards, *unlearned, *spec.corpus.shard_set.shards})
     return replace(ingest.recipe, features=best.features, kept=best.kept), tuning
 
 
 def _best(
-    spec: TrainingSpec, documents: int, sizes: _Sizes, samples: list[_Sample], session: WriteSession
+    spec: TrainingSpec, documents: int, sizes: _Sizes, samples: _Samples, session: WriteSession
 ) -> tuple[Recipe, dict[str, object] | None]:
     """`spec` has the samples of a corpus of so many documents."""
     first = spec.recipe.first_families(sizes.words)
     further = [family for family in sizes.terms if family not in first] if documents >= LEAST_DOCUMENTS else []
     grams = [family for family in further if "chars" in family]
     plain = [family for family in further if family not in grams]
-    steps = [(first, [family], samples[0], SLOWER) for family in plain]
-    steps += [(first + plain, grams, samples[1], _GRAM_MARGIN * (1 - math.log2(samples[1].share)))] * bool(grams)
+    steps = [(first, [family], samples.plain, SLOWER) for family in plain]
+    steps += [(first + plain, grams, samples.grams, _GRAM_MARGIN * (1 - math.log2(samples.grams.share)))] * bool(grams)
     wanted = dict.fromkeys((tuple(one), sample) for base, more, sample, _ in steps for one in (base, base + more))
-    pilots = {key: _pilot(spec, *key, session) for key in wanted}
+    pilots = {key: _pilot(spec, *key, samples.classes, session) for key in wanted}
     pilots = {key: pilot for key, pilot in pilots.items() if pilot.folds}
     trials = dict(zip(pilots, measure_pilots(list(pilots.values()), session), strict=True))
     chosen = list(first)
@@ -136,13 +145,17 @@ def _best(
     return spec.recipe.using(chosen).keeping(kept), record if trials else None
 
 
-def _pilot(spec: TrainingSpec, families: tuple[str, ...], sample: _Sample, session: WriteSession) -> Trial:
+def _pilot(
+    spec: TrainingSpec, families: tuple[str, ...], sample: _Sample, classes: np.ndarray, session: WriteSession
+) -> Trial:
     """An embedding plays no part. In a small sample it would hide what words gain in the whole corpus."""
     recipe = replace(spec.recipe.using(families), dimensions=0, encoder_record=None, encoder=None)
     keys = RecordFilter(0 if spec.corpus.validation else sample.held, sample.learned)
     corpus = replace(spec.corpus, changed=0)
     spec = surveyed(spec.taxonomy, spec.shape, recipe, spec.options, corpus, session, sample=keys, embedded=False)
-    folds = folds_of(spec, [(0, sample.held)], session.workers, learned_from=sample.learned, most=PILOT_HELD_OUT)
+    folds = folds_of(
+        spec, [(0, sample.held)], session.workers, learned_from=sample.learned, classes=classes, most=PILOT_HELD_OUT
+    )
     return Trial(with_first_cost(spec), folds)
 
 

@@ -23,8 +23,9 @@ from streamhier.taxonomy.routing import Routing
 LEAST_DOCUMENTS = 400  # With fewer, held-out documents cannot tell one setting from another.
 PILOT_HELD_OUT = 4000
 PILOT_HELD_SHARE = 0.25
-_DOCUMENTS_A_CLASS, _LEAST_CLASSES, _RUNS = 25, 200, 16
-_SCORING_WORK = 4.0  # for each term of a held-out document, at each level of the tree
+DOCUMENTS_A_CLASS = 25  # that a sample keeps, if it can
+_LEAST_CLASSES, _RUNS = 200, 16
+_SCORING_WORK = 3.0  # for each term of a held-out document, at each level of the tree
 
 
 class Fold(NamedTuple):
@@ -114,17 +115,21 @@ def _work(routing: Routing, census: np.ndarray) -> tuple[float, float, float]:
 
 
 def _sampled_classes(spec: TrainingSpec, work: float) -> np.ndarray:
-    """bool, by node. A sample of documents that leaves a class two or three says little about C.
-
-    So where classes are many, only some runs of them are kept, evenly spread through the tree. The nodes in those are
-    much as they will be in the model.
-    """
+    """bool, by node. A sample that leaves a class two or three documents says little, so then it has fewer classes."""
     routing, census = spec.routing(), spec.corpus.census
-    records, kept = census[routing.classes, RECORDS].astype(float), np.zeros(len(census), bool)
+    records = census[routing.classes, RECORDS].astype(float)
     fixed, passes, scoring = _work(routing, census)
-    thinned = min(1 - PILOT_HELD_SHARE, _DOCUMENTS_A_CLASS / records.mean())
+    thinned = min(1 - PILOT_HELD_SHARE, DOCUMENTS_A_CLASS / records.mean())
     held = min(PILOT_HELD_OUT, PILOT_HELD_SHARE * records.sum()) * scoring
-    share = max(max(work - held, work * 2 / 3) / (fixed + passes * thinned), _LEAST_CLASSES / len(records))
-    places = (np.cumsum(records) - records / 2) / records.sum()
-    kept[routing.classes[places * _RUNS % 1 < share]] = True
-    return kept if kept.sum() > 1 else census[:, RECORDS] > 0
+    return runs_of_classes(routing, census[:, RECORDS], max(work - held, work * 2 / 3) / (fixed + passes * thinned))
+
+
+def runs_of_classes(routing: Routing, records: np.ndarray, share: float) -> np.ndarray:
+    """bool, by node: classes with about this share of the `records`, in runs that are spread evenly through the tree.
+
+    The nodes in those runs are much as they will be in the model.
+    """
+    sizes, kept = records[routing.classes].astype(float), np.zeros(len(records), bool)
+    places = (np.cumsum(sizes) - sizes / 2) / sizes.sum()
+    kept[routing.classes[places * _RUNS % 1 < max(share, _LEAST_CLASSES / len(sizes))]] = True
+    return kept if kept.sum() > 1 else records > 0

@@ -96,14 +96,14 @@ class Holdout:
         )
         return Results(matches.right[:, 0], truth.classes[matches.nearest], samples.copy())
 
-    def shortlist(self, searcher: Searcher, beam: int, count: int, documents: Records) -> Shortlist:
+    def shortlist(self, searcher: Searcher, beam: int, documents: Records) -> Shortlist:
         """The best leaves by the classifiers alone. Only a full list is worth the cost of the last steps."""
         vectors, tree_model = documents.weighed(self.weighting), searcher.tree_model
-        found = Ranker(searcher).candidates(vectors, beam, min(count, beam))
+        found = Ranker(searcher).candidates(vectors, beam, min(CANDIDATES, beam))
         right = match_answers(self.taxonomy, found.classes, Truth.of(*documents.labels(), self.taxonomy)).right
         pairs, zeros = (Documents(*vectors[:3]), found.leaves), np.zeros_like(found.scores)
         centroids = searcher.centroid_margins(*pairs) if tree_model.has_centroids else zeros
-        steps = searcher.last_steps(*pairs) if count == CANDIDATES and len(searcher.routing.inner) > 1 else zeros
+        steps = searcher.last_steps(*pairs) if beam >= CANDIDATES and len(searcher.routing.inner) > 1 else zeros
         sizes = tree_model.statistics["records"][found.leaves].astype(float)
         return Shortlist(found.classes, right, found.scores, sizes, centroids, steps)
 

@@ -14,7 +14,7 @@ from streamhier.learning.memory import CHUNK_INTS
 from streamhier.learning.trainer import Training, train_together
 from streamhier.learning.tree_model import TreeModel
 from streamhier.options.labelling import SearchOptions
-from streamhier.prediction.second_stage import CANDIDATES, SecondStage
+from streamhier.prediction.second_stage import SecondStage
 from streamhier.runtime.workers import Workers
 from streamhier.selection.folds import Folds
 from streamhier.selection.second_stage import Shortlist, fit_second_stage
@@ -23,7 +23,7 @@ from streamhier.state.spec import TrainingSpec
 from streamhier.taxonomy.routing import Routing
 
 USUAL_CENTROID_WEIGHT = 10.0  # Fits on corpora with few documents a class give 7 to 16.
-_RANKS = 5  # past which a true class earns a trial nothing
+_PILOT_BEAM = 4  # It orders trials as the usual beam does, for half the search.
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +75,7 @@ def measure_pilots(trials: Sequence[Trial], session: WriteSession) -> list[Trial
     ]
     outcomes = [session.writer.recall(name) for name in names]
     waiting = [trial for trial, outcome in zip(trials, outcomes, strict=True) if not outcome]
-    made = judged(learned(waiting, session, "Choosing settings", resumable=False), session.workers, ranks=_RANKS)
+    made = judged(learned(waiting, session, "Choosing settings", resumable=False), session.workers, _PILOT_BEAM)
     discard(made, [], session)
     found = []
     for trial, name, outcome in zip(trials, names, outcomes, strict=True):
@@ -110,9 +110,7 @@ def learned(trials: Sequence[Trial], session: WriteSession, name: str, *, resuma
     return [replace(trial, tree_models=[next(made) for _ in trial.folds]) for trial in trials]
 
 
-def judged(
-    trials: Sequence[Trial], workers: Workers, beam: int = SearchOptions.beam, *, ranks: int = CANDIDATES
-) -> list[Trial]:
+def judged(trials: Sequence[Trial], workers: Workers, beam: int = SearchOptions.beam) -> list[Trial]:
     """With the second stage fitted to the best leaves of the held-out documents, and the ranks that it gives them."""
     searchers = sum(len(trial.folds) for trial in trials)
 
@@ -121,7 +119,7 @@ def judged(
             for (_, holdout), tree_model in zip(trial.folds, trial.tree_models, strict=True):
                 weighting = replace(holdout.weighting, dense_share=trial.spec.vocabulary.dense_share)
                 holdout = replace(holdout, weighting=weighting)
-                search = partial(holdout.shortlist, holdout.searcher(tree_model, workers, searchers), beam, ranks)
+                search = partial(holdout.shortlist, holdout.searcher(tree_model, workers, searchers), beam)
                 yield from ((number, partial(search, part)) for part in holdout.parts())
 
     def ranked(pair: tuple[Trial, list[Shortlist]]) -> Trial:

@@ -114,14 +114,17 @@ def _cost_ladders(spec: TrainingSpec) -> list[Ladder]:
 
 
 def _top_cost(winner: Trial, trials: list[Trial]) -> float:
-    """The top of a parabola through the winner and its neighbours, at most half a step away."""
+    """The top of a parabola through the winner and its neighbours, at most half a step away.
+
+    Past a step up the curve is flat, and more would only cost time.
+    """
     cost, merits = winner.spec.settings.C, dict[int, float]()
     for trial in trials:  # Trials of other choices have the first C, and come after the one without them.
         merits.setdefault(round(math.log(trial.spec.settings.C / cost, C_STEP)), trial.merit)
     if -1 not in merits or 1 not in merits:
         return cost
     top = (merits[1] - merits[-1]) / (2 * max(2 * merits[0] - merits[1] - merits[-1], SLOWER))
-    return float(f"{cost * C_STEP ** np.clip(top, -0.5, 0.5):.2g}")
+    return float(f"{cost * C_STEP ** np.clip(top, -0.5, 0.5 * (cost <= trials[0].spec.settings.C)):.2g}")
 
 
 def _share_ladders(spec: TrainingSpec) -> list[Ladder]:

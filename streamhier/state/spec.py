@@ -59,10 +59,4 @@ class TrainingSpec:
 
     def routing(self, classes: np.ndarray | None = None) -> Routing:
         """Over these classes (bool, by node), by default those that have records."""
-        if classes is None or np.array_equal(classes, self.corpus.census[:, RECORDS] > 0):
-            return self._routing
-        return route(self.taxonomy, classes, self.shape)
-
-    @cached_property
-    def _routing(self) -> Routing:
-        return route(self.taxonomy, self.corpus.census[:, RECORDS] > 0, self.shape)
+        return route(self.taxonomy, self.corpus.census[:, RECORDS] > 0 if classes is None else classes, self.shape)

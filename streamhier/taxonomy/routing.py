@@ -19,6 +19,7 @@ FEW = 128  # and one with no more than this never has
 GROUP_BITS = 5  # groups nest by this many bits of their number
 MAX_ROUTES = 16
 NO_GROUP = -1
+_REMEMBERED = 3
 
 # An inner node's id, the complement of a class's id for its leaf, or a group.
 Branch: TypeAlias = "int | list[Branch]"
@@ -36,6 +37,10 @@ class Shape:
     flat: bool = False
     groups: np.ndarray = field(default_factory=_no_nodes)  # int32, by node: its group among its siblings
     fixed: bool = False  # The user has said how it is pruned, so a refit does not choose again.
+
+    @cached_property
+    def routings(self) -> dict[tuple[Taxonomy, bytes], "Routing"]:
+        return {}
 
     def pruning(self, nodes: list[int] | np.ndarray) -> "Shape":
         return replace(self, pruned=np.union1d(self.pruned, np.asarray(nodes, np.int32)))
@@ -113,6 +118,15 @@ class Routing:
 
 
 def route(taxonomy: Taxonomy, has_documents: np.ndarray, shape: Shape) -> Routing:
+    """The last few are remembered with the shape, since every trial on a fold asks for the same."""
+    key, known = (taxonomy, has_documents.tobytes()), shape.routings
+    routing = known[key] = known.pop(key, None) or _route(taxonomy, has_documents, shape)
+    for oldest in list(known)[:-_REMEMBERED]:
+        known.pop(oldest, None)
+    return routing
+
+
+def _route(taxonomy: Taxonomy, has_documents: np.ndarray, shape: Shape) -> Routing:
     unfolding = _Unfolding(taxonomy, has_documents, shape)
     queue: list[Branch] = [unfolding.collapse(ROOT)]
     nodes, first_child = [ROOT], []
@@ -188,7 +202,9 @@ class _Unfolding:
                 pending += [self.collapse(child) for child in reversed(self._children[branch])]
                 pending += [~branch] * self._has_documents[branch]
         # A sample of a grouped node's children keeps their groups, so that a pilot learns as the model will.
-        grouped = len(members) > FEW and 2 * sum(self._group_of(member) != NO_GROUP for member in members) > len(members)
+        grouped = len(members) > FEW and 2 * sum(self._group_of(member) != NO_GROUP for member in members) > len(
+            members
+        )
         return self._grouped(list(members)) if not self._flat and (grouped or len(members) > WIDE) else list(members)
 
     def _group_of(self, member: int) -> int:

@@ -9,8 +9,7 @@ import streamhier
 from streamhier import ModelError, OptionError
 from streamhier.corpus.records import hash_ids
 from streamhier.kernels.strings import Strings
-from streamhier.state.encoding import open_snapshot
-from tests.corpora import best, texts, tree, PROBES, answers, contents, documents
+from tests.corpora import PROBES, answers, best, contents, documents, texts, tree
 from tests.systems import WINDOWS
 
 
@@ -95,7 +94,9 @@ def test_the_words_of_one_document_are_left_out_where_that_loses_nothing(tmp_pat
     model.export(tmp_path / "model.h5")
     exported = streamhier.load(tmp_path / "model.h5")
     assert exported.vectors([secret]).nnz < model.vectors([secret]).nnz / 10
-    assert not exported.weights()["weights"][:, np.setdiff1d(*(one.vectors([secret]).indices for one in (model, exported)))].nnz
+    assert not exported.weights()["weights"][
+        :, np.setdiff1d(*(one.vectors([secret]).indices for one in (model, exported)))
+    ].nnz
     probes = [*texts(documents(300, paths, seed=1)), rare["text"]]
     assert best(exported, probes) == best(model, probes)
 

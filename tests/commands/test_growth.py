@@ -38,7 +38,10 @@ def test_it_ends_as_the_model_of_one_training(tmp_path, rows):
 def test_the_command_says_what_it_did_and_why(cli, tmp_path):
     streamhier.train(NOISY[:100], tmp_path / "model")
     corpora.write_jsonl(tmp_path / "more.jsonl", NOISY[100:])
-    assert "Would refit, because 1,100 documents came" in cli("update", "more.jsonl", "--model", "model", "--dry-run").stdout
+    assert (
+        "Would refit, because 1,100 documents came"
+        in cli("update", "more.jsonl", "--model", "model", "--dry-run").stdout
+    )
     assert "A refit is due" in cli("update", "more.jsonl", "--model", "model", "--defer").stdout
     said = cli("update", "--model", "model").stdout
     assert "Refitted, because" in said and "words,pairs,chars:4; C = 0." in said
@@ -74,7 +77,13 @@ def test_a_family_that_has_grown_large_without_paying_is_no_longer_stored(tmp_pa
 @pytest.mark.parametrize(
     ("rows", "wanted"),
     [
-        ([("".join(random.Random(n).choices("红色积木布娃娃侦探小说"[n % 3 :], k=12)), "abc"[n % 3]) for n in range(60)], "words,chars:3"),
+        (
+            [
+                ("".join(random.Random(n).choices("红色积木布娃娃侦探小说"[n % 3 :], k=12)), "abc"[n % 3])
+                for n in range(60)
+            ],
+            "words,chars:3",
+        ),
         (long_texts(60), "words"),
     ],
     ids=["Chinese", "long"],

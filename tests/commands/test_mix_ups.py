@@ -34,7 +34,6 @@ def test_a_replaced_document_counts_once_towards_a_refit(model, stock_documents)
     assert model.update([row | {"path": ["a"]} for row in stock_documents[:200]])["action"] == "update"
 
 
-
 def test_an_update_that_changes_nothing_has_the_usual_fields(model, stock_documents):
     idle, busy = model.update(stock_documents[:1]), model.update([("oak table", ["a"])])
     assert not idle["changed"]

@@ -63,7 +63,12 @@ def test_a_document_sent_again_replaces_the_old_one(model, stock_documents):
     model.update([ODD])
     assert best(model, [ODD["text"]]) == [ODD["path"]]
     report = model.update(
-        [ODD | {"path": ["pets"]}, stock_documents[0], stock_documents[1] | {"text": stock_documents[1]["text"] + " new"}, BATCH[0]]
+        [
+            ODD | {"path": ["pets"]},
+            stock_documents[0],
+            stock_documents[1] | {"text": stock_documents[1]["text"] + " new"},
+            BATCH[0],
+        ]
     )
     assert counts(report) == {"added": 1, "replaced": 2, "unchanged": 1}
     ranked = model.predict([ODD["text"]], top_k=50)[0]

@@ -20,6 +20,7 @@ from streamhier.reading.batch import Vectors
 from streamhier.reading.source import Source
 from tests.corpora import best
 
+
 def recipe_of(features, **more):
     return Recipe(features, features, **more)
 
