@@ -116,6 +116,7 @@ class Tuning(TypedDict):
 class UpdateReport(TypedDict):
     action: Literal["update", "refit"]
     reason: str | None
+    chose_again: bool
     added: int
     replaced: int
     unchanged: int

@@ -1,7 +1,7 @@
 """`update`: revise a model's taxonomy and stored documents, and do whatever that makes due."""
 
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 from streamhier.errors import OptionError
@@ -20,25 +20,33 @@ def update(before: Snapshot, asked: Update, session: WriteSession) -> dict[str, 
     _check(before, asked)
     revision = revise(before, asked, session)
     work, reason = due(before, revision, asked.learning, asked=options.refit, deferred=options.defer)
-    classifiers = len(before.tree_model.routing.inner)
-    report = {"action": "refit" if work == "refit" else "update", "reason": reason} | revision.report
-    report |= {"classifiers": classifiers, "nodes_retrained": 0, "nodes_adjusted": 0}
-    after = before
+    after, refits = before, work in ("refit", "choose")
+    report = {"action": "refit" if refits else "update", "reason": reason, "chose_again": work == "choose"}
+    report |= revision.report | {
+        "classifiers": len(before.tree_model.routing.inner),
+        "nodes_retrained": 0,
+        "nodes_adjusted": 0,
+    }
     if work == "adjust":
         after, figures = fitting.adjusted(before, revision, session, force=options.force, dry_run=options.dry_run)
         report |= figures
-    elif work == "refit":
+    elif refits:
         after, figures = fitting.scored(before, revision, options.force, session.workers)
-        report |= figures | dict.fromkeys(("classifiers", "nodes_retrained"), len(revision.spec.routing().inner))
-        if not options.dry_run:
-            after, figures = fitting.refitted(after, revision, asked.learning, session)
-            report |= figures
+        if options.dry_run:
+            after = replace(after, spec=revision.spec)
+        elif work == "refit":
+            after = fitting.refitted(after, revision, session)
+        else:
+            after = fitting.chosen_again(after, revision, asked.learning, session)
+            chosen = {"C": after.spec.settings.C, "features": after.spec.recipe.features}
+            report |= chosen | {"nodes_pruned": len(after.spec.shape.pruned), "held_out": after.held_out}
+        report |= figures | dict.fromkeys(("classifiers", "nodes_retrained"), len(after.spec.routing().inner))
     changed = work != "nothing" and not options.dry_run
     event = {name: value for name, value in report.items() if name not in ("taxonomy", "new_classes")}
     return report | {
         "version": session.commit(after, event) if changed else before.number,
         "changed": changed,
-        "refit_due": work != "refit" and revision.spec.corpus.refit_due,
+        "refit_due": not refits and revision.spec.corpus.refit_due,
     }
 
 

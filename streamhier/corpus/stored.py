@@ -9,9 +9,9 @@ from streamhier.corpus.shards import Shard, ShardSet
 
 MOST_HELD_OUT = 10_000
 USUAL_HELD_OUT = 1000
-# Growth by a fifth calls for a full fit. Together those cost about six trainings over a model's life, and in between
-# its accuracy stays within some tenths of a point of a fresh one's.
-_MOST_CHANGED = 1 / 6
+# The share of the documents that may have changed since every node was last learned, and since the settings were last
+# chosen. These are growth by a fifth and a doubling, which cost about six trainings over a model's life.
+_UNFITTED, _UNCHOSEN = 1 / 6, 1 / 2
 _SHARE = 0.05
 _LEAST_DOCUMENTS = 40
 _INTS_A_DOCUMENT = 4000  # The folds together may train on this much for each held-out document that is wanted.
@@ -28,6 +28,7 @@ class Corpus:
     validation: tuple[Shard, ...] = ()
     batches: int = 0  # the number of the last batch
     changed: int = 0  # documents added or removed since the last full fit
+    changed_before: int = 0  # and before that fit, since the settings were chosen
     # The classes that have lost a document to a correction. Their nodes may still have weights that came from it.
     lapsed: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
 
@@ -46,7 +47,11 @@ class Corpus:
 
     @property
     def refit_due(self) -> bool:
-        return self.changed > _MOST_CHANGED * self.documents
+        return self.changed > _UNFITTED * self.documents or self.choice_due
+
+    @property
+    def choice_due(self) -> bool:
+        return self.changed + self.changed_before >= max(1, _UNCHOSEN * self.documents)
 
     def has_ids(self) -> bool:
         return any(shard.entries()["id"].any() for shard in self.shard_set.shards)

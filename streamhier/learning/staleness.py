@@ -25,9 +25,9 @@ from streamhier.taxonomy.routing import Routing
 REPLAYED = 4  # old documents for each fresh one
 _LEAST_REPLAYED = 32
 _AMPLE_INTS = 1 << 25  # A smaller corpus can afford a least replay that is so many times larger.
-# A node is learned afresh when this share of its documents came after its last full fit. The share differs from node
-# to node, so that a steady stream of documents does not make all of them fall due in the same update.
-_DEBT = (0.2, 0.35)
+# A node is learned afresh when this share of its documents came after its last full fit. Adjusting gains about half of
+# what a document can teach where classes are small, so in a corpus that is cheap to learn again it is the lesser share.
+_DEBT, _CHEAP_INTS = (0.02, 0.2), 12_000_000
 _NEGLIGIBLE = 0.005  # of a node's documents
 _SMALL_INTS = CHUNK_INTS // 16
 _LARGE_INTS = 2 * CHUNK_INTS
@@ -145,7 +145,8 @@ def _is_due(routing: Routing, node: int, totals: np.ndarray, stored: TreeModel, 
     children, old = routing.children(node), stored.routing.children(earlier)
     records, fitted = totals[children.start : children.stop, RECORDS], stored.statistics["fitted"][old.start : old.stop]
     total, fitted_total = int(records.sum()), int(fitted.sum())
-    allowed = _DEBT[0] + (_DEBT[1] - _DEBT[0]) * (fitted_total * 0.6180339887 % 1)
+    allowed = np.clip(_DEBT[0] * (int(totals[0, SIZE]) / _CHEAP_INTS) ** 1.5, *_DEBT)
+    allowed *= 1 + fitted_total * 0.6180339887 % 1 / 2  # so that a steady stream does not make all fall due at once
     if total <= _FEW_RECORDS or (total - fitted_total > allowed * total and not hurried):
         return True
     return bool(totals[node, SIZE] <= CHUNK_INTS and (records > 2 * fitted).any())

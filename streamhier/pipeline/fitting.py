@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from streamhier.checking.batches import refuse_unrelated_labels
+from streamhier.corpus.records import RecordFilter
+from streamhier.learning.staleness import Change
 from streamhier.options.training import LearningOptions, PruningOptions
 from streamhier.pipeline.revision import Revision
 from streamhier.prediction.calibration import CLASS, LEAST_DOCUMENTS, MOST_DOCUMENTS, Calibration, latest
@@ -44,9 +46,18 @@ def fitted(spec: TrainingSpec, pruning: PruningOptions | None, session: WriteSes
     return adaptation.complete(trial, report), {"pruning": as_event(report)}
 
 
-def refitted(
-    scored: Snapshot, revision: Revision, learning: LearningOptions, session: WriteSession
-) -> tuple[Snapshot, dict[str, Any]]:
+def refitted(scored: Snapshot, revision: Revision, session: WriteSession) -> Snapshot:
+    """The settings and the second stage stay, and the scores are those that the batches have calibrated."""
+    old = revision.spec
+    spec = resurveyed(replace(old, shape=replace(old.shape, groups=old.shape.groups[:0])), old.options, session)
+    vocabulary = replace(spec.vocabulary, dense_share=old.vocabulary.dense_share)
+    spec = regrouped(replace(spec, settings=old.settings, tuning=old.tuning, vocabulary=vocabulary), session)
+    spec = spec.with_corpus(changed_before=old.corpus.changed_before + old.corpus.changed)
+    tree_model = session.trainer(spec).train(spec.routing(), Change(spec.corpus.census, RecordFilter()))[0]
+    return replace(scored, inputs=revision.inputs, spec=spec, tree_model=tree_model)
+
+
+def chosen_again(scored: Snapshot, revision: Revision, learning: LearningOptions, session: WriteSession) -> Snapshot:
     """As a training on the same documents would make it, apart from what the user has fixed."""
     old = revision.spec
     shape = replace(old.shape, groups=old.shape.groups[:0]) if old.shape.fixed or not learning.tunes else Shape()
@@ -57,10 +68,8 @@ def refitted(
         )  # `prune` may have chosen them.
     after = Snapshot.of(fitted(spec, None, session)[0], revision.inputs, scored.history)
     if after.calibration.documents < min(LEAST_DOCUMENTS, scored.calibration.documents):
-        after = replace(after, calibration=scored.calibration, stored_samples=scored.samples)
-    nodes, spec = len(after.tree_model.routing.inner), after.spec
-    chosen = {"C": spec.settings.C, "features": spec.recipe.features, "nodes_pruned": len(spec.shape.pruned)}
-    return after, chosen | {"held_out": after.held_out, "classifiers": nodes, "nodes_retrained": nodes}
+        return replace(after, calibration=scored.calibration, stored_samples=scored.samples)
+    return after
 
 
 def adjusted(

@@ -22,24 +22,26 @@ class Revision:
 
 
 class Due(NamedTuple):
-    """To `refit` is to do all that a training does. To `adjust` is to learn just the nodes that have become stale."""
+    """To `adjust` is to learn just the stale nodes. To `refit` is to refresh the idf and the groups, and learn every
+    node. To `choose` is to do all that a training does."""
 
-    work: Literal["nothing", "adjust", "refit"]
-    reason: str | None = None  # for a refit
+    work: Literal["nothing", "adjust", "refit", "choose"]
+    reason: str | None = None  # for the last two
 
 
 def due(before: Snapshot, revision: Revision, learning: LearningOptions, *, asked: bool, deferred: bool) -> Due:
     spec, corpus = revision.spec, revision.spec.corpus
     if asked:
-        return Due("refit", "it was asked for")
+        return Due("choose", "it was asked for")
     features = [(one.recipe.is_open, one.recipe.is_open or one.recipe.features) for one in (before.spec, spec)]
     if learning != before.spec.options or features[0] != features[1]:
-        return Due("refit", "the options have changed")
+        return Due("choose", "the options have changed")
     if spec.recipe.features != before.spec.recipe.features:
-        return Due("refit", "the first documents call for other features than the titles did")
+        return Due("choose", "the first documents call for other features than the titles did")
     if corpus.refit_due and not deferred:
-        changes = counted(corpus.changed, "document")
-        return Due(
-            "refit", f"{changes} came, changed or went since the last full fit, and there are {corpus.documents:,}"
-        )
+        count = counted(corpus.changed + corpus.changed_before * corpus.choice_due, "document")
+        since = "the settings were chosen" if corpus.choice_due else "the last full fit"
+        reason = f"{count} came, changed or went since {since}, and there are {corpus.documents:,}"
+        unchosen = learning.tunes and not spec.tuning  # There were too few documents, so it is also cheap.
+        return Due("choose" if corpus.choice_due or unchosen else "refit", reason)
     return Due("adjust" if revision.change else "nothing")

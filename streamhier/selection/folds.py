@@ -22,7 +22,7 @@ from streamhier.taxonomy.routing import Routing
 
 LEAST_DOCUMENTS = 400  # With fewer, held-out documents cannot tell one setting from another.
 PILOT_HELD_OUT = 4000
-PILOT_HELD_SHARE = 0.25
+PILOT_HELD_SHARE, _MOST_PILOT_FOLDS = 0.25, 2
 DOCUMENTS_A_CLASS = 25  # that a sample keeps, if it can
 _LEAST_CLASSES, _RUNS = 200, 16
 _SCORING_WORK = 3.0  # for each term of a held-out document, at each level of the tree
@@ -87,7 +87,7 @@ def pilot_folds(spec: TrainingSpec, work: float, workers: Workers) -> Folds:
     held = float(np.clip(work / 3 / scoring, PILOT_HELD_OUT / 4, PILOT_HELD_OUT))
     held = held if corpus.validation else min(held, PILOT_HELD_SHARE * documents)
     share = max(max(work - fixed - held * scoring, work / 4) / passes, LEAST_DOCUMENTS / documents)
-    count = min(work // (fixed + passes + held * scoring), PILOT_HELD_OUT / held, TITLE_KEYS / KEYS / PILOT_HELD_SHARE)
+    count = min(work // (fixed + passes + held * scoring), PILOT_HELD_OUT / held, _MOST_PILOT_FOLDS)
     step = int(KEYS * held / documents)
     return folds_of(
         spec,

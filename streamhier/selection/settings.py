@@ -73,7 +73,9 @@ def surveyed(
         options=options,
         settings=Settings.choose(options, features=recipe.features, dense=terms > _DENSE * vocabulary.size),
         several_labels=mean_labels(census) > 1,
-        stored_corpus=replace(corpus, shard_set=shard_set, census=census, changed=0, lapsed=corpus.lapsed[:0]),
+        stored_corpus=replace(
+            corpus, shard_set=shard_set, census=census, changed=0, changed_before=0, lapsed=corpus.lapsed[:0]
+        ),
     )
 
 

@@ -36,6 +36,7 @@ from streamhier_store.versions import Version, open_version
 from streamhier_store.writer import Writer
 
 _SAMPLES = "calibration_samples"
+_COUNTS = "recent", "batches", "changed", "changed_before"
 
 
 @contextmanager
@@ -60,7 +61,7 @@ def write_version(snapshot: Snapshot, writer: Writer, event: dict[str, Any]) -> 
     state["corpus"] = {
         "shards": [_shard_entry(shard) for shard in corpus.shard_set.shards],
         "validation": [_shard_entry(shard) for shard in corpus.validation],
-        **{name: getattr(corpus, name) for name in ("recent", "batches", "changed")},
+        **{name: getattr(corpus, name) for name in _COUNTS},
         "lapsed": len(corpus.lapsed),
     }
     shards = [shard.segment for shard in (*corpus.shard_set.shards, *corpus.validation)]
@@ -262,7 +263,8 @@ def _read_corpus(version: Version, state: State, classes: int, recipe: Recipe) -
         shards, validation = (tuple(_read_shards(version, tree, listed[part])) for part in ("shards", "validation"))
         shard_set = ShardSet(shards, tree.read("ranks", np.int32, 0, classes), recipe.vectors).reading(recipe)
         lapsed = np.intersect1d(tree.read("lapsed", np.int64), np.arange(classes)) if listed["lapsed"] else np.arange(0)
-        return Corpus(shard_set, census, listed["recent"], validation, listed["batches"], listed["changed"], lapsed)
+        counts = {name: int(listed[name]) for name in _COUNTS}
+        return Corpus(shard_set, census, validation=validation, lapsed=lapsed, **counts)
 
 
 def _read_shards(version: Version, tree: Segment, entries: list[list[Any]]) -> Iterator[Shard]:

@@ -59,7 +59,9 @@ def _from_2(state: State, version: Version) -> State:
         # It is not recorded who chose the features. Those that a first guess gives are taken to be open.
         "recipe": state["recipe"] | {"kept": features, "is_open": chosen or features in _GUESSED},
         "corpus": corpus
-        and corpus | {"lapsed": 0} | {part: [[*one, 0] for one in corpus[part]] for part in ("shards", "validation")},
+        and corpus
+        | {"lapsed": 0, "changed_before": 0}
+        | {part: [[*one, 0] for one in corpus[part]] for part in ("shards", "validation")},
         "history": [{name: value for name, value in event.items() if name != "digest"} for event in state["history"]],
         "settings": {
             "centroid_length" if name == "reranking" else name: value for name, value in state["settings"].items()
