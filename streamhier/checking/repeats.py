@@ -1,12 +1,21 @@
 """Documents that share a key, such as a text or an id, found in constant memory."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-# `mark` is what the documents with one key ought to agree on. The rest says where the first of them is.
+# `mark` is what the documents with one key ought to agree on. The rest is about the first of them.
 ENTRY = np.dtype(
-    [("key", "<u8"), ("mark", "<u8"), ("count", "<i8"), ("file", "<i4"), ("class", "<i4"), ("line", "<i8")]
+    [
+        ("key", "<u8"),
+        ("mark", "<u8"),
+        ("count", "<i8"),
+        ("file", "<i4"),
+        ("class", "<i4"),
+        ("line", "<i8"),
+        ("id", "<u8"),
+    ]
 )
 MOST_ENTRIES = 1 << 19
 
@@ -36,10 +45,12 @@ class Repeats:
         entries = self._merged()
         return (int(entries["count"].sum()) - int(_starts(entries["key"]).sum())) * self.scale
 
-    def clashes(self, examples: int) -> Clashes:
+    def clashes(self, examples: int, agree: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None) -> Clashes:
+        """`agree` says which pairs of entries are no clash, though their marks differ."""
         entries = self._merged()
         first = _starts(entries["key"])
         seconds = np.flatnonzero(first[:-1] & ~first[1:]) + 1
+        seconds = seconds[~agree(entries[seconds - 1], entries[seconds])] if agree else seconds
         places = [np.minimum(entries[name][seconds - 1], entries[name][seconds]) for name in ("line", "file")]
         shown = seconds[np.lexsort(places)[:examples]]
         pairs = [np.sort(entries[at - 1 : at + 1], order=["file", "line"]) for at in shown]

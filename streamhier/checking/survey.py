@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamhier.checking.repeats import ENTRY, Repeats
+from streamhier.checking.repeats import ENTRY, Clashes, Repeats
 from streamhier.corpus.records import HEADER, hash_ids
+from streamhier.corpus.rows import are_no_ids
 from streamhier.features.recipe import Recipe
 from streamhier.features.terms import FEATURE_SHIFT, FEATURES
 from streamhier.features.tokeniser import tokenise
@@ -16,7 +17,7 @@ from streamhier.kernels.strings import Strings
 from streamhier.reading.batch import MAX_BLOCK_ROWS, Batch, Block, Label
 from streamhier.taxonomy.lookup import Lookup, unify
 from streamhier.taxonomy.outline import Outline
-from streamhier.taxonomy.tree import Taxonomy, check_size
+from streamhier.taxonomy.tree import ROOT, Taxonomy, check_size
 
 EXAMPLES = 5
 _NO_TEXTS = Strings.of([])
@@ -62,7 +63,8 @@ class Survey:
         self.taxonomy, self.recipe = taxonomy, recipe
         self.rows = self.documents = self.several_labels = self.terms = self.with_ids = self.blocks = 0
         self.bad_rows, self.unknown, self.empty = Cases(), Cases(), Cases()
-        self.texts, self.ids = Repeats(), Repeats()
+        self.joined = self.repeated_ids = 0  # rows with an earlier one's id: and its text, or another
+        self.texts, self.ids, self._id_texts = Repeats(), Repeats(), Repeats()
         self.seen = np.zeros(FEATURES, bool)
         self.files: dict[str, int] = {}
         self.new_paths: dict[tuple[str, ...], int] = {}
@@ -100,20 +102,37 @@ class Survey:
             self.seen[terms.terms >> FEATURE_SHIFT] = True
             self.sizes[1, nodes] += (HEADER + 1 + lengths) * (lengths > 0)
 
-    def finish(self) -> tuple[Taxonomy, np.ndarray]:
-        """The taxonomy as training would grow it, and each class's node in it."""
-        paths = sorted(self.new_paths)
-        taxonomy, ends = self.taxonomy.grown((0, path) for path in paths)
-        nodes = np.arange(len(self.taxonomy) + len(paths))
-        nodes[[self.new_paths[path] for path in paths]] = ends
-        return taxonomy, nodes
+    def finish(self, *, as_written: bool = False) -> tuple[Taxonomy, np.ndarray, np.ndarray]:
+        """The taxonomy as training would grow it, or with every spelling; each class's node; and `sizes` by node."""
+        branches = {number: (ROOT, "\0".join(path)) for path, number in self.new_paths.items()}
+        if not as_written:
+            unify(branches, dict(enumerate(self.sizes[0].tolist())))
+        numbers = sorted(branches, key=branches.__getitem__)
+        taxonomy, ends = self.taxonomy.grown((ROOT, branches[number][1].split("\0")) for number in numbers)
+        nodes, sizes = np.arange(len(self.taxonomy) + len(numbers)), np.zeros((len(taxonomy), 2), np.int64)
+        nodes[numbers] = ends
+        np.add.at(sizes, nodes, self.sizes.T[: len(nodes)])
+        return taxonomy, nodes, sizes.T
 
-    def respelled(self) -> list[int]:
-        """The classes that training would take for another spelling of a commoner one."""
-        branches = {number: (0, "\0".join(path)) for path, number in self.new_paths.items()}
-        written = dict(branches)
-        unify(branches, dict(enumerate(self.sizes[0].tolist())))
-        return [number for number in branches if branches[number] != written[number]]
+    def settle_ids(self, *, named: bool) -> None:
+        """As in training, rows with one id and one text are one document, and a guessed id may not repeat."""
+        joined = self._id_texts.repeated()
+        self.repeated_ids = max(1, self.ids.repeated() - joined) if self.ids.clashes(0).keys else 0
+        if not named and are_no_ids(self.with_ids - joined, self.repeated_ids):
+            self.ids, self.with_ids, self.repeated_ids = Repeats(), 0, 0
+            return
+        self.terms -= self.terms * joined // max(self.documents, 1)
+        self.documents, self.with_ids, self.joined = self.documents - joined, self.with_ids - joined, joined
+        self.several_labels = min(self.documents, self.several_labels + self._id_texts.clashes(0).keys)
+
+    def conflicts(self, nodes: np.ndarray) -> Clashes:
+        """Texts with different labels, unless those are spellings of one, or the rows are one document."""
+
+        def agree(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+            alike = (np.minimum(one["class"], other["class"]) >= 0) & (nodes[one["class"]] == nodes[other["class"]])
+            return np.asarray(alike | ((one["id"] == other["id"]) & (one["id"] != 0) & (self.with_ids > 0)))
+
+        return self.texts.clashes(EXAMPLES, agree)
 
     def where(self, entry: np.ndarray) -> str:
         return f"{next(islice(self.files, int(entry['file']), None))}:{entry['line']}"
@@ -160,9 +179,11 @@ class Survey:
         entries["key"], entries["mark"] = scanned.keys[rows], np.add.reduceat(mixed ^ mixed >> np.uint64(29), starts)
         entries["class"] = np.where(np.diff(starts, append=len(classes)) == 1, classes[starts], -1)
         entries["file"] = self.files.setdefault(scanned.batch.source, len(self.files))
-        entries["line"] = scanned.batch.lines[rows]
+        entries["line"], entries["id"] = scanned.batch.lines[rows], scanned.ids[rows]
         self.texts.add(entries[scanned.lengths[rows] > 0])
-        # With its place as its mark, every repeat of an id is a clash.
-        entries["key"], entries["mark"] = scanned.ids[rows], self.rows - len(scanned.batch) + rows
-        self.with_ids += int(np.count_nonzero(entries["key"]))
-        self.ids.add(entries[entries["key"] != 0])
+        entries = entries[entries["id"] != 0]
+        self.with_ids += len(entries)
+        entries["key"] ^= entries["id"]
+        self._id_texts.add(entries)
+        entries["key"], entries["mark"] = entries["id"], entries["key"].copy()
+        self.ids.add(entries)

@@ -43,7 +43,7 @@ def check(source: Any, options: TrainingOptions, resources: Resources) -> CheckR
     if encoded and recipe.features == NO_FAMILIES:  # Their words then tell the documents apart.
         recipe = replace(recipe, features="words")
     labels = sample_labels(sample)
-    outline = read_outline(options.structure, reading, labels, heeding=False)
+    outline = read_outline(options.structure, reading, labels, Workers(resources), heeding=False)
     taxonomy = Taxonomy.of(outline) if outline else Taxonomy.empty()
     signs = [*text_signs(sample), *(outline_signs(outline, labels) if outline else ())]
     lookup = Lookup(taxonomy, codes=bool(reading.code_levels))
@@ -57,16 +57,15 @@ def check(source: Any, options: TrainingOptions, resources: Resources) -> CheckR
             advance(scanned.size)
     if outline and options.structure.titles and not recipe.vectors:
         survey.add_titles(outline)
-    taxonomy, nodes = survey.finish()
-    documents, record_sizes = sizes = np.zeros((2, len(taxonomy)), np.int64)
-    sizes[:, nodes] = survey.sizes[:, : len(nodes)]
+    survey.settle_ids(named=bool(reading.id))
+    written, _, (as_written, _) = survey.finish(as_written=True)
+    label_problems = _label_problems(written, as_written)
+    taxonomy, nodes, (documents, record_sizes) = survey.finish()
     record_sizes += encoded * documents
-    learned = documents.copy()
-    learned[nodes[survey.respelled()]] = 0
-    signs += label_signs(taxonomy, learned, reading)
+    signs += label_signs(taxonomy, documents, reading)
     signs += () if taxonomy.given else lone_classes(documents, reading, data.readings)
     problems = [_signs("misreadings", signs, as_is=reading.as_is)]
-    problems += _row_problems(survey, taxonomy, nodes) + _label_problems(taxonomy, documents)
+    problems += _row_problems(survey, taxonomy, nodes) + label_problems
     problems.append(_signs("leaks", leaks, as_is=reading.as_is))
     return {
         "readings": [*map(str, data.readings), *([f"{outline.source}: {outline.reading}"] if outline else [])],
@@ -76,7 +75,7 @@ def check(source: Any, options: TrainingOptions, resources: Resources) -> CheckR
         "documents": survey.documents,
         "with_ids": survey.with_ids,
         "with_several_labels": survey.several_labels,
-        "duplicates": survey.texts.repeated(),
+        "duplicates": max(0, survey.texts.repeated() - survey.joined),
         "duplicates_estimated": survey.texts.scale > 1,
         "features": survey.recipe.features,
         "vocabulary": int(np.count_nonzero(survey.seen)),
@@ -142,9 +141,9 @@ def _row_problems(survey: Survey, taxonomy: Taxonomy, nodes: np.ndarray) -> list
         label = f'is "{taxonomy.describe(nodes[entry["class"]])}"' if entry["class"] >= 0 else "has several labels"
         return f"{survey.where(entry)} {label}"
 
-    conflicts, repeats = survey.texts.clashes(EXAMPLES), survey.ids.clashes(EXAMPLES)
+    conflicts, repeats = survey.conflicts(nodes), survey.ids.clashes(EXAMPLES)
     conflicting = Cases(conflicts.keys, [" but ".join(map(labelled, pair)) for pair in conflicts.examples])
-    repeated = Cases(survey.ids.repeated(), [" and ".join(map(survey.where, pair)) for pair in repeats.examples])
+    repeated = Cases(survey.repeated_ids, [" and ".join(map(survey.where, pair)) for pair in repeats.examples])
     return [
         _problem("bad_rows", survey.bad_rows, stops=True),
         _problem("unknown_labels", survey.unknown, stops=True) | {"labels": len(survey.unknown_labels)},

@@ -17,6 +17,7 @@ from streamhier.options.taxonomy import TaxonomyOptions
 from streamhier.options.training import UpdateOptions
 from streamhier.pipeline.reading_checks import read_outline
 from streamhier.pipeline.titles import class_texts, named_text
+from streamhier.runtime.workers import Workers
 from streamhier.state.session import WriteSession
 from streamhier.state.snapshot import Snapshot
 from streamhier.state.spec import TrainingSpec
@@ -37,10 +38,12 @@ class Move(NamedTuple):
     report: dict[str, Any]
 
 
-def planned_move(before: Snapshot, structure: TaxonomyOptions, reading: ReadOptions, options: UpdateOptions) -> Move:
+def planned_move(
+    before: Snapshot, structure: TaxonomyOptions, reading: ReadOptions, options: UpdateOptions, workers: Workers
+) -> Move:
     old, schema = before.spec.taxonomy, before.inputs.columns
     known = {*old.names.tolist()[1:], *old.aliases.tolist()} - {""}
-    outline = read_outline(structure, replace(reading, remembered=schema), known, before.inputs.taxonomy)
+    outline = read_outline(structure, replace(reading, remembered=schema), known, workers, before.inputs.taxonomy)
     assert outline is not None
     moves = []
     if options.mapping is not None:

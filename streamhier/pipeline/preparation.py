@@ -67,7 +67,7 @@ def prepare(
     recipe, sample, blocks = sample_recipe(source.blocks(), given.features, encoder)
     if reading.vector and sample and not recipe.dimensions and not any(batch.rejects for batch in sample):
         raise OptionError(f"{option.vector} names a column, and {source.name} has none; give a table or JSON Lines")
-    outline = read_outline(structure, reading, sample_labels(sample))
+    outline = read_outline(structure, reading, sample_labels(sample), session.workers)
     heed([*leaking_features(sample, recipe.ignored), *text_signs(sample)], reading)
     reading = replace(
         reading,

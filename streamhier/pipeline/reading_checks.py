@@ -31,14 +31,14 @@ def read_outline(
     options: TaxonomyOptions,
     reading: ReadOptions,
     labels: Set[str],
+    workers: Workers,
     remembered: TaxonomyLayout | None = None,
     *,
     heeding: bool = True,
-    workers: Workers | None = None,
 ) -> Outline | None:
     if options.taxonomy is None:
         return None
-    if workers and isinstance(options.taxonomy, str | os.PathLike) and os.path.isfile(options.taxonomy):
+    if isinstance(options.taxonomy, str | os.PathLike) and os.path.isfile(options.taxonomy):
         _require_room(os.fsdecode(options.taxonomy), workers)
     nowhere = reading.nowhere or reading.remembered.nowhere
     labels = labels - {nowhere}

@@ -56,7 +56,9 @@ class Update:
 def revise(before: Snapshot, update: Update, session: WriteSession) -> Revision:
     options, reading, inputs = update.options, update.reading.following(before.inputs.columns), _inputs(before, update)
     move = (
-        None if update.structure.taxonomy is None else planned_move(before, update.structure, update.reading, options)
+        None
+        if update.structure.taxonomy is None
+        else planned_move(before, update.structure, update.reading, options, session.workers)
     )
     listed = (
         () if options.remove is None else read_ids(options.remove, reading.id or inputs.columns.id, reading.encoding)

@@ -54,7 +54,10 @@ def test_every_fault_is_counted_with_its_line_and_nothing_is_written(cli, tmp_pa
     (tmp_path / "two.csv").write_text(
         "id,text,label\n6,Red Bricks,Toys > Dolls\n1,a novel,Books\n7,tin doll,Toys > Lgeo\n8,a novel,Books\n"
     )
-    before, arguments = set(tmp_path.iterdir()), ("check", "one.csv", "two.csv", "--taxonomy", "taxonomy.txt")
+    before, arguments = (
+        set(tmp_path.iterdir()),
+        ("check", "one.csv", "two.csv", "--taxonomy", "taxonomy.txt", "--id", "id"),
+    )
     result = json.loads(cli(*arguments, "--json", "--on-error", "skip").stdout)
     assert {kind: (found["count"], found["examples"]) for kind, found in problems(result).items()} == {
         "bad_rows": (1, ["one.csv:5: the row has no label; give it one"]),
@@ -77,6 +80,22 @@ def test_one_class_spelled_two_ways_or_labels_in_another_order_are_no_conflict()
     rows = [("bricks", ["Lego"]), ("bricks", ["Toys > Lego"]), ("set", ["Lego", "Books"]), ("set", ["Books", "Lego"])]
     result = check([{"text": text, "labels": labels} for text, labels in rows], taxonomy=["Toys > Lego", "Books"])
     assert (result["problems"], result["duplicates"], result["with_several_labels"]) == ([], 2, 2)
+
+
+@pytest.mark.parametrize(
+    ("rows", "with_ids", "several"),
+    [
+        ([("1", "tea", "Drinks"), ("1", "tea", "Leaves"), ("2", "jam", "Food"), ("3", "bun", "Food")], 3, 1),
+        ([("1", "tea", "Drinks"), ("1", "pop", "Drinks"), ("2", "jam", "Food"), ("2", "bun", "Food")], 0, 0),
+        ([("1", "tea", "Drinks"), ("2", "tea", "drinks"), ("3", "pop", "Drinks"), ("4", "bun", "Food")], 4, 0),
+    ],
+)
+def test_ids_and_spellings_count_as_they_do_in_training(tmp_path, rows, with_ids, several):
+    rows = [{"id": id_, "text": text, "label": label} for id_, text, label in rows]
+    result, info = check(rows), streamhier.train(rows, tmp_path / "model").inspect()
+    assert (result["documents"], result["classes"]["count"]) == (info["documents"], info["classes"])
+    assert (result["with_ids"], result["with_several_labels"]) == (with_ids, several)
+    assert problems(result).keys() <= {"lookalike_labels"}
 
 
 def test_vectors_conflict_only_if_their_values_are_the_same():

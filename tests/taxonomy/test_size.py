@@ -20,7 +20,7 @@ def test_a_million_nodes_are_refused_in_little_memory(tmp_path, start, entry):
     tracemalloc.start()
     try:
         with pytest.raises(OptionError, match=r"1,000,000 .* the least that works"):
-            read_outline(TaxonomyOptions(taxonomy=path), ReadOptions(), set(), workers=workers)
+            read_outline(TaxonomyOptions(taxonomy=path), ReadOptions(), set(), workers)
         assert tracemalloc.get_traced_memory()[1] < 32 * MB
     finally:
         tracemalloc.stop()
@@ -31,7 +31,7 @@ def test_long_descriptions_are_read_in_the_room_that_is_asked_for(tmp_path):
     path.write_text("id,title,description\n" + "".join(f"c{at},Class {at},{'word ' * 600}\n" for at in range(3000)))
     tracemalloc.start()
     try:
-        outline = read_outline(TaxonomyOptions(taxonomy=path), ReadOptions(), set())
+        outline = read_outline(TaxonomyOptions(taxonomy=path), ReadOptions(), set(), Workers(Resources(memory="384MB")))
         assert len(outline.names) == 3000 and tracemalloc.get_traced_memory()[1] < 5 * path.stat().st_size
     finally:
         tracemalloc.stop()
