@@ -1,6 +1,7 @@
 """The benchmark's command line."""
 
 import os
+import sys
 import tempfile
 from collections.abc import Callable
 from dataclasses import replace
@@ -29,7 +30,7 @@ def comma_list(choices: list[str]) -> Callable[[str], list[str]]:
 
 def pin_to_cores(count: int | None) -> int:
     """Confine this process, and so all that it starts, to the same cores, where the operating system can."""
-    if not hasattr(os, "sched_setaffinity"):
+    if sys.platform != "linux":
         return count or os.cpu_count() or 1
     cores = sorted(os.sched_getaffinity(0))[:count]
     os.sched_setaffinity(0, cores)

@@ -106,7 +106,7 @@ class _Watcher(threading.Thread):
 
 def _start(command: Sequence[str], heap_cap: int | None) -> subprocess.Popen[bytes]:
     def cap_heap() -> None:
-        if heap_cap:
+        if heap_cap and sys.platform != "win32":
             resource.setrlimit(resource.RLIMIT_DATA, (heap_cap, heap_cap))
 
     try:
@@ -116,6 +116,8 @@ def _start(command: Sequence[str], heap_cap: int | None) -> subprocess.Popen[byt
 
 
 def _run(command: Sequence[str], folder: Path | None, heap_cap: int | None, time_limit: float | None) -> Measurement:
+    if sys.platform == "win32":
+        raise click.UsageError("the benchmark needs Linux or macOS")
     started = time.perf_counter()
     child = _start(command, heap_cap)
     watcher = _Watcher(child.pid, folder)

@@ -1,6 +1,7 @@
 """Vowpal Wabbit's Filter Tree and LOMTree, on tf-idf vectors or on words that it hashes itself."""
 
 import os
+import sys
 from pathlib import Path
 
 import vowpalwabbit
@@ -58,6 +59,8 @@ def _grams(line: bytes, widths: list[int]) -> bytes:
 
 def _bits(nodes: int, features: int) -> int:
     """A weight for each node and feature, as far as a third of the machine's memory allows."""
+    if sys.platform == "win32":
+        raise OSError("the benchmark needs Linux or macOS")
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     affordable = (memory // 3 // BYTES_A_WEIGHT).bit_length() - 1
     return max(18, min((nodes - 1).bit_length() + (features - 1).bit_length(), affordable, 30))
