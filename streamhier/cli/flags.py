@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from streamhier.cli.process import load_numba_quickly
+from streamhier.cli.process import import_quickly
 from streamhier.options.declaring import Declaration
 from streamhier.options.naming import Option
 from streamhier.options.verbs import TAKEN
@@ -64,7 +64,7 @@ def of_options(options: Mapping[str, Declaration]) -> Decorator:
         def run(**parameters: Any) -> None:
             from streamhier.kernels import precompiling
 
-            load_numba_quickly()
+            import_quickly()
             precompiling.enable(parameters["memory"], parameters["workers"])
             command(**parameters)
 

@@ -25,7 +25,6 @@ from streamhier_store import scratch
 USER_ERROR, FAILURE = 2, 1
 _ENDING_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 _GRACE_SECONDS = 1.0
-_BLAS = "scipy.linalg.cython_blas"
 _USERS_TO_MEND = (
     errno.ENOENT,
     errno.EACCES,
@@ -124,18 +123,15 @@ def run_process(main: click.Group) -> None:
         _leave(stop.code if isinstance(stop.code, int) else FAILURE)
 
 
-def load_numba_quickly() -> None:
-    """For verbs that may take only a second, a sixth of it numba's import of scipy.linalg to see if there is a BLAS.
-
-    No kernel uses one. Hiding a module is safe only before there are threads, so the library itself does not do this.
-    """
-    if _BLAS not in sys.modules:
-        sys.modules[_BLAS] = None  # type: ignore[assignment]
+def import_quickly() -> None:
+    """Imports make many objects and no garbage, so the collector need not look at them, now or later."""
+    if "streamhier.api.model" not in sys.modules:
+        gc.disable()
         try:
-            with contextlib.suppress(ImportError):
-                importlib.import_module("numba.np.arraymath")
+            importlib.import_module("streamhier.api.model")
         finally:
-            del sys.modules[_BLAS]
+            gc.freeze()
+            gc.enable()
 
 
 def _interrupt(number: int, frame: FrameType | None) -> None:

@@ -66,6 +66,7 @@ class Tally:
         given = np.arange(right.shape[1]) == np.zeros((len(right), 1))
         if self.options.threshold is not None:
             given = (answers.scores >= self.options.threshold) & (answers.classes >= 0)
+            given[:, self.options.max_labels :] = False
         self.classes.add(answers.classes[given & right], answers.classes[given], truth.classes)
         self.unseen.update(truth.classes[~self._known[np.minimum(truth.classes, len(self.taxonomy))]].tolist())
         self._levels.update(zip(truth.depths[matches.nearest].tolist(), matches.shared.tolist(), strict=True))

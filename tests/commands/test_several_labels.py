@@ -192,3 +192,8 @@ def test_a_set_can_be_limited(stock, stock_documents):
         ]
     with pytest.raises(streamhier.OptionError, match="threshold"):
         stock.predict(texts, max_labels=2)
+
+
+def test_evaluate_measures_the_limited_sets(stock, stock_documents):
+    rows = stock_documents[:50]
+    assert stock.evaluate(rows, threshold=0, max_labels=1)["micro_f1"] == stock.evaluate(rows)["micro_f1"]
