@@ -2,20 +2,20 @@
 
 from collections.abc import Sequence
 from itertools import islice
-from typing import Any
 
 from streamhier.kernels.strings import Strings
 from streamhier.reading.batch import Batch
+from streamhier.results import SampleDocument, SampleNode
 from streamhier.taxonomy.lookup import Lookup
 from streamhier.taxonomy.tree import Taxonomy
 
 _DOCUMENTS, _NODES, _CHARACTERS, _FEATURES = 3, 5, 100, 5
 
 
-def first_documents(sample: Sequence[Batch], lookup: Lookup) -> list[dict[str, Any]]:
+def first_documents(sample: Sequence[Batch], lookup: Lookup) -> list[SampleDocument]:
     """Each label is the path of its node, if the taxonomy has one. A vector's text is its first features."""
     offsets = ((batch, row, batch.label_offsets[row : row + 2]) for batch in sample for row in range(len(batch)))
-    documents = []
+    documents: list[SampleDocument] = []
     for batch, row, (start, end) in islice((one for one in offsets if one[2][0] < one[2][1]), _DOCUMENTS):
         labels = [batch.labels[code] for code in batch.label_codes[start:end]]
         places = map(lookup.find, labels)
@@ -26,7 +26,7 @@ def first_documents(sample: Sequence[Batch], lookup: Lookup) -> list[dict[str, A
     return documents
 
 
-def first_nodes(taxonomy: Taxonomy) -> list[dict[str, Any]]:
+def first_nodes(taxonomy: Taxonomy) -> list[SampleNode]:
     return [{"path": taxonomy.path(node), "title": taxonomy.titles.get(node)} for node in taxonomy.nodes[:_NODES]]
 
 

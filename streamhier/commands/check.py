@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +22,7 @@ from streamhier.options.resources import Resources
 from streamhier.options.training import LearningOptions, TrainingOptions
 from streamhier.pipeline.reading_checks import read_outline
 from streamhier.reading.source import Source
-from streamhier.results import CheckReport, Problem, SampleDocument, SampleNode
+from streamhier.results import CheckReport, Problem
 from streamhier.runtime.workers import Workers
 from streamhier.taxonomy.lookup import Lookup, lookalikes
 from streamhier.taxonomy.routing import Shape, route
@@ -69,8 +69,8 @@ def check(source: Any, options: TrainingOptions, resources: Resources) -> CheckR
     problems.append(_signs("leaks", leaks, as_is=reading.as_is))
     return {
         "readings": [*map(str, data.readings), *([f"{outline.source}: {outline.reading}"] if outline else [])],
-        "first_documents": cast(list[SampleDocument], preview),
-        "first_nodes": cast(list[SampleNode], first_nodes(taxonomy)),
+        "first_documents": preview,
+        "first_nodes": first_nodes(taxonomy),
         "rows": survey.rows,
         "documents": survey.documents,
         "with_ids": survey.with_ids,

@@ -68,6 +68,10 @@ class Selection:
             int(np.count_nonzero(self._entries(one)["place"] == 0)) for one in shard_set.shards if one in self._rows
         )
 
+    def keys(self, shard_set: ShardSet) -> np.ndarray:
+        found = [self._entries(one)["key"] for one in shard_set.shards if one in self._rows]
+        return np.unique(np.concatenate([np.empty(0, np.uint64), *found]))
+
     def census(self, shard_set: ShardSet) -> np.ndarray:
         """Of those that are in these shards."""
         census, same = np.zeros((len(shard_set.ranks), COLUMNS), np.uint64), Relabelling.none(len(shard_set.ranks))

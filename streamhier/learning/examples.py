@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamhier.corpus import records
-from streamhier.corpus.records import RecordFilter
+from streamhier.corpus.records import KEY_LOW, RecordFilter
 from streamhier.corpus.shards import Records
 from streamhier.features.weighting import NO_FACTORS, Numbering, Weighting
 from streamhier.runtime.workers import checkpoint
@@ -24,7 +24,7 @@ class ExampleChunk(NamedTuple):
     squares: np.ndarray  # float32: ‖x‖²
     target_offsets: np.ndarray  # int64, (documents + 1)
     targets: np.ndarray  # int32: the children that a document belongs to
-    fresh: np.ndarray  # bool: the document is new to the node
+    fresh: np.ndarray  # uint8: 0 for a document that the node has learned, 1 for a new one, 2 for a corrected one
 
     @property
     def documents(self) -> int:
@@ -54,22 +54,22 @@ class Examples:
         bias: float,
         room: Callable[[int], int],
         factors: np.ndarray = NO_FACTORS,
+        corrected: np.ndarray | None = None,
     ) -> None:
         """The node sends classes[i] (sorted) to children[i]. room(features) is the memory for keeping chunks.
 
-        `factors` scale the values, as in `Weighting.weigh_runs`.
+        `factors` scale the values, as in `Weighting.weigh_runs`. `corrected` is as in `Change`.
         """
-        self.numbering, self._factors = fresh_numbering(weighting), factors
+        self.numbering, self._factors, self._corrected = fresh_numbering(weighting), factors, corrected
         self._sources, self._weighting, self._bias = sources, weighting, bias
         self._routes = classes, children, record_filter.array()
         self._kept: list[ExampleChunk] = []
-        self.kept_bytes = self.documents = self.fresh = self.most_documents = 0
+        self.kept_bytes = self.documents = self.most_documents = 0
         self.several_targets = False
         for index in range(len(sources)):
             chunk = self[index]
             self.documents += chunk.documents
             self.most_documents = max(self.most_documents, chunk.documents)
-            self.fresh += int(np.count_nonzero(chunk.fresh))
             self.several_targets |= len(chunk.targets) > chunk.documents
             if len(self._kept) == index:
                 self._kept.append(chunk)
@@ -91,6 +91,10 @@ class Examples:
             return self._kept[index]
         found = self._sources[index]()
         starts, stops, fresh, *targets = records.assign(found.data, found.starts, found.classes, *self._routes)
+        fresh = fresh.view(np.uint8)
+        if self._corrected is not None:
+            ordered = np.sort(found.starts)
+            fresh += fresh & np.isin(found.data[ordered[ordered.searchsorted(starts) - 1] + KEY_LOW], self._corrected)
         runs = found.data, found.data.view(np.float32), starts, stops, stops if found.vectors else stops[:0]
         offsets, features, values, squares = self._weighting.weigh_runs(
             *runs, self.numbering, self._bias, self._factors

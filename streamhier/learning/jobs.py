@@ -28,6 +28,7 @@ class Job:
     old_statistics: np.ndarray | None = None
     part: int = 0  # It reads just one of so many `parts` of what `record_filter` takes. See `parts.py`.
     parts: int = 1
+    corrected: np.ndarray | None = None  # see `Change`
 
     @property
     def old_size(self) -> int:

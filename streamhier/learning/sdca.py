@@ -16,6 +16,8 @@ replayed old ones get their α back from their margins, and hold the weights in 
 stored weights are thinned and rounded, so that is a guess, which `_limit_duals` keeps within bounds. Documents that
 are not replayed hold nothing in place. Where C is too large for the labels' noise, whole steps would fit every fresh
 label, the wrong ones too, at their expense. So unless C was chosen to suit the data, an update takes shorter steps.
+
+A corrected document counts twice: once to undo what its old label taught, and once to teach the new one.
 """
 
 import numpy as np
@@ -165,7 +167,7 @@ def _sweep(
     signs, live, dual, gap = width, 2 * width, 3 * width, 4 * width  # after the margins
     for lane in range(count):
         lanes[live + lane] = 1
-    zero, one, half, damping = spread(0), spread(1), spread(0.5), spread(0.5 / cost)
+    zero, one, half, usual = spread(0), spread(1), spread(0.5), 0.5 / cost
     state = np.uint64(seed)
     for done in range(max(passes, 1) if documents else 0):
         for place in range(documents - 1, 0, -1):
@@ -189,6 +191,7 @@ def _sweep(
                 if first <= targets[k] < first + count:
                     lanes[signs + targets[k] - first] = 1
             _find_margins(features, values, start, stop, weights, lanes)
+            damping = spread(usual / 2 if fresh[row] == 2 else usual)
             curvature = spread(squares[row]) + damping
             for lane in range(0, width, LANES):
                 sign, before = load(lanes, signs + lane), load(duals, row * width + lane)

@@ -42,6 +42,7 @@ class Change(NamedTuple):
     record_filter: RecordFilter
     fresh: np.ndarray | None = None  # the census of those that the stored nodes have not seen
     lost: np.ndarray | None = None  # and of those that they have seen, which the fresh ones replace
+    corrected: np.ndarray | None = None  # the low halves of the keys of those fresh ones whose texts had other labels
     stale: np.ndarray | None = None  # classes whose nodes must all be learned afresh
     hurried: bool = False  # A node is adjusted wherever it can be, however many documents it has gained.
 
@@ -115,6 +116,8 @@ def plan(routing: Routing, change: Change, stored: TreeModel | None, settings: S
                 result.kept[node] = earlier
                 continue
             jobs = _jobs(routing, node, signature, totals, fresh[node], change.record_filter, stored, earlier, least)
+            if earlier is not None and lost[node, RECORDS]:
+                jobs = [replace(job, corrected=change.corrected) for job in jobs]
             result.jobs.extend(replace(job, records=typical[node]) if node in typical else job for job in jobs)
     return result
 

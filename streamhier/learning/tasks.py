@@ -66,7 +66,9 @@ class NodeTask:
     def _examples(self, job: Job, sources: list[Callable[[], Records]], factors: np.ndarray = NO_FACTORS) -> Examples:
         room = partial(self._room_for_chunks, job, self.memory - WORKING_BYTES)
         weighting, bias = self.vocabulary.weighting, self.settings.bias
-        return Examples(sources, job.classes, job.children, job.record_filter, weighting, bias, room, factors)
+        return Examples(
+            sources, job.classes, job.children, job.record_filter, weighting, bias, room, factors, job.corrected
+        )
 
     def _room_for_chunks(self, job: Job, spare: int, features: int) -> int:
         """Leaves a quarter for the duals, which are cheaper to keep than chunks."""

@@ -74,7 +74,9 @@ def train_together(trainings: Sequence[Training], name: str, *, resumable: bool 
     groups = [one.trainer.tasks(todo, one.change) for one, todo in zip(trainings, plans, strict=True)]
     tasks = {task: parts for group in groups for task, parts in group.items()}
     workers.hold(max(len(one.routing) for one in trainings))
-    workers.require(max([WORKER_BYTES, *(task.needs()[0] for task in tasks)]), "the tree and its largest node")
+    # Held-out documents join a tree that has been learned within this budget, and a refusal now would waste all that.
+    if not trainings[0].change.record_filter.fresh_high:
+        workers.require(max([WORKER_BYTES, *(task.needs()[0] for task in tasks)]), "the tree and its largest node")
     outputs = _run(tasks, writer, workers, name, resumable)
     return [
         (_assemble(one.routing, todo, one.stored, {task: outputs[task] for task in group}), todo)

@@ -33,6 +33,7 @@ class Addition(NamedTuple):
     spec: TrainingSpec
     fresh: np.ndarray  # the census of the documents that came
     lost: np.ndarray  # and of those that they replaced
+    corrected: np.ndarray  # see `Change`
     unchanged: int
     unseen: Holdout | None  # a sample of those with new texts
 
@@ -48,8 +49,9 @@ def with_batch(
     leaving = overlap.replaced | with_texts_of(corpus.validation, batch.shards)
     kept = upkeep.without(corpus, leaving, outbox, workers) if leaving else corpus
     lost, (fresh, frequencies) = corpus.census - kept.census, count_features(batch, workers)
+    corrected = overlap.replaced.keys(corpus.shard_set).astype(np.uint32)
     if not batch.shards and not leaving:
-        return Addition(spec, fresh, lost, unchanged, None)
+        return Addition(spec, fresh, lost, corrected, unchanged, None)
     count, known = int(fresh[:, DOCUMENTS].sum()), overlap.unchanged | overlap.learned
     new = count + unchanged - known.documents(sent)
     unseen = Holdout(
@@ -68,6 +70,7 @@ def with_batch(
         replace(spec, stored_corpus=corpus, vocabulary=vocabulary, several_labels=several),
         fresh,
         lost,
+        corrected,
         unchanged,
         unseen,
     )

@@ -85,7 +85,7 @@ def revise(before: Snapshot, update: Update, session: WriteSession) -> Revision:
     checked = bool(readings) and all(one.columns and is_review(one.columns.names) for one in readings)
     named = reading.id or (checked and spec.corpus.has_ids())
     sent, kind = _documents(spec, ingest, "named" if named else inputs.ids, session)
-    spec, fresh, lost, unchanged, unseen = batches.with_batch(
+    spec, fresh, lost, corrected, unchanged, unseen = batches.with_batch(
         spec, sent, before, session, checked=checked, force=options.force
     )
     known = len(before.spec.taxonomy)
@@ -112,7 +112,7 @@ def revise(before: Snapshot, update: Update, session: WriteSession) -> Revision:
         spec,
         replace(inputs, ids=kind) if kind == "ignored" else inputs,
         report,
-        Change(spec.corpus.census, replayed, fresh, lost, stale, hurried=options.defer) if changed else None,
+        Change(spec.corpus.census, replayed, fresh, lost, corrected, stale, hurried=options.defer) if changed else None,
         unseen,
         any(one.columns and _OUR_COLUMNS & {*one.columns.names} and not one.checked for one in readings),
     )

@@ -57,7 +57,7 @@ def fit(trial: Trial, session: WriteSession, stored: TreeModel | None = None) ->
         if spec.corpus.size > spec.small_size and census[:, RECORDS].sum() > without.census[:, RECORDS].sum():
             low, high = without.record_filter[:2]
             fresh = RecordFilter(fresh_low=low, fresh_high=high, replay_low=high)
-            change = Change(census, fresh, census - without.census)
+            change = Change(census, fresh, census - without.census, hurried=True)
     name = "Learning the held-out documents" if change.fresh is not None else "Training"
     if not trial.second_stage.centroid:
         spec, stored = spec.with_settings(centroid_length=0.0), stored and stored.without_centroids()

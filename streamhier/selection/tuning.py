@@ -41,6 +41,7 @@ class Ladder(NamedTuple):
 def tuned(spec: TrainingSpec, session: WriteSession) -> TrainingSpec:
     """With whatever the user left open chosen."""
     corpus, record = spec.corpus, spec.tuning or new_record()
+    record = record | {"tree": "flat" if spec.shape.flat else "pruned" if len(spec.shape.pruned) else "given"}
     if not spec.options.tunes or corpus.documents < LEAST_DOCUMENTS or not len(spec.routing().inner):
         few_labels = spec.recipe.dimensions or corpus.census[:, TITLES].sum() > corpus.documents
         return spec.with_settings(centroid_length=1.0) if spec.options.tunes and few_labels else spec

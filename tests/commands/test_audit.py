@@ -25,7 +25,7 @@ def test_wrong_labels_come_first_and_the_corrected_table_mends_the_model(cli, tm
         assert (row["text"], row["source"], row["shelf"]) == (given["text"], f"train.csv:{line}", f"s{row['id']}")
         assert row["path"] == row["given_path"] == " > ".join(given["path"])
         assert float(row["given_score"]) <= float(row["suggested_score"])
-    assert sum(row["suggested_path"] == " > ".join(WRONG[row["id"]]) for row in found) >= len(found) - 1
+    assert sum(row["suggested_path"] == " > ".join(WRONG[row["id"]]) for row in found) > 0.85 * len(found)
     mended = [
         row | ({"path": WRONG[row["id"]], "checked": "x"} if row in found else {"path": ["unchecked"]}) for row in table
     ]

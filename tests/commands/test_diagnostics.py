@@ -99,6 +99,7 @@ def test_the_confusion_of_logistic_regression_is_of_probabilities(tmp_path):
 
 
 def test_inspect_shows_them(model, cli, tmp_path):
+    model.prune("levels:1")
     model.prune("auto", budget=10)
     rows = corpora.documents(90, seed=5, noise=0.5) + corpora.documents(3, [["unknown"]], seed=6)
     corpora.write_jsonl(tmp_path / "held.jsonl", rows)

@@ -5,11 +5,14 @@ import random
 import pytest
 
 import streamhier
+from streamhier.learning import staleness, tasks
 from streamhier.selection import features
+from streamhier.state.spec import TrainingSpec
 from tests import corpora, engine
 from tests.corpora import PATHS, answers, best, documents
 
-NOISY = corpora.mislabelled(documents(1200, noise=0.4), 0.3)
+# The first have every class, so that the nodes are numbered as in one training.
+NOISY = documents(18, seed=1) + corpora.mislabelled(documents(1182, noise=0.4), 0.3)
 ORDERS = ("dog bites man", "man bites dog", "bites man dog")
 
 
@@ -54,7 +57,7 @@ def test_what_the_user_fixed_stays_fixed_until_it_is_given_back(cli, tmp_path):
     assert model.update(refit=True, tune=True)["C"] == 3
     cli("update", "--model", "model", "-C", "auto")
     assert streamhier.load(model.path).inspect()["C"] < 2
-    assert streamhier.load(model.path).inspect()["tuning"]["tree"] == "levels:1"
+    assert streamhier.load(model.path).inspect()["tuning"]["tree"] == "pruned"
 
 
 def test_features_can_be_fixed_among_those_that_are_stored_and_given_back(tmp_path):
@@ -94,22 +97,33 @@ def test_a_start_from_a_taxonomy_gets_the_features_of_its_first_documents(tmp_pa
     assert model.verify()
 
 
-@pytest.fixture
-def large_nodes(monkeypatch):
-    from streamhier.learning import staleness
-
-    monkeypatch.setattr(staleness, "_SMALL_INTS", 0)
-
-
-def test_a_correction_adjusts_large_nodes_and_a_removal_then_undoes_all_of_it(model, large_nodes):
+def test_a_correction_adjusts_a_large_root_as_retraining_would(stock_documents, tmp_path, monkeypatch):
+    model = streamhier.train(stock_documents, tmp_path / "model", features="words", C=1, tune=False)
+    monkeypatch.setattr(staleness, "_SMALL_INTS", model._snapshot.spec.corpus.size // 2)
     odd = {"id": "odd", "text": "zqxj vkwp", "path": PATHS[0]}
     model.update([odd])
     report = model.update([odd | {"path": PATHS[-1]}])
-    assert (report["nodes_retrained"], report["nodes_adjusted"]) == (0, 3)
+    assert (report["nodes_retrained"], report["nodes_adjusted"]) == (2, 3)
     assert best(model, [odd["text"]]) == [PATHS[-1]]
+    adjusted = model.explain(odd["text"])[0]["margin"]
+    model.update(refit=True)
+    assert adjusted == pytest.approx(model.explain(odd["text"])[0]["margin"], rel=0.25)
+
+
+def test_a_removal_undoes_what_its_document_taught_under_an_earlier_label(model, monkeypatch):
+    monkeypatch.setattr(staleness, "_SMALL_INTS", 0)
+    odd = {"id": "odd", "text": "zqxj vkwp", "path": PATHS[0]}
+    model.update([odd])
+    assert model.update([odd | {"path": PATHS[-1]}])["nodes_retrained"] == 0
     words = model.vectors([odd["text"]]).indices
     assert model.weights(PATHS[0][:2])["weights"][:, words].nnz
     model.update(remove=["odd"])
     for path in [], PATHS[0][:1], PATHS[0][:2], PATHS[-1][:2]:
         assert not model.weights(path)["weights"][:, words].nnz
     assert model.verify()
+
+
+def test_held_out_documents_are_learned_within_a_budget_that_the_training_passed(tmp_path, monkeypatch):
+    monkeypatch.setattr(TrainingSpec, "small_size", 0)
+    monkeypatch.setattr(tasks, "OLD_INT_BYTES", 1 << 30)
+    assert streamhier.train(NOISY, tmp_path / "model", memory="384MB", tune=False).verify()

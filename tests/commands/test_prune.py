@@ -55,7 +55,7 @@ def test_the_methods_that_go_by_shape(model, method, count):
 
 @pytest.mark.parametrize("method", ["bound", "margin", "validation", "meta", "auto"])
 def test_the_methods_that_go_by_data(model, method):
-    report = model.prune(method, budget=15)
+    report = model.prune(method, budget=15 if method in ("validation", "auto") else None)
     assert sorted(node["path"] for node in report["pruned"]) == sorted(gone(model))
     assert all(node["reason"] for node in report["pruned"])
     assert report["changed"] or not report["pruned"]
@@ -71,7 +71,7 @@ def test_random_follows_its_seed(stock):
 
 @pytest.mark.parametrize("method", ["random", "margin", "levels:2"])
 def test_only_the_parents_whose_children_changed_are_retrained(model, method):
-    before, report = weights(model), model.prune(method, max_width=8)
+    before, report = weights(model), model.prune(method, max_width=None if method == "levels:2" else 8)
     after = weights(model)
     assert report["nodes_retrained"] == len(after.keys() - before.keys()) > 0
     assert after.keys() & before.keys()

@@ -59,7 +59,8 @@ def test_a_job_that_is_run_twice_changes_nothing(model):
     assert contents(model.path) == before
 
 
-def test_a_document_sent_again_replaces_the_old_one(model, stock_documents):
+def test_a_document_sent_again_replaces_the_old_one(stock_documents, tmp_path):
+    model = streamhier.train(stock_documents, tmp_path / "model", features="words", tune=False)
     model.update([ODD])
     assert best(model, [ODD["text"]]) == [ODD["path"]]
     report = model.update(
@@ -293,5 +294,5 @@ def test_an_update_of_long_similar_documents_does_not_swell_the_weights_of_rare_
     rows = [("".join("ACGT"[base] for base in mutated(kinds[label], 0.1)), [f"kind {label}"]) for label in labels]
     model = streamhier.train(rows[:-100], tmp_path / "model", features="chars:8", C=10, **options)
     before = model.inspect()["weight_bytes"]
-    assert model.update(rows[-100:])["nodes_adjusted"] == 1
+    assert model.update(rows[-100:], defer=True)["nodes_adjusted"] == 1
     assert model.inspect()["weight_bytes"] < 1.2 * before

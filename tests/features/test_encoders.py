@@ -19,7 +19,7 @@ from tests.corpora import PATHS, PROBES, answers, best, documents, typical
 word_vectors = pytest.importorskip("tools.word_vectors")
 pytest.importorskip("onnxruntime")
 
-ROWS = documents(350, noise=0.2)  # With more, pilots would find that these random vectors deserve next to no share.
+ROWS = documents(900, noise=0.2)
 WORDS = sorted({word for path in PATHS for word in typical(path).split()})
 SYNONYMS = {f"w{at}": word for at, word in enumerate(WORDS)}  # No document has them.
 REAL = "Xenova/all-MiniLM-L6-v2"

@@ -97,6 +97,6 @@ def test_adjusting_a_node_moves_it_towards_the_full_fit(tmp_path, options):
         return engine.margins(model, 0, fresh)[0][np.arange(60), children].mean()
 
     before = own_margin(model)
-    assert model.update(rows[1000:])["nodes_adjusted"] == 1
+    assert model.update(rows[1000:], defer=True)["nodes_adjusted"] == 1
     gain = own_margin(streamhier.train(rows, tmp_path / "full", features="words", **options)) - before
     assert 0.4 * gain < own_margin(model) - before < 2.5 * gain

@@ -94,9 +94,9 @@ def test_a_node_of_very_many_documents_gets_few_passes_unless_the_user_counts_th
         return {node["epochs"] for node in model.inspect(depth=1)["tree"]}
 
     test = corpora.documents(2000, PATHS, seed=1, noise=0.4)
-    converged = train(ROWS, tmp_path / "converged", validation=test)
+    converged = train(ROWS, tmp_path / "converged", validation=test, C=6)
     monkeypatch.setattr(sdca, "MOST_VISITS", 1000)
-    hurried = train(ROWS, tmp_path / "hurried", validation=test)
+    hurried = train(ROWS, tmp_path / "hurried", validation=test, C=6)
     assert max(passes(hurried)) == 3 < max(passes(converged))
     assert hurried.evaluate(test)["accuracy"] > converged.evaluate(test)["accuracy"] - 0.01
     assert passes(train(ROWS, tmp_path / "counted", epochs=6)) == {6}
