@@ -166,9 +166,9 @@ def with_texts_of(shards: Sequence[Shard], others: Sequence[Shard]) -> Selection
 
 def are_stored(shards: Sequence[Shard], keys: np.ndarray) -> np.ndarray:
     """Whether a document has each of these keys."""
-    distinct = np.unique(keys)
-    found = [np.unique(_gather([shard], "key", (0, (1 << 64) - 1), distinct)["key"]) for shard in shards]
-    return _among(keys, np.concatenate([distinct[:0], *found]))
+    wanted = distinct(keys)
+    found = [distinct(_gather([shard], "key", (0, (1 << 64) - 1), wanted)["key"]) for shard in shards]
+    return _among(keys, np.concatenate([wanted[:0], *found]))
 
 
 def with_ids(shards: Sequence[Shard], ids: np.ndarray) -> tuple[Selection, np.ndarray]:
@@ -184,9 +184,10 @@ def with_ids(shards: Sequence[Shard], ids: np.ndarray) -> tuple[Selection, np.nd
 def count_ids(shards: Sequence[Shard]) -> tuple[int, int]:
     """The documents that have an id, and those of them whose id an earlier one has, with another text."""
     documents = repeats = 0
-    for found, _ in _meetings(shards, (), "id"):
-        texts = len(np.unique(_hash(found, "id", "key")))
-        documents, repeats = documents + texts, repeats + texts - len(np.unique(found["id"]))
+    for bounds in _ranges(shards):
+        found = _gather(shards, "id", bounds)
+        texts = len(distinct(_hash(found, "id", "key")))
+        documents, repeats = documents + texts, repeats + texts - len(distinct(found["id"]))
     return documents, repeats
 
 
@@ -205,9 +206,7 @@ class IdList:
             for ids in parts:
                 hashes += hash_ids(*Strings.of(ids), self._prefix).data
                 file.write(json.dumps(ids).encode() + b"\n")
-        ordered = np.frombuffer(hashes, np.uint64)
-        ordered.sort()
-        self.hashes = ordered[np.append(True, ordered[1:] != ordered[:-1])[: len(ordered)]]
+        self.hashes = distinct(np.frombuffer(hashes, np.uint64))
 
     def spellings(self, chosen: np.ndarray) -> Iterator[str]:
         """In the user's order. chosen: bool, by position in `hashes`."""
@@ -218,16 +217,20 @@ class IdList:
 
 def _meetings(own: Sequence[Shard], others: Sequence[Shard], by: str) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """For each range of ids or keys: the entries of `own`, and those of `others` that share one with them."""
-    count = -(-sum(shard.count for shard in own) // _ENTRIES_AT_ONCE)
-    for part in range(count):
-        bounds = max(1, (part << 64) // count), ((part + 1) << 64) // count - 1  # An id of 0 is none.
+    for bounds in _ranges(own):
         if len(found := _gather(own, by, bounds)):
-            yield found, _gather(others, by, bounds, np.unique(found[by]))
+            yield found, _gather(others, by, bounds, distinct(found[by]))
+
+
+def _ranges(shards: Sequence[Shard]) -> list[tuple[int, int]]:
+    """Of ids or keys, each with a part of the shards' entries. An id of 0 is none."""
+    count = -(-sum(shard.count for shard in shards) // _ENTRIES_AT_ONCE)
+    return [(max(1, (part << 64) // count), ((part + 1) << 64) // count - 1) for part in range(count)]
 
 
 def _gather(shards: Sequence[Shard], by: str, bounds: tuple[int, int], only: np.ndarray | None = None) -> np.ndarray:
     """FOUND, for the entries within the bounds, and if `only` (sorted) is given, among those."""
-    pieces = [np.empty(0, FOUND)]
+    pieces = [np.empty((0, FOUND.itemsize // 8), np.uint64)]  # Copying plain numbers is quicker than copying fields.
     for number, shard in enumerate(shards):
         wanted = only
         if by == "key":
@@ -239,16 +242,28 @@ def _gather(shards: Sequence[Shard], by: str, bounds: tuple[int, int], only: np.
         entries = shard.entries()
         values = np.ascontiguousarray(entries[by])
         chosen = (values >= bounds[0]) & (values <= bounds[1]) if wanted is None else _in_sorted(values, wanted)
-        found = np.empty(np.count_nonzero(chosen), FOUND)
-        found[list(ENTRY.fields or ())], found["shard"], found["row"] = entries[chosen], number, np.flatnonzero(chosen)
-        pieces.append(found)
-    return np.concatenate(pieces)
+        rows = np.flatnonzero(chosen)
+        places = (rows << 32 | number).view(np.uint64)
+        pieces.append(np.column_stack([entries.view(np.uint64).reshape(-1, ENTRY.itemsize // 8)[rows], places]))
+    return np.concatenate(pieces).view(FOUND).ravel()
 
 
 def _in_sorted(values: np.ndarray, ordered: np.ndarray) -> np.ndarray:
     if not len(ordered):
         return np.zeros(len(values), bool)
-    return np.asarray(ordered[np.minimum(ordered.searchsorted(values), len(ordered) - 1)] == values)
+    # The values are hashes, so a table of their low bits rules out most of them without a search.
+    found = np.zeros(1 << min(22, 6 + len(ordered).bit_length()), bool)
+    found[ordered.view(np.int64) & len(found) - 1] = True
+    found = found[values.view(np.int64) & len(found) - 1]
+    rest = values[found]
+    found[found] = ordered[np.minimum(ordered.searchsorted(rest), len(ordered) - 1)] == rest
+    return found
+
+
+def distinct(hashes: np.ndarray) -> np.ndarray:
+    """Sorted. `np.unique` takes several times as long."""
+    ordered = np.sort(hashes)
+    return np.asarray(ordered[np.append(True, ordered[1:] != ordered[:-1])[: len(ordered)]])
 
 
 def _among(values: np.ndarray, others: np.ndarray) -> np.ndarray:

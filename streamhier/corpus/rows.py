@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from streamhier.corpus import records
-from streamhier.corpus.identities import Ids, count_ids
+from streamhier.corpus.identities import Ids, count_ids, distinct
 from streamhier.corpus.records import BATCH, CLASS, HEADER, ID, ID_LOW, KEY, KEY_LOW, LABELS, LENGTH
 from streamhier.corpus.sharding import Relabelling, rewritten
 from streamhier.corpus.shards import Shard, ShardSet
@@ -47,8 +47,8 @@ def _without_ids(data: np.ndarray) -> np.ndarray:
 
 def _has_split_document(shard: Shard) -> bool:
     entries = shard.entries()
-    entries = entries[(entries["place"] == 0) & (entries["id"] != 0)]
-    return len(np.unique(entries["id"] ^ entries["key"])) < len(entries)
+    names = (entries["id"] ^ entries["key"])[(entries["place"] == 0) & (entries["id"] != 0)]
+    return len(distinct(names)) < len(names)
 
 
 def _joined(classes: int, data: np.ndarray) -> np.ndarray:

@@ -81,23 +81,33 @@ def with_batch(
     outbox: Outbox,
     workers: Workers,
 ) -> Corpus:
-    """Merge the batch, whose census is `fresh`, with the recent shards; or, when those have grown large, with all.
+    """Merge the batch, whose census is `fresh`, with the recent shards that are not much larger; or, when the recent
+    ones have grown large, with all. A document is then written again only a few times, and the files stay few.
 
     routing_of(classes) gives the tree over those classes, whose order the merged shards then take.
     """
     stored, census = corpus.shard_set, corpus.census + fresh
-    both, ranks = stored.holding(stored.shards + batch), stored.ranks
-    main = list(stored.shards[: len(stored.shards) - corpus.recent])
-    if both.holding(both.shards[len(main) :]).size > _MOST_RECENT * both.size:
-        main, ranks = [], ranks_of(routing_of(census[:, RECORDS] > 0), len(census))
-    others = list(both.shards[len(main) :])
-    if len(others) > len(batch) or not main:
-        others = resharded(both.holding(others), ranks, outbox, workers)
+    both, ranks, main = stored.holding(stored.shards + batch), stored.ranks, len(stored.shards) - corpus.recent
+    kept = len(stored.shards)
+    if both.holding(both.shards[main:]).size > _MOST_RECENT * both.size:
+        kept, main, ranks = 0, 0, ranks_of(routing_of(census[:, RECORDS] > 0), len(census))
+    # Shards that were sorted together are a run over all the keys.
+    for start in (
+        at for at in range(kept - 1, main - 1, -1) if at == main or both.shards[at].low <= both.shards[at - 1].low
+    ):
+        if both.holding(both.shards[start:kept]).size > 2 * both.holding(both.shards[kept:]).size:
+            break
+        kept = start
+    merged = (
+        list(batch)
+        if kept == len(stored.shards)
+        else resharded(both.holding(both.shards[kept:]), ranks, outbox, workers)
+    )
     return replace(
         corpus,
-        shard_set=replace(both, shards=(*main, *others), ranks=ranks),
+        shard_set=replace(both, shards=(*both.shards[:kept], *merged), ranks=ranks),
         census=census,
-        recent=len(others) if main else 0,
+        recent=kept - main + len(merged) if main else 0,
         batches=corpus.batches + 1,
         changed=corpus.changed + int(fresh[:, DOCUMENTS].sum()),
     )

@@ -95,12 +95,12 @@ class Weighting:
         return cls(mode, idf, scale)
 
     def pack(self) -> np.ndarray:
-        known = np.flatnonzero(self.idf)
+        known = np.flatnonzero(self.idf != 0)
         return known.astype(np.uint32) << FEATURE_SHIFT | self.idf[known]
 
     def extended(self, frequencies: np.ndarray, documents: int) -> "Weighting":
         """With an idf for each feature that is new in `frequencies`. The others keep theirs."""
-        met = np.flatnonzero(frequencies)
+        met = np.flatnonzero(frequencies != 0)
         if not len(new := met[self.idf[met] == 0]):
             return self
         idf = self.idf.copy()

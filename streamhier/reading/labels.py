@@ -4,7 +4,7 @@ import ast
 import re
 from collections.abc import Iterable
 from functools import lru_cache
-from itertools import accumulate
+from itertools import accumulate, repeat
 from typing import Any, NamedTuple
 
 from streamhier.options.limits import MAX_DEPTH
@@ -145,6 +145,8 @@ class LabelSyntax(NamedTuple):
             return tuple(dict.fromkeys(Label((bare_uri(composed(name)),), bare=True) for name in names if name))
         if kinds.isdisjoint(SEQUENCES) and not self._lists_labels(name, len(values)):
             return self.from_levels(values)
+        if kinds == {str} and name not in _PATH_FIELDS:
+            return tuple(dict.fromkeys(filter(None, map(_listed, repeat(self), values))))
         labels: list[Label] = []
         for value in values:
             if isinstance(value, SEQUENCES):

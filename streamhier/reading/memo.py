@@ -28,6 +28,9 @@ class Memo(dict[Any, Labels]):
             labels = self._interpret(self._syntax, spelling)
         except (BadRow, OverLimit):
             labels = ()
+        if len(labels) > 2:  # Such a set seldom comes again.
+            self.one_to_one = False
+            return labels
         if self._bytes > MEMO_BYTES:
             self.one_to_one = False
             self._spellings.clear()

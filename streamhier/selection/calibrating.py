@@ -77,15 +77,12 @@ def fit(trial: Trial, session: WriteSession, stored: TreeModel | None = None) ->
 
 
 def _thinned(fold: Fold, documents: int) -> Fold:
-    """With just enough held-out documents for the second stage."""
+    """With just enough held-out documents for the second stage, where searching them all would add much to the time."""
     keys = fold.holdout.record_filter
-    high = min(keys.fresh_high, keys.fresh_low + KEYS * _STAGE_DOCUMENTS // max(documents, 1))
-    is_validation = not fold.change.record_filter.skip_high
-    return (
-        fold
-        if is_validation
-        else fold._replace(holdout=replace(fold.holdout, record_filter=keys._replace(fresh_high=high)))
-    )
+    if documents >= LARGE_CORPUS or not fold.change.record_filter.skip_high:
+        return fold
+    high = min(keys.fresh_high, keys.fresh_low + KEYS * _STAGE_DOCUMENTS // documents)
+    return fold._replace(holdout=replace(fold.holdout, record_filter=keys._replace(fresh_high=high)))
 
 
 def _calibrated(trial: Trial, workers: Workers) -> tuple[SecondStage, Results, Calibration]:

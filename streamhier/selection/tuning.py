@@ -27,6 +27,7 @@ C_STEP = 3.0
 SLOWER = 0.002  # the merit that a choice must add, if it makes the model slower
 WIDTHS = (32, 128, 512, 2000)
 _LEAST_PILOT_WORK, _PILOT_SHARE = 2.5e7, 0.05  # of a trial: under a second, or this share of the training's own
+_LEAST_BEND = 0.006  # in merit, of three trials of C. A flatter curve says little of where its top is.
 _MOST_TREE_WORK = 2.0  # times that of the given tree
 _DENSE_SHARES = (0.02, 0.1, 0.25, 0.5, 0.9)
 _NEGATIVE_CUTOFF, _SHORT_DOCUMENT = 2.0, 200
@@ -124,7 +125,7 @@ def _top_cost(winner: Trial, trials: list[Trial]) -> float:
         merits.setdefault(round(math.log(trial.spec.settings.C / cost, C_STEP)), trial.merit)
     if -1 not in merits or 1 not in merits:
         return cost
-    top = (merits[1] - merits[-1]) / (2 * max(2 * merits[0] - merits[1] - merits[-1], SLOWER))
+    top = (merits[1] - merits[-1]) / (2 * max(2 * merits[0] - merits[1] - merits[-1], _LEAST_BEND))
     return float(f"{cost * C_STEP ** np.clip(top, -0.5, 0.5 * (cost <= trials[0].spec.settings.C)):.2g}")
 
 
