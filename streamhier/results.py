@@ -113,34 +113,43 @@ class Tuning(TypedDict):
     trials: list[TuningTrial]
 
 
-class UpdateReport(TypedDict):
-    action: Literal["update", "refit"]
-    reason: str | None
-    chose_again: bool
+class EditionReport(TypedDict, total=False):
+    taxonomy: dict[str, list[Any]]
+    edition: dict[str, int]
+    vanished_documents: int
+    split_documents: int
+    unsure_documents: int
+
+
+class RevisionReport(EditionReport):
     added: int
     replaced: int
     unchanged: int
     removed: int
+    new_classes: list[NodePath]
+
+
+class BatchScore(TypedDict, total=False):
+    scored: int
+    accuracy_before: float | None
+    in_new_classes: float
+
+
+class UpdateReport(RevisionReport, BatchScore):
+    action: Literal["update", "refit"]
+    reason: str | None
+    chose_again: bool
     classifiers: int
     nodes_retrained: int
     nodes_adjusted: int
-    new_classes: list[NodePath]
     version: int
     changed: bool
     refit_due: bool
     removed_in_rollback: NotRequired[bool]
-    scored: NotRequired[int]
-    accuracy_before: NotRequired[float | None]
-    in_new_classes: NotRequired[float]
     held_out: NotRequired[HeldOutEstimate | None]
     C: NotRequired[float]
     features: NotRequired[str]
     nodes_pruned: NotRequired[int]
-    taxonomy: NotRequired[dict[str, list[Any]]]
-    edition: NotRequired[dict[str, int]]
-    vanished_documents: NotRequired[int]
-    split_documents: NotRequired[int]
-    unsure_documents: NotRequired[int]
 
 
 class PrunedNode(TypedDict):
@@ -156,7 +165,7 @@ class TreeTrial(TypedDict):
     accuracy: float | None
 
 
-class PruneReport(TypedDict):
+class Pruning(TypedDict):
     action: Literal["prune"]
     method: str
     chosen: str
@@ -176,6 +185,9 @@ class PruneReport(TypedDict):
     trials: list[TreeTrial]
     squared_norms_before: NotRequired[float]
     squared_norms_after: NotRequired[float]
+
+
+class PruneReport(Pruning):
     version: int
     changed: bool
 

@@ -2,7 +2,8 @@
 
 After a kill or a failed write, the model must open as exactly the old or the new version, and the same command must
 then succeed and leave nothing behind. A flipped byte must give a clear error or the same answers.
-The commands train with and without tuning and an encoder, update, and make the first change to a model of format 1.
+The commands train with and without tuning and an encoder, update with and without choosing the settings again, and make
+the first change to a model of format 1.
 
 Each command runs in a fork of this process, which has loaded the kernels and runs no threads in between. That makes a
 round quick, and puts every kill inside the work rather than inside start-up. It needs a system that has fork.
@@ -132,9 +133,9 @@ class Rig:
     def __init__(self, folder: Path, documents: int, seed: int) -> None:
         self.chance = random.Random(seed)
         self.original, self.model, self.export = folder / "original", folder / "model", folder / "export.h5"
-        first, second, third, other, self.probes = (
+        first, second, third, other, self.probes, doubling = (
             _write_corpus(folder / f"{part}.jsonl", max(1, int(documents * share)), part)
-            for part, share in enumerate((1, 0.05, 0.05, 0.8, 0.2))
+            for part, share in enumerate((1, 0.05, 0.05, 0.8, 0.2, 1.1))
         )
         self._texts = [json.loads(line)["text"] for line in self.probes.read_bytes().splitlines()]
         removed = folder / "removed.txt"
@@ -152,6 +153,7 @@ class Rig:
         self.jobs = [
             self._rehearse(self.original, "train", other, "--features", "words", "--no-tune", "--force"),
             self._rehearse(self.original, "update", third),
+            self._rehearse(self.original, "update", doubling),
             self._rehearse(self.original, "train", first, third, "--force"),
             self._rehearse(RELEASED, "update", third),
             self._rehearse(self.original, "train", other, "--encoder", encoder, "--no-tune", "--force"),

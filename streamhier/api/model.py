@@ -222,7 +222,7 @@ class Model:
                     session.writer.erase()
                 if report["removed"]:
                     report["removed_in_rollback"] = not change.erase
-        return cast(UpdateReport, report)
+        return report
 
     def prune(
         self,
@@ -252,7 +252,7 @@ class Model:
                 report = prune(
                     before, pruning, session, beam=beam, seed=seed, dry_run=dry_run, output=target, force=force
                 )
-        return cast(PruneReport, report)
+        return report
 
     def inspect(
         self,

@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from streamhier.options.naming import option
 from streamhier.options.training import PruningOptions
+from streamhier.results import PruneReport
 from streamhier.selection.adaptation import Adaptation, as_event
 from streamhier.state.session import WriteSession
 from streamhier.state.snapshot import Snapshot
@@ -28,7 +28,7 @@ def prune(
     dry_run: bool,
     output: Path | None,
     force: bool,
-) -> dict[str, Any]:
+) -> PruneReport:
     """Returns the report. Unless it is a dry run, a tree that differs is committed."""
     if output is not None:
         check_replaceable(option.output, output, partial(_is_tree, before.spec), force)
@@ -45,7 +45,7 @@ def prune(
     if output is not None:
         with drafted(output, [session.writer.folder]) as draft, open(draft, "w", encoding="utf-8") as file:
             file.writelines(_lines(trial.spec))
-    return report | {"version": version, "changed": changed}
+    return {**report, "version": version, "changed": changed}
 
 
 def _is_tree(spec: TrainingSpec, path: Path) -> bool:

@@ -17,4 +17,5 @@ def train(
         check_method(pruning, options.learning.learner)
     revision = prepare(data, validation, options, session)
     fit, pruned = fitted(revision.spec, pruning, session)
-    session.commit(Snapshot.of(fit, revision.inputs, []), revision.report | pruned)
+    event = {"action": "train", "added": revision.report["added"]}
+    session.commit(Snapshot.of(fit, revision.inputs, []), event | pruned)

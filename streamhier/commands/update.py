@@ -10,44 +10,52 @@ from streamhier.options.training import LearningOptions
 from streamhier.pipeline import fitting
 from streamhier.pipeline.revising import Update, revise
 from streamhier.pipeline.revision import due
+from streamhier.results import BatchScore, UpdateReport
 from streamhier.state.session import WriteSession
 from streamhier.state.snapshot import Snapshot
 
+_NOT_IN_HISTORY = "taxonomy", "new_classes", "version", "changed", "refit_due"
 
-def update(before: Snapshot, asked: Update, session: WriteSession) -> dict[str, Any]:
+
+def update(before: Snapshot, asked: Update, session: WriteSession) -> UpdateReport:
     """Returns the report, most of which is also the event in the model's history."""
     options = asked.options
     _check(before, asked)
     revision = revise(before, asked, session)
     work, reason = due(before, revision, asked.learning, asked=options.refit, deferred=options.defer)
-    after, refits = before, work in ("refit", "choose")
-    report = {"action": "refit" if refits else "update", "reason": reason, "chose_again": work == "choose"}
-    report |= revision.report | {
-        "classifiers": len(before.tree_model.routing.inner),
-        "nodes_retrained": 0,
-        "nodes_adjusted": 0,
-    }
+    after, refits, score, retrained, adjusted = before, work in ("refit", "choose"), BatchScore(), 0, 0
     if work == "adjust":
-        after, figures = fitting.adjusted(before, revision, session, force=options.force, dry_run=options.dry_run)
-        report |= figures
+        after, score, plan = fitting.adjusted(before, revision, session, force=options.force, dry_run=options.dry_run)
+        retrained, adjusted = plan.fitted, plan.adjusted
     elif refits:
-        after, figures = fitting.scored(before, revision, options.force, session.workers)
+        after, score = fitting.scored(before, revision, options.force, session.workers)
         if options.dry_run:
             after = replace(after, spec=revision.spec)
         elif work == "refit":
             after = fitting.refitted(after, revision, session)
         else:
             after = fitting.chosen_again(after, revision, asked.learning, session)
-            chosen = {"C": after.spec.settings.C, "features": after.spec.recipe.features}
-            report |= chosen | {"nodes_pruned": len(after.spec.shape.pruned), "held_out": after.held_out}
-        report |= figures | dict.fromkeys(("classifiers", "nodes_retrained"), len(after.spec.routing().inner))
-    changed = work != "nothing" and not options.dry_run
-    event = {name: value for name, value in report.items() if name not in ("taxonomy", "new_classes")}
-    return report | {
-        "version": session.commit(after, event) if changed else before.number,
-        "changed": changed,
+    classifiers = len((after.spec.routing() if options.dry_run else after.tree_model.routing).inner)
+    report: UpdateReport = {
+        "action": "refit" if refits else "update",
+        "reason": reason,
+        "chose_again": work == "choose",
+        **revision.report,
+        **score,
+        "classifiers": classifiers,
+        "nodes_retrained": classifiers if refits else retrained,
+        "nodes_adjusted": adjusted,
+        "version": before.number,
+        "changed": work != "nothing" and not options.dry_run,
         "refit_due": not refits and revision.spec.corpus.refit_due,
     }
+    if report["changed"]:
+        if work == "choose":
+            report |= {"C": after.spec.settings.C, "features": after.spec.recipe.features}
+            report |= {"nodes_pruned": len(after.spec.shape.pruned), "held_out": after.held_out}
+        event = {name: value for name, value in report.items() if name not in _NOT_IN_HISTORY}
+        report["version"] = session.commit(after, event)
+    return report
 
 
 def learning_options(stored: LearningOptions, given: Mapping[str, Any]) -> LearningOptions:

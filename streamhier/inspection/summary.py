@@ -8,7 +8,7 @@ import numpy as np
 from streamhier.corpus.records import RECORDS, documents_by_class
 from streamhier.features.weighting import MODES
 from streamhier.prediction.second_stage import SecondStage
-from streamhier.results import Embedding, HeldOutEstimate, Inspection, TreeNode, Tuning
+from streamhier.results import Embedding, Inspection, TreeNode, Tuning
 from streamhier.state.migrations import SCHEMA_VERSION, schema_of
 from streamhier.state.snapshot import Snapshot
 from streamhier.state.spec import TrainingSpec
@@ -50,7 +50,7 @@ def summary(snapshot: Snapshot, depth: int | None = 0) -> Inspection:
         else {name: getattr(stage, name) for name in _SECOND_STAGE_TERMS},
         "threshold": snapshot.calibration.threshold,
         "tuning": cast(Tuning | None, spec.tuning),
-        "held_out": cast(HeldOutEstimate | None, snapshot.held_out),
+        "held_out": snapshot.held_out,
         "calibrated": snapshot.calibration.calibrated,
         "calibrated_on": snapshot.calibration.documents,
         "refit_due": corpus.refit_due,

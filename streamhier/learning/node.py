@@ -8,7 +8,7 @@ import numpy as np
 from streamhier.corpus.records import KEYS
 from streamhier.features.weighting import Numbering
 from streamhier.kernels.lanes import LANES
-from streamhier.learning import adagrad, bayes, blocks, centroids, sdca
+from streamhier.learning import adagrad, bayes, blocks, centroids, patches, sdca
 from streamhier.learning.examples import Examples, SolverState
 from streamhier.learning.jobs import Job
 from streamhier.learning.panel import HINGE, SIGMOID, SOFTMAX, Panel, padded, zero_rows
@@ -59,6 +59,12 @@ class BlockMaker(ABC):
         self.statistics = np.zeros(job.count, STATISTICS) if job.old_statistics is None else job.old_statistics.copy()
         self._met, self._features = numbering.met, numbering.size
         self._lanes, self._link = panel_lanes(settings, self._features, job.width, several_targets)
+        self._changed: np.ndarray | None = np.empty(0, np.int64)  # features of the old block; None if too many
+
+    def patch(self, block: np.ndarray) -> np.ndarray | None:
+        """What may be stored in place of a block that was adjusted."""
+        old = self.job.old_blocks
+        return old[0].patch_to(block, self._changed) if old and self._changed is not None else None
 
     def blocks(self, room: int) -> Iterator[np.ndarray]:
         """`room` is the memory for panels and duals."""
@@ -117,7 +123,9 @@ class BlockMaker(ABC):
             constants[1, part] = panel.weights[0, : panel.count] * self.settings.bias
             entries.append(self._harvest(panel, cutoffs[part], constants[0, part], self.settings.negative_cutoff))
             del panel
-        return blocks.merge(old, *rest, np.concatenate(entries))
+        joined, few = np.concatenate(entries), len(numbered) <= patches.MOST_SHARE * len(old)
+        self._changed = patches.changed_features(numbered, self._met, joined) if few else None
+        return blocks.merge(old, *rest, joined)
 
     def _solved(
         self, first: int, count: int, room: int, old: np.ndarray | None = None, constants: np.ndarray | None = None

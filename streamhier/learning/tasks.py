@@ -28,7 +28,7 @@ _LEAST_TASKS = 8
 @dataclass(frozen=True, eq=False)
 class NodeTask:
     """Its output is segments with `weights`, and `blocks` whose node is a position in `jobs`; the last one also has
-    the `statistics` of all the jobs' children."""
+    the `statistics` of all the jobs' children. A block that is stored in less than its size is a patch."""
 
     jobs: Sequence[Job]
     shard_set: ShardSet
@@ -58,7 +58,7 @@ class NodeTask:
             for index, job in jobs:
                 fit = NodeFit(job, examples, self.settings, self.vocabulary.size, self.outbox)
                 for block in fit.blocks(self.memory - WORKING_BYTES - examples.kept_bytes):
-                    output.add(index, block)
+                    output.add(index, block, fit.patch(block))
                 output.statistics.append(fit.statistics)
             del examples, fit
         return output.finish()
@@ -126,7 +126,7 @@ class CombiningTask(NodeTask):
         numbering, by_idf = fresh_numbering(self.vocabulary.weighting), parts.factors(self.count, self.documents)
         combination = parts.Combination(job, learned, numbering, self.settings, by_idf)
         for block in combination.blocks(self.memory - WORKING_BYTES):
-            output.add(0, block)
+            output.add(0, block, combination.patch(block))
         output.statistics.append(combination.statistics)
         if has_centroids(job, self.settings):
             output.add(0, centroid_block(job, self._examples(job, self._chunks(job)), self.settings))
@@ -161,12 +161,12 @@ class _Output:
         self._table: list[tuple[int, ...]] = []
         self._size = 0
 
-    def add(self, job: int, block: np.ndarray) -> None:
+    def add(self, job: int, block: np.ndarray, patch: np.ndarray | None = None) -> None:
         if self._size >= SEGMENT_INTS:
             self._write()
-        self._blocks.append(block)
-        self._table.append((job, block[FIRST], block[CHILDREN], 0, self._size, self._size + len(block), len(block)))
-        self._size += len(block)
+        self._blocks.append(block if patch is None else patch)
+        start, self._size = self._size, self._size + len(self._blocks[-1])
+        self._table.append((job, block[FIRST], block[CHILDREN], 0, start, self._size, len(block), 0, 0, 0))
 
     def finish(self) -> list[Segment]:
         self._write(statistics=np.concatenate(self.statistics, dtype=STATISTICS))

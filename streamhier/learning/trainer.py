@@ -133,7 +133,7 @@ def _key(task: NodeTask) -> str:
             job.first,
             job.count,
             job.record_filter,
-            [(b.segment.checksum, b.start) for b in job.old_blocks],
+            [(b.piece.segment.checksum, b.piece.start) for b in job.old_blocks],
         )
         for job in task.jobs
     ]
@@ -147,10 +147,19 @@ def _assemble(
 ) -> TreeModel:
     statistics, tables = np.zeros(len(routing), STATISTICS), [np.empty(0, BLOCK)]
     segments = list(stored.segments) if stored is not None else []
+    numbers = {segment.name: number for number, segment in enumerate(segments)}
     for task, output in outputs.items():
         nodes = np.array([job.node for job in task.jobs])
         for segment in output:
             table = segment.read("blocks", BLOCK)
+            for at in np.flatnonzero(table["stop"] - table["start"] < table["size"]):
+                row, (old,) = table[at], task.jobs[table["node"][at]].old_blocks
+                base = old.base or old.piece
+                row["base_segment"], row["base_start"], row["base_stop"] = (
+                    numbers[base.segment.name],
+                    base.start,
+                    base.stop,
+                )
             table["node"], table["segment"] = nodes[table["node"]], len(segments)
             tables.append(table)
             segments.append(segment)

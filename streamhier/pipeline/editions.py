@@ -2,7 +2,7 @@
 
 import logging
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from streamhier.options.taxonomy import TaxonomyOptions
 from streamhier.options.training import UpdateOptions
 from streamhier.pipeline.reading_checks import read_outline
 from streamhier.pipeline.titles import class_texts, named_text
+from streamhier.results import EditionReport
 from streamhier.runtime.workers import Workers
 from streamhier.state.session import WriteSession
 from streamhier.state.snapshot import Snapshot
@@ -35,7 +36,7 @@ class Move(NamedTuple):
     outline: Outline
     edition: Edition
     classes: np.ndarray  # where each old class's documents go, unless it is split
-    report: dict[str, Any]
+    report: EditionReport
 
 
 def planned_move(
@@ -72,17 +73,17 @@ def planned_move(
         )
     difference = edition.difference()
     counts = {change: len(nodes) for change, nodes in difference.items()}
-    report = {"taxonomy": difference, "edition": counts, "vanished_documents": int(documents[vanished].sum())}
+    report = EditionReport(taxonomy=difference, edition=counts, vanished_documents=int(documents[vanished].sum()))
     return Move(outline, edition, classes, report)
 
 
 def moved(
     spec: TrainingSpec, move: Move, ingest: Ingest, options: UpdateOptions, reading: ReadOptions, session: WriteSession
-) -> tuple[Corpus, dict[str, int]]:
+) -> tuple[Corpus, EditionReport]:
     """Merging, splitting or dropping classes rewrites the shards. The batch helps to tell successors apart."""
     classes, census = np.append(move.classes, np.arange(len(move.classes), len(spec.taxonomy))), spec.corpus.census
     splits = {old: new for old, new in move.edition.splits.items() if census[old, RECORDS] > census[old, TITLES]}
-    choices, report = None, {}
+    choices, report = None, move.report.copy()
     if splits:
         from streamhier.pipeline.splitting import choose_successors, review_choices  # SciPy takes long to import.
 
@@ -90,7 +91,7 @@ def moved(
         batch, spec = ingest.sharded(spec.corpus.shard_set.ranks), replace(spec, recipe=ingest.recipe)
         choices = choose_successors(spec, splits, move.classes, texts, batch)
         session.writer.discard(shard.segment for shard in batch)
-        report = {"split_documents": choices.documents(), "unsure_documents": choices.documents(unsure=True)}
+        report |= {"split_documents": choices.documents(), "unsure_documents": choices.documents(unsure=True)}
         if options.review is not None:
             review_choices(choices, spec, options, reading, session)
     return upkeep.relabelled(spec.corpus, classes, choices, session.outbox, session.workers), report

@@ -8,11 +8,12 @@ import numpy as np
 
 from streamhier.checking.batches import refuse_unrelated_labels
 from streamhier.corpus.records import RecordFilter
-from streamhier.learning.staleness import Change
+from streamhier.learning.staleness import Change, Plan
 from streamhier.options.training import LearningOptions, PruningOptions
 from streamhier.pipeline.revision import Revision
 from streamhier.prediction.calibration import CLASS, LEAST_DOCUMENTS, MOST_DOCUMENTS, Calibration, latest
 from streamhier.pruning.regrouping import regrouped
+from streamhier.results import BatchScore
 from streamhier.runtime.workers import Workers
 from streamhier.selection.adaptation import Adaptation, as_event
 from streamhier.selection.calibrating import learn_afresh
@@ -74,7 +75,7 @@ def chosen_again(scored: Snapshot, revision: Revision, learning: LearningOptions
 
 def adjusted(
     before: Snapshot, revision: Revision, session: WriteSession, *, force: bool, dry_run: bool
-) -> tuple[Snapshot, dict[str, Any]]:
+) -> tuple[Snapshot, BatchScore, Plan]:
     """The batch is scored while the stale nodes are learned."""
     spec, change = regrouped(revision.spec, session), revision.change
     assert change is not None
@@ -89,11 +90,10 @@ def adjusted(
             lambda workers: replace(trainer, workers=workers).train(routing, change, before.tree_model, "Updating"),
             lambda workers: scored(before, revision, force, workers),
         )
-    work = {"classifiers": len(routing.inner), "nodes_retrained": plan.fitted, "nodes_adjusted": plan.adjusted}
-    return replace(after, inputs=revision.inputs, spec=spec, tree_model=tree_model), figures | work
+    return replace(after, inputs=revision.inputs, spec=spec, tree_model=tree_model), figures, plan
 
 
-def scored(before: Snapshot, revision: Revision, force: bool, workers: Workers) -> tuple[Snapshot, dict[str, Any]]:
+def scored(before: Snapshot, revision: Revision, force: bool, workers: Workers) -> tuple[Snapshot, BatchScore]:
     """How the model does on the batch before learning it: the user's view of drift, and fresh calibration data."""
     unseen, spec = revision.unseen, revision.spec
     if unseen is None:
@@ -112,7 +112,7 @@ def scored(before: Snapshot, revision: Revision, force: bool, workers: Workers) 
         )
         return before, {"accuracy_before": None}
     unknown = float(np.mean(~np.isin(results.classes, before.tree_model.routing.classes)))
-    figures = {"scored": len(results.right), "accuracy_before": results.accuracy, "in_new_classes": unknown}
+    figures = BatchScore(scored=len(results.right), accuracy_before=results.accuracy, in_new_classes=unknown)
     if unknown > _MOST_UNKNOWN:
         return before, figures
     most = int(np.clip(spec.corpus.documents // 5, 10 * LEAST_DOCUMENTS, MOST_DOCUMENTS))

@@ -28,6 +28,7 @@ from streamhier.pipeline.titles import add_titles, named_text
 from streamhier.reading.batch import USUAL_BLOCK_BYTES, Block
 from streamhier.reading.request import settled_namespace
 from streamhier.reading.source import Source
+from streamhier.results import RevisionReport
 from streamhier.selection.features import SPARE_INTS, best_for_texts
 from streamhier.selection.settings import bayes_needs_counts, scale_for, surveyed
 from streamhier.state.session import WriteSession
@@ -141,7 +142,8 @@ def prepare(
         names_teach=data is None,
         ids=ids,
     )
-    return Revision(spec, inputs, {"action": "train", "added": spec.corpus.documents})
+    report = RevisionReport(added=spec.corpus.documents, replaced=0, unchanged=0, removed=0, new_classes=[])
+    return Revision(spec, inputs, report)
 
 
 def into_shards(ingest: Ingest, ranks: np.ndarray, session: WriteSession, task: str = "shards") -> tuple[Shard, ...]:

@@ -30,6 +30,7 @@ from streamhier.reading.lists import read_ids
 from streamhier.reading.request import Reading
 from streamhier.reading.reviews import is_review
 from streamhier.reading.source import Source
+from streamhier.results import EditionReport, RevisionReport
 from streamhier.state.session import WriteSession
 from streamhier.state.snapshot import InputSchema, Snapshot
 from streamhier.state.spec import TrainingSpec
@@ -70,10 +71,10 @@ def revise(before: Snapshot, update: Update, session: WriteSession) -> Revision:
         batch = ingest.digest, ingest.taxonomy.digest, ingest.recipe.stored(), int(ids.hashes.sum())
         session.writer.begin(fingerprint("update", before.history[-1], batch, edition, asdict(update.learning)))
 
-    spec, report = _widened(before.spec, ingest.taxonomy, ingest.recipe), dict(move.report if move else {})
+    spec, changes = _widened(before.spec, ingest.taxonomy, ingest.recipe), EditionReport()
     if move:
-        corpus, split = moved(spec, move, ingest, options, reading, session)
-        spec, report = replace(spec, stored_corpus=corpus), report | split
+        corpus, changes = moved(spec, move, ingest, options, reading, session)
+        spec = replace(spec, stored_corpus=corpus)
     removed = before.spec.corpus.documents - spec.corpus.documents
     if len(ids.hashes):
         spec, count = batches.without_ids(spec, ids, session)
@@ -91,14 +92,20 @@ def revise(before: Snapshot, update: Update, session: WriteSession) -> Revision:
     known = len(before.spec.taxonomy)
     heed_labels(spec.taxonomy, fresh, reading, 1 if move else known)
     if not spec.corpus.documents and not (inputs.names_teach and spec.corpus.census[:, TITLES].any()):
-        if not (options.dry_run and report.get("vanished_documents")):
+        if not (options.dry_run and changes.get("vanished_documents")):
             raise InputError("this update would leave the model with no documents; train a new one instead")
         spec, removed = before.spec, 0
 
     came, replaced = int(fresh[:, DOCUMENTS].sum()), int(lost[:, DOCUMENTS].sum())
-    report |= {"added": max(0, came - replaced), "replaced": replaced, "unchanged": unchanged, "removed": removed}
     new_classes = [] if move else (known + np.flatnonzero(fresh[known:, RECORDS])).tolist()
-    report["new_classes"] = list(map(spec.taxonomy.path, new_classes))  # A misspelt label would show here.
+    report: RevisionReport = {
+        **changes,
+        "added": max(0, came - replaced),
+        "replaced": replaced,
+        "unchanged": unchanged,
+        "removed": removed,
+        "new_classes": list(map(spec.taxonomy.path, new_classes)),  # A misspelt label would show here.
+    }
     changed = (
         came
         or replaced

@@ -1,10 +1,11 @@
 """What a change has made of a model's documents and taxonomy, before anything is learned; and what is then due."""
 
-from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
 from streamhier.learning.staleness import Change
 from streamhier.options.training import LearningOptions
+from streamhier.results import RevisionReport
 from streamhier.selection.holdout import Holdout
 from streamhier.state.snapshot import InputSchema, Snapshot
 from streamhier.state.spec import TrainingSpec
@@ -15,7 +16,7 @@ from streamhier.wording import counted
 class Revision:
     spec: TrainingSpec
     inputs: InputSchema
-    report: dict[str, Any] = field(default_factory=dict)
+    report: RevisionReport
     change: Change | None = None  # what the stored weights have yet to learn; None if nothing
     unseen: Holdout | None = None  # a sample of the batch's new texts
     own_answers: bool = False  # The batch is in a file that `predict` wrote, and no row is marked as checked.

@@ -15,6 +15,7 @@ from streamhier.options.training import PruningOptions
 from streamhier.pruning import rules
 from streamhier.pruning.regrouping import regrouped
 from streamhier.pruning.rules import Cut
+from streamhier.results import Pruning
 from streamhier.selection.calibrating import fit, usual_folds
 from streamhier.selection.tree_search import TreeSearch
 from streamhier.selection.trials import Trial, measure
@@ -48,7 +49,7 @@ class Adaptation:
         self.folds = usual_folds(spec, session.workers, *[_WANTED] * (options.name in NEED_TRIALS))
         self.search = TreeSearch(session, options, beam)
 
-    def choose(self) -> tuple[Trial, dict[str, Any]]:
+    def choose(self) -> tuple[Trial, Pruning]:
         """The chosen tree, measured, and the report."""
         name, before = self.options.name, None
         if self.stored is not None or name in _NEED_WEIGHTS + NEED_TRIALS:
@@ -77,7 +78,7 @@ class Adaptation:
         same = same_nodes and old.flat == new.flat and self.spec.settings == trial.spec.settings
         return not same or (old.fixed and not new.fixed)
 
-    def complete(self, trial: Trial, report: dict[str, Any]) -> Fit:
+    def complete(self, trial: Trial, report: Pruning) -> Fit:
         """Calibrate on the chosen tree, and learn all the documents."""
         stored = self.stored if trial.spec.settings == self.spec.settings else None
         fitted, plan = fit(trial, self.session, stored)
@@ -105,11 +106,11 @@ class Adaptation:
     def _any_tree_model(self, before: Trial) -> TreeModel:
         return before.tree_models[0] if before.tree_models else fit(before, self.session)[0].tree_model
 
-    def _report(self, before: Trial | None, after: Trial, cut: Cut) -> dict[str, Any]:
+    def _report(self, before: Trial | None, after: Trial, cut: Cut) -> Pruning:
         taxonomy = self.spec.taxonomy
         routings = [spec.routing() for spec in (self.spec, after.spec)]
         inner = [routing.nodes[routing.prunable] for routing in routings]
-        report = {
+        report: Pruning = {
             "action": "prune",
             "method": self.options.method,
             "chosen": after.name,
@@ -128,12 +129,16 @@ class Adaptation:
             "beam": self.beam,
             "trials": self.search.trials,
         }
-        for side, trial in (("before", before), ("after", after)):
-            if trial and trial.tree_models and self.spec.settings.learner != "bayes":  # D' of Babbar et al. 2013
-                report[f"squared_norms_{side}"] = float(
-                    np.square(trial.tree_models[0].statistics["norm"], dtype=float).sum()
-                )
+        if before and before.tree_models and self.spec.settings.learner != "bayes":
+            report["squared_norms_before"] = _squared_norms(before)
+        if after.tree_models and self.spec.settings.learner != "bayes":
+            report["squared_norms_after"] = _squared_norms(after)
         return report
+
+
+def _squared_norms(trial: Trial) -> float:
+    """D' of Babbar et al. 2013."""
+    return float(np.square(trial.tree_models[0].statistics["norm"], dtype=float).sum())
 
 
 def decide(
@@ -185,6 +190,6 @@ def check_method(options: PruningOptions, learner: str) -> None:
         )
 
 
-def as_event(report: dict[str, Any]) -> dict[str, Any]:
+def as_event(report: Pruning) -> dict[str, Any]:
     """For the model's history, which stays small."""
     return {name: value for name, value in report.items() if name != "pruned"} | {"trials": report["trials"][:100]}

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from operator import call
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from streamhier.prediction.calibration import CLASS, SAMPLE, Calibration, latest
 from streamhier.prediction.candidates import Ranker
 from streamhier.prediction.search import Searcher
 from streamhier.prediction.second_stage import CANDIDATES, SecondStage
+from streamhier.results import HeldOutEstimate
 from streamhier.runtime.workers import WORKER_BYTES, Workers
 from streamhier.selection.second_stage import Shortlist
 from streamhier.taxonomy.tree import Taxonomy
@@ -48,8 +49,8 @@ class Results(NamedTuple):
     def accuracy(self) -> float | None:
         return float(self.right.mean()) if len(self.right) else None
 
-    def summary(self) -> dict[str, Any] | None:
-        return {"documents": len(self.right), "accuracy": self.accuracy} if len(self.right) else None
+    def summary(self) -> HeldOutEstimate | None:
+        return None if self.accuracy is None else {"documents": len(self.right), "accuracy": self.accuracy}
 
 
 @dataclass(frozen=True, eq=False)

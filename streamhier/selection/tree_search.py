@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
@@ -10,6 +9,7 @@ from streamhier.corpus.records import RECORDS, SIZE
 from streamhier.options.training import USUAL_BUDGET, PruningOptions
 from streamhier.pruning import rules
 from streamhier.pruning.rules import Cut, Reasons
+from streamhier.results import TreeTrial
 from streamhier.selection.trials import Trial, choose, discard, fold_routing, measure
 from streamhier.selection.tuning import C_STEP, flattened_to
 from streamhier.state.session import WriteSession
@@ -25,7 +25,7 @@ class TreeSearch:
     session: WriteSession
     options: PruningOptions
     beam: int
-    trials: list[dict[str, Any]] = field(default_factory=list)  # for the report
+    trials: list[TreeTrial] = field(default_factory=list)  # for the report
     _left: float = math.inf
 
     def by_validation(self, start: Trial) -> tuple[Trial, Cut]:
@@ -90,13 +90,13 @@ class TreeSearch:
         """Those that can be paid for, in turn, while that leaves `spare` of the budget. The report lists all."""
         paid = []
         for trial, cut in proposed:
-            self.trials.append(_record(trial, cut) | {"accuracy": None})
+            self.trials.append({**_record(trial, cut), "accuracy": None})
             if (work := self._work(trial)) <= self._left - spare:
                 self._left -= work
                 paid.append((trial, cut, self.trials[-1]))
         trials = measure([trial for trial, _, _ in paid], self.session, self.beam)
         for trial, (_, cut, record) in zip(trials, paid, strict=True):
-            record |= _record(trial, cut)
+            record.update(_record(trial, cut))
         return trials
 
     def _set_budget(self, start: Trial) -> None:
@@ -115,6 +115,11 @@ class TreeSearch:
         return len(trial.folds) * _TRIAL_WORK + _SEARCH_WORK * each * len(trial.reciprocal_ranks)
 
 
-def _record(trial: Trial, cut: Cut) -> dict[str, Any]:
-    settings = {"C": trial.spec.settings.C, "reranking": trial.centroid_weight}
-    return {"method": trial.name, **settings, "nodes_pruned": len(cut.reasons), "accuracy": trial.accuracy}
+def _record(trial: Trial, cut: Cut) -> TreeTrial:
+    return {
+        "method": trial.name,
+        "C": trial.spec.settings.C,
+        "reranking": trial.centroid_weight,
+        "nodes_pruned": len(cut.reasons),
+        "accuracy": trial.accuracy,
+    }

@@ -110,6 +110,7 @@ def _state(snapshot: Snapshot, tree: str, vocabulary: str, weights: list[str]) -
         "schema": SCHEMA_VERSION,
         "tree": tree,
         "weights": weights,
+        "block_fields": len(BLOCK.descr),
         "vocabulary": {
             "segment": vocabulary,
             "mode": spec.vocabulary.mode,
@@ -176,7 +177,9 @@ def _read(version: Version, state: State) -> Snapshot:
     spec = _read_spec(version, state)
     routing = Routing(tree.read("first_child", np.int32), tree.read("routing_nodes", np.int32))
     weights = [version.segment(name) for name in state["weights"]]
-    tree_model = TreeModel(routing, tree.read("blocks", BLOCK), weights, tree)
+    listed = tree.read("blocks", np.dtype(BLOCK.descr[: state["block_fields"]]))
+    tree_model = TreeModel(routing, np.zeros(len(listed), BLOCK), weights, tree)
+    tree_model.blocks[list(listed.dtype.names or ())] = listed
     if (
         not tree_model.is_valid(len(spec.taxonomy))
         or not spec.taxonomy.depths[routing.nodes[routing.widths == 0]].all()

@@ -67,6 +67,7 @@ def _from_2(state: State, version: Version) -> State:
             "centroid_length" if name == "reranking" else name: value for name, value in state["settings"].items()
         },
         "calibration": state["calibration"] | {"levels": "level_cutoffs" in version.segment(state["tree"])},
+        "block_fields": 7,
         "tree_fixed": bool(prunings) and prunings[-1] != "auto",
         "ids": "named" if state["reading"].get("id") else "guessed",
     }

@@ -47,7 +47,7 @@ class WriteSession:
     def commit(self, snapshot: Snapshot, event: dict[str, Any]) -> int:
         """Make this the current version, with `event` added to its history."""
         spec = replace(snapshot.spec, stored_corpus=compacted(snapshot.spec.corpus, self.outbox, self.workers))
-        tree_model = snapshot.tree_model.compacted(self.outbox, self.workers)
+        tree_model = snapshot.tree_model.compacted(self.outbox, self.workers, thorough=bool(event.get("removed")))
         return write_version(replace(snapshot, spec=spec, tree_model=tree_model), self.writer, event)
 
 

@@ -13,6 +13,7 @@ from streamhier.options.taxonomy import TaxonomyLayout
 from streamhier.prediction.calibration import SAMPLE, Calibration
 from streamhier.prediction.predictor import Predictor
 from streamhier.prediction.second_stage import SecondStage
+from streamhier.results import HeldOutEstimate
 from streamhier.state.spec import TrainingSpec
 from streamhier_store.segment import Segment
 from streamhier_store.versions import Version
@@ -27,7 +28,7 @@ class Fit:
     second_stage: SecondStage
     calibration: Calibration
     stored_samples: np.ndarray | tuple[Segment, str]  # for refitting the calibration; or the array that holds them
-    held_out: dict[str, Any] | None  # the last estimate of accuracy on documents that had not been learned
+    held_out: HeldOutEstimate | None  # the last estimate of accuracy on documents that had not been learned
 
     @property
     def centroid_weight(self) -> float:

@@ -120,7 +120,8 @@ class Routing:
 def route(taxonomy: Taxonomy, has_documents: np.ndarray, shape: Shape) -> Routing:
     """The last few are remembered with the shape, since every trial on a fold asks for the same."""
     key, known = (taxonomy, has_documents.tobytes()), shape.routings
-    routing = known[key] = known.pop(key, None) or _route(taxonomy, has_documents, shape)
+    found = known.pop(key, None)
+    routing = known[key] = found or _route(taxonomy, has_documents, shape)
     for oldest in list(known)[:-_REMEMBERED]:
         known.pop(oldest, None)
     return routing

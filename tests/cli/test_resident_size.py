@@ -40,7 +40,7 @@ COMMANDS = {
     "audit": "audit train.jsonl --output audit.xlsx --top 5000 --no-tune",
     "update": "update few.jsonl --model model --id-prefix more/ --dry-run",
     "update removing 3 million ids": "update --remove ids.txt --model model --dry-run",
-    "update splitting a class": "update --taxonomy split.txt --mapping changes.txt --model model --dry-run",
+    "update splitting a class": "update z.jsonl --taxonomy split.txt --mapping changes.txt --model model --dry-run",
     "predict the best 100": "predict train.jsonl --model model --top-k 100 --output out.jsonl",
     "predict a low threshold": "predict train.jsonl --model model --threshold 1e-9 --output out.csv",
     "predict into Parquet": "predict train.jsonl --model model --top-k 20 --output out.parquet",
@@ -79,6 +79,7 @@ def folder(tmp_path_factory):
     book.active["XFD3"] = "a note"
     book.save(folder / "far.xlsx")
     (folder / "ids.txt").write_text("".join(f"document-{number}\n" for number in range(3_000_000)))
+    corpora.write_jsonl(folder / "z.jsonl", corpora.documents(432, [*PATHS, ["z"]], seed=1))
     (folder / "split.txt").write_text("".join(" > ".join(path) + "\n" for path in [*PATHS, ["z"]]))
     (folder / "changes.txt").write_text("".join(f"{path[2]} -> z\n{path[2]} -> {path[2]}\n" for path in PATHS))
     (folder / "commas.csv").write_text("text,label" + "," * 15_000_000 + "\na,b\n")

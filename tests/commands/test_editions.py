@@ -76,7 +76,7 @@ def test_merged_classes_pool_their_documents(model):
 
 def test_documents_of_a_vanished_class_are_never_dropped_in_silence(model, caplog):
     before = contents(model.path)
-    with pytest.raises(InputError, match=r'2 classes with 200 stored documents.*"a > ab > aba".*mapping=FILE'):
+    with pytest.raises(InputError, match=r'2 classes with 200 stored documents.*"a > ab > aba".*mapping="FILE"'):
         model.update(taxonomy=edition(ab=None))
     with pytest.raises(InputError, match="600 stored documents"):
         model.update(taxonomy=edition(a=None), vanished="parent")

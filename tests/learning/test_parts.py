@@ -42,7 +42,7 @@ def test_parts_of_the_documents_are_as_accurate_and_do_not_depend_on_the_workers
     assert divided[0][0].parts == 8
     assert engine.all_weights(one) == engine.all_weights(two)
     assert one.evaluate(TEST)["accuracy"] == pytest.approx(whole, abs=0.02)
-    one.update(corpora.documents(600, corpora.tree(3), seed=2, noise=0.5))
+    one.update(corpora.documents(600, corpora.tree(3), seed=2, noise=0.5), defer=True)
     assert divided[-1][0].old_blocks
     assert one.evaluate(TEST)["accuracy"] == pytest.approx(whole, abs=0.02)
 

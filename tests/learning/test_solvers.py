@@ -89,7 +89,7 @@ def test_bayes_gives_scikit_learns_probabilities(tmp_path):
 
 @pytest.mark.parametrize("options", [{}, {"solver": "adagrad"}, {"learner": "logistic"}], ids=str)
 def test_adjusting_a_node_moves_it_towards_the_full_fit(tmp_path, options):
-    rows = corpora.documents(1060, corpora.tree(5), noise=0.7)
+    rows, options = corpora.documents(1060, corpora.tree(5), noise=0.7), options | {"tune": False}
     model = streamhier.train(rows[:1000], tmp_path / "updated", features="words", **options)
     fresh, children = engine.matrix(model, rows[1000:]), np.arange(60) % 5
 

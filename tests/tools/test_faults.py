@@ -11,13 +11,13 @@ from tools import faults
 
 
 def test_the_store_survives_a_few_rounds_of_each_fault():
-    counts = "--kills", "7", "--failed-writes", "2", "--flips", "5", "--documents", "100"
+    counts = "--kills", "8", "--failed-writes", "2", "--flips", "5", "--documents", "100"
     command, root = [sys.executable, "-m", "tools.faults", *counts], Path(faults.__file__).parents[1]
     done = subprocess.run(command, cwd=root, capture_output=True, text=True, timeout=600, check=False)
     assert done.returncode == 0, done.stderr
     totals = [line.partition(";")[0] for line in done.stdout.splitlines()]
     assert totals == [
-        "Kills: 7 rounds, 0 faults",
+        "Kills: 8 rounds, 0 faults",
         "Failed writes: 2 rounds, 0 faults",
         "Byte flips: 5 rounds, 0 faults",
     ]

@@ -72,10 +72,10 @@ def main(data: Path, documents: int, rounds: int, kinds: list[str], memory: str)
         training, peak = run("train", first, "--model", trained, *flags)
         sizes = files(trained)
         click.echo(
-            f"Training: {training:.1f} s, {peak:.0f} MB at its peak; {len(sizes)} files, {sum(sizes.values()) / _MB:.0f} MB"
+            f"Training: {training:.1f} s, peak {peak:.0f} MB; {len(sizes)} files, {sum(sizes.values()) / _MB:.0f} MB"
         )
         click.echo(
-            "| Update | Median, s | Share | Mean, s | Share | Last five, s | Written, MB | Peak, MB | Files | Folder, MB |"
+            "| Update | Median, s | Share | Mean, s | Share | Last 5, s | Written, MB | Peak, MB | Files | Folder, MB |"
         )
         for kind in kinds or ("100", "1%", "corrections"):
             shutil.rmtree(model, ignore_errors=True)
@@ -88,10 +88,9 @@ def main(data: Path, documents: int, rounds: int, kinds: list[str], memory: str)
             seconds, peaks, written = zip(*series(model, batches, flags), strict=True)
             middle, mean, sizes = statistics.median(seconds), statistics.mean(seconds), files(model)
             times = f"{middle:.2f} | {middle / training:.1%} | {mean:.2f} | {mean / training:.1%}"
-            disk = (
-                f"{statistics.median(written):.0f} | {max(peaks):.0f} | {len(sizes)} | {sum(sizes.values()) / _MB:.0f}"
-            )
-            click.echo(f"| {kind} | {times} | {statistics.median(seconds[-5:]):.2f} | {disk} |")
+            disk = f"{max(peaks):.0f} | {len(sizes)} | {sum(sizes.values()) / _MB:.0f}"
+            output = f"{statistics.median(written):.0f}, mean {statistics.mean(written):.0f}"
+            click.echo(f"| {kind} | {times} | {statistics.median(seconds[-5:]):.2f} | {output} | {disk} |")
 
 
 if __name__ == "__main__":
