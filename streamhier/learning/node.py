@@ -59,7 +59,8 @@ class BlockMaker(ABC):
         self.statistics = np.zeros(job.count, STATISTICS) if job.old_statistics is None else job.old_statistics.copy()
         self._met, self._features = numbering.met, numbering.size
         self._lanes, self._link = panel_lanes(settings, self._features, job.width, several_targets)
-        self._changed: np.ndarray | None = np.empty(0, np.int64)  # features of the old block; None if too many
+        # The features of the old block that have changed; None if it is to be stored whole, as in a training.
+        self._changed = np.empty(0, np.int64) if job.record_filter.fresh_batch >= 0 else None
 
     def patch(self, block: np.ndarray) -> np.ndarray | None:
         """What may be stored in place of a block that was adjusted."""
@@ -123,8 +124,9 @@ class BlockMaker(ABC):
             constants[1, part] = panel.weights[0, : panel.count] * self.settings.bias
             entries.append(self._harvest(panel, cutoffs[part], constants[0, part], self.settings.negative_cutoff))
             del panel
-        joined, few = np.concatenate(entries), len(numbered) <= patches.MOST_SHARE * len(old)
-        self._changed = patches.changed_features(numbered, self._met, joined) if few else None
+        joined, few = np.concatenate(entries), len(numbered) + self._features <= patches.MOST_SHARE * len(old)
+        if self._changed is not None:
+            self._changed = patches.changed_features(numbered, self._met, joined) if few else None
         return blocks.merge(old, *rest, joined)
 
     def _solved(

@@ -26,7 +26,9 @@ def test_wrong_labels_come_first_and_the_corrected_table_mends_the_model(cli, tm
         assert row["path"] == row["given_path"] == " > ".join(given["path"])
         assert float(row["given_score"]) <= float(row["suggested_score"])
     assert sum(row["suggested_path"] == " > ".join(WRONG[row["id"]]) for row in found) > 0.85 * len(found)
-    mended = [row | ({"path": WRONG[row["id"]], "checked": "x"} if row in found else {}) for row in table]
+    mended = [
+        row | ({"path": WRONG[row["id"]], "checked": "x"} if row in found else {"path": [row["path"]]}) for row in table
+    ]
     model = streamhier.train(ROWS, tmp_path / "model")
     assert model.update(write_table(tmp_path / "audit.csv", mended))["replaced"] == len(WRONG)
     assert model.update(CLEAN, dry_run=True)["unchanged"] == len(CLEAN)

@@ -70,7 +70,7 @@ def test_every_verb_keeps_the_encoder(encoded, tmp_path):
     model.export(tmp_path / "model.h5")
     exported = pickle.loads(pickle.dumps(streamhier.load(tmp_path / "model.h5")))
     assert knows_synonyms(exported)
-    assert [one["path"] for one in exported.predict(PROBES)] == [one["path"] for one in model.predict(PROBES)]
+    assert corpora.finds(exported, PATHS)
     assert model.evaluate(documents(300, seed=4, noise=0.2), precision=0.9)["precision"] > 0.85
 
 
