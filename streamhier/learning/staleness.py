@@ -4,8 +4,9 @@ A node's signature is a hash of the documents under each of its children, and no
 pruning and editing the taxonomy are one question: is there a stored node with this signature, either now or as it
 was before the fresh documents came?
 
-A large node that gains children is not learned afresh at once. Its old children are adjusted, and the new ones are
-learned against a sample of the old documents, in a block of their own.
+A large node that gains children with few documents is not learned afresh at once. Its old children are adjusted, and
+the new ones are learned against a sample of the old documents, in a block of their own. That is too rough for a child
+that has many.
 """
 
 from dataclasses import dataclass, replace
@@ -108,7 +109,8 @@ def plan(routing: Routing, change: Change, stored: TreeModel | None, settings: S
             size, earlier = totals[node, SIZE], None
             if stored and settings.adjustable and not stale[node] and (size > _SMALL_INTS or not lost[node, RECORDS]):
                 earlier = known.get(before[at])
-                if earlier is None and settings.solver == "sdca" and size > _LARGE_INTS:
+                extends = earlier is None and settings.solver == "sdca" and size > _LARGE_INTS
+                if extends and (change.hurried or _in_new_children(routing, node, totals, fresh) <= _NEGLIGIBLE):
                     earlier = _if_extensible(stored, known.get(int(without_new[at])))
                 if earlier is not None and _is_due(routing, node, totals, stored, earlier, change.hurried):
                     earlier = None
@@ -133,6 +135,12 @@ def _typical_records(routing: Routing, records: np.ndarray) -> dict[int, int]:
     owners = routing.nodes[lowest]
     medians = {owner: int(np.median(records[lowest[owners == owner]])) for owner in np.unique(owners).tolist()}
     return {node: medians[int(routing.nodes[node])] for node in holders.tolist()}
+
+
+def _in_new_children(routing: Routing, node: int, totals: np.ndarray, fresh: np.ndarray) -> float:
+    """The share of the node's records."""
+    now, came = (one[routing.first_child[node] : routing.first_child[node + 1], RECORDS] for one in (totals, fresh))
+    return float(came[came == now].sum() / now.sum())
 
 
 def _if_extensible(stored: TreeModel, node: int | None) -> int | None:

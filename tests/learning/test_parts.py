@@ -91,3 +91,11 @@ def test_a_new_child_of_a_large_node_is_learned_without_refitting_that_node(tmp_
     assert retrained == [0] * 9 + [1, 0]
     assert model.update(corpora.documents(30, corpora.tree(3), seed=50))["nodes_retrained"] == 0
     model.verify()
+
+
+def test_a_new_child_with_many_documents_has_its_large_node_refitted(tmp_path, monkeypatch):
+    monkeypatch.setattr(staleness, "_LARGE_INTS", 20_000)
+    monkeypatch.setattr(staleness, "CHUNK_INTS", 10_000)
+    model, more = train(ROWS, tmp_path / "model"), corpora.documents(120, [["new"]], seed=11)
+    assert model.update(more, defer=True, dry_run=True)["nodes_retrained"] == 0
+    assert model.update(more)["nodes_retrained"] == 1
