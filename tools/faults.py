@@ -160,7 +160,7 @@ class Rig:
             self._rehearse(encoded, "update", third),
             self._rehearse(self.original, "update", third, "--remove", removed),
         ]
-        self._labels = self._predict(self.original).output
+        self._labels, self._exported_labels = (self._predict(one).output for one in (self.original, self.export))
 
     def reset(self, start: Path) -> None:
         shutil.rmtree(self.model, ignore_errors=True)
@@ -230,7 +230,8 @@ class Rig:
         if _refused(labelled):
             require(_refused(verified), "verify must find what predict finds", verified)
             return "clear error"
-        require(labelled.output == self._labels, "the answers changed with no error")
+        undamaged = self._labels if model.is_dir() else self._exported_labels
+        require(labelled.output == undamaged, "the answers changed with no error")
         noticed = _refused(verified)
         if model.is_dir():
             updated = run(*self.jobs[-1].arguments)
