@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamhier.corpus.identities import distinct
 from streamhier.learning import blocks, packing, patches
 from streamhier.runtime.workers import Workers
 from streamhier.taxonomy.routing import Routing
@@ -84,8 +85,7 @@ class StoredBlock(NamedTuple):
     def patch_to(self, adjusted: np.ndarray, changed: np.ndarray) -> np.ndarray | None:
         """From this block's base, or itself, if that is worth storing. `changed` are the features that differ."""
         earlier = patches.features_of(self.piece.read(), self.children) if self.base else changed[:0]
-        features = np.sort(np.append(earlier, changed))  # `np.unique` takes many times as long.
-        patch = patches.patch_of(adjusted, features[np.diff(features, prepend=-1) > 0])
+        patch = patches.patch_of(adjusted, distinct(np.append(earlier, changed)))
         return patch if len(patch) <= patches.MOST_SHARE * len(adjusted) else None
 
     def _require(self, valid: bool) -> None:
