@@ -53,8 +53,17 @@ class Prediction(TypedDict):
     decision: NotRequired[Literal["accepted", "backed off", "abstained"] | None]
     candidates: NotRequired[list[ScoredPath]]
     explanation: NotRequired[list[ExplanationStep]]
+    source: NotRequired[Literal["model", "checked", "rule"]]
+    rule: NotRequired[str]
     no_evidence: NotRequired[bool]
     skipped: NotRequired[str]
+
+
+class RuleResult(TypedDict):
+    phrase: str
+    path: NodePath
+    hits: int
+    errors: int
 
 
 class Evaluation(TypedDict):
@@ -88,6 +97,16 @@ class Evaluation(TypedDict):
     accepted: NotRequired[int]
     backed_off: NotRequired[int]
     abstained: NotRequired[int]
+    rules: NotRequired[list[RuleResult]]
+
+
+class Estimate(TypedDict):
+    checked: int
+    documents: int
+    accuracy: float | None
+    margin: float | None
+    coverage: float
+    rows_needed: int
 
 
 class HeldOutEstimate(TypedDict):
@@ -145,6 +164,7 @@ class UpdateReport(RevisionReport, BatchScore):
     version: int
     changed: bool
     refit_due: bool
+    estimate: Estimate
     removed_in_rollback: NotRequired[bool]
     held_out: NotRequired[HeldOutEstimate | None]
     C: NotRequired[float]
@@ -258,6 +278,9 @@ class Inspection(TypedDict):
     tuning: Tuning | None
     seed: int
     held_out: HeldOutEstimate | None
+    estimate: Estimate | None
+    curve: list[Estimate]
+    rules: int
     calibrated: bool
     calibrated_on: int
     refit_due: bool

@@ -1,6 +1,7 @@
 """Numbers and paths, for people to read."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:
@@ -17,3 +18,9 @@ def size(count: float) -> str:
 
 def path_text(path: Sequence[str]) -> str:
     return " > ".join(path) or "(root)"
+
+
+def with_margin(estimate: Mapping[str, Any]) -> str:
+    if estimate["accuracy"] is None:
+        return "not measured"
+    return f"{percent(estimate['accuracy'])} ± {100 * estimate['margin']:.1f}"

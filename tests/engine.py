@@ -17,7 +17,7 @@ def weighed(model, documents):
 
 
 def matrix(model, documents):
-    offsets, features, values, _ = weighed(model, documents)
+    offsets, features, values, *_ = weighed(model, documents)
     return sparse.csr_array(
         (values.astype(float), features.astype(np.int32), offsets.astype(np.int32)), (len(offsets) - 1, FEATURES)
     )

@@ -207,12 +207,12 @@ def test_a_table_saved_on_windows_trains_the_same_classes(train, tmp_path, encod
     assert best(train(tmp_path / "a.tsv", features="words"), ["brûlée", "rosé"]) == [["Pâtisserie"], ["Vin"]]
 
 
-def test_indices_are_never_shifted_and_unseen_ones_are_ignored(train, tmp_path):
+def test_indices_are_never_shifted_and_unseen_ones_only_lower_the_score(train, tmp_path):
     (tmp_path / "train.svm").write_text("10 0:1\n11 1:1\n12 2:1\n")
     (tmp_path / "test.svm").write_text("11 1:1\n12 2:1\n11 1:1 99999999999:7\n")
     records = train(tmp_path / "train.svm").predict(tmp_path / "test.svm")
     assert [one["path"] for one in records] == [["11"], ["12"], ["11"]]
-    assert records[2]["score"] == records[0]["score"]
+    assert 0.9 < records[2]["score"] < records[0]["score"]
 
 
 def test_labels_that_differ_only_in_case_are_one_class(train):

@@ -66,10 +66,15 @@ def test_the_commands_run(page, cli, tmp_path):
     (tmp_path / "taxonomy.txt").write_text(taxonomy)
     (tmp_path / "edition-2.txt").write_text(taxonomy.replace("aaa", "first"))
     (tmp_path / "changes.txt").write_text("aaa -> first\n")
+    (tmp_path / "rules.csv").write_text("phrase,class\nunheard of,aaa\n")
     (tmp_path / "ids.txt").write_text("0-1\n")
     if commands(page)[0][0] != "train":
         streamhier.train(train, tmp_path / "model")
     for arguments in commands(page):
+        if arguments[:2] == ["update", "review.xlsx"]:
+            book = openpyxl.load_workbook("review.xlsx")
+            rows_of(book.active)[0]["checked"].value = "x"
+            book.save("review.xlsx")
         output = cli(*arguments).output
         assert re.search(PRINTED[arguments[0]], output, re.DOTALL), (arguments, output)
 
@@ -81,18 +86,21 @@ def rows_of(sheet):
 
 def test_the_tutorial_goes_as_it_says(cli, tmp_path):
     shutil.copytree(TUTORIAL.with_name("shop"), tmp_path, dirs_exist_ok=True)
-    said = []
+    said, answers = [], {row["sku"]: row["answer"] for row in corpora.read_table(tmp_path / "products.csv")}
     for arguments in commands(TUTORIAL):
-        if arguments[0] == "update":
-            book = openpyxl.load_workbook(arguments[1])
-            row = rows_of(book.active)[0]
-            assert row["text"].value == ("Cast iron frying pan" if "audit" in arguments[1] else "Wok")
-            row["path"].value, row["checked"].value = "Home > Kitchen", "x"
-            book.save(arguments[1])
+        if "review.xlsx" in arguments[:2]:
+            book = openpyxl.load_workbook("review.xlsx")
+            for row in rows_of(book.active):
+                row["path"].value = row["answer"].value
+            book.save("review.xlsx")
         said.append(cli(*arguments).output)
-    assert "0 added, 1 replaced" in said[3] and "1 added, 0 replaced" in said[5]
-    shelves = [row["shelf"].value for row in rows_of(openpyxl.load_workbook("labelled.xlsx").active)]
-    assert shelves == [name for name in ("Furniture", "Kitchen", "Shoes", "Coats", "Tools", "Seeds") for _ in range(2)]
+    for printed in blocks(TUTORIAL, "text"):
+        assert re.sub(r"[\d.,]+", "N", printed) in re.sub(r"[\d.,]+", "N", "".join(said))
+    rows = rows_of(openpyxl.load_workbook("labelled.xlsx").active)
+    accepted = [row for row in rows if row["decision"].value == "accepted" and row["source"].value != "checked"]
+    right = [row["code"].value == answers[row["id"].value] for row in accepted]
+    assert len(accepted) > 0.8 * sum(row["source"].value != "checked" for row in rows) and sum(right) > 0.9 * len(right)
+    assert {row["source"].value for row in rows} == {"model", "checked", "rule"}
 
 
 def test_the_web_service_answers(tmp_path, monkeypatch, stock):

@@ -59,6 +59,7 @@ class TaxonomyKeywords(TypedDict, total=False):
 
 class _Solving(ReadKeywords, TaxonomyKeywords, ResourceKeywords, total=False):
     as_is: bool
+    all_checked: bool
     features: str | Sequence[str]
     solver: Literal["sdca", "adagrad", "auto"] | None
     C: float | Literal["auto"] | None
@@ -93,7 +94,11 @@ class CheckKeywords(_Training, _Learner):
     pass
 
 
-class TrainKeywords(CheckKeywords, _Pruning):
+class _Rules(TypedDict, total=False):
+    rules: PathLike | Mapping[str, Any] | Iterable[Any] | None
+
+
+class TrainKeywords(CheckKeywords, _Pruning, _Rules):
     pass
 
 
@@ -135,7 +140,7 @@ class PredictKeywords(EvaluateKeywords, total=False):
     force: bool
 
 
-class UpdateKeywords(_Solving, _Learner, total=False):
+class UpdateKeywords(_Solving, _Learner, _Rules, total=False):
     remove: PathLike | Iterable[str | int] | None
     erase: bool
     refit: bool

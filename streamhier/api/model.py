@@ -104,8 +104,9 @@ def train(
     training, pruning = keywords.training(), replace(keywords[PruningOptions], method=prune) if prune else None
     with write_session(Path(model), keywords[Resources], create=True, replace=force) as session:
         source, validation = paths_listed(source), paths_listed(validation)
-        session.writer.made_from(places(source, validation, keywords[TaxonomyOptions].taxonomy))
-        run(source, validation, training, pruning, session)
+        rules = keywords[UpdateOptions].rules
+        session.writer.made_from(places(source, validation, keywords[TaxonomyOptions].taxonomy, rules))
+        run(source, validation, rules, training, pruning, session)
     encoder = options.get("encoder")
     return Model(model, encoder=encoder if callable(encoder) else None, **keywords.given(Resources))
 
@@ -206,7 +207,7 @@ class Model:
                 raise has_no_effect("id_prefix", "documents", option.remove)
             with self._changing(keywords[Resources]) as session:
                 source = paths_listed(source)
-                session.writer.made_from(places(source, keywords[TaxonomyOptions].taxonomy))
+                session.writer.made_from(places(source, keywords[TaxonomyOptions].taxonomy, change.rules))
                 before = open_snapshot(self.path)
                 asked = Update(
                     data=source,
@@ -398,7 +399,9 @@ class Model:
                     predictor = snapshot.predictor(cache_bytes(workers, snapshot.tree_model), recipe)
                     ready = self._ready = _Ready(budget, predictor, threading.Semaphore(workers.threads))
             path = cast(Version, snapshot.version).path
-            yield Labelling(ready.predictor, path, source, reading, options, workers, ready.turns)
+            labelling = Labelling(ready.predictor, path, source, reading, options, workers, ready.turns)
+            labelling.check_precision()
+            yield labelling
 
 
 class _Ready(NamedTuple):

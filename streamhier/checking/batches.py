@@ -12,8 +12,8 @@ from streamhier.errors import InputError
 from streamhier.features.weighting import RAW, TFIDF, Weighting
 from streamhier.options.labelling import SearchOptions
 from streamhier.options.naming import option
-from streamhier.prediction.calibration import CLASS, samples_of
 from streamhier.prediction.candidates import Ranker
+from streamhier.prediction.samples import Samples
 from streamhier.runtime.workers import Workers
 from streamhier.selection.holdout import Holdout
 from streamhier.state.snapshot import Snapshot
@@ -68,10 +68,8 @@ def refuse_unrelated_labels(holdout: Holdout, model: Snapshot, workers: Workers)
     found = [
         ranker.candidates(part.weighed(holdout.weighting), SearchOptions.beam, SearchOptions.beam) for part in parts
     ]
-    samples = np.concatenate(
-        [samples_of(one, taxonomy.depths, one.classes < -1, np.zeros(len(one.classes))) for one in found]
-    )
-    expected = model.calibration.chances(samples[samples["kind"] == CLASS]).sum()
+    samples = [Samples.of(one, taxonomy.depths, one.classes < -1, np.zeros(len(one.classes))) for one in found]
+    expected = model.calibration.scores(Samples.joined(samples)).sum()
     answers, labels = np.concatenate([one.classes for one in found]), np.concatenate([part.classes for part in parts])
     shares = np.append(np.bincount(labels, minlength=len(taxonomy)) / len(labels), 0)
     beyond_chance = expected - shares[answers[:, 0]].sum()

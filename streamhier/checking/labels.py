@@ -44,7 +44,7 @@ def labels_in_texts(sample: Sequence[Batch]) -> list[str]:
         return []
     rows = np.flatnonzero(np.diff(batch.label_offsets))
     rows = rows[:: 1 + len(rows) // _MOST_SAMPLED]
-    names = [_words(batch.labels[code].parts[-1]) for code in batch.label_codes[batch.label_offsets[rows]]]
+    names = [_words("".join(batch.labels[code].parts[-1:])) for code in batch.label_codes[batch.label_offsets[rows]]]
     leaking = sum(name in _words(batch.content.get(row)) for row, name in zip(rows.tolist(), names, strict=True))
     if len(rows) < _LEAST_SAMPLED or leaking < _LEAKING_SHARE * len(rows):
         return []

@@ -38,7 +38,7 @@ class Advice(str):
 
 def sample_labels(sample: Sequence[Batch]) -> set[str]:
     """The last names of the first labels, for a taxonomy to be checked against."""
-    return {label.parts[-1] for batch in sample for label in batch.labels[:_MOST_LABELS]}
+    return {name for batch in sample for label in batch.labels[:_MOST_LABELS] for name in label.parts[-1:]}
 
 
 def text_signs(sample: Sequence[Batch]) -> Iterator[str]:

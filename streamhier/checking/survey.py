@@ -140,7 +140,7 @@ class Survey:
     def _place(self, batch: Batch) -> np.ndarray:
         if not self.taxonomy.given:
             paths, first = self.new_paths, len(self.taxonomy)
-            classes = [paths.setdefault(label.parts, first + len(paths)) for label in batch.labels]
+            classes = [paths.setdefault(one.parts, first + len(paths)) if one.parts else ROOT for one in batch.labels]
         else:
             for label in [label for label in batch.labels if label not in self._classes]:
                 place = self._lookup.find(label)

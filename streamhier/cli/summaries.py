@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from streamhier.cli.console import LISTED, say, say_list, say_table
-from streamhier.wording import counted, path_text, percent, size
+from streamhier.wording import counted, path_text, percent, size, with_margin
 
 Result = Mapping[str, Any]
 
@@ -60,6 +60,19 @@ def _estimate(info: Result) -> None:
         say("Scores are not calibrated: too few documents. They rank answers, but are not probabilities.")
 
 
+def _standing(estimate: Result) -> None:
+    if estimate["accuracy"] is not None:
+        say(f"Accuracy on rows like yours: {with_margin(estimate)}, from {counted(estimate['documents'], 'fair row')}")
+    needs = f"; it needs about {estimate['rows_needed']:,} more checked rows" * bool(estimate["rows_needed"])
+    say(f"Could be accepted at --precision 0.9: {percent(estimate['coverage'])}{needs}")
+
+
+def _curve(curve: list[Result]) -> None:
+    if len(curve) > 1:
+        rows = [(f"{one['checked']:,}", with_margin(one), percent(one["coverage"])) for one in curve[-LISTED:]]
+        say_table([("Rows checked", "Accuracy", "Accepted at 0.9"), *rows], left=0)
+
+
 def evaluated(figures: Result) -> None:
     hierarchical = " / ".join(percent(figures[f"hierarchical_{name}"]) for name in ("precision", "recall", "f1"))
     rows = [
@@ -97,6 +110,10 @@ def evaluated(figures: Result) -> None:
     if figures["no_evidence"]:
         rows.append(("With no known feature", counted(figures["no_evidence"], "document")))
     say_table(rows, left=2)
+    if rules := sorted(figures.get("rules", ()), key=lambda rule: (-rule["errors"], -rule["hits"])):
+        say("", "Rules" + f" (the {LISTED} with most errors; --json has all)" * (len(rules) > LISTED))
+        listed = [(one["phrase"], path_text(one["path"]), f"{one['hits']:,}", f"{one['errors']:,}") for one in rules]
+        say_table([("Phrase", "Class", "Hits", "Errors"), *listed[:LISTED]], left=2)
 
 
 def without_learned(figures: Result) -> str:
@@ -122,7 +139,7 @@ def updated(report: Result, dry_run: bool, erase: bool) -> None:
     if report.get("accuracy_before") is not None:
         new = f"; {percent(report['in_new_classes'])} are in new classes" if report["in_new_classes"] else ""
         say(
-            f"Accuracy on this batch before learning it: {percent(report['accuracy_before'])} "
+            f"Accuracy on this batch's fair rows before learning it: {percent(report['accuracy_before'])} "
             f"of {counted(report['scored'], 'document')}{new}"
         )
     say(
@@ -142,8 +159,7 @@ def updated(report: Result, dry_run: bool, erase: bool) -> None:
     if "C" in report:
         tree = f"{counted(report['nodes_pruned'], 'node')} pruned" if report["nodes_pruned"] else "no node pruned"
         say(f"The idf and the scores are fitted afresh, with {report['features']}; C = {report['C']:g}; {tree}")
-    if held_out := report.get("held_out"):
-        say(f"Held-out accuracy: {percent(held_out['accuracy'])} on {counted(held_out['documents'], 'document')}")
+    _standing(report["estimate"])
     _outcome(report, dry_run)
     if report.get("removed_in_rollback") and not dry_run:
         say(
@@ -206,11 +222,15 @@ def inspected(info: Result, depth: int | None) -> None:
         ),
         ("Features", f"{_features(info)}; {info['weighting']}; {info['vocabulary']:,} seen"),
         ("Learner", learner),
+        *[("Rules", f"{info['rules']:,}")] * bool(info["rules"]),
         ("Size", f"{size(info['bytes'])}, of which {size(info['weight_bytes'])} are weights"),
     ]
     say_table(rows, left=2)
     say(*_chosen(info))
     _estimate(info)
+    if info["estimate"]:
+        _standing(info["estimate"])
+        _curve(info["curve"])
     if info["refit_due"]:
         say("A refit is due: run `streamhier update --refit`.")
     say("", "History" + (f" (the last {LISTED}; --json has all)" if len(info["history"]) > LISTED else ""))

@@ -49,6 +49,8 @@ def audit(data: Any, training: TrainingOptions, options: AuditOptions, resources
         if spec.corpus.documents < 2 * FOLDS:
             raise InputError(f"an audit needs at least {2 * FOLDS} documents, since each is judged by the others")
         found = Audit(with_choices(spec, session), options.top).run(session)
+        if not found.documents:
+            raise InputError("an audit judges each text by the others, and these are all the same, or empty")
         taxonomy, codes = spec.taxonomy, bool(training.reading.code_levels)
         room = (max(session.workers.spare, 20 * MB) - len(found.suspects) * _SUSPECT_BYTES // 2) // _TEXT_COPIES
         suspects = _described(found, rows.find(found.suspects["id"], room), Lookup(taxonomy, codes=codes))
@@ -95,7 +97,7 @@ class _NumberedBlock:
         )
         places = Strings.of(f"{self.file.name} {row}" for row in range(len(batch)))
         np.save(self.file, hash_ids(*places, Strings.of([]).data))
-        return replace(batch, ids=places)
+        return replace(batch, ids=places, draws=batch.draws[:0])  # All are judged, wherever they came from.
 
 
 class _Rows:
@@ -154,4 +156,4 @@ def _write(
         cells |= {"paths": paths_cell(suspect["paths"])} if several_labels else {"path": cells["given_path"]}
         rows.append((cells, kept))
     header = ["id", "text", "paths" if several_labels else "path", "checked", *sides, "source"]
-    write_corrections(option.output, path, header, rows, sources)
+    write_corrections(option.output, path, header, lambda: rows, sources)

@@ -18,7 +18,7 @@ from streamhier.writing.corrections import check_name
 from streamhier.writing.earlier import check_replaceable, is_corrections, is_predictions
 from streamhier.writing.output import OutputFile
 from streamhier.writing.quick_lines import QuickLines
-from streamhier.writing.review import Review
+from streamhier.writing.review_pool import ReviewPool
 from streamhier.writing.tables import OutputColumns, is_field, json_lines, kept_names
 from streamhier.writing.targets import check_result_target
 
@@ -33,7 +33,7 @@ def predict(labelling: Labelling, outputs: OutputOptions) -> Iterator[list[Outpu
             f"{option.label} does not guide the answers. To keep each under the node in a column, give "
             f"{option.within('COL')}"
         )
-    if outputs.code_column and is_field(outputs.code_column, labelling.options):
+    if outputs.code_column and is_field(outputs.code_column, labelling.options, bool(labelling.predictor.overrides)):
         raise OptionError(
             f"{option.code_column(outputs.code_column)}: the output has that column already; give another name"
         )
@@ -53,8 +53,7 @@ def predict(labelling: Labelling, outputs: OutputOptions) -> Iterator[list[Outpu
         shares = [f"{decisions[name]:,} {name} ({percent(decisions[name] / total)})" for name in DECISIONS]
         log.info("Of %s: %s", counted(total, "row"), ", ".join(shares))
     if run.review:
-        predictor = labelling.predictor
-        run.review.write(Path(outputs.review), predictor.taxonomy, predictor.recipe, labelling.sources())
+        run.review.write(Path(outputs.review), labelling.sources())
 
 
 class _Run:
@@ -67,7 +66,7 @@ class _Run:
         options, taxonomy = labelling.options, labelling.predictor.taxonomy
         options = replace(options, top_k=min(options.top_k, max(len(taxonomy), 100)))
         columns, kept = (
-            OutputColumns(options, taxonomy.has_titles, self._code),
+            OutputColumns(options, taxonomy.has_titles, self._code, bool(labelling.predictor.overrides)),
             kept_names(labelling.reading.keep, self._has),
         )
         job = None if self.review else labelling.fingerprint(self._code)
@@ -125,13 +124,13 @@ class _Run:
     @cached_property
     def _quick(self) -> QuickLines:
         predictor = self._labelling.predictor
-        return QuickLines(predictor.taxonomy, predictor.version, self._labelling.options)
+        return QuickLines(predictor.taxonomy, predictor.stamps, self._labelling.options)
 
     def _has(self, name: str) -> bool:
-        return name == self._code or is_field(name, self._labelling.options)
+        return name == self._code or is_field(name, self._labelling.options, bool(self._labelling.predictor.overrides))
 
 
-def _review(labelling: Labelling, outputs: OutputOptions) -> Review | None:
+def _review(labelling: Labelling, outputs: OutputOptions) -> ReviewPool | None:
     if outputs.review is None:
         return None
     predictor, path = labelling.predictor, Path(outputs.review)
@@ -142,7 +141,6 @@ def _review(labelling: Labelling, outputs: OutputOptions) -> Review | None:
         raise OptionError(f"{option.review} and {option.output} name the same file; give each its own")
     check_result_target(option.review, path, labelling)
     check_replaceable(option.review, path, is_corrections, outputs.force)
-    threshold = (
-        predictor.calibration.set_threshold if labelling.options.threshold is None else labelling.options.threshold
-    )
-    return Review(outputs.review_size, threshold if predictor.several_labels else None, labelling.options.max_labels)
+    options, usual = labelling.options, predictor.calibration.set_threshold
+    threshold = (usual if options.threshold is None else options.threshold) if predictor.several_labels else None
+    return ReviewPool(predictor, outputs.review_size, threshold, options.max_labels)

@@ -1,21 +1,31 @@
 """`train`: a new model from labelled documents."""
 
+from dataclasses import replace
 from typing import Any
 
 from streamhier.options.training import PruningOptions, TrainingOptions
 from streamhier.pipeline.fitting import fitted
 from streamhier.pipeline.preparation import prepare
+from streamhier.pipeline.rules import read_rules
 from streamhier.selection.adaptation import check_method
 from streamhier.state.session import WriteSession
 from streamhier.state.snapshot import Snapshot
 
 
 def train(
-    data: Any, validation: Any, options: TrainingOptions, pruning: PruningOptions | None, session: WriteSession
+    data: Any,
+    validation: Any,
+    rules: Any,
+    options: TrainingOptions,
+    pruning: PruningOptions | None,
+    session: WriteSession,
 ) -> None:
     if pruning:
         check_method(pruning, options.learning.learner)
     revision = prepare(data, validation, options, session)
-    fit, pruned = fitted(revision.spec, pruning, session)
+    inputs, spec = revision.inputs, revision.spec
+    if rules is not None:
+        inputs = replace(inputs, rules=read_rules(rules, spec.taxonomy, spec.recipe, options.reading))
+    fit, pruned = fitted(spec, pruning, session)
     event = {"action": "train", "added": revision.report["added"]}
-    session.commit(Snapshot.of(fit, revision.inputs, []), event | pruned)
+    session.commit(Snapshot.of(fit, inputs, []), event | pruned)

@@ -1,7 +1,7 @@
 """`update`: revise a model's taxonomy and stored documents, and do whatever that makes due."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import Any
 
 from streamhier.errors import OptionError
@@ -29,12 +29,10 @@ def update(before: Snapshot, asked: Update, session: WriteSession) -> UpdateRepo
         retrained, adjusted = plan.fitted, plan.adjusted
     elif refits:
         after, score = fitting.scored(before, revision, options.force, session.workers)
-        if options.dry_run:
-            after = replace(after, spec=revision.spec)
-        elif work == "refit":
-            after = fitting.refitted(after, revision, session)
-        else:
-            after = fitting.chosen_again(after, revision, asked.learning, session)
+        if work == "refit" and not options.dry_run:
+            after = fitting.refitted(after, session)
+        elif not options.dry_run:
+            after = fitting.chosen_again(after, asked.learning, session)
     classifiers = len((after.spec.routing() if options.dry_run else after.tree_model.routing).inner)
     report: UpdateReport = {
         "action": "refit" if refits else "update",
@@ -48,6 +46,7 @@ def update(before: Snapshot, asked: Update, session: WriteSession) -> UpdateRepo
         "version": before.number,
         "changed": work != "nothing" and not options.dry_run,
         "refit_due": not refits and revision.spec.corpus.refit_due,
+        "estimate": (before if options.dry_run else after).estimate,
     }
     if report["changed"]:
         if work == "choose":
@@ -82,7 +81,7 @@ def _check(before: Snapshot, asked: Update) -> None:
             f"{option.defer(True)} puts a refit off, and {option.refit(True)} or a learning option asks for one; give "
             "one or the other"
         )
-    if all(one is None for one in (asked.data, taxonomy, options.remove)) and not (
+    if all(one is None for one in (asked.data, taxonomy, options.remove, options.rules)) and not (
         refits or options.erase or before.spec.corpus.refit_due
     ):
         raise OptionError(

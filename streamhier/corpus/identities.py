@@ -15,7 +15,7 @@ import numpy as np
 from streamhier.corpus import records
 from streamhier.corpus.records import COLUMNS, hash_ids
 from streamhier.corpus.sharding import Relabelling, rewritten
-from streamhier.corpus.shards import ENTRY, Shard, ShardSet
+from streamhier.corpus.shards import ENTRY, Records, Shard, ShardSet
 from streamhier.kernels.strings import Strings
 from streamhier.runtime.workers import Workers
 from streamhier_store.writer import Outbox
@@ -34,6 +34,12 @@ class Selection:
 
     _rows: dict[Shard, list[np.ndarray]] = field(default_factory=dict)
 
+    @classmethod
+    def of(cls, shards: Sequence[Shard], found: np.ndarray) -> "Selection":
+        selection = cls()
+        selection.add(shards, found)
+        return selection
+
     def __bool__(self) -> bool:
         return bool(self._rows)
 
@@ -50,7 +56,7 @@ class Selection:
             for number, one in enumerate(shards)
             for rows in self._rows.get(one, ())
         ]
-        return _among(
+        return among(
             found["shard"].astype(np.int64) << 32 | found["row"], np.concatenate([np.empty(0, np.int64), *places])
         )
 
@@ -68,17 +74,20 @@ class Selection:
             int(np.count_nonzero(self._entries(one)["place"] == 0)) for one in shard_set.shards if one in self._rows
         )
 
-    def keys(self, shard_set: ShardSet) -> np.ndarray:
-        found = [self._entries(one)["key"] for one in shard_set.shards if one in self._rows]
-        return np.unique(np.concatenate([np.empty(0, np.uint64), *found]))
+    def entries(self, shard_set: ShardSet) -> np.ndarray:
+        found = [self._entries(one) for one in shard_set.shards if one in self._rows]
+        return np.concatenate([np.empty(0, ENTRY), *found])
 
-    def census(self, shard_set: ShardSet) -> np.ndarray:
-        """Of those that are in these shards."""
-        census, same = np.zeros((len(shard_set.ranks), COLUMNS), np.uint64), Relabelling.none(len(shard_set.ranks))
+    def records(self, shard_set: ShardSet) -> Iterator[Records]:
+        """The first of each document that is in these shards."""
         for shard in filter(self._rows.__contains__, shard_set.shards):
             entries = self._entries(shard)
-            documents = shard_set.documents_at(shard, entries[entries["place"] == 0])
-            records.survey(records.refile(documents, False, *same), census, np.empty(0, np.uint32))
+            yield Records.of(shard_set.documents_at(shard, entries[entries["place"] == 0]), shard_set.vectors)
+
+    def census(self, shard_set: ShardSet) -> np.ndarray:
+        census, same = np.zeros((len(shard_set.ranks), COLUMNS), np.uint64), Relabelling.none(len(shard_set.ranks))
+        for documents in self.records(shard_set):
+            records.survey(records.refile(documents.data, False, *same), census, np.empty(0, np.uint32))
         return census
 
     def _entries(self, shard: Shard) -> np.ndarray:
@@ -103,11 +112,11 @@ def find_overlap(stored: Sequence[Shard], batch: Sequence[Shard], *, checked: bo
     for new, old in _meetings(batch, stored, "id"):
         _match_ids(overlap, new, old, batch, stored)
     for new, old in _meetings(batch, stored, "key"):
-        new = new[_among(new["key"], old["key"])]
+        new = new[among(new["key"], old["key"])]
         overlap.learned.add(batch, new)
         # Rows that have met by their ids are settled.
-        met = np.intersect1d(_hash(new[new["id"] != 0], "id", "key"), _hash(old, "id", "key"))
-        new, old = (rows[~_in_sorted(_hash(rows, "id", "key"), met)] for rows in (new, old))
+        met = np.intersect1d(hashed(new[new["id"] != 0], "id", "key"), hashed(old, "id", "key"))
+        new, old = (rows[~_in_sorted(hashed(rows, "id", "key"), met)] for rows in (new, old))
         _match_texts(overlap, new, old[~overlap.replaced.has(stored, old)], batch, stored, checked)
     return overlap
 
@@ -116,17 +125,17 @@ def _match_ids(
     overlap: Overlap, new: np.ndarray, old: np.ndarray, batch: Sequence[Shard], stored: Sequence[Shard]
 ) -> None:
     """The batch's rows with an id take the place of the stored ones with that id, unless they are among those."""
-    new = new[_among(new["id"], old["id"])]
-    sent, held = (_hash(rows, "id", "key", "labels") for rows in (new, old))
-    relabelled = _among(_hash(old, "id", "key"), _hash(new, "id", "key")) & ~_among(held, sent)
-    changed = np.append(new["id"][~_among(sent, held)], old["id"][relabelled])
-    overlap.unchanged.add(batch, new[~_among(new["id"], changed)])
-    old = old[_among(old["id"], changed)]
+    new = new[among(new["id"], old["id"])]
+    sent, held = (hashed(rows, "id", "key", "labels") for rows in (new, old))
+    relabelled = among(hashed(old, "id", "key"), hashed(new, "id", "key")) & ~among(held, sent)
+    changed = np.append(new["id"][~among(sent, held)], old["id"][relabelled])
+    overlap.unchanged.add(batch, new[~among(new["id"], changed)])
+    old = old[among(old["id"], changed)]
     overlap.replaced.add(stored, old)
 
     old, new = old[old["place"] == 0], np.sort(new[new["place"] == 0], order="id")
-    old = old[np.unique(_hash(old, "id", "key"), return_index=True)[1]]
-    is_edited = ~_among(_hash(old, "id", "key"), _hash(new, "id", "key"))
+    old = old[np.unique(hashed(old, "id", "key"), return_index=True)[1]]
+    is_edited = ~among(hashed(old, "id", "key"), hashed(new, "id", "key"))
     is_alone = _counts(old["id"], old["id"]) == 1
     overlap.edited += int(is_edited.sum())
     overlap.merged += int((is_edited & ~is_alone).sum())
@@ -147,10 +156,10 @@ def _match_texts(
     old = old[np.argsort(old["id"] != 0, kind="stable")]
     plain, old_plain = new[new["id"] == 0], old[old["id"] == 0]
     # A compact shard lists only the first record of a document, so it is those that are counted.
-    sent, held = (_hash(rows[rows["place"] == 0], "key", "labels") for rows in (plain, old))
-    overlap.unchanged.add(batch, plain[_repeats(plain) < _counts(_hash(plain, "key", "labels"), held)])
+    sent, held = (hashed(rows[rows["place"] == 0], "key", "labels") for rows in (plain, old))
+    overlap.unchanged.add(batch, plain[_repeats(plain) < _counts(hashed(plain, "key", "labels"), held)])
 
-    matches = _counts(_hash(old_plain, "key", "labels"), sent)
+    matches = _counts(hashed(old_plain, "key", "labels"), sent)
     sent_texts, held_texts = (_counts(old_plain["key"], rows["key"][rows["place"] == 0]) for rows in (new, old_plain))
     overruled = (sent_texts >= held_texts) | (checked & (matches == 0))
     overlap.replaced.add(stored, old_plain[overruled & (_repeats(old_plain) >= matches)])
@@ -160,15 +169,20 @@ def with_texts_of(shards: Sequence[Shard], others: Sequence[Shard]) -> Selection
     """The documents of `shards` whose text is in `others` too."""
     selection = Selection()
     for own, theirs in _meetings(shards, others, "key"):
-        selection.add(shards, own[_among(own["key"], theirs["key"])])
+        selection.add(shards, own[among(own["key"], theirs["key"])])
     return selection
+
+
+def with_keys(shards: Sequence[Shard], keys: np.ndarray) -> np.ndarray:
+    """FOUND, for the documents with these keys (sorted)."""
+    return _gather(shards, "key", (0, (1 << 64) - 1), keys)
 
 
 def are_stored(shards: Sequence[Shard], keys: np.ndarray) -> np.ndarray:
     """Whether a document has each of these keys."""
     wanted = distinct(keys)
-    found = [distinct(_gather([shard], "key", (0, (1 << 64) - 1), wanted)["key"]) for shard in shards]
-    return _among(keys, np.concatenate([wanted[:0], *found]))
+    found = [distinct(with_keys([shard], wanted)["key"]) for shard in shards]
+    return among(keys, np.concatenate([wanted[:0], *found]))
 
 
 def with_ids(shards: Sequence[Shard], ids: np.ndarray) -> tuple[Selection, np.ndarray]:
@@ -186,7 +200,7 @@ def count_ids(shards: Sequence[Shard]) -> tuple[int, int]:
     documents = repeats = 0
     for bounds in _ranges(shards):
         found = _gather(shards, "id", bounds)
-        texts = len(distinct(_hash(found, "id", "key")))
+        texts = len(distinct(hashed(found, "id", "key")))
         documents, repeats = documents + texts, repeats + texts - len(distinct(found["id"]))
     return documents, repeats
 
@@ -266,8 +280,8 @@ def distinct(hashes: np.ndarray) -> np.ndarray:
     return np.asarray(ordered[np.append(True, ordered[1:] != ordered[:-1])[: len(ordered)]])
 
 
-def _among(values: np.ndarray, others: np.ndarray) -> np.ndarray:
-    return _in_sorted(values, np.sort(others))
+def among(values: np.ndarray, others: np.ndarray) -> np.ndarray:
+    return _in_sorted(np.ascontiguousarray(values), np.sort(others))
 
 
 def _counts(values: np.ndarray, others: np.ndarray) -> np.ndarray:
@@ -278,14 +292,14 @@ def _counts(values: np.ndarray, others: np.ndarray) -> np.ndarray:
 
 def _repeats(found: np.ndarray) -> np.ndarray:
     """For each record, how many before it are the same record of an identical document."""
-    hashes = _hash(found, "key", "labels", "place")
+    hashes = hashed(found, "key", "labels", "place")
     order = np.argsort(hashes, kind="stable")
     repeats = np.empty(len(found), np.int64)
     repeats[order] = np.arange(len(found)) - hashes[order].searchsorted(hashes[order])
     return repeats
 
 
-def _hash(found: np.ndarray, *fields: str) -> np.ndarray:
+def hashed(found: np.ndarray, *fields: str) -> np.ndarray:
     hashes = np.zeros(len(found), np.uint64)
     for name in fields:
         hashes = (hashes ^ hashes >> np.uint64(29) ^ found[name]) * np.uint64(0x9E3779B97F4A7C15)

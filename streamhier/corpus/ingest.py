@@ -9,6 +9,7 @@ from itertools import chain, pairwise
 
 import numpy as np
 
+from streamhier.corpus.origins import DRAWN, MARK, PICKED
 from streamhier.corpus.sharding import Relabelling, Sharding
 from streamhier.corpus.shards import Shard
 from streamhier.corpus.spool import (
@@ -34,6 +35,7 @@ from streamhier.options.training import FeatureOptions
 from streamhier.reading.batch import Batch, Block, Label, Reject
 from streamhier.reading.builder import ReadyBlock
 from streamhier.reading.rejects import Rejects
+from streamhier.reading.reviews import are_fair
 from streamhier.reading.source import Source
 from streamhier.runtime.workers import Workers
 from streamhier.taxonomy.lookup import Lookup, unify
@@ -67,6 +69,7 @@ class Ingest:
     digest: int = 0
     values: Values = field(default_factory=Values)
     first_fraction: str = ""  # the first source whose vectors are not counts
+    _checked: dict[str, list[np.ndarray]] = field(default_factory=dict)  # by source
     _files: list[SpoolFile] = field(default_factory=list)
     _bins: np.ndarray = field(default_factory=lambda: np.zeros(BINS))
     _classes: dict[int, int] = field(default_factory=dict)  # by the hash of a label
@@ -97,6 +100,24 @@ class Ingest:
             message = f'Took "%s" for "%s" (%s in all); a {option.taxonomy} that lists both keeps them apart'
             log.info(message, *min(respelled.items()), counted(len(respelled), "such spelling"))
         self._grow()
+
+    def marks(self) -> np.ndarray:
+        """MARK, for the rows that a person has checked."""
+        found = [np.empty(0, MARK)]
+        for source, parts in self._checked.items():
+            rows = np.concatenate(parts)
+            found.append(marks := np.zeros(len(rows), MARK))
+            marks["key"], marks["id"], marks["origin"] = rows["key"], rows["id"], PICKED
+            for size in np.unique(rows["of"][rows["of"] > 0]).tolist():  # Two reviews may share one sheet.
+                if are_fair(draws := rows[rows["of"] == size]):
+                    marks["origin"][rows["of"] == size] = DRAWN
+                else:
+                    log.warning(
+                        "%s: the %d of its %d random rows that were checked may be easier or harder than the rest. "
+                        "They are learned, but do not measure the model until all that have a `draw` are checked",
+                        *(source, len(draws), size),
+                    )
+        return np.concatenate(found)
 
     def add_titles(self, texts: Mapping[int, str]) -> None:
         """Spool one document for each of these nodes."""
@@ -175,7 +196,8 @@ class Ingest:
         classes = list(map(self._classes.get, hashes))
         for code in [code for code, found in enumerate(classes) if found is None] if None in classes else ():
             place = lookup.find(block.labels[code])
-            found = place.node if place.found else _UNKNOWN if self.taxonomy.given or place.ambiguous else _NEW
+            is_new = lookup.may_be_new(block.labels[code], place)
+            found = place.node if place.found else _NEW if is_new else _UNKNOWN
             classes[code] = self._classes[hashes[code]] = found
             if found == _NEW:
                 self._branches[hashes[code]] = place.node, "\0".join(place.rest)
@@ -228,6 +250,8 @@ class Ingest:
         labels = np.diff(block.label_offsets)
         self.documents += int(np.count_nonzero(labels)) - refused
         self.text_bytes += block.text_bytes
+        if len(block.checked):
+            self._checked.setdefault(block.source, []).append(block.checked)
         self.values += block.values
         if not self.first_fraction and (block.values.fractions or block.values.negatives):
             self.first_fraction = block.source

@@ -38,6 +38,11 @@ def mean_labels(census: np.ndarray) -> float:
     return int(documents_by_class(census).sum()) / max(int(census[:, DOCUMENTS].sum()), 1)
 
 
+def has_sets(census: np.ndarray) -> bool:
+    """Whether a document has several labels, or none; then it is filed under the root."""
+    return mean_labels(census) > 1 or bool(census[0, RECORDS])
+
+
 class RecordFilter(NamedTuple):
     """Which records to use. Ranges are of keys, without their upper ends."""
 

@@ -226,6 +226,10 @@ class Records(NamedTuple):
     def field(self, field: int) -> np.ndarray:
         return self.data[self.starts + field]
 
+    def pair(self, field: int) -> np.ndarray:
+        """uint64: KEY or ID, with its low half."""
+        return _pairs(self.data, self.starts + field)
+
     def labels(self) -> tuple[np.ndarray, np.ndarray]:
         """The offsets and the classes of each record's labels."""
         counts = self.field(LABELS).astype(np.int64)

@@ -16,12 +16,13 @@ from streamhier.features.recipe import Recipe
 from streamhier.features.terms import Terms
 from streamhier.features.tokeniser import text_keys
 from streamhier.kernels.strings import Strings
-from streamhier.reading.batch import Block, Label, Reject
+from streamhier.reading.batch import DRAW, Block, Label, Reject
 from streamhier_store.writer import Outbox
 
 BIN_BITS = 12
 BINS = 1 << BIN_BITS  # shards start and end at multiples of KEYS / BINS
 BIN_KEYS = KEYS // BINS
+CHECKED_ROW = np.dtype([("key", "<u8"), ("id", "<u8"), *DRAW.descr])
 Samples = dict[Recipe, list[tuple[int, int]]]  # the ranges of keys that each recipe is to tokenise
 
 
@@ -80,6 +81,7 @@ class Spooled:
     values: Values
     text_bytes: int
     stored_sizes: np.ndarray  # by row, in 32-bit integers: its labels and terms are stored once for each label
+    checked: np.ndarray  # CHECKED_ROW, if a person has checked these rows
 
 
 @lru_cache(1 << 16)
@@ -95,15 +97,22 @@ def spool(outbox: Outbox, recipe: Recipe, number: int, id_prefix: str, as_texts:
     labelled, counts = (ids, batch.label_offsets, hashes[batch.label_codes]), np.diff(batch.label_offsets)
     output: Written | TextFile
     if as_texts and isinstance(batch.content, Strings):
-        texts = Texts(*batch.content, recipe.keys(batch, None, embeddings), *labelled, embeddings)
+        keys = recipe.keys(batch, None, embeddings)
+        texts = Texts(*batch.content, keys, *labelled, embeddings)
         output, sizes, values = TextFile.write(outbox.scratch(), texts, number), np.diff(texts.offsets) // 4, Values()
     else:
         terms = recipe.terms(batch, embeddings)
-        output = _write(outbox.scratch(), terms, recipe.keys(batch, terms, embeddings), *labelled, number)
+        keys = recipe.keys(batch, terms, embeddings)
+        output = _write(outbox.scratch(), terms, keys, *labelled, number)
         sizes, values = np.diff(terms.offsets), _values(terms.values, int(np.count_nonzero(counts)))
     labels = batch.labels, hashes, batch.label_offsets, batch.label_codes
     rows = batch.source, batch.lines, *labels, batch.rejects
-    return Spooled(output, block.size, *rows, values, int(batch.content.offsets[-1]), counts * (counts + sizes))
+    checked = np.zeros(len(batch.draws), CHECKED_ROW)
+    if len(checked):
+        checked["key"], checked["id"], checked[list(DRAW.names or ())] = keys, ids, batch.draws
+        checked = checked[counts > 0]
+    text_bytes = int(batch.content.offsets[-1])
+    return Spooled(output, block.size, *rows, values, text_bytes, counts * (counts + sizes), checked)
 
 
 def spool_texts(outbox: Outbox, samples: Samples, labels: np.ndarray | None, file: TextFile) -> list[Written]:

@@ -4,18 +4,21 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from streamhier.corpus.origins import Origins
 from streamhier.corpus.records import DOCUMENTS, KEYS, SIZE, mean_labels
 from streamhier.corpus.shards import Shard, ShardSet
 
 MOST_HELD_OUT = 10_000
-USUAL_HELD_OUT = 1000
+USUAL_HELD_OUT, _REVIEWED_HELD_OUT = 3000, 5000
 # The share of the documents that may have changed since every node was last learned, and since the settings were last
 # chosen. These are growth by a fifth and a doubling, which cost about six trainings over a model's life.
 _UNFITTED, _UNCHOSEN = 1 / 6, 1 / 2
-_SHARE = 0.05
+_UNMEASURED = 0.01  # Reviews' rows teach much and measure little, so so few of them outdate the estimates.
+_LEAST_SHARE, _USUAL_SHARE, _MOST_SHARE = 0.05, 0.1, 0.2  # of the documents, in one fold
 _LEAST_DOCUMENTS = 40
-_INTS_A_DOCUMENT = 4000  # The folds together may train on this much for each held-out document that is wanted.
-_MOST_FOLDS = 5  # Together they must stay under the keys of titles.
+_INTS_A_DOCUMENT = 1400  # The folds together may train on this much for each held-out document that is wanted.
+_MOST_FOLDS = 5
+_AFTER_REVIEWS = 10  # times as much work may go into the folds: a person has spent far longer on those rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +34,8 @@ class Corpus:
     changed_before: int = 0  # and before that fit, since the settings were chosen
     # The classes that have lost a document to a correction. Their nodes may still have weights that came from it.
     lapsed: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
+    origins: Origins = field(default_factory=Origins)
+    reviewed: int = 0  # the new documents that have come from reviews since the last full fit
 
     @property
     def documents(self) -> int:
@@ -43,11 +48,13 @@ class Corpus:
 
     @property
     def labels_a_document(self) -> float:
-        return mean_labels(self.census)
+        return mean_labels(self.census) - int(self.census[0, DOCUMENTS]) / max(self.documents, 1)
 
     @property
     def refit_due(self) -> bool:
-        return self.changed > _UNFITTED * self.documents or self.choice_due
+        return (
+            self.changed > _UNFITTED * self.documents or self.reviewed > _UNMEASURED * self.documents or self.choice_due
+        )
 
     @property
     def choice_due(self) -> bool:
@@ -58,7 +65,10 @@ class Corpus:
 
     def fold_ranges(self, wanted: int = USUAL_HELD_OUT, most: int = MOST_HELD_OUT) -> list[tuple[int, int]]:
         """There are none if the user gave validation documents."""
-        return [] if self.validation else fold_ranges(self.documents, self.size, wanted, most)
+        size = self.size
+        if len(self.origins.checked):
+            wanted, size = max(wanted, _REVIEWED_HELD_OUT), size // _AFTER_REVIEWS + 1
+        return [] if self.validation else fold_ranges(self.documents, size, wanted, most)
 
 
 def fold_ranges(
@@ -67,7 +77,8 @@ def fold_ranges(
     """One range of keys, with about `most` documents at most; or, while that is cheap, as many as give `wanted`."""
     if documents < _LEAST_DOCUMENTS:
         return []
-    # Twice the usual share, where the most folds of that would not give the documents wanted.
-    share = min(_SHARE * (2 if _MOST_FOLDS * _SHARE * documents < 1.25 * wanted else 1), most / documents)
-    count = int(np.clip(min(np.ceil(wanted / (share * documents)), _INTS_A_DOCUMENT * wanted // size), 1, _MOST_FOLDS))
+    count = int(
+        np.clip(min(np.ceil(wanted / (_USUAL_SHARE * documents)), _INTS_A_DOCUMENT * wanted // size), 1, _MOST_FOLDS)
+    )
+    share = min(np.clip(wanted / (count * documents), _LEAST_SHARE, _MOST_SHARE), most / documents)
     return [(int(KEYS * share) * fold, int(KEYS * share) * (fold + 1)) for fold in range(count)]

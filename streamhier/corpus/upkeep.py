@@ -35,6 +35,7 @@ def relabelled(
     known[choices.table["old"] if choices else []] = -1  # A guess is no label to measure by.
     altered = known != np.arange(len(classes))
     if altered.any():
+        corpus = replace(corpus, origins=corpus.origins.relabelled(known))
         validation = resharded(stored.holding(corpus.validation), stored.ranks, outbox, workers, known)
         corpus = replace(corpus, validation=tuple(validation))
     if not corpus.census[altered, RECORDS].any():

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from streamhier.errors import InputError
 from streamhier.evaluation.matching import Matches, Truth, TruthReader, match_answers
 from streamhier.evaluation.tally import Tally
 from streamhier.labelling.run import Labelling
-from streamhier.prediction.records import Answers
+from streamhier.prediction.records import FIRST_RULE, Answers
 from streamhier.reading.batch import Batch
 from streamhier.results import Evaluation
 from streamhier.wording import counted
@@ -50,8 +51,7 @@ class Measurement:
             if len(rows):
                 answers = Answers(*(array[rows] for array in labelled.answers))
                 matches = match_answers(self._truths.taxonomy, answers.classes, truth)
-                self.tally.add(answers, truth, matches)
-                self._waiting.append((labelled.keys[rows], matches.right[:, 0].copy()))
+                self._waiting.append((labelled.keys[rows], self.tally.add(answers, truth, matches)))
                 yield Measured(labelled.batch, rows, answers, truth, matches)
             if sum(len(keys) for keys, _ in self._waiting) > _KEYS_AT_ONCE:
                 self._count_unlearned()
@@ -80,4 +80,10 @@ class Measurement:
         if self._shards:  # An export cannot tell.
             figures["learned_documents"] = tally.documents - self._unlearned
             figures["unlearned_accuracy"] = self._unlearned_right / self._unlearned if self._unlearned else None
+        if rules := self._labelling.predictor.overrides.rules:
+            outcomes = ((tally.by_source[at, True], tally.by_source[at, False]) for at in count(FIRST_RULE))
+            figures["rules"] = [
+                {"phrase": phrase, "path": tally.taxonomy.path(node), "hits": right + wrong, "errors": wrong}
+                for (phrase, node), (right, wrong) in zip(rules, outcomes, strict=False)
+            ]
         return figures

@@ -8,7 +8,7 @@ from streamhier.evaluation.matching import Matches, Truth
 from streamhier.options.labelling import SearchOptions
 from streamhier.prediction.records import DECISIONS, Answers
 from streamhier.results import Evaluation
-from streamhier.taxonomy.tree import Taxonomy
+from streamhier.taxonomy.tree import ROOT, Taxonomy
 
 CALIBRATION_BINS = 15
 _USUAL_RANKS = 100  # A larger K than both this and the taxonomy lists no more ranks.
@@ -34,12 +34,12 @@ class ClassCounts:
     @property
     def macro_f1(self) -> float:
         """Over the classes that are answered or true, as scikit-learn has it."""
-        return float(self.f1[self.counts.any(0)].mean())
+        return float(self.f1[self.counts.any(0)].mean()) if self.counts.any() else 1.0
 
     @property
     def micro_f1(self) -> float:
         hits, answers, labels = self.counts.sum(1)
-        return float(2 * hits / (answers + labels))
+        return float(2 * hits / (answers + labels)) if answers + labels else 1.0
 
 
 class Tally:
@@ -48,6 +48,7 @@ class Tally:
         self.taxonomy, self.options = taxonomy, options
         self.classes = ClassCounts()
         self.unseen: Counter[int] = Counter()
+        self.by_source: Counter[tuple[int, bool]] = Counter()  # by source, and whether the answer was right
         self.bins = np.zeros((3, CALIBRATION_BINS))  # documents, the sum of their scores, and right answers
         self._known = np.append(known, False)
         self._sums: Counter[str] = Counter()
@@ -57,18 +58,22 @@ class Tally:
         self._recall, self._ndcg = np.zeros((2, self._ranks))  # summed over documents, by rank
         self._levels: Counter[tuple[int, int]] = Counter()  # (true depth, levels right)
 
-    def add(self, answers: Answers, truth: Truth, matches: Matches) -> None:
+    def add(self, answers: Answers, truth: Truth, matches: Matches) -> np.ndarray:
+        """Returns whether each answer counts as right."""
         right, lengths = matches.right, self.taxonomy.depths[answers.classes[:, 0]]
-        ranked = np.pad(right, ((0, 0), (0, max(0, self._ranks - right.shape[1]))))[:, : self._ranks]
-        self._hits += ranked.sum(0)
-        self._found += np.logical_or.accumulate(ranked, axis=1).sum(0)
-        self._add_ranking(ranked, np.diff(truth.offsets))
         given = np.arange(right.shape[1]) == np.zeros((len(right), 1))
         if self.options.threshold is not None:
             given = (answers.scores >= self.options.threshold) & (answers.classes >= 0)
             given[:, self.options.max_labels :] = False
-        self.classes.add(answers.classes[given & right], answers.classes[given], truth.classes)
-        self.unseen.update(truth.classes[~self._known[np.minimum(truth.classes, len(self.taxonomy))]].tolist())
+        ranked = np.pad(right, ((0, 0), (0, max(0, self._ranks - right.shape[1]))))[:, : self._ranks]
+        ranked[:, 0] |= (truth.classes[truth.offsets[:-1]] == ROOT) & ~given.any(1)  # An empty set may be right.
+        self._hits += ranked.sum(0)
+        self._found += np.logical_or.accumulate(ranked, axis=1).sum(0)
+        self._add_ranking(ranked, np.diff(truth.offsets))
+        labels = truth.classes[truth.classes != ROOT]
+        self.classes.add(answers.classes[given & right], answers.classes[given], labels)
+        self.unseen.update(labels[~self._known[np.minimum(labels, len(self.taxonomy))]].tolist())
+        self.by_source.update(zip(answers.sources.tolist(), right[:, 0].tolist(), strict=True))
         self._levels.update(zip(truth.depths[matches.nearest].tolist(), matches.shared.tolist(), strict=True))
         bins = np.minimum(answers.scores[:, 0] * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)
         self.bins += [
@@ -93,6 +98,7 @@ class Tally:
             **dict(zip(DECISIONS, np.bincount(answers.decisions, minlength=len(DECISIONS)), strict=True)),
         }
         self._sums.update({name: int(amount) for name, amount in sums.items()})
+        return ranked[:, 0].copy()
 
     @property
     def documents(self) -> int:
@@ -113,7 +119,7 @@ class Tally:
             "micro_f1": self.classes.micro_f1,
             "macro_f1": self.classes.macro_f1,
             "hierarchical_precision": sums["shared"] / sums["answered_nodes"],
-            "hierarchical_recall": sums["shared"] / sums["true_nodes"],
+            "hierarchical_recall": sums["shared"] / max(sums["true_nodes"], 1),
             "hierarchical_f1": 2 * sums["shared"] / (sums["answered_nodes"] + sums["true_nodes"]),
             "tree_distance": sums["distance"] / documents,
             "accuracy_by_level": self._by_level(),

@@ -99,11 +99,12 @@ def _open(model: OnnxModel) -> _Opened:
         session = onnxruntime.InferenceSession(files[0], options, providers=["CPUExecutionProvider"])
         tokeniser = tokenizers.Tokenizer.from_file(str(files[1]))
         pooling, most_tokens = _settings(folder, tokeniser.truncation)
-        tokeniser.padding, tokeniser.truncation = None, tokenizers.Truncation(max_length=most_tokens)
+        tokeniser.no_padding()
+        tokeniser.enable_truncation(most_tokens)
         inputs = {one.name: np.int32 if "int32" in one.type else np.int64 for one in session.get_inputs()}
         outputs = [one.name for one in session.get_outputs()]
         output = "sentence_embedding" if "sentence_embedding" in outputs else outputs[0]
-        opened = _Opened(session, tokeniser.compile(), inputs, output, pooling, most_tokens)
+        opened = _Opened(session, tokeniser, inputs, output, pooling, most_tokens)
         opened.vector("a test")
     except Exception as error:  # Both libraries raise plain Exceptions.
         cause = f"it needs the input {error}" if isinstance(error, KeyError) else str(error).strip()[:300]
@@ -120,7 +121,7 @@ def _settings(folder: Path, truncation: Any) -> tuple[str, int]:
         raise ValueError(f"its pooling is {' and '.join(modes)}, and not one of {', '.join(_POOLINGS.values())}")
     limits = [tokeniser.get("model_max_length"), model.get("max_position_embeddings")]
     limit = min((int(limit) for limit in limits if limit and limit < 1e6), default=_USUAL_TOKENS)
-    return mode, int(sentence.get("max_seq_length") or (truncation.max_length if truncation else limit))
+    return mode, int(sentence.get("max_seq_length") or (truncation["max_length"] if truncation else limit))
 
 
 def _read_settings(path: Path) -> dict[str, Any]:

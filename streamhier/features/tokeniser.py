@@ -59,6 +59,11 @@ def text_keys(texts: Strings, version: int) -> np.ndarray:
     return np.asarray(_text_keys(*texts, characters.table(version)))
 
 
+def word_hashes(texts: Strings, version: int) -> tuple[np.ndarray, np.ndarray]:
+    """The offsets of each text's words, and a hash (uint64) of each word in turn."""
+    return _word_hashes(*texts, characters.table(version))
+
+
 def term_keys(terms: Terms, unkeyed: int = 0) -> np.ndarray:
     """uint64: a hash of each document's terms and values, less its last `unkeyed` terms."""
     return np.asarray(_term_keys(terms.offsets, terms.terms, terms.values.view(np.uint32), unkeyed))
@@ -165,6 +170,24 @@ def _text_keys(data: np.ndarray, ends: np.ndarray, table: np.ndarray) -> np.ndar
             key += _chain(_SPREAD, accents[at])
         keys[row] = _chain(_chain(key, 0), 0)
     return keys
+
+
+@allocating_kernel
+def _word_hashes(data: np.ndarray, ends: np.ndarray, table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    longest = 0
+    for row in range(len(ends) - 1):
+        longest = max(longest, ends[row + 1] - ends[row])
+    units, accents = np.empty(2 * longest + 5, np.uint32), np.empty(2 * longest + 4, np.int64)
+    offsets, words, size = np.zeros(len(ends), np.int64), np.empty(2 * len(data) + 1, np.uint64), 0
+    for row in range(len(ends) - 1):
+        for at in range(1, _units(data, ends[row], ends[row + 1], table, units, accents[:0], accents)):
+            if units[at] & 7 == LETTER and units[at - 1] & 7 == LETTER:
+                words[size - 1] = _chain(words[size - 1], units[at])
+            elif units[at] & 7 == LETTER or units[at] & 7 == UNSPACED:
+                words[size] = _chain(np.uint64(0), units[at])
+                size += 1
+        offsets[row + 1] = size
+    return offsets, words[:size]
 
 
 @allocating_kernel

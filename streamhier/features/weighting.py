@@ -33,12 +33,19 @@ class Weighted(NamedTuple):
     features: np.ndarray  # uint32
     values: np.ndarray  # float32
     squares: np.ndarray  # float32, (documents): ‖x‖²
+    terms: np.ndarray  # (documents): how many each had, apart from an embedding's
+    unknown: np.ndarray  # (documents): how many of those were left out
 
     def subset(self, rows: np.ndarray) -> "Weighted":
         lengths = np.diff(self.offsets)[rows]
         offsets = np.concatenate([[0], np.cumsum(lengths)])
         places = np.repeat(self.offsets[rows] - offsets[:-1], lengths) + np.arange(offsets[-1])
-        return Weighted(offsets, self.features[places], self.values[places], self.squares[rows])
+        return Weighted(offsets, self.features[places], self.values[places], *(one[rows] for one in self[3:]))
+
+    @property
+    def known(self) -> np.ndarray:
+        """float32: about the share of each document's terms that are known; 0 only if it has no feature at all."""
+        return np.asarray((1 - self.unknown / (self.terms + 1)) * (np.diff(self.offsets) > 0), np.float32)
 
     def matrix(self) -> "sparse.csr_array":
         from scipy import sparse
@@ -138,11 +145,12 @@ class Weighting:
         factors: float32, (256). Each finished value is multiplied by the one for its idf, and the bias by the first.
         """
         runs = terms, values, starts, stops, value_starts
-        return Weighted(
-            *_weigh(
-                *runs, self.idf, self.mode, self.scale, self.dense_mean, self.dense_share, *numbering, bias, factors
-            )
+        offsets, features, weights, squares = _weigh(
+            *runs, self.idf, self.mode, self.scale, self.dense_mean, self.dense_share, *numbering, bias, factors
         )
+        sizes = stops - starts
+        unknown = np.maximum(sizes - (offsets[1:] - offsets[:-1]), 0)
+        return Weighted(offsets, features, weights, squares, np.maximum(sizes - len(self.dense_mean), unknown), unknown)
 
 
 def _idf(frequencies: np.ndarray, documents: int) -> np.ndarray:

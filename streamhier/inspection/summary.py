@@ -27,7 +27,7 @@ def summary(snapshot: Snapshot, depth: int | None = 0) -> Inspection:
         "format": schema_of(version.state) if version else SCHEMA_VERSION,
         "exported": not corpus.shard_set.shards,
         "documents": corpus.documents,
-        "classes": len(np.unique(routing.classes)),
+        "classes": int(np.count_nonzero(np.unique(routing.classes))),
         "nodes": len(taxonomy.nodes),
         "nodes_untrained": int(np.count_nonzero(below[taxonomy.nodes] == 0)),
         "depth": int(taxonomy.depths[taxonomy.nodes].max()),
@@ -51,6 +51,13 @@ def summary(snapshot: Snapshot, depth: int | None = 0) -> Inspection:
         "threshold": snapshot.calibration.threshold,
         "tuning": cast(Tuning | None, spec.tuning),
         "held_out": snapshot.held_out,
+        "estimate": snapshot.history[-1].get("estimate"),
+        "curve": list(
+            {
+                event["estimate"]["checked"]: event["estimate"] for event in snapshot.history if "estimate" in event
+            }.values()
+        ),
+        "rules": len(snapshot.inputs.rules),
         "calibrated": snapshot.calibration.calibrated,
         "calibrated_on": snapshot.calibration.documents,
         "refit_due": corpus.refit_due,

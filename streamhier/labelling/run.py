@@ -15,14 +15,14 @@ from streamhier.errors import ModelError, OptionError
 from streamhier.features.recipe import Recipe
 from streamhier.kernels.strings import Strings
 from streamhier.learning.tree_model import TreeModel
-from streamhier.options.labelling import SearchOptions
+from streamhier.options.labelling import DRAWN_ONE_IN, SearchOptions
 from streamhier.options.naming import option
 from streamhier.options.reading import ReadOptions
 from streamhier.options.resources import MB
-from streamhier.prediction.calibration import LEAST_DOCUMENTS
 from streamhier.prediction.explanation import WORDS_SHOWN, explanations_of
 from streamhier.prediction.predictor import Predictor
-from streamhier.prediction.records import Answers
+from streamhier.prediction.promises import NEVER
+from streamhier.prediction.records import MODEL, Answers
 from streamhier.prediction.within import Knowledge, branch_node
 from streamhier.reading.batch import MAX_BLOCK_ROWS, Batch, Block
 from streamhier.reading.labels import LabelSyntax
@@ -32,7 +32,6 @@ from streamhier.reading.source import Source
 from streamhier.runtime.workers import Workers
 from streamhier.state.encoding import open_snapshot
 from streamhier.state.snapshot import Snapshot
-from streamhier.wording import counted
 from streamhier_store.versions import fingerprint
 
 log = logging.getLogger("streamhier")
@@ -65,19 +64,25 @@ class Labelling:
     turns: threading.Semaphore  # shared by the runs of one model, which together label only so many blocks at once
     words_shown: int | None = WORDS_SHOWN
 
-    def __post_init__(self) -> None:
-        calibration = self.predictor.calibration
-        if self.options.precision and not calibration.calibrated:
-            lacking = counted(max(1, LEAST_DOCUMENTS - calibration.documents), "more checked row")
+    def check_precision(self) -> None:
+        calibration, precision = self.predictor.calibration, self.options.precision
+        if precision is None or calibration.promises.cutoff(precision, self.options.level) < NEVER:
+            return
+        fair = calibration.promises.documents_lacking(precision, calibration.documents)
+        remedy = (
+            f"It needs about {DRAWN_ONE_IN * fair:,} more checked rows of reviews, or {fair:,} taken at random: pass "
+            "them to `update`"
+        )
+        if not calibration.calibrated:
             raise OptionError(
-                f"{option.precision} cannot be held, because this model's scores are not calibrated. It needs "
-                f"{lacking} that it has not learned: pass them to `update`, or leave the precision out"
+                f"{option.precision(precision)} cannot be held, because this model's scores are not calibrated. "
+                f"{remedy}, or leave the precision out"
             )
-        if self.options.level and not len(calibration.level_cutoffs):
-            log.warning(
-                f"This model has no cut-offs for {option.level}, so it abstains more often; an update with "
-                f"{option.refit(True)} fits them"
-            )
+        log.warning(
+            "%s is not proven for any score, so no answer of the model's is accepted. %s",
+            option.precision(precision),
+            remedy,
+        )
 
     def sources(self) -> list[Path]:
         """All that a result is made from."""
@@ -205,6 +210,11 @@ def _label(
     within = knowledge.nodes(batch, predictor.lookup) if knowledge else None
     answers = predictor.answers(documents, options, within)
     explanations = explanations_of(predictor, batch, documents, answers, options.beam, words) if options.explain else []
-    keys = predictor.recipe.keys(batch, terms) if content or batch.labels else terms.offsets[:0]
+    keys = predictor.recipe.keys(batch, terms) if content or batch.labels or predictor.overrides else terms.offsets[:0]
+    if predictor.overrides:
+        answers = predictor.overrides.applied(answers, batch, keys, options.deepest)
+        explanations = [
+            steps * (source == MODEL) for steps, source in zip(explanations, answers.sources.tolist(), strict=False)
+        ]
     batch = batch if content else replace(batch, content=_NO_TEXTS)
     return Labelled(batch, block.size, answers, explanations, keys)

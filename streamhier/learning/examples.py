@@ -96,7 +96,7 @@ class Examples:
             ordered = np.sort(found.starts)
             fresh += fresh & np.isin(found.data[ordered[ordered.searchsorted(starts) - 1] + KEY_LOW], self._corrected)
         runs = found.data, found.data.view(np.float32), starts, stops, stops if found.vectors else stops[:0]
-        offsets, features, values, squares = self._weighting.weigh_runs(
+        offsets, features, values, squares, *_ = self._weighting.weigh_runs(
             *runs, self.numbering, self._bias, self._factors
         )
         return ExampleChunk(offsets, features, values, squares, targets[0], targets[1], fresh)

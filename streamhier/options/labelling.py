@@ -14,6 +14,8 @@ EVALUATED_TOP_K = 5
 USUAL_THRESHOLD = 0.5  # for a model that has no fitted one
 FULL = "full"  # as a level: whole answers, however deep
 MOST_LABELS = 1000  # in a set
+DRAWN_ONE_IN = 3  # of a review's rows are drawn at random
+_MOST_REVIEWED = 20_000
 TAU = 0.1  # for the confusion G(τ)
 
 
@@ -35,7 +37,7 @@ class OutputOptions:
     def __post_init__(self) -> None:
         if self.code_column is not None and not (isinstance(self.code_column, str) and self.code_column.strip()):
             raise OptionError(f"{option.code_column} takes the name of a new column, not {self.code_column!r}")
-        whole(option.review_size, self.review_size, 1)
+        between(option.review_size, whole(option.review_size, self.review_size, 1), 1, _MOST_REVIEWED)
 
 
 @dataclass(frozen=True)

@@ -72,6 +72,7 @@ class ReadOptions:
     )
     keep: tuple[str, ...] = declared((), "COL", "Carry this column to the output; repeatable.", many=True)
     as_is: bool = switch("Learn the input as it is read, in spite of signs that it was misread.")
+    all_checked: bool = switch("Learn a review's unmarked rows too, since every row was checked.", common=True)
     # The Vowpal Wabbit namespace whose numbered features keep their numbers. The training data settles it.
     vw_namespace: str | None = None
     vector_length: int = 0  # as in training; 0 until that is known

@@ -65,11 +65,14 @@ class FeatureOptions:
 
 @dataclass(frozen=True)
 class UpdateOptions:
-    """From Python, `remove` may also be an iterable of ids, and `mapping` a dict."""
+    """From Python, `remove` may also be an iterable of ids, and `mapping` or `rules` a dict."""
 
     GROUP = "Updating"
 
     remove: Any = declared(None, "IDS_FILE", "Take out the documents with these ids, one a line.", common=True)
+    rules: Any = declared(
+        None, "FILE", "A table of phrase and class, to keep: a match outranks the model.", common=True
+    )
     erase: bool = switch("Also drop the version kept for rollback, which still has what was removed.")
     refit: bool = switch("Choose the settings again and retrain every node, whether or not that is due.", common=True)
     defer: bool = switch("Put off a refit that is due, for a job with a deadline.")
@@ -97,7 +100,7 @@ class UpdateOptions:
             raise OptionError(
                 f"{option.mapping_column} names the column of old classes and then that of the new; give both"
             )
-        for flag, given in (option.remove, self.remove), (option.mapping, self.mapping):
+        for flag, given in (option.remove, self.remove), (option.mapping, self.mapping), (option.rules, self.rules):
             if not isinstance(given, os.PathLike | Iterable | None):
                 raise OptionError(f"{flag(given)}: give a file, or a collection")
 

@@ -11,7 +11,8 @@ from streamhier.checking.batches import refuse_reused_ids, refuse_unrelated_labe
 from streamhier.corpus import upkeep
 from streamhier.corpus.census import count_features
 from streamhier.corpus.identities import IdList, find_overlap, with_ids, with_texts_of
-from streamhier.corpus.records import DOCUMENTS, RECORDS
+from streamhier.corpus.origins import Arrival
+from streamhier.corpus.records import DOCUMENTS, RECORDS, has_sets
 from streamhier.corpus.shards import ShardSet
 from streamhier.errors import InputError
 from streamhier.features.vocabulary import Vocabulary
@@ -39,20 +40,28 @@ class Addition(NamedTuple):
 
 
 def with_batch(
-    spec: TrainingSpec, sent: ShardSet, before: Snapshot, session: WriteSession, *, checked: bool, force: bool
+    spec: TrainingSpec, sent: ShardSet, marks: np.ndarray, before: Snapshot, session: WriteSession, *, force: bool
 ) -> Addition:
     corpus, weighting, outbox, workers = spec.corpus, spec.vocabulary.weighting, session.outbox, session.workers
-    overlap = find_overlap(corpus.shard_set.shards, sent.shards, checked=checked)
+    overruled = 0
+    if not (len(marks) or force) and (stale := corpus.origins.overruled_in(sent)):
+        overruled, sent = stale.documents(sent), stale.erased_from(sent, outbox, workers)
+        log.warning(
+            f"Passed over %s with a label that was corrected in a review or audit; {option.force(True)} brings it back",
+            counted(overruled, "row"),
+        )
+    overlap = find_overlap(corpus.shard_set.shards, sent.shards, checked=len(marks) > 0)
     if not force:
         refuse_reused_ids(overlap, corpus.shard_set, sent, weighting)
     batch, unchanged = overlap.unchanged.erased_from(sent, outbox, workers), overlap.unchanged.documents(sent)
     leaving = overlap.replaced | with_texts_of(corpus.validation, batch.shards)
     kept = upkeep.without(corpus, leaving, outbox, workers) if leaving else corpus
     lost, (fresh, frequencies) = corpus.census - kept.census, count_features(batch, workers)
-    corrected = overlap.replaced.keys(corpus.shard_set).astype(np.uint32)
+    known, replaced = overlap.unchanged | overlap.learned, overlap.replaced.entries(corpus.shard_set)
+    origins = corpus.origins.after(Arrival(sent, marks, known.entries(sent), replaced))
+    count, corrected = int(fresh[:, DOCUMENTS].sum()), np.unique(replaced["key"]).astype(np.uint32)
     if not batch.shards and not leaving:
-        return Addition(spec, fresh, lost, corrected, unchanged, None)
-    count, known = int(fresh[:, DOCUMENTS].sum()), overlap.unchanged | overlap.learned
+        return Addition(spec.with_corpus(origins=origins), fresh, lost, corrected, unchanged + overruled, None)
     new = count + unchanged - known.documents(sent)
     unseen = Holdout(
         known.removed_from(sent), Holdout.sample(new, _MOST_SCORED), spec.taxonomy, weighting, spec.several_labels
@@ -62,16 +71,17 @@ def with_batch(
         refuse_unrelated_labels(sample, before, workers)
     # A replacement counts once, as it comes.
     kept = replace(kept, changed=corpus.changed, lapsed=np.union1d(corpus.lapsed, np.flatnonzero(lost[:, RECORDS])))
+    kept = replace(kept, origins=origins, reviewed=corpus.reviewed + min(new, len(marks)))
     corpus = upkeep.with_batch(kept, batch.shards, fresh, spec.routing, outbox, workers)
     extended = weighting.extended(frequencies, texts_in(corpus.census))
     vocabulary = spec.vocabulary if extended is weighting else Vocabulary.write(extended, outbox)
-    several = spec.several_labels or corpus.labels_a_document > 1
+    several = spec.several_labels or has_sets(corpus.census)
     return Addition(
         replace(spec, stored_corpus=corpus, vocabulary=vocabulary, several_labels=several),
         fresh,
         lost,
         corrected,
-        unchanged,
+        unchanged + overruled,
         unseen,
     )
 
@@ -89,6 +99,7 @@ def without_ids(spec: TrainingSpec, ids: IdList, session: WriteSession) -> tuple
     if missing := ", ".join(f'"{id_}"' for id_ in dict.fromkeys(islice(ids.spellings(~present), 3))):
         log.warning("The model does not have %s to remove, such as %s", counted(int((~present).sum()), "id"), missing)
     corpus = upkeep.without(corpus, leaving, session.outbox, session.workers) if leaving else corpus
+    corpus = replace(corpus, origins=corpus.origins.without(leaving.entries(everything)))
     return replace(spec, stored_corpus=corpus), leaving.documents(everything)
 
 

@@ -11,16 +11,18 @@ from streamhier.corpus.records import RecordFilter
 from streamhier.learning.staleness import Change, Plan
 from streamhier.options.training import LearningOptions, PruningOptions
 from streamhier.pipeline.revision import Revision
-from streamhier.prediction.calibration import CLASS, LEAST_DOCUMENTS, MOST_DOCUMENTS, Calibration, latest
+from streamhier.prediction.calibration import MOST_DOCUMENTS, Calibration
+from streamhier.prediction.promises import LEAST_DOCUMENTS
+from streamhier.prediction.samples import Samples
 from streamhier.pruning.regrouping import regrouped
 from streamhier.results import BatchScore
 from streamhier.runtime.workers import Workers
 from streamhier.selection.adaptation import Adaptation, as_event
 from streamhier.selection.calibrating import learn_afresh
 from streamhier.selection.features import with_best_features
-from streamhier.selection.holdout import are_own_answers, evaluate
+from streamhier.selection.holdout import are_only_mistakes, are_own_answers, evaluate
 from streamhier.selection.settings import resurveyed
-from streamhier.selection.tuning import tuned
+from streamhier.selection.tuning import tuned, with_centroids
 from streamhier.state.session import WriteSession
 from streamhier.state.snapshot import Fit, Snapshot
 from streamhier.state.spec import TrainingSpec
@@ -29,6 +31,7 @@ from streamhier.wording import percent
 
 log = logging.getLogger("streamhier")
 _MOST_UNKNOWN = 0.2  # A batch with more of its documents in new classes says little about calibration.
+_LEAST_KEPT = 2500  # samples, which is about what a training has. With fewer, the cut-offs would jump.
 _FAR_SHORT = 0.8  # of the right answers that the scores promise
 
 
@@ -47,27 +50,35 @@ def fitted(spec: TrainingSpec, pruning: PruningOptions | None, session: WriteSes
     return adaptation.complete(trial, report), {"pruning": as_event(report)}
 
 
-def refitted(scored: Snapshot, revision: Revision, session: WriteSession) -> Snapshot:
-    """The settings and the second stage stay, and the scores are those that the batches have calibrated."""
-    old = revision.spec
+def refitted(scored: Snapshot, session: WriteSession) -> Snapshot:
+    """The settings stay. So do the second stage, and the scores as the batches have calibrated them; but reviews have
+    too few fair rows to keep those true, so after one the model is measured afresh."""
+    old = scored.spec
     spec = resurveyed(replace(old, shape=replace(old.shape, groups=old.shape.groups[:0])), old.options, session)
     vocabulary = replace(spec.vocabulary, dense_share=old.vocabulary.dense_share)
     spec = regrouped(replace(spec, settings=old.settings, tuning=old.tuning, vocabulary=vocabulary), session)
     spec = spec.with_corpus(changed_before=old.corpus.changed_before + old.corpus.changed)
+    if old.corpus.reviewed:
+        return _measured(learn_afresh(with_centroids(spec) if spec.tuning else spec, session), scored)
     tree_model = session.trainer(spec).train(spec.routing(), Change(spec.corpus.census, RecordFilter()))[0]
-    return replace(scored, inputs=revision.inputs, spec=spec, tree_model=tree_model)
+    return replace(scored, spec=spec, tree_model=tree_model)
 
 
-def chosen_again(scored: Snapshot, revision: Revision, learning: LearningOptions, session: WriteSession) -> Snapshot:
+def chosen_again(scored: Snapshot, learning: LearningOptions, session: WriteSession) -> Snapshot:
     """As a training on the same documents would make it, apart from what the user has fixed."""
-    old = revision.spec
+    old = scored.spec
     shape = replace(old.shape, groups=old.shape.groups[:0]) if old.shape.fixed or not learning.tunes else Shape()
     spec = resurveyed(replace(old, shape=shape), learning, session)
     if not learning.tunes and replace(learning, seed=old.options.seed, epochs=old.options.epochs) == old.options:
         spec = spec.with_settings(
             C=old.settings.C, centroid_length=old.settings.centroid_length
         )  # `prune` may have chosen them.
-    after = Snapshot.of(fitted(spec, None, session)[0], revision.inputs, scored.history)
+    return _measured(fitted(spec, None, session)[0], scored)
+
+
+def _measured(fit: Fit, scored: Snapshot) -> Snapshot:
+    """With the earlier samples, where the folds gave fewer and too few."""
+    after = Snapshot.of(fit, scored.inputs, scored.history)
     if after.calibration.documents < min(LEAST_DOCUMENTS, scored.calibration.documents):
         return replace(after, calibration=scored.calibration, stored_samples=scored.samples)
     return after
@@ -90,32 +101,49 @@ def adjusted(
             lambda workers: replace(trainer, workers=workers).train(routing, change, before.tree_model, "Updating"),
             lambda workers: scored(before, revision, force, workers),
         )
-    return replace(after, inputs=revision.inputs, spec=spec, tree_model=tree_model), figures, plan
+    spec = spec.with_corpus(origins=after.spec.corpus.origins)
+    return replace(after, spec=spec, tree_model=tree_model), figures, plan
 
 
 def scored(before: Snapshot, revision: Revision, force: bool, workers: Workers) -> tuple[Snapshot, BatchScore]:
-    """How the model does on the batch before learning it: the user's view of drift, and fresh calibration data."""
-    unseen, spec = revision.unseen, revision.spec
+    """How the model does on the batch before learning it: the user's view of drift, and fresh calibration data.
+
+    The snapshot has the revision's documents, and still the old weights.
+    """
+    unseen, spec, calibration = revision.unseen, revision.spec, before.calibration
+    after, origins = replace(before, spec=spec, inputs=revision.inputs), spec.corpus.origins
     if unseen is None:
-        return before, {}
-    results = evaluate([(unseen, unseen.ranker(before.tree_model, before.second_stage, workers))], workers)
+        return after, {}
+    ranker = unseen.ranker(before.tree_model, before.second_stage, workers)
+    results = evaluate([(unseen, ranker)], workers)
     if not len(results.right):
-        return before, {"accuracy_before": None}
-    expected = before.calibration.chances(results.samples[results.samples["kind"] == CLASS]).sum()
-    if results.right.sum() < _FAR_SHORT * expected and not force:
+        return after, {"accuracy_before": None}
+    if results.right.mean() < _FAR_SHORT * calibration.scores(results.samples).mean() and not force:
         refuse_unrelated_labels(unseen, before, workers)
-    if are_own_answers(results, before.calibration, from_our_file=revision.own_answers):
+    unfair = replace(origins, unfair_batches=(*origins.unfair_batches, spec.corpus.batches))
+    if are_own_answers(results, calibration, from_our_file=revision.own_answers):
         log.warning(
             "%s of this batch's labels are the model's own answers, too many for labels that were checked. They are "
             "learned, but do not count as a test. If they were not checked, `rollback` and send only those that were",
             percent(results.accuracy),
         )
-        return before, {"accuracy_before": None}
+        return replace(after, spec=spec.with_corpus(origins=unfair)), {"accuracy_before": None}
+    if origins is not before.spec.corpus.origins:
+        results = evaluate([(replace(unseen, origins=origins), ranker)], workers)
+        if not len(results.right):
+            return after, {"accuracy_before": None}
     unknown = float(np.mean(~np.isin(results.classes, before.tree_model.routing.classes)))
     figures = BatchScore(scored=len(results.right), accuracy_before=results.accuracy, in_new_classes=unknown)
     if unknown > _MOST_UNKNOWN:
-        return before, figures
-    most = int(np.clip(spec.corpus.documents // 5, 10 * LEAST_DOCUMENTS, MOST_DOCUMENTS))
-    samples = latest(np.concatenate([before.samples, results.samples]), most)
+        return after, figures
+    if (
+        calibration.calibrated
+        and not results.samples.documents["drawn"].any()
+        and are_only_mistakes(results, calibration)
+    ):
+        log.info("The model had next to all of this batch wrong, so it is taken for corrections, and not as a test")
+        return replace(after, spec=spec.with_corpus(origins=unfair)), figures
+    most = int(np.clip(spec.corpus.documents // 5, _LEAST_KEPT, MOST_DOCUMENTS))
+    samples = Samples.joined([before.samples, results.samples]).latest(most)
     calibration = Calibration.fit(samples, not spec.several_labels, spec.corpus.labels_a_document)
-    return replace(before, calibration=calibration, stored_samples=samples), figures
+    return replace(after, calibration=calibration, stored_samples=samples), figures

@@ -11,6 +11,7 @@ from streamhier.checking.misreadings import lone_classes, sample_labels, text_si
 from streamhier.corpus import upkeep
 from streamhier.corpus.ingest import Ingest, sample_recipe
 from streamhier.corpus.leaks import leaking_features
+from streamhier.corpus.origins import Arrival, Origins
 from streamhier.corpus.records import COLUMNS, documents_by_class
 from streamhier.corpus.rows import as_documents
 from streamhier.corpus.shards import Shard, ShardSet
@@ -111,6 +112,8 @@ def prepare(
         held.settle(recipe)
     if outline and structure.titles:
         add_titles(outline, np.arange(1, len(outline.names) + 1), ingest, names=data is None)
+    if data is not None and not ingest.classes()[1:].any():
+        raise InputError(f"{source.name}: no document has a label, so there is nothing to learn; give some that have")
     if outline and not ingest.size:
         raise InputError(
             f"{outline.source}: the classes have ids but no titles, so there is nothing to learn from; "
@@ -128,7 +131,12 @@ def prepare(
     unlearned = as_documents(
         validation_rows, "ignored" if ids == "ignored" else "named", session.outbox, session.workers
     )[0]
-    corpus = Corpus(shard_set, np.empty((0, COLUMNS), np.uint64), batches=FIRST_BATCH)
+    corpus = Corpus(
+        shard_set,
+        np.empty((0, COLUMNS), np.uint64),
+        batches=FIRST_BATCH,
+        origins=Origins().after(Arrival(shard_set, ingest.marks())),
+    )
     corpus = upkeep.with_validation(corpus, unlearned.shards, session.outbox, session.workers)
     scale = scale_for(options, ingest.values, shard_set, session)
     spec = replace(surveyed(taxonomy, Shape(), recipe, options, corpus, session, scale=scale), tuning=tuning)

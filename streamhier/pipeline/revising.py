@@ -8,7 +8,7 @@ import numpy as np
 from streamhier.corpus.census import widened
 from streamhier.corpus.identities import IdList, Ids
 from streamhier.corpus.ingest import Ingest, sample_recipe
-from streamhier.corpus.records import DOCUMENTS, KEYS, RECORDS, TITLES, RecordFilter
+from streamhier.corpus.records import DOCUMENTS, KEYS, RECORDS, TITLES, RecordFilter, documents_by_class
 from streamhier.corpus.rows import as_documents
 from streamhier.corpus.shards import ShardSet
 from streamhier.errors import InputError, OptionError
@@ -24,11 +24,11 @@ from streamhier.pipeline.editions import Move, moved, planned_move
 from streamhier.pipeline.preparation import into_shards
 from streamhier.pipeline.reading_checks import heed_labels, with_texts_checked
 from streamhier.pipeline.revision import Revision
+from streamhier.pipeline.rules import moved_rules, read_rules
 from streamhier.pipeline.titles import add_titles
 from streamhier.reading.batch import Label
 from streamhier.reading.lists import read_ids
 from streamhier.reading.request import Reading
-from streamhier.reading.reviews import is_review
 from streamhier.reading.source import Source
 from streamhier.results import EditionReport, RevisionReport
 from streamhier.state.session import WriteSession
@@ -38,7 +38,6 @@ from streamhier.taxonomy.lookup import Lookup
 from streamhier.taxonomy.tree import ROOT, Taxonomy
 from streamhier_store.versions import fingerprint
 
-_OUR_COLUMNS = {"candidate_1", "model_version"}
 _GOLDEN = 0.6180339887  # Its multiples spread evenly, so each batch replays another range of keys.
 
 
@@ -66,6 +65,10 @@ def revise(before: Snapshot, update: Update, session: WriteSession) -> Revision:
     )
     ids = IdList(listed, options.id_prefix, session.outbox.scratch())
     ingest, readings = _read(before, update, move, session)
+    if options.rules is not None:
+        inputs = replace(inputs, rules=read_rules(options.rules, ingest.taxonomy, ingest.recipe, reading))
+    elif move:
+        inputs = replace(inputs, rules=moved_rules(inputs.rules, move.edition, options))
     if not options.dry_run:
         edition = move and (sorted(move.edition.splits.items()), move.classes.tolist())
         batch = ingest.digest, ingest.taxonomy.digest, ingest.recipe.stored(), int(ids.hashes.sum())
@@ -83,15 +86,17 @@ def revise(before: Snapshot, update: Update, session: WriteSession) -> Revision:
     if removed:
         spec = batches.without_traces(spec, session)
 
-    checked = bool(readings) and all(one.columns and is_review(one.columns.names) for one in readings)
-    named = reading.id or (checked and spec.corpus.has_ids())
+    marks = ingest.marks()
+    named = reading.id or (len(marks) > 0 and spec.corpus.has_ids())
     sent, kind = _documents(spec, ingest, "named" if named else inputs.ids, session)
     spec, fresh, lost, corrected, unchanged, unseen = batches.with_batch(
-        spec, sent, before, session, checked=checked, force=options.force
+        spec, sent, marks, before, session, force=options.force
     )
     known = len(before.spec.taxonomy)
     heed_labels(spec.taxonomy, fresh, reading, 1 if move else known)
-    if not spec.corpus.documents and not (inputs.names_teach and spec.corpus.census[:, TITLES].any()):
+    if not documents_by_class(spec.corpus.census)[1:].any() and not (
+        inputs.names_teach and spec.corpus.census[:, TITLES].any()
+    ):
         if not (options.dry_run and changes.get("vanished_documents")):
             raise InputError("this update would leave the model with no documents; train a new one instead")
         spec, removed = before.spec, 0
@@ -112,6 +117,8 @@ def revise(before: Snapshot, update: Update, session: WriteSession) -> Revision:
         or removed
         or "split_documents" in report
         or spec.taxonomy.digest != before.spec.taxonomy.digest
+        or spec.corpus.origins is not before.spec.corpus.origins
+        or inputs.rules != before.inputs.rules
     )
     number = before.spec.corpus.batches + 1
     replayed = RecordFilter(fresh_batch=number, replay_low=int(number * _GOLDEN % 1 * KEYS))
@@ -121,7 +128,7 @@ def revise(before: Snapshot, update: Update, session: WriteSession) -> Revision:
         report,
         Change(spec.corpus.census, replayed, fresh, lost, corrected, stale, hurried=options.defer) if changed else None,
         unseen,
-        any(one.columns and _OUR_COLUMNS & {*one.columns.names} and not one.checked for one in readings),
+        not len(marks) and any(one.columns and "model_version" in one.columns.names for one in readings),
     )
 
 

@@ -43,6 +43,8 @@ def due(before: Snapshot, revision: Revision, learning: LearningOptions, *, aske
         count = counted(corpus.changed + corpus.changed_before * corpus.choice_due, "document")
         since = "the settings were chosen" if corpus.choice_due else "the last full fit"
         reason = f"{count} came, changed or went since {since}, and there are {corpus.documents:,}"
+        if corpus.reviewed and not corpus.choice_due:
+            reason = f"{counted(corpus.reviewed, 'row')} came from reviews since the model was last measured"
         unchosen = learning.tunes and not spec.tuning  # There were too few documents, so it is also cheap.
         return Due("choose" if corpus.choice_due or unchosen else "refit", reason)
     return Due("adjust" if revision.change else "nothing")

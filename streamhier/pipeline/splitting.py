@@ -172,7 +172,9 @@ def review_choices(
         )
     doubts.sort(key=lambda doubt: doubt.scores[0])
     sources = [*source.places, session.writer.folder]
-    write_review(option.review, path, spec.taxonomy, doubts, _CERTAIN if spec.several_labels else None, sources=sources)
+    write_review(
+        option.review, path, spec.taxonomy, lambda: doubts, _CERTAIN if spec.several_labels else None, sources=sources
+    )
 
 
 def _stored_doubts(choices: Choices, unsure: np.ndarray, spec: TrainingSpec) -> dict[int, dict[int, Doubt]]:

@@ -11,6 +11,7 @@ from streamhier.prediction.beam import EMPTY, VISITS, Documents, Frontier
 from streamhier.prediction.confidence import confidence_features
 from streamhier.prediction.search import Searcher
 from streamhier.prediction.second_stage import CANDIDATES, SecondStage, reranked
+from streamhier.taxonomy.tree import ROOT
 
 _NO_SECOND_STAGE = SecondStage()
 
@@ -21,7 +22,12 @@ class Candidates(NamedTuple):
     scores: np.ndarray  # float32: log-scores, which differ as they do with the second stage's bonuses
     confidence: np.ndarray  # the confidence features of the best path
     visits: np.ndarray  # the nodes scored for each document
-    evidence: np.ndarray  # bool: the document has a feature that the model knows
+    known: np.ndarray  # as in `Weighted`
+
+    @property
+    def evidence(self) -> np.ndarray:
+        """Whether each document has a feature that the model knows."""
+        return self.known > 0
 
     @classmethod
     def joined(cls, parts: Sequence["Candidates"]) -> "Candidates":
@@ -38,6 +44,8 @@ class Ranker:
         self._no_bonuses = self._bonuses = np.zeros(len(searcher.routing), np.float32)
         if second_stage.shapes_search:
             self._bonuses = second_stage.expected_bonuses(searcher.routing, searcher.tree_model.statistics["records"])
+        for bonuses in self._bonuses, self._no_bonuses:  # The leaf of documents without labels only teaches the others.
+            bonuses[(searcher.routing.nodes == ROOT) & (searcher.routing.widths == 0)] = EMPTY
         # The labels of one document may lie on more paths than the beam has.
         self._paths_a_leaf = 2 if several_labels else 0
 
@@ -59,7 +67,7 @@ class Ranker:
         for at in range(0, max(count, 1), step):
             part = Documents(documents.offsets[at : at + step + 1], documents.features, documents.values)
             parts.append(self._find(part, starts[at : at + step], beam, top_k, allowed))
-        return Candidates.joined(parts)
+        return Candidates.joined(parts)._replace(known=documents.known)
 
     def _find(
         self, documents: Documents, starts: np.ndarray, beam: int, top_k: int, allowed: np.ndarray | None
@@ -91,8 +99,7 @@ class Ranker:
         leaves, scores = np.ascontiguousarray(leaves[:, :top_k]), np.ascontiguousarray(scores[:, :top_k])
         if stage != _NO_SECOND_STAGE:
             np.minimum.accumulate(np.minimum(scores - shift, 0), axis=1, out=scores)
-        evidence = documents.offsets[1:] > documents.offsets[:-1]
-        return Candidates(leaves, searcher.classes[leaves], scores, confidence, frontier.state[:, VISITS], evidence)
+        return Candidates(leaves, searcher.classes[leaves], scores, confidence, frontier.state[:, VISITS], best[:0])
 
     def _width(self, beam: int, top_k: int) -> int:
         """The most nodes that the search may take from one depth."""

@@ -13,14 +13,23 @@ from streamhier.options.labelling import SearchOptions
 from streamhier.prediction.branches import Branches
 from streamhier.prediction.calibration import Calibration, Probabilities
 from streamhier.prediction.candidates import Candidates, Ranker
-from streamhier.prediction.records import ABSTAINED, ACCEPTED, BACKED_OFF, CANDIDATES, Answers, RecordMaker
+from streamhier.prediction.overrides import Overrides
+from streamhier.prediction.promises import DECIMALS
+from streamhier.prediction.records import (
+    ABSTAINED,
+    ACCEPTED,
+    BACKED_OFF,
+    CANDIDATES,
+    Answers,
+    OutputRecord,
+    RecordMaker,
+)
 from streamhier.prediction.search import Searcher
 from streamhier.prediction.second_stage import SecondStage
 from streamhier.reading.batch import Batch
 from streamhier.taxonomy.lookup import Lookup
 from streamhier.taxonomy.tree import Taxonomy
 
-_DECIMALS = 5
 _FIRST_SET = 5  # the labels that are looked for, before it is known that a set has more
 _SET_OF_ALL = 20  # Every class reaches a threshold of 0, which gives the best so many.
 
@@ -36,6 +45,7 @@ class Predictor:
     tree_model: TreeModel
     second_stage: SecondStage
     calibration: Calibration
+    overrides: Overrides
     several_labels: bool
     cache_bytes: int
 
@@ -54,7 +64,14 @@ class Predictor:
 
     @cached_property
     def record_maker(self) -> RecordMaker:
-        return RecordMaker(self.taxonomy, self.version)
+        return RecordMaker(self.taxonomy, self.stamps)
+
+    @cached_property
+    def stamps(self) -> list[OutputRecord]:
+        """By source, the fields of a record that say where its answer came from."""
+        own: OutputRecord = {"model_version": self.version}
+        ruled = [own | {"source": "rule", "rule": rule.phrase} for rule in self.overrides.rules]
+        return [own | {"source": "model"}, own | {"source": "checked"}, *ruled] if self.overrides else [own]
 
     @cached_property
     def branches(self) -> Branches:
@@ -97,12 +114,13 @@ class Predictor:
             scores, levels = self._probabilities(found, None)
         else:
             found, (scores, levels) = self._search_within(documents, options.beam, wanted, within)
+        scores, levels = scores.round(DECIMALS), levels.round(DECIMALS)
         depths = self.taxonomy.depths[found.classes[:, 0]]
         decisions, nodes = np.zeros(len(depths), np.int8), np.zeros_like(depths) if within is None else within
         if options.precision is not None:
             depths, decisions = self._decide(found, Probabilities(scores, levels), options, nodes)
-        rounded = scores.round(_DECIMALS), levels.round(_DECIMALS)
-        return Answers(found.classes, *rounded, depths, found.evidence, found.leaves[:, 0], decisions, nodes)
+        leaves, sources = found.leaves[:, 0], np.zeros(len(depths), np.int32)
+        return Answers(found.classes, scores, levels, depths, found.evidence, leaves, decisions, nodes, sources)
 
     def _probabilities(self, found: Candidates, totals: np.ndarray | None) -> Probabilities:
         """totals: the records of the part of the tree in which each document was searched; by default, of all."""
@@ -133,8 +151,8 @@ class Predictor:
         known -= (known == depths[classes[:, 0]]) & (scores[:, 0] < 1)  # The last level is the class, not its subtree.
         levels[np.arange(levels.shape[1]) < known[:, None]] = 1
         levels[np.arange(count), depths[classes[:, 0]] - 1] = scores[:, 0]
-        evidence, nothing = np.diff(documents.offsets) > 0, np.empty(0)
-        return Candidates(leaves, classes, nothing, nothing, nothing, evidence), Probabilities(scores, levels)
+        nothing = np.empty(0)
+        return Candidates(leaves, classes, nothing, nothing, nothing, documents.known), Probabilities(scores, levels)
 
     def _on_path(self, nodes: np.ndarray, classes: np.ndarray) -> np.ndarray:
         """Whether each node is its class, or an ancestor of it by first parents."""
@@ -153,11 +171,13 @@ class Predictor:
         direct = self._on_path(within, found.classes[:, 0]) if known.any() else np.ones(len(known), bool)
         wanted = np.where(direct, np.minimum(lengths, np.maximum(options.deepest, known)), lengths)
         scores = probabilities.levels[np.arange(len(wanted)), wanted - 1]
+        promises = self.calibration.promises
         if options.level is None:
-            depths = self.calibration.depths(probabilities, lengths, options.precision) * found.evidence
+            depths = promises.depths(probabilities.answers[:, 0], probabilities.levels, lengths, options.precision)
+            depths *= found.evidence
             depths = np.where(direct, np.maximum(depths, known), depths * (depths == lengths))
         else:
-            depths = wanted * (scores >= self.calibration.level_cutoff(options.precision, options.level))
+            depths = wanted * (scores >= promises.cutoff(options.precision, options.level))
             depths *= found.evidence
         depths = np.where((known > 0) & (scores == 1), wanted, depths)
         return depths, np.select([depths == wanted, depths > 0], [ACCEPTED, BACKED_OFF], ABSTAINED).astype(np.int8)

@@ -13,6 +13,7 @@ from streamhier.taxonomy.tree import ROOT, Taxonomy
 OutputRecord = dict[str, Any]
 DECISIONS = ("accepted", "backed off", "abstained")  # what --precision makes of an answer
 ACCEPTED, BACKED_OFF, ABSTAINED = range(len(DECISIONS))
+MODEL, CHECKED, FIRST_RULE = range(3)  # where an answer came from
 CANDIDATES = 3  # that a person is shown, where the model is unsure
 
 
@@ -25,13 +26,21 @@ class Answers(NamedTuple):
     leaves: np.ndarray  # the routing node of each best answer
     decisions: np.ndarray  # positions in DECISIONS
     within: np.ndarray  # the taxonomy node under which each document was known to lie
+    sources: np.ndarray  # int32: MODEL, CHECKED, or FIRST_RULE plus the rule's position
+
+    def widened(self, ranks: int, levels: int) -> "Answers":
+        """A copy with room for so many answers and levels."""
+        more, deeper = (
+            ((0, 0), (0, max(0, size - own.shape[1]))) for size, own in ((ranks, self.scores), (levels, self.levels))
+        )
+        classes, scores = np.pad(self.classes, more, constant_values=-1), np.pad(self.scores, more)
+        return self._replace(classes=classes, scores=scores, levels=np.pad(self.levels, deeper))
 
     def extended(self, rows: np.ndarray, more: "Answers") -> "Answers":
         """With the longer lists of `more` for those rows."""
-        added = (0, 0), (0, more.classes.shape[1] - self.classes.shape[1])
-        classes, scores = np.pad(self.classes, added, constant_values=-1), np.pad(self.scores, added)
-        classes[rows], scores[rows] = more.classes, more.scores
-        return self._replace(classes=classes, scores=scores)
+        answers = self.widened(more.classes.shape[1], 0)
+        answers.classes[rows], answers.scores[rows] = more.classes, more.scores
+        return answers
 
 
 class OutputBlock(NamedTuple):
@@ -45,7 +54,9 @@ class OutputBlock(NamedTuple):
 
 
 class RecordMaker:
-    def __init__(self, taxonomy: Taxonomy, version: int) -> None:
+    def __init__(self, taxonomy: Taxonomy, stamps: Sequence[OutputRecord]) -> None:
+        """stamps: by source, the fields that say where an answer came from."""
+
         @lru_cache(1 << 15)
         def named(node: int, within: int) -> tuple[list[str], list[str]]:
             """The node's path through `within`, and the titles along it if the taxonomy has any."""
@@ -54,14 +65,14 @@ class RecordMaker:
             titles = map(taxonomy.titles.get, steps) if taxonomy.has_titles else ()
             return path, [title or name for title, name in zip(titles, path, strict=False)]
 
-        self._named, self._taxonomy, self._version = named, taxonomy, version
+        self._named, self._taxonomy, self._stamps = named, taxonomy, stamps
 
     def records(self, answers: Answers, ids: Sequence[str], options: SearchOptions) -> list[OutputRecord]:
-        named, version, top_k, records = self._named, self._version, options.top_k, []
+        named, stamps, top_k, records = self._named, self._stamps, options.top_k, []
         tops = answers.within.tolist() if len(self._taxonomy.other_parents) else [ROOT] * len(ids)
         columns = *_listed(answers, options.threshold), answers.levels.tolist(), answers.depths.tolist()
-        for id_, classes, scores, levels, depth, top, decision in zip(
-            ids, *columns, tops, answers.decisions.tolist(), strict=True
+        for id_, classes, scores, levels, depth, top, decision, source in zip(
+            ids, *columns, tops, answers.decisions.tolist(), answers.sources.tolist(), strict=True
         ):
             path, titles = named(classes[0], top)
             if top and depth and path != named(classes[0], ROOT)[0]:
@@ -81,7 +92,7 @@ class RecordMaker:
                 count = 0 if decision == ACCEPTED else max(CANDIDATES, top_k)
                 record["decision"] = DECISIONS[decision]
                 record["candidates"] = self._choices(classes[:count], scores[:count], top)
-            record["model_version"] = version
+            record |= stamps[source]
             records.append(record)
         for row in () if answers.evidence.all() else np.flatnonzero(~answers.evidence):
             records[row]["no_evidence"] = True

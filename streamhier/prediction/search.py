@@ -24,7 +24,7 @@ class Searcher:
     def __init__(self, tree_model: TreeModel, taxonomy: Taxonomy, cache_bytes: int) -> None:
         self.tree_model, self.taxonomy = tree_model, taxonomy
         self.routing = routing = tree_model.routing
-        self.leaves = len(routing) - len(routing.inner)
+        self.leaves = int(np.count_nonzero(routing.nodes[routing.widths == 0]))
         self.levels = int(taxonomy.depths[routing.nodes].max())
         self.classes = np.append(routing.nodes, np.int32(-1))  # by routing node, and -1 for -1
         self._cache = cache = BlockCache(tree_model, cache_bytes)

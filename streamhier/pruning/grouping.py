@@ -61,7 +61,7 @@ class Grouper:
         owners = np.zeros(len(self.class_sizes), np.int32)
         owners[classes] = np.repeat(np.arange(len(members)), [len(member) for member in members])
         found = found.subset(np.argsort(owners[found.classes], kind="stable"))
-        offsets, features, values, _ = found.weighed(self.vocabulary.weighting)
+        offsets, features, values, *_ = found.weighed(self.vocabulary.weighting)
         bounds = offsets[np.searchsorted(owners[found.classes], np.arange(len(members) + 1))]
         ends, room = np.empty(len(members), np.int64), (np.zeros(_SLOTS, np.float32), np.empty(_STEPS + 1, np.int64))
         _sum_and_cut(bounds, features, values, most, *room, ends)

@@ -10,10 +10,15 @@ from streamhier.kernels.strings import Strings
 
 MAX_BLOCK_ROWS = 16_384
 USUAL_BLOCK_BYTES = 2 << 20
+# A review's row that was drawn at random has this `rank` by score `of` so many; any other has zeros.
+DRAW = np.dtype([("rank", "<u4"), ("of", "<u4"), ("corrected", "?")])
 
 
 class Label(NamedTuple):
-    """A label as the document gave it: a path from the top level down, or one bare id or name."""
+    """A label as the document gave it: a path from the top level down, or one bare id or name.
+
+    The empty path is the label of a document that has an empty set of them.
+    """
 
     parts: tuple[str, ...]
     bare: bool = False
@@ -52,6 +57,7 @@ class Batch:
     kept: dict[str, Sequence[Any]] = field(default_factory=dict)  # the columns named by `keep`
     rejects: list[Reject] = field(default_factory=list)
     dense: np.ndarray | None = None  # float32, (rows, dimensions): from --vector; zeros in a rejected row
+    draws: np.ndarray = field(default_factory=lambda: np.empty(0, DRAW))  # by row, if a person has checked the rows
 
     def __len__(self) -> int:
         return len(self.lines)

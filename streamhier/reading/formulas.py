@@ -7,7 +7,9 @@ _NUMBER = re.compile(r"[+-]?\d*[.,]?\d+")
 
 
 def guarded(cell: str) -> str:
-    return "'" + cell if _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
+    """A cell that only looks guarded gets one more apostrophe, so that it too comes back as it was."""
+    bare = cell.lstrip("'")
+    return "'" + cell if _FORMULA.match(bare) and not _NUMBER.fullmatch(bare) else cell
 
 
 def unguarded(cell: str) -> str:

@@ -54,6 +54,8 @@ class LabelSyntax(NamedTuple):
         if isinstance(value, SEQUENCES):
             return self._from_list(name, value)
         cell = as_name(value, "label")
+        if cell == "[]":
+            return self._from_list(name, [])
         if _PRINTED_ARRAY.fullmatch(cell):
             return self._from_list(name, [item[1:-1] for item in re.findall(_QUOTED, cell)])
         if _LIST_IN_CELL.fullmatch(cell) and cell.isprintable():  # as pandas writes a list
@@ -135,11 +137,17 @@ class LabelSyntax(NamedTuple):
             return Label((self.nowhere,))
         parts = (name,) if name.isalnum() and not self.separator else self.split(name)
         if len(parts) == 1 and (self.code_levels or self.code_separator):
-            return Label(self.prefixes(parts[0]))
+            try:
+                return Label(self.prefixes(parts[0]))
+            except BadRow:
+                if re.fullmatch(r"\S*\d\S*|\W*", parts[0]):  # Anything else may be a title.
+                    raise
         return Label(parts, len(parts) == 1) if parts else None
 
     def _from_list(self, name: str, values: Any) -> Labels:
         kinds = set(map(type, values))
+        if not kinds and name in _PLURAL_FIELDS:
+            return (Label(()),)
         if kinds == {dict} and all("uri" in value or "label" in value for value in values):  # Annif's subjects
             names = (as_name(value.get("uri") or value.get("label"), "label") for value in values)
             return tuple(dict.fromkeys(Label((bare_uri(composed(name)),), bare=True) for name in names if name))

@@ -12,6 +12,7 @@ from streamhier.reading.builder import Contents, Row
 from streamhier.reading.columns import LABEL_KEYS, Columns, UnknownColumns, find_columns, plain_name
 from streamhier.reading.labels import Labels, LabelSyntax
 from streamhier.reading.memo import shared_memo
+from streamhier.reading.reviews import review_options
 from streamhier.reading.values import BadRow, as_embedding, as_name, as_text, as_vector, joined_texts, shown
 
 
@@ -34,6 +35,7 @@ class RecordLayout:
     @classmethod
     def of(cls, seen: Sequence[str], options: ReadOptions, *, labelled: bool, more: bool = False) -> "RecordLayout":
         """From the keys of the first records; there may be `more`, with other keys. Raises UnknownColumns."""
+        options = review_options(seen, options, labelled=labelled)
         plain, trained = set(map(plain_name, seen)), () if options.text else options.remembered.text
         expected = [*options.named_columns] if more else []
         if "text" not in plain and not plain.isdisjoint(map(plain_name, trained)):

@@ -22,7 +22,6 @@ class Reading(NamedTuple):
     columns: Columns | None = None  # in the formats that have them
     storage: str = ""  # the compression and encoding
     vw_namespace: str | None = None  # see ReadOptions
-    checked: bool = False  # it is a review, of which only the rows marked as checked were read
 
     def __str__(self) -> str:
         storage = f" ({self.storage})" if self.storage else ""

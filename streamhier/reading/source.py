@@ -83,7 +83,7 @@ class Source:
         if first and isinstance(first[0], os.PathLike):  # such as Path.glob gives
             yield from self._stored_blocks(self._locate([*first, *items]))
         else:
-            yield from without_giveaways(object_blocks(chain(first, items), self._request), self._request)
+            yield from self._sifted(object_blocks(chain(first, items), self._request))
 
     def _locate(self, paths: Iterable[Any]) -> list[str]:
         from streamhier.reading.folders import corpus_files, tree_size

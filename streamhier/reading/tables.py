@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from streamhier.errors import InputError
 from streamhier.options.naming import option
 from streamhier.options.reading import ReadOptions
-from streamhier.reading.batch import Batch
+from streamhier.reading.batch import Batch, Label
 from streamhier.reading.builder import BatchBuilder, Contents, Row
 from streamhier.reading.columns import Columns, UnknownColumns, find_columns, plain_name
 from streamhier.reading.formulas import unguarded
@@ -32,11 +32,11 @@ class TableLayout(NamedTuple):
     @classmethod
     def of(cls, names: Sequence[str], options: ReadOptions, *, labelled: bool, header_line: int = 0) -> "TableLayout":
         """Raises UnknownColumns."""
-        options = review_options(names, options, labelled=labelled) if is_review(names) else options
+        options = review_options(names, options, labelled=labelled)
         columns = find_columns(names, options, labelled=labelled)
         syntax, ours = LabelSyntax.of(options), is_review(names) or set(names) >= _OUTPUT_COLUMNS
-        if ours and [names[at] for at in columns.label] in (["path"], ["paths"]):
-            several = ";" if "paths" in names else options.label_separator
+        if ours and (label := [plain_name(names[at]) for at in columns.label]) in (["path"], ["paths"]):
+            several = ";" if label == ["paths"] else options.label_separator
             syntax = syntax._replace(separator=None, label_separator=several)
         return cls(columns, Contents(labelled, False, columns.kept, options.dimensions), syntax, header_line, ours)
 
@@ -61,6 +61,7 @@ class RowFiller:
         self._label_name = plain_name(layout.columns.names[layout.columns.label[0]]) if layout.columns.label else ""
         self._memo = shared_memo(_interpret_cells, layout.syntax)
         self._guarded = layout.ours
+        self._no_labels = (Label(()),) * (layout.ours and self._label_name == "paths")  # what a blank cell means
 
     def identify(self, row: Row, cells: Sequence[Any]) -> None:
         if self._columns.keep:
@@ -80,7 +81,7 @@ class RowFiller:
         if self._columns.dense is not None:
             row.dense = as_embedding(cells[self._columns.dense])
         if self._columns.label:
-            row.labels = self._labels((self._label_name, *[cells[at] for at in self._columns.label]))
+            row.labels = self._labels((self._label_name, *[cells[at] for at in self._columns.label])) or self._no_labels
 
     def _labels(self, spelling: tuple[Any, ...]) -> Labels:
         # Only text is remembered: a list cannot be a key, and as keys 1 and True are the same.

@@ -8,8 +8,8 @@ import numpy as np
 
 from streamhier.evaluation.matching import Matches, Truth, common_ancestors
 from streamhier.kernels.strings import Strings
-from streamhier.prediction.calibration import Calibration, Probabilities
-from streamhier.prediction.records import Answers
+from streamhier.prediction.calibration import Calibration
+from streamhier.prediction.records import MODEL, Answers
 from streamhier.reading.batch import Batch
 from streamhier.taxonomy.tree import Taxonomy
 
@@ -95,9 +95,10 @@ class Findings:
         return nodes
 
     def _back_off(self, answers: Answers, truth: Truth, matches: Matches) -> None:
-        chances, lengths = Probabilities(answers.scores, answers.levels), self.taxonomy.depths[answers.classes[:, 0]]
+        lengths = self.taxonomy.depths[answers.classes[:, 0]]
         for sums, precision in zip(self.backed_off, PRECISIONS, strict=True):
-            depths = self._calibration.depths(chances, lengths, precision) * answers.evidence
+            depths = self._calibration.promises.depths(answers.scores[:, 0], answers.levels, lengths, precision)
+            depths = np.where(answers.sources == MODEL, depths * answers.evidence, lengths)
             right = (depths > 0) & (depths <= matches.shared)
             exact = right & (depths == matches.shared) & (depths == truth.depths[matches.nearest])
             sums += [np.count_nonzero(depths), right.sum(), exact.sum(), depths.sum()]

@@ -43,6 +43,7 @@ def _sections(info: Inspection, tally: Tally, findings: Findings, nodes: Nodes) 
         _section("coverage", "Precision against coverage", results.precision_and_coverage(findings)),
         _section("calibration", "Calibration", results.calibration(tally.bins, info["calibrated"])),
         _section("backing-off", "Backing off", results.backing_off(findings)),
+        _section("curve", "Progress against rows checked", structure.curve(info["curve"])),
         _section("model", "The model", tag("dl", *facts, class_="facts")),
         _section("sizes", "Class sizes", structure.class_sizes(nodes)),
         _section("distances", "C(v) by level", structure.distances(nodes)),

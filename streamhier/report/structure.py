@@ -7,8 +7,8 @@ import numpy as np
 from streamhier.report.charts import Axis, Chart, Point
 from streamhier.report.markup import Html, joined, note, table, tag
 from streamhier.report.nodes import Nodes
-from streamhier.results import Inspection
-from streamhier.wording import counted, percent
+from streamhier.results import Estimate, Inspection
+from streamhier.wording import counted, percent, with_margin
 
 Event = dict[str, Any]
 _RANKS_DRAWN = 300
@@ -28,10 +28,33 @@ def facts(info: Inspection) -> list[tuple[str, str]]:
         ("Features", f"{info['features']}; {info['vocabulary']:,} seen"),
         ("Learner", learner if learner == "bayes" else f"{learner} by {info['solver']}, C = {info['C']:g}"),
         ("Held-out accuracy", estimate),
+        *(_standing(info["estimate"]) if info["estimate"] else ()),
         ("Scores", "calibrated" if info["calibrated"] else "not calibrated: too few documents"),
         ("Size", f"{info['bytes'] / 2**20:,.1f} MB"),
         *([("Refit", "due: most documents have changed")] if info["refit_due"] else []),
     ]
+
+
+def _standing(estimate: Estimate) -> list[tuple[str, str]]:
+    return [("Accuracy on rows like yours", with_margin(estimate)), ("Accepted at 90%", percent(estimate["coverage"]))]
+
+
+def curve(estimates: list[Estimate]) -> Html:
+    accuracies = [
+        Point(one["checked"], one["accuracy"], f"{one['checked']:,} checked: {with_margin(one)} right")
+        for one in estimates
+        if one["accuracy"] is not None
+    ]
+    if len(accuracies) < 2:
+        return note("It is drawn once reviews have been checked: ", tag("code", "predict --review"), ".")
+    shares = [
+        Point(one["checked"], one["coverage"], f"{one['checked']:,} checked: {percent(one['coverage'])} accepted")
+        for one in estimates
+    ]
+    chart = Chart(Axis.linear("Rows checked", 0, max(point.x for point in shares), least_step=1), Axis.shares("Share"))
+    about = note("Full dots: the accuracy on rows like yours. Rings: the share that can be accepted at 90% precision.")
+    marks = chart.line(accuracies), chart.dots(accuracies), chart.line(shares, "guide"), chart.dots(shares, "ring")
+    return joined([about, chart.drawn(*marks)])
 
 
 def tree_frame() -> Html:

@@ -9,7 +9,7 @@ from streamhier.features.weighting import Weighted
 from streamhier.learning.staleness import Change, Plan
 from streamhier.learning.tree_model import TreeModel
 from streamhier.options.labelling import SearchOptions
-from streamhier.prediction.calibration import MOST_DOCUMENTS, Calibration, latest
+from streamhier.prediction.calibration import MOST_DOCUMENTS, Calibration
 from streamhier.prediction.candidates import Ranker
 from streamhier.prediction.search import Searcher
 from streamhier.prediction.second_stage import SecondStage
@@ -54,7 +54,12 @@ def fit(trial: Trial, session: WriteSession, stored: TreeModel | None = None) ->
     change = Change(census, RecordFilter())
     if stored is None and trial.folds:
         stored, without = trial.tree_models[0], trial.folds[0].change
-        if spec.corpus.size > spec.small_size and census[:, RECORDS].sum() > without.census[:, RECORDS].sum():
+        in_range = not trial.folds[0].holdout.drawn
+        if (
+            in_range
+            and spec.corpus.size > spec.small_size
+            and census[:, RECORDS].sum() > without.census[:, RECORDS].sum()
+        ):
             low, high = without.record_filter[:2]
             fresh = RecordFilter(fresh_low=low, fresh_high=high, replay_low=high)
             change = Change(census, fresh, census - without.census, hurried=True)
@@ -95,7 +100,7 @@ def _calibrated(trial: Trial, workers: Workers) -> tuple[SecondStage, Results, C
             stage = _with_optimism(stage, searcher, probes, more)
         rankers.append((holdout, Ranker(searcher, stage, several_labels=spec.several_labels)))
     results = evaluate(rankers, workers)
-    results = results._replace(samples=latest(results.samples, MOST_DOCUMENTS))
+    results = results._replace(samples=results.samples.latest(MOST_DOCUMENTS))
     return stage, results, Calibration.fit(results.samples, not spec.several_labels, spec.corpus.labels_a_document)
 
 

@@ -2,6 +2,9 @@
 
 Both are ranges of keys. So each is a fair sample, duplicates fall together, and the same ones can be held out again
 later. The user's own validation documents, if there are any, are held out instead, and are never learned.
+
+The rows that reviews drew at random are few, and the most like the user's input, so they are shared out among the folds
+whatever their keys.
 """
 
 from collections.abc import Iterable
@@ -11,7 +14,10 @@ from typing import NamedTuple
 import numpy as np
 
 from streamhier.corpus.census import take_census
+from streamhier.corpus.identities import Selection, with_keys
+from streamhier.corpus.origins import DRAWN, PICKED
 from streamhier.corpus.records import DOCUMENTS, KEYS, RECORDS, SIZE, TITLE_KEYS, TITLES, RecordFilter
+from streamhier.corpus.shards import ShardSet
 from streamhier.corpus.stored import MOST_HELD_OUT
 from streamhier.learning.jobs import NODE_WORK, PANEL_CHILDREN
 from streamhier.learning.staleness import Change
@@ -32,6 +38,10 @@ class Fold(NamedTuple):
     change: Change  # what is learned
     holdout: Holdout
 
+    def learned(self, shard_set: ShardSet) -> ShardSet:
+        """The documents that its change is to filter."""
+        return self.holdout.drawn.removed_from(shard_set) if self.holdout.drawn else shard_set
+
 
 Folds = list[Fold]
 
@@ -51,7 +61,10 @@ def folds_of(
     classes: bool, by node. Only these are learned and held out.
     """
     corpus, weighting, folds = spec.corpus, spec.vocabulary.weighting, []
-    held = Holdout(corpus.shard_set, RecordFilter(), spec.taxonomy, weighting, spec.several_labels)
+    held = Holdout(
+        corpus.shard_set, RecordFilter(), spec.taxonomy, weighting, spec.several_labels, origins=corpus.origins
+    )
+    drawn = corpus.origins.keys(DRAWN)
     if corpus.validation:
         held = replace(held, shard_set=corpus.shard_set.holding(corpus.validation))
         sample = Holdout.sample(int(take_census(held.shard_set, workers)[:, DOCUMENTS].sum()), most)
@@ -59,12 +72,19 @@ def folds_of(
     else:
         texts = max(corpus.documents - corpus.changed, int(corpus.census[:, TITLES].sum()))
         held = replace(held, weighting=weighting.without_singletons(texts))
+        if len(corpus.origins.keys(DRAWN, PICKED)) >= corpus.documents > 0:  # A range would hold out nothing fair.
+            ranges = [(0, 0) for _ in ranges]
         pairs = [
             (RecordFilter(low, max(high, learned_from)), replace(held, record_filter=RecordFilter.only(low, high)))
             for low, high in ranges
         ]
-    for learned, holdout in pairs:
-        if not learned.skip_high:
+    for number, (learned, holdout) in enumerate(pairs):
+        keys = drawn[number :: len(pairs)][: min(most, int(PILOT_HELD_SHARE * corpus.documents))]
+        if len(drawn):
+            own = Selection.of(corpus.shard_set.shards, with_keys(corpus.shard_set.shards, keys))
+            holdout = replace(holdout, drawn=own, drawn_from=corpus.shard_set)
+            census = take_census(own.removed_from(corpus.shard_set), workers, learned)
+        elif not learned.skip_high:
             census = corpus.census
         elif learned_from or learned.skip_high > TITLE_KEYS:
             census = take_census(corpus.shard_set, workers, learned)
@@ -73,7 +93,7 @@ def folds_of(
         holds_some = bool(corpus.validation) or int(census[:, DOCUMENTS].sum()) < corpus.documents
         if classes is not None:
             census, holdout = census * classes[:, None], replace(holdout, classes=np.flatnonzero(classes))
-        if holds_some and census[:, DOCUMENTS if corpus.documents else RECORDS].any():
+        if holds_some and census[1:, DOCUMENTS if corpus.documents else RECORDS].any():
             folds.append(Fold(Change(census, learned), holdout))
     return folds
 

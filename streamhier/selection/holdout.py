@@ -1,13 +1,15 @@
 """Measuring a tree model on stored documents that it has not learned."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from operator import call
 from typing import NamedTuple
 
 import numpy as np
 
+from streamhier.corpus.identities import Selection, among
+from streamhier.corpus.origins import DRAWN, Origins
 from streamhier.corpus.records import KEY, KEYS, LENGTH, RecordFilter
 from streamhier.corpus.shards import Records, ShardSet
 from streamhier.corpus.stored import MOST_HELD_OUT
@@ -17,8 +19,9 @@ from streamhier.learning.tree_model import TreeModel
 from streamhier.options.labelling import SearchOptions
 from streamhier.options.resources import MB
 from streamhier.prediction.beam import Documents
-from streamhier.prediction.calibration import CLASS, SAMPLE, Calibration, latest, samples_of
+from streamhier.prediction.calibration import Calibration
 from streamhier.prediction.candidates import Ranker
+from streamhier.prediction.samples import Samples
 from streamhier.prediction.search import Searcher
 from streamhier.prediction.second_stage import CANDIDATES, SecondStage
 from streamhier.results import HeldOutEstimate
@@ -29,7 +32,7 @@ from streamhier.taxonomy.tree import Taxonomy
 _ROWS_A_TASK, _LEAST_ROWS, _INTS_A_TASK = 1500, 300, 200_000
 _SAMPLES_A_TASK = 30_000
 _MOST_RANKS = 250
-_LEAST_EXPECTED_ERRORS = 20
+_LEAST_EXPECTED_ERRORS, _LEAST_EXPECTED_RIGHT = 20, 3
 _EVALUATION_BYTES = 60 * MB  # the shards being read, and the results
 
 
@@ -38,12 +41,13 @@ class Results(NamedTuple):
 
     right: np.ndarray
     classes: np.ndarray  # the true class; of several, the nearest to the answer
-    samples: np.ndarray  # SAMPLE, for calibration
+    samples: Samples  # of some of them, for calibration
 
     @classmethod
     def joined(cls, parts: Sequence["Results"]) -> "Results":
-        none = cls(np.empty(0, bool), np.empty(0, np.int32), np.empty(0, SAMPLE))
-        return cls(*map(np.concatenate, zip(none, *parts, strict=True)))
+        right = np.concatenate([np.empty(0, bool), *(part.right for part in parts)])
+        classes = np.concatenate([np.empty(0, np.int32), *(part.classes for part in parts)])
+        return cls(right, classes, Samples.joined([part.samples for part in parts]))
 
     @property
     def accuracy(self) -> float | None:
@@ -55,7 +59,7 @@ class Results(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Holdout:
-    """The documents of some shards that pass a filter."""
+    """The documents of some shards that pass a filter, and are fair by their `origins`."""
 
     shard_set: ShardSet
     record_filter: RecordFilter
@@ -63,6 +67,9 @@ class Holdout:
     weighting: Weighting
     several_labels: bool
     classes: np.ndarray | None = None  # if given, just the documents that have one of these
+    origins: Origins = field(default_factory=Origins)
+    drawn: Selection | None = None  # If given, these are its documents from reviews' draws, whatever their keys.
+    drawn_from: ShardSet | None = None
 
     @staticmethod
     def sample(documents: int, most: int = MOST_HELD_OUT) -> RecordFilter:
@@ -71,13 +78,21 @@ class Holdout:
 
     def parts(self, scale: float = 1.0) -> Iterator[Records]:
         """Each is about `scale` times the work of a usual task."""
-        for shard_set in self.shard_set.one_by_one(self.record_filter):
-            documents = shard_set.read(self.classes, self.record_filter).documents(self.classes)
+        for documents in self._documents():
+            documents = documents.subset(self.origins.are_fair(documents))
             documents = documents.subset(np.argsort(documents.field(KEY), kind="stable"))
             fitting = _INTS_A_TASK * len(documents.starts) // max(int(documents.field(LENGTH).sum()), 1)
             rows = int(scale * np.clip(fitting, _LEAST_ROWS, _ROWS_A_TASK))
             for start in range(0, len(documents.starts), rows):
                 yield documents.subset(slice(start, start + rows))
+
+    def _documents(self) -> Iterator[Records]:
+        left_out = self.origins.keys(*() if self.drawn is None else (DRAWN,))
+        for shard_set in self.shard_set.one_by_one(self.record_filter):
+            documents = shard_set.read(self.classes, self.record_filter).documents(self.classes)
+            yield documents.subset(~among(documents.pair(KEY), left_out))
+        for documents in self.drawn.records(self.drawn_from) if self.drawn and self.drawn_from else ():
+            yield documents if self.classes is None else documents.subset(np.isin(documents.classes, self.classes))
 
     def searcher(self, tree_model: TreeModel, workers: Workers, among: int = 1) -> Searcher:
         """`among`: the searchers that share the memory."""
@@ -90,12 +105,15 @@ class Holdout:
     def results(self, ranker: Ranker, beam: int, documents: Records) -> Results:
         truth = Truth.of(*documents.labels(), self.taxonomy)
         ranks = self._ranks_to_calibrate(truth) if beam > 1 else 1
-        found = ranker.candidates(documents.weighed(self.weighting), beam, ranks)
+        vectors = documents.weighed(self.weighting)
+        found = ranker.candidates(vectors, beam, ranks)
         matches = match_answers(self.taxonomy, found.classes, truth)
-        samples = latest(
-            samples_of(found, self.taxonomy.depths, matches.right, matches.shared), _SAMPLES_A_TASK // ranks
-        )
-        return Results(matches.right[:, 0], truth.classes[matches.nearest], samples.copy())
+        samples = Samples.of(found, self.taxonomy.depths, matches.right, matches.shared)
+        tested = samples.documents
+        tested["terms"], tested["truth"] = vectors.terms, truth.classes[matches.nearest]
+        tested["learned"] = ranker.searcher.tree_model.statistics["records"][0]
+        tested["drawn"] = among(documents.pair(KEY), self.origins.keys(DRAWN))
+        return Results(tested["right"].copy(), tested["truth"].copy(), samples.latest(_SAMPLES_A_TASK // ranks))
 
     def shortlist(self, searcher: Searcher, beam: int, documents: Records) -> Shortlist:
         """The best leaves by the classifiers alone. Only a full list is worth the cost of the last steps."""
@@ -128,9 +146,13 @@ def are_own_answers(results: Results, calibration: Calibration, *, from_our_file
     errors = np.count_nonzero(~results.right)
     if from_our_file and not errors:
         return True
-    if not calibration.calibrated or not len(results.samples):
+    if not calibration.calibrated or not len(results.right):
         return False
-    expected = len(results.right) * float(
-        np.mean(1 - calibration.chances(results.samples[results.samples["kind"] == CLASS]))
-    )
+    expected = len(results.right) * float(np.mean(1 - calibration.scores(results.samples)))
     return bool(expected >= _LEAST_EXPECTED_ERRORS and errors <= expected * (0.5 if from_our_file else 0.02))
+
+
+def are_only_mistakes(results: Results, calibration: Calibration) -> bool:
+    """Whether the rows must have been sent because the model had them wrong: against the odds, few are right."""
+    expected = len(results.right) * float(np.mean(calibration.scores(results.samples)))
+    return bool(expected >= _LEAST_EXPECTED_RIGHT and results.right.sum() <= expected * 0.1)

@@ -17,9 +17,9 @@ _SCORE, _LOG_SIZE, _INVERSE_SIZE, _CENTROID, _LAST_STEP = range(5)
 _LOWEST = -30.0  # log-score; far less would only upset the fit
 _LEAST_DOCUMENTS = 100
 _LEAST_EVIDENCE = 4.0  # the log-likelihood that terms must add; by chance, two add this much one time in fifty
-# Centroids make labelling two or three times as slow, so they must also add this much for each document.
-_LEAST_CENTROID_GAIN = 0.015
-_LEAST_STEP_GAIN = 0.01  # likewise, since weighing the last step makes the search open more nodes
+# Centroids make labelling two or three times as slow, and weighing the last step makes the search open more nodes. So
+# those must also add this much for each document.
+_LEAST_GAINS = {_CENTROID: 0.015, _LAST_STEP: 0.01}
 # Where classes are about equal, the one that has lost documents to the held-out set is the smaller for it. That gives
 # its documents away, and means nothing for later ones. So the logarithms of the sizes must differ by this much.
 _LEAST_SPREAD = 0.3
@@ -68,13 +68,13 @@ def fit_second_stage(shortlist: Shortlist, unfitted: SecondStage | None = None) 
     terms = np.stack([scores, np.log(sizes), 1 / sizes, shortlist.centroids[rows], last_steps], 2)
     used, quality = [_SCORE], shortlist.reciprocal_ranks(best).mean()
     likelihood = _softmax_fit(terms[:, :, used], right, present)[1]
-    for more, usable, least_gain in (
-        ([_LOG_SIZE, _INVERSE_SIZE], terms[present, _LOG_SIZE].std() >= _LEAST_SPREAD, 0.0),
-        ([_CENTROID], shortlist.centroids.any(), _LEAST_CENTROID_GAIN * len(shortlist.right)),
-        ([_LAST_STEP], last_steps.any(), _LEAST_STEP_GAIN * len(shortlist.right)),
-    ):
-        if not usable:
+    by_size = [_LOG_SIZE, _INVERSE_SIZE] * bool(terms[present, _LOG_SIZE].std() >= _LEAST_SPREAD)
+    by_centroid = [_CENTROID] * bool(shortlist.centroids.any())
+    # Centroids favour large classes, so sometimes neither they nor the sizes pay without the other.
+    for tried in by_size, by_centroid, by_size + by_centroid, [_LAST_STEP] * bool(last_steps.any()):
+        if not (more := [term for term in tried if term not in used]):
             continue
+        least_gain = len(shortlist.right) * sum(_LEAST_GAINS.get(term, 0) for term in more)
         weights = np.zeros(terms.shape[2])
         weights[used + more], found = _softmax_fit(terms[:, :, used + more], right, present)
         if found - likelihood < max(_LEAST_EVIDENCE, least_gain) or weights[_SCORE] <= 0 or weights[_LAST_STEP] < 0:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from streamhier.corpus.census import count_features, mean_embedding
-from streamhier.corpus.records import DOCUMENTS, RECORDS, TITLES, RecordFilter, mean_labels
+from streamhier.corpus.records import DOCUMENTS, RECORDS, TITLES, RecordFilter, has_sets
 from streamhier.corpus.shards import EVERYTHING, ShardSet
 from streamhier.corpus.spool import Values
 from streamhier.corpus.stored import Corpus
@@ -72,9 +72,15 @@ def surveyed(
         vocabulary=vocabulary,
         options=options,
         settings=Settings.choose(options, features=recipe.features, dense=terms > _DENSE * vocabulary.size),
-        several_labels=mean_labels(census) > 1,
+        several_labels=has_sets(census),
         stored_corpus=replace(
-            corpus, shard_set=shard_set, census=census, changed=0, changed_before=0, lapsed=corpus.lapsed[:0]
+            corpus,
+            shard_set=shard_set,
+            census=census,
+            changed=0,
+            changed_before=0,
+            reviewed=0,
+            lapsed=corpus.lapsed[:0],
         ),
     )
 

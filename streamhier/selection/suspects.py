@@ -13,25 +13,34 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamhier.corpus.records import DOCUMENTS, ID, ID_LOW, KEYS, RECORDS
+from streamhier.corpus.records import DOCUMENTS, ID, KEYS, RECORDS
 from streamhier.corpus.shards import Records
 from streamhier.evaluation.matching import Truth, match_answers
 from streamhier.features.weighting import Weighting
 from streamhier.options.labelling import SearchOptions
 from streamhier.prediction.beam import Documents
-from streamhier.prediction.calibration import CLASS, MOST_DOCUMENTS, SAMPLE, Calibration, latest, samples_of
+from streamhier.prediction.calibration import MOST_DOCUMENTS, Calibration
 from streamhier.prediction.candidates import Ranker
+from streamhier.prediction.samples import CLAIM, CLASS, Samples
 from streamhier.prediction.search import Searcher
 from streamhier.selection.calibrating import LARGE_CORPUS
 from streamhier.selection.folds import folds_of
 from streamhier.state.session import WriteSession
 from streamhier.state.spec import TrainingSpec
+from streamhier.taxonomy.tree import ROOT
 
 FOLDS = 5
 _FOLDS_IF_AMPLE, _AMPLE_A_CLASS = 3, 50  # In a large corpus with large classes, two thirds teach nearly as much.
-# `samples` are those for calibration, of the given class and of the suggested one.
+# `claims` are those of the given class and of the suggested one.
 SUSPECT = np.dtype(
-    [("id", "<u8"), ("shortfall", "<f8"), ("given", "<i4"), ("suggested", "<i4"), ("samples", SAMPLE, 2)]
+    [
+        ("id", "<u8"),
+        ("shortfall", "<f8"),
+        ("given", "<i4"),
+        ("suggested", "<i4"),
+        ("known", "<f4"),
+        ("claims", CLAIM, 2),
+    ]
 )
 _POWER = 0.6
 _TASK_SCALE = 6  # Weights that do not fit in memory are read again by each task.
@@ -51,7 +60,7 @@ class Confusion(NamedTuple):
 class _Verdicts(NamedTuple):
     suspects: np.ndarray
     pairs: np.ndarray  # for each document with one label: that label << 32 | the answer
-    samples: np.ndarray
+    samples: Samples
     documents: int
     right: int
     unlearned: int
@@ -67,7 +76,7 @@ class Audit:
     right: int = 0
     unlearned: int = 0  # documents with a class that the other folds lack
     suspects: np.ndarray = field(default_factory=lambda: np.empty(0, SUSPECT))
-    _samples: list[np.ndarray] = field(default_factory=list)
+    _samples: list[Samples] = field(default_factory=list)
     _pairs: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
     _counts: np.ndarray = field(default_factory=lambda: np.empty(0))
 
@@ -82,9 +91,10 @@ class Audit:
 
     def scores(self) -> np.ndarray:
         """(suspects, 2): the probabilities of the given class and of the suggested one."""
-        samples = latest(np.concatenate([np.empty(0, SAMPLE), *self._samples]), MOST_DOCUMENTS)
+        samples = Samples.joined(self._samples).latest(MOST_DOCUMENTS)
         calibration = Calibration.fit(samples, not self.spec.several_labels, self.spec.corpus.labels_a_document)
-        chances = calibration.chances(self.suspects["samples"].ravel()).reshape(-1, 2)
+        claims, known = self.suspects["claims"].ravel(), np.repeat(self.suspects["known"], 2)
+        chances = calibration.chances_of(claims, known).reshape(-1, 2)
         return np.column_stack([chances.min(1), chances[:, 1]])
 
     def confusions(self) -> list[Confusion]:
@@ -184,8 +194,9 @@ def _judged(scorer: _Scorer, weighting: Weighting, several_labels: bool, records
     suggested = found.classes[everyone, rank]
     shortfalls = np.abs(scores[worst]) ** _POWER - np.abs(found.scores[everyone, rank]) ** _POWER
     rows = np.flatnonzero((shortfalls > 1e-6) & (suggested >= 0) & ~matches.right[everyone, rank] & found.evidence)
+    rows = rows[truth.classes[worst[rows]] != ROOT]
     suspects = np.zeros(len(rows), SUSPECT)
-    suspects["id"] = (records.field(ID).astype(np.uint64) << np.uint64(32) | records.field(ID_LOW))[rows]
+    suspects["id"] = records.pair(ID)[rows]
     suspects["shortfall"], suspects["suggested"] = shortfalls[rows], suggested[rows]
     suspects["given"] = truth.classes[worst[rows]]
     # The two are scored as the alternatives would be, or as the answer if the suggestion is that.
@@ -193,17 +204,17 @@ def _judged(scorer: _Scorer, weighting: Weighting, several_labels: bool, records
         classes=np.column_stack([found.classes[:, 0], suggested, truth.classes[worst]])[rows],
         scores=np.column_stack([found.scores[:, 0], found.scores[everyone, rank], scores[worst]])[rows].astype("f4"),
         confidence=found.confidence[rows],
-        evidence=found.evidence[rows],
+        known=found.known[rows],
     )
-    samples = samples_of(three, taxonomy.depths, np.zeros((len(rows), 3), bool), matches.shared[rows])
-    firsts = np.flatnonzero(samples["kind"] == CLASS)
-    lasts = np.append(firsts[1:], len(samples))[: len(rows)] - 1
-    suspects["samples"] = samples[np.column_stack([lasts, np.where(rank[rows] == 0, firsts, lasts - 1)])]
+    claims = Samples.of(three, taxonomy.depths, np.zeros((len(rows), 3), bool), matches.shared[rows]).claims
+    firsts = np.flatnonzero(claims["kind"] == CLASS)
+    lasts, suspects["known"] = np.append(firsts[1:], len(claims))[: len(rows)] - 1, three.known
+    suspects["claims"] = claims[np.column_stack([lasts, np.where(rank[rows] == 0, firsts, lasts - 1)])]
     pairs = (truth.classes[worst].astype(np.int64) << 32 | found.classes[:, 0])[(labels == 1) & found.evidence]
     return _Verdicts(
         suspects,
         pairs,
-        samples_of(found, taxonomy.depths, matches.right, matches.shared),
+        Samples.of(found, taxonomy.depths, matches.right, matches.shared),
         len(everyone),
         int(matches.right[:, 0].sum()),
         len(np.unique(truth.rows[~learned])),

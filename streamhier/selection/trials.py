@@ -102,9 +102,14 @@ def choose(incumbent: Trial, trials: Sequence[Trial], margin: float = 0.0) -> Tr
 def learned(trials: Sequence[Trial], session: WriteSession, name: str, *, resumable: bool = True) -> list[Trial]:
     """Every spec on every fold, as one graph of tasks."""
     trainings = [
-        Training(session.trainer(trial.spec), fold_routing(trial.spec, change.census), change, base)
+        Training(
+            session.trainer(trial.spec.with_corpus(shard_set=fold.learned(trial.spec.corpus.shard_set))),
+            fold_routing(trial.spec, fold.change.census),
+            fold.change,
+            base,
+        )
         for trial in trials
-        for (change, _), base in zip_longest(trial.folds, trial.tree_models)
+        for fold, base in zip_longest(trial.folds, trial.tree_models)
     ]
     made = (tree_model for tree_model, _ in train_together(trainings, name, resumable=resumable))
     return [replace(trial, tree_models=[next(made) for _ in trial.folds]) for trial in trials]

@@ -59,10 +59,14 @@ def tuned(spec: TrainingSpec, session: WriteSession) -> TrainingSpec:
         spec = replace(spec, vocabulary=winners["dense_share"].spec.vocabulary)
     if "tree" in winners:
         spec, record = replace(spec, shape=winners["tree"].spec.shape), record | {"tree": winners["tree"].name}
-    if spec.recipe.dimensions or (corpus.documents < LARGE_CORPUS and corpus.size <= spec.small_size):
-        spec = spec.with_settings(centroid_length=1.0)  # They are dropped again unless the second stage wants them.
     done = {"chosen": [*record["chosen"], *winners], "trials": record["trials"] + [one.record() for one in trials]}
-    return replace(spec, tuning=record | done | {"documents": corpus.documents})
+    return replace(with_centroids(spec), tuning=record | done | {"documents": corpus.documents})
+
+
+def with_centroids(spec: TrainingSpec) -> TrainingSpec:
+    """Where they are worth a trial. They are dropped again unless the second stage wants them."""
+    is_small = spec.corpus.documents < LARGE_CORPUS and spec.corpus.size <= spec.small_size
+    return spec.with_settings(centroid_length=1.0) if spec.recipe.dimensions or is_small else spec
 
 
 def new_record() -> dict[str, Any]:

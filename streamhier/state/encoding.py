@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from streamhier.corpus.origins import CHECKED, Origins
 from streamhier.corpus.records import COLUMNS, DIGEST
 from streamhier.corpus.shards import Shard, ShardSet
 from streamhier.corpus.stored import Corpus
@@ -23,7 +24,10 @@ from streamhier.options.naming import Option
 from streamhier.options.reading import ColumnSchema, ReadOptions
 from streamhier.options.taxonomy import TaxonomyLayout
 from streamhier.options.training import LearningOptions
-from streamhier.prediction.calibration import KINDS, PRECISIONS, TERMS, Calibration
+from streamhier.prediction.calibration import TERMS, Calibration
+from streamhier.prediction.overrides import Rule
+from streamhier.prediction.promises import PRECISIONS, Promises
+from streamhier.prediction.samples import CLAIM, KINDS, TESTED, Samples
 from streamhier.prediction.second_stage import SecondStage
 from streamhier.state.migrations import SCHEMA_VERSION, State, migrated
 from streamhier.state.snapshot import InputSchema, Snapshot
@@ -36,7 +40,7 @@ from streamhier_store.versions import Version, open_version
 from streamhier_store.writer import Writer
 
 _SAMPLES = "calibration_samples"
-_COUNTS = "recent", "batches", "changed", "changed_before"
+_COUNTS = "recent", "batches", "changed", "changed_before", "reviewed"
 
 
 @contextmanager
@@ -52,17 +56,28 @@ def write_version(snapshot: Snapshot, writer: Writer, event: dict[str, Any]) -> 
     tree_model, corpus = snapshot.tree_model, snapshot.spec.corpus
     arrays = _arrays(snapshot, tree_model.blocks, tree_model.statistics, corpus.census)
     gone = np.concatenate([np.empty(0, np.uint32), *(shard.gone for shard in corpus.shard_set.shards)])
-    arrays |= {"ranks": corpus.shard_set.ranks, "gone": gone, "lapsed": corpus.lapsed, _SAMPLES: snapshot.samples}
+    arrays |= {
+        "ranks": corpus.shard_set.ranks,
+        "gone": gone,
+        "lapsed": corpus.lapsed,
+        "checked": corpus.origins.checked,
+    }
+    arrays["tested"], arrays[_SAMPLES] = snapshot.samples
     tree = writer.outbox.write("tree", arrays)
     stamp = {"version": writer.manifest.latest + 1, "time": datetime.now(UTC).isoformat(timespec="seconds")}
     vocabulary = snapshot.spec.vocabulary.segment
     state = _state(snapshot, tree.name, vocabulary.name, [segment.name for segment in tree_model.segments])
-    state["history"] = [*snapshot.history, stamp | event | {"documents": corpus.documents}]
+    state["history"] = [
+        *snapshot.history,
+        stamp | event | {"documents": corpus.documents, "estimate": snapshot.estimate},
+    ]
     state["corpus"] = {
         "shards": [_shard_entry(shard) for shard in corpus.shard_set.shards],
         "validation": [_shard_entry(shard) for shard in corpus.validation],
         **{name: getattr(corpus, name) for name in _COUNTS},
         "lapsed": len(corpus.lapsed),
+        "checked": len(corpus.origins.checked),
+        "unfair_batches": corpus.origins.unfair_batches,
     }
     shards = [shard.segment for shard in (*corpus.shard_set.shards, *corpus.validation)]
     return writer.commit(state, [tree, vocabulary, *tree_model.segments, *shards])
@@ -131,6 +146,7 @@ def _state(snapshot: Snapshot, tree: str, vocabulary: str, weights: list[str]) -
         "titles": snapshot.inputs.titles,
         "names_teach": snapshot.inputs.names_teach,
         "ids": snapshot.inputs.ids,
+        "rules": list(map(list, snapshot.inputs.rules)),
         "reading": asdict(snapshot.inputs.columns),
         "taxonomy_layout": snapshot.inputs.taxonomy.given(),
         "tuning": spec.tuning,
@@ -138,8 +154,9 @@ def _state(snapshot: Snapshot, tree: str, vocabulary: str, weights: list[str]) -
         "calibration": {
             "documents": calibration.documents,
             "threshold": calibration.threshold,
+            "familiar": calibration.familiar,
+            "known_scale": calibration.known_scale,
             "samples": _SAMPLES,
-            "levels": True,
         },
         "held_out": snapshot.held_out,
     }
@@ -167,8 +184,7 @@ def _arrays(
         "statistics": statistics,
         "census": census.ravel(),
         "coefficients": snapshot.calibration.coefficients.ravel(),
-        "cutoffs": snapshot.calibration.cutoffs.ravel(),
-        "level_cutoffs": snapshot.calibration.level_cutoffs.ravel(),
+        **{name: array.ravel() for name, array in vars(snapshot.calibration.promises).items()},
     }
 
 
@@ -180,28 +196,25 @@ def _read(version: Version, state: State) -> Snapshot:
     listed = tree.read("blocks", np.dtype(BLOCK.descr[: state["block_fields"]]))
     tree_model = TreeModel(routing, np.zeros(len(listed), BLOCK), weights, tree)
     tree_model.blocks[list(listed.dtype.names or ())] = listed
-    if (
-        not tree_model.is_valid(len(spec.taxonomy))
-        or not spec.taxonomy.depths[routing.nodes[routing.widths == 0]].all()
+    if not tree_model.is_valid(len(spec.taxonomy)) or not (np.any if spec.several_labels else np.all)(
+        spec.taxonomy.depths[routing.nodes[routing.widths == 0]]
     ):
         raise ValueError("the routing tree is not valid")
     if not isinstance(state["history"][-1]["version"], int):
         raise ValueError("the history is not valid")
-    coefficients = tree.read("coefficients", np.float64).reshape(KINDS, TERMS)
-    cutoffs = tree.read("cutoffs", np.float64).reshape(-1, 2)
-    level_cutoffs = tree.read("level_cutoffs", np.float64) if state["calibration"]["levels"] else np.empty(0)
+    rules = tuple(Rule(str(phrase), int(node)) for phrase, node in state["rules"])
+    checked = tree.read("checked", CHECKED) if (state["corpus"] or {}).get("checked") else Origins().checked
+    if (
+        not np.isin([rule.node for rule in rules], spec.taxonomy.nodes).all()
+        or (checked["class"] >= len(spec.taxonomy)).any()
+    ):
+        raise ValueError("a rule or a checked row has no class")
     return Snapshot(
         spec=spec,
         tree_model=tree_model,
         second_stage=SecondStage(**state["second_stage"]),
-        calibration=Calibration(
-            coefficients,
-            cutoffs,
-            state["calibration"]["documents"],
-            state["calibration"]["threshold"],
-            level_cutoffs.reshape(-1, PRECISIONS),
-        ),
-        stored_samples=(tree, state["calibration"]["samples"]),
+        calibration=_read_calibration(tree, state["calibration"]),
+        stored_samples=partial(_read_samples, tree, state["calibration"]["samples"]),
         held_out=state["held_out"],
         inputs=InputSchema(
             columns=ColumnSchema.of(ReadOptions(**state["reading"])),
@@ -209,10 +222,35 @@ def _read(version: Version, state: State) -> Snapshot:
             titles=state["titles"],
             names_teach=state["names_teach"],
             ids=state["ids"],
+            rules=rules,
         ),
+        checked=checked,
         history=state["history"],
         version=version,
     )
+
+
+def _read_calibration(tree: Segment, state: State) -> Calibration:
+    """A term that the tree has no weight for has none, and an array that it lacks is empty."""
+    weights = tree.read("coefficients", np.float64).reshape(KINDS, -1)
+    cutoffs, levels, lacking = (
+        tree.read(name, np.float64) if name in tree else np.empty(0) for name in ("cutoffs", "level_cutoffs", "lacking")
+    )
+    if not {len(cutoffs) / 2, len(lacking)} <= {0, PRECISIONS}:
+        raise ValueError("the cut-offs are not valid")
+    return Calibration(
+        np.pad(weights, ((0, 0), (0, TERMS - weights.shape[1]))),
+        (float(state["familiar"][0]), float(state["familiar"][1])),
+        state["documents"],
+        state["threshold"],
+        Promises(cutoffs.reshape(-1, 2), levels.reshape(-1, PRECISIONS), lacking),
+        float(state["known_scale"]),
+    )
+
+
+def _read_samples(tree: Segment, name: str) -> Samples:
+    claims = tree.read(name, CLAIM)
+    return Samples(tree.read("tested", TESTED), claims) if "tested" in tree else Samples.of_claims(claims)
 
 
 def _read_spec(version: Version, state: State) -> TrainingSpec:
@@ -267,7 +305,9 @@ def _read_corpus(version: Version, state: State, classes: int, recipe: Recipe) -
         shard_set = ShardSet(shards, tree.read("ranks", np.int32, 0, classes), recipe.vectors).reading(recipe)
         lapsed = np.intersect1d(tree.read("lapsed", np.int64), np.arange(classes)) if listed["lapsed"] else np.arange(0)
         counts = {name: int(listed[name]) for name in _COUNTS}
-        return Corpus(shard_set, census, validation=validation, lapsed=lapsed, **counts)
+        checked = tree.read("checked", CHECKED) if listed["checked"] else Origins().checked
+        origins = Origins(checked, tuple(map(int, listed["unfair_batches"])))
+        return Corpus(shard_set, census, validation=validation, lapsed=lapsed, origins=origins, **counts)
 
 
 def _read_shards(version: Version, tree: Segment, entries: list[list[Any]]) -> Iterator[Shard]:

@@ -27,13 +27,13 @@ def migrated(version: Version) -> State:
     if stored > SCHEMA_VERSION:
         raise newer_format(path, "format", stored, SCHEMA_VERSION)
     for schema in range(stored, SCHEMA_VERSION):
-        state = _MIGRATIONS[schema](state, version) | {"schema": schema + 1}
+        state = _MIGRATIONS[schema](state) | {"schema": schema + 1}
     if state["recipe"]["tokeniser"] > TOKENISER_VERSION:
         raise newer_format(path, "tokeniser", state["recipe"]["tokeniser"], TOKENISER_VERSION)
     return state
 
 
-def _from_1(state: State, version: Version) -> State:
+def _from_1(state: State) -> State:
     return state | {
         "recipe": state["recipe"] | {"tokeniser": 1, "dimensions": 0, "encoder": None},
         "vocabulary": state["vocabulary"] | {"dense_share": 0.0},
@@ -49,7 +49,7 @@ def _from_1(state: State, version: Version) -> State:
     }
 
 
-def _from_2(state: State, version: Version) -> State:
+def _from_2(state: State) -> State:
     corpus, features = state["corpus"], state["recipe"]["features"]
     prunings = [
         event.get("pruning", event)["method"] for event in state["history"] if event.keys() & {"pruning", "method"}
@@ -60,17 +60,18 @@ def _from_2(state: State, version: Version) -> State:
         "recipe": state["recipe"] | {"kept": features, "is_open": chosen or features in _GUESSED},
         "corpus": corpus
         and corpus
-        | {"lapsed": 0, "changed_before": 0}
+        | {"lapsed": 0, "changed_before": 0, "reviewed": 0, "checked": 0, "unfair_batches": []}
         | {part: [[*one, 0] for one in corpus[part]] for part in ("shards", "validation")},
         "history": [{name: value for name, value in event.items() if name != "digest"} for event in state["history"]],
         "settings": {
             "centroid_length" if name == "reranking" else name: value for name, value in state["settings"].items()
         },
-        "calibration": state["calibration"] | {"levels": "level_cutoffs" in version.segment(state["tree"])},
+        "calibration": state["calibration"] | {"familiar": [0.0, 10.0], "known_scale": 1.0},
+        "rules": [],
         "block_fields": 7,
         "tree_fixed": bool(prunings) and prunings[-1] != "auto",
         "ids": "named" if state["reading"].get("id") else "guessed",
     }
 
 
-_MIGRATIONS: dict[int, Callable[[State, Version], State]] = {1: _from_1, 2: _from_2}
+_MIGRATIONS: dict[int, Callable[[State], State]] = {1: _from_1, 2: _from_2}

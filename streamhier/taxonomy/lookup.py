@@ -44,6 +44,10 @@ class Lookup:
         place = self.exactly(label)
         return place if place.found or place.ambiguous else self._follow(label, self._meant)
 
+    def may_be_new(self, label: Label, place: Match) -> bool:
+        """Among codes, a bare label is one that is no code, and so can only be a title."""
+        return not (self.taxonomy.given or place.ambiguous or (label.bare and (self._codes or self._prefixed)))
+
     def exactly(self, label: Label) -> Match:
         place = self._follow(label, lambda parent, name: None)
         if place.found or place.ambiguous or not self.taxonomy.has_ids:
@@ -57,7 +61,7 @@ class Lookup:
         parts = label.parts
         if len(parts) > 1 and parts[0] == self._names[ROOT] and (ROOT, parts[0]) not in self._children:
             parts = parts[1:]
-        if label.bare or self._codes:
+        if parts and (label.bare or self._codes):
             node = self._named.get(parts[-1]) or otherwise(None, parts[-1])
             if node == _SEVERAL:  # A top-level node has no longer path to go by.
                 node = self._children.get((ROOT, parts[-1])) or otherwise(ROOT, parts[-1]) or _SEVERAL
@@ -107,6 +111,9 @@ class Lookup:
 
     def complaint(self, label: Label, source: str, remedy: str = "correct it, or add it to the taxonomy") -> str:
         """Why a label was not found, and what to do."""
+        if label.bare and (self._prefixed or self._codes):
+            remedy = f"give a title, or a code that fits {option.code_levels}"
+        label = Label(label.parts[-1:], bare=True) if self._codes else label
         place, describe = self.find(label), self.taxonomy.describe
         part = place.rest[0]
         if place.ambiguous:
@@ -122,7 +129,7 @@ class Lookup:
             )
         among = self._named if label.bare else {n: c for (p, n), c in self._children.items() if p == place.node}
         names = {normal(name): node for name, node in among.items() if node != _SEVERAL}
-        close = difflib.get_close_matches(normal(part), list(names)[:_SUGGEST_AMONG], 1, 0.7)
+        close = difflib.get_close_matches(normal(part), list(names)[:_SUGGEST_AMONG], 1, 0.6 if self._codes else 0.7)
         if not close:
             return f'category "{label}" is not in {source}; {remedy}'
         meant = self._names[names[close[0]]] if label.bare else describe(names[close[0]])

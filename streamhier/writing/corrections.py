@@ -1,15 +1,18 @@
 """Writing a table that a person is to correct and pass to `update`: a review, or an audit."""
 
+import codecs
+import filecmp
 import itertools
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from streamhier.errors import OptionError
 from streamhier.options.naming import Option
-from streamhier.reading.reviews import MORE_TEXT
+from streamhier.reading.formulas import guarded
+from streamhier.reading.reviews import MORE_TEXT, own_name
 from streamhier.writing.tables import delimited, kept_names
 from streamhier.writing.targets import destination, drafted
 from streamhier.writing.workbooks import MOST_CHARACTERS, MOST_ROWS, check_fit, fits_a_cell, write_workbook
@@ -18,7 +21,18 @@ log = logging.getLogger("streamhier")
 Row = dict[str, Any]
 _PIECE = re.compile(rf".{{1,{MOST_CHARACTERS // 2 - 1}}}(?:\s|\Z)|.{{{MOST_CHARACTERS // 2}}}", re.DOTALL)
 # The columns by which such a table is known and read when it comes back.
-_RESERVED = {"id", "text", "path", "paths", "checked", "occurrences", "candidate_1", "given_path", "suggested_path"}
+_RESERVED = {
+    "id",
+    "draw",
+    "text",
+    "path",
+    "paths",
+    "checked",
+    "occurrences",
+    "candidate_1",
+    "given_path",
+    "suggested_path",
+}
 
 
 def check_name(flag: Option, path: Path, rows: int = 0) -> None:
@@ -29,35 +43,47 @@ def check_name(flag: Option, path: Path, rows: int = 0) -> None:
 
 
 def write_corrections(
-    flag: Option, path: Path, header: Sequence[str], rows: Sequence[tuple[Row, Row]], sources: Sequence[Path] = ()
+    flag: Option,
+    path: Path,
+    header: Sequence[str],
+    rows: Callable[[], Iterable[tuple[Row, Row]]],
+    sources: Sequence[Path] = (),
 ) -> None:
-    """Each row is its cells by column, and the input's cells that come along."""
+    """Each row is its cells by column, and the input's cells that come along. One at a time is in memory."""
     taken, is_workbook = _RESERVED.union(header), path.suffix.lower() == ".xlsx"
-    columns = (column for _, kept in rows for column in kept)
-    names = kept_names(columns, lambda name: name in taken or name.startswith(MORE_TEXT))
-    cells = [own | {names[column]: value for column, value in kept.items()} for own, kept in rows]
-    header = [*header, *names.values(), *(_continued(cells) if is_workbook else ())]
-    table = [header, *([row.get(name) for name in header] for row in cells)]
+    columns, pieces = dict[str, None](), 1
+    for own, kept in rows():
+        columns |= dict.fromkeys(kept)
+        pieces = max(pieces, len(_pieces(own["text"])) * is_workbook)
+    names = kept_names(columns, lambda name: own_name(name) in taken or name.startswith(MORE_TEXT))
+    texts = ["text", *(f"{MORE_TEXT}{number}" for number in range(1, pieces))]
+    header = [*header, *names.values(), *texts[1:]]
+
+    def table() -> Iterator[Sequence[Any]]:
+        yield header
+        for own, kept in rows():
+            cells = own | {names[column]: value for column, value in kept.items()}
+            cells |= zip(texts, _pieces(own["text"]) if is_workbook else (), strict=False)
+            line = [cells.get(name) for name in header]
+            if is_workbook:  # It needs no guards, but what looks like one is taken off as it is read.
+                line = [guarded(one) if isinstance(one, str) and one.startswith("'") else one for one in line]
+                check_fit(f"{flag(path)}", [line])
+            yield line
+
     with drafted(path, sources) as draft:
         if is_workbook:
-            check_fit(f"{flag(path)}", table)
-            write_workbook(draft, table)
-        else:  # The byte-order mark tells Excel that this is UTF-8.
-            draft.write_bytes(b"\xef\xbb\xbf" + delimited(table, "\t" if path.suffix.lower() == ".tsv" else ","))
-        if path.is_file() and path.read_bytes() not in (draft.read_bytes(), b""):
+            write_workbook(draft, table())
+        else:
+            with open(draft, "wb") as file:
+                file.write(codecs.BOM_UTF8)  # It tells Excel that this is UTF-8.
+                file.writelines(delimited([line], "\t" if path.suffix.lower() == ".tsv" else ",") for line in table())
+        if path.is_file() and path.stat().st_size and not filecmp.cmp(path, draft, shallow=False):
             _set_aside(destination(path))
 
 
-def _continued(rows: list[Row]) -> list[str]:
-    """Cut each text that is too long for a cell, between words if it can be. Returns the columns that this adds."""
-    names: dict[str, None] = {}
-    for row in rows:
-        if not fits_a_cell(row["text"]):
-            row["text"], *rest = _PIECE.findall(row["text"])
-            more = {f"{MORE_TEXT}{number}": piece for number, piece in enumerate(rest, 1)}
-            row |= more
-            names |= dict.fromkeys(more)
-    return list(names)
+def _pieces(text: str) -> list[str]:
+    """A text that is too long for a cell is cut, between words if it can be."""
+    return [text] if fits_a_cell(text) else _PIECE.findall(text)
 
 
 def _set_aside(path: Path) -> None:

@@ -16,12 +16,15 @@ _CHOICES = pa.list_(pa.struct({"path": _TEXTS, "score": _NUMBER, "titles": _TEXT
 _ALWAYS = {"id": pa.string(), "path": _TEXTS, "score": _NUMBER, "level_scores": pa.list_(_NUMBER)}
 _ALWAYS |= {"no_evidence": pa.bool_(), "skipped": pa.string(), "model_version": pa.int64()}
 _TYPES = _ALWAYS | {"titles": _TEXTS, "alternatives": _CHOICES, "labels": _CHOICES, "candidates": _CHOICES}
+_TYPES |= {"rule": pa.string()}
 _MISFITS = (pa.ArrowException, OverflowError, UnicodeError)
 
 
 def arrow_stream(records: Sequence[OutputRecord], kept: Sequence[str]) -> bytes:
     columns = {}
-    for name in dict.fromkeys([*_ALWAYS, *records[0], *kept]):
+    for name in dict.fromkeys(
+        [*_ALWAYS, *records[0], *["rule"] * ("source" in records[0] and "source" not in kept), *kept]
+    ):
         values = [record.get(name) for record in records]
         columns[name] = pa.array(values, _TYPES[name]) if name in _TYPES and name not in kept else _inferred(values)
     table, sink = pa.table(columns), pa.BufferOutputStream()

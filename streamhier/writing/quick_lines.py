@@ -3,32 +3,35 @@
 The bytes are those of `RecordMaker`'s records. Making those as objects holds the GIL, and so stops all the workers.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 import orjson
 
 from streamhier.kernels.compiling import callee, kernel
 from streamhier.kernels.strings import Strings
 from streamhier.options.labelling import SearchOptions
-from streamhier.prediction.records import Answers
+from streamhier.prediction.records import Answers, OutputRecord
 from streamhier.taxonomy.tree import Taxonomy
 
-_ID, _PATH, _SCORE, _TITLES, _LEVELS, _CHOICES, _CHOICE, _COMMA, _QUOTE, _CLOSE, _CHOSEN, _END, _GUESSED = range(13)
+_ID, _PATH, _SCORE, _TITLES, _LEVELS, _CHOICES, _CHOICE, _COMMA, _QUOTE, _CLOSE, _CHOSEN, _ENDINGS = range(12)
 _CHOICE_BYTES, _LEVEL_BYTES = 200, 40  # at most, apart from the names
 
 
 class QuickLines:
     """For whole answers, with or without alternatives or a set, and no other fields."""
 
-    def __init__(self, taxonomy: Taxonomy, version: int, options: SearchOptions) -> None:
+    def __init__(self, taxonomy: Taxonomy, stamps: Sequence[OutputRecord], options: SearchOptions) -> None:
         choices = "labels" if options.threshold is not None else "alternatives" if options.top_k > 1 else ""
         parts = ['{"id":"', '","path":[', '],"score":', ',"titles":[', ',"level_scores":[']
         parts += [f'],"{choices}":[' if choices else "", '{"path":[', ",", '"', "]", "}"]
-        parts += [f'],"model_version":{version}{more}}}\n' for more in ("", ',"no_evidence":true')]
+        endings = [f"],{orjson.dumps(stamp).decode()[1:]}\n" for stamp in (stamps[0] | {"no_evidence": True}, *stamps)]
+        parts += endings
         self._parts, self._options, self._taxonomy = Strings.of(parts), options, taxonomy
         self._names, self._titles = _escaped(taxonomy.names), _escaped(taxonomy.titles)
         own = _LEVEL_BYTES + 2 * np.diff(self._names.offsets) + np.diff(self._titles.offsets)
         self._sizes, above = own + _CHOICE_BYTES, np.maximum(taxonomy.parents, 0)  # room for each node as an answer
-        steps = above
+        self._ending_sizes, steps = np.diff(Strings.of(endings).offsets), above
         while steps.any():
             self._sizes, steps = self._sizes + own[steps], above[steps]
 
@@ -39,10 +42,12 @@ class QuickLines:
         listed[:, 0] &= options.threshold is not None
         best, choices = answers.classes[:, 0].copy(), answers.classes[listed]
         on_path = np.arange(answers.levels.shape[1]) < taxonomy.depths[best][:, None]
-        out = np.empty(len(ids.data) + self._sizes[best].sum() + self._sizes[choices].sum(), np.uint8)
+        endings = np.where(answers.evidence, 1 + answers.sources, 0).astype(np.int32)
+        size = len(ids.data) + self._sizes[best].sum() + self._sizes[choices].sum() + self._ending_sizes[endings].sum()
+        out = np.empty(size, np.uint8)
         numbers = _spelled(answers.levels[on_path]), _spelled(answers.scores[listed])
         tree = self._names, self._titles, taxonomy.parents, taxonomy.depths
-        rows = ids, rows_before, best, answers.evidence, listed.sum(1), choices
+        rows = ids, rows_before, best, endings, listed.sum(1), choices
         return out[: _write(*rows, *numbers, *tree, self._parts, out)].tobytes()
 
 
@@ -87,7 +92,7 @@ def _write(
     ids: Strings,
     rows_before: int,
     best: np.ndarray,
-    evidence: np.ndarray,
+    endings: np.ndarray,
     counts: np.ndarray,
     choices: np.ndarray,
     levels: Strings,
@@ -126,5 +131,5 @@ def _write(
                 at, level = _put(parts, _CHOICES, 0, out, at), level + depth
             else:
                 at, choice = _put(parts, _CHOSEN, 0, out, at), choice + 1
-        at = _put(parts, _END if evidence[row] else _GUESSED, 0, out, at)
+        at = _put(parts, _ENDINGS + endings[row], 0, out, at)
     return at

@@ -12,14 +12,18 @@ from streamhier.prediction.records import OutputRecord
 from streamhier.reading.formulas import guarded
 
 _LEVELS = " > "
+_MISLEADING = "[", "'"  # the start of a list, and the guard against a formula
 _ANY_VALUE = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS  # as kept columns may hold
 _FIELDS = {"id", "path", "score", "titles", "level_scores", "alternatives", "labels", "label_scores", "explanation"}
 _FIELDS |= {"model_version", "no_evidence", "skipped", "note", "label_titles"}
+_SOURCE_FIELDS = ("source", "rule")
 _PRECISION_FIELDS = ("decision", "candidates", "candidate_scores", "candidate_titles")
 
 
-def is_field(name: str, options: SearchOptions) -> bool:
-    """Whether the output has a field or a column of this name, or may have."""
+def is_field(name: str, options: SearchOptions, sources: bool) -> bool:
+    """Whether the output has a field or a column of this name, or may have. `sources`: as `OutputColumns` has it."""
+    if name in _SOURCE_FIELDS:
+        return sources
     numbered = name.rstrip("0123456789") in ("path_", "score_", "titles_")
     return name in _FIELDS or numbered or (options.precision is not None and name in _PRECISION_FIELDS)
 
@@ -43,13 +47,14 @@ def cell(value: Any) -> Any:
 
 
 def path_cell(path: Sequence[str]) -> str:
-    """A list, where a name holds the separator. Readers take either form."""
-    return repr(list(path)) if any(">" in name for name in path) else _LEVELS.join(path)
+    """A list, where a name would be read as something else. Readers take either form."""
+    cell = _LEVELS.join(path)
+    return repr(list(path)) if cell.startswith(_MISLEADING) or any(">" in name for name in path) else cell
 
 
 def paths_cell(paths: Sequence[Sequence[str]]) -> str:
     """A list of lists, where a name holds either separator."""
-    if any(mark in name for path in paths for name in path for mark in ">;"):
+    if any(">" in name or ";" in name or name.startswith(_MISLEADING) for path in paths for name in path):
         return repr(list(map(list, paths)))
     return "; ".join(map(_LEVELS.join, paths))
 
@@ -72,7 +77,9 @@ def delimited(rows: Iterable[Sequence[Any]], delimiter: str = ",") -> bytes:
 class OutputColumns:
     """The same columns for every row, whatever its record holds."""
 
-    def __init__(self, options: SearchOptions, titles: bool, code: str | None) -> None:
+    def __init__(self, options: SearchOptions, titles: bool, code: str | None, sources: bool) -> None:
+        """`sources`: the model has checked rows or rules, so each answer says where it came from."""
+        self._sources = _SOURCE_FIELDS * sources
         self._options, self._code = options, [code] if code else []
         self._fields = ["path", "score", "titles"] if titles else ["path", "score"]
         self._has_decisions = options.precision is not None
@@ -84,7 +91,7 @@ class OutputColumns:
         if options.threshold is not None:
             names += ["labels", "label_scores", *["label_titles"] * titled]
         names += [*["explanation"] * options.explain, "level_scores", "note", "model_version", *kept]
-        return names + list(_PRECISION_FIELDS[: 3 + titled] if self._has_decisions else ())
+        return [*names, *(_PRECISION_FIELDS[: 3 + titled] if self._has_decisions else ()), *self._sources]
 
     def row(self, record: OutputRecord, kept: Sequence[str]) -> list[Any]:
         row, others = (
@@ -101,7 +108,7 @@ class OutputColumns:
         row += [_LEVELS.join(map(str, record["level_scores"])), note, record["model_version"], *map(record.get, kept)]
         if self._has_decisions:
             row += [record["decision"], *self._several(record["candidates"])]
-        return row
+        return row + list(map(record.get, self._sources))
 
     def _several(self, choices: Sequence[OutputRecord]) -> list[str]:
         cells = [paths_cell([one["path"] for one in choices]), "; ".join(str(one["score"]) for one in choices)]

@@ -54,8 +54,8 @@ def test_code_levels_and_the_label_separator_are_remembered(tmp_path):
 def test_our_own_tables_come_back_whatever_the_users_separator(name, catalogue, tmp_path):
     model, file, _ = catalogue
     model.predict(file, keep="title", output=tmp_path / "output.csv", review=tmp_path / "review.csv")
-    done = model.update(tmp_path / f"{name}.csv")
-    assert done["unchanged"] == 180 and not done["changed"]
+    done = model.update(tmp_path / f"{name}.csv", all_checked=True)
+    assert done["unchanged"] == 180 and not done["nodes_retrained"] + done["nodes_adjusted"]
 
 
 @pytest.mark.parametrize("sale", ["Sale", "Sale; 50%", "Sale > 50%"])
@@ -67,7 +67,7 @@ def test_a_review_keeps_all_of_a_documents_labels(sale, tmp_path):
     model = streamhier.train(rows, tmp_path / "model", features="words")
     model.predict(rows, review=tmp_path / "review.csv", review_size=600)
     assert sum(sale in row["paths"] for row in read_table(tmp_path / "review.csv")) == 300
-    assert model.update(tmp_path / "review.csv")["unchanged"] == 600
+    assert model.update(tmp_path / "review.csv", all_checked=True)["unchanged"] == 600
 
 
 def test_an_earlier_review_is_set_aside_unless_it_is_the_same(stock, tmp_path):

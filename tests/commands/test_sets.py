@@ -100,7 +100,8 @@ def test_an_answer_that_is_cut_short_has_its_class_as_the_first_alternative(stoc
 def test_the_models_own_answers_never_count_as_its_test(model, tmp_path, caplog, as_written):
     before, file = model._snapshot.calibration, tmp_path / "review.csv"
     model.predict(corpora.texts(corpora.documents(600, seed=7, noise=0.8)), review=file, review_size=200)
-    report = model.update(file if as_written else [(row["text"], row["path"]) for row in corpora.read_table(file)])
+    rows = [(row["text"], row["path"]) for row in corpora.read_table(file)]
+    report = model.update(file if as_written else rows, all_checked=True, defer=True)
     assert report["added"] == 200
     assert report["accuracy_before"] is None
     assert "the model's own answers" in caplog.text

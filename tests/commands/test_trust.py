@@ -33,7 +33,10 @@ def test_a_precision_is_refused_until_the_model_has_the_rows_that_it_asks_for(cl
     write_table(tmp_path / "few.csv", documents(36))
     assert "not calibrated" in cli("train", "few.csv", "--model", "few").stdout
     command, model = ("predict", "few.csv", "--model", "few", "--precision", 0.9), streamhier.load("few")
-    for seed, lacking, sent in (1, "100 more checked rows", 60), (2, "40 more checked rows", 40):
+    for seed, lacking, sent in (
+        (1, "300 more checked rows of reviews, or 100 taken at random", 60),
+        (2, "or 4 taken", 4),
+    ):
         assert lacking in cli(*command, status=2).stderr
         model.update(documents(sent, seed=seed))
     assert "accepted" in cli(*command).stdout
@@ -94,14 +97,21 @@ def test_a_corrected_review_is_an_update(model, tmp_path, ids):
 
 @pytest.mark.parametrize(
     ("id_", "path"),
-    [("@home", ["clothes", "large"]), ("7", ["+size", "large"]), ("7", ["age", "> 65"])],
-    ids=["an id like a formula", "a class like a formula", "a class that holds the separator"],
+    [
+        ("@home", ["clothes", "large"]),
+        ("7", ["+size", "large"]),
+        ("7", ["age", "> 65"]),
+        ("'=7", ["'=c"]),
+        ("7", ["['x']"]),
+    ],
+    ids=["an id like a formula", "a class like a formula", "a class that holds the separator", "a guard", "a list"],
 )
-def test_an_uncorrected_review_comes_back_as_the_same_ids_and_classes(tmp_path, id_, path):
+@pytest.mark.parametrize("name", ["review.csv", "review.xlsx"])
+def test_an_uncorrected_review_comes_back_as_the_same_ids_and_classes(tmp_path, id_, path, name):
     rows = [{"id": id_, "text": "wool socks", "path": path}, {"id": "8", "text": "oak table", "path": ["furniture"]}]
     model = streamhier.train(rows, tmp_path / "model")
-    model.predict(rows, review=tmp_path / "review.csv")
-    assert model.update(tmp_path / "review.csv")["unchanged"] == 2
+    model.predict(rows, review=tmp_path / name)
+    assert model.update(tmp_path / name, all_checked=True)["unchanged"] == 2
 
 
 def test_a_review_of_a_model_with_titles_can_be_passed_on_as_it_is(tmp_path):
@@ -109,7 +119,7 @@ def test_a_review_of_a_model_with_titles_can_be_passed_on_as_it_is(tmp_path):
     model = streamhier.train([("purr", "011")], tmp_path / "model", taxonomy=tmp_path / "taxonomy.csv")
     model.predict(["dogs bark", "old oaks"], review=tmp_path / "review.tsv")
     assert {row["meaning_1"] for row in read_table(tmp_path / "review.tsv", "\t")} == {"Dogs", "Oaks"}
-    assert model.update(tmp_path / "review.tsv")["added"]
+    assert model.update(tmp_path / "review.tsv", all_checked=True)["added"]
 
 
 def test_a_review_never_replaces_an_input_or_the_output(stock, tmp_path):

@@ -157,7 +157,9 @@ def test_a_dry_run_tells_the_plan_and_writes_nothing(model):
     before, change = contents(model.path), {"source": [*BATCH, ODD], "remove": ["0-0"]}
     plan = model.update(**change, dry_run=True)
     assert contents(model.path) == before
-    assert plan | {"version": 2, "changed": True} == model.update(**change)
+    assert plan["estimate"] == model.inspect()["estimate"]
+    done = model.update(**change)
+    assert plan | {"version": 2, "changed": True, "estimate": done["estimate"]} == done
 
 
 @pytest.mark.parametrize(

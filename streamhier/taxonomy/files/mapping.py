@@ -48,7 +48,7 @@ def read_mapping(
     if not isinstance(source, str | os.PathLike):
         pairs = source.items() if isinstance(source, Mapping) else source
         return [Move("the mapping", label(before), label(after)) for before, after in pairs]
-    rows, arrows = _rows(source)
+    rows, arrows = table_rows(source)
     first = [cells for _, cells in rows[:_HEADER_SEARCH_ROWS] if not arrows]
     start = next((at for at, cells in enumerate(first) if fit(old, cells) or fit(new, cells)), 0)
     names, rows = rows[start - 1][1] if start else [], rows[start:]
@@ -98,7 +98,7 @@ def _lines_to_follow(source: Any, moves: dict[int, Move], old: Lookup, new: Look
     return set(moves) - set(unknown)
 
 
-def _rows(source: Any) -> tuple[Rows, bool]:
+def table_rows(source: Any) -> tuple[Rows, bool]:
     """The rows, and whether they were written with arrows."""
     try:
         content = load(os.fsdecode(source), TaxonomyLayout())
