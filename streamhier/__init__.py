@@ -4,7 +4,7 @@ import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from streamhier.errors import ClusterError, InputError, ModelError, OptionError, StreamhierError
+from streamhier.errors import ClusterError, InputError, ModelError, OptionError, RequirementError, StreamhierError
 
 if TYPE_CHECKING:
     from streamhier import metrics
@@ -20,6 +20,7 @@ __all__ = [
     "Model",
     "ModelError",
     "OptionError",
+    "RequirementError",
     "StreamhierError",
     "audit",
     "check",

@@ -1,5 +1,7 @@
 """The errors that streamhier raises on purpose. The command line prints them and exits with status 2."""
 
+from typing import Any
+
 
 class StreamhierError(Exception):
     """Something that the user can put right; the message says how."""
@@ -19,3 +21,15 @@ class ModelError(StreamhierError):
 
 class ClusterError(StreamhierError):
     """A Dask cluster that has failed, or cannot do the work. What it had finished is kept for the next run."""
+
+
+class RequirementError(StreamhierError):
+    """A figure that was required is not met. `result` is what the verb would have returned. The exit status is 3."""
+
+    def __init__(self, message: str, result: Any = None) -> None:
+        super().__init__(message)
+        self.result = result
+
+
+class MostlySkipped(InputError):
+    """So many rows were skipped that the input was probably misread."""

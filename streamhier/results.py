@@ -47,6 +47,7 @@ class Prediction(TypedDict):
     score: float
     level_scores: list[float]
     model_version: int
+    model_id: str
     titles: NotRequired[list[str]]
     alternatives: NotRequired[list[ScoredPath]]
     labels: NotRequired[list[ScoredPath]]
@@ -64,6 +65,74 @@ class RuleResult(TypedDict):
     path: NodePath
     hits: int
     errors: int
+
+
+class ClassResult(TypedDict):
+    path: NodePath
+    documents: int
+    answered: int
+    right: int
+    precision: float | None
+    recall: float | None
+    f1: float
+
+
+class ChangedAnswer(TypedDict):
+    where: str
+    text: str
+    before: NodePath
+    after: NodePath
+    mended: bool
+
+
+class ClassChange(TypedDict):
+    path: NodePath
+    documents: int
+    right_before: int
+    right_after: int
+    examples: list[ChangedAnswer]
+
+
+class Comparison(TypedDict):
+    model_id: str
+    model_version: int
+    accuracy: float
+    mended: int
+    broken: int
+    p_value: float
+    gained: list[ClassChange]
+    lost: list[ClassChange]
+
+
+class RequirementResult(TypedDict):
+    requirement: str
+    value: float | None
+    met: bool
+
+
+class ClassShare(TypedDict):
+    path: NodePath
+    rows: int
+    share: float
+    margin: float | None
+
+
+class Summary(TypedDict):
+    model_id: str
+    model_version: int
+    rows: int
+    skipped: int
+    empty: int
+    checked: int
+    by_rules: int
+    accepted: NotRequired[int]
+    backed_off: NotRequired[int]
+    abstained: NotRequired[int]
+    estimated_accuracy: float | None
+    drifted: bool
+    reasons: list[str]
+    compared_with: int
+    shares: list[ClassShare]
 
 
 class Evaluation(TypedDict):
@@ -89,6 +158,7 @@ class Evaluation(TypedDict):
     unseen_examples: list[str]
     no_evidence: int
     model_version: int
+    model_id: str
     threshold: NotRequired[float]
     precision: NotRequired[float | None]
     coverage: NotRequired[float]
@@ -98,6 +168,9 @@ class Evaluation(TypedDict):
     backed_off: NotRequired[int]
     abstained: NotRequired[int]
     rules: NotRequired[list[RuleResult]]
+    against: NotRequired[Comparison]
+    classes: NotRequired[list[ClassResult]]
+    requirements: NotRequired[list[RequirementResult]]
 
 
 class Estimate(TypedDict):
@@ -164,7 +237,9 @@ class UpdateReport(RevisionReport, BatchScore):
     version: int
     changed: bool
     refit_due: bool
+    model_id: str
     estimate: Estimate
+    validation: NotRequired[Evaluation]
     removed_in_rollback: NotRequired[bool]
     held_out: NotRequired[HeldOutEstimate | None]
     C: NotRequired[float]
@@ -253,6 +328,7 @@ class Embedding(TypedDict):
 
 class Inspection(TypedDict):
     version: int
+    model_id: str
     format: int
     exported: bool
     documents: int

@@ -24,3 +24,11 @@ def with_margin(estimate: Mapping[str, Any]) -> str:
     if estimate["accuracy"] is None:
         return "not measured"
     return f"{percent(estimate['accuracy'])} ± {100 * estimate['margin']:.1f}"
+
+
+def compared(against: Mapping[str, Any]) -> str:
+    return (
+        f"Against version {against['model_version']} ({against['model_id']}), which has "
+        f"{percent(against['accuracy'])} right: "
+        f"{against['mended']:,} mended and {against['broken']:,} broken (sign test: p = {against['p_value']:.2g})"
+    )

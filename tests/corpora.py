@@ -86,7 +86,7 @@ PROBES = texts(documents(200, seed=999, noise=0.4))
 def answers(model, probes=PROBES, **options):
     """Paths and scores, without the version: equal for two models only if they are as good as the same."""
     records = model.predict(probes, **{"top_k": 3} | options)
-    return [{name: value for name, value in record.items() if name != "model_version"} for record in records]
+    return [{name: value for name, value in record.items() if not name.startswith("model_")} for record in records]
 
 
 def best(model, probes, **options):

@@ -5,6 +5,8 @@ import json
 import re
 import shlex
 import shutil
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from http.client import HTTPConnection
 from http.server import ThreadingHTTPServer
@@ -51,10 +53,7 @@ def commands(page):
     return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("streamhier ")]
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if commands(page) and page != TUTORIAL], ids=lambda page: page.name
-)
-def test_the_commands_run(page, cli, tmp_path):
+def write_examples(tmp_path):
     train, test = corpora.documents(240, noise=0.2), corpora.documents(60, seed=1, noise=0.2)
     for name, rows in {"train": train, "test": test, "more": corpora.documents(20, seed=2)}.items():
         (tmp_path / f"{name}.jsonl.gz").write_bytes(
@@ -68,6 +67,14 @@ def test_the_commands_run(page, cli, tmp_path):
     (tmp_path / "changes.txt").write_text("aaa -> first\n")
     (tmp_path / "rules.csv").write_text("phrase,class\nunheard of,aaa\n")
     (tmp_path / "ids.txt").write_text("0-1\n")
+    return train
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if commands(page) and page != TUTORIAL], ids=lambda page: page.name
+)
+def test_the_commands_run(page, cli, tmp_path):
+    train = write_examples(tmp_path)
     if commands(page)[0][0] != "train":
         streamhier.train(train, tmp_path / "model")
     for arguments in commands(page):
@@ -77,6 +84,23 @@ def test_the_commands_run(page, cli, tmp_path):
             book.save("review.xlsx")
         output = cli(*arguments).output
         assert re.search(PRINTED[arguments[0]], output, re.DOTALL), (arguments, output)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="the job is a script for bash")
+def test_the_nightly_job_updates_labels_and_raises_its_alarms(tmp_path):
+    streamhier.train(write_examples(tmp_path), tmp_path / "model")
+    (script,) = blocks(ROOT / "docs" / "nightly.md", "bash")
+    command = f'streamhier() {{ {shlex.quote(sys.executable)} -m streamhier "$@"; }}\n{script}'
+
+    def night():
+        done = subprocess.run(["bash", "-c", command], cwd=tmp_path, capture_output=True, text=True)
+        return done.returncode, "turned down" in done.stderr, streamhier.load(tmp_path / "model").version
+
+    assert night() == (0, False, 2) and len(corpora.read_table(tmp_path / "labelled.csv")) == 60
+    wrong = [row | {"path": corpora.PATHS[9]} for row in corpora.documents(150, corpora.PATHS[:4], seed=5)]
+    corpora.write_table(tmp_path / "more.csv", wrong + corpora.documents(150, seed=6))
+    corpora.write_table(tmp_path / "new.csv", [{"id": at, "text": ""} for at in range(60)])
+    assert night() == (4, True, 2)
 
 
 def rows_of(sheet):

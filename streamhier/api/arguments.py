@@ -1,7 +1,7 @@
 """From a call's keyword arguments to option classes."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, islice
 from types import GeneratorType
 from typing import Any, TypeVar
@@ -74,3 +74,11 @@ def paths_listed(source: Any) -> Any:
         return source
     first = list(islice(source, 1))
     return [*first, *source] if first and isinstance(first[0], os.PathLike) else chain(first, source)
+
+
+def twice_readable(source: Any) -> Any:
+    """Each of two models reads the source in turn."""
+    names = source if isinstance(source, list | tuple) else [source]
+    if any(isinstance(name, str | os.PathLike) and os.fspath(name) in ("-", "/dev/stdin") for name in names):
+        raise OptionError("two models are compared by reading the documents twice; give a file, not standard input")
+    return list(source) if isinstance(source, Iterator) and not hasattr(source, "__arrow_c_stream__") else source

@@ -7,9 +7,12 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, TypedDict
 
+from streamhier.results import Summary
+
 PathLike = str | os.PathLike[str]
 # The name of a model on the Hugging Face hub, a folder, or a function from a list of texts to a row for each.
 EncoderLike = PathLike | Callable[[list[str]], Any]
+Requirements = str | Iterable[str] | Mapping[str, float] | None
 
 
 class ResourceKeywords(TypedDict, total=False):
@@ -118,7 +121,7 @@ class InspectKeywords(ReadKeywords, ResourceKeywords):
     pass
 
 
-class EvaluateKeywords(InspectKeywords, total=False):
+class _Searching(InspectKeywords, total=False):
     top_k: int
     beam: int
     threshold: float | Literal["auto"] | None
@@ -129,7 +132,19 @@ class EvaluateKeywords(InspectKeywords, total=False):
     branch: str | int | Sequence[str] | None
 
 
-class PredictKeywords(EvaluateKeywords, total=False):
+class ReportKeywords(_Searching, total=False):
+    against: Any  # a Model, its path, or "previous"
+
+
+class EvaluateKeywords(ReportKeywords, total=False):
+    require: Requirements
+    per_class: bool
+    output: PathLike | None
+    force: bool
+
+
+class PredictKeywords(_Searching, total=False):
+    summary: PathLike | Callable[[Summary], Any] | None
     explain: bool
     output: PathLike | None
     review: PathLike | None
@@ -143,6 +158,8 @@ class PredictKeywords(EvaluateKeywords, total=False):
 class UpdateKeywords(_Solving, _Learner, _Rules, total=False):
     remove: PathLike | Iterable[str | int] | None
     erase: bool
+    validation: Any
+    require: Requirements
     refit: bool
     defer: bool
     mapping: PathLike | Mapping[Any, Any] | Iterable[Any] | None

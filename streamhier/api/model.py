@@ -7,14 +7,14 @@ import glob
 import logging
 import os
 import re
-import threading
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Unpack, cast
+from typing import TYPE_CHECKING, Any, TypeVar, Unpack, cast
 
-from streamhier.api.arguments import Keywords, paths_listed
+from streamhier.api.arguments import Keywords, paths_listed, twice_readable
 from streamhier.api.keywords import (
     EncoderLike,
     EvaluateKeywords,
@@ -23,26 +23,29 @@ from streamhier.api.keywords import (
     PredictKeywords,
     PruneKeywords,
     ReadKeywords,
+    ReportKeywords,
     ResourceKeywords,
     TrainKeywords,
     UpdateKeywords,
 )
+from streamhier.api.runner import Runner
 from streamhier.commands.evaluate import evaluate
-from streamhier.commands.predict import predict
+from streamhier.commands.predict import predict, predict_frame
 from streamhier.commands.rollback import rollback
 from streamhier.errors import OptionError
-from streamhier.features.recipe import Recipe
+from streamhier.evaluation.comparison import Rival
+from streamhier.evaluation.requirements import insist
 from streamhier.inspection.summary import summary
-from streamhier.labelling.run import Labelling, block_rows, cache_bytes
+from streamhier.labelling.run import Labelling
 from streamhier.options.checks import has_no_effect, whole
-from streamhier.options.labelling import EVALUATED_TOP_K, TAU, USUAL_THRESHOLD, OutputOptions, SearchOptions
+from streamhier.options.labelling import PREVIOUS, TAU, EvaluationOptions, OutputOptions, SearchOptions
 from streamhier.options.naming import option
 from streamhier.options.reading import ReadOptions
 from streamhier.options.resources import Resources
 from streamhier.options.taxonomy import TaxonomyOptions
 from streamhier.options.training import FeatureOptions, LearningOptions, PruningOptions, UpdateOptions, check_method
+from streamhier.options.verbs import TAKEN
 from streamhier.prediction.explanation import WORDS_SHOWN
-from streamhier.prediction.predictor import Predictor
 from streamhier.reading.frames import is_columns
 from streamhier.reading.source import Source
 from streamhier.reading.values import shown
@@ -56,12 +59,11 @@ from streamhier.results import (
     UpdateReport,
     Verification,
 )
-from streamhier.runtime.workers import Workers
-from streamhier.state.encoding import open_snapshot, store_errors
+from streamhier.state.encoding import open_snapshot, read_snapshot, store_errors
 from streamhier.state.snapshot import Snapshot
 from streamhier.writing.earlier import check_replaceable, is_corrections, is_export
 from streamhier.writing.targets import check_target, places
-from streamhier_store.versions import Version
+from streamhier_store.versions import Version, open_previous
 
 if TYPE_CHECKING:
     from scipy import sparse
@@ -69,7 +71,7 @@ if TYPE_CHECKING:
     from streamhier.state.session import WriteSession
 
 log = logging.getLogger("streamhier")
-_preparing: dict[int, threading.Lock] = {}  # by process
+Frame = TypeVar("Frame")
 _FILE_ENDING = re.compile(r"\.(jsonl?|ndjson|[ct]sv|txt|svm|vw|xlsx|ods|parquet|gz|bz2|xz|zst)$", re.IGNORECASE)
 
 
@@ -124,8 +126,6 @@ class Model:
     """One version of a stored model. It keeps that version, whatever other processes do, until one of its own verbs
     changes the model. Threads may share it for labelling. It pickles as its path and version."""
 
-    _found_recipe: Recipe | None
-
     def __init__(
         self,
         path: PathLike,
@@ -142,6 +142,11 @@ class Model:
     @property
     def version(self) -> int:
         return self._snapshot.number
+
+    @property
+    def id(self) -> str:
+        """The same for two models, or a folder and its export, only if they have learned the same."""
+        return self._snapshot.identity
 
     def predict(self, source: Any, **options: Unpack[PredictKeywords]) -> list[Prediction]:
         """One record for each text or document, in order.
@@ -163,33 +168,43 @@ class Model:
         """As `stream`, but in lists: each holds the records that were ready together."""
         with store_errors():
             keywords = self._keywords("predict", options)
-            search, outputs = keywords[SearchOptions], keywords[OutputOptions]
-            with self._labelling(_as_source(source), keywords, search, keep_all=outputs.keep_all) as labelling:
+            outputs = keywords[OutputOptions]
+            with self._runner.labelling(_as_source(source), keywords, keep_all=outputs.keep_all) as labelling:
                 yield from cast(Iterator[list[Prediction]], predict(labelling, outputs))
+
+    def predict_frame(self, frame: Frame, **options: Unpack[PredictKeywords]) -> Frame:
+        """A pandas, polars or Arrow table, labelled into one of the same kind, with the columns of a CSV output."""
+        with store_errors():
+            keywords = self._keywords("predict", options)
+            outputs = keywords[OutputOptions]
+            with self._runner.labelling(frame, keywords, keep_all=outputs.keep_all) as labelling:
+                return cast(Frame, predict_frame(frame, labelling, outputs))
 
     def explain(
         self, text: str, *, words: int | None = WORDS_SHOWN, beam: int = SearchOptions.beam
     ) -> list[ExplanationStep]:
         """For each step of a text's path, the `words` (None for all) that most decided it against the runner-up."""
         with store_errors():
-            keywords, options = self._keywords("predict", {}), SearchOptions(beam=beam, explain=True)
-            with self._labelling([text], keywords, options) as labelling:
+            keywords = self._keywords("predict", {"beam": beam, "explain": True})
+            with self._runner.labelling([text], keywords) as labelling:
                 ((record,),) = predict(replace(labelling, words_shown=words), OutputOptions())
                 return list(record["explanation"])
 
     def evaluate(self, source: Any, **options: Unpack[EvaluateKeywords]) -> Evaluation:
         """Accuracy and the other figures on labelled documents, as fractions."""
-        with store_errors(), self._measuring("evaluate", source, options) as labelling:
-            return evaluate(self._snapshot, labelling)
+        with store_errors(), self._measuring("evaluate", source, options) as (labelling, rival, asked):
+            figures = evaluate(self._snapshot, labelling, rival, asked)
+        insist(figures, figures)
+        return figures
 
     def report(
-        self, source: Any, output: PathLike, *, force: bool = False, **options: Unpack[EvaluateKeywords]
+        self, source: Any, output: PathLike, *, force: bool = False, **options: Unpack[ReportKeywords]
     ) -> Evaluation:
         """Write one HTML page on how the model does on labelled documents. Returns the figures of `evaluate`."""
         from streamhier.commands.report import report
 
-        with store_errors(), self._measuring("report", source, options) as labelling:
-            return report(self._snapshot, labelling, Path(output), force)
+        with store_errors(), self._measuring("report", source, options) as (labelling, rival, asked):
+            return report(self._snapshot, labelling, rival, asked, Path(output), force)
 
     def update(self, source: Any = None, **options: Unpack[UpdateKeywords]) -> UpdateReport:
         """Learn more documents, `remove` some, move to a new `taxonomy`, or `refit`. Returns what was done."""
@@ -218,7 +233,8 @@ class Model:
                     encoder=self._encoder,
                 )
                 keywords.check_learner(asked.learning.learner)
-                report = update(before, asked, session)
+                gate = None if change.validation is None else partial(self._validated, before, keywords)
+                report = update(before, asked, session, gate)
                 if change.erase and not change.dry_run:
                     session.writer.erase()
                 if report["removed"]:
@@ -282,7 +298,7 @@ class Model:
                 from streamhier.inspection.diagnostics import diagnose  # SciPy takes long to import.
 
                 if validation is not None:
-                    snapshot = replace(snapshot, spec=replace(snapshot.spec, recipe=self._recipe()))
+                    snapshot = replace(snapshot, spec=replace(snapshot.spec, recipe=self._runner.recipe()))
                 info["diagnostics"] = diagnose(
                     snapshot, validation, TAU if tau is None else tau, keywords[ReadOptions], keywords[Resources]
                 )
@@ -301,8 +317,10 @@ class Model:
 
         with store_errors():
             reading = Keywords("vectors", options)[ReadOptions].following(self._snapshot.inputs.columns)
-            documents = Source(_as_source(source), reading, labelled=False, block_bytes=self._recipe().block_bytes)
-            return document_vectors(self._recipe(), self._snapshot.spec.vocabulary.weighting, documents, reading)
+            documents = Source(
+                _as_source(source), reading, labelled=False, block_bytes=self._runner.recipe().block_bytes
+            )
+            return document_vectors(self._runner.recipe(), self._snapshot.spec.vocabulary.weighting, documents, reading)
 
     def verify(self) -> Verification:
         """Check every byte of this version and the one kept for rollback. Raises ModelError if any is wrong."""
@@ -339,77 +357,69 @@ class Model:
 
         return summary_html(self.inspect(depth=1))
 
-    def _keywords(self, verb: str, options: Mapping[str, Any]) -> Keywords:
-        if isinstance(options.get("threshold"), str) and options["threshold"] == "auto":
-            calibration = self._snapshot.calibration
-            if calibration.threshold is None:
-                log.warning(
-                    "This model has no fitted threshold, so it is %g; `update` with checked rows fits one",
-                    USUAL_THRESHOLD,
-                )
-            options = {**options, "threshold": calibration.set_threshold}
-        return Keywords(verb, {**self._resources, **options})
+    @property
+    def _snapshot(self) -> Snapshot:
+        return self._runner.snapshot
 
-    def _recipe(self) -> Recipe:
-        """With its encoder, which is looked for only by the verbs that read texts."""
-        self._found_recipe = self._found_recipe or self._snapshot.spec.recipe.with_encoder(self._encoder)
-        return self._found_recipe
+    def _keywords(self, verb: str, options: Mapping[str, Any]) -> Keywords:
+        return self._runner.keywords(verb, options)
 
     def _open(self, version: int | None = None, identity: str | None = None) -> None:
-        self._snapshot: Snapshot = open_snapshot(self.path, version, identity)
-        self._found_recipe = None
-        self._ready: _Ready | None = None
+        self._runner = self._runner_of(open_snapshot(self.path, version, identity))
+
+    def _runner_of(self, snapshot: Snapshot) -> Runner:
+        path = snapshot.version.path if snapshot.version else self.path
+        return Runner(snapshot, path, self._encoder, self._resources)
 
     @contextmanager
     def _changing(self, resources: Resources) -> Iterator["WriteSession"]:
         from streamhier.state.session import write_session
 
-        self._ready = None  # Its cache would count against the budget.
+        self._runner.ready = None  # Its cache would count against the budget.
         with write_session(self.path, resources) as session:
             yield session
             self._open()  # before the writer cleans up, so that this no longer pins an old version
 
     @contextmanager
-    def _measuring(self, verb: str, source: Any, options: Mapping[str, Any]) -> Iterator[Labelling]:
-        usual: dict[str, Any] = {"top_k": EVALUATED_TOP_K}
-        if self._snapshot.spec.several_labels and options.get("precision") is None:
-            usual["threshold"] = self._snapshot.calibration.set_threshold
-        keywords = self._keywords(
-            verb, {**options, **{name: usual[name] for name in usual if options.get(name) is None}}
+    def _measuring(
+        self, verb: str, source: Any, options: Mapping[str, Any]
+    ) -> Iterator[tuple[Labelling, Rival | None, EvaluationOptions]]:
+        runner = self._runner
+        keywords, rival = runner.measuring_keywords(verb, options), None
+        asked = keywords[EvaluationOptions]
+        asked.check_needs(keywords[SearchOptions])
+        if asked.against is not None:
+            source, runner.ready = twice_readable(source), None
+            rival = self._rival(asked.against).as_rival(source, verb, options)
+        with runner.labelling(source, keywords, labelled=True) as labelling:
+            yield labelling, rival, asked
+
+    def _rival(self, against: Any) -> Runner:
+        if isinstance(against, Model):
+            return against._runner
+        if against != PREVIOUS:
+            snapshot = open_snapshot(Path(against))
+        elif self.path.is_dir() and (version := open_previous(self.path)) and version.number != self.version:
+            snapshot = read_snapshot(version)
+        else:
+            raise OptionError(f"{option.against(against)}: {self.path} keeps no earlier version; name another model")
+        is_same = snapshot.spec.recipe.encoder_record == self._snapshot.spec.recipe.encoder_record
+        return Runner(
+            snapshot, cast(Version, snapshot.version).path, self._encoder if is_same else None, self._resources
         )
-        with self._labelling(source, keywords, keywords[SearchOptions], labelled=True) as labelling:
-            yield labelling
 
-    @contextmanager
-    def _labelling(
-        self, data: Any, keywords: Keywords, options: SearchOptions, *, labelled: bool = False, keep_all: bool = False
-    ) -> Iterator[Labelling]:
-        snapshot = self._snapshot  # This keeps its files to the end of the run, even if the model moves on.
-        reading = replace(keywords[ReadOptions].following(snapshot.inputs.columns), keep_all=keep_all)
-        recipe = self._recipe()
-        sizes = {"block_bytes": recipe.block_bytes, "block_rows": block_rows(options, snapshot)}
-        source = Source(data, reading.with_within(options.within), labelled=labelled, **sizes)
-        with Workers(keywords[Resources]) as workers:
-            if recipe.encoder:
-                workers.reserve(recipe.encoder.memory, "the encoder")
-            # A forked process makes its own predictor: a thread of its parent may have held the cache's lock.
-            budget = workers.resources.bytes, workers.threads, snapshot.number, os.getpid()
-            with _preparing.setdefault(os.getpid(), threading.Lock()):
-                if (ready := self._ready) is None or ready.budget != budget:
-                    predictor = snapshot.predictor(cache_bytes(workers, snapshot.tree_model), recipe)
-                    ready = self._ready = _Ready(budget, predictor, threading.Semaphore(workers.threads))
-            path = cast(Version, snapshot.version).path
-            labelling = Labelling(ready.predictor, path, source, reading, options, workers, ready.turns)
-            labelling.check_precision()
-            yield labelling
-
-
-class _Ready(NamedTuple):
-    """What the concurrent calls of a model share, so that they keep to one budget."""
-
-    budget: object
-    predictor: Predictor
-    turns: threading.Semaphore
+    def _validated(self, before: Snapshot, keywords: Keywords, after: Snapshot) -> Evaluation:
+        """The figures of an update that is yet to be committed. Only this machine can read its files."""
+        change, reading = keywords[UpdateOptions], keywords.given(ReadOptions)
+        options = {name: reading[name] for name in reading.keys() & TAKEN["evaluate"].keys()}
+        options |= keywords.given(Resources) | {"scheduler": None, "against": PREVIOUS, "require": change.require}
+        source, runner = twice_readable(change.validation), self._runner_of(after)
+        rival, measuring = (
+            self._runner_of(before).as_rival(source, "evaluate", options),
+            runner.measuring_keywords("evaluate", options),
+        )
+        with runner.labelling(source, measuring, labelled=True) as labelling:
+            return evaluate(after, labelling, rival, measuring[EvaluationOptions], gate=True)
 
 
 def _unpickled(path: str, version: int, identity: str, encoder: Any) -> Model:

@@ -2,13 +2,15 @@
 
 import sys
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
 import streamhier
-from streamhier.cli import console, diagnostics, flags, summaries
+from streamhier.cli import console, diagnostics, evaluations, flags, summaries
 from streamhier.cli.audit import audit
 from streamhier.cli.check import check
 from streamhier.cli.compare import compare
@@ -18,7 +20,7 @@ from streamhier.options.checks import has_no_effect
 from streamhier.options.labelling import TAU
 from streamhier.options.naming import option
 from streamhier.options.training import METHODS, PruningOptions
-from streamhier.wording import counted, percent, size
+from streamhier.wording import compared, counted, percent, size
 
 _INSPECTED_DEPTH = 2
 
@@ -58,11 +60,18 @@ def train(data: tuple[str, ...], model: str, as_json: bool, **options: Any) -> N
 @flags.as_json
 def update(data: tuple[str, ...], model: str, encoder: str | None, as_json: bool, **options: Any) -> None:
     """Learn more documents, remove some, or move to a new taxonomy."""
-    done = streamhier.load(model, encoder=encoder).update(list(data) or None, **given(options))
-    if as_json:
-        console.say_json(done)
-    else:
-        summaries.updated(done, bool(options["dry_run"]), bool(options["erase"]))
+    show = partial(summaries.updated, dry_run=bool(options["dry_run"]), erase=bool(options["erase"]))
+    run = partial(streamhier.load(model, encoder=encoder).update, list(data) or None, **given(options))
+    _shown(run, console.say_json if as_json else show)
+
+
+def _shown(run: Callable[[], Any], show: Callable[[Any], None]) -> None:
+    """A result that does not meet what was required is shown too."""
+    try:
+        show(run())
+    except streamhier.RequirementError as error:
+        show(error.result)
+        raise
 
 
 @verb("new.csv --model model/ --output labelled.csv --top-k 3")
@@ -70,11 +79,12 @@ def update(data: tuple[str, ...], model: str, encoder: str | None, as_json: bool
 @flags.model
 @flags.of_verb("predict")
 @flags.encoder
-def predict(data: tuple[str, ...], model: str, encoder: str | None, **options: Any) -> None:
+@click.option("--json", "as_json", is_flag=True, help="Print an error as JSON.")
+def predict(data: tuple[str, ...], model: str, encoder: str | None, as_json: bool, **options: Any) -> None:
     """Label documents: one record out for each record in."""
     if options["output"] in (None, "-", "/dev/stdout"):
-        if options["force"] and options["review"] is None:
-            raise has_no_effect("force", option.output, option.review)
+        if options["force"] and options["review"] is None and options["summary"] is None:
+            raise has_no_effect("force", option.output, option.review, option.summary)
         options["output"] = _print_lines
     streamhier.load(model, encoder=encoder).predict([Path(name) for name in data], **given(options))
 
@@ -95,8 +105,8 @@ def _print_lines(lines: bytes) -> None:
 @flags.as_json
 def evaluate(data: tuple[str, ...], model: str, encoder: str | None, as_json: bool, **options: Any) -> None:
     """Measure a model on labelled documents."""
-    figures = streamhier.load(model, encoder=encoder).evaluate(list(data), **given(options))
-    (console.say_json if as_json else summaries.evaluated)(figures)
+    run = partial(streamhier.load(model, encoder=encoder).evaluate, list(data), **given(options))
+    _shown(run, console.say_json if as_json else partial(evaluations.show, by_class=options["output"] is None))
 
 
 @verb("--model model/ --dry-run")
@@ -182,7 +192,9 @@ def report(data: tuple[str, ...], model: str, encoder: str | None, output: str, 
         f"{percent(figures['accuracy'])} right of {counted(figures['documents'], 'document')}"
     )
     if figures.get("learned_documents"):
-        console.say(f"Without learned texts: {summaries.without_learned(figures)}")
+        console.say(f"Without learned texts: {evaluations.without_learned(figures)}")
+    if "against" in figures:
+        console.say(compared(figures["against"]))
 
 
 for command in (

@@ -17,12 +17,13 @@ from typing import Any, NoReturn
 
 import click
 
+import streamhier
 from streamhier.cli import console
-from streamhier.errors import OptionError, StreamhierError
+from streamhier.errors import OptionError, RequirementError, StreamhierError
 from streamhier.options.naming import spell, spelt_as_flags
 from streamhier_store import scratch
 
-USER_ERROR, FAILURE = 2, 1
+FAILURE, USER_ERROR, NOT_MET = 1, 2, 3
 _ENDING_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 _GRACE_SECONDS = 1.0
 _USERS_TO_MEND = (
@@ -44,6 +45,7 @@ class Verbs(click.Group):
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
         console.start_logging(quiet="--quiet" in args)
+        ctx.meta["json"] = "--json" in args
         name, command, rest = super().resolve_command(ctx, args)
         if command:
             _refuse_repeats(command, rest)
@@ -55,23 +57,37 @@ class Verbs(click.Group):
         try:
             result = super().invoke(ctx)
             sys.stdout.flush()
-        except StreamhierError as error:
+        except RequirementError as error:  # The verb has printed its result.
             console.complain(str(error))
-            ctx.exit(USER_ERROR)
+            ctx.exit(NOT_MET)
+        except StreamhierError as error:
+            kind = next(one for one in type(error).__mro__ if one.__name__ in streamhier.__all__)
+            _fail(ctx, kind.__name__, str(error), USER_ERROR)
+        except click.UsageError as error:
+            if not ctx.meta.get("json"):
+                raise
+            _fail(ctx, OptionError.__name__, error.format_message(), USER_ERROR)
         except BrokenPipeError:  # Whoever was reading has all that they wanted.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             ctx.exit(0)
         except OSError as error:
             remedy = "free some disk space" if error.errno in _NO_ROOM else "check the path and its permissions"
             where = f"{error.filename}: " if error.filename else ""
-            console.complain(f"{where}{error.strerror or error}; {remedy}, and run the command again. Nothing was lost")
-            ctx.exit(USER_ERROR if error.errno in _USERS_TO_MEND else FAILURE)
+            message = f"{where}{error.strerror or error}; {remedy}, and run the command again. Nothing was lost"
+            _fail(ctx, "OSError", message, USER_ERROR if error.errno in _USERS_TO_MEND else FAILURE)
         except MemoryError:
-            console.complain("the system refused more memory; give a --memory that it allows. Nothing was lost")
-            ctx.exit(FAILURE)
+            message = "the system refused more memory; give a --memory that it allows. Nothing was lost"
+            _fail(ctx, "MemoryError", message, FAILURE)
         except KeyboardInterrupt as stop:
             _leave_interrupted(stop.args[0] if stop.args else signal.SIGINT)
         return result
+
+
+def _fail(ctx: click.Context, kind: str, message: str, status: int) -> NoReturn:
+    console.complain(message)
+    if ctx.meta.get("json"):
+        console.say_json({"error": message, "kind": kind, "status": status})
+    ctx.exit(status)
 
 
 def _refuse_repeats(command: click.Command, args: list[str]) -> None:

@@ -1,12 +1,8 @@
 """The results of the verbs, for people to read."""
 
-from collections.abc import Mapping
-from typing import Any
-
 from streamhier.cli.console import LISTED, say, say_list, say_table
+from streamhier.cli.evaluations import Result, show_comparison
 from streamhier.wording import counted, path_text, percent, size, with_margin
-
-Result = Mapping[str, Any]
 
 
 def trained(info: Result, model: str, seconds: float) -> None:
@@ -73,57 +69,6 @@ def _curve(curve: list[Result]) -> None:
         say_table([("Rows checked", "Accuracy", "Accepted at 0.9"), *rows], left=0)
 
 
-def evaluated(figures: Result) -> None:
-    hierarchical = " / ".join(percent(figures[f"hierarchical_{name}"]) for name in ("precision", "recall", "f1"))
-    rows = [
-        ("Documents", f"{figures['documents']:,}"),
-        ("Accuracy", percent(figures["accuracy"])),
-        (f"Top-{figures['top_k']} accuracy", percent(figures["top_k_accuracy"])),
-        ("Macro-F1", percent(figures["macro_f1"])),
-    ]
-    if figures.get("learned_documents"):
-        rows.insert(2, ("Without learned texts", without_learned(figures)))
-    if "threshold" in figures:
-        rows[-1] = (f"Macro-F1 at threshold {figures['threshold']:g}", percent(figures["macro_f1"]))
-        rows.append((f"Micro-F1 at threshold {figures['threshold']:g}", percent(figures["micro_f1"])))
-        for name in ("Precision", "Recall", "nDCG"):
-            values = "  ".join(map(percent, figures[f"{name.lower()}_at_k"]))
-            rows.append((f"{name} at 1 to {figures['top_k']}", values))
-    rows += [
-        ("Hierarchical precision / recall / F1" + " of the best answer" * ("threshold" in figures), hierarchical),
-        ("Mean tree distance", f"{figures['tree_distance']:.2f}"),
-        ("Accuracy by level", "  ".join(map(percent, figures["accuracy_by_level"]))),
-        ("Calibration error", f"{figures['calibration_error']:.3f}"),
-    ]
-    if "coverage" in figures:
-        rows += [("Precision reached", percent(figures["precision"])), ("Coverage", percent(figures["coverage"]))]
-        rows += [
-            ("Exact class given", percent(figures["exact_coverage"])),
-            ("Mean depth", f"{figures['mean_depth']:.2f}"),
-            ("Accepted / backed off / abstained", "{accepted:,} / {backed_off:,} / {abstained:,}".format(**figures)),
-        ]
-    if figures["unseen_documents"]:
-        classes = counted(figures["unseen_classes"], "class", "classes")
-        rows.append(
-            ("In classes never seen (errors)", f"{counted(figures['unseen_documents'], 'document')}, {classes}")
-        )
-    if figures["no_evidence"]:
-        rows.append(("With no known feature", counted(figures["no_evidence"], "document")))
-    say_table(rows, left=2)
-    if rules := sorted(figures.get("rules", ()), key=lambda rule: (-rule["errors"], -rule["hits"])):
-        say("", "Rules" + f" (the {LISTED} with most errors; --json has all)" * (len(rules) > LISTED))
-        listed = [(one["phrase"], path_text(one["path"]), f"{one['hits']:,}", f"{one['errors']:,}") for one in rules]
-        say_table([("Phrase", "Class", "Hits", "Errors"), *listed[:LISTED]], left=2)
-
-
-def without_learned(figures: Result) -> str:
-    learned = figures["learned_documents"]
-    if figures["unlearned_accuracy"] is None:
-        return "not measured: the model has learned every one of these texts, so they are no test of it"
-    others = counted(figures["documents"] - learned, "document")
-    return f"{percent(figures['unlearned_accuracy'])} right of {others}; the model has learned the other {learned:,}"
-
-
 def updated(report: Result, dry_run: bool, erase: bool) -> None:
     for change, nodes in report.get("taxonomy", {}).items():
         say(f"{change.capitalize()}: {counted(len(nodes), 'node')}")
@@ -159,6 +104,9 @@ def updated(report: Result, dry_run: bool, erase: bool) -> None:
     if "C" in report:
         tree = f"{counted(report['nodes_pruned'], 'node')} pruned" if report["nodes_pruned"] else "no node pruned"
         say(f"The idf and the scores are fitted afresh, with {report['features']}; C = {report['C']:g}; {tree}")
+    if figures := report.get("validation"):
+        say(f"Validation: {percent(figures['accuracy'])} right of {counted(figures['documents'], 'document')}")
+        show_comparison(figures["against"])
     _standing(report["estimate"])
     _outcome(report, dry_run)
     if report.get("removed_in_rollback") and not dry_run:
@@ -166,7 +114,7 @@ def updated(report: Result, dry_run: bool, erase: bool) -> None:
             "The version kept for rollback still has the removed documents, hashed, until the next change; "
             "`update --erase` drops it now."
         )
-    if erase and not dry_run:
+    if erase and not dry_run and all(one["met"] for one in report.get("validation", {}).get("requirements", ())):
         say("Every other version is erased, so there is none to roll back to.")
     if report.get("refit_due"):
         say("A refit is due, and the next `update` without --defer will make it.")
@@ -204,12 +152,10 @@ def pruned(report: Result, dry_run: bool) -> None:
 
 def inspected(info: Result, depth: int | None) -> None:
     learner = info["learner"] if info["learner"] == "bayes" else f"{info['learner']} by {info['solver']}, {_cost(info)}"
+    exported = "; exported, for prediction only" * info["exported"]
     shape = "flat" if info["flat"] else f"{counted(info['nodes_pruned'], 'node')} pruned"
     rows = [
-        (
-            "Version",
-            f"{info['version']} (format {info['format']}{'; exported, for prediction only' * info['exported']})",
-        ),
+        ("Version", f"{info['version']}, {info['model_id']} (format {info['format']}{exported})"),
         ("Documents", f"{info['documents']:,}{', some with several labels' * info['several_labels']}"),
         (
             "Taxonomy",

@@ -1,14 +1,60 @@
-"""`evaluate`: accuracy and the other figures, on labelled documents."""
+"""`evaluate`: accuracy and the other figures on labelled documents, perhaps against another model's."""
 
-from collections import deque
+from collections.abc import Callable
+from pathlib import Path
 
-from streamhier.evaluation.measurement import Measurement
+from streamhier.errors import OptionError
+from streamhier.evaluation.comparison import Rival
+from streamhier.evaluation.measurement import Measured, Measurement
+from streamhier.evaluation.requirements import judged
 from streamhier.labelling.run import Labelling
-from streamhier.results import Evaluation
+from streamhier.options.labelling import EvaluationOptions
+from streamhier.options.naming import option
+from streamhier.results import ClassResult, Evaluation
 from streamhier.state.snapshot import Snapshot
+from streamhier.writing.corrections import write_table
+from streamhier.writing.earlier import check_replaceable, is_class_table
+from streamhier.writing.tables import path_cell
+from streamhier.writing.targets import check_result_target, drafted
 
 
-def evaluate(snapshot: Snapshot, labelling: Labelling) -> Evaluation:
-    measurement = Measurement(labelling, snapshot.spec.corpus)
-    deque(measurement.blocks(), 0)
-    return measurement.figures()
+def evaluate(
+    snapshot: Snapshot, labelling: Labelling, rival: Rival | None, options: EvaluationOptions, *, gate: bool = False
+) -> Evaluation:
+    """For a `gate`, texts that the model has learned are left out."""
+    output = None if options.output is None else Path(options.output)
+    if output:
+        if output.suffix.lower() not in (".csv", ".tsv", ".xlsx"):
+            raise OptionError(f"{option.output(output)}: this is a table, so end the name in .csv, .tsv or .xlsx")
+        check_result_target(option.output, output, labelling)
+        check_replaceable(option.output, output, is_class_table, options.force)
+    measurement = Measurement(labelling, snapshot.spec.corpus, unlearned_only=gate)
+    figures = measure(measurement, rival, options)
+    if output:
+        names = list(ClassResult.__annotations__)
+        rows = ([path_cell(one["path"]), *list(one.values())[1:]] for one in figures["classes"])
+        with drafted(output, labelling.sources()) as draft:
+            write_table(option.output(output), draft, [names, *rows])
+    return figures
+
+
+def measure(
+    measurement: Measurement,
+    rival: Rival | None,
+    options: EvaluationOptions,
+    watch: Callable[[Measured], None] | None = None,
+) -> Evaluation:
+    for measured in measurement.blocks(content=bool(rival or watch)):
+        if rival:
+            rival.add(measured, measurement)
+        if watch and len(measured.rows):
+            watch(measured)
+    compared = rival.figures(measurement) if rival else None
+    figures = measurement.figures()
+    if compared:
+        figures["against"] = compared
+    if options.per_class:
+        figures["classes"] = measurement.by_class()
+    if options.require:
+        figures["requirements"] = judged(figures, options.require)
+    return figures

@@ -2,27 +2,36 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import combinations
 from os import PathLike
 from pathlib import Path
+from typing import Any, TypeVar
+
+import orjson
 
 from streamhier.errors import OptionError
+from streamhier.evaluation.summary import BatchTally
 from streamhier.labelling.run import Labelled, Labelling
 from streamhier.options.labelling import OutputOptions
 from streamhier.options.naming import option
+from streamhier.prediction.drift import LEAST_ROWS
 from streamhier.prediction.records import CANDIDATES, DECISIONS, OutputBlock, OutputRecord
+from streamhier.results import Summary
 from streamhier.wording import counted, percent
 from streamhier.writing.corrections import check_name
-from streamhier.writing.earlier import check_replaceable, is_corrections, is_predictions
+from streamhier.writing.earlier import check_replaceable, is_corrections, is_predictions, is_summary
+from streamhier.writing.frames import frame_kind, frame_like
 from streamhier.writing.output import OutputFile
 from streamhier.writing.quick_lines import QuickLines
 from streamhier.writing.review_pool import ReviewPool
 from streamhier.writing.tables import OutputColumns, is_field, json_lines, kept_names
-from streamhier.writing.targets import check_result_target
+from streamhier.writing.targets import check_result_target, drafted
 
 log = logging.getLogger("streamhier")
+Value = TypeVar("Value")
 
 
 def predict(labelling: Labelling, outputs: OutputOptions) -> Iterator[list[OutputRecord]]:
@@ -33,10 +42,11 @@ def predict(labelling: Labelling, outputs: OutputOptions) -> Iterator[list[Outpu
             f"{option.label} does not guide the answers. To keep each under the node in a column, give "
             f"{option.within('COL')}"
         )
-    if outputs.code_column and is_field(outputs.code_column, labelling.options, bool(labelling.predictor.overrides)):
+    if outputs.code_column and _is_taken(labelling, None, outputs.code_column):
         raise OptionError(
             f"{option.code_column(outputs.code_column)}: the output has that column already; give another name"
         )
+    _check_targets(labelling, outputs)
     run, decisions = _Run(labelling, outputs), Counter[str]()
     if outputs.output is not None and not callable(outputs.output):
         output = run.write(Path(outputs.output), outputs.force)
@@ -54,22 +64,76 @@ def predict(labelling: Labelling, outputs: OutputOptions) -> Iterator[list[Outpu
         log.info("Of %s: %s", counted(total, "row"), ", ".join(shares))
     if run.review:
         run.review.write(Path(outputs.review), labelling.sources())
+    if outputs.summary is not None:
+        _summarise(run.tally.summary(), outputs.summary, labelling)
+    if (run.tally.sums.rows >= LEAST_ROWS or outputs.summary is not None) and (signs := run.tally.signs()):
+        stricter = f" So {option.precision} has accepted fewer rows, or none." * bool(labelling.options.precision)
+        log.warning("This batch has drifted from what the model was measured on. %s.%s", ". ".join(signs), stricter)
+
+
+def predict_frame(frame: Any, labelling: Labelling, outputs: OutputOptions) -> Any:
+    frame_kind(frame)
+    if outputs.output is not None:
+        raise OptionError(f"{option.output} takes the records to a file, and not to a frame; use `predict` for that")
+    records = [record for block in predict(labelling, outputs) for record in block]
+    read, carried = labelling.source.readings[0].columns if labelling.source.readings else None, {}
+    if read:
+        places = dict(zip(read.kept, read.keep, strict=True))
+        names = kept_names(_shown(places, labelling), partial(_is_taken, labelling, outputs.code_column))
+        carried = {name: places[column] for column, name in names.items()}
+    columns, kept = _columns(labelling, outputs.code_column), list(carried)
+    carried |= {"id": read.id} if read and read.id is not None else {}
+    return frame_like(frame, columns.header(kept), (columns.row(record, kept) for record in records), carried)
+
+
+def _columns(labelling: Labelling, code: str | None) -> OutputColumns:
+    options, predictor = labelling.options, labelling.predictor
+    options = replace(options, top_k=min(options.top_k, max(len(predictor.taxonomy), 100)))
+    return OutputColumns(options, predictor.taxonomy.has_titles, code, bool(predictor.overrides))
+
+
+def _is_taken(labelling: Labelling, code: str | None, name: str) -> bool:
+    return name == code or is_field(name, labelling.options, bool(labelling.predictor.overrides))
+
+
+def _shown(kept: Mapping[str, Value], labelling: Labelling) -> dict[str, Value]:
+    """The column of `within` is read as a kept one, and is in the output only if that was asked for too."""
+    within, reading = labelling.options.within, labelling.reading
+    return {name: value for name, value in kept.items() if name != within or name in reading.keep or reading.keep_all}
+
+
+def _summarise(summary: Summary, target: Any, labelling: Labelling) -> None:
+    if summary["estimated_accuracy"] is not None:
+        log.info("Estimated accuracy: %s", percent(summary["estimated_accuracy"]))
+    if callable(target):
+        target(summary)
+        return
+    with drafted(Path(target), labelling.sources()) as draft:
+        draft.write_bytes(orjson.dumps(summary, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE))
+
+
+def _check_targets(labelling: Labelling, outputs: OutputOptions) -> None:
+    named = {option.output: outputs.output, option.review: outputs.review, option.summary: outputs.summary}
+    paths = {flag: Path(name) for flag, name in named.items() if isinstance(name, str | PathLike)}
+    for (first, path), (second, other) in combinations(paths.items(), 2):
+        if path.resolve() == other.resolve():
+            raise OptionError(f"{second} and {first} name the same file; give each its own")
+    if option.summary in paths:
+        check_result_target(option.summary, paths[option.summary], labelling)
+        check_replaceable(option.summary, paths[option.summary], is_summary, outputs.force)
 
 
 class _Run:
     def __init__(self, labelling: Labelling, outputs: OutputOptions) -> None:
         self._labelling, self._code, self.review = labelling, outputs.code_column, _review(labelling, outputs)
+        self.tally, self._has = BatchTally(labelling), partial(_is_taken, labelling, outputs.code_column)
+        self._can_resume = outputs.review is None and outputs.summary is None  # Those need all the rows.
 
     def write(self, path: Path, force: bool) -> OutputFile:
         labelling = self._labelling
         check_result_target(option.output, path, labelling)
-        options, taxonomy = labelling.options, labelling.predictor.taxonomy
-        options = replace(options, top_k=min(options.top_k, max(len(taxonomy), 100)))
-        columns, kept = (
-            OutputColumns(options, taxonomy.has_titles, self._code, bool(labelling.predictor.overrides)),
-            kept_names(labelling.reading.keep, self._has),
-        )
-        job = None if self.review else labelling.fingerprint(self._code)
+        columns, kept = _columns(labelling, self._code), kept_names(labelling.reading.keep, self._has)
+        job = labelling.fingerprint(self._code) if self._can_resume else None
         output = OutputFile(path, columns, job, list(kept.values()), labelling.sources)
         check_replaceable(option.output, path, is_predictions, force)
         with output:
@@ -90,9 +154,9 @@ class _Run:
             rows += len(labelled.batch)
 
     def _block(self, labelled: Labelled, rows: int, as_lines: bool) -> OutputBlock:
-        batch, options, reading = labelled.batch, self._labelling.options, self._labelling.reading
-        hidden = None if options.within in reading.keep or reading.keep_all else options.within
-        kept = {name: cells for name, cells in batch.kept.items() if name != hidden}
+        batch, options = labelled.batch, self._labelling.options
+        kept = _shown(batch.kept, self._labelling)
+        self.tally.add(labelled)
         if self.review and len(batch):
             self.review.add(batch, kept, labelled.keys, labelled.answers)
         rerouted = labelled.answers.within.any() and len(self._labelling.predictor.taxonomy.other_parents)
@@ -126,9 +190,6 @@ class _Run:
         predictor = self._labelling.predictor
         return QuickLines(predictor.taxonomy, predictor.stamps, self._labelling.options)
 
-    def _has(self, name: str) -> bool:
-        return name == self._code or is_field(name, self._labelling.options, bool(self._labelling.predictor.overrides))
-
 
 def _review(labelling: Labelling, outputs: OutputOptions) -> ReviewPool | None:
     if outputs.review is None:
@@ -137,8 +198,6 @@ def _review(labelling: Labelling, outputs: OutputOptions) -> ReviewPool | None:
     if predictor.recipe.vectors or labelling.reading.vector_length:
         raise OptionError(f"{option.review} writes texts as a table, so it needs a model of text alone; leave it out")
     check_name(option.review, path, outputs.review_size)
-    if isinstance(outputs.output, str | PathLike) and Path(outputs.output).resolve() == path.resolve():
-        raise OptionError(f"{option.review} and {option.output} name the same file; give each its own")
     check_result_target(option.review, path, labelling)
     check_replaceable(option.review, path, is_corrections, outputs.force)
     options, usual = labelling.options, predictor.calibration.set_threshold

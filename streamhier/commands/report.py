@@ -3,10 +3,13 @@
 from dataclasses import replace
 from pathlib import Path
 
+from streamhier.commands.evaluate import measure
 from streamhier.errors import OptionError
+from streamhier.evaluation.comparison import Rival
 from streamhier.evaluation.measurement import Measurement
 from streamhier.evaluation.tally import Tally
 from streamhier.labelling.run import Labelling
+from streamhier.options.labelling import EvaluationOptions
 from streamhier.options.naming import option
 from streamhier.options.resources import MB
 from streamhier.report.findings import Findings
@@ -20,19 +23,23 @@ _FINDINGS_BYTES = 16 * MB  # mostly the confusions' examples
 _BYTES_A_NODE = 200  # for looking labels up, and for the counts
 
 
-def report(snapshot: Snapshot, labelling: Labelling, output: Path, force: bool) -> Evaluation:
+def report(
+    snapshot: Snapshot, labelling: Labelling, rival: Rival | None, options: EvaluationOptions, output: Path, force: bool
+) -> Evaluation:
     """`labelling` is of a labelled source. Returns the figures of `evaluate`."""
     check_result_target(option.output, output, labelling)
     if output.suffix.lower() not in (".html", ".htm"):
         raise OptionError(f"{option.output(output)}: the report is a web page; end the name in .html")
     check_replaceable(option.output, output, is_report, force)
-    figures, tally, findings = _measure(snapshot, labelling)
+    figures, tally, findings = _measure(snapshot, labelling, rival, options)
     with drafted(output, labelling.sources()) as draft:
         draft.write_bytes(page_of(snapshot, labelling, figures, tally, findings).encode("utf-8", "replace"))
     return figures
 
 
-def _measure(snapshot: Snapshot, labelling: Labelling) -> tuple[Evaluation, Tally, Findings]:
+def _measure(
+    snapshot: Snapshot, labelling: Labelling, rival: Rival | None, options: EvaluationOptions
+) -> tuple[Evaluation, Tally, Findings]:
     """With a cache of its own, which leaves room for the findings and is gone before the page is made."""
     taxonomy = snapshot.spec.taxonomy
     room = labelling.predictor.cache_bytes - _FINDINGS_BYTES - _BYTES_A_NODE * len(taxonomy)
@@ -40,6 +47,4 @@ def _measure(snapshot: Snapshot, labelling: Labelling) -> tuple[Evaluation, Tall
         replace(labelling, predictor=snapshot.predictor(max(0, room), labelling.predictor.recipe)), snapshot.spec.corpus
     )
     findings = Findings(taxonomy, snapshot.calibration)
-    for measured in measurement.blocks(content=True):
-        findings.add(*measured)
-    return measurement.figures(), measurement.tally, findings
+    return measure(measurement, rival, options, findings.add), measurement.tally, findings

@@ -1,24 +1,27 @@
 """`update`: revise a model's taxonomy and stored documents, and do whatever that makes due."""
 
-from collections.abc import Mapping
-from dataclasses import asdict
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, replace
 from typing import Any
 
 from streamhier.errors import OptionError
+from streamhier.evaluation.requirements import insist
 from streamhier.options.naming import option
 from streamhier.options.training import LearningOptions
 from streamhier.pipeline import fitting
 from streamhier.pipeline.revising import Update, revise
 from streamhier.pipeline.revision import due
-from streamhier.results import BatchScore, UpdateReport
+from streamhier.results import BatchScore, Evaluation, UpdateReport
 from streamhier.state.session import WriteSession
 from streamhier.state.snapshot import Snapshot
 
-_NOT_IN_HISTORY = "taxonomy", "new_classes", "version", "changed", "refit_due"
+_NOT_IN_HISTORY = "taxonomy", "new_classes", "version", "changed", "refit_due", "model_id", "validation"
 
 
-def update(before: Snapshot, asked: Update, session: WriteSession) -> UpdateReport:
-    """Returns the report, most of which is also the event in the model's history."""
+def update(
+    before: Snapshot, asked: Update, session: WriteSession, gate: Callable[[Snapshot], Evaluation] | None
+) -> UpdateReport:
+    """Returns the report, most of which is also the event in the model's history. A `gate` measures the new version."""
     options = asked.options
     _check(before, asked)
     revision = revise(before, asked, session)
@@ -45,15 +48,23 @@ def update(before: Snapshot, asked: Update, session: WriteSession) -> UpdateRepo
         "nodes_adjusted": adjusted,
         "version": before.number,
         "changed": work != "nothing" and not options.dry_run,
+        "model_id": before.identity,
         "refit_due": not refits and revision.spec.corpus.refit_due,
         "estimate": (before if options.dry_run else after).estimate,
     }
+    after = (
+        replace(after, stored_identity=None, checked=after.spec.corpus.origins.checked) if report["changed"] else before
+    )
+    if gate:
+        report["validation"] = gate(after)
+        unchanged = report | {"changed": False, "estimate": before.estimate}
+        insist(report["validation"], unchanged, f". Nothing has changed: the model stays at version {before.number}")
     if report["changed"]:
         if work == "choose":
             report |= {"C": after.spec.settings.C, "features": after.spec.recipe.features}
             report |= {"nodes_pruned": len(after.spec.shape.pruned), "held_out": after.held_out}
         event = {name: value for name, value in report.items() if name not in _NOT_IN_HISTORY}
-        report["version"] = session.commit(after, event)
+        report["version"], report["model_id"] = session.commit(after, event), after.identity
     return report
 
 

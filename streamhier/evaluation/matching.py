@@ -40,23 +40,23 @@ class TruthReader:
     def __init__(self, taxonomy: Taxonomy, *, codes: bool = False) -> None:
         self.taxonomy = taxonomy
         self.unknown_paths: dict[tuple[int, tuple[str, ...]], int] = {}
+        self._unknown: list[tuple[int, tuple[str, ...]]] = []  # the keys of those, in order
         self._lookup = Lookup(taxonomy, codes=codes)
         self._places: dict[Label, tuple[int, int, int]] = {}
 
-    def truth(self, batch: Batch) -> tuple[np.ndarray, Truth]:
-        """The rows that have labels, and those labels."""
+    def truth(self, batch: Batch, left_out: np.ndarray | None = None) -> tuple[np.ndarray, Truth]:
+        """The rows that have labels, and those labels. left_out: bool, by row."""
         places = [self._places.get(label) or self._place(batch, code) for code, label in enumerate(batch.labels)]
         classes, nodes, depths = np.array(places, np.int64).reshape(-1, 3)[batch.label_codes].T
         owners = np.repeat(np.arange(len(batch)), np.diff(batch.label_offsets))
         distinct = np.unique(owners << 32 | classes, return_index=True)[1]  # Two spellings may mean one class.
+        distinct = distinct if left_out is None else distinct[~left_out[owners[distinct]]]
         rows, starts = np.unique(owners[distinct], return_index=True)
         return rows, Truth(np.append(starts, len(distinct)), classes[distinct], nodes[distinct], depths[distinct])
 
-    def describe(self, class_: int) -> str:
-        if class_ < len(self.taxonomy):
-            return self.taxonomy.describe(class_)
-        node, rest = list(self.unknown_paths)[class_ - len(self.taxonomy)]
-        return " > ".join([*self.taxonomy.path(node), *rest])
+    def path(self, class_: int) -> list[str]:
+        node, rest = (class_, ()) if class_ < len(self.taxonomy) else self._unknown[class_ - len(self.taxonomy)]
+        return [*self.taxonomy.path(node), *rest]
 
     def _place(self, batch: Batch, code: int) -> tuple[int, int, int]:
         label = batch.labels[code]
@@ -64,6 +64,8 @@ class TruthReader:
         if ambiguous:
             row = np.searchsorted(batch.label_offsets, np.argmax(batch.label_codes == code), "right") - 1
             raise InputError(f"{batch.where(int(row))}: {self._lookup.complaint(label, 'the taxonomy')}")
+        if rest and (node, rest) not in self.unknown_paths:
+            self._unknown.append((node, rest))
         class_ = (
             self.unknown_paths.setdefault((node, rest), len(self.taxonomy) + len(self.unknown_paths)) if rest else node
         )

@@ -15,75 +15,103 @@ from streamhier.evaluation.tally import Tally
 from streamhier.labelling.run import Labelling
 from streamhier.prediction.records import FIRST_RULE, Answers
 from streamhier.reading.batch import Batch
-from streamhier.results import Evaluation
-from streamhier.wording import counted
+from streamhier.results import ClassResult, Evaluation
+from streamhier.wording import counted, path_text
 
 log = logging.getLogger("streamhier")
 _KEYS_AT_ONCE = 500_000
 
 
 class Measured(NamedTuple):
-    """The rows of one block that have labels, and how the model did on those."""
+    """The rows of one block that count, and how the model did on those."""
 
     batch: Batch
     rows: np.ndarray
     answers: Answers
     truth: Truth
     matches: Matches
+    right: np.ndarray
 
 
 class Measurement:
     """Iterate over `blocks()`; `tally` and `figures()` are then complete."""
 
-    def __init__(self, labelling: Labelling, corpus: Corpus) -> None:
+    def __init__(self, labelling: Labelling, corpus: Corpus | None, *, unlearned_only: bool = False) -> None:
+        """`unlearned_only`: rows whose texts are in the corpus are left out, and not just counted."""
         taxonomy = labelling.predictor.taxonomy
-        known = np.zeros(len(taxonomy), bool)
-        known[labelling.predictor.tree_model.routing.classes] = True
-        self.tally = Tally(taxonomy, known, labelling.options)
-        self._labelling, self._shards = labelling, corpus.shard_set.shards
+        self.tally = Tally(taxonomy, labelling.predictor.is_class > 0, labelling.options)
+        self._labelling, self._shards = labelling, corpus.shard_set.shards if corpus else ()
         self._waiting: list[tuple[np.ndarray, np.ndarray]] = []  # keys, and whether their answers were right
-        self._unlearned = self._unlearned_right = 0
+        self._unlearned = self._unlearned_right = self._left_out = 0
         self._truths = TruthReader(taxonomy, codes=bool(labelling.reading.code_levels))
+        self._unlearned_only = unlearned_only
 
-    def blocks(self, *, content: bool = False) -> Iterator[Measured]:
-        for labelled in self._labelling.blocks(content=content):
-            rows, truth = self._truths.truth(labelled.batch)
+    def blocks(self, *, content: bool = False, rehearsal: bool = False) -> Iterator[Measured]:
+        for labelled in self._labelling.blocks(content=content, rehearsal=rehearsal):
+            if not labelled.batch.labels:
+                continue
+            learned = are_stored(self._shards, labelled.keys) if self._unlearned_only else None
+            rows, truth = self._truths.truth(labelled.batch, learned)
+            self._left_out += int(np.count_nonzero(np.diff(labelled.batch.label_offsets))) - len(rows)
+            answers = Answers(*(array[rows] for array in labelled.answers))
+            matches, right = match_answers(self._truths.taxonomy, answers.classes, truth), np.empty(0, bool)
             if len(rows):
-                answers = Answers(*(array[rows] for array in labelled.answers))
-                matches = match_answers(self._truths.taxonomy, answers.classes, truth)
-                self._waiting.append((labelled.keys[rows], self.tally.add(answers, truth, matches)))
-                yield Measured(labelled.batch, rows, answers, truth, matches)
+                right = self.tally.add(answers, truth, matches)
+                self._waiting.append((labelled.keys[rows], right))
+            yield Measured(labelled.batch, rows, answers, truth, matches, right)
             if sum(len(keys) for keys, _ in self._waiting) > _KEYS_AT_ONCE:
                 self._count_unlearned()
         self._count_unlearned()
+
+    def path(self, class_: int) -> list[str]:
+        return self._truths.path(class_)
 
     def _count_unlearned(self) -> None:
         if self._waiting:
             keys, right = map(np.concatenate, zip(*self._waiting, strict=True))
             right, self._waiting = right[~are_stored(self._shards, keys)], []
-            self._unlearned, self._unlearned_right = (
-                self._unlearned + len(right),
-                self._unlearned_right + int(right.sum()),
-            )
+            self._unlearned += len(right)
+            self._unlearned_right += int(right.sum())
 
     def figures(self) -> Evaluation:
-        tally = self.tally
+        tally, predictor = self.tally, self._labelling.predictor
         if not tally.documents:
-            raise InputError(f"{self._labelling.source.name}: there are no labelled documents")
-        examples = [self._truths.describe(class_) for class_, _ in tally.unseen.most_common(5)]
+            cause = "the model learns all these texts, so they cannot test it" if self._left_out else ""
+            raise InputError(f"{self._labelling.source.name}: {cause or 'there are no labelled documents'}")
+        if self._left_out:
+            log.info("Left out %s, whose texts are learned", counted(self._left_out, "validation document"))
+        examples = [path_text(self.path(class_)) for class_, _ in tally.unseen.most_common(5)]
         if examples:
             counts = counted(len(tally.unseen), "class", "classes"), counted(tally.unseen.total(), "document")
             log.warning(
                 'Training never saw %s here, such as "%s"; that makes errors of %s', counts[0], examples[0], counts[1]
             )
-        figures = tally.figures(self._labelling.predictor.version, examples)
+        figures = tally.figures(predictor.version, predictor.identity, examples)
         if self._shards:  # An export cannot tell.
             figures["learned_documents"] = tally.documents - self._unlearned
             figures["unlearned_accuracy"] = self._unlearned_right / self._unlearned if self._unlearned else None
-        if rules := self._labelling.predictor.overrides.rules:
+        if rules := predictor.overrides.rules:
             outcomes = ((tally.by_source[at, True], tally.by_source[at, False]) for at in count(FIRST_RULE))
             figures["rules"] = [
-                {"phrase": phrase, "path": tally.taxonomy.path(node), "hits": right + wrong, "errors": wrong}
+                {"phrase": phrase, "path": self.path(node), "hits": right + wrong, "errors": wrong}
                 for (phrase, node), (right, wrong) in zip(rules, outcomes, strict=False)
             ]
         return figures
+
+    def by_class(self) -> list[ClassResult]:
+        """For each class that is true or answered, in order of their paths."""
+        counts, f1 = self.tally.classes.counts, self.tally.classes.f1
+        results: list[ClassResult] = [
+            {
+                "path": self.path(class_),
+                "documents": true,
+                "answered": answered,
+                "right": hits,
+                "precision": hits / answered if answered else None,
+                "recall": hits / true if true else None,
+                "f1": float(f1[class_]),
+            }
+            for class_, (hits, answered, true) in enumerate(counts.T.tolist())
+            if answered or true
+        ]
+        return sorted(results, key=lambda one: one["path"])

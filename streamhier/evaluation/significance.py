@@ -13,10 +13,11 @@ def sign_test(right_a: np.ndarray, right_b: np.ndarray) -> float:
     size, where the paper approximates it above 12 documents.
     """
     a, b = _paired(right_a, right_b, bool)
-    wins, losses = np.count_nonzero(a & ~b), np.count_nonzero(b & ~a)
-    if wins == losses:
-        return 1.0
-    return float(stats.binomtest(int(wins), int(wins + losses)).pvalue)
+    return sign_test_of(int(np.count_nonzero(a & ~b)), int(np.count_nonzero(b & ~a)))
+
+
+def sign_test_of(wins: int, losses: int) -> float:
+    return 1.0 if wins == losses else float(stats.binomtest(wins, wins + losses).pvalue)
 
 
 def macro_t_test(f1_a: np.ndarray, f1_b: np.ndarray) -> float:

@@ -104,7 +104,7 @@ class Tally:
     def documents(self) -> int:
         return self._sums["documents"]
 
-    def figures(self, version: int, unseen_examples: list[str]) -> Evaluation:
+    def figures(self, version: int, identity: str, unseen_examples: list[str]) -> Evaluation:
         sums, documents = self._sums, self.documents
         figures: Evaluation = {
             "documents": documents,
@@ -129,6 +129,7 @@ class Tally:
             "no_evidence": sums["no_evidence"],
             "unseen_examples": unseen_examples,
             "model_version": version,
+            "model_id": identity,
         }
         if self.options.threshold is not None:
             figures["threshold"] = self.options.threshold

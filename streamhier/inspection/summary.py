@@ -24,6 +24,7 @@ def summary(snapshot: Snapshot, depth: int | None = 0) -> Inspection:
     below = taxonomy.below(corpus.census[:, RECORDS])
     return {
         "version": snapshot.number,
+        "model_id": snapshot.identity,
         "format": schema_of(version.state) if version else SCHEMA_VERSION,
         "exported": not corpus.shard_set.shards,
         "documents": corpus.documents,

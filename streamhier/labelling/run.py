@@ -19,6 +19,7 @@ from streamhier.options.labelling import DRAWN_ONE_IN, SearchOptions
 from streamhier.options.naming import option
 from streamhier.options.reading import ReadOptions
 from streamhier.options.resources import MB
+from streamhier.prediction.drift import Sums
 from streamhier.prediction.explanation import WORDS_SHOWN, explanations_of
 from streamhier.prediction.predictor import Predictor
 from streamhier.prediction.promises import NEVER
@@ -49,6 +50,8 @@ class Labelled(NamedTuple):
     answers: Answers
     explanations: list[Any]
     keys: np.ndarray  # with the content or labels: see `Recipe.keys`
+    sums: Sums  # of the model's own answers to the rows that were read
+    settled: Sums  # the same, of those that a person or a rule has answered in its place
 
 
 @dataclass(frozen=True)
@@ -88,7 +91,8 @@ class Labelling:
         """All that a result is made from."""
         return [*self.source.places, self.model]
 
-    def blocks(self, *, skip: int = 0, content: bool = False) -> Iterator[Labelled]:
+    def blocks(self, *, skip: int = 0, content: bool = False, rehearsal: bool = False) -> Iterator[Labelled]:
+        """In a `rehearsal`, bad rows are left for the next reading to report."""
         blocks = self.source.blocks()
         passed = sum(block.size for block in islice(blocks, skip))
         first = list(islice(blocks, 1))
@@ -113,7 +117,7 @@ class Labelling:
         ):
             advance(passed)
             for labelled in results:
-                rejects.take(labelled.batch.source, labelled.batch.lines, labelled.batch.rejects)
+                rejects.take(labelled.batch.source, labelled.batch.lines, labelled.batch.rejects * (not rehearsal))
                 yield labelled
                 advance(labelled.size)
 
@@ -173,11 +177,7 @@ class _StoredPredictor:
     def of(cls, path: Path, predictor: Predictor) -> "_StoredPredictor":
         parts = [segment.checksum for segment in (predictor.vocabulary.segment, *predictor.tree_model.segments)]
         return cls(
-            path,
-            predictor.version,
-            predictor.cache_bytes,
-            predictor.recipe,
-            fingerprint(parts, predictor.taxonomy.digest),
+            path, predictor.version, predictor.cache_bytes, predictor.recipe, fingerprint(parts, predictor.identity)
         )
 
 
@@ -208,7 +208,8 @@ def _label(
     terms = predictor.recipe.terms(batch)
     documents = predictor.weighting.weigh(terms)
     within = knowledge.nodes(batch, predictor.lookup) if knowledge else None
-    answers = predictor.answers(documents, options, within)
+    answers = own = predictor.answers(documents, options, within)
+    read = np.delete(np.arange(len(batch)), [reject.row for reject in batch.rejects])
     explanations = explanations_of(predictor, batch, documents, answers, options.beam, words) if options.explain else []
     keys = predictor.recipe.keys(batch, terms) if content or batch.labels or predictor.overrides else terms.offsets[:0]
     if predictor.overrides:
@@ -217,4 +218,5 @@ def _label(
             steps * (source == MODEL) for steps, source in zip(explanations, answers.sources.tolist(), strict=False)
         ]
     batch = batch if content else replace(batch, content=_NO_TEXTS)
-    return Labelled(batch, block.size, answers, explanations, keys)
+    settled = Sums.none() if answers is own else predictor.sums(documents, own, answers.sources != MODEL)
+    return Labelled(batch, block.size, answers, explanations, keys, predictor.sums(documents, own, read), settled)

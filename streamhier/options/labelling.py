@@ -9,10 +9,12 @@ from streamhier.options.checks import between, settle, whole
 from streamhier.options.declaring import declared, switch
 from streamhier.options.limits import MAX_DEPTH
 from streamhier.options.naming import option
+from streamhier.options.requirements import AT_A_PRECISION, PAIRED, Requirement, requirements_of
 
 EVALUATED_TOP_K = 5
 USUAL_THRESHOLD = 0.5  # for a model that has no fitted one
 FULL = "full"  # as a level: whole answers, however deep
+PREVIOUS = "previous"  # as the model to compare with: the version that is kept for rollback
 MOST_LABELS = 1000  # in a set
 DRAWN_ONE_IN = 3  # of a review's rows are drawn at random
 _MOST_REVIEWED = 20_000
@@ -30,9 +32,11 @@ class OutputOptions:
         None, "FILE", "A .csv or .xlsx for the rows most worth checking, to pass to `update`.", common=True
     )
     review_size: int = declared(500, "N", "How many rows to review.", number=int, needs=(option.review,))
+    # From Python, it may also be a function, which is given the summary.
+    summary: Any = declared(None, "FILE.json", "Write the counts, the classes' shares, and any drift.", common=True)
     keep_all: bool = switch("Carry every column to the output.", common=True)
     code_column: str | None = declared(None, "NAME", "Add a column with just the last part of each path.")
-    force: bool = switch("Replace a file that holds other data.", needs=(option.output, option.review))
+    force: bool = switch("Replace a file that holds other data.", needs=(option.output, option.review, option.summary))
 
     def __post_init__(self) -> None:
         if self.code_column is not None and not (isinstance(self.code_column, str) and self.code_column.strip()):
@@ -100,3 +104,27 @@ class SearchOptions:
     def deepest(self) -> int:
         """The level below which answers are cut off."""
         return self.level if isinstance(self.level, int) else MAX_DEPTH + 1
+
+
+@dataclass(frozen=True)
+class EvaluationOptions:
+    GROUP = "Figures"
+
+    against: Any = declared(None, "MODEL", f"Compare with a folder, an export, or `{PREVIOUS}`.", common=True)
+    require: tuple[Requirement, ...] = declared(
+        (), "FIGURE=X", "Exit with status 3 unless a figure is this good; repeatable.", many=True, common=True
+    )
+    per_class: bool = switch("Give each class's figures.", common=True)
+    output: Any = declared(None, "FILE", "Write those to a .csv, .tsv or .xlsx.", needs=(option.per_class,))
+    force: bool = switch("Replace a file that holds other data.", needs=(option.output,))
+
+    def __post_init__(self) -> None:
+        settle(self, require=requirements_of(self.require))
+
+    def check_needs(self, search: SearchOptions) -> None:
+        """Some figures come only with an option."""
+        for one in self.require:
+            if one.figure in PAIRED and self.against is None:
+                raise OptionError(f"{option.require(str(one))} needs a model to compare with; give {option.against}")
+            if one.figure in AT_A_PRECISION and search.precision is None:
+                raise OptionError(f"{option.require(str(one))} is measured only with {option.precision}; give that")

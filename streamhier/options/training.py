@@ -11,6 +11,7 @@ from streamhier.options.checks import between, one_of, settle, whole
 from streamhier.options.declaring import declared, switch
 from streamhier.options.naming import Option, option
 from streamhier.options.reading import ReadOptions, column_names
+from streamhier.options.requirements import AT_A_PRECISION, Requirement, requirements_of
 from streamhier.options.taxonomy import TaxonomyOptions
 
 LEARNERS = ("svm", "logistic", "bayes")
@@ -91,8 +92,27 @@ class UpdateOptions:
     force: bool = switch("Learn a batch that is refused as unlike the stored documents.")
     id_prefix: str = declared("", "TEXT", "Put this before each id, for an export whose ids restart.")
     dry_run: bool = switch("Show the plan, and change nothing.", common=True)
+    validation: Any = declared(
+        None, "FILE", "Measure the update on these documents, against the model before it.", common=True
+    )
+    require: tuple[Requirement, ...] = declared(
+        (),
+        "FIGURE=X",
+        "Commit only if a figure is this good; repeatable.",
+        many=True,
+        common=True,
+        needs=(option.validation,),
+    )
 
     def __post_init__(self) -> None:
+        settle(self, require=requirements_of(self.require))
+        if self.dry_run and self.validation is not None:
+            raise OptionError(
+                f"{option.dry_run(True)} learns nothing for {option.validation} to measure; give one or the other"
+            )
+        for one in self.require:
+            if one.figure in AT_A_PRECISION:
+                raise OptionError(f"{option.require(str(one))}: only `evaluate` measures this, with {option.precision}")
         one_of(option.vanished, self.vanished, VANISHED)
         settle(self, features=self.features and FeatureOptions(self.features).features)
         settle(self, mapping_column=column_names(option.mapping_column, self.mapping_column))

@@ -1,7 +1,7 @@
 """Which options each verb takes, in Python and on the command line alike."""
 
 from streamhier.options.declaring import options_of
-from streamhier.options.labelling import OutputOptions, SearchOptions
+from streamhier.options.labelling import EvaluationOptions, OutputOptions, SearchOptions
 from streamhier.options.reading import ReadOptions
 from streamhier.options.resources import Resources
 from streamhier.options.taxonomy import TaxonomyOptions
@@ -33,8 +33,8 @@ TAKEN = {
     "update": options_of(UpdateOptions) | _READING | _KEEP | _AS_IS | _NEW_EDITION | _LEARNING | _RESOURCES,
     "prune": options_of(PruningOptions) | _BEAM | options_of(LearningOptions, "seed") | _RESOURCES,
     "predict": options_of(OutputOptions) | options_of(SearchOptions) | _READING | _KEEP | _RESOURCES,
-    "evaluate": _MEASURING,
-    "report": _MEASURING,
+    "evaluate": options_of(EvaluationOptions) | _MEASURING,
+    "report": options_of(EvaluationOptions, "against") | _MEASURING,
     "inspect": _READING | _RESOURCES,
     "vectors": _READING,
     "load": _RESOURCES,

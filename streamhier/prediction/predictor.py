@@ -1,5 +1,6 @@
 """A model ready to label: it runs the stages of prediction up to the calibrated answers."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,6 +14,7 @@ from streamhier.options.labelling import SearchOptions
 from streamhier.prediction.branches import Branches
 from streamhier.prediction.calibration import Calibration, Probabilities
 from streamhier.prediction.candidates import Candidates, Ranker
+from streamhier.prediction.drift import Profile, Sums
 from streamhier.prediction.overrides import Overrides
 from streamhier.prediction.promises import DECIMALS
 from streamhier.prediction.records import (
@@ -39,6 +41,8 @@ class Predictor:
     """Safe to share among threads."""
 
     version: int
+    identity: str
+    typical: Callable[[], np.ndarray]  # for its profile
     taxonomy: Taxonomy
     recipe: Recipe
     vocabulary: Vocabulary
@@ -69,9 +73,20 @@ class Predictor:
     @cached_property
     def stamps(self) -> list[OutputRecord]:
         """By source, the fields of a record that say where its answer came from."""
-        own: OutputRecord = {"model_version": self.version}
+        own: OutputRecord = {"model_version": self.version, "model_id": self.identity}
         ruled = [own | {"source": "rule", "rule": rule.phrase} for rule in self.overrides.rules]
         return [own | {"source": "model"}, own | {"source": "checked"}, *ruled] if self.overrides else [own]
+
+    @cached_property
+    def profile(self) -> Profile:
+        return Profile(self.typical(), self.taxonomy)
+
+    @cached_property
+    def is_class(self) -> np.ndarray:
+        """int32, by node: 1 for those that the model can answer."""
+        found = np.zeros(len(self.taxonomy), np.int32)
+        found[self.tree_model.routing.nodes[self.tree_model.routing.widths == 0]] = 1
+        return found
 
     @cached_property
     def branches(self) -> Branches:
@@ -98,6 +113,8 @@ class Predictor:
         threshold = options.search_down_to if options.threshold is None else options.threshold
         wanted = max(options.top_k, 1 if threshold is None else _FIRST_SET if threshold else _SET_OF_ALL)
         answers = self._answers(documents, options, wanted, within)
+        if options.precision is not None:
+            answers = self._decided(answers, options, self.sums(documents, answers))
         while threshold and wanted < min(self.ranker.searcher.leaves, options.max_labels):
             rows = np.flatnonzero((answers.scores[:, -1] >= threshold) & (answers.classes[:, -1] >= 0))
             if not len(rows):
@@ -108,6 +125,10 @@ class Predictor:
             answers = more(rows, CANDIDATES)
         return answers
 
+    def sums(self, documents: Weighted, answers: Answers, rows: np.ndarray | slice = slice(None)) -> Sums:
+        known = np.minimum(documents.known / self.calibration.known_scale, 1)
+        return Sums.of(answers.scores[rows, 0], known[rows], documents.terms[rows], answers.classes[rows, 0])
+
     def _answers(self, documents: Weighted, options: SearchOptions, wanted: int, within: np.ndarray | None) -> Answers:
         if within is None or not within.any():
             found, within = self.ranker.candidates(documents, options.beam, wanted), None
@@ -117,8 +138,6 @@ class Predictor:
         scores, levels = scores.round(DECIMALS), levels.round(DECIMALS)
         depths = self.taxonomy.depths[found.classes[:, 0]]
         decisions, nodes = np.zeros(len(depths), np.int8), np.zeros_like(depths) if within is None else within
-        if options.precision is not None:
-            depths, decisions = self._decide(found, Probabilities(scores, levels), options, nodes)
         leaves, sources = found.leaves[:, 0], np.zeros(len(depths), np.int32)
         return Answers(found.classes, scores, levels, depths, found.evidence, leaves, decisions, nodes, sources)
 
@@ -161,29 +180,24 @@ class Predictor:
             steps[deeper] = self.taxonomy.parents[steps[deeper]]
         return np.asarray(steps == nodes)
 
-    def _decide(
-        self, found: Candidates, probabilities: Probabilities, options: SearchOptions, within: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """How many levels of each answer reach the precision, and what that makes of the answer."""
+    def _decided(self, answers: Answers, options: SearchOptions, sums: Sums) -> Answers:
+        """With as many levels of each answer as reach the precision, in a batch that has these `sums`."""
         assert options.precision is not None
-        lengths, known = self.taxonomy.depths[found.classes[:, 0]], self.taxonomy.depths[within]
+        precision = self.profile.precision_for(options.precision, sums, by_class=options.branch is None)
+        lengths, known, promises = answers.depths, self.taxonomy.depths[answers.within], self.calibration.promises
         # The ancestors of a class that was reached through a further parent may lie outside the known node.
-        direct = self._on_path(within, found.classes[:, 0]) if known.any() else np.ones(len(known), bool)
+        direct = self._on_path(answers.within, answers.classes[:, 0]) if known.any() else np.ones(len(known), bool)
         wanted = np.where(direct, np.minimum(lengths, np.maximum(options.deepest, known)), lengths)
-        scores = probabilities.levels[np.arange(len(wanted)), wanted - 1]
-        promises = self.calibration.promises
+        scores = answers.levels[np.arange(len(wanted)), wanted - 1]
         if options.level is None:
-            depths = promises.depths(probabilities.answers[:, 0], probabilities.levels, lengths, options.precision)
-            depths *= found.evidence
+            depths = promises.depths(answers.scores[:, 0], answers.levels, lengths, precision) * answers.evidence
             depths = np.where(direct, np.maximum(depths, known), depths * (depths == lengths))
         else:
-            depths = wanted * (scores >= promises.cutoff(options.precision, options.level))
-            depths *= found.evidence
+            depths = wanted * (scores >= promises.cutoff(precision, options.level)) * answers.evidence
         depths = np.where((known > 0) & (scores == 1), wanted, depths)
-        return depths, np.select([depths == wanted, depths > 0], [ACCEPTED, BACKED_OFF], ABSTAINED).astype(np.int8)
+        decisions = np.select([depths == wanted, depths > 0], [ACCEPTED, BACKED_OFF], ABSTAINED).astype(np.int8)
+        return answers._replace(depths=depths, decisions=decisions)
 
     @cached_property
     def _tree(self) -> tuple[np.ndarray, ...]:
-        is_class = np.zeros(len(self.taxonomy), np.int32)
-        is_class[self.tree_model.routing.nodes[self.tree_model.routing.widths == 0]] = 1
-        return self.taxonomy.parents, self.taxonomy.depths, self.taxonomy.below(is_class)
+        return self.taxonomy.parents, self.taxonomy.depths, self.taxonomy.below(self.is_class)

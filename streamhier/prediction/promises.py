@@ -1,9 +1,9 @@
 """From a wanted precision to cut-offs on the scores.
 
 A cut-off is the lowest score at which a 90% lower confidence bound on the precision reaches the one wanted, as in Learn
-then Test (Angelopoulos et al., 2021). A count of the few samples above a high score is too noisy for that: it is slow to
-accept, and jumps from one update to the next. So the estimate leans on the fitted probabilities, which draw on all the
-samples. Lest those mislead, the samples above the cut-off must also have reached the precision themselves.
+then Test (Angelopoulos et al., 2021). A count of the few samples above a high score is too noisy for that: it is slow
+to accept, and jumps from one update to the next. So the estimate leans on the fitted probabilities, which draw on all
+the samples. Lest those mislead, the samples above the cut-off must also have reached the precision themselves.
 """
 
 import math
@@ -47,16 +47,22 @@ class Promises:
 
     def depths(self, scores: np.ndarray, levels: np.ndarray, lengths: np.ndarray, precision: float) -> np.ndarray:
         """How much of each best path to give, so that the answers reach this precision. 0 abstains."""
-        whole, partial = self.cutoffs[_position_of(precision)] if len(self.cutoffs) else (NEVER, NEVER)
+        whole, partial = (
+            self.cutoffs[_position_of(precision)]
+            if len(self.cutoffs) and precision <= _PRECISIONS[-1]
+            else (NEVER, NEVER)
+        )
         above = (levels >= partial) & (np.arange(levels.shape[1]) < lengths[:, None] - 1)
         return np.where(scores >= whole, lengths, above.sum(1))
 
     def cutoff(self, precision: float, level: int | str | None) -> float:
         """The least score at which an answer is accepted, if answers are held at this level."""
+        if not len(self.cutoffs) or precision > _PRECISIONS[-1]:
+            return NEVER
         if level is None:
-            return float(self.cutoffs[_position_of(precision), 0]) if len(self.cutoffs) else NEVER
+            return float(self.cutoffs[_position_of(precision), 0])
         if not len(self.level_cutoffs):
-            return precision if len(self.cutoffs) else NEVER  # Each answer then reaches it by itself.
+            return precision  # Each answer then reaches it by itself.
         row = 0 if level == FULL or int(level) >= len(self.level_cutoffs) else int(level)
         return float(self.level_cutoffs[row, _position_of(precision)])
 

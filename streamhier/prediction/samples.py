@@ -19,6 +19,7 @@ CLAIM = np.dtype(
 TESTED = np.dtype(
     [
         ("known", "<f4"),  # as in `Candidates`; NaN if it was not recorded
+        ("score", "<f4"),  # only in a profile
         ("terms", "<u4"),
         ("learned", "<u4"),  # the records that the model had learned; 0 if it was not recorded
         ("answer", "<i4"),
@@ -74,7 +75,7 @@ class Samples(NamedTuple):
     def typical(self) -> "Samples":
         """Of the user's input: all the documents, unless those drawn from it clearly fare otherwise than the rest."""
         drawn, right = self.documents["drawn"], self.documents["right"]
-        if drawn.all() or not drawn.any():
+        if drawn.all() or not drawn.any() or not len(self.claims):
             return self
         error = math.sqrt(right.var() * (1 / drawn.sum() + 1 / (~drawn).sum()))
         return (

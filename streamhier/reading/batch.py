@@ -10,6 +10,7 @@ from streamhier.kernels.strings import Strings
 
 MAX_BLOCK_ROWS = 16_384
 USUAL_BLOCK_BYTES = 2 << 20
+_EXCERPT_LETTERS = 200
 # A review's row that was drawn at random has this `rank` by score `of` so many; any other has zeros.
 DRAW = np.dtype([("rank", "<u4"), ("of", "<u4"), ("corrected", "?")])
 
@@ -64,6 +65,10 @@ class Batch:
 
     def where(self, row: int) -> str:
         return f"{self.source}:{self.lines[row]}"
+
+    def excerpt(self, row: int) -> str:
+        text = self.content.get(row) if isinstance(self.content, Strings) else ""
+        return text if len(text) <= _EXCERPT_LETTERS else text[: _EXCERPT_LETTERS - 1] + "…"
 
     def subset(self, rows: np.ndarray) -> "Batch":
         """rows: bool. The batch must be one of texts."""

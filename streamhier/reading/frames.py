@@ -115,12 +115,18 @@ def _dict_blocks(data: Mapping[Any, Any], request: Request) -> Iterator[Block]:
     yield from _sliced_blocks(layout, [columns[at] for at in used], 1, request)
 
 
+def with_named_index(frame: Any) -> Any:
+    """The index of a pandas frame is not a column, unless it has a name of its own."""
+    return (
+        frame.reset_index()
+        if all(name is not None and name not in frame.columns for name in frame.index.names)
+        else frame
+    )
+
+
 def _pandas_blocks(frames: Iterable[Any], request: Request) -> Iterator[Block]:
-    """The index is not a column, unless it has a name of its own."""
     layout, line = None, 1
-    for frame in frames:
-        if all(name is not None and name not in frame.columns for name in frame.index.names):
-            frame = frame.reset_index()
+    for frame in map(with_named_index, frames):
         layout = layout or used_layout(NAME, "a table", [str(name) for name in frame.columns], request)
         yield from _sliced_blocks(layout[0], [frame.iloc[:, at] for at in layout[1]], line, request)
         line += len(frame)

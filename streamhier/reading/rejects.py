@@ -8,7 +8,7 @@ from typing import Self, TextIO
 
 import numpy as np
 
-from streamhier.errors import InputError, OptionError
+from streamhier.errors import InputError, MostlySkipped, OptionError
 from streamhier.options.naming import option
 from streamhier.options.reading import USUAL_REJECTS, ReadOptions
 from streamhier.reading.batch import Reject
@@ -17,13 +17,14 @@ from streamhier.wording import counted
 from streamhier_store.access import Access
 
 log = logging.getLogger("streamhier")
+_FEW = 3  # So many bad rows may be skipped even if there are no others, as when texts are labelled one by one.
 
 
 class Rejects:
     """Takes the rejects of each batch, in order, from one thread."""
 
     def __init__(self, options: ReadOptions) -> None:
-        self.count = 0
+        self.count = self._rows = 0
         self.path = Path(options.rejects or USUAL_REJECTS)  # numbered, if the name turns out to be taken
         self._skip = options.on_error == "skip"
         self._file: TextIO | None = None
@@ -33,16 +34,22 @@ class Rejects:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *exception: object) -> None:
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         if self._file is not None:
             self._file.close()
             self._file = None
+        if kind is None and self.count > max(self._rows / 2, _FEW):
+            raise MostlySkipped(
+                f"{self.count:,} of the {self._rows:,} rows are bad, too many to skip; they are in {self.path}. The "
+                f"first: {self._first}"
+            )
         if self.count:
             log.warning(
                 "Skipped %s, written to %s. The first: %s", counted(self.count, "bad row"), self.path, self._first
             )
 
     def take(self, batch_source: str, lines: np.ndarray, rejects: list[Reject]) -> None:
+        self._rows += len(lines)
         for reject in rejects:
             line = int(lines[reject.row])
             self._first = self._first or f"{batch_source}:{line}: {reject.reason}"

@@ -140,7 +140,9 @@ def _is_corrected(cells: Mapping[str, str]) -> bool:
     elif cells.get("path", "") not in ("", offered[0]):
         return True
     else:
-        edited = "titles" if not cells.get("titles", "").rstrip("']\"").endswith("".join(meanings[:1])) else ""
+        titles = cells.get("titles", "")
+        is_same = titles.endswith("".join(meanings[:1])) or titles.startswith("[")  # A list has its titles quoted.
+        edited = "" if is_same else "titles"
     if cells.get(edited) and cells.get("checked") not in _NO:
         raise BadRow(f"`{edited}` was changed, and is only there to be read; put the correction in the column of paths")
     return False

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamhier.evaluation.matching import Matches, Truth, common_ancestors
-from streamhier.kernels.strings import Strings
+from streamhier.evaluation.measurement import Measured
 from streamhier.prediction.calibration import Calibration
 from streamhier.prediction.records import MODEL, Answers
 from streamhier.reading.batch import Batch
@@ -16,7 +16,6 @@ from streamhier.taxonomy.tree import Taxonomy
 PRECISIONS = (0.8, 0.9, 0.95, 0.99)
 SCORE_BINS = 500
 _EXAMPLES = 3
-_EXAMPLE_LETTERS = 200
 
 
 class Example(NamedTuple):
@@ -51,7 +50,7 @@ class Confusions:
             confusion = self._pairs[true, answered] = Mistakes(fork, true, answered)
         confusion.count += 1
         if len(confusion.examples) < _EXAMPLES:
-            confusion.examples.append(Example(batch.where(row), _excerpt(batch, row)))
+            confusion.examples.append(Example(batch.where(row), batch.excerpt(row)))
 
     def commonest(self, count: int) -> list[Mistakes]:
         return nlargest(count, self._pairs.values(), key=lambda confusion: confusion.count)
@@ -68,7 +67,8 @@ class Findings:
         self.by_score = np.zeros((2, SCORE_BINS))  # documents, and right answers
         self.backed_off = np.zeros((len(PRECISIONS), 4), np.int64)  # answers, right ones, exact ones, and levels
 
-    def add(self, batch: Batch, rows: np.ndarray, answers: Answers, truth: Truth, matches: Matches) -> None:
+    def add(self, measured: Measured) -> None:
+        batch, rows, answers, truth, matches, _ = measured
         best, right, nodes = answers.classes[:, 0], matches.right[:, 0], truth.nodes[matches.nearest]
         forks = common_ancestors(self.taxonomy, best, nodes)
         for counts, at in ((self.tested, nodes), (self.right, nodes[right]), (self.lost, forks[~right])):
@@ -102,10 +102,3 @@ class Findings:
             right = (depths > 0) & (depths <= matches.shared)
             exact = right & (depths == matches.shared) & (depths == truth.depths[matches.nearest])
             sums += [np.count_nonzero(depths), right.sum(), exact.sum(), depths.sum()]
-
-
-def _excerpt(batch: Batch, row: int) -> str:
-    if not isinstance(batch.content, Strings):
-        return ""
-    text = batch.content.get(row)
-    return text if len(text) <= _EXAMPLE_LETTERS else text[: _EXAMPLE_LETTERS - 1] + "…"

@@ -21,7 +21,10 @@ _CONTENTS = {"taxonomy": "Taxonomy", "errors": "Errors", "coverage": "Scores", "
 
 def page_of(snapshot: Snapshot, labelling: Labelling, figures: Evaluation, tally: Tally, findings: Findings) -> str:
     name, info, nodes = labelling.model.name, summary(snapshot), Nodes(snapshot)
-    main = tag("main", results.headline(figures), *_sections(info, tally, findings, nodes))
+    compared = (
+        [_section("against", "Against the other model", results.comparison(figures))] if "against" in figures else []
+    )
+    main = tag("main", results.headline(figures), *compared, *_sections(info, tally, findings, nodes))
     return _document(name, _header(name, info, figures, labelling), main, nodes.script(findings))
 
 
@@ -29,7 +32,7 @@ def _header(name: str, info: Inspection, figures: Evaluation, labelling: Labelli
     sources = [path.name for path in labelling.source.files]
     named = ", ".join(sources[:_FILES_NAMED] + ["…"] * (len(sources) > _FILES_NAMED))
     about = note(
-        f"Version {info['version']}, measured on {counted(figures['documents'], 'document')}",
+        f"Version {info['version']} ({info['model_id']}), measured on {counted(figures['documents'], 'document')}",
         joined([" of ", tag("bdi", named)]) if named else "",
         f" with a beam of {labelling.options.beam}",
     )

@@ -6,8 +6,8 @@ from streamhier.report.charts import Axis, Chart, Point
 from streamhier.report.findings import PRECISIONS, SCORE_BINS, Findings, Mistakes
 from streamhier.report.markup import Html, joined, note, table, tag
 from streamhier.report.nodes import Nodes
-from streamhier.results import Evaluation
-from streamhier.wording import percent
+from streamhier.results import ClassChange, Evaluation
+from streamhier.wording import compared, path_text, percent
 
 _LISTED = 12
 _LEAST_COVERAGE = 0.01  # Under this, precision is noise.
@@ -31,6 +31,32 @@ def headline(figures: Evaluation) -> Html:
         remarks.append(f"Documents with no known feature: {blank:,}.")
     cells = (tag("div", tag("dt", name), tag("dd", value)) for name, value in shown)
     return joined([tag("dl", *cells, class_="headline"), note(" ".join(remarks))])
+
+
+def comparison(figures: Evaluation) -> Html:
+    against = figures["against"]
+    parts = [note(compared(against))]
+    for heading, changes in ("Lost most", against["lost"]), ("Gained most", against["gained"]):
+        header = heading, "Examples", "Documents", "Right before", "Right now"
+        parts += [table(header, map(_class_change, changes), left=2)] * bool(changes)
+    return joined(parts)
+
+
+def _class_change(change: ClassChange) -> tuple[object, ...]:
+    examples = (
+        tag(
+            "li",
+            tag("bdi", one["text"] or one["where"]),
+            title=f"{path_text(one['before'])} → {path_text(one['after'])}",
+        )
+        for one in change["examples"]
+    )
+    counts = change["documents"], change["right_before"], change["right_after"]
+    return (
+        tag("bdi", path_text(change["path"])),
+        tag("ul", *examples, class_="examples"),
+        *(f"{one:,}" for one in counts),
+    )
 
 
 def first_errors(findings: Findings, nodes: Nodes) -> Html:

@@ -53,6 +53,7 @@ def store_errors() -> Iterator[None]:
 
 
 def write_version(snapshot: Snapshot, writer: Writer, event: dict[str, Any]) -> int:
+    snapshot = replace(snapshot, stored_identity=None)
     tree_model, corpus = snapshot.tree_model, snapshot.spec.corpus
     arrays = _arrays(snapshot, tree_model.blocks, tree_model.statistics, corpus.census)
     gone = np.concatenate([np.empty(0, np.uint32), *(shard.gone for shard in corpus.shard_set.shards)])
@@ -93,7 +94,11 @@ def write_export(snapshot: Snapshot, path: Path) -> None:
         **_arrays(snapshot, table, statistics, census),
         **arrays_of(snapshot.spec.vocabulary.weighting),
     }
-    write_segment(path, arrays | {"weights": weights}, {"version": snapshot.number, "state": state})
+    write_segment(
+        path,
+        arrays | {"weights": weights, "tested": np.sort(snapshot.typical(), order="score")},
+        {"version": snapshot.number, "state": state},
+    )
 
 
 def open_snapshot(path: Path, number: int | None = None, identity: str | None = None) -> Snapshot:
@@ -123,6 +128,7 @@ def _state(snapshot: Snapshot, tree: str, vocabulary: str, weights: list[str]) -
     spec, calibration = snapshot.spec, snapshot.calibration
     return {
         "schema": SCHEMA_VERSION,
+        "id": snapshot.identity,
         "tree": tree,
         "weights": weights,
         "block_fields": len(BLOCK.descr),
@@ -225,6 +231,7 @@ def _read(version: Version, state: State) -> Snapshot:
             rules=rules,
         ),
         checked=checked,
+        stored_identity=str(state["id"]),
         history=state["history"],
         version=version,
     )
@@ -249,7 +256,7 @@ def _read_calibration(tree: Segment, state: State) -> Calibration:
 
 
 def _read_samples(tree: Segment, name: str) -> Samples:
-    claims = tree.read(name, CLAIM)
+    claims = tree.read(name, CLAIM) if name in tree else np.empty(0, CLAIM)
     return Samples(tree.read("tested", TESTED), claims) if "tested" in tree else Samples.of_claims(claims)
 
 

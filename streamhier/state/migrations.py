@@ -13,6 +13,7 @@ from streamhier_store.errors import newer_format
 from streamhier_store.versions import Version
 
 SCHEMA_VERSION = 3
+IDENTITY_LENGTH = 12
 
 State = dict[str, Any]
 _GUESSED = "words", "words,pairs,chars:4", "words,chars:3"
@@ -28,6 +29,8 @@ def migrated(version: Version) -> State:
         raise newer_format(path, "format", stored, SCHEMA_VERSION)
     for schema in range(stored, SCHEMA_VERSION):
         state = _MIGRATIONS[schema](state) | {"schema": schema + 1}
+    if stored < SCHEMA_VERSION:
+        state["id"] = version.identity[:IDENTITY_LENGTH]
     if state["recipe"]["tokeniser"] > TOKENISER_VERSION:
         raise newer_format(path, "tokeniser", state["recipe"]["tokeniser"], TOKENISER_VERSION)
     return state

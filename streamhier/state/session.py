@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from streamhier.corpus.upkeep import compacted
-from streamhier.errors import InputError
+from streamhier.errors import InputError, RequirementError
 from streamhier.features.encoder import Encoder
 from streamhier.learning.memory import least_for_corpus
 from streamhier.learning.settings import Settings
@@ -58,6 +58,6 @@ def write_session(
     with store_errors(), Writer(path, create=create, replace=replace) as writer, Workers(resources) as workers:
         try:
             yield WriteSession(writer, workers)
-        except InputError:
+        except (InputError, RequirementError):
             writer.abandon()
             raise

@@ -1,10 +1,11 @@
 """All that one version of a model holds."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
 import numpy as np
+from xxhash import xxh3_64_hexdigest
 
 from streamhier.corpus.identities import Ids
 from streamhier.corpus.origins import Origins
@@ -19,6 +20,7 @@ from streamhier.prediction.predictor import Predictor
 from streamhier.prediction.samples import Samples
 from streamhier.prediction.second_stage import SecondStage
 from streamhier.results import Estimate, HeldOutEstimate
+from streamhier.state.migrations import IDENTITY_LENGTH
 from streamhier.state.spec import TrainingSpec
 from streamhier_store.versions import Version
 
@@ -42,6 +44,14 @@ class Fit:
     @property
     def samples(self) -> Samples:
         return self.stored_samples if isinstance(self.stored_samples, Samples) else self.stored_samples()
+
+    def typical(self) -> np.ndarray:
+        """TESTED, of the samples that a batch is held against, with their scores."""
+        samples = self.samples.typical()
+        tested = samples.documents.copy()
+        if len(samples.claims):  # An export has the scores in place of the claims.
+            tested["score"] = self.calibration.scores(samples)
+        return tested
 
     @property
     def estimate(self) -> Estimate:
@@ -67,6 +77,7 @@ class Snapshot(Fit):
     inputs: InputSchema
     history: list[dict[str, Any]]
     checked: np.ndarray = field(default_factory=lambda: Origins().checked)  # for labelling, which reads no corpus
+    stored_identity: str | None = None  # None for one that has yet to be committed
     version: Version | None = None  # Holding it keeps its files on the disk.
 
     @classmethod
@@ -77,10 +88,29 @@ class Snapshot(Fit):
     def number(self) -> int:
         return int(self.history[-1]["version"])
 
+    @property
+    def identity(self) -> str:
+        """A hash of what it has learned, and how. An export keeps its folder's."""
+        if self.stored_identity:
+            return self.stored_identity
+        spec, corpus = self.spec, self.spec.corpus
+        arrays = (
+            corpus.census,
+            corpus.origins.checked,
+            self.tree_model.statistics["norm"],
+            self.calibration.coefficients,
+        )
+        digests = [xxh3_64_hexdigest(array.tobytes()) for array in arrays]
+        return spec.fingerprint(digests, spec.taxonomy.digest, asdict(self.second_stage), self.inputs.rules)[
+            :IDENTITY_LENGTH
+        ]
+
     def predictor(self, cache_bytes: int, recipe: Recipe | None = None) -> Predictor:
         """`recipe` is the spec's, with its encoder found."""
         return Predictor(
             version=self.number,
+            identity=self.identity,
+            typical=self.typical,
             taxonomy=self.spec.taxonomy,
             recipe=recipe or self.spec.recipe,
             vocabulary=self.spec.vocabulary,

@@ -64,21 +64,29 @@ def write_corrections(
         for own, kept in rows():
             cells = own | {names[column]: value for column, value in kept.items()}
             cells |= zip(texts, _pieces(own["text"]) if is_workbook else (), strict=False)
-            line = [cells.get(name) for name in header]
-            if is_workbook:  # It needs no guards, but what looks like one is taken off as it is read.
-                line = [guarded(one) if isinstance(one, str) and one.startswith("'") else one for one in line]
-                check_fit(f"{flag(path)}", [line])
-            yield line
+            yield [cells.get(name) for name in header]
 
     with drafted(path, sources) as draft:
-        if is_workbook:
-            write_workbook(draft, table())
-        else:
-            with open(draft, "wb") as file:
-                file.write(codecs.BOM_UTF8)  # It tells Excel that this is UTF-8.
-                file.writelines(delimited([line], "\t" if path.suffix.lower() == ".tsv" else ",") for line in table())
+        write_table(flag(path), draft, table())
         if path.is_file() and path.stat().st_size and not filecmp.cmp(path, draft, shallow=False):
             _set_aside(destination(path))
+
+
+def write_table(target: Option, draft: Path, rows: Iterable[Sequence[Any]]) -> None:
+    """For a spreadsheet to open, in the format of the file that `target` names. The first row is the header."""
+
+    def fitted(row: Sequence[Any]) -> Sequence[Any]:
+        """A workbook needs no guards, but what looks like one is taken off as it is read."""
+        check_fit(str(target), [row])
+        return [guarded(one) if isinstance(one, str) and one.startswith("'") else one for one in row]
+
+    suffix = Path(str(target.value)).suffix.lower()
+    if suffix == ".xlsx":
+        write_workbook(draft, map(fitted, rows))
+        return
+    with open(draft, "wb") as file:
+        file.write(codecs.BOM_UTF8)  # It tells Excel that this is UTF-8.
+        file.writelines(delimited([row], "\t" if suffix == ".tsv" else ",") for row in rows)
 
 
 def _pieces(text: str) -> list[str]:

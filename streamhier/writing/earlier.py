@@ -42,6 +42,14 @@ def is_corrections(path: Path) -> bool:
     return fields >= {"text", "checked"} or not fields.isdisjoint({"candidate_1", "suggested_path"})
 
 
+def is_class_table(path: Path) -> bool:
+    return (_fields(path) or set()) >= {"path", "answered", "precision", "recall", "f1"}
+
+
+def is_summary(path: Path) -> bool:
+    return b'"drifted":' in _start(path) and _start(path).startswith(b"{")
+
+
 def is_export(path: Path) -> bool:
     return _start(path).startswith(MAGIC)
 

@@ -11,7 +11,7 @@ from typing import Any, BinaryIO, Self
 import orjson
 from xxhash import xxh3_64
 
-from streamhier.errors import OptionError
+from streamhier.errors import MostlySkipped, OptionError
 from streamhier.options.naming import option
 from streamhier.prediction.records import OutputBlock
 from streamhier.reading.values import shown
@@ -96,7 +96,7 @@ class OutputFile:
                     self._convert(self._partial, draft)
             elif kind is None:
                 put_in_place(self._partial, self._path, self._access)
-            if kind in (None, OptionError) or not self.blocks:  # A refusal would only be repeated.
+            if kind in (None, OptionError, MostlySkipped) or not self.blocks:  # A refusal would only be repeated.
                 self._transient |= {self._partial, self._mark}
         finally:
             for path in self._transient - {self._beside("lock")}:

@@ -14,7 +14,7 @@ from streamhier.writing.tables import json_bytes
 _TEXTS, _NUMBER = pa.list_(pa.string()), pa.float64()
 _CHOICES = pa.list_(pa.struct({"path": _TEXTS, "score": _NUMBER, "titles": _TEXTS}))
 _ALWAYS = {"id": pa.string(), "path": _TEXTS, "score": _NUMBER, "level_scores": pa.list_(_NUMBER)}
-_ALWAYS |= {"no_evidence": pa.bool_(), "skipped": pa.string(), "model_version": pa.int64()}
+_ALWAYS |= {"no_evidence": pa.bool_(), "skipped": pa.string(), "model_version": pa.int64(), "model_id": pa.string()}
 _TYPES = _ALWAYS | {"titles": _TEXTS, "alternatives": _CHOICES, "labels": _CHOICES, "candidates": _CHOICES}
 _TYPES |= {"rule": pa.string()}
 _MISFITS = (pa.ArrowException, OverflowError, UnicodeError)

@@ -15,7 +15,7 @@ _LEVELS = " > "
 _MISLEADING = "[", "'"  # the start of a list, and the guard against a formula
 _ANY_VALUE = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS  # as kept columns may hold
 _FIELDS = {"id", "path", "score", "titles", "level_scores", "alternatives", "labels", "label_scores", "explanation"}
-_FIELDS |= {"model_version", "no_evidence", "skipped", "note", "label_titles"}
+_FIELDS |= {"model_version", "model_id", "no_evidence", "skipped", "note", "label_titles"}
 _SOURCE_FIELDS = ("source", "rule")
 _PRECISION_FIELDS = ("decision", "candidates", "candidate_scores", "candidate_titles")
 
@@ -79,7 +79,7 @@ class OutputColumns:
 
     def __init__(self, options: SearchOptions, titles: bool, code: str | None, sources: bool) -> None:
         """`sources`: the model has checked rows or rules, so each answer says where it came from."""
-        self._sources = _SOURCE_FIELDS * sources
+        self._sources = *_SOURCE_FIELDS * sources, "model_id"
         self._options, self._code = options, [code] if code else []
         self._fields = ["path", "score", "titles"] if titles else ["path", "score"]
         self._has_decisions = options.precision is not None

@@ -151,7 +151,7 @@ def test_forks_share_an_export(stock, tmp_path):
 def test_a_fork_labels_though_a_thread_of_its_parent_was_filling_the_cache(model, stock):
     model.predict(PROBES[:1], beam=1)
     expected = answers(stock)
-    with model._ready.predictor.ranker.searcher._cache._placing:
+    with model._runner.ready.predictor.ranker.searcher._cache._placing:
         assert forked(lambda: answers(model)) == [expected]
 
 
