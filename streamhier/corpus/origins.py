@@ -12,9 +12,9 @@ from streamhier.corpus.identities import Selection, among, hashed, with_keys
 from streamhier.corpus.records import BATCH, ID, KEY
 from streamhier.corpus.shards import ENTRY, Records, ShardSet
 
-# A person has checked the row: which a review had drawn at random; or had picked for being hard; or which was stored
+# A person has checked the row: which a review had picked for being hard; or had drawn at random; or which was stored
 # already, as one of a fair sample.
-DRAWN, PICKED, CORRECTED = range(3)
+PICKED, DRAWN, CORRECTED = range(3)
 MARK = np.dtype([("key", "<u8"), ("id", "<u8"), ("origin", "<u4")])  # of a checked row, as it is read
 # A row for each label of a checked document. `overruled` is the hash of the labels that it had before, as in ENTRY.
 CHECKED = np.dtype([*MARK.descr, ("overruled", "<u4"), ("class", "<i4")])
@@ -47,6 +47,14 @@ class Origins:
 
     def are_fair(self, records: Records) -> np.ndarray:
         return ~among(records.pair(KEY), self.keys(PICKED)) & ~np.isin(records.field(BATCH), self.unfair_batches)
+
+    def picked_after(self, keys: np.ndarray) -> np.ndarray:
+        """For each text, the labels that reviews have picked since it was drawn; if it never was, all of them."""
+        picked = np.cumsum(self.checked["origin"] == PICKED)
+        before = dict(
+            zip(self.checked["key"].tolist(), (picked * (self.checked["origin"] == DRAWN)).tolist(), strict=True)
+        )
+        return np.asarray(picked[-1:].sum() - np.array([before.get(key, 0) for key in keys.tolist()], np.int64))
 
     def without(self, entries: np.ndarray) -> "Origins":
         gone = among(hashed(self.checked, "key", "id"), hashed(entries, "key", "id"))
@@ -86,7 +94,7 @@ class Origins:
         rows["overruled"][among(hashed(rows, "key", "overruled"), hashed(found, "key", "labels"))] = 0
         if among(_whole(rows), _whole(kept.checked)).all():
             return kept if len(kept.checked) < len(self.checked) else self
-        checked = np.concatenate([kept.without(rows).checked, np.sort(rows, order=["key", "id", "class"])])
+        checked = np.concatenate([kept.without(rows).checked, np.sort(rows, order=["origin", "key", "id", "class"])])
         checked["origin"][among(checked["key"], rows["key"][is_drawn])] = DRAWN
         return replace(kept, checked=checked)
 

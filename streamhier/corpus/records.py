@@ -33,9 +33,13 @@ def documents_by_class(census: np.ndarray) -> np.ndarray:
     return np.asarray(census[:, RECORDS] - census[:, TITLES])
 
 
+def labels_in(census: np.ndarray) -> int:
+    return int(documents_by_class(census).sum())
+
+
 def mean_labels(census: np.ndarray) -> float:
     """Of a document; 0 if there are no documents."""
-    return int(documents_by_class(census).sum()) / max(int(census[:, DOCUMENTS].sum()), 1)
+    return labels_in(census) / max(int(census[:, DOCUMENTS].sum()), 1)
 
 
 def has_sets(census: np.ndarray) -> bool:

@@ -9,7 +9,7 @@ from streamhier.corpus.records import DOCUMENTS, KEYS, SIZE, mean_labels
 from streamhier.corpus.shards import Shard, ShardSet
 
 MOST_HELD_OUT = 10_000
-USUAL_HELD_OUT, _REVIEWED_HELD_OUT = 3000, 5000
+USUAL_HELD_OUT, _AMPLE_HELD_OUT = 3000, 5000
 # The share of the documents that may have changed since every node was last learned, and since the settings were last
 # chosen. These are growth by a fifth and a doubling, which cost about six trainings over a model's life.
 _UNFITTED, _UNCHOSEN = 1 / 6, 1 / 2
@@ -67,7 +67,7 @@ class Corpus:
         """There are none if the user gave validation documents."""
         size = self.size
         if len(self.origins.checked):
-            wanted, size = max(wanted, _REVIEWED_HELD_OUT), size // _AFTER_REVIEWS + 1
+            wanted, size = max(wanted, _AMPLE_HELD_OUT), size // _AFTER_REVIEWS + 1
         return [] if self.validation else fold_ranges(self.documents, size, wanted, most)
 
 
@@ -80,5 +80,6 @@ def fold_ranges(
     count = int(
         np.clip(min(np.ceil(wanted / (_USUAL_SHARE * documents)), _INTS_A_DOCUMENT * wanted // size), 1, _MOST_FOLDS)
     )
-    share = min(np.clip(wanted / (count * documents), _LEAST_SHARE, _MOST_SHARE), most / documents)
+    usual = np.clip(_AMPLE_HELD_OUT / (count * documents), _LEAST_SHARE, _USUAL_SHARE)
+    share = min(np.clip(wanted / (count * documents), usual, _MOST_SHARE), most / documents)
     return [(int(KEYS * share) * fold, int(KEYS * share) * (fold + 1)) for fold in range(count)]

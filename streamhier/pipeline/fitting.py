@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from streamhier.checking.batches import refuse_unrelated_labels
-from streamhier.corpus.records import RecordFilter
+from streamhier.corpus.records import RecordFilter, labels_in
 from streamhier.learning.staleness import Change, Plan
 from streamhier.options.training import LearningOptions, PruningOptions
 from streamhier.pipeline.revision import Revision
@@ -114,6 +114,7 @@ def scored(before: Snapshot, revision: Revision, force: bool, workers: Workers) 
     after, origins = replace(before, spec=spec, inputs=revision.inputs), spec.corpus.origins
     if unseen is None:
         return after, {}
+    unseen = replace(unseen, learned=labels_in(before.spec.corpus.census))
     ranker = unseen.ranker(before.tree_model, before.second_stage, workers)
     results = evaluate([(unseen, ranker)], workers)
     if not len(results.right):

@@ -20,7 +20,7 @@ LEAST_ROWS = 20  # Fewer are not judged unasked.
 SCORE, KNOWN, LENGTH, EMPTY, MEASURES = range(5)
 _LEAST_CHANGES = np.array([0.01, 0.015, 0.1, 0.02])
 _ERRORS = np.array(
-    [2.6, 3.5, 3.5, 3.5]
+    [2.3, 3.5, 3.5, 3.5]
 )  # standard errors. Most drift shows in the scores, so they get most of the risk.
 _LEAST_SPREADS = np.array([0.05, 0.05, 0.1, 0.1])
 _MIX_ERRORS, _LEAST_MIX = 3.5, 0.01
@@ -64,6 +64,7 @@ class Sums(NamedTuple):
 class Profile:
     tested: np.ndarray  # TESTED, of the typical samples
     taxonomy: Taxonomy
+    gain: float  # by which the model's scores are likely to have risen, since it has learned more
 
     @property
     def can_compare(self) -> bool:
@@ -138,6 +139,7 @@ class Profile:
         counts = np.count_nonzero(~np.isnan(measures), axis=1)
         means = np.nansum(measures, axis=1) / np.maximum(counts, 1)
         spreads = np.sqrt(np.nansum((measures - means[:, None]) ** 2, axis=1) / np.maximum(counts, 1))
+        means[SCORE] += min(self.gain, _LEAST_CHANGES[SCORE])
         counts[EMPTY] = max(counts[EMPTY], LEAST_DOCUMENTS)
         return means, np.maximum(spreads, _LEAST_SPREADS), counts
 

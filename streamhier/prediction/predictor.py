@@ -42,7 +42,7 @@ class Predictor:
 
     version: int
     identity: str
-    typical: Callable[[], np.ndarray]  # for its profile
+    profile_of: Callable[[], Profile]  # It is made only for a batch that is large enough to judge.
     taxonomy: Taxonomy
     recipe: Recipe
     vocabulary: Vocabulary
@@ -79,7 +79,7 @@ class Predictor:
 
     @cached_property
     def profile(self) -> Profile:
-        return Profile(self.typical(), self.taxonomy)
+        return self.profile_of()
 
     @cached_property
     def is_class(self) -> np.ndarray:

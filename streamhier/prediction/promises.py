@@ -21,6 +21,7 @@ _PRECISIONS = np.append(np.arange(1, 200) / 200, [0.998, 0.999])
 PRECISIONS = len(_PRECISIONS)
 _CUTS = np.append(np.arange(100) / 100, [0.995, 0.998])
 _ERRORS = 1.28  # standard errors, for a confidence of 90% on one side
+_LEAST_ACCEPTED = 30  # samples. Of so many cut-offs among the first few, one would pass by luck too often.
 _OUTCOME = 0.25  # the weight of the samples' outcomes in an estimate; their probabilities have the rest
 # Easy samples could carry any number of guesses, which on harder input would break the promise. So no answer is
 # accepted whose own probability is this far under the precision.
@@ -100,7 +101,7 @@ def _steadiness(scores: np.ndarray) -> np.ndarray:
 def _needed(reached: np.ndarray | float, precision: np.ndarray | float) -> np.ndarray:
     """How many answers must have reached one precision, to prove a lower one."""
     gap = np.maximum(reached - precision, 1e-6)
-    return np.asarray(_ERRORS**2 * precision * (1 - precision) / gap**2 + 1 / gap)
+    return np.maximum(_ERRORS**2 * precision * (1 - precision) / gap**2 + 1 / gap, _LEAST_ACCEPTED)
 
 
 def _lacking(chances: np.ndarray, right: np.ndarray) -> np.ndarray:
@@ -157,6 +158,7 @@ def _accepted(chances: np.ndarray, right: np.ndarray, exact: np.ndarray) -> tupl
     counts = np.arange(1, len(order) + 1)
     seen, expected = np.cumsum(right[order]) / counts, np.cumsum(expected) / counts
     proven = np.minimum(seen, _proven(_OUTCOME * seen + (1 - _OUTCOME) * expected, counts * _steadiness(scores)))
+    proven[: _LEAST_ACCEPTED - 1] = 0
     proven[:-1] *= scores[:-1] > scores[1:]  # No cut-off can part equal scores.
     accepted = np.searchsorted(-np.maximum.accumulate(proven[::-1])[::-1], -_PRECISIONS, "right")
     # The samples say little of scores under all of theirs, so such an answer must be surer by half than is asked.

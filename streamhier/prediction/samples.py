@@ -21,7 +21,7 @@ TESTED = np.dtype(
         ("known", "<f4"),  # as in `Candidates`; NaN if it was not recorded
         ("score", "<f4"),  # only in a profile
         ("terms", "<u4"),
-        ("learned", "<u4"),  # the records that the model had learned; 0 if it was not recorded
+        ("learned", "<u4"),  # 1 + the documents' labels that the model had learned; 0 if it was not recorded
         ("answer", "<i4"),
         ("truth", "<i4"),  # of several labels, the nearest to the answer
         ("right", "?"),
@@ -29,6 +29,7 @@ TESTED = np.dtype(
     ]
 )
 _MOST_CLAIMS = 150_000
+_GAIN = 0.12  # of accuracy, in its standard deviations, when a model learns e times as much; give or take as much again
 _CLEAR_DIFFERENCE = 2.8  # standard errors. It is tested at every update, so chance must seldom reach it.
 
 
@@ -81,6 +82,14 @@ class Samples(NamedTuple):
         return (
             self.subset(drawn) if abs(right[drawn].mean() - right[~drawn].mean()) > _CLEAR_DIFFERENCE * error else self
         )
+
+
+def likely_gains(tested: np.ndarray, learned: int) -> np.ndarray:
+    """How much likelier each of these would be right now, since the models that answered them had learned less."""
+    spread = tested["right"].std() if len(tested) else 0
+    return np.asarray(
+        _GAIN * spread * np.log((learned + 10) / (np.where(tested["learned"], tested["learned"], learned) + 10))
+    )
 
 
 @allocating_kernel

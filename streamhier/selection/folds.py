@@ -16,7 +16,7 @@ import numpy as np
 from streamhier.corpus.census import take_census
 from streamhier.corpus.identities import Selection, with_keys
 from streamhier.corpus.origins import DRAWN, PICKED
-from streamhier.corpus.records import DOCUMENTS, KEYS, RECORDS, SIZE, TITLE_KEYS, TITLES, RecordFilter
+from streamhier.corpus.records import DOCUMENTS, KEYS, RECORDS, SIZE, TITLE_KEYS, TITLES, RecordFilter, labels_in
 from streamhier.corpus.shards import ShardSet
 from streamhier.corpus.stored import MOST_HELD_OUT
 from streamhier.learning.jobs import NODE_WORK, PANEL_CHILDREN
@@ -94,7 +94,7 @@ def folds_of(
         if classes is not None:
             census, holdout = census * classes[:, None], replace(holdout, classes=np.flatnonzero(classes))
         if holds_some and census[1:, DOCUMENTS if corpus.documents else RECORDS].any():
-            folds.append(Fold(Change(census, learned), holdout))
+            folds.append(Fold(Change(census, learned), replace(holdout, learned=labels_in(census))))
     return folds
 
 

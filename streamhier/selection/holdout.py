@@ -68,6 +68,7 @@ class Holdout:
     several_labels: bool
     classes: np.ndarray | None = None  # if given, just the documents that have one of these
     origins: Origins = field(default_factory=Origins)
+    learned: int = 0  # the documents' labels that the model to be measured has learned
     drawn: Selection | None = None  # If given, these are its documents from reviews' draws, whatever their keys.
     drawn_from: ShardSet | None = None
 
@@ -111,7 +112,9 @@ class Holdout:
         samples = Samples.of(found, self.taxonomy.depths, matches.right, matches.shared)
         tested = samples.documents
         tested["terms"], tested["truth"] = vectors.terms, truth.classes[matches.nearest]
-        tested["learned"] = ranker.searcher.tree_model.statistics["records"][0]
+        # Later reviews picked their rows for what a model that knew this document still lacked, so those do not count.
+        later = self.origins.picked_after(documents.pair(KEY)) * (self.drawn is not None)
+        tested["learned"] = 1 + np.maximum(self.learned - later, 0)
         tested["drawn"] = among(documents.pair(KEY), self.origins.keys(DRAWN))
         return Results(tested["right"].copy(), tested["truth"].copy(), samples.latest(_SAMPLES_A_TASK // ranks))
 

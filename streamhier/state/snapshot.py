@@ -9,15 +9,17 @@ from xxhash import xxh3_64_hexdigest
 
 from streamhier.corpus.identities import Ids
 from streamhier.corpus.origins import Origins
+from streamhier.corpus.records import labels_in
 from streamhier.features.recipe import Recipe
 from streamhier.learning.tree_model import TreeModel
 from streamhier.options.reading import ColumnSchema
 from streamhier.options.taxonomy import TaxonomyLayout
 from streamhier.prediction.calibration import Calibration
+from streamhier.prediction.drift import Profile
 from streamhier.prediction.estimate import estimated
 from streamhier.prediction.overrides import Overrides, Rule
 from streamhier.prediction.predictor import Predictor
-from streamhier.prediction.samples import Samples
+from streamhier.prediction.samples import Samples, likely_gains
 from streamhier.prediction.second_stage import SecondStage
 from streamhier.results import Estimate, HeldOutEstimate
 from streamhier.state.migrations import IDENTITY_LENGTH
@@ -53,11 +55,15 @@ class Fit:
             tested["score"] = self.calibration.scores(samples)
         return tested
 
+    def profile(self) -> Profile:
+        tested = self.typical()
+        gains = likely_gains(tested, 1 + labels_in(self.spec.corpus.census))
+        return Profile(tested, self.spec.taxonomy, float(gains.mean()) if len(gains) else 0.0)
+
     @property
     def estimate(self) -> Estimate:
         corpus = self.spec.corpus
-        learned = int(self.tree_model.statistics["records"][0])
-        return estimated(self.samples, self.calibration, learned, corpus.origins.documents)
+        return estimated(self.samples, self.calibration, 1 + labels_in(corpus.census), corpus.origins.documents)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -110,7 +116,7 @@ class Snapshot(Fit):
         return Predictor(
             version=self.number,
             identity=self.identity,
-            typical=self.typical,
+            profile_of=self.profile,
             taxonomy=self.spec.taxonomy,
             recipe=recipe or self.spec.recipe,
             vocabulary=self.spec.vocabulary,

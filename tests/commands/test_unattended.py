@@ -155,7 +155,9 @@ def test_on_a_batch_that_has_drifted_a_precision_is_kept_or_declined(stock, rows
 
 
 def test_shares_add_up_and_hold_the_truth_when_the_mix_has_changed(stock):
-    rows = documents(20_000, PATHS[:2] * 12 + PATHS, seed=36, noise=0.3)
+    rows = [
+        row for at, row in enumerate(documents(60_000, seed=36, noise=0.3)) if at < 6000 or row["path"] in PATHS[:2]
+    ]
     shares = summary_of(stock, rows)["shares"]
     truth = Counter(tuple(row["path"][:depth]) for row in rows for depth in (1, 2, 3))
     errors = np.array([[one["share"], one["rows"] / len(rows)] for one in shares]) - [

@@ -97,7 +97,7 @@ def summary(runs: list[list[Round]]) -> list[str]:
 @click.argument("data", type=FILE)
 @click.argument("taxonomy", type=FILE)
 @click.option("--start", default=0, help="The documents that are learned first; 0 starts from the titles.")
-@click.option("--rows", "size", default=20_000, help="Of the input that is reviewed, at most.")
+@click.option("--rows", "size", default=10_000, help="Of the input that is reviewed, at most.")
 @click.option("--test", "tested", default=4000, help="The rows that measure each round.")
 @click.option("--until", default=2000, help="The rows to check.")
 @click.option("--seeds", default=5)
