@@ -26,6 +26,7 @@ class SecondStageShares(TypedDict):
     class_size: float
     centroid: float
     last_step: float
+    head: NotRequired[float]
 
 
 class ExplanationStep(TypedDict):
@@ -227,6 +228,13 @@ class BatchScore(TypedDict, total=False):
     in_new_classes: float
 
 
+class FineTuning(TypedDict):
+    kept: bool
+    accuracy_before: float | None
+    accuracy_after: float | None
+    held_out_documents: int
+
+
 class UpdateReport(RevisionReport, BatchScore):
     action: Literal["update", "refit"]
     reason: str | None
@@ -240,6 +248,7 @@ class UpdateReport(RevisionReport, BatchScore):
     model_id: str
     estimate: Estimate
     validation: NotRequired[Evaluation]
+    fine_tuning: NotRequired[FineTuning]
     removed_in_rollback: NotRequired[bool]
     held_out: NotRequired[HeldOutEstimate | None]
     C: NotRequired[float]
@@ -324,6 +333,7 @@ class Embedding(TypedDict):
     encoder: str | None
     revision: str | None
     checksum: str | None
+    fine_tuned: bool
 
 
 class Inspection(TypedDict):

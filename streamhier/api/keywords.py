@@ -97,11 +97,12 @@ class CheckKeywords(_Training, _Learner):
     pass
 
 
-class _Rules(TypedDict, total=False):
+class _Lasting(TypedDict, total=False):
+    fine_tune: bool
     rules: PathLike | Mapping[str, Any] | Iterable[Any] | None
 
 
-class TrainKeywords(CheckKeywords, _Pruning, _Rules):
+class TrainKeywords(CheckKeywords, _Pruning, _Lasting):
     pass
 
 
@@ -155,7 +156,7 @@ class PredictKeywords(_Searching, total=False):
     force: bool
 
 
-class UpdateKeywords(_Solving, _Learner, _Rules, total=False):
+class UpdateKeywords(_Solving, _Learner, _Lasting, total=False):
     remove: PathLike | Iterable[str | int] | None
     erase: bool
     validation: Any

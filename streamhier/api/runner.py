@@ -83,6 +83,7 @@ class Runner:
         with Workers(keywords[Resources]) as workers:
             if recipe.encoder:
                 workers.reserve(recipe.encoder.memory, "the encoder")
+                recipe = replace(recipe, encoder=recipe.encoder.on(workers.threads))
             # A forked process makes its own predictor: a thread of its parent may have held the cache's lock.
             budget = workers.resources.bytes, workers.threads, os.getpid()
             with _preparing.setdefault(os.getpid(), threading.Lock()):

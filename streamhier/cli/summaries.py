@@ -19,7 +19,12 @@ def _chosen(info: Result) -> list[str]:
     tuning, lines = info["tuning"], []
     if tuning and tuning["chosen"]:
         tree = "the given tree" if tuning["tree"] == "given" else f"the tree pruned to {tuning['tree']}"
-        choices = {"features": info["features"], "C": _cost(info), "tree": tree}
+        choices = {
+            "features": info["features"],
+            "C": _cost(info),
+            "tree": tree,
+            "encoder": "no encoder, since words alone did as well",
+        }
         choices["dense_share"] = f"{percent((info['embedding'] or {}).get('share'))} of the weight on the embedding"
         trials = counted(len(tuning["trials"]), "trial")
         lines.append(f"Chosen in {trials}: {'; '.join(choices[name] for name in tuning['chosen'])}")
@@ -28,6 +33,7 @@ def _chosen(info: Result) -> list[str]:
             "sizes": stage["log_size"] or stage["inverse_size"],
             "centroids": stage["centroid"],
             "own classifiers": stage["last_step"],
+            "fine-tuned directions": stage.get("head"),
         }
         terms = [name for name, weight in weights.items() if weight]
         lines.append(f"Second stage: the classes' {' and '.join(terms)}")
@@ -40,6 +46,7 @@ def _features(info: Result) -> str:
     if not (embedding := info["embedding"]):
         return str(info["features"])
     source = embedding["encoder"] or f"vectors of {embedding['dimensions']:,}"
+    source += ", fine-tuned" * embedding["fine_tuned"]
     return str(source) if info["features"] == "none" else f"{info['features']} and {source}"
 
 

@@ -14,7 +14,7 @@ from streamhier.checking.survey import EXAMPLES, Cases, Survey, scan
 from streamhier.corpus.ingest import sample_recipe
 from streamhier.corpus.leaks import leaking_features
 from streamhier.errors import OptionError
-from streamhier.features.encoder import Encoder
+from streamhier.features.encoders.encoder import Encoder
 from streamhier.features.recipe import NO_FAMILIES
 from streamhier.learning.settings import Settings
 from streamhier.options.naming import option

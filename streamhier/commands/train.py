@@ -8,6 +8,7 @@ from streamhier.pipeline.fitting import fitted
 from streamhier.pipeline.preparation import prepare
 from streamhier.pipeline.rules import read_rules
 from streamhier.selection.adaptation import check_method
+from streamhier.selection.fine_tuning import fine_tuned
 from streamhier.state.session import WriteSession
 from streamhier.state.snapshot import Snapshot
 
@@ -26,6 +27,8 @@ def train(
     inputs, spec = revision.inputs, revision.spec
     if rules is not None:
         inputs = replace(inputs, rules=read_rules(rules, spec.taxonomy, spec.recipe, options.reading))
+    event: dict[str, Any] = {"action": "train", "added": revision.report["added"]}
+    if revision.encoder:
+        spec, event["fine_tuning"] = fine_tuned(spec, revision.encoder, session)
     fit, pruned = fitted(spec, pruning, session)
-    event = {"action": "train", "added": revision.report["added"]}
     session.commit(Snapshot.of(fit, inputs, []), event | pruned)

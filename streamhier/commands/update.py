@@ -12,6 +12,8 @@ from streamhier.pipeline import fitting
 from streamhier.pipeline.revising import Update, revise
 from streamhier.pipeline.revision import due
 from streamhier.results import BatchScore, Evaluation, UpdateReport
+from streamhier.selection.fine_tuning import fine_tuned
+from streamhier.selection.settings import resurveyed
 from streamhier.state.session import WriteSession
 from streamhier.state.snapshot import Snapshot
 
@@ -25,8 +27,11 @@ def update(
     options = asked.options
     _check(before, asked)
     revision = revise(before, asked, session)
-    work, reason = due(before, revision, asked.learning, asked=options.refit, deferred=options.defer)
+    work, reason = due(
+        before, revision, asked.learning, asked=options.refit or options.fine_tune, deferred=options.defer
+    )
     after, refits, score, retrained, adjusted = before, work in ("refit", "choose"), BatchScore(), 0, 0
+    tuning = None
     if work == "adjust":
         after, score, plan = fitting.adjusted(before, revision, session, force=options.force, dry_run=options.dry_run)
         retrained, adjusted = plan.fitted, plan.adjusted
@@ -35,6 +40,11 @@ def update(
         if work == "refit" and not options.dry_run:
             after = fitting.refitted(after, session)
         elif not options.dry_run:
+            if revision.encoder:
+                spec, tuning = fine_tuned(
+                    resurveyed(after.spec, after.spec.options, session), revision.encoder, session
+                )
+                after = replace(after, spec=spec)
             after = fitting.chosen_again(after, asked.learning, session)
     classifiers = len((after.spec.routing() if options.dry_run else after.tree_model.routing).inner)
     report: UpdateReport = {
@@ -55,6 +65,8 @@ def update(
     after = (
         replace(after, stored_identity=None, checked=after.spec.corpus.origins.checked) if report["changed"] else before
     )
+    if tuning:
+        report["fine_tuning"] = tuning
     if gate:
         report["validation"] = gate(after)
         unchanged = report | {"changed": False, "estimate": before.estimate}
@@ -86,7 +98,7 @@ def _check(before: Snapshot, asked: Update) -> None:
             "only hashes of their ids and texts, so also give the files that it learned them from, with "
             f"{option.originals('FILE')}"
         )
-    refits = options.refit or asked.learning != before.spec.options or options.features is not None
+    refits = options.refit or options.fine_tune or asked.learning != before.spec.options or options.features is not None
     if refits and options.defer:
         raise OptionError(
             f"{option.defer(True)} puts a refit off, and {option.refit(True)} or a learning option asks for one; give "

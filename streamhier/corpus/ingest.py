@@ -26,7 +26,7 @@ from streamhier.corpus.spool import (
 )
 from streamhier.corpus.texts import TextFile
 from streamhier.errors import InputError
-from streamhier.features.encoder import Encoder
+from streamhier.features.encoders.encoder import Encoder
 from streamhier.features.recipe import NO_FAMILIES, SAMPLE_BYTES, VECTORS, Recipe
 from streamhier.kernels.strings import Strings
 from streamhier.options.naming import option

@@ -3,13 +3,14 @@
 A document is taken to be one of a fair sample, unless it is listed here or its batch is.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from streamhier.corpus.identities import Selection, among, hashed, with_keys
-from streamhier.corpus.records import BATCH, ID, KEY
+from streamhier.corpus.records import BATCH, ID, KEY, KEYS
 from streamhier.corpus.shards import ENTRY, Records, ShardSet
 
 # A person has checked the row: which a review had picked for being hard; or had drawn at random; or which was stored
@@ -35,6 +36,7 @@ class Arrival(NamedTuple):
 class Origins:
     checked: np.ndarray = field(default_factory=lambda: np.empty(0, CHECKED))  # in the order in which they came
     unfair_batches: tuple[int, ...] = ()  # those that held just the model's own answers, or just its mistakes
+    untuned_keys: int = KEYS  # A fine-tuned encoder has seen the documents with keys from here on.
 
     def keys(self, *origins: int) -> np.ndarray:
         """Sorted."""
@@ -47,6 +49,10 @@ class Origins:
 
     def are_fair(self, records: Records) -> np.ndarray:
         return ~among(records.pair(KEY), self.keys(PICKED)) & ~np.isin(records.field(BATCH), self.unfair_batches)
+
+    def untuned(self, ranges: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
+        """As much of these ranges of keys as the encoder has not seen."""
+        return [(low, min(high, self.untuned_keys)) for low, high in ranges if low < max(self.untuned_keys, 1)]
 
     def picked_after(self, keys: np.ndarray) -> np.ndarray:
         """For each text, the labels that reviews have picked since it was drawn; if it never was, all of them."""

@@ -126,7 +126,9 @@ def with_validation(
 
 def narrowed(corpus: Corpus, recipe: Recipe, outbox: Outbox, workers: Workers) -> Corpus:
     """With just the families that the recipe keeps. The census is left for a survey to take again."""
-    edit = partial(_with_kinds, recipe.kinds(recipe.kept.split(",")), len(corpus.census))
+    edit = partial(
+        _with_kinds, recipe.kinds(recipe.kept.split(","), embedded=recipe.dimensions > 0), len(corpus.census)
+    )
     parts = corpus.shard_set, corpus.shard_set.holding(corpus.validation)
     stored, validation = (rewritten(part, lambda shard: True, outbox, workers, edit) for part in parts)
     return replace(corpus, shard_set=stored, validation=validation.shards)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from streamhier.errors import InputError
-from streamhier.features.encoder import BLOCK_BYTES
+from streamhier.features.encoders.encoder import BLOCK_BYTES
 from streamhier.kernels.strings import Strings
 from streamhier.reading.batch import MAX_BLOCK_ROWS, Batch, Label, Vectors
 from streamhier.reading.builder import no_ids

@@ -11,7 +11,8 @@ import numpy as np
 from streamhier.errors import InputError, OptionError
 from streamhier.features.columns import column_terms, locate_columns
 from streamhier.features.embeddings import dense_terms, quantised
-from streamhier.features.encoder import BLOCK_BYTES, Encoder, EncoderRecord
+from streamhier.features.encoders.encoder import BLOCK_BYTES, Encoder, EncoderRecord
+from streamhier.features.encoders.head import Head
 from streamhier.features.terms import DENSE, GRAM, MAX_COUNT, PAIR, WORD, Terms
 from streamhier.features.tokeniser import hash_vectors, locate, term_keys, text_keys, tokenise
 from streamhier.kernels.strings import Strings
@@ -19,13 +20,14 @@ from streamhier.options.limits import MAX_DIMENSIONS
 from streamhier.options.naming import option
 from streamhier.options.training import FeatureOptions
 from streamhier.reading.batch import USUAL_BLOCK_BYTES, Batch, Vectors
+from streamhier_store.segment import Segment
 
 VECTORS, NO_FAMILIES = "vectors", "none"
 TOKENISER_VERSION = 3  # of the rules that turn text into terms. A model keeps those that it was trained with.
 SAMPLE_BYTES = 1 << 20
 _SHORT_TEXT_WORDS = 40
 _SEQUENCE_LETTERS, _MOST_LETTERS = 40, 27  # in a run without spaces, and in the alphabet
-_STORED = "features", "kept", "is_open", "ignored", "tokeniser", "dimensions"
+_STORED = "features", "kept", "is_open", "ignored", "tokeniser", "dimensions", "declined"
 _UNSPACED_FROM = 0x0E00  # Thai, and the East Asian scripts after it
 
 
@@ -39,6 +41,8 @@ class Recipe:
     dimensions: int = 0  # of the embedding, which comes from the encoder or else with the documents
     encoder_record: EncoderRecord | None = None
     encoder: Encoder | None = field(default=None, compare=False)  # not stored: see `with_encoder`
+    tuned: Segment | None = field(default=None, compare=False)  # with the files and the head of a fine-tuned encoder
+    declined: bool = False  # The user gave an encoder, and words alone did as well.
 
     @classmethod
     def choose(cls, options: FeatureOptions, sample: list[Batch], encoder: Encoder | None = None) -> "Recipe":
@@ -68,10 +72,10 @@ class Recipe:
         return recipe if given and not any(one.offsets[-1] for one in texts) else recipe.suited_to(texts)
 
     @classmethod
-    def from_stored(cls, stored: dict[str, Any]) -> "Recipe":
-        record = stored["encoder"] and EncoderRecord(**stored["encoder"] | {"probe": tuple(stored["encoder"]["probe"])})
+    def from_stored(cls, stored: dict[str, Any], tuned: Segment | None) -> "Recipe":
+        record = stored["encoder"] and EncoderRecord.of(stored["encoder"])
         plain: dict[str, Any] = {name: stored[name] for name in _STORED} | {"ignored": tuple(stored["ignored"])}
-        recipe = cls(**plain, encoder_record=record)
+        recipe = cls(**plain, encoder_record=record, tuned=tuned)
         for listed in () if recipe.vectors else (recipe.features, recipe.kept):
             if not _listed(listed.split(",")) == listed != "auto":
                 raise ValueError("the features are not valid")
@@ -147,12 +151,15 @@ class Recipe:
     def with_encoder(self, given: Any) -> "Recipe":
         """Ready for texts: with the recorded encoder found. `given` is what the user passed as one, if anything."""
         if self.encoder_record is None:
-            if given is not None:
+            if given is not None and not self.declined:
                 raise OptionError(
                     f"the model was trained without an encoder; leave {option.encoder} out, or train again"
                 )
             return self
-        return replace(self, encoder=Encoder.recorded(self.encoder_record, given))
+        return replace(self, encoder=Encoder.recorded(self.encoder_record, given, self.tuned))
+
+    def head(self) -> Head | None:
+        return Head.read(self.tuned) if self.tuned and self.dimensions else None
 
     @property
     def block_bytes(self) -> int:

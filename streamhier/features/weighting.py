@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from streamhier.features.embeddings import dense_features
+from streamhier.features.embeddings import dense_features, directions
 from streamhier.features.terms import DENSE, FAMILY_SHIFT, FEATURE_SHIFT, FEATURES, MAX_COUNT, Terms
 from streamhier.kernels.compiling import allocating_kernel, callee, kernel
 from streamhier.kernels.lanes import lowest_bit, prefetch
@@ -35,6 +35,7 @@ class Weighted(NamedTuple):
     squares: np.ndarray  # float32, (documents): ‖x‖²
     terms: np.ndarray  # (documents): how many each had, apart from an embedding's
     unknown: np.ndarray  # (documents): how many of those were left out
+    embeddings: np.ndarray  # float32, (documents, dimensions): at unit length, or 0. A learner gets no dimensions.
 
     def subset(self, rows: np.ndarray) -> "Weighted":
         lengths = np.diff(self.offsets)[rows]
@@ -150,7 +151,13 @@ class Weighting:
         )
         sizes = stops - starts
         unknown = np.maximum(sizes - (offsets[1:] - offsets[:-1]), 0)
-        return Weighted(offsets, features, weights, squares, np.maximum(sizes - len(self.dense_mean), unknown), unknown)
+        embeddings = np.zeros((len(sizes), len(self.dense_mean) * (numbering is _UNNUMBERED)), np.float32)
+        if embeddings.size:
+            rows = np.flatnonzero(sizes >= len(self.dense_mean))
+            rows = rows[terms[stops[rows] - 1] >> FAMILY_SHIFT & 3 == DENSE]
+            embeddings[rows] = directions(terms, stops[rows], len(self.dense_mean))
+        counts = np.maximum(sizes - len(self.dense_mean), unknown), unknown
+        return Weighted(offsets, features, weights, squares, *counts, embeddings)
 
 
 def _idf(frequencies: np.ndarray, documents: int) -> np.ndarray:

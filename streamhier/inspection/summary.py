@@ -48,7 +48,7 @@ def summary(snapshot: Snapshot, depth: int | None = 0) -> Inspection:
         "seed": settings.seed,
         "second_stage": None
         if stage == SecondStage()
-        else {name: getattr(stage, name) for name in _SECOND_STAGE_TERMS},
+        else {name: getattr(stage, name) for name in (*_SECOND_STAGE_TERMS, *["head"] * bool(stage.head))},
         "threshold": snapshot.calibration.threshold,
         "tuning": cast(Tuning | None, spec.tuning),
         "held_out": snapshot.held_out,
@@ -108,6 +108,7 @@ def _embedding(spec: TrainingSpec) -> Embedding:
         "encoder": record.name if record else None,
         "revision": record.revision if record else None,
         "checksum": record.checksum if record else None,
+        "fine_tuned": spec.recipe.tuned is not None,
     }
 
 

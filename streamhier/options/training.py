@@ -42,9 +42,10 @@ class FeatureOptions:
     encoder: Any = declared(
         None,
         "NAME|FOLDER",
-        "Add a sentence encoder with ONNX weights, such as Xenova/all-MiniLM-L6-v2; it is downloaded if need be.",
+        "Add a sentence encoder, such as Xenova/all-MiniLM-L6-v2; it is downloaded if need be.",
         common=True,
     )
+    fine_tune: bool = switch("Tune the encoder on the documents, with PyTorch.", common=True, needs=(option.encoder,))
 
     def __post_init__(self) -> None:
         listed = map(str, self.features) if isinstance(self.features, list | tuple) else str(self.features).split(",")
@@ -76,6 +77,7 @@ class UpdateOptions:
     )
     erase: bool = switch("Also drop the version kept for rollback, which still has what was removed.")
     refit: bool = switch("Choose the settings again and retrain every node, whether or not that is due.", common=True)
+    fine_tune: bool = switch("Tune the encoder again, on the texts of DATA and --originals.")
     defer: bool = switch("Put off a refit that is due, for a job with a deadline.")
     features: Any = declared(None, "LIST", "Fix the features, among those that are stored; or auto.")
     mapping: Any = declared(None, "FILE", "What each old class becomes, as a table or lines of `old -> new`.")
@@ -87,7 +89,11 @@ class UpdateOptions:
     )
     review: Any = declared(None, "FILE", "List the unsure documents of classes that are split, in a .csv or .xlsx.")
     originals: Any = declared(
-        None, "DATA", "For --review: the files that the model learned them from.", many=True, needs=(option.review,)
+        None,
+        "DATA",
+        "For --review or --fine-tune: the files that the model has learned.",
+        many=True,
+        needs=(option.review, option.fine_tune(True)),
     )
     force: bool = switch("Learn a batch that is refused as unlike the stored documents.")
     id_prefix: str = declared("", "TEXT", "Put this before each id, for an export whose ids restart.")

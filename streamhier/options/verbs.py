@@ -20,13 +20,13 @@ _KEEP, _AS_IS = options_of(ReadOptions, "keep"), options_of(ReadOptions, "as_is"
 _PRUNING = options_of(PruningOptions, but=("method",))
 _BEAM = options_of(SearchOptions, "beam")
 _LEARNING = options_of(LearningOptions)
-_TRAINING = _READING | _AS_IS | options_of(TaxonomyOptions) | options_of(FeatureOptions) | _LEARNING
+_TRAINING = _READING | _AS_IS | options_of(TaxonomyOptions) | options_of(FeatureOptions, but=("fine_tune",)) | _LEARNING
 _MEASURING = options_of(SearchOptions, but=("explain",)) | _READING | _RESOURCES
 _RULES = options_of(UpdateOptions, "rules")
 _NEW_EDITION = options_of(TaxonomyOptions, but=("titles",))
 
 TAKEN = {
-    "train": _TRAINING | _RULES | _PRUNING | _RESOURCES,
+    "train": _TRAINING | options_of(FeatureOptions, "fine_tune") | _RULES | _PRUNING | _RESOURCES,
     "check": _TRAINING | _RESOURCES,
     "audit": options_of(AuditOptions) | _KEEP | _TRAINING | _RESOURCES,
     "compare": _TRAINING | _PRUNING | _BEAM | options_of(BaselineOptions) | _RESOURCES,

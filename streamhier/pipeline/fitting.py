@@ -19,6 +19,7 @@ from streamhier.results import BatchScore
 from streamhier.runtime.workers import Workers
 from streamhier.selection.adaptation import Adaptation, as_event
 from streamhier.selection.calibrating import learn_afresh
+from streamhier.selection.encoder_use import with_useful_encoder
 from streamhier.selection.features import with_best_features
 from streamhier.selection.holdout import are_only_mistakes, are_own_answers, evaluate
 from streamhier.selection.settings import resurveyed
@@ -37,7 +38,7 @@ _FAR_SHORT = 0.8  # of the right answers that the scores promise
 
 def with_choices(spec: TrainingSpec, session: WriteSession) -> TrainingSpec:
     """A freshly surveyed spec, with its wide nodes grouped and all that the user left open chosen."""
-    return tuned(with_best_features(regrouped(spec, session), session), session)
+    return with_useful_encoder(tuned(with_best_features(regrouped(spec, session), session), session), session)
 
 
 def fitted(spec: TrainingSpec, pruning: PruningOptions | None, session: WriteSession) -> tuple[Fit, dict[str, Any]]:
@@ -114,7 +115,7 @@ def scored(before: Snapshot, revision: Revision, force: bool, workers: Workers) 
     after, origins = replace(before, spec=spec, inputs=revision.inputs), spec.corpus.origins
     if unseen is None:
         return after, {}
-    unseen = replace(unseen, learned=labels_in(before.spec.corpus.census))
+    unseen = replace(unseen, learned=labels_in(before.spec.corpus.census), head=spec.recipe.head())
     ranker = unseen.ranker(before.tree_model, before.second_stage, workers)
     results = evaluate([(unseen, ranker)], workers)
     if not len(results.right):

@@ -17,7 +17,7 @@ from streamhier.corpus.rows import as_documents
 from streamhier.corpus.shards import Shard, ShardSet
 from streamhier.corpus.stored import Corpus
 from streamhier.errors import InputError, OptionError
-from streamhier.features.encoder import BLOCK_BYTES, Encoder
+from streamhier.features.encoders.encoder import BLOCK_BYTES, Encoder
 from streamhier.features.recipe import NO_FAMILIES
 from streamhier.kernels.strings import Strings
 from streamhier.learning.settings import Settings
@@ -65,7 +65,9 @@ def prepare(
         raise bayes_needs_counts()
     block_bytes = USUAL_BLOCK_BYTES if named is None else BLOCK_BYTES
     source = Source([] if data is None else data, reading, labelled=True, block_bytes=block_bytes)
-    encoder = None if named is None else session.with_room(Encoder.named(named))
+    encoder = None if named is None else session.with_room(Encoder.named(named, to_tune=given.features.fine_tune))
+    if encoder and given.features.fine_tune:
+        encoder = replace(encoder, spool=session.outbox.scratch())
     recipe, sample, blocks = sample_recipe(source.blocks(), given.features, encoder)
     if reading.vector and sample and not recipe.dimensions and not any(batch.rejects for batch in sample):
         raise OptionError(f"{option.vector} names a column, and {source.name} has none; give a table or JSON Lines")
@@ -151,7 +153,7 @@ def prepare(
         ids=ids,
     )
     report = RevisionReport(added=spec.corpus.documents, replaced=0, unchanged=0, removed=0, new_classes=[])
-    return Revision(spec, inputs, report)
+    return Revision(spec, inputs, report, encoder=encoder if given.features.fine_tune else None)
 
 
 def into_shards(ingest: Ingest, ranks: np.ndarray, session: WriteSession, task: str = "shards") -> tuple[Shard, ...]:

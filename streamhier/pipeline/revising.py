@@ -1,6 +1,7 @@
 """Revising a stored model's taxonomy and documents, as an update asks."""
 
 from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,10 @@ from streamhier.corpus.records import DOCUMENTS, KEYS, RECORDS, TITLES, RecordFi
 from streamhier.corpus.rows import as_documents
 from streamhier.corpus.shards import ShardSet
 from streamhier.errors import InputError, OptionError
+from streamhier.features.encoders.encoder import Encoder, spool_texts
 from streamhier.features.recipe import TOKENISER_VERSION, Recipe
 from streamhier.features.weighting import SCALED
+from streamhier.kernels.strings import Strings
 from streamhier.learning.staleness import Change
 from streamhier.options.naming import option
 from streamhier.options.reading import ReadOptions
@@ -64,7 +67,8 @@ def revise(before: Snapshot, update: Update, session: WriteSession) -> Revision:
         () if options.remove is None else read_ids(options.remove, reading.id or inputs.columns.id, reading.encoding)
     )
     ids = IdList(listed, options.id_prefix, session.outbox.scratch())
-    ingest, readings = _read(before, update, move, session)
+    base = _with_originals(before, update, reading, session) if options.fine_tune else None
+    ingest, readings = _read(before, update, move, base.spool if base else None, session)
     if options.rules is not None:
         inputs = replace(inputs, rules=read_rules(options.rules, ingest.taxonomy, ingest.recipe, reading))
     elif move:
@@ -129,7 +133,21 @@ def revise(before: Snapshot, update: Update, session: WriteSession) -> Revision:
         Change(spec.corpus.census, replayed, fresh, lost, corrected, stale, hurried=options.defer) if changed else None,
         unseen,
         not len(marks) and any(one.columns and "model_version" in one.columns.names for one in readings),
+        base,
     )
+
+
+def _with_originals(before: Snapshot, update: Update, reading: ReadOptions, session: WriteSession) -> Encoder:
+    """The encoder to tune, with the texts of the original files in its spool. They are not learned again."""
+    recipe, spool = before.spec.recipe, session.outbox.scratch()
+    base = session.with_room(Encoder.to_tune_again(recipe.encoder_record, update.encoder))
+    spool_texts(spool, before.spec.taxonomy.titles)
+    if update.options.originals is not None:
+        source = Source(update.options.originals, reading, labelled=True, block_bytes=recipe.block_bytes)
+        for batch in session.workers.map(lambda block: block.parse(), source.blocks(), here=True):
+            if isinstance(batch.content, Strings):
+                spool_texts(spool, batch.content)
+    return replace(base, spool=spool)
 
 
 def _inputs(before: Snapshot, update: Update) -> InputSchema:
@@ -139,14 +157,16 @@ def _inputs(before: Snapshot, update: Update) -> InputSchema:
     return replace(inputs, columns=replace(inputs.columns, nowhere=update.reading.nowhere or inputs.columns.nowhere))
 
 
-def _read(before: Snapshot, update: Update, move: Move | None, session: WriteSession) -> tuple[Ingest, list[Reading]]:
+def _read(
+    before: Snapshot, update: Update, move: Move | None, spool: Path | None, session: WriteSession
+) -> tuple[Ingest, list[Reading]]:
     """The batch, and the titles of new classes."""
     spec, inputs, readings = before.spec, before.inputs, list[Reading]()
     taxonomy, recipe = move.edition.new if move else spec.taxonomy, _with_features(spec.recipe, update.options.features)
     if (nowhere := update.reading.nowhere) and not Lookup(taxonomy).find(Label((nowhere,))).found:
         taxonomy = taxonomy.grown([(ROOT, [nowhere])])[0]
     if (update.data is not None or move) and (encoder := recipe.with_encoder(update.encoder).encoder):
-        encoder = session.with_room(encoder)
+        encoder = replace(encoder, spool=spool) if spool else session.with_room(encoder)
         recipe = replace(recipe, encoder=replace(encoder, kept=None) if update.options.dry_run else encoder)
     ingest = Ingest(taxonomy, recipe, session.outbox, session.workers, id_prefix=update.options.id_prefix)
     ingest.taxonomy_name = move.outline.source if move else ingest.taxonomy_name

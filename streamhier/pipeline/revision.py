@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from streamhier.features.encoders.encoder import Encoder
 from streamhier.learning.staleness import Change
 from streamhier.options.training import LearningOptions
 from streamhier.results import RevisionReport
@@ -20,6 +21,7 @@ class Revision:
     change: Change | None = None  # what the stored weights have yet to learn; None if nothing
     unseen: Holdout | None = None  # a sample of the batch's new texts
     own_answers: bool = False  # The batch is in a file that `predict` wrote, and no row is marked as checked.
+    encoder: Encoder | None = None  # to be fine-tuned; its spool has the texts
 
 
 class Due(NamedTuple):

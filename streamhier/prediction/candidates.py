@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamhier.features.encoders.head import Head
 from streamhier.features.weighting import Weighted
 from streamhier.prediction.beam import EMPTY, VISITS, Documents, Frontier
 from streamhier.prediction.confidence import confidence_features
@@ -38,9 +39,14 @@ class Ranker:
     """Safe to share among threads. Neither the first candidates nor their scores depend on how many are asked for."""
 
     def __init__(
-        self, searcher: Searcher, second_stage: SecondStage = _NO_SECOND_STAGE, *, several_labels: bool = False
+        self,
+        searcher: Searcher,
+        second_stage: SecondStage = _NO_SECOND_STAGE,
+        *,
+        several_labels: bool = False,
+        head: Head | None = None,
     ) -> None:
-        self.searcher, self.second_stage = searcher, second_stage
+        self.searcher, self.second_stage, self.head = searcher, second_stage, head if second_stage.head else None
         self._no_bonuses = self._bonuses = np.zeros(len(searcher.routing), np.float32)
         if second_stage.shapes_search:
             self._bonuses = second_stage.expected_bonuses(searcher.routing, searcher.tree_model.statistics["records"])
@@ -66,15 +72,23 @@ class Ranker:
         step, parts = self.searcher.rows_at_once(self._width(beam, top_k)), []
         for at in range(0, max(count, 1), step):
             part = Documents(documents.offsets[at : at + step + 1], documents.features, documents.values)
-            parts.append(self._find(part, starts[at : at + step], beam, top_k, allowed))
+            parts.append(
+                self._find(part, documents.embeddings[at : at + step], starts[at : at + step], beam, top_k, allowed)
+            )
         return Candidates.joined(parts)._replace(known=documents.known)
 
     def _find(
-        self, documents: Documents, starts: np.ndarray, beam: int, top_k: int, allowed: np.ndarray | None
+        self,
+        documents: Documents,
+        embeddings: np.ndarray,
+        starts: np.ndarray,
+        beam: int,
+        top_k: int,
+        allowed: np.ndarray | None,
     ) -> Candidates:
         """A beam of 1 is the top-down rule of the papers, which has no second stage."""
         searcher, stage = self.searcher, self.second_stage if beam > 1 else _NO_SECOND_STAGE
-        first = min(beam, CANDIDATES, searcher.leaves) if stage.centroid else 1
+        first = min(beam, CANDIDATES, searcher.leaves) if stage.centroid or stage.head else 1
         bonuses = self._bonuses if stage.shapes_search else self._no_bonuses
         if allowed is not None:
             bonuses, own = np.full_like(bonuses, EMPTY), bonuses[allowed]
@@ -83,8 +97,9 @@ class Ranker:
         searcher.advance(documents, frontier, first)
         leaves, scores = frontier.leaves, frontier.leaf_scores
         if first > 1:
-            products = searcher.centroid_margins(documents, leaves[:, :first])
-            rivals = reranked(leaves[:, :first], scores[:, :first], np.float32(stage.centroid) * products)
+            rivals = reranked(
+                leaves[:, :first], scores[:, :first], self.products(documents, embeddings, leaves[:, :first]).sum(0)
+            )
             leaves[:, :first], scores[:, :first] = rivals
         else:
             rivals = frontier.nodes, _within_beam(frontier, beam)
@@ -100,6 +115,15 @@ class Ranker:
         if stage != _NO_SECOND_STAGE:
             np.minimum.accumulate(np.minimum(scores - shift, 0), axis=1, out=scores)
         return Candidates(leaves, searcher.classes[leaves], scores, confidence, frontier.state[:, VISITS], best[:0])
+
+    def products(self, documents: Documents, embeddings: np.ndarray, leaves: np.ndarray) -> np.ndarray:
+        """float32, (2, documents, leaves): the second stage's terms of the centroids, and of the head."""
+        stage, terms = self.second_stage, np.zeros((2, *leaves.shape), np.float32)
+        if stage.centroid:
+            terms[0] = np.float32(stage.centroid) * self.searcher.centroid_margins(documents, leaves)
+        if self.head:
+            terms[1] = np.float32(stage.head) * self.head.cosines(embeddings, self.searcher.classes[leaves])
+        return terms
 
     def _width(self, beam: int, top_k: int) -> int:
         """The most nodes that the search may take from one depth."""

@@ -60,7 +60,7 @@ class Predictor:
     @cached_property
     def ranker(self) -> Ranker:
         searcher = Searcher(self.tree_model, self.taxonomy, self.cache_bytes)
-        return Ranker(searcher, self.second_stage, several_labels=self.several_labels)
+        return Ranker(searcher, self.second_stage, several_labels=self.several_labels, head=self.recipe.head())
 
     @cached_property
     def weighting(self) -> Weighting:

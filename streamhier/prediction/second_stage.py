@@ -1,14 +1,14 @@
 """The second stage: a bonus that is added to each leaf's log-score.
 
     bonus = log_size × ln n  +  inverse_size / n  +  centroid × (the document's product with the class's centroid)
-            +  last_step × (the log-score of the leaf's own classifier)
+            +  last_step × (the log-score of the leaf's own classifier)  +  head × (a fine-tuning's cosine)
 
 n is the number of the class's documents. Classifiers that learn one child against the rest undervalue a small class,
 and a path's score comes from classifiers that never saw each other's documents; these terms make up for both. Where
 inner nodes are loose groups, the last step says more than the others. The weights are those of a softmax over the best
 leaves of held-out documents: see `selection/second_stage.py`.
 
-The search adds the terms of size and the last step as it goes. The centroids need a product for each leaf, so they
+The search adds the terms of size and the last step as it goes. The others need a product for each leaf, so they
 reorder the best CANDIDATES once the search has found those.
 """
 
@@ -31,6 +31,7 @@ class SecondStage:
     centroid: float = 0.0
     last_step: float = 0.0
     optimism: float = 0.0  # see `expected_bonuses`
+    head: float = 0.0
 
     def __post_init__(self) -> None:
         finite = all(abs(number) < math.inf for number in vars(self).values())

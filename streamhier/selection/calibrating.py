@@ -98,7 +98,7 @@ def _calibrated(trial: Trial, workers: Workers) -> tuple[SecondStage, Results, C
             probes = part.subset(slice(_PROBES)).weighed(holdout.weighting)
             more = _MORE_VISITS_IF_LARGE if spec.corpus.documents >= LARGE_CORPUS else _MORE_VISITS
             stage = _with_optimism(stage, searcher, probes, more)
-        rankers.append((holdout, Ranker(searcher, stage, several_labels=spec.several_labels)))
+        rankers.append((holdout, Ranker(searcher, stage, several_labels=spec.several_labels, head=holdout.head)))
     results = evaluate(rankers, workers)
     results = results._replace(samples=results.samples.latest(MOST_DOCUMENTS))
     return stage, results, Calibration.fit(results.samples, not spec.several_labels, spec.corpus.labels_a_document)
@@ -114,5 +114,7 @@ def _with_optimism(stage: SecondStage, searcher: Searcher, probes: Weighted, mor
     spread = float(stage.size_bonuses(searcher.tree_model.statistics["records"][searcher.routing.widths == 0]).std())
     tried = [spread * factor for factor in _OPTIMISMS] + [-stage.last_step * factor for factor in _PESSIMISMS]
     steps = list(dict.fromkeys(float(f"{optimism:.3g}") for optimism in tried))
-    first = bisect_left(steps[:-1], True, key=lambda step: visits(replace(stage, centroid=0.0, optimism=step)) <= most)
+    first = bisect_left(
+        steps[:-1], True, key=lambda step: visits(replace(stage, centroid=0.0, head=0.0, optimism=step)) <= most
+    )
     return replace(stage, optimism=steps[first])

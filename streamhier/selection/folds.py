@@ -62,9 +62,15 @@ def folds_of(
     """
     corpus, weighting, folds = spec.corpus, spec.vocabulary.weighting, []
     held = Holdout(
-        corpus.shard_set, RecordFilter(), spec.taxonomy, weighting, spec.several_labels, origins=corpus.origins
+        corpus.shard_set,
+        RecordFilter(),
+        spec.taxonomy,
+        weighting,
+        spec.several_labels,
+        origins=corpus.origins,
+        head=spec.recipe.head(),
     )
-    drawn = corpus.origins.keys(DRAWN)
+    drawn, ranges = corpus.origins.keys(DRAWN), corpus.origins.untuned(ranges) if spec.recipe.dimensions else ranges
     if corpus.validation:
         held = replace(held, shard_set=corpus.shard_set.holding(corpus.validation))
         sample = Holdout.sample(int(take_census(held.shard_set, workers)[:, DOCUMENTS].sum()), most)

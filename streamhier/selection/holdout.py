@@ -14,6 +14,7 @@ from streamhier.corpus.records import KEY, KEYS, LENGTH, RecordFilter
 from streamhier.corpus.shards import Records, ShardSet
 from streamhier.corpus.stored import MOST_HELD_OUT
 from streamhier.evaluation.matching import Truth, match_answers
+from streamhier.features.encoders.head import Head
 from streamhier.features.weighting import Weighting
 from streamhier.learning.tree_model import TreeModel
 from streamhier.options.labelling import SearchOptions
@@ -68,6 +69,7 @@ class Holdout:
     several_labels: bool
     classes: np.ndarray | None = None  # if given, just the documents that have one of these
     origins: Origins = field(default_factory=Origins)
+    head: Head | None = None
     learned: int = 0  # the documents' labels that the model to be measured has learned
     drawn: Selection | None = None  # If given, these are its documents from reviews' draws, whatever their keys.
     drawn_from: ShardSet | None = None
@@ -101,7 +103,7 @@ class Holdout:
         return Searcher(tree_model, self.taxonomy, room // among)
 
     def ranker(self, tree_model: TreeModel, stage: SecondStage, workers: Workers) -> Ranker:
-        return Ranker(self.searcher(tree_model, workers), stage, several_labels=self.several_labels)
+        return Ranker(self.searcher(tree_model, workers), stage, several_labels=self.several_labels, head=self.head)
 
     def results(self, ranker: Ranker, beam: int, documents: Records) -> Results:
         truth = Truth.of(*documents.labels(), self.taxonomy)
@@ -127,7 +129,8 @@ class Holdout:
         centroids = searcher.centroid_margins(*pairs) if tree_model.has_centroids else zeros
         steps = searcher.last_steps(*pairs) if beam >= CANDIDATES and len(searcher.routing.inner) > 1 else zeros
         sizes = tree_model.statistics["records"][found.leaves].astype(float)
-        return Shortlist(found.classes, right, found.scores, sizes, centroids, steps)
+        cosines = self.head.cosines(vectors.embeddings, found.classes) if self.head else zeros
+        return Shortlist(found.classes, right, found.scores, sizes, centroids, steps, cosines)
 
     def _ranks_to_calibrate(self, truth: Truth) -> int:
         """With several labels, far enough past the usual set for the fit to see where the labels end."""

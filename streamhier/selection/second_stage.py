@@ -13,7 +13,7 @@ import numpy as np
 
 from streamhier.prediction.second_stage import SecondStage
 
-_SCORE, _LOG_SIZE, _INVERSE_SIZE, _CENTROID, _LAST_STEP = range(5)
+_SCORE, _LOG_SIZE, _INVERSE_SIZE, _CENTROID, _LAST_STEP, _HEAD = range(6)
 _LOWEST = -30.0  # log-score; far less would only upset the fit
 _LEAST_DOCUMENTS = 100
 _LEAST_EVIDENCE = 4.0  # the log-likelihood that terms must add; by chance, two add this much one time in fifty
@@ -34,6 +34,7 @@ class Shortlist(NamedTuple):
     sizes: np.ndarray  # the documents that the class had to learn from
     centroids: np.ndarray  # the document's product with the class's centroid; 0 if none are kept
     last_steps: np.ndarray  # the part of the score that is the leaf's own; 0 if it was not asked for
+    heads: np.ndarray  # the cosine to the class's direction in a fine-tuning's head; 0 if there is none
 
     @classmethod
     def joined(cls, parts: Sequence["Shortlist"]) -> "Shortlist":
@@ -42,12 +43,12 @@ class Shortlist(NamedTuple):
         def padded(array: np.ndarray, filler: int) -> np.ndarray:
             return np.pad(array, ((0, 0), (0, width - array.shape[1])), constant_values=filler)
 
-        columns = zip(zip(*parts, strict=True), (-1, 0, 0, 1, 0, 0), strict=True)
+        columns = zip(zip(*parts, strict=True), (-1, 0, 0, 1, 0, 0, 0), strict=True)
         return cls(*(np.concatenate([padded(array, filler) for array in arrays]) for arrays, filler in columns))
 
     def order(self, stage: SecondStage) -> np.ndarray:
         totals = self.scores + stage.size_bonuses(self.sizes) + stage.centroid * self.centroids
-        totals += stage.last_step * self.last_steps
+        totals += stage.last_step * self.last_steps + stage.head * self.heads
         return np.argsort(np.where(self.classes >= 0, -totals, np.inf), axis=1, kind="stable")
 
     def reciprocal_ranks(self, stage: SecondStage) -> np.ndarray:
@@ -65,13 +66,16 @@ def fit_second_stage(shortlist: Shortlist, unfitted: SecondStage | None = None) 
     least = max(1.0, float(np.quantile(shortlist.sizes[rows][right], 0.002)))
     sizes = np.maximum(shortlist.sizes[rows], least)
     scores, last_steps = (np.maximum(values[rows], _LOWEST) for values in (shortlist.scores, shortlist.last_steps))
-    terms = np.stack([scores, np.log(sizes), 1 / sizes, shortlist.centroids[rows], last_steps], 2)
+    terms = np.stack(
+        [scores, np.log(sizes), 1 / sizes, shortlist.centroids[rows], last_steps, shortlist.heads[rows]], 2
+    )
     used, quality = [_SCORE], shortlist.reciprocal_ranks(best).mean()
     likelihood = _softmax_fit(terms[:, :, used], right, present)[1]
     by_size = [_LOG_SIZE, _INVERSE_SIZE] * bool(terms[present, _LOG_SIZE].std() >= _LEAST_SPREAD)
     by_centroid = [_CENTROID] * bool(shortlist.centroids.any())
     # Centroids favour large classes, so sometimes neither they nor the sizes pay without the other.
-    for tried in by_size, by_centroid, by_size + by_centroid, [_LAST_STEP] * bool(last_steps.any()):
+    by_head, by_step = [_HEAD] * bool(shortlist.heads.any()), [_LAST_STEP] * bool(last_steps.any())
+    for tried in by_head, by_size, by_centroid, by_size + by_centroid, by_step:
         if not (more := [term for term in tried if term not in used]):
             continue
         least_gain = len(shortlist.right) * sum(_LEAST_GAINS.get(term, 0) for term in more)
@@ -79,8 +83,10 @@ def fit_second_stage(shortlist: Shortlist, unfitted: SecondStage | None = None) 
         weights[used + more], found = _softmax_fit(terms[:, :, used + more], right, present)
         if found - likelihood < max(_LEAST_EVIDENCE, least_gain) or weights[_SCORE] <= 0 or weights[_LAST_STEP] < 0:
             continue
-        _, log_size, inverse_size, centroid, step = (float(f"{weight:.3g}") for weight in weights / weights[_SCORE])
-        stage = SecondStage(log_size, inverse_size, least, centroid, step)
+        _, log_size, inverse_size, centroid, step, head = (
+            float(f"{weight:.3g}") for weight in weights / weights[_SCORE]
+        )
+        stage = SecondStage(log_size, inverse_size, least, centroid, step, head=head)
         if (reached := shortlist.reciprocal_ranks(stage).mean()) > quality:
             best, used, quality, likelihood = stage, used + more, reached, found
     return best

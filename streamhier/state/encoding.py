@@ -15,6 +15,8 @@ from streamhier.corpus.records import COLUMNS, DIGEST
 from streamhier.corpus.shards import Shard, ShardSet
 from streamhier.corpus.stored import Corpus
 from streamhier.errors import ModelError, OptionError
+from streamhier.features.encoders.files import array_name
+from streamhier.features.encoders.head import Head
 from streamhier.features.recipe import Recipe
 from streamhier.features.vocabulary import Vocabulary, arrays_of
 from streamhier.kernels.strings import Strings
@@ -68,6 +70,8 @@ def write_version(snapshot: Snapshot, writer: Writer, event: dict[str, Any]) -> 
     stamp = {"version": writer.manifest.latest + 1, "time": datetime.now(UTC).isoformat(timespec="seconds")}
     vocabulary = snapshot.spec.vocabulary.segment
     state = _state(snapshot, tree.name, vocabulary.name, [segment.name for segment in tree_model.segments])
+    tuned = snapshot.spec.recipe.tuned
+    state["tuned_encoder"] = tuned and tuned.name
     state["history"] = [
         *snapshot.history,
         stamp | event | {"documents": corpus.documents, "estimate": snapshot.estimate},
@@ -79,9 +83,10 @@ def write_version(snapshot: Snapshot, writer: Writer, event: dict[str, Any]) -> 
         "lapsed": len(corpus.lapsed),
         "checked": len(corpus.origins.checked),
         "unfair_batches": corpus.origins.unfair_batches,
+        "untuned_keys": corpus.origins.untuned_keys,
     }
     shards = [shard.segment for shard in (*corpus.shard_set.shards, *corpus.validation)]
-    return writer.commit(state, [tree, vocabulary, *tree_model.segments, *shards])
+    return writer.commit(state, [tree, vocabulary, *tree_model.segments, *shards, *filter(None, [tuned])])
 
 
 def write_export(snapshot: Snapshot, path: Path) -> None:
@@ -90,10 +95,16 @@ def write_export(snapshot: Snapshot, path: Path) -> None:
     statistics, census = snapshot.tree_model.statistics.copy(), snapshot.spec.corpus.census.copy()
     statistics["digest"] = census[:, DIGEST] = 0
     state = _state(snapshot, "", "", [""]) | {"history": snapshot.history, "corpus": None}
+    recipe, record = snapshot.spec.recipe, snapshot.spec.recipe.encoder_record
+    state["recipe"] = replace(recipe, encoder_record=record and record.without_folder()).stored()
+    state["tuned_encoder"] = recipe.tuned and ""
     arrays: dict[str, Any] = {
         **_arrays(snapshot, table, statistics, census),
         **arrays_of(snapshot.spec.vocabulary.weighting),
     }
+    if recipe.tuned and record:
+        arrays |= {name: recipe.tuned.read(name, np.uint8) for name in map(array_name, range(len(record.files)))}
+        arrays |= Head.read(recipe.tuned).arrays()
     write_segment(
         path,
         arrays | {"weights": weights, "tested": np.sort(snapshot.typical(), order="score")},
@@ -263,7 +274,9 @@ def _read_samples(tree: Segment, name: str) -> Samples:
 def _read_spec(version: Version, state: State) -> TrainingSpec:
     tree, weighting = version.segment(state["tree"]), state["vocabulary"]
     taxonomy = _read_taxonomy(tree, state["taxonomy"])
-    recipe = Recipe.from_stored(state["recipe"])
+    recipe = Recipe.from_stored(
+        state["recipe"], None if state["tuned_encoder"] is None else version.segment(state["tuned_encoder"])
+    )
     return TrainingSpec(
         taxonomy=taxonomy,
         shape=Shape(tree.read("pruned", np.int32), state["flat"], tree.read("groups", np.int32), state["tree_fixed"]),
@@ -313,7 +326,7 @@ def _read_corpus(version: Version, state: State, classes: int, recipe: Recipe) -
         lapsed = np.intersect1d(tree.read("lapsed", np.int64), np.arange(classes)) if listed["lapsed"] else np.arange(0)
         counts = {name: int(listed[name]) for name in _COUNTS}
         checked = tree.read("checked", CHECKED) if listed["checked"] else Origins().checked
-        origins = Origins(checked, tuple(map(int, listed["unfair_batches"])))
+        origins = Origins(checked, tuple(map(int, listed["unfair_batches"])), int(listed["untuned_keys"]))
         return Corpus(shard_set, census, validation=validation, lapsed=lapsed, origins=origins, **counts)
 
 

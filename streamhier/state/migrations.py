@@ -8,6 +8,7 @@ function to _MIGRATIONS.
 from collections.abc import Callable
 from typing import Any
 
+from streamhier.corpus.records import KEYS
 from streamhier.features.recipe import TOKENISER_VERSION
 from streamhier_store.errors import newer_format
 from streamhier_store.versions import Version
@@ -53,17 +54,20 @@ def _from_1(state: State) -> State:
 
 
 def _from_2(state: State) -> State:
-    corpus, features = state["corpus"], state["recipe"]["features"]
+    corpus, features, encoder = state["corpus"], state["recipe"]["features"], state["recipe"]["encoder"]
     prunings = [
         event.get("pruning", event)["method"] for event in state["history"] if event.keys() & {"pruning", "method"}
     ]
     chosen = "features" in (state["tuning"] or {}).get("chosen", ())
     return state | {
         # It is not recorded who chose the features. Those that a first guess gives are taken to be open.
-        "recipe": state["recipe"] | {"kept": features, "is_open": chosen or features in _GUESSED},
+        "recipe": state["recipe"]
+        | {"kept": features, "is_open": chosen or features in _GUESSED, "declined": False}
+        | {"encoder": encoder and encoder | {"files": [], "settings": [], "base": None}},
+        "tuned_encoder": None,
         "corpus": corpus
         and corpus
-        | {"lapsed": 0, "changed_before": 0, "reviewed": 0, "checked": 0, "unfair_batches": []}
+        | {"lapsed": 0, "changed_before": 0, "reviewed": 0, "checked": 0, "unfair_batches": [], "untuned_keys": KEYS}
         | {part: [[*one, 0] for one in corpus[part]] for part in ("shards", "validation")},
         "history": [{name: value for name, value in event.items() if name != "digest"} for event in state["history"]],
         "settings": {

@@ -8,7 +8,7 @@ from typing import Any
 
 from streamhier.corpus.upkeep import compacted
 from streamhier.errors import InputError, RequirementError
-from streamhier.features.encoder import Encoder
+from streamhier.features.encoders.encoder import Encoder
 from streamhier.learning.memory import least_for_corpus
 from streamhier.learning.settings import Settings
 from streamhier.learning.trainer import Trainer
@@ -39,7 +39,7 @@ class WriteSession:
     def with_room(self, encoder: Encoder) -> Encoder:
         """Memory is set aside for it, and what it encodes is kept for a rerun."""
         self.workers.reserve(encoder.memory, "the encoder")
-        return replace(encoder, kept=self.outbox.kept)
+        return replace(encoder, kept=self.outbox.kept).on(self.workers.threads)
 
     def trainer(self, spec: TrainingSpec) -> Trainer:
         return Trainer(spec.corpus.shard_set, spec.vocabulary, spec.settings, self.writer, self.workers)

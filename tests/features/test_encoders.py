@@ -29,7 +29,7 @@ REAL = "Xenova/all-MiniLM-L6-v2"
 def test_telemetry_is_off_before_onnx_runtime_is_imported(tmp_path, given, seen):
     (tmp_path / "onnxruntime.py").write_text("import os\nprint(os.environ.get('ORT_DISABLE_TELEMETRY'))")
     environment = {name: value for name, value in os.environ.items() if name != "ORT_DISABLE_TELEMETRY"} | given
-    command = [sys.executable, "-c", "import streamhier.features.onnx_models"]
+    command = [sys.executable, "-c", "import streamhier.features.encoders.onnx_models"]
     assert subprocess.check_output(command, cwd=tmp_path, env=environment, text=True).strip() == seen
 
 
@@ -96,7 +96,7 @@ def test_another_encoder_is_refused_and_a_moved_one_can_be_named(encoder, tmp_pa
     ("mode", "pool"), [("cls_token", lambda rows: rows[0]), ("max_tokens", lambda rows: rows.max(0))]
 )
 def test_the_models_own_pooling_and_length_limit_hold(encoder, tmp_path, mode, pool):
-    from streamhier.features.onnx_models import OnnxModel
+    from streamhier.features.encoders.onnx_models import OnnxModel
 
     words = OnnxModel.find(str(encoder), None, download=False)(WORDS[:3])
     folder = shutil.copytree(encoder, tmp_path / "pooled")

@@ -1,0 +1,1 @@
+"""Sentence encoders: their files, and running them by ONNX Runtime or PyTorch."""

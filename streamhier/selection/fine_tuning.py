@@ -1,0 +1,159 @@
+"""Fine-tuning a model's encoder on its stored documents, and keeping the result if held-out ones say that it is better.
+
+A tuned encoder has seen its documents, so from then on only the range of keys that it was not shown can be held out.
+"""
+
+import logging
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from streamhier.corpus.embedded import Embeddings, as_titles, embedded, keyed_texts
+from streamhier.corpus.identities import among
+from streamhier.corpus.origins import DRAWN
+from streamhier.corpus.records import BATCH, HEADER, KEY, KEYS, LENGTH, RECORDS, TITLE
+from streamhier.corpus.stored import Corpus
+from streamhier.errors import InputError
+from streamhier.features.embeddings import directions
+from streamhier.features.encoders.encoder import Encoder, EncoderRecord
+from streamhier.features.encoders.files import Files, array_name
+from streamhier.features.encoders.head import Head
+from streamhier.options.naming import option
+from streamhier.options.resources import MB
+from streamhier.pruning.regrouping import regrouped
+from streamhier.results import FineTuning
+from streamhier.runtime import heap
+from streamhier.selection.folds import LEAST_DOCUMENTS, folds_of
+from streamhier.selection.settings import resurveyed
+from streamhier.selection.trials import Trial, choose, discard, measure
+from streamhier.selection.tuning import with_centroids, with_first_cost
+from streamhier.state.session import WriteSession
+from streamhier.state.spec import TrainingSpec
+from streamhier.wording import counted, percent
+from streamhier_store.segment import Segment
+
+if TYPE_CHECKING:
+    from streamhier.learning.transformer import Lesson
+
+log = logging.getLogger("streamhier")
+_MOST_TEXTS, _LETTERS = 100_000, 1000  # that are learned from; and of each, which is more than its tokens have
+_TEXTS_SEEN, _LEAST_EPOCHS, _MOST_EPOCHS = 40_000, 2, 6  # A small corpus is gone through more often.
+_HELD_OUT, _LEAST_SHARE, _MOST_SHARE, _MOST_HELD_OUT = 1200, 0.05, 0.2, 5000
+_MOST_ACTIVATIONS = 600 * MB  # More would not be faster.
+_PROBES = 50
+
+
+def fine_tuned(spec: TrainingSpec, base: Encoder, session: WriteSession) -> tuple[TrainingSpec, FineTuning]:
+    """The spool of `base` has the texts of the stored documents."""
+    corpus, spool = spec.corpus, base.spool
+    assert spool is not None
+    if corpus.documents < LEAST_DOCUMENTS:
+        raise InputError(
+            f"{option.fine_tune(True)} needs at least {LEAST_DOCUMENTS} documents, to tell whether it has helped, and "
+            f"there are {corpus.documents}; leave it out"
+        )
+    share = min(np.clip(_HELD_OUT / corpus.documents, _LEAST_SHARE, _MOST_SHARE), _MOST_HELD_OUT / corpus.documents)
+    held = min(corpus.origins.untuned_keys, int(KEYS * share) * (not corpus.validation))
+    unseen = replace(corpus, origins=replace(corpus.origins, untuned_keys=held))
+    name = spec.fingerprint("fine-tuning", asdict(base.record), held)
+    segments = session.writer.recall(name) or [_tuned_encoder(unseen, base, spool, name, spec.settings.seed, session)]
+    session.writer.remember(name, segments)
+    heap.release()
+    record = replace(EncoderRecord.of(segments[0].attributes["record"]), base=base.record)
+    recipe = replace(spec.recipe, encoder_record=record, tuned=segments[0], encoder=None)
+    encoder = replace(Encoder.recorded(record, None, segments[0]), kept=session.outbox.kept).on(session.workers.threads)
+    vectors = Embeddings.of(spool, encoder, session.outbox, session.workers)
+    changed = vectors.put_into(unseen, Head.read(segments[0]), session.outbox, session.workers)
+    tuned = replace(
+        resurveyed(replace(spec, recipe=recipe, stored_corpus=changed), spec.options, session), tuning=spec.tuning
+    )
+    specs = [
+        with_centroids(with_first_cost(regrouped(one, session, quiet=True)))
+        for one in (replace(spec, stored_corpus=unseen), tuned)
+    ]
+    before, after = measure([Trial(one, folds_of(one, [(0, held)], session.workers)) for one in specs], session)
+    discard([before, after], [], session)
+    is_kept = choose(before, [after]) is after
+    log.info(
+        "Fine-tuning took held-out accuracy from %s to %s, so the encoder %s",
+        *(percent(before.accuracy), percent(after.accuracy), "is the tuned one" if is_kept else "stays as it was"),
+    )
+    outcome = FineTuning(
+        kept=is_kept,
+        accuracy_before=before.accuracy,
+        accuracy_after=after.accuracy,
+        held_out_documents=len(after.reciprocal_ranks),
+    )
+    return tuned if is_kept else spec, outcome
+
+
+def _tuned_encoder(corpus: Corpus, base: Encoder, spool: Path, name: str, seed: int, session: WriteSession) -> Segment:
+    from streamhier.features.encoders.torch_models import TorchModel, with_threads
+    from streamhier.learning.transformer import Tuner, saved_as_onnx
+
+    assert isinstance(base.encode, TorchModel)
+    workers, folder = session.workers, session.outbox.scratch()
+    lesson, classes, centroids = _lesson(corpus, base.record.dimensions, spool, seed)
+    model = base.encode.take()
+    tuner, texts = Tuner(model, centroids), sum(map(len, lesson.texts)) + 200 * len(lesson.texts)
+    workers.require(max(tuner.least_memory + texts, 4 * sum(base.encode.files.sizes())), "fine-tuning this encoder")
+    memory = min(workers.spare - texts, tuner.least_memory + _MOST_ACTIVATIONS)
+    log.info("Fine-tuning on %s, %d times over", counted(len(lesson.texts), "text"), lesson.epochs)
+    with (
+        with_threads(workers.threads),
+        workers.stage("Fine-tuning", len(lesson.texts) * lesson.epochs, " texts") as advance,
+    ):
+        head = Head.of(classes, tuner.tune(lesson, memory, session.outbox.kept / f"{name}.safetensors", advance))
+    del tuner
+    heap.release()
+    folder.mkdir()
+    converted = saved_as_onnx(model, folder, sorted(lesson.texts[:: -(-len(lesson.texts) // _PROBES)], key=len))
+    if converted is None:
+        log.info("ONNX does not give this encoder's vectors, so the model will need PyTorch")
+        model.save(str(folder := folder / "torch"), create_model_card=False)
+    saved = converted or TorchModel.of(Files.listed(str(folder), None, download=False))
+    settings = tuple(converted.settings) if converted else ()
+    record = replace(base.record, checksum=saved.checksum, files=saved.files.names, settings=settings)
+    arrays = {array_name(at): np.memmap(folder / file, np.uint8, "r") for at, file in enumerate(record.files)}
+    return session.outbox.write("encoder", arrays | head.arrays(), {"record": asdict(record)})
+
+
+def _lesson(corpus: Corpus, dimensions: int, spool: Path, seed: int) -> tuple["Lesson", np.ndarray, np.ndarray]:
+    """With the classes that it teaches, and their centroids. It has all the titles, and a fair sample of the rest."""
+    from streamhier.learning.transformer import Lesson
+
+    low, drawn = corpus.origins.untuned_keys, corpus.origins.keys(DRAWN)
+    high = low + int(KEYS * min(1.0, _MOST_TEXTS / corpus.documents))
+    known = np.flatnonzero(corpus.census[1:, RECORDS]) + 1
+    sums, labels = np.zeros((len(known), dimensions), np.float32), dict[int, set[int]]()
+    at_hand, lacking = np.concatenate([keys for keys, _ in keyed_texts(spool)]), 0
+    for shard in (*corpus.shard_set.shards, *corpus.validation):
+        records = embedded(corpus.shard_set.holding([shard]).read(), dimensions)
+        is_title, is_here = records.field(BATCH) == TITLE, among(as_titles(records.pair(KEY)), at_hand)
+        lacking += int(np.sum(~is_here & ~is_title & (records.classes == records.field(HEADER))))
+        in_sample = (low <= records.field(KEY)) & (records.field(KEY) < high) & ~among(records.pair(KEY), drawn)
+        records = records.subset(
+            is_here & (is_title | in_sample) & (records.classes > 0) & (shard not in corpus.validation)
+        )
+        rows = known.searchsorted(records.classes)
+        np.add.at(sums, rows, directions(records.data, records.starts + records.field(LENGTH), dimensions))
+        for key, row in zip(as_titles(records.pair(KEY)).tolist(), rows.tolist(), strict=True):
+            labels.setdefault(key, set()).add(row)
+    if lacking:
+        raise InputError(
+            f"{option.fine_tune(True)} encodes every stored document again, and these files lack the texts of "
+            f"{counted(lacking, 'document')}; give all that the model has learned, reviews and validation documents "
+            f"too, with {option.originals('FILE')}"
+        )
+    texts = {
+        key: block.get(row)[:_LETTERS]
+        for keys, block in keyed_texts(spool)
+        for row, key in enumerate(keys.tolist())
+        if key in labels
+    }
+    taught, keys = sums.any(1), sorted(labels)
+    places, epochs = np.cumsum(taught) - 1, int(np.clip(_TEXTS_SEEN // max(len(keys), 1), _LEAST_EPOCHS, _MOST_EPOCHS))
+    lesson = Lesson([texts[key] for key in keys], [places[sorted(labels[key])].tolist() for key in keys], epochs, seed)
+    return lesson, known[taught], sums[taught]
