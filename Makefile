@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
-.PHONY: demo test test-windows test-arm64 faults clean
+.PHONY: demo test test-encoders test-lowest test-windows test-arm64 faults clean
 
 demo: $(VENV)/.demo
 	$(BIN)/python -m tools.demo
@@ -12,6 +12,16 @@ test: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/python -m pytest -n 2 --dist loadfile
+
+test-encoders: $(VENV)/.dev
+	$(BIN)/python -m pytest tests/features/real_encoders.py
+
+# Each dependency at the lowest version that pyproject.toml allows.
+test-lowest: $(VENV)/.dev
+	$(PYTHON) -m venv --clear $(VENV)-lowest
+	$(BIN)/python -m tools.lowest_versions > $(VENV)-lowest/constraints.txt
+	$(subst $(VENV),$(VENV)-lowest,$(BIN))/python -m pip install --quiet -c $(VENV)-lowest/constraints.txt --editable ".[all,test]"
+	$(subst $(VENV),$(VENV)-lowest,$(BIN))/python -m pytest -n 2 --dist loadfile $(TESTS)
 
 test-windows: $(VENV)/.dev
 	PYTHON=$(BIN)/python tools/platforms/wine.sh -m pytest -n 2 --dist loadfile
@@ -31,4 +41,4 @@ $(VENV)/.%: pyproject.toml | $(VENV)/pyvenv.cfg
 	touch $@
 
 clean:
-	rm -rf $(VENV) demo build dist
+	rm -rf $(VENV) $(VENV)-lowest demo build dist

@@ -1,4 +1,4 @@
-"""A tiny sentence encoder in ONNX, for tests: it looks up a random vector for each word."""
+"""Tiny sentence encoders, for tests. The one in ONNX looks up a random vector for each word."""
 
 import json
 from collections.abc import Iterable, Mapping
@@ -36,4 +36,24 @@ def write(folder: Path, texts: Iterable[str], synonyms: Mapping[str, str] | None
         "model": {"type": "WordLevel", "vocab": vocabulary, "unk_token": "[UNK]"},
     }
     (folder / "tokenizer.json").write_text(json.dumps(tokeniser))
+    return folder
+
+
+def write_transformer(folder: Path, texts: Iterable[str], *, dense: bool = False, prompt: str = "") -> Path:
+    """An untrained sentence-transformers model of one layer, that knows the words of `texts`."""
+    import torch
+    from sentence_transformers import SentenceTransformer
+    from sentence_transformers.sentence_transformer.modules import Dense, Pooling, Transformer
+    from transformers import BertConfig, BertModel, PreTrainedTokenizerFast
+
+    base = write(folder.with_name(f"{folder.name}-base"), texts)
+    (base / "model.onnx").unlink()
+    tokeniser = PreTrainedTokenizerFast(tokenizer_file=str(base / "tokenizer.json"), pad_token="[UNK]")
+    tokeniser.save_pretrained(base)
+    torch.manual_seed(0)
+    sizes = {"hidden_size": DIMENSIONS, "intermediate_size": 64, "num_hidden_layers": 1, "num_attention_heads": 2}
+    BertModel(BertConfig(vocab_size=len(tokeniser), **sizes)).save_pretrained(base)
+    modules = [Transformer(str(base), max_seq_length=64), Pooling(DIMENSIONS), *[Dense(DIMENSIONS, 24)] * dense]
+    prompts = {"prompts": {"own": prompt}, "default_prompt_name": "own"} if prompt else {}
+    SentenceTransformer(modules=modules, **prompts).save(str(folder), create_model_card=False)
     return folder

@@ -55,7 +55,6 @@ def text_signs(sample: Sequence[Batch]) -> Iterator[str]:
 def outline_signs(outline: Outline, labels: Set[str]) -> Iterator[str]:
     yield from outline.warnings
     yield from _header_as_node(outline, labels)
-    yield from _unnested_codes(outline)
 
 
 def label_signs(taxonomy: Taxonomy, documents: np.ndarray, reading: ReadOptions, since: int = 1) -> Iterator[str]:
@@ -170,27 +169,3 @@ def _header_as_node(outline: Outline, labels: Set[str]) -> Iterator[str]:
             f"{outline.source}:{outline.first_line}: {shown(' > '.join(names))} is read as a class; "
             f"if it is a header, give {option.taxonomy_header(outline.first_line)}"
         )
-
-
-def _unnested_codes(outline: Outline) -> Iterator[str]:
-    """A taxonomy of one level, in which most ids extend one of those just above them."""
-    if not outline.has_ids or set(outline.parents) != {(-1,)}:
-        return
-    above: list[str] = []
-    lengths, nested = set[int](), 0
-    for name in outline.names:
-        while above and not name.startswith(above[-1]):
-            above.pop()
-        if above:
-            lengths, nested = lengths | {len(name), len(above[-1])}, nested + 1
-        above.append(name)
-    widths = set(map(len, outline.names))
-    if nested >= max(_LEAST_CASES, len(outline.names) / 2):
-        flags = f"{option.code_levels(','.join(map(str, sorted(lengths))))}"
-    elif len(widths) == 1 and sum(bool(re.search(r"\d00(-\d)?$", name)) for name in outline.names) > max(
-        1, len(outline.names) / 5
-    ):
-        flags = f"{option.code_levels} and {option.padded_codes(True)}"
-    else:
-        return
-    yield Advice(f"{outline.source} is read as one level, but its codes seem to nest; if they do, give {flags}")

@@ -34,10 +34,12 @@ class ColumnSchema:
     vector: str | None = None
     vector_length: int = 0
     needs_text: bool = False
+    class_names: tuple[str, ...] = ()  # that the numbers from 0 stood for
+    one_hot: bool = False  # Each column of `label` is a class.
 
     @classmethod
     def of(cls, options: "ReadOptions") -> "ColumnSchema":
-        return cls(*(getattr(options, one.name) for one in fields(cls)))
+        return cls(**{one.name: getattr(options, one.name) for one in fields(cls) if hasattr(options, one.name)})
 
 
 @dataclass(frozen=True)

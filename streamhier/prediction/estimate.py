@@ -25,7 +25,8 @@ def estimated(samples: Samples, calibration: Calibration, learned: int, checked:
     tested = samples.documents[np.argsort(-samples.documents["learned"].astype(np.int64), kind="stable")]
     errors, counts = (np.count_nonzero(~tested["right"]) + 2) / (len(tested) + 4), np.arange(1, len(tested) + 1)
     gains = np.cumsum(likely_gains(tested, learned)) / counts
-    margins = np.sqrt(_ERRORS**2 * errors * (1 - errors) / counts + gains**2)
+    doubt = 2 if checked else 1  # A row that a review has picked may teach several times what another does.
+    margins = np.sqrt(_ERRORS**2 * errors * (1 - errors) / counts + (doubt * gains) ** 2)
     used = int(margins.argmin()) + 1  # Older samples are left out where they would widen the margin.
     estimate["documents"] = used
     estimate["accuracy"] = float(np.clip(tested["right"][:used].mean() + gains[used - 1], 0, 1))

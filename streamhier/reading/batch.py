@@ -23,6 +23,7 @@ class Label(NamedTuple):
 
     parts: tuple[str, ...]
     bare: bool = False
+    number: str = ""  # that the file gave for this name, and that a model or a taxonomy may have in its place
 
     def __str__(self) -> str:
         return " > ".join(self.parts)

@@ -2,11 +2,12 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
 
 from streamhier.options.naming import Option, option
 from streamhier.options.reading import ReadOptions
+from streamhier.reading.labels import TICKS
 from streamhier.reading.values import shown
 
 LABEL_KEYS = ("path", "paths", "label", "labels")  # of a record, in order of preference
@@ -25,6 +26,9 @@ _LABEL_WORD = re.compile(r"\b(sub ?)*(labels?|paths?|category|categories|class|t
 _TEXT_ENDING = re.compile(r" (text|description)$")
 _NUMBERED_LEVEL = re.compile(r"((?:(?:category|label|class|cat) ?)?(?:level|lvl|tier|l)?) ?(\d\d?)")
 _SUB_LEVEL = re.compile(r"((?:sub ?)*)(category|class|topic)")
+
+
+FirstRows = Callable[[], Iterable[Sequence[Any]]]
 
 
 class UnknownColumns(Exception):
@@ -48,6 +52,8 @@ class Columns(NamedTuple):
     vectors: bool = False  # the "text" is a sparse vector
     determined: tuple[int, ...] = ()  # those of `text` that are left out, since they follow from the label
     kept: tuple[str, ...] = ()  # the names under which the columns of `keep` are carried
+    one_hot: bool = False  # each column of `label` is a class
+    class_names: tuple[str, ...] = ()  # that the file has for the numbers in its column of labels
 
     @property
     def used(self) -> list[int]:
@@ -70,7 +76,11 @@ class Columns(NamedTuple):
         roles: dict[str, Sequence[str]] = {
             "vectors from" if self.vectors else "text from": self.text_names,
             "vector from": [] if self.dense is None else [self.names[self.dense]],
-            "levels from" if len(self.label) > 1 else "label from": self.label_names,
+            "a class each from"
+            if self.one_hot
+            else "levels from"
+            if self.label[1:]
+            else "label from": self.label_names,
             "id from": [] if self.id is None else [self.names[self.id]],
             "not using": self.unused[:12],
         }
@@ -82,7 +92,9 @@ def plain_name(name: str) -> str:
     return " ".join(re.split(r"[\s_\-.\ufeff]+", unicodedata.normalize("NFKC", name[:200]).casefold())).strip()
 
 
-def find_columns(names: Sequence[str], options: ReadOptions, *, labelled: bool, records: bool = False) -> Columns:
+def find_columns(
+    names: Sequence[str], options: ReadOptions, *, labelled: bool, records: bool = False, first_rows: FirstRows = list
+) -> Columns:
     """With `records`, the names are the keys of some records, and others may carry their label under LABEL_KEYS."""
     header, schema = _Header(names, options), options.remembered
     text = header.named(option.text, options.text) or header.remembered(schema.text, options.label)
@@ -107,8 +119,15 @@ def find_columns(names: Sequence[str], options: ReadOptions, *, labelled: bool, 
         header.check_stand_ins(option.text, schema.text, text, all_there_is=not rest)
     if labelled and not options.label and (label or not records):
         header.check_stand_ins(option.label, schema.label, label, all_there_is=True)
+    rest, one_hot = header.others({*text, *id_column, *dense}), False
+    if labelled and len(label) != 1 and len(rest) > 1 and not level_columns(names):
+        ticks = _ticks(rest, first_rows())
+        known = schema.one_hot and bool(label) and not options.label
+        marked = tuple(at for at in rest if at in ticks or at in label) if known else label or rest
+        ticked = sum(ticks.get(at, 0) for at in marked)  # Numbered levels may start with a run of zeros.
+        one_hot = known or (set(marked) <= ticks.keys() and ticked > (bool(label) and len(label) < 3))
+        label = marked if one_hot else label
     if labelled and not label:
-        rest = header.others({*text, *id_column, *dense})
         if len(rest) == 1 and (options.code_levels or options.code_separator):
             label = rest
         elif rest:
@@ -123,7 +142,14 @@ def find_columns(names: Sequence[str], options: ReadOptions, *, labelled: bool, 
     id_at, dense_at = (found[0] if found else None for found in (id_column, dense))
     kept = dict(zip(options.keep, keep, strict=True))
     kept = _every_column(names, id_at) | kept if options.keep_all else kept
-    return Columns(tuple(names), text, label, id_at, tuple(kept.values()), dense_at, kept=tuple(kept))
+    return Columns(tuple(names), text, label, id_at, tuple(kept.values()), dense_at, kept=tuple(kept), one_hot=one_hot)
+
+
+def _ticks(columns: Sequence[int], rows: Iterable[Sequence[Any]]) -> dict[int, bool]:
+    """Those that have only 0 or 1, and whether they have a 1."""
+    sample = list(rows)
+    cells = {at: {TICKS.get(str(row[at]).strip().lower()) for row in sample if at < len(row)} for at in columns}
+    return {at: True in own for at, own in cells.items() if own and None not in own}
 
 
 def _every_column(names: Sequence[str], id_at: int | None) -> dict[str, int]:

@@ -11,6 +11,7 @@ import numpy as np
 from streamhier.errors import InputError
 from streamhier.reading.batch import MAX_BLOCK_ROWS, Block
 from streamhier.reading.columns import UnknownColumns
+from streamhier.reading.dialects import SAMPLED_ROWS
 from streamhier.reading.request import Reading, Request
 from streamhier.reading.tables import TableLayout, column_blocks
 from streamhier.reading.values import SEQUENCES, is_missing
@@ -30,18 +31,19 @@ def is_columns(data: Any) -> bool:
 def frame_blocks(data: Any, request: Request) -> Iterator[Block] | None:
     """None if `data` is not a table. A query starts only when a block is asked for: in DuckDB, it ends the last."""
     pandas, dask = (getattr(sys.modules.get(name), "DataFrame", ()) for name in ("pandas", "dask.dataframe"))
-    if isinstance(data, pandas):
-        return _pandas_blocks([data], request)
-    if isinstance(data, dask):
-        return _pandas_blocks(_partitions(data), request)
+    if isinstance(data, (pandas, dask)):
+        return _blocks("a table", _pandas_parts([data] if isinstance(data, pandas) else _partitions(data)), request)
     if is_columns(data):
-        return _dict_blocks(data, request)
+        return _blocks("a table", [(data, list(data.values()).__getitem__)], request)
     if hasattr(type(data), "collect_batches"):  # a query of polars
-        return _arrow_blocks(lambda: data.collect_batches(chunk_size=MAX_BLOCK_ROWS), request)
-    if hasattr(type(data), "to_arrow_reader"):  # one of DuckDB, which otherwise makes a million rows at a time
-        return _arrow_blocks(lambda: [data.to_arrow_reader(MAX_BLOCK_ROWS)], request)
-    is_column = hasattr(type(data), "dtype") or _is_arrow_column(data)
-    return _arrow_blocks(lambda: [data], request) if hasattr(data, "__arrow_c_stream__") and not is_column else None
+        parts = _arrow_parts(lambda: data.collect_batches(chunk_size=MAX_BLOCK_ROWS))
+    elif hasattr(type(data), "to_arrow_reader"):  # one of DuckDB, which otherwise makes a million rows at a time
+        parts = _arrow_parts(lambda: [data.to_arrow_reader(MAX_BLOCK_ROWS)])
+    elif hasattr(data, "__arrow_c_stream__") and not (hasattr(type(data), "dtype") or _is_arrow_column(data)):
+        parts = _arrow_parts(lambda: [data])
+    else:
+        return None
+    return _blocks("an Arrow stream", parts, request)
 
 
 def items_of(data: Any) -> Iterator[Any]:
@@ -76,14 +78,24 @@ def _partitions(collection: Any) -> Iterator[Any]:
             yield from (pandas.read_pickle(folder / str(at)) for at in range(len(parts)))
 
 
-def used_layout(source: str, format: str, names: Sequence[str], request: Request) -> tuple[TableLayout, list[int]]:
-    """The layout of rows that hold only the columns in use, and the positions of those."""
+def used_layout(
+    source: str, format: str, names: Sequence[str], column: Callable[[int], Any], request: Request
+) -> tuple[TableLayout, list[int]]:
+    """The layout of rows that hold only the columns in use, and their positions. `column` need give just a start."""
+
+    def first_rows() -> Iterable[Sequence[Any]]:
+        return zip(*(_cells(column(at), 0, SAMPLED_ROWS) for at in range(len(names))), strict=False)
+
     try:
-        layout = TableLayout.of(names, request.options, labelled=request.labelled)
+        layout = TableLayout.of(names, request.options, labelled=request.labelled, first_rows=first_rows)
     except UnknownColumns as fault:
         raise InputError(f"{source}:1: {fault}") from None
     request.report(Reading(source, format, layout.columns))
     return layout.narrowed(), layout.columns.used
+
+
+def _cells(column: Any, start: int, count: int) -> list[Any]:
+    return cells_of(getattr(column, "iloc", column)[start : start + count])
 
 
 def cells_of(column: Any) -> list[Any]:
@@ -100,44 +112,39 @@ def cells_of(column: Any) -> list[Any]:
     return [None if is_missing(cell) else cell for cell in (column.tolist() if hasattr(column, "tolist") else column)]
 
 
-def _sliced_blocks(layout: TableLayout, columns: list[Any], line: int, request: Request) -> Iterator[Block]:
-    row_bytes = sum(getattr(column, "nbytes", 0) for column in columns) // max(len(columns[0]), 1)
-    step = max(1, min(request.block_rows, request.block_bytes // max(row_bytes, 1)))
-    if any(hasattr(column, "dictionary") for column in columns):  # Its values may be long, and count only once.
-        step = min(step, ROWS_OF_UNKNOWN_SIZE)
-    for start in range(0, len(columns[0]), step):
-        cells = [cells_of(getattr(column, "iloc", column)[start : start + step]) for column in columns]
-        yield from column_blocks(NAME, layout, cells, line + start, 0, request.block_bytes)
-
-
-def _dict_blocks(data: Mapping[Any, Any], request: Request) -> Iterator[Block]:
-    (layout, used), columns = used_layout(NAME, "a table", list(map(str, data)), request), list(data.values())
-    yield from _sliced_blocks(layout, [columns[at] for at in used], 1, request)
+def _blocks(
+    format: str, parts: Iterable[tuple[Iterable[Any], Callable[[int], Any]]], request: Request
+) -> Iterator[Block]:
+    """Each part of the table has the names of its columns, and gives any of them."""
+    found, line = None, 1
+    for names, column in parts:
+        layout, used = found = found or used_layout(NAME, format, list(map(str, names)), column, request)
+        columns = list(map(column, used))
+        row_bytes = sum(getattr(one, "nbytes", 0) for one in columns) // max(rows := len(columns[0]), 1)
+        step = max(1, min(request.block_rows, request.block_bytes // max(row_bytes, 1)))
+        if any(hasattr(one, "dictionary") for one in columns):  # Its values may be long, and count only once.
+            step = min(step, ROWS_OF_UNKNOWN_SIZE)
+        for start in range(0, rows, step):
+            cells = [_cells(one, start, step) for one in columns]
+            yield from column_blocks(NAME, layout, cells, line + start, 0, request.block_bytes)
+        line += rows
 
 
 def with_named_index(frame: Any) -> Any:
     """The index of a pandas frame is not a column, unless it has a name of its own."""
-    return (
-        frame.reset_index()
-        if all(name is not None and name not in frame.columns for name in frame.index.names)
-        else frame
-    )
+    is_named = all(name is not None and name not in frame.columns for name in frame.index.names)
+    return frame.reset_index() if is_named else frame
 
 
-def _pandas_blocks(frames: Iterable[Any], request: Request) -> Iterator[Block]:
-    layout, line = None, 1
-    for frame in map(with_named_index, frames):
-        layout = layout or used_layout(NAME, "a table", [str(name) for name in frame.columns], request)
-        yield from _sliced_blocks(layout[0], [frame.iloc[:, at] for at in layout[1]], line, request)
-        line += len(frame)
+def _pandas_parts(frames: Iterable[Any]) -> Iterator[Any]:
+    return ((one.columns, [column for _, column in one.items()].__getitem__) for one in map(with_named_index, frames))
 
 
-def _arrow_blocks(streams: Callable[[], Iterable[Any]], request: Request) -> Iterator[Block]:
-    pyarrow, layout, line = import_pyarrow(NAME), None, 1
+def _arrow_parts(streams: Callable[[], Iterable[Any]]) -> Iterator[Any]:
+    pyarrow, line = import_pyarrow(NAME), 1
     try:
         for batch in (batch for stream in streams() for batch in pyarrow.RecordBatchReader.from_stream(stream)):
-            layout = layout or used_layout(NAME, "an Arrow stream", batch.schema.names, request)
-            yield from _sliced_blocks(layout[0], [batch.column(at) for at in layout[1]], line, request)
+            yield batch.schema.names, batch.column
             line += len(batch)
     except pyarrow.ArrowException as error:
         raise InputError(f"{NAME}:{line}: the Arrow stream cannot be read ({error}); give a table") from None

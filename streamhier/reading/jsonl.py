@@ -1,9 +1,10 @@
-"""JSON Lines: one object a line."""
+"""JSON Lines: one object a line. An array of objects, or indented ones, are first made into that."""
 
 import codecs
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +13,7 @@ import orjson
 
 from streamhier.errors import InputError
 from streamhier.kernels.strings import Strings
+from streamhier.options.limits import MAX_ROW_BYTES
 from streamhier.options.reading import ReadOptions
 from streamhier.reading import jsonl_scanner as scanner
 from streamhier.reading.batch import Batch
@@ -25,38 +27,36 @@ from streamhier.reading.spellings import SpelledLabels
 from streamhier.reading.values import BadRow, decoded
 
 _SAMPLED_LINES = 1000
+_BETWEEN = re.compile(r"[\s,[\]]*(?=\{)")
 _INEXACT = re.compile(rb"\d{19}|\\u[dD][89a-fA-F]")  # orjson rounds a long integer, and we replace half a character
 
 
 @dataclass(frozen=True)
 class JsonLines:
     layout: RecordLayout
-    indented: bool = False  # the file is one object, over several lines
+    loose: bool = False  # the objects are in an array, or indented
 
     @classmethod
     def of(cls, text: TextStream, options: ReadOptions, *, labelled: bool) -> "JsonLines":
         start = text.head.lstrip()
         line = text.head.count("\n", 0, len(text.head) - len(start)) + 1
-        indented = start.partition("\n")[0].strip() in ("{", "[")
-        keys = _keys([start] * text.head_is_all if indented else start.split("\n", _SAMPLED_LINES)[:_SAMPLED_LINES])
-        if not keys and (indented or start.startswith("[")):
-            raise InputError(
-                f"{text.name}:{line}: this is not JSON Lines, which has one object a line; "
-                "convert an array with jq -c '.[]', or indented objects with jq -c ."
-            )
-        keys = keys or list(dict.fromkeys([*options.named_columns, *["text"] * (not options.text), "id"]))
-        more = not text.head_is_all or start.count("\n") > _SAMPLED_LINES
+        loose = start.startswith("[") or start.partition("\n")[0].strip() == "{"
+        lines = (_as_lines(start, 1 << 30)[0] if loose else start).split("\n", _SAMPLED_LINES)
+        keys = _keys(lines[:_SAMPLED_LINES]) or dict.fromkeys(
+            [*options.named_columns, *["text"] * (not options.text), "id"]
+        )
+        more = not text.head_is_all or len(lines) > _SAMPLED_LINES
         try:
             layout = RecordLayout.of(keys, options, labelled=labelled, more=more)
         except UnknownColumns as fault:
             raise InputError(f"{text.name}:{line}: {fault}") from None
         layout.check_seen(text.name, () if more else layout.awaited)
-        return cls(layout, indented)
+        return cls(layout, loose)
 
     def watched(self, source: str, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
         """The same chunks, and then a refusal if a key that is needed never came."""
         unseen = list(self.layout.awaited)
-        for chunk in chunks:
+        for chunk in _rewritten(chunks) if self.loose else chunks:
             data = chunk.data().tobytes() if unseen else b""
             unseen = [key for key in unseen if orjson.dumps(key) not in data and json.dumps(key).encode() not in data]
             yield chunk
@@ -64,25 +64,21 @@ class JsonLines:
 
     @property
     def record_ends(self) -> RecordEnds | None:
-        return (lambda data, line_ends: line_ends[:0]) if self.indented else None
+        return (lambda data, line_ends: np.array([len(data)])) if self.loose else None
 
     def reading(self, source: str) -> Reading:
-        return Reading(source, "JSON Lines", self.layout.columns)
+        return Reading(source, "JSON" if self.loose else "JSON Lines", self.layout.columns)
 
     def parse(self, chunk: Chunk) -> Batch:
         layout = self.layout
         keys = [*layout.text, layout.id, *(key for key, _ in layout.labels)]
         ordinary = len(layout.text) == 1 and len(set(keys)) == len(keys) and layout.columns.dense is None
-        if ordinary and not (layout.keep or layout.levels or layout.shape.vectors or self.indented):
+        if ordinary and not (layout.keep or layout.levels or layout.shape.vectors):
             return self._scan(chunk, keys)
         return self.parse_in_python(chunk)
 
     def parse_in_python(self, chunk: Chunk) -> Batch:
-        if not self.indented:
-            return chunk.parsed(self.layout.shape, self._fill)
-        builder = BatchBuilder(chunk.source, self.layout.shape, self._fill)
-        builder.add(chunk.first_line, chunk.data().tobytes())
-        return builder.finish()
+        return chunk.parsed(self.layout.shape, self._fill)
 
     def _fill(self, row: Row, line: bytes) -> None:
         record = _load(line)
@@ -124,6 +120,32 @@ class JsonLines:
         return Batch(chunk.source, lines, texts, ids, *arrays, {}, rejects)
 
 
+def _as_lines(text: str, ahead: int) -> tuple[str, int, int]:
+    """The whole objects at the start, each on the line where it began, or else on the next free one. Also how much of
+    the text they were, and by how many lines the output is now `ahead`."""
+    decoder, lines, done = json.JSONDecoder(), [], 0
+    with suppress(ValueError, RecursionError):
+        while gap := _BETWEEN.match(text, done):
+            end, breaks = decoder.raw_decode(text, gap.end())[1], gap[0].count("\n") - ahead
+            lines += ["\n" * breaks, text[gap.end() : end].replace("\n", " "), "\n"]
+            done, ahead = end, 1 - min(breaks, 0) - text.count("\n", gap.end(), end)
+    return "".join(lines), done, ahead
+
+
+def _rewritten(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+    rest, line, ahead = b"", 1, 0
+    for chunk in chunks:
+        text = (rest + chunk.data().tobytes()).decode("latin-1")  # which keeps every byte, wherever the cut is
+        lines, done, ahead = _as_lines(text, ahead)
+        yield Chunk(chunk.source, line, chunk.size, None, np.frombuffer(bytearray(lines, "latin-1"), np.uint8))
+        rest, line = text[done:].encode("latin-1"), line + lines.count("\n")
+        if len(rest) > MAX_ROW_BYTES:
+            break
+    if rest.strip(b" \t\r\n]"):
+        line += rest.partition(b"{")[0].count(b"\n") - ahead
+        raise InputError(f"{chunk.source}:{line}: the JSON here is not a whole object of at most 16 MB; mend it")
+
+
 def _load(line: bytes) -> dict[str, Any]:
     try:
         record = orjson.loads(line)
@@ -146,14 +168,14 @@ def _load_leniently(line: str, *, exact: bool = False) -> Any:
     raise BadRow(f"the line is not valid JSON: {cause}; write one whole object a line")
 
 
-def _keys(lines: list[str]) -> list[str]:
+def _keys(lines: list[str]) -> dict[str, Any]:
+    """Each with its greatest value, which tells whether it has only 0 and 1."""
     keys: dict[str, Any] = {}
     for line in lines:
-        try:
-            keys.update(_load(line.encode("utf-8", "replace")))
-        except BadRow:
-            continue
-    return list(keys)
+        with suppress(BadRow):
+            record = _load(line.encode("utf-8", "replace"))
+            keys |= {key: max(value, keys.get(key, value), key=str) for key, value in record.items()}
+    return keys
 
 
 def _interpret_label(syntax: LabelSyntax, member: bytes) -> Labels:

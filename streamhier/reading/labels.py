@@ -1,8 +1,10 @@
 """From the ways that people write labels to `Label`s."""
 
 import ast
+import json
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import lru_cache
 from itertools import accumulate, repeat
 from typing import Any, NamedTuple
@@ -23,8 +25,10 @@ _LIST_IN_CELL = re.compile(rf"{_LIST}|\[{_LIST}(?:, ?{_LIST}){{0,999}}\]")
 _PRINTED_ARRAY = re.compile(rf"\[{_QUOTED}(?:\s+{_QUOTED}){{1,999}}\]")  # NumPy's, which Dask makes of an array
 URI = r"<[a-zA-Z]\w+:[^\s<>]+>|https?://[^\s<>]+"
 _URIS = re.compile(rf"(?:(?:{URI})(?:\s+|$))+")
+TICKS = dict.fromkeys(("0", "0.0", "0.", "false", ""), False) | dict.fromkeys(("1", "1.0", "1.", "true"), True)
+_ONE_HOT = re.compile(r"\[[01]\.?0?(,? ?[01]\.?0?){2,}\]")
 _EMPTY_RANK = re.compile(r"([a-z]|sk|D_\d+)__")  # as QIIME writes a rank that is not known
-_RANGE = re.compile(r"(\w+)\s?[-–]\s?(\w+)")
+RANGE = re.compile(r"(\w+)\s?[-–]\s?(\w+)")
 
 
 class LabelSyntax(NamedTuple):
@@ -37,10 +41,13 @@ class LabelSyntax(NamedTuple):
     padded_codes: bool = False
     skip_empty_levels: bool = False
     nowhere: str | None = None
+    class_names: tuple[str, ...] = ()  # that the numbers from 0 stand for
+    one_hot: tuple[str, ...] = ()  # the class of each column of labels, whose cells are 0 or 1
 
     @classmethod
     def of(cls, options: ReadOptions) -> "LabelSyntax":
-        return cls(*(getattr(options, name) for name in cls._fields))
+        given: list[Any] = [getattr(options, name) for name in cls._fields[:-2]]
+        return cls(*given)._replace(class_names=options.remembered.class_names)
 
     def from_field(self, name: str, value: Any) -> Labels:
         """The value of a JSON key. Under `path` and `paths`, even a single name starts at the top level."""
@@ -51,15 +58,11 @@ class LabelSyntax(NamedTuple):
 
     def from_cell(self, name: str, value: Any) -> Labels:
         """The value in the column `name`, which is in lower case."""
-        if isinstance(value, SEQUENCES):
-            return self._from_list(name, value)
+        if isinstance(value, (*SEQUENCES, dict)):
+            return self._from_list(name, [value] if isinstance(value, dict) else value)
         cell = as_name(value, "label")
-        if cell == "[]":
-            return self._from_list(name, [])
-        if _PRINTED_ARRAY.fullmatch(cell):
-            return self._from_list(name, [item[1:-1] for item in re.findall(_QUOTED, cell)])
-        if _LIST_IN_CELL.fullmatch(cell) and cell.isprintable():  # as pandas writes a list
-            return self._from_list(name, ast.literal_eval(cell))
+        if cell.startswith(("[", "{")) and (items := self._items(name, cell)) is not None:
+            return self._from_list(name, items)
         if (mark := self.label_separator) and "\\" + mark in cell and self.separator != "\\":
             names = re.split(rf"(?<!\\){re.escape(mark)}", cell)
             return self.from_names(name.replace("\\" + mark, mark) for name in names)
@@ -71,14 +74,41 @@ class LabelSyntax(NamedTuple):
             raise BadRow(f"{shown(cell)} looks like several labels; if so, give {option.label_separator(mark)}")
         return self.from_names([cell])
 
+    def _items(self, name: str, cell: str) -> list[Any] | None:
+        """Of a list that was written into a cell."""
+        if cell == "[]" or _PRINTED_ARRAY.fullmatch(cell):
+            return [item[1:-1] for item in re.findall(_QUOTED, cell)]
+        if _LIST_IN_CELL.fullmatch(cell) and cell.isprintable():  # as pandas writes it
+            return list(ast.literal_eval(cell))
+        with suppress(ValueError, RecursionError):
+            if cell.startswith(('{"', '[{"', '["', '[["')):
+                return list(json.loads(cell if cell[0] == "[" else f"[{cell}]"))
+        if re.fullmatch(r"\[[^][]+\]", cell) and (
+            name in _PLURAL_FIELDS or self.label_separator or _ONE_HOT.fullmatch(cell)
+        ):
+            return re.split(
+                r"[\s,]+" if _ONE_HOT.fullmatch(cell) else re.escape(self.label_separator or ","), cell[1:-1]
+            )
+        return None
+
     def from_names(self, names: Iterable[str]) -> Labels:
         """Several labels, each a bare name or a path with separators."""
         return tuple(dict.fromkeys(label for name in names if (label := self._label(name.strip()))))
 
     def from_levels(self, values: Iterable[Any]) -> Labels:
         """One value a level, from the top. The deeper ones may be empty."""
+        if self.one_hot:
+            return self._ticked(self.one_hot, values)
         parts = self.path([value.strip() if type(value) is str else as_name(value, "label") for value in values])
         return (Label(parts),) if parts else ()
+
+    def _ticked(self, names: Iterable[str], values: Iterable[Any]) -> Labels:
+        cells = {name: as_name(value, "label") for name, value in zip(names, values, strict=True)}
+        if odd := [name for name, cell in cells.items() if cell.lower() not in TICKS]:
+            raise BadRow(
+                f"{shown(odd[0])} is {shown(cells[odd[0]])}, among columns that each mark a class; give 0 or 1"
+            )
+        return self.from_names(name for name, cell in cells.items() if TICKS[cell.lower()]) or (Label(()),)
 
     def path(self, parts: list[str]) -> tuple[str, ...]:
         if "__" in "".join(parts):
@@ -103,7 +133,7 @@ class LabelSyntax(NamedTuple):
 
     def code_range(self, code: str) -> tuple[str, str] | None:
         """The ends of a top-level code such as "31-33"."""
-        ends = _RANGE.fullmatch(code) if self.code_levels else None
+        ends = RANGE.fullmatch(code) if self.code_levels else None
         return (ends[1], ends[2]) if ends and len(ends[1]) == len(ends[2]) == self.code_levels[0] else None
 
     def prefixes(self, code: str) -> tuple[str, ...]:
@@ -133,6 +163,10 @@ class LabelSyntax(NamedTuple):
 
     def _label(self, name: str) -> Label | None:
         name = composed(name)
+        if self.class_names and name.isdecimal() and len(name) < 9 and int(name) < len(self.class_names):
+            return (named := self._label(self.class_names[int(name)])) and named._replace(number=name)
+        if self.class_names and name == "-1":  # Hugging Face's mark of a document that has no label yet
+            return None
         if self.nowhere and name == composed(self.nowhere):
             return Label((self.nowhere,))
         parts = (name,) if name.isalnum() and not self.separator else self.split(name)
@@ -151,6 +185,13 @@ class LabelSyntax(NamedTuple):
         if kinds == {dict} and all("uri" in value or "label" in value for value in values):  # Annif's subjects
             names = (as_name(value.get("uri") or value.get("label"), "label") for value in values)
             return tuple(dict.fromkeys(Label((bare_uri(composed(name)),), bare=True) for name in names if name))
+        if kinds == {dict} and all(values):  # Label Studio's answers
+            answers = (value.get("taxonomy") or value.get("choices") or as_name(value, "label") for value in values)
+            return self._from_list("labels", [item for answer in answers for item in answer])
+        # No set of labels has a member twice, nor is one made of floats or booleans.
+        is_vector = (len(values) > 2 or kinds & {float, bool}) and "path" not in name and self.separator is None
+        if is_vector and len(values) > 1 and all(str(value).lower() in TICKS and value != "" for value in values):
+            return self._ticked(map(str, range(len(values))), values)
         if kinds.isdisjoint(SEQUENCES) and not self._lists_labels(name, len(values)):
             return self.from_levels(values)
         if kinds == {str} and name not in _PATH_FIELDS:

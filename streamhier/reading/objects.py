@@ -104,8 +104,8 @@ class _ObjectReader:
         if self._layout:
             self._layout.check_seen(NAME, [key for key in self._layout.awaited if key not in self._seen])
 
-    def _find_layout(self, seen: Iterable[Any]) -> RecordLayout:
-        keys = [key for key in dict.fromkeys(seen) if isinstance(key, str)]
+    def _find_layout(self, seen: Mapping[Any, Any]) -> RecordLayout:
+        keys = {key: value for key, value in seen.items() if isinstance(key, str)}
         try:
             return RecordLayout.of(keys, self._request.options, labelled=self._request.labelled, more=True)
         except UnknownColumns as fault:
@@ -113,7 +113,7 @@ class _ObjectReader:
 
     def _widen(self, old: RecordLayout, document: Mapping[Any, Any]) -> None:
         """A further text or level is read from here on, since the earlier dicts would have been read the same."""
-        new = self._find_layout([*old.columns.names, *document])
+        new = self._find_layout({**dict.fromkeys(old.columns.names), **document})
         if new.shape == old.shape and {*old.columns.used} <= {*new.columns.used}:
             self._layout, readings = replace(new, awaited=old.awaited), self._request.readings
             determined = columns.determined if (columns := readings[self._entry].columns) else ()

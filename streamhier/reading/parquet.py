@@ -1,6 +1,9 @@
 """Parquet, through pyarrow, reading only the columns that are used."""
 
+import json
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
 from typing import Any
 
 from streamhier.errors import InputError
@@ -31,7 +34,12 @@ def parquet_blocks(stream: Stream, request: Request) -> Iterator[Block]:
 def _blocks(stream: Stream, file: Any, request: Request) -> Iterator[Block]:
     """A row's line is its number."""
     own, given = file.schema_arrow.names, request.partition
-    layout, _ = used_layout(stream.name, "Parquet", [*own, *(name for name in given if name not in own)], request)
+    start: Any = cache(lambda: next(file.iter_batches(ROWS_OF_UNKNOWN_SIZE, use_threads=False), [[]] * len(own)))
+    every = [*own, *(name for name in given if name not in own)]
+    layout, _ = used_layout(stream.name, "Parquet", every, lambda at: start()[at] if at < len(own) else [""], request)
+    if classes := _class_names(file, layout.columns.label_names):
+        layout, said = layout._replace(syntax=layout.syntax._replace(class_names=classes)), request.readings[-1]
+        request.readings[-1] = said._replace(columns=said.columns and said.columns._replace(class_names=classes))
     names, total, stored = list(layout.columns.names), file.metadata.num_rows, stream.stored_size()
     if total == 0:
         yield from column_blocks(stream.name, layout, [[]], 1, stored, request.block_bytes)
@@ -43,6 +51,15 @@ def _blocks(stream: Stream, file: Any, request: Request) -> Iterator[Block]:
         stream.line += len(batch)
     if stream.line - 1 != total:
         raise OSError(f"it should have {total:,} rows")
+
+
+def _class_names(file: Any, label: tuple[str, ...]) -> tuple[str, ...]:
+    """That Hugging Face's datasets stores for a ClassLabel, or a list of them. Numerals would be taken for numbers."""
+    with suppress(KeyError, ValueError, TypeError, AttributeError):
+        kind = json.loads(file.schema_arrow.metadata[b"huggingface"])["info"]["features"]["\0".join(label)]
+        names = tuple(map(str, (kind[0] if isinstance(kind, list) else kind.get("feature", kind))["names"]))
+        return names * (not any(map(str.isdecimal, names)))
+    return ()
 
 
 def _tables(file: Any, names: list[str], request: Request) -> Iterator[Any]:

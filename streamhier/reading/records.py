@@ -33,9 +33,9 @@ class RecordLayout:
     awaited: tuple[str, ...]  # keys that the first records lack, and that some record must have
 
     @classmethod
-    def of(cls, seen: Sequence[str], options: ReadOptions, *, labelled: bool, more: bool = False) -> "RecordLayout":
-        """From the keys of the first records; there may be `more`, with other keys. Raises UnknownColumns."""
-        options = review_options(seen, options, labelled=labelled)
+    def of(cls, seen: Mapping[str, Any], options: ReadOptions, *, labelled: bool, more: bool = False) -> "RecordLayout":
+        """From a value for each key of the first records; `more` may have other keys. Raises UnknownColumns."""
+        options = review_options(list(seen), options, labelled=labelled)
         plain, trained = set(map(plain_name, seen)), () if options.text else options.remembered.text
         expected = [*options.named_columns] if more else []
         if "text" not in plain and not plain.isdisjoint(map(plain_name, trained)):
@@ -44,20 +44,17 @@ class RecordLayout:
         keys = [*seen, *unseen]
         vectors = "vector" in keys and "text" not in keys and not options.text and not options.vector
         names = ["text" if vectors and key == "vector" else key for key in keys]
-        columns = find_columns(names, options, labelled=labelled, records=True)._replace(names=tuple(keys))
+        columns = find_columns(names, options, labelled=labelled, records=True, first_rows=[[*seen.values()]].copy)
+        columns = columns._replace(names=tuple(keys))
         named = tuple(keys[at] for at in columns.label)
         choices = named
         if labelled and not options.label:
             choices = (*(key for key in named if key not in LABEL_KEYS), *LABEL_KEYS)
         chosen = bool(options.text and options.label) if labelled else bool(options.text or "text" in names)
-        needed = {
-            *options.text,
-            options.within,
-            *(trained if columns.unused else ()),
-        }  # An unused key may be one renamed.
+        needed = {*options.text, options.within, *(trained if columns.unused else ())}  # One may have been renamed.
         return cls(
             Contents(labelled, vectors, columns.kept, options.dimensions),
-            LabelSyntax.of(options),
+            LabelSyntax.of(options)._replace(one_hot=named * columns.one_hot),
             text=tuple(keys[at] for at in columns.text),
             labels=() if len(named) > 1 else tuple((key, plain_name(key)) for key in choices),
             levels=named if len(named) > 1 else (),
@@ -123,7 +120,8 @@ class RecordLayout:
 @lru_cache(1 << 14)
 def _would_be_read(layout: RecordLayout, key: str) -> bool:
     try:
-        wider = RecordLayout.of([*layout.columns.names, key], layout.options, labelled=layout.shape.labelled).columns
+        keys = dict.fromkeys([*layout.columns.names, key])
+        wider = RecordLayout.of(keys, layout.options, labelled=layout.shape.labelled).columns
     except UnknownColumns:
         return True
     return key in (*wider.text_names, *wider.label_names, *wider.kept)

@@ -1,86 +1,129 @@
-"""What calamine does not tell, or cannot bear, and must be sought in the XML of an .xlsx file."""
+"""What calamine does not tell, or cannot bear, and must be sought in a workbook's XML."""
 
 import posixpath
 import re
 import shutil
+from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
-from functools import reduce
+from functools import lru_cache
 from pathlib import Path
-from xml.etree.ElementTree import fromstring
-from zipfile import BadZipFile, ZipFile
+from xml.etree.ElementTree import Element, fromstring, iterparse, tostring
+from zipfile import ZipFile, is_zipfile
 
-from xlsxwriter.utility import xl_col_to_name
+from xlsxwriter.utility import xl_cell_to_rowcol, xl_rowcol_to_cell
 
 from streamhier.reading.values import CellError
 
-_INDEX_PARTS = ("workbook.xml", "_rels/workbook.xml.rels")
-# A cell of the type "e", or a formula with no value. One whose value is the empty text has the type "str".
-_ERROR_CELL = re.compile(
-    rb'<c (?=[^>]*\br="([A-Z]{1,3})(\d{1,7})")(?:[^>]*\bt="e"[^>]*>(?:<f[^>]*>[^<]*(?:</f>)?)?<v>([^<]*)'
-    rb'|(?![^>]*\bt="str")[^>]*><f[^>]*>[^<]*(?:</f>)?(?:<v ?/>|<v></v>)?</c>)'
-)
-_FAR_COLUMN = re.compile(rb' r="([A-Z]{2,3})(?=\d+"[^<>]*(?<!/)>)')  # of a cell after column Z that holds something
-_LAST_KEPT_COLUMN = 51  # AZ
+_KEPT_COLUMNS = 52  # Any beyond AZ may be moved closer.
+_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])|Err:\d+")
 
 
-def error_cells(path: Path, sheet_name: str) -> dict[int, list[tuple[int, CellError]]]:
-    """By line, with their columns. calamine gives them as empty cells."""
-    errors: dict[int, list[tuple[int, CellError]]] = {}
-    with suppress(KeyError, BadZipFile), ZipFile(path) as archive:  # .xls and .ods have no such parts.
-        book, links = (fromstring(archive.read(f"xl/{name}")) for name in _INDEX_PARTS)
-        sheet = next(one for one in book.iterfind(".//{*}sheet") if one.get("name") == sheet_name)
+class Survey:
+    """Of one sheet. Lines count from 1, and columns from 0. There is nothing to find in the binary formats."""
+
+    def __init__(self, path: Path, name: str) -> None:
+        self.shown = defaultdict[int, list[tuple[int, str | CellError]]](list)  # by line, in place of calamine's cells
+        self.merges: list[tuple[int, int, int]] = []  # the first line, the column, and the last line
+        self.lines, self._columns, self._cells = list[int](), set[int](), 0  # that hold anything
+        self._path, self._part = path, ""
+        if is_zipfile(path):
+            with ZipFile(path) as archive:
+                if "content.xml" in archive.namelist():
+                    self._read_ods(archive, name)
+                elif "xl/workbook.xml" in archive.namelist():
+                    self._read_xlsx(archive, name)
+
+    def _read_xlsx(self, archive: ZipFile, name: str) -> None:
+        book, links = (fromstring(archive.read(f"xl/{part}")) for part in ("workbook.xml", "_rels/workbook.xml.rels"))
+        sheet = next(one for one in book.iterfind(".//{*}sheet") if one.get("name") == name)
         target = next(link.get("Target", "") for link in links if link.get("Id") in sheet.attrib.values())
-        for xml in _pieces(archive, posixpath.join("/xl", target)[1:]):
-            for match in _ERROR_CELL.finditer(xml) if b't="e"' in xml or b"<f" in xml else ():
-                letters, line, text = (group.decode() for group in match.groups(b""))
-                errors.setdefault(int(line), []).append((_position(match[1]), CellError(letters + line, text)))
-    return errors
+        styles = fromstring(archive.read("xl/styles.xml") if "xl/styles.xml" in archive.namelist() else "<none/>")
+        codes = {one.get("numFmtId"): one.get("formatCode", "") for one in styles.iterfind("{*}numFmts/*")}
+        formats = (codes.get(one.get("numFmtId"), "") for one in styles.iterfind("{*}cellXfs/*"))
+        padded = {str(at): code for at, code in enumerate(formats) if re.fullmatch(r"00+(\.0+)?", code)}
+        # A program that cannot calculate gives each formula no value, or 0, and asks for that to be done on opening.
+        is_stale = any(one.get("fullCalcOnLoad") in ("1", "true") for one in book.iterfind("{*}calcPr"))
+        self._part = posixpath.join("/xl", target)[1:]
+        for line, cells in self._rows(archive):
+            self.lines.append(line)
+            self._cells += len(cells)
+            for at, cell in cells:
+                self._columns.add(at)
+                kind, is_formula = cell.get("t", "n"), cell[0].tag.endswith("f")
+                if is_formula or kind == "e" or cell.get("s") in padded:
+                    value, code = cell.findtext("{*}v", ""), padded.get(cell.get("s", ""))
+                    if kind == "e" or (is_formula and kind != "str" and value in ("", "0" * is_stale)):
+                        self.shown[line].append((at, CellError(xl_rowcol_to_cell(line - 1, at), value * (kind == "e"))))
+                    elif code and kind == "n" and value:
+                        self.shown[line].append((at, f"{float(value):0{len(code)}.{len(code.partition('.')[2])}f}"))
 
+    def _rows(self, archive: ZipFile) -> Iterator[tuple[int, list[tuple[int, Element]]]]:
+        """The cells that hold anything. One that does not say where it is follows the last."""
+        line = 0
+        for _, element in iterparse(archive.open(self._part)):
+            if element.tag.endswith("}row"):
+                line, at, cells = int(element.get("r", line + 1)), -1, []
+                for cell in element:
+                    at = _position(place.rstrip("0123456789")) if (place := cell.get("r")) else at + 1
+                    cells += [(at, cell)] * bool(len(cell))
+                yield from [(line, cells)] * bool(cells)
+                element.clear()
+            elif element.tag.endswith("}mergeCell") and ":" in element.get("ref", ""):
+                (top, left), (bottom, _) = map(xl_cell_to_rowcol, element.get("ref", "").split(":"))
+                self.merges.append((top + 1, left, bottom + 1))
 
-def without_far_columns(path: Path, copy: Path) -> Path:
-    """The workbook itself; or, if a few cells lie far to the right, a `copy` in which they are moved closer.
+    def _read_ods(self, archive: ZipFile, name: str) -> None:
+        line, is_wanted = 1, False
+        for event, element in iterparse(archive.open("content.xml"), ("start", "end")):
+            if element.tag.endswith("}table"):
+                is_wanted = event == "start" and _attributes(element).get("name") == name
+            elif event == "end" and element.tag.endswith("}table-row"):
+                at, lines = 0, range(line, line + int(_attributes(element).get("number-rows-repeated", 1)) * is_wanted)
+                for cell in element if is_wanted else ():
+                    own, text = _attributes(cell), "".join(cell.itertext()).strip()
+                    columns = range(at, at := at + int(own.get("number-columns-repeated", 1)))
+                    self.merges += [
+                        (line, columns[0], line + int(own[key]) - 1) for key in own if key == "number-rows-spanned"
+                    ]
+                    failed = own.get("value-type") == "error" or (
+                        "formula" in own and (_ERROR.fullmatch(text) or "value-type" not in own)
+                    )
+                    for row in lines if failed or ("value" in own and re.fullmatch(r"0\d[\d.]*", text)) else ():
+                        self.shown[row] += [
+                            (one, CellError(xl_rowcol_to_cell(row - 1, one), text) if failed else text)
+                            for one in columns
+                        ]
+                line = lines.stop
+                element.clear()
 
-    calamine holds the whole rectangle of a sheet, so one note in column XFD would take gigabytes.
-    """
-    with suppress(BadZipFile), ZipFile(path) as archive:
-        sheets = [name for name in archive.namelist() if re.fullmatch(r"xl/worksheets/[^/]+\.xml", name)]
-        moves = {name: _moves(archive, name) for name in sheets}
-        if not any(moves.values()):
-            return path
-        with ZipFile(copy, "w") as moved:
-            for name in archive.namelist():
-                with archive.open(name) as part, moved.open(name, "w", force_zip64=True) as target:
-                    if table := moves.get(name):
-                        for xml in _pieces(archive, name):
-                            target.write(_moved(xml, table))
-                    else:
-                        shutil.copyfileobj(part, target)
+    @property
+    def is_sparse(self) -> bool:
+        """calamine holds the whole rectangle of a sheet, so one stray cell far from the rest would take gigabytes."""
+        return max(self.lines, default=0) * (max(self._columns, default=0) + 1) > 4 * self._cells + 500_000
+
+    def packed(self, copy: Path) -> Path:
+        """A copy of the workbook, in which the sheet has only its `lines`, and its far columns are close."""
+        moved = {at: to for to, at in enumerate(sorted(self._columns - set(range(_KEPT_COLUMNS))), _KEPT_COLUMNS)}
+        with ZipFile(self._path) as archive, ZipFile(copy, "w") as packed:
+            for name in set(archive.namelist()) - {self._part}:
+                with packed.open(name, "w", force_zip64=True) as part:
+                    shutil.copyfileobj(archive.open(name), part)
+            with packed.open(self._part, "w", force_zip64=True) as part:
+                part.write(b"<worksheet><sheetData>")
+                for number, (_, cells) in enumerate(self._rows(archive)):
+                    row = Element("row")
+                    for at, cell in cells:
+                        cell.set("r", xl_rowcol_to_cell(number, moved.get(at, at)))
+                        row.append(cell)
+                    part.write(tostring(row))
+                part.write(b"</sheetData></worksheet>")
         return copy
-    return path
 
 
-def _moves(archive: ZipFile, name: str) -> dict[bytes, bytes]:
-    used = {letters for xml in _pieces(archive, name) for letters in _FAR_COLUMN.findall(xml)}
-    far = sorted((letters for letters in used if _position(letters) > _LAST_KEPT_COLUMN), key=_position)
-    if not far or _position(far[-1]) < 2 * (_LAST_KEPT_COLUMN + len(far)):
-        return {}
-    return {letters: xl_col_to_name(at).encode() for at, letters in enumerate(far, _LAST_KEPT_COLUMN + 1)}
+def _attributes(element: Element) -> dict[str, str]:
+    return {name.rpartition("}")[2]: value for name, value in element.items()}
 
 
-def _moved(xml: bytes, moves: dict[bytes, bytes]) -> bytes:
-    return _FAR_COLUMN.sub(lambda match: b' r="' + moves.get(match[1], match[1]), xml)
-
-
-def _pieces(archive: ZipFile, name: str) -> Iterator[bytes]:
-    """A sheet's XML, cut between cells."""
-    with archive.open(name) as part:
-        rest = b""
-        while more := part.read(1 << 20):
-            xml, end, rest = (rest + more).rpartition(b"</c>")
-            yield xml + end
-        yield rest
-
-
-def _position(letters: bytes) -> int:
-    return reduce(lambda number, letter: 26 * number + letter - 64, letters, 0) - 1
+@lru_cache(1 << 14)
+def _position(letters: str) -> int:
+    return int(xl_cell_to_rowcol(f"{letters}1")[1])

@@ -72,6 +72,7 @@ class Source:
         if (columns := next((one for one in tables if not is_review(one.names)), None)) is None:
             return schema
         label = () if set(columns.label_names) <= set(LABEL_KEYS) else columns.label_names
+        schema = replace(schema, class_names=columns.class_names, one_hot=columns.one_hot)
         return replace(schema, text=options.text or columns.text_names, label=options.label or label)
 
     def _sifted(self, blocks: Iterator[Block]) -> Iterator[Block]:

@@ -200,7 +200,7 @@ def _read_head(content: Any) -> tuple[bytes, bool]:
         head += more
         if len(more) < HEAD_BYTES:
             return head, True
-        if b"\n" in more.lstrip() or b"\r" in more.lstrip() or len(head) > MAX_ROW_BYTES:
+        if b"\n" in more.lstrip() or b"\r" in more.lstrip() or len(head) > MAX_ROW_BYTES or head.startswith(b"[{"):
             return head, False
 
 

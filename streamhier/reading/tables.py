@@ -11,7 +11,7 @@ from streamhier.options.naming import option
 from streamhier.options.reading import ReadOptions
 from streamhier.reading.batch import Batch, Label
 from streamhier.reading.builder import BatchBuilder, Contents, Row
-from streamhier.reading.columns import Columns, UnknownColumns, find_columns, plain_name
+from streamhier.reading.columns import Columns, FirstRows, UnknownColumns, find_columns, plain_name
 from streamhier.reading.formulas import unguarded
 from streamhier.reading.labels import Labels, LabelSyntax
 from streamhier.reading.memo import shared_memo
@@ -30,11 +30,14 @@ class TableLayout(NamedTuple):
     ours: bool = False
 
     @classmethod
-    def of(cls, names: Sequence[str], options: ReadOptions, *, labelled: bool, header_line: int = 0) -> "TableLayout":
+    def of(
+        cls, names: Sequence[str], options: ReadOptions, *, labelled: bool, first_rows: FirstRows, header_line: int = 0
+    ) -> "TableLayout":
         """Raises UnknownColumns."""
         options = review_options(names, options, labelled=labelled)
-        columns = find_columns(names, options, labelled=labelled)
+        columns = find_columns(names, options, labelled=labelled, first_rows=first_rows)
         syntax, ours = LabelSyntax.of(options), is_review(names) or set(names) >= _OUTPUT_COLUMNS
+        syntax = syntax._replace(one_hot=columns.label_names * columns.one_hot)
         if ours and (label := [plain_name(names[at]) for at in columns.label]) in (["path"], ["paths"]):
             several = ";" if label == ["paths"] else options.label_separator
             syntax = syntax._replace(separator=None, label_separator=several)
@@ -133,7 +136,7 @@ def find_header(
     source: str, rows: Sequence[tuple[int, Sequence[str]]], options: ReadOptions, *, labelled: bool
 ) -> TableLayout:
     """The layout of a table whose first rows, with their lines, are these. A title may stand above the header."""
-    rows = rows if options.header else rows[:_HEADER_SEARCH_ROWS]
+    sample, rows = rows, rows if options.header else rows[:_HEADER_SEARCH_ROWS]
     widest = max(len(cells) for _, cells in rows)
     if options.header == 0 or (options.header is None and _names_positions(options, rows[0][1])):
         # The commonest width, so that a row with a stray cell is a bad row wherever it stands.
@@ -151,7 +154,8 @@ def find_header(
         if count == 1 < usual:
             continue
         try:
-            return TableLayout.of([cell.strip() for cell in cells], options, labelled=labelled, header_line=line)
+            names, below = [cell.strip() for cell in cells], [own for at, own in sample if at > line]
+            return TableLayout.of(names, options, labelled=labelled, first_rows=below.copy, header_line=line)
         except UnknownColumns as fault:
             faults.append((max(line, 1), fault))
             # Below a full row that is no header, a row that looks like one is a document.

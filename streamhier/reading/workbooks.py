@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
-from itertools import islice
+from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,7 @@ from streamhier.reading.batch import Block
 from streamhier.reading.columns import plain_name
 from streamhier.reading.dialects import SAMPLED_ROWS
 from streamhier.reading.request import Reading, Request
-from streamhier.reading.sheet_xml import error_cells, without_far_columns
+from streamhier.reading.sheet_xml import Survey
 from streamhier.reading.streams import Stream, seekable_path
 from streamhier.reading.tables import RowsBlock, TableLayout, find_header
 from streamhier.reading.values import CellError, as_text, shown
@@ -37,52 +36,48 @@ def _faults(name: str) -> Iterator[None]:
 
 
 class Sheet:
-    def __init__(self, path: Path, name: str, cells: Any) -> None:
-        self.name, self.height, self.empty_columns = name, cells.end[0] + 1, cells.start[1]
-        self._path, self._cells = path, cells
+    def __init__(self, workbook: Any, path: Path, name: str, copy: Path) -> None:
+        self.name, self._survey = name, Survey(path, name)
+        self._cells = (_opened(self._survey.packed(copy)) if self._survey.is_sparse else workbook).get_sheet_by_name(
+            name
+        )
+        self.height, self.empty_columns = self._cells.height, (self._cells.start or (0, 0))[1]
 
-    def rows(self, columns: Sequence[int] | None = None) -> Iterator[tuple[int, list[Any]]]:
-        """The rows that are not empty, numbered as the spreadsheet shows them, and starting at column A.
-
-        A merged cell repeats downwards. An empty cell among `columns` (by default, all) may turn out to be an error.
-        """
-        merged: dict[int, list[tuple[int, int]]] = {}
-        for (top, left), (bottom, _) in self._cells.merged_cell_ranges or ():
-            merged.setdefault(top + 1, []).append((left, bottom + 1))
+    def rows(self) -> Iterator[tuple[int, list[Any]]]:
+        """Those that are not empty, from column A, and numbered as they are shown. A merged cell repeats downwards."""
+        survey, merged, padding = self._survey, dict[int, list[tuple[int, int]]](), [""] * self.empty_columns
+        ranges = () if survey.merges else self._cells.merged_cell_ranges or ()
+        for top, left, bottom in survey.merges or [(top + 1, left, end[0] + 1) for (top, left), end in ranges]:
+            merged.setdefault(top, []).append((left, bottom))
         repeated: dict[int, tuple[int, Any]] = {}  # by column: the last line, and the value
-        padding = [""] * self.empty_columns
-        for line, cells in enumerate(self._cells.iter_rows(), 1):
+        for line, cells in zip(survey.lines if survey.is_sparse else count(1), self._cells.iter_rows(), strict=False):
             cells[:0] = padding
-            if "" in cells and (columns is None or "" in [cells[at] for at in columns]):
-                for at, error in self._errors.get(line, ()):
-                    cells[at : at + 1] = [error] * (at < len(cells))
+            for at, value in survey.shown.get(line, ()):
+                cells[at : at + 1] = [value] * (at < len(cells))
             if any(not isinstance(cell, str) or cell.strip() for cell in cells):
                 for at, (last, value) in repeated.items():
                     cells[at] = value if line <= last else cells[at]
-                if line in merged:
-                    repeated.update((at, (last, cells[at])) for at, last in merged[line] if at < len(cells))
+                repeated.update((at, (last, cells[at])) for at, last in merged.get(line, ()) if at < len(cells))
                 yield line, cells
 
-    @cached_property
-    def _errors(self) -> dict[int, list[tuple[int, CellError]]]:
-        return error_cells(self._path, self.name)
+
+def _opened(path: Path) -> Any:
+    with path.open("rb") as file:
+        return CalamineWorkbook.from_filelike(file)
 
 
 @contextmanager
 def open_sheets(stream: Stream, wanted: str | None, flag: Option = option.sheet) -> Iterator[Iterator[Sheet]]:
     """The sheet named, or else each visible sheet that has cells."""
-    with seekable_path(stream) as given, Scratch() as folder, _faults(stream.name):
-        path = without_far_columns(given, Path(folder, "copy"))
-        with path.open("rb") as file:
-            workbook = CalamineWorkbook.from_filelike(file)
+    with seekable_path(stream) as path, Scratch() as folder, _faults(stream.name):
+        workbook = _opened(path)
         found = [sheet for sheet in workbook.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
         if wanted is None:
             names = [sheet.name for sheet in found if sheet.visible == SheetVisibleEnum.Visible]
         elif not (names := [one.name for one in found if one.name.strip().casefold() == wanted.strip().casefold()]):
             listed = ", ".join(shown(sheet.name) for sheet in found)
             raise InputError(f"{stream.name}:1: there is no sheet {shown(wanted)} (found: {listed}); correct {flag}")
-        loaded = ((name, workbook.get_sheet_by_name(name)) for name in names)
-        yield (Sheet(path, name, cells) for name, cells in loaded if cells.start is not None)
+        yield (sheet for name in names if (sheet := Sheet(workbook, path, name, folder / "copy")).height)
 
 
 def workbook_blocks(stream: Stream, request: Request) -> Iterator[Block]:
@@ -93,19 +88,16 @@ def workbook_blocks(stream: Stream, request: Request) -> Iterator[Block]:
         lines: list[int] = []
         rows: list[Sequence[Any]] = []
         weight = 0
-        for line, cells in sheet.rows(layout.columns.used):
+        for line, cells in sheet.rows():
             if line <= layout.header_line:
                 continue
             if len(rows) >= request.block_rows or weight >= request.block_bytes:
-                reached = stored * line // (sheet.height + 1)
+                reached = stored * min(line, sheet.height) // (sheet.height + 1)
                 yield RowsBlock(stream.name, layout, lines, rows, reached - accounted)
                 lines, rows, weight, accounted = [], [], 0, reached
             lines.append(line)
             rows.append(
-                [
-                    int(cell) if type(cell) is float and cell.is_integer() and abs(cell) <= 2**53 else cell
-                    for cell in cells
-                ]
+                [int(one) if type(one) is float and one % 1 == 0 and abs(one) <= 2**53 else one for one in cells]
             )
             weight += sum([len(cell) if isinstance(cell, str) else 8 for cell in cells])
         yield RowsBlock(stream.name, layout, lines, rows, stored - accounted)
@@ -115,7 +107,10 @@ def _find_table(source: str, sheets: Iterable[Sheet], request: Request) -> tuple
     """The one sheet that has the columns. Notes may have sheets of their own, but documents are never passed over."""
     tables, faults, headers = [], [], []
     for sheet in sheets:
-        first = [(line, list(map(as_text, cells))) for line, cells in islice(sheet.rows(()), SAMPLED_ROWS)]
+        first = [
+            (line, ["" if isinstance(one, CellError) else as_text(one) for one in cells])
+            for line, cells in islice(sheet.rows(), SAMPLED_ROWS)
+        ]
         try:
             if first:
                 tables.append((sheet, find_header(source, first, request.options, labelled=request.labelled)))

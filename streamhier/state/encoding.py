@@ -1,6 +1,6 @@
 """How a snapshot lies in the store, in the current schema. See store/FORMAT.md."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
@@ -234,7 +234,7 @@ def _read(version: Version, state: State) -> Snapshot:
         stored_samples=partial(_read_samples, tree, state["calibration"]["samples"]),
         held_out=state["held_out"],
         inputs=InputSchema(
-            columns=ColumnSchema.of(ReadOptions(**state["reading"])),
+            columns=_read_columns(**state["reading"]),
             taxonomy=TaxonomyLayout(**state["taxonomy_layout"]),
             titles=state["titles"],
             names_teach=state["names_teach"],
@@ -293,6 +293,10 @@ def _read_spec(version: Version, state: State) -> TrainingSpec:
         tuning=state["tuning"],
         stored_corpus=cache(partial(_read_corpus, version, state, len(taxonomy), recipe)),
     )
+
+
+def _read_columns(class_names: Sequence[str] = (), one_hot: bool = False, **options: Any) -> ColumnSchema:
+    return replace(ColumnSchema.of(ReadOptions(**options)), class_names=tuple(class_names), one_hot=one_hot)
 
 
 def _read_taxonomy(tree: Segment, flags: dict[str, bool]) -> Taxonomy:

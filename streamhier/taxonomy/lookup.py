@@ -50,6 +50,8 @@ class Lookup:
 
     def exactly(self, label: Label) -> Match:
         place = self._follow(label, lambda parent, name: None)
+        if label.number and not place.found and self._named.get(label.number, ROOT) > ROOT:
+            return Match(self._named[label.number])
         if place.found or place.ambiguous or not self.taxonomy.has_ids:
             return place
         # An id may hold the mark that was given as the separator of paths.

@@ -21,7 +21,6 @@ class Outline:
     aliases: dict[str, int] = field(default_factory=dict)  # further ids that a label may give, such as URIs
     warnings: tuple[str, ...] = ()
     first_line: int = 0  # where the nodes start, if nothing but the shape of the lines told the format
-    other_format: str = ""  # one that would fit those lines too
 
     def text(self, position: int) -> str:
         """All that the taxonomy says of a node, to learn from; empty if it says nothing."""

@@ -1,6 +1,5 @@
 """Sentence encoders and users' own vectors, through every verb."""
 
-import json
 import os
 import pickle
 import shutil
@@ -92,20 +91,6 @@ def test_another_encoder_is_refused_and_a_moved_one_can_be_named(encoder, tmp_pa
     assert answers(streamhier.load(tmp_path / "model", encoder=moved)) == before
 
 
-@pytest.mark.parametrize(
-    ("mode", "pool"), [("cls_token", lambda rows: rows[0]), ("max_tokens", lambda rows: rows.max(0))]
-)
-def test_the_models_own_pooling_and_length_limit_hold(encoder, tmp_path, mode, pool):
-    from streamhier.features.encoders.onnx_models import OnnxModel
-
-    words = OnnxModel.find(str(encoder), None, download=False)(WORDS[:3])
-    folder = shutil.copytree(encoder, tmp_path / "pooled")
-    (folder / "1_Pooling").mkdir()
-    (folder / "1_Pooling" / "config.json").write_text(json.dumps({f"pooling_mode_{mode}": True}))
-    (folder / "sentence_bert_config.json").write_text('{"max_seq_length": 3}')
-    assert OnnxModel.find(str(folder), None, download=False)([" ".join(WORDS)])[0] == pytest.approx(pool(words))
-
-
 def letters(texts):
     return np.array([[text.count(letter) for letter in corpora.LETTERS] for text in texts], float)
 
@@ -191,15 +176,3 @@ def test_a_missing_extra_or_network_gets_a_clear_message(tmp_path, setup, messag
     train = f"streamhier.train([('a', 'b')], {str(tmp_path / 'model')!r}, encoder={REAL!r})"
     done = python(f"import sys, streamhier; {setup}; {train}", HF_HUB_OFFLINE="1", HF_HOME=str(tmp_path / "hub"))
     assert message in done.stderr.splitlines()[-1]
-
-
-def test_a_real_encoder_knows_meanings_with_no_documents_at_all(tmp_path):
-    classes = ["Health > Medicine", "Computers > Graphics Tablets", "Animals > Dogs"]
-    try:
-        model = streamhier.train(None, tmp_path / "model", taxonomy=classes, encoder=REAL)
-    except OptionError as error:
-        if "the network" not in str(error):
-            raise
-        pytest.skip("the Hugging Face hub cannot be reached")
-    assert best(model, ["antihistamine pills", "a puppy"]) == [["Health", "Medicine"], ["Animals", "Dogs"]]
-    assert len(model.inspect()["embedding"]["revision"]) == 40

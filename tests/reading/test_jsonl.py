@@ -56,10 +56,20 @@ def test_what_pythons_json_writes_is_read(write, read):
     assert read(write("a.jsonl", "\n".join(map(json.dumps, records)))).contents == ["", "cut ?"]
 
 
-@pytest.mark.parametrize("text", ['[{"text": "a"}]', '{\n "text": "a"\n}\n' * 2])
-def test_other_json_is_told_how_to_convert(text, write, read):
-    with pytest.raises(InputError, match=r"a\.json:1: .*jq -c"):
-        read(write("a.json", text))
+@pytest.mark.parametrize("block_bytes", [7, 100, 1 << 20])
+@pytest.mark.parametrize(("indent", "encoding"), [(None, "utf-8"), (1, "utf-8-sig"), (2, "utf-16")])
+def test_an_array_of_objects_is_documents(indent, encoding, block_bytes, write, read):
+    records = [{"text": f'é }},{{ "{at}"\n', "path": ["a", f"b{at}"]} for at in range(9)]
+    text = json.dumps(records, indent=indent, ensure_ascii=False)
+    result = read(write("a.json", text.encode(encoding)), block_bytes=block_bytes)
+    assert result.contents == [one["text"] for one in records] and result.paths[8] == ["a > b8"]
+    assert result.lines == (list(range(2, 65, 7)) if indent else list(range(1, 10)))
+
+
+def test_indented_objects_are_documents_and_a_broken_one_has_its_line(write, read):
+    assert read(write("a.json", '{\n "text": "a"\n}\n' * 2), labelled=False).lines == [1, 4]
+    with pytest.raises(InputError, match=r"a\.json:5: .*not a whole object"):
+        read(write("a.json", '[\n{\n "text": "a"\n},\n{"text": "b",,},\n{"text": "c"}]'), labelled=False)
 
 
 def test_ordinary_lines_never_leave_the_scanner(write, read, monkeypatch):

@@ -137,9 +137,9 @@ def test_ids_stay_as_typed(load):
     assert load('[{"id": 1.10}, {"id": 1.1}]').names == ["1.10", "1.1"]
 
 
-def test_a_file_that_can_be_read_two_ways_says_so_and_obeys_the_flag(load):
-    (warning,) = load("1 2 3\n4 5 6\n").warnings
-    assert "two ways" in warning and "--taxonomy-format paths" in warning
+def test_a_file_that_can_be_read_two_ways_is_refused_and_obeys_the_flag(load):
+    with pytest.raises(InputError, match=r'(?s)format children: 6 nodes\n +"1"\n +"2".*format paths: 6 nodes'):
+        load("1 2 3\n4 5 6\n")
     assert routes(load("1 2 3\n4 5 6\n", format="children")) == ["1", "1/2", "1/3", "4", "4/5", "4/6"]
     assert routes(load("1 2 3\n4 5 6\n", format="paths")) == ["1", "1/2", "1/2/3", "4", "4/5", "4/5/6"]
 
@@ -174,7 +174,7 @@ def test_options_meant_for_the_documents_do_no_harm(load):
         ('id,parent,title\n1,,"A\n2,,B\n', ":2: a quote opens"),
         ("A > B\nA > > C\n", ":2: level 2"),
         ("A\n    B\n  C\n", ":3: .*indentation"),
-        ("A/B\nA/C\n", ":1: .*--separator '/'"),
+        ("A/B\nA/C\n", ":1: (?s:.*)--separator '/'"),
         ('{"A": {},\n "B": }', ":2: not valid JSON"),
         ('{"A": ["x"], "A": ["y"]}', ": .*twice"),
         (SKOS + ":03 oops", r":\d+: not valid Turtle"),
@@ -192,7 +192,7 @@ def test_a_fault_names_its_place(text, message, load):
 
 def test_the_deepest_and_a_very_wide_taxonomy_work(load):
     assert len(load('{"a":' * MAX_DEPTH + "{}" + "}" * MAX_DEPTH).names) == MAX_DEPTH
-    assert len(load("".join(f"{n} {n + 1}\n" for n in range(MAX_DEPTH))).names) == MAX_DEPTH
+    assert len(load("".join(f"{n} {n + 1}\n" for n in range(MAX_DEPTH)), format="pairs").names) == MAX_DEPTH
     assert load(" ".join(map(str, range(100_001))), format="children").parents == [(-1,)] * 100_000
 
 
@@ -203,9 +203,8 @@ def test_too_many_nodes_are_refused(load, monkeypatch):
 
 
 def test_bad_options_and_a_missing_extra(load, monkeypatch):
-    for kind in ("yaml", "codes"):
-        with pytest.raises(OptionError, match="--taxonomy-format"):
-            load("A", format=kind)
+    with pytest.raises(OptionError, match="--taxonomy-format"):
+        load("A", format="yaml")
     monkeypatch.setitem(sys.modules, "rdflib", None)
     with pytest.raises(InputError, match=r"streamhier\[skos\]"):
         load(SKOS)

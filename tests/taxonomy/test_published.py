@@ -188,7 +188,7 @@ def test_the_column_that_the_documents_use_names_the_nodes_too(load):
 
 
 def test_of_two_readings_the_one_that_has_the_labels_is_taken(load):
-    assert routes(load("1 2 3\n4 5 6\n", labels="36"))[-1] == "4/6"
+    assert routes(load("1 2 3\n4 5 6\n", labels="2356"))[-1] == "4/6"
     assert routes(load("a1 b1\na2 b2\n", labels=["a1", "a2"])) == ["b1", "b1/a1", "b2", "b2/a2"]
     assert load("Form 1\nForm 2\nRoom 3\n", labels=["Form 1", "Room 3"]).names[0] == "Form 1"
     assert not load("a1 b1\na2 b2\n", labels=["b1", "b2"]).warnings
@@ -201,7 +201,6 @@ def test_of_two_readings_the_one_that_has_the_labels_is_taken(load):
         ("Main,Sub\nToys,Kites\nToys,Dolls\nBooks,Maps\n", 't:1: "Main > Sub" .*--taxonomy-header 1'),
         ("Oben > Unten\nA > B\nA > C\nD > E\nD > F\n", "--taxonomy-header 1"),
         ("id,parent,title,\n1,,Salt, coarse\n2,,Tea,\n", 't:2: "coarse" has no header'),
-        ("code,title\n" + CODES.replace("L,", "64.11,Cash\n64.19,Loans\n64.2,Trusts\nL,"), "--code-levels 2,4,5"),
     ],
 )
 def test_what_may_be_misread_gets_a_warning(text, warning, load):
@@ -287,11 +286,21 @@ XML = """<?xml version="1.0" encoding="{}"?>
         (SKOS + ':a a s:Concept; xl:prefLabel [ xl:literalForm "A"@en ] .', {"a": "A"}),
         (SKOS + ':all s:hasTopConcept :a . :a s:prefLabel "A" .', {"a": "A"}),
         (SKOS + ':a a s:Concept; s:notation "01"^^xsd:integer .', {"01": ""}),
+        (SKOS + ':a a s:Concept; <http://www.w3.org/2000/01/rdf-schema#label> "A" .', {"a": "A"}),
+        (
+            SKOS + ':a s:prefLabel "A" . :b <http://purl.org/iso25964/skos-thes#broaderGeneric> :a .',
+            {"a": "A", "a/b": ""},
+        ),
         *((XML.format(name).encode(name), {"a": "łąka"}) for name in ("iso-8859-2", "utf-8", "utf-16")),
     ],
 )
 def test_skos_as_its_specification_has_it(text, expected, load):
     assert titled(load(text)) == expected
+
+
+def test_a_definition_that_is_a_node_of_its_own_gives_its_text(load):
+    value = '<http://www.w3.org/1999/02/22-rdf-syntax-ns#value> "Tall"'
+    assert load(SKOS + f":a a s:Concept; s:definition [ {value} ] .").descriptions == ["Tall"]
 
 
 CROSSWALK = [["From 2017 to 2022"], ["New", "Title", "Old", "Title"], [21, "Tea", 11, "Tea"], [22, "Jam", 12, "Jam"]]

@@ -1,9 +1,10 @@
 """A taxonomy while it is being read, and the checks that make it an outline."""
 
 from array import array
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain, filterfalse
+from typing import NamedTuple
 
 from streamhier.errors import InputError
 from streamhier.options.limits import MAX_DEPTH, MAX_NODES
@@ -16,6 +17,18 @@ ROOT = -1
 _MOST_WARNINGS = 5
 
 
+class Entry(NamedTuple):
+    """What a file says of one node."""
+
+    line: int
+    path: Sequence[str]
+    id: str = ""
+    title: str = ""
+    description: str = ""
+    other_names: Sequence[str] = ()
+    aliases: Sequence[str] = ()
+
+
 class Draft:
     """The reader keeps `line` current, so that every fault can name its place; 0 where there are no lines."""
 
@@ -25,6 +38,8 @@ class Draft:
         self.names: list[str] = []
         self.titles: list[str] = []
         self.descriptions: list[str] = []
+        self.other_names: dict[int, list[str]] = {}
+        self.aliases: dict[str, int] = {}
         self.warnings: list[str] = []
         self._positions: dict[str | tuple[int, str], int] = {}
         self._parent: list[int | None] = []
@@ -75,15 +90,19 @@ class Draft:
         elif self._parent[child] != parent:
             self._further_parents.setdefault(child, {}).setdefault(parent, self.line)
 
-    def describe(self, node: int, title: str, description: str = "") -> None:
-        title = composed(title)
+    def describe(self, node: int, entry: Entry) -> None:
+        title = composed(entry.title)
         if title and self.titles[node] not in ("", title):
             raise self.fault(
                 f"{shown(self.names[node])} is ambiguous: it is both {shown(self.titles[node])} and {shown(title)}; "
                 "give each node an id of its own"
             )
         self.titles[node] = title or self.titles[node]
-        self.descriptions[node] = self.descriptions[node] or description
+        self.descriptions[node] = self.descriptions[node] or entry.description
+        if any(entry.other_names):
+            self.other_names[node] = list(filter(None, entry.other_names))
+        for alias in filter(None, entry.aliases):
+            self.aliases[alias] = node
 
     def finish(self, reading: str, *, single_top_is_root: bool = False, root: str = "") -> Outline:
         """Nodes that were given no parent are at the top. `root` names one that was never made a node."""
@@ -105,10 +124,14 @@ class Draft:
             del self.names[top], self.titles[top], self.descriptions[top], parents[top]
             moved = {own: tuple(ROOT if at == top else at - (at > top) for at in own) for own in set(parents)}
             parents = [moved[own] for own in parents]
+            self.other_names = {at - (at > top): names for at, names in self.other_names.items() if at != top}
+            self.aliases = {alias: at - (at > top) for alias, at in self.aliases.items() if at != top}
         if root:
             reading += f", under the root {shown(root)}, which is left out"
         nodes = self.names, parents, self.titles, self.descriptions
-        return Outline(self.source, reading, self.has_ids, *nodes, root, warnings=tuple(self.warnings))
+        return Outline(
+            self.source, reading, self.has_ids, *nodes, root, self.other_names, self.aliases, tuple(self.warnings)
+        )
 
     def _add(self, key: str | tuple[int, str], name: str) -> int:
         position = self._positions[key] = len(self.names)

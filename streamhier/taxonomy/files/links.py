@@ -1,121 +1,128 @@
-"""Taxonomies as bare rows of ids: pairs, a parent and then its children, or a path a row."""
+"""Taxonomies as links: pairs, a parent and then its children, a path a row, or rows of a node and its parent."""
 
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
+from functools import partial
 
 from streamhier.options.naming import option
 from streamhier.reading.labels import LabelSyntax
 from streamhier.reading.values import shown
-from streamhier.taxonomy.files.draft import Draft
-from streamhier.taxonomy.files.parents import read_parent_table
-from streamhier.taxonomy.files.paths import Entry, read_entries, stepped
-from streamhier.taxonomy.files.roles import Roles
-from streamhier.taxonomy.files.rows import Rows
+from streamhier.taxonomy.files.contest import Evidence, Layout
+from streamhier.taxonomy.files.draft import ROOT, Draft, Entry
+from streamhier.taxonomy.files.paths import read_entries, stepped
+from streamhier.taxonomy.files.rows import Lines, Rows
 from streamhier.taxonomy.outline import Outline
 
-_READINGS = {
+LINKS = {
     "pairs": "parent-child pairs",
     "child-parent": "child-parent pairs",
     "children": "a parent and then its children on each line",
 }
+_NO_PARENT = ("0", "-1", "-", "null", "none", "nan", "na", "n/a", "\\n", "root")
 
 
-def read_rows(source: str, rows: Rows, kind: str | None, syntax: LabelSyntax, *, spaced: bool = False) -> Outline:
-    """Rows without a header. `spaced` says that only spaces part the cells, as in LSHTC's files of ids."""
-    other = None
-    if kind in (None, "table") and (parent := _parent_column(rows, sure=kind == "table")):
-        roles = Roles(id=0, parent=parent, title=3 - parent, description=3)
-        return read_parent_table(
-            source, rows, roles, f"a table without a header, with the parent in column {parent + 1}"
+def are_ids(lines: Lines, sample: list[str], kind: str | None) -> bool:
+    """Names have spaces too, but their words do not link up into a tree."""
+    rows = [content.split() for content in sample]
+    words = [word for row in rows for word in row]
+    if sum(len(row) > 1 for row in rows) <= len(rows) / 2 or "-" in words or "&" in words:
+        return False
+    if kind == "paths" or sum(any(map(str.isdigit, word)) for word in words) > 0.7 * len(words):
+        return True
+    firsts = {content.split(None, 1)[0] for _, content in lines}
+    return len(firsts.difference(word for _, content in lines for word in content.split()[1:])) <= max(
+        1, len(firsts) / 3
+    )
+
+
+def link_layouts(source: str, rows: Rows, syntax: LabelSyntax, *, spaced: bool) -> Iterator[Layout]:
+    """Of rows without a header. `spaced` says that only spaces part the cells, as in LSHTC's files of ids."""
+    distinct = {"\n".join(cells) for _, cells in rows}
+    firsts, later = {cells[0] for _, cells in rows}, {one for _, cells in rows for one in cells[1:] if one != cells[0]}
+    recur, chained = len(firsts) < len(distinct), not firsts.isdisjoint(later)
+    wide, links = sum(len(cells) > 2 for _, cells in rows), sum("\n" in row for row in distinct)
+    paired = wide == 0 or (recur and chained and wide < len(rows) / 5)
+    plausible = {
+        "pairs": paired and (chained or spaced if recur else len(later) >= links),
+        "child-parent": paired and links > 1 and len(firsts) / len(distinct) > len(later) / links - 0.01 * (not recur),
+        "children": not paired and (not recur or (chained and len(firsts) > len(distinct) / 2)),
+        "paths": (recur and not chained and not spaced) if paired else recur or not chained,
+    }
+    for kind, likely in plausible.items():
+        read = (
+            partial(read_links, source, rows, kind)
+            if kind in LINKS
+            else partial(_read_paths, source, rows, syntax, spaced)
         )
-    if kind in (None, "paths") and not spaced and _is_ids_then_paths(rows):
-        entries = (Entry(line, cells[1:], cells[0]) for line, cells in rows)
-        return read_entries(source, entries, "an id and then a path of names on each line", with_ids=True)
-    if kind is None:
-        kind, other = _likeliest(rows, spaced=spaced)
-    outline = _read_paths(source, rows, syntax, spaced=spaced) if kind == "paths" else read_links(source, rows, kind)
-    return replace(outline, other_format=other or "")
+        yield from [Layout(Evidence.SHAPE if likely else Evidence.NONE, [option.taxonomy_format(kind)], read)] * bool(
+            rows
+        )
 
 
 def read_links(source: str, rows: Rows, kind: str) -> Outline:
-    draft = Draft(source, has_ids=True)
+    draft, alone = Draft(source, has_ids=True), {cells[0]: line for line, cells in rows if len(cells) == 1}
     for draft.line, cells in rows:
         if kind != "children" and len(cells) > 2:
-            raise draft.fault(
-                f"the line has {len(cells)} ids, not a pair; correct it, or change {option.taxonomy_format}"
-            )
+            raise draft.fault(f"the line has {len(cells)} ids, not a pair; mend it, or give {option.taxonomy_format}")
         parent, *children = cells[::-1] if kind == "child-parent" else cells
         above = draft.node(parent) if parent else None
         for child in filter(None, children):
             node = draft.node(child)
             if above is not None:
                 draft.link(above, node)
-    _warn_of_unlinked(draft, rows)
-    return draft.finish(_READINGS[kind], single_top_is_root=True)
-
-
-def _warn_of_unlinked(draft: Draft, rows: Rows) -> None:
-    """A title above the links would otherwise become a class, and keep the root from being seen, in silence."""
-    alone = {cells[0]: line for line, cells in rows if len(cells) == 1}
-    for _, cells in rows if alone else ():
-        for cell in cells if len(cells) > 1 else ():
-            alone.pop(cell, None)
-    if alone:
-        name, draft.line = min(alone.items(), key=lambda one: one[1])
+        for name in cells if children and alone else ():
+            alone.pop(name, None)
+    for name, draft.line in list(alone.items())[:1]:  # A title would become a class, and hide the root, in silence.
         draft.warn(f"{shown(name)} has neither parent nor child, and is read as a top-level class; is it a title?")
+    return draft.finish(LINKS[kind], single_top_is_root=True)
 
 
-def _read_paths(source: str, rows: Rows, syntax: LabelSyntax, *, spaced: bool) -> Outline:
-    draft = Draft(source, has_ids=spaced)
-    with draft.locating():
-        for (draft.line, _), cells in zip(rows, stepped(cells for _, cells in rows), strict=True):
-            draft.path(syntax.path(cells))
-    return draft.finish(f"a path of {'ids' if spaced else 'names'} on each line")
+def _read_paths(source: str, rows: Rows, syntax: LabelSyntax, spaced: bool) -> Outline:
+    paths = zip(rows, stepped(cells for _, cells in rows), strict=True)
+    entries = (Entry(line, path) for (line, _), path in paths)
+    reading = f"a path of {'ids' if spaced else 'names'} on each line"
+    return read_entries(Draft(source, has_ids=spaced), entries, reading, syntax)
 
 
-def _likeliest(rows: Rows, *, spaced: bool) -> tuple[str, str | None]:
-    """The format that the rows' shape suggests, and another if that would make sense too."""
-    firsts = {cells[0] for _, cells in rows}
-    later = {cell for _, cells in rows for cell in cells[1:] if cell != cells[0]}
-    distinct_rows, distinct_links = _distinct_rows(rows)
-    firsts_recur, chained = len(firsts) < distinct_rows, not firsts.isdisjoint(later)
-    wide = sum(len(cells) > 2 for _, cells in rows)
-    if wide == 0 or (firsts_recur and chained and wide < len(rows) / 5):
-        seconds_recur = len(later) < distinct_links
-        if seconds_recur and not firsts_recur:
-            return "child-parent", "pairs"
-        if not chained and not spaced and firsts_recur:
-            return "paths", "pairs" if seconds_recur or len(firsts) == 1 else None
-        return "pairs", None if firsts_recur or len(rows) == 1 else "child-parent"
-    if firsts_recur:
-        return ("children", "paths") if chained and len(firsts) > distinct_rows / 2 else ("paths", None)
-    return "children", None if chained else "paths"
+def read_parents(draft: Draft, rows: Iterable[Entry], reading: str, *, pairs: bool, tiered: bool) -> Outline:
+    """Each entry's path is its parent; a node with several has an entry for each. With `pairs`, a parent needs none.
+
+    A single top node is the root, unless the table is `tiered`: it has columns of levels, which count that node too.
+    """
+    links = []
+    for entry in rows:
+        draft.line = entry.line
+        draft.describe(node := draft.node(entry.id), entry)
+        links.append((entry.line, node, entry.path[0]))
+    unknown = {parent: line for line, _, parent in reversed(links) if draft.find(parent) is None}
+    blank_tops = any(parent.lower() in ("", *_NO_PARENT) for parent in unknown)
+    unknown |= {"": 0} if any(parent == draft.names[node] for _, node, parent in links) else {}
+    stand_ins = {"": ROOT} if pairs else _stand_ins(draft, dict(reversed(unknown.items())))
+    for draft.line, node, parent in links:
+        if parent == draft.names[node] and blank_tops:  # Without blank ones, this is how a table marks its top nodes.
+            draft.warn(f"{shown(parent)} is its own parent, and is read as a top-level class; if not, correct it")
+        draft.link(
+            ROOT if parent == draft.names[node] else stand_ins[parent] if parent in stand_ins else draft.node(parent),
+            node,
+        )
+    roots = [name for name, node in stand_ins.items() if node == ROOT and name and name.lower() not in _NO_PARENT[1:-1]]
+    return draft.finish(reading, single_top_is_root=not (roots or tiered), root=roots[0] if roots else "")
 
 
-def _distinct_rows(rows: Rows) -> tuple[int, int]:
-    """The number of different rows, and of those that have more than one cell."""
-    distinct = {"\n".join(cells) for _, cells in rows}
-    return len(distinct), sum("\n" in row for row in distinct)
-
-
-def _parent_column(rows: Rows, *, sure: bool) -> int | None:
-    """In rows of an id, a parent and a title, the parents are ids of the first column, and they recur."""
-    if not sure and not 3 <= max((len(cells) for _, cells in rows[:1000]), default=0) <= 4:
-        return None
-    ids = {cells[0] for _, cells in rows}
-    if not sure and len(ids) < 0.8 * len(rows):
-        return None
-    for column in (1, 2):
-        named = [cells[column] for _, cells in rows if len(cells) > column and cells[column] in ids]
-        if len(named) >= len(rows) / 2 and len(set(named)) < len(named):
-            return column
-    return 1 if sure else None
-
-
-def _is_ids_then_paths(rows: Rows) -> bool:
-    """As in Google's spreadsheet: a number of its own for each row, and names in the other cells."""
-    rows = rows[:1000]
-    if not all(cells[0].isdigit() and len(cells) > 1 for _, cells in rows):
-        return False
-    names = sum(any(map(str.isalpha, cells[-1])) for _, cells in rows)
-    distinct = len({cells[0] for _, cells in rows}) == len({tuple(cells[1:]) for _, cells in rows}) == len(rows)
-    return distinct and names > 0.9 * len(rows)
+def _stand_ins(draft: Draft, unknown: dict[str, int]) -> dict[str, int]:
+    """For each parent that is no node's id: the root, or the one node of that title."""
+    titled: dict[str, list[int]] = {}
+    for node, title in enumerate(draft.titles):
+        if title in unknown:
+            titled.setdefault(title, []).append(node)
+    stand_ins = {}
+    for parent, draft.line in unknown.items():
+        if not parent or parent.lower() in _NO_PARENT or len(unknown) == 1:
+            stand_ins[parent] = ROOT
+        elif len(titled.get(parent, ())) == 1:
+            stand_ins[parent] = titled[parent][0]
+        elif parent in titled:
+            raise draft.fault(f"the parent {shown(parent)} is ambiguous: several nodes have that title; give its id")
+        else:
+            hint = "; has it lost a leading zero?" if draft.find("0" + parent) is not None else ""
+            raise draft.fault(f"this node is an orphan: its parent {shown(parent)} has no row; add or correct it{hint}")
+    return stand_ins

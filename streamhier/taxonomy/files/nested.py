@@ -6,18 +6,22 @@ from typing import Any
 
 from streamhier.errors import InputError
 from streamhier.options.limits import MAX_DEPTH
+from streamhier.options.naming import option
 from streamhier.options.taxonomy import TaxonomyLayout
 from streamhier.reading.labels import LabelSyntax
 from streamhier.reading.values import SEQUENCES, BadRow, as_name, as_text, shown
-from streamhier.taxonomy.files.draft import ROOT, Draft
+from streamhier.taxonomy.codes import code_paths
+from streamhier.taxonomy.files.contest import winner
+from streamhier.taxonomy.files.draft import ROOT, Draft, Entry
+from streamhier.taxonomy.files.headings import is_usual_header, usual
 from streamhier.taxonomy.files.links import read_links
-from streamhier.taxonomy.files.paths import Entry, read_codes
-from streamhier.taxonomy.files.roles import Header, find_roles
-from streamhier.taxonomy.files.tables import read_table
+from streamhier.taxonomy.files.paths import read_entries
+from streamhier.taxonomy.files.structures import table_layouts
+from streamhier.taxonomy.files.tables import Header, Table
 from streamhier.taxonomy.outline import Outline
 
-_ID_KEYS = ("id", "code")
-_TITLE_KEYS = ("title", "name", "label")
+_ID_KEYS = ("id", "code", "Code")
+_TITLE_KEYS = ("title", "name", "label", "Title")
 _CHILDREN_KEYS = ("children", "subcategories", "narrower", "nodes", "categories")
 
 
@@ -59,14 +63,16 @@ def read_objects(
         raise place.fault(f"{type(value).__name__} is not a taxonomy; give a file, a nested dict or a list of paths")
     with place.locating():
         value = _unwrapped(value) if isinstance(value, Mapping) else list(value)
+        if isinstance(value, Mapping) and _are_records_by_id(value):
+            return _read_records(source, _records_by_id(value), layout, syntax)
         if isinstance(value, Mapping) and _is_adjacency(value):
             rows = [(0, [_name(name) for name in (parent, *(own or ()))]) for parent, own in value.items()]
             return read_links(source, rows, "children")
         if isinstance(value, list) and value:
-            if all(_is_flat_record(item) for item in value) and (table := _read_records(source, value, layout, syntax)):
-                return table
+            if all(map(_is_flat_record, value)) and _are_rows(value, layout):
+                return _read_records(source, value, layout, syntax)
             if not any(isinstance(item, Mapping) for item in value):
-                return _read_paths(place, value, syntax)
+                return _read_paths(source, value, syntax)
     return _read_nested(source, value, f"nested {kind}" + " objects" * (kind == "Python"))
 
 
@@ -105,42 +111,74 @@ def _is_flat_record(item: Any) -> bool:
     return _is_node(item) or "path" in item or "parent" in item or any(isinstance(own, str) for own in item.values())
 
 
+def _are_records_by_id(value: Mapping[Any, Any]) -> bool:
+    records = [own for own in value.values() if isinstance(own, Mapping)]
+    described = sum(bool(_first(own, (*_TITLE_KEYS, "parents", "parent"))) for own in records)
+    return len(records) == len(value) < 2 * described and not any(
+        isinstance(own.get("children"), Mapping) for own in records
+    )
+
+
+def _records_by_id(value: Mapping[Any, Any]) -> list[Mapping[Any, Any]]:
+    parents = {name: own.get("parents") or own.get("parent") or [] for name, own in value.items()}
+    parents = {name: list(own) if isinstance(own, SEQUENCES) else [own] for name, own in parents.items()}
+    for name, own in value.items():
+        for child in own.get("children") or ():
+            parents.setdefault(_name(child), []).append(name)
+    kept = (*_TITLE_KEYS, "description", "definition", "synonyms")
+    return [
+        {"id": name, "parents": own} | {key: value[name][key] for key in kept if key in value.get(name, ())}
+        for name, own in parents.items()
+    ]
+
+
+def _are_rows(records: list[Mapping[Any, Any]], layout: TaxonomyLayout) -> bool:
+    names = list({str(key): None for record in records for key in record})
+    is_table = layout.named or is_usual_header(names) or len(names) > 2
+    return bool(is_table and (usual(names, "parent") or not any(map(_nested_key, records))))
+
+
 def _read_records(
     source: str, records: list[Mapping[Any, Any]], layout: TaxonomyLayout, syntax: LabelSyntax
-) -> Outline | None:
+) -> Outline:
     """Records are rows of a table; a list of parents is a row for each."""
     keys = list({key: None for record in records for key in record})
-    names = list(map(str, keys))
-    roles = find_roles(names, layout)
-    if roles is None or (roles.parent is None and any(_nested_key(record) for record in records)):
-        return None
-    rows = []
+    header, rows = Header(1, list(map(str, keys)), 0), []
+    if not header.has(layout.named):
+        raise BadRow(f"no record has {', '.join(map(shown, layout.named))}; correct the {option.taxonomy} flags")
+    parent, path = (
+        header.position(layout.columns[role])
+        if role in layout.columns
+        else next(iter(usual(header.names, role)), [None])[0]
+        for role in ("parent", "path")
+    )
     for record in records:
-        cells = [record.get(key) for key in keys]
-        if roles.path is not None and isinstance(path := cells[roles.path], SEQUENCES):
-            cells[roles.path] = "\x1f".join(map(_name, path))
-            syntax = syntax._replace(separator="\x1f")
-        parents = None if roles.parent is None else cells[roles.parent]
-        for parent in (list(parents) or [None]) if isinstance(parents, SEQUENCES) else [parents]:
-            own = [parent if at == roles.parent else cell for at, cell in enumerate(cells)]
-            rows.append(
-                (
-                    0,
-                    [
-                        _name(cell) if at in roles[:6] or isinstance(cell, str | int) else ""
-                        for at, cell in enumerate(own)
-                    ],
-                )
-            )
-    return read_table(source, Header(0, names, roles, 0, layout), rows, syntax)
+        cells = [_in_language(record.get(key), layout.language) for key in keys]
+        if path is not None and isinstance(cells[path], SEQUENCES):
+            cells[path], syntax = "\x1f".join(map(_name, cells[path])), syntax._replace(separator="\x1f")
+        parents = None if parent is None else cells[parent]
+        for one in (list(parents) or [None]) if isinstance(parents, SEQUENCES) else [parents]:
+            rows.append((0, [_text(one if at == parent else cell) for at, cell in enumerate(cells)]))
+    return winner(source, table_layouts(Table(source, header, rows, layout), frozenset(), syntax), frozenset())
 
 
-def _read_paths(draft: Draft, paths: list[Any], syntax: LabelSyntax) -> Outline:
-    if syntax.has_codes and not any(isinstance(path, SEQUENCES) for path in paths):
-        return read_codes(draft.source, [Entry(0, (), _name(code)) for code in paths], syntax)
-    for path in paths:
-        draft.path(syntax.path(list(map(_name, path))) if isinstance(path, SEQUENCES) else syntax.split(_name(path)))
-    return draft.finish("a list of paths")
+def _in_language(value: Any, language: str | None) -> Any:
+    """Of {"en": "Teas", "fr": "Thés"}."""
+    return value.get(language or "en") or next(iter(value.values()), None) if isinstance(value, Mapping) else value
+
+
+def _text(cell: Any) -> str:
+    parts = cell if isinstance(cell, SEQUENCES) else [cell]
+    return "\n".join(_name(part) for part in parts if not isinstance(part, (Mapping, *SEQUENCES)))
+
+
+def _read_paths(source: str, given: list[Any], syntax: LabelSyntax) -> Outline:
+    coded = syntax.has_codes and not any(isinstance(path, SEQUENCES) for path in given)
+    written = (
+        syntax.path(list(map(_name, one))) if isinstance(one, SEQUENCES) else syntax.split(_name(one)) for one in given
+    )
+    paths = code_paths(list(map(_name, given)), syntax) if coded else written
+    return read_entries(Draft(source, has_ids=coded), (Entry(0, path) for path in paths), "a list of paths")
 
 
 def _nested_key(node: Mapping[Any, Any]) -> Any:
@@ -190,5 +228,7 @@ def _add(draft: Draft, parent: int, node: Any) -> int:
     if bool(node_id) != draft.has_ids:
         raise BadRow(f"some nodes have ids and some do not, such as {shown(title or node_id)}; give all or none")
     position = draft.child(parent, node_id or title)
-    draft.describe(position, title if node_id else "", as_text(_first(node, ("description", "definition"))))
+    draft.describe(
+        position, Entry(0, (), "", title * bool(node_id), as_text(_first(node, ("description", "definition"))))
+    )
     return position

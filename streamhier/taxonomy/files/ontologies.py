@@ -1,38 +1,66 @@
-"""SKOS in Turtle, N-Triples or RDF/XML, through rdflib. JSON-LD is left out: parsing it can fetch addresses."""
+"""SKOS through rdflib, and OBO through obonet. JSON-LD is left out: parsing it can fetch addresses."""
 
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Set
-from dataclasses import replace
-from io import BytesIO
+from contextlib import suppress
+from io import BytesIO, StringIO
 from typing import Any
+from xml.etree.ElementTree import ParseError, iterparse
 
 from streamhier.errors import InputError
 from streamhier.options.naming import option
 from streamhier.options.taxonomy import TaxonomyLayout
 from streamhier.reading.values import shown
-from streamhier.taxonomy.files.draft import Draft
+from streamhier.taxonomy.files.draft import Draft, Entry
 from streamhier.taxonomy.lookup import uri_end
 from streamhier.taxonomy.outline import Outline
 
-_XML = re.compile(r"\s*<(\?xml|!|\w+:\w+\s+[\w:]+=)")
+_XML = re.compile(r"\s*<(\?xml|!|\w+[ >]|\w+:\w+\s+[\w:]+=)")
 _BASE = "file:///skos/"  # for relative URIs, in a file that names no base
-_XL = "http://www.w3.org/2008/05/skos-xl#"
+_XL, _THESAURUS = "http://www.w3.org/2008/05/skos-xl#", "http://purl.org/iso25964/skos-thes#"
+_KINDS_OF_LINK = ("Generic", "Partitive", "Instantial")
 
 Texts = dict[Any, list[tuple[str, str]]]  # by concept: each text's language, and the text
 
 
+def read_obo(source: str, text: str) -> Outline:
+    """Only `is_a` makes a parent. Obsolete terms are left out, and so are links to terms that are not in the file."""
+    try:
+        import obonet
+    except ImportError:
+        raise InputError(f"{source}:1: OBO needs an extra; run: pip install 'streamhier[obo]'") from None
+    draft = Draft(source, has_ids=True)
+    try:
+        graph = obonet.read_obo(StringIO(f"ontology: unnamed\n{text}".replace("\n[", "\n\n[")))
+    except (ValueError, KeyError) as error:
+        raise draft.fault(f"not valid OBO ({shown(error)}); export the file again") from None
+    terms = {name: term for name, term in graph.nodes(data=True) if term}
+    for name, term in terms.items():
+        said = [
+            re.sub(r'^"((?:[^"\\]|\\.)*)".*', r"\1", one) for one in (term.get("def", ""), *term.get("synonym", ()))
+        ]
+        draft.describe(
+            draft.node(name), Entry(0, (), name, term.get("name", ""), said[0], said[1:], term.get("alt_id", ()))
+        )
+    for child, parent, kind in graph.edges(keys=True):
+        if kind == "is_a" and parent in terms and child in terms:
+            draft.link(draft.node(parent), draft.node(child))
+    return draft.finish("OBO terms")
+
+
 def read_skos(source: str, text: str | bytes, layout: TaxonomyLayout, labels: Set[str]) -> Outline:
     graph, draft = _parse(source, text), Draft(source, has_ids=True)
-    from rdflib.namespace import DCTERMS, OWL, RDF, RDFS, SKOS
+    from rdflib import DCTERMS, OWL, RDF, RDFS, SKOS, URIRef
 
     def pairs(link: Any) -> set[Any]:
         return {pair for own in graph.transitive_subjects(RDFS.subPropertyOf, link) for pair in graph[:own:]}
 
-    links = {
-        (up, down) for up, down in pairs(SKOS.narrower) | {pair[::-1] for pair in pairs(SKOS.broader)} if up != down
-    }
-    titles, others = _texts(graph, "prefLabel"), _texts(graph, "altLabel", "hiddenLabel")
+    ups = (SKOS.broader, *(URIRef(f"{_THESAURUS}broader{kind}") for kind in _KINDS_OF_LINK))
+    downs = (SKOS.narrower, *(URIRef(f"{_THESAURUS}narrower{kind}") for kind in _KINDS_OF_LINK))
+    links = {pair for down in downs for pair in pairs(down)} | {pair[::-1] for up in ups for pair in pairs(up)}
+    links = {(up, down) for up, down in links if up != down}
+    titles, others = _texts(graph, "label") | _texts(graph, "prefLabel"), _texts(graph, "altLabel", "hiddenLabel")
     found = {
         one for kind in graph.transitive_subjects(RDFS.subClassOf, SKOS.Concept) for one in graph[: RDF.type : kind]
     }
@@ -46,13 +74,12 @@ def read_skos(source: str, text: str | bytes, layout: TaxonomyLayout, labels: Se
     notes = [_texts(graph, kind) for kind in ("definition", "scopeNote")]
     for concept in concepts:
         description = " ".join(filter(None, (_best(own[concept], order) for own in notes)))
-        draft.describe(draft.node(ids[concept]), _best(titles[concept], order), description)
+        said = _best(titles[concept], order), description, _all(others[concept], order), [_uri(concept)]
+        draft.describe(draft.node(ids[concept]), Entry(0, (), "", *said))
     parents: dict[Any, list[Any]] = defaultdict(list)
     for parent, child in sorted(links):
         parents[child].append(parent)
     nodes = {concept: at for at, concept in enumerate(concepts)}
-    other_names = {nodes[concept]: _all(others[concept], order) for concept in concepts if concept in others}
-    aliases = {_uri(concept): at for concept, at in nodes.items()}
     outside = 0
     for concept in concepts:
         for parent in _current(parents[concept], parents.__getitem__, retired):
@@ -64,24 +91,29 @@ def read_skos(source: str, text: str | bytes, layout: TaxonomyLayout, labels: Se
         heirs = _current([concept], lambda old: sorted(graph[old : DCTERMS.isReplacedBy]), retired)
         heirs = [nodes[heir] for heir in heirs if heir in nodes]
         for heir in heirs:
-            other_names.setdefault(heir, []).extend(_all(titles[concept] + others[concept], order))
+            draft.other_names.setdefault(heir, []).extend(_all(titles[concept] + others[concept], order))
         names = (_uri(concept), uri_end(_uri(concept)), *map(str, graph[concept : SKOS.notation]))
-        aliases.update(dict.fromkeys(names, heirs[0]) if len(heirs) == 1 else {})
+        draft.aliases.update(dict.fromkeys(names, heirs[0]) if len(heirs) == 1 else {})
     reading = f"SKOS concepts, with {id_kind} as ids" + (f", titles in {shown(order[0])}" if order[0] else "")
     reading += f", without {outside:,} links to concepts that are not in the file" * bool(outside)
-    outline = draft.finish(reading + f", without {len(retired):,} deprecated" * bool(retired))
-    return replace(outline, other_names=other_names, aliases=aliases)
+    return draft.finish(reading + f", without {len(retired):,} deprecated" * bool(retired))
 
 
 def _parse(source: str, text: str | bytes) -> Any:
+    kind = "xml" if isinstance(text, bytes) or _XML.match(text) else "turtle"
+    data = text if isinstance(text, bytes) else re.sub(r"\A<\?xml[^>]*>", "", text).encode()
+    top = "#}RDF"
+    with suppress(ParseError, ValueError):  # rdflib then says what is wrong.
+        top = next(iterparse(BytesIO(data), ["start"]))[1].tag if kind == "xml" else top
+    if not top.endswith("#}RDF"):
+        cause = f"this is XML of the kind {shown(top.rpartition('}')[2])}, and of XML only SKOS is read"
+        raise InputError(f"{source}:1: {cause}; save it as a table of id, parent and title")
     try:
         import rdflib
     except ImportError:
         raise InputError(f"{source}:1: SKOS needs an extra; run: pip install 'streamhier[skos]'") from None
     normalising, rdflib.NORMALIZE_LITERALS = rdflib.NORMALIZE_LITERALS, False  # It would make "01"^^xsd:integer 1.
     try:
-        kind = "xml" if isinstance(text, bytes) or _XML.match(text) else "turtle"
-        data = text if isinstance(text, bytes) else re.sub(r"\A<\?xml[^>]*>", "", text).encode()
         return rdflib.Graph().parse(BytesIO(data), format=kind, publicID=_BASE)
     except Exception as error:  # rdflib's parsers raise many kinds, assertions among them.
         line = error.getLineNumber() if hasattr(error, "getLineNumber") else getattr(error, "lines", 0) + 1
@@ -118,13 +150,15 @@ def _ids(graph: Any, concepts: list[Any], layout: TaxonomyLayout) -> tuple[dict[
 
 
 def _texts(graph: Any, *kinds: str) -> Texts:
-    """Given as literals, or as the labels of SKOS-XL."""
-    from rdflib import SKOS, URIRef
+    """Given as literals, or by a node that holds one, as the labels of SKOS-XL do."""
+    from rdflib import RDF, RDFS, SKOS, Literal, URIRef
 
     texts: Texts = defaultdict(list)
     for kind in kinds:
-        for concept, text in graph[: SKOS[kind] | URIRef(_XL + kind) / URIRef(_XL + "literalForm") :]:
-            texts[concept].append(((getattr(text, "language", None) or "").lower(), str(text).strip()))
+        link = RDFS.label if kind == "label" else SKOS[kind] | URIRef(_XL + kind)
+        for concept, text in graph[: link | link / (RDF.value | URIRef(_XL + "literalForm")) :]:
+            if isinstance(text, Literal):
+                texts[concept].append(((text.language or "").lower(), str(text).strip()))
     return texts
 
 

@@ -1,0 +1,122 @@
+"""Reading a taxonomy's table, once each column has its role."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import repeat
+
+from streamhier.options.naming import option
+from streamhier.reading.columns import level_columns
+from streamhier.reading.values import shown
+from streamhier.taxonomy.codes import code_paths, is_code
+from streamhier.taxonomy.files.draft import Draft, Entry
+from streamhier.taxonomy.files.headings import plain
+from streamhier.taxonomy.files.links import read_parents
+from streamhier.taxonomy.files.paths import read_entries, read_identified, stepped
+from streamhier.taxonomy.files.roles import Roles
+from streamhier.taxonomy.files.tables import Column, Table
+from streamhier.taxonomy.outline import Outline
+
+_DASHES = re.compile(r"(?:[-–]\s*)*")
+
+
+def read_table(table: Table, roles: Roles) -> Outline:
+    draft, entries, syntax = Draft(table.source, has_ids=True), list(_entries(table, roles)), roles.syntax
+    last, titles, reading = table.columns[-1], (roles.title, *roles.level_titles), _reading(table, roles)
+    if (
+        table.header.names[last.at :] == [""] and last not in (*roles, *titles) and table.columns[-2:][0] in roles
+    ):  # An unquoted comma would spill text.
+        for draft.line, text in [pair for pair in zip(table.lines, last.cells, strict=True) if pair[1]][:1]:
+            draft.warn(f"{shown(text)} has no header, and is not read; name its column, or quote the cell before")
+    draft.line = table.header.line or 1
+    if (language := table.given.language) and not table.given.taxonomy_title and not any(map(table.speaks, titles)):
+        draft.warn(f"no column has titles in {shown(language)}; name one with {option.taxonomy_title}")
+    if roles.parent:
+        links = (one._replace(path=[parent]) for one, parent in zip(entries, roles.parent.cells, strict=True))
+        pairs = bool(roles.id and plain(roles.id.name).startswith("child"))
+        return read_parents(draft, links, reading, pairs=pairs, tiered=bool(level_columns(table.header.names)))
+    if roles.depth:
+        draft.has_ids = roles.id is not None
+        return read_entries(draft, _by_depth(entries, depths_of(roles.depth, roles.id), draft.has_ids), reading)
+    if roles.coded:
+        paths = code_paths([entry.id for entry in entries], syntax)
+        return read_entries(draft, (one._replace(path=next(paths)) for one in _located(draft, entries)), reading)
+    if roles.id and roles.is_flat:
+        return read_parents(draft, (one._replace(path=[""]) for one in entries), reading, pairs=False, tiered=True)
+    with draft.locating():
+        entries = list(_with_paths(_located(draft, entries), roles))
+    listed = {tuple(one.path) for one in entries if one.id}
+    if roles.id and len(listed) == len(entries) and all(path[:-1] in listed for path in listed if path[1:]):
+        return read_identified(draft, entries, reading)
+    names = [path[-1] for path in {tuple(one.path) for one in entries if one.title and one.path}]
+    draft.has_ids = len(set(names)) == len(names) < 2 * sum(map(is_code, names))  # Codes with titles are ids.
+    return read_entries(draft, (one._replace(aliases=(*one.aliases, one.id)) for one in entries), reading)
+
+
+def _entries(table: Table, roles: Roles) -> Iterator[Entry]:
+    title = roles.title if roles.id or not roles.is_flat else None
+    own = (one.cells if one else repeat("") for one in (roles.id, title, roles.description))
+    for row, (line, key, name, note) in enumerate(zip(table.lines, *own, strict=False)):
+        names = tuple(name for one in roles.other_names for name in re.split(r"\s*[\n|]\s*", one.cells[row]))
+        yield Entry(line, (), key, name, note, names, tuple(one.cells[row] for one in roles.other_ids))
+
+
+def _located(draft: Draft, entries: Sequence[Entry]) -> Iterator[Entry]:
+    for entry in entries:
+        draft.line = entry.line
+        yield entry
+
+
+def _reading(table: Table, roles: Roles) -> str:
+    def listed(role: str, columns: Sequence[Column | None]) -> list[str]:
+        found = ", ".join(shown(one.name or one.at + 1) for one in columns[:12] if one)
+        return [f"{role} {found}"] * bool(found)
+
+    used = {role: own if isinstance(own, tuple) else [own] for role, own in list(roles._asdict().items())[1:-1]}
+    said = [text for role, own in used.items() for text in listed(f"{role.replace('_', ' ')} from", own)]
+    said += ["each code under its prefixes"] * roles.coded + ["of one level"] * bool(roles.id and roles.is_flat)
+    unused = [one for one in table.columns if one.name and not any(one in own for own in used.values())]
+    return "; ".join(["a table with " + ", ".join(said), *listed("not using", unused)])
+
+
+def depths_of(column: Column, ids: Column | None) -> list[int]:
+    """From numbers; or the dashes before titles, and among those with none the length of a code; or from words, which
+    rank in the order that they come."""
+    if column.dashed:
+        dashes = [len("".join(_DASHES.findall(text)[0].split())) for text in column.cells]
+        return [100 * count or len(code) for count, code in zip(dashes, ids.cells if ids else repeat(""), strict=False)]
+    ranks = {word: rank for rank, word in enumerate(dict.fromkeys(column.cells))}
+    return [int(word) if word.isdecimal() and len(word) < 9 else ranks[word] for word in column.cells]
+
+
+def _by_depth(entries: Sequence[Entry], depths: Sequence[int], has_ids: bool) -> Iterator[Entry]:
+    """A heading that has no code is numbered under its parent: 0101#1."""
+    above, headings = list[tuple[int, str]](), Counter[str]()
+    for entry, depth in zip(entries, depths, strict=True):
+        above, title = [one for one in above if one[0] < depth], _DASHES.sub("", entry.title, 1)
+        parent = above[-1][1] if above else ""
+        headings[parent] += not entry.id
+        above.append((depth, entry.id or (f"{parent}#{headings[parent]}" if parent and has_ids else title)))
+        if entry.id != parent or not entry.id:  # A class with a single child may share its code with it.
+            yield entry._replace(path=list(dict.fromkeys(name for _, name in above)), title=title * has_ids)
+
+
+def _with_paths(entries: Iterator[Entry], roles: Roles) -> Iterator[Entry]:
+    if not roles.levels:
+        column = roles.path or roles.title
+        cells = column.cells if column else repeat("")
+        yield from (one._replace(path=roles.syntax.split(text)) for one, text in zip(entries, cells, strict=False))
+        return
+    paths, titled = stepped(zip(*(one.given for one in roles.levels), strict=True)), set[tuple[str, ...]]()
+    for row, (entry, levels) in enumerate(zip(entries, paths, strict=True)):
+        for depth, titles in enumerate(roles.level_titles, 1):
+            if titles and titles.given[row] and (path := _path(levels[:depth], roles)) not in titled:
+                titled.add(path)
+                yield Entry(entry.line, path, title=titles.given[row])
+        yield entry._replace(path=_path(levels, roles))
+
+
+def _path(levels: list[str], roles: Roles) -> tuple[str, ...]:
+    """A class with a single child may share its code with it, and is then one class."""
+    path = roles.syntax.path(levels)
+    return tuple(name for at, name in enumerate(path) if not (at and name == path[at - 1] and any(roles.level_titles)))
