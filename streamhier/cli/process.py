@@ -137,6 +137,13 @@ def run_process(main: click.Group) -> None:
         main(prog_name="streamhier", windows_expand_args=False)
     except SystemExit as stop:
         _leave(stop.code if isinstance(stop.code, int) else FAILURE)
+    except SystemError as error:  # The interrupt may land in a callback from HDF5, which wraps it.
+        cause: BaseException = error
+        while cause.__cause__:
+            cause = cause.__cause__
+        if not isinstance(cause, KeyboardInterrupt):
+            raise
+        _leave_interrupted(cause.args[0])
 
 
 def import_quickly() -> None:

@@ -46,5 +46,5 @@ def _measure(
     measurement = Measurement(
         replace(labelling, predictor=snapshot.predictor(max(0, room), labelling.predictor.recipe)), snapshot.spec.corpus
     )
-    findings = Findings(taxonomy, snapshot.calibration)
+    findings = Findings(taxonomy, snapshot.calibration, labelling.predictor.profile)
     return measure(measurement, rival, options, findings.add), measurement.tally, findings

@@ -13,6 +13,7 @@ from streamhier.errors import InputError
 from streamhier.evaluation.matching import Matches, Truth, TruthReader, match_answers
 from streamhier.evaluation.tally import Tally
 from streamhier.labelling.run import Labelling
+from streamhier.prediction.drift import Sums
 from streamhier.prediction.records import FIRST_RULE, Answers
 from streamhier.reading.batch import Batch
 from streamhier.results import ClassResult, Evaluation
@@ -31,6 +32,7 @@ class Measured(NamedTuple):
     truth: Truth
     matches: Matches
     right: np.ndarray
+    sums: Sums  # by which the block is judged for drift
 
 
 class Measurement:
@@ -58,7 +60,7 @@ class Measurement:
             if len(rows):
                 right = self.tally.add(answers, truth, matches)
                 self._waiting.append((labelled.keys[rows], right))
-            yield Measured(labelled.batch, rows, answers, truth, matches, right)
+            yield Measured(labelled.batch, rows, answers, truth, matches, right, labelled.sums)
             if sum(len(keys) for keys, _ in self._waiting) > _KEYS_AT_ONCE:
                 self._count_unlearned()
         self._count_unlearned()

@@ -48,7 +48,9 @@ def estimated_shares(taxonomy: Taxonomy, counts: np.ndarray, tested: np.ndarray)
     agreed = below(forks, ones)
     recall = (agreed + _IMAGINED * tested["right"].mean() + 0.5) / (sampled + _IMAGINED + 1)
     errors = below(truths, weights**2) + below(answers, weights**2) - 2 * below(forks, weights**2)
-    unseen = 1 + shares * size * (1 - recall) * _IMAGINED / (sampled + _IMAGINED)  # errors that the samples may lack
+    # The samples may lack some errors, and those would weigh as much as the others.
+    unseen = np.maximum(below(truths, weights**2) / np.maximum(sampled, 1), np.mean(weights**2))
+    unseen += shares * size * (1 - recall) * _IMAGINED / (sampled + _IMAGINED)
     variances = (errors + unseen) / size * (1 / size + 1 / rows)
     deviations = np.sqrt(variances) / np.maximum(recall, 0.25) ** (sampled / (sampled + _IMAGINED))
     kept = np.maximum(0, 1 - deviations**2 / np.maximum((shares - answered) ** 2, 1e-18))

@@ -27,7 +27,7 @@ from streamhier.results import FineTuning
 from streamhier.runtime import heap
 from streamhier.selection.folds import LEAST_DOCUMENTS, folds_of
 from streamhier.selection.settings import resurveyed
-from streamhier.selection.trials import Trial, choose, discard, measure
+from streamhier.selection.trials import Trial, discard, measure
 from streamhier.selection.tuning import with_centroids, with_first_cost
 from streamhier.state.session import WriteSession
 from streamhier.state.spec import TrainingSpec
@@ -75,7 +75,7 @@ def fine_tuned(spec: TrainingSpec, base: Encoder, session: WriteSession) -> tupl
     ]
     before, after = measure([Trial(one, folds_of(one, [(0, held)], session.workers)) for one in specs], session)
     discard([before, after], [], session)
-    is_kept = choose(before, [after]) is after
+    is_kept = after.merit > before.merit  # It has been paid for, so it need not win by more than noise.
     log.info(
         "Fine-tuning took held-out accuracy from %s to %s, so the encoder %s",
         *(percent(before.accuracy), percent(after.accuracy), "is the tuned one" if is_kept else "stays as it was"),

@@ -97,7 +97,7 @@ def test_one_replaced_id_does_not_stop_the_others_from_calibrating(model, stock_
     before = model.inspect()["calibrated_on"]
     batch = [*documents(100, seed=3, noise=0.3), stock_documents[0] | {"path": PATHS[5]}]
     assert model.update(batch)["scored"] == 100
-    assert model.inspect()["calibrated_on"] == min(before + 100, 1000)
+    assert model.inspect()["calibrated_on"] == before + 100
 
 
 def test_learned_validation_documents_are_left_out(tmp_path):

@@ -71,7 +71,12 @@ def test_every_verb_takes_documents_without_labels(cli, tmp_path):
     rows = [row | {"labels": repr(row["labels"])} for row in comments(500, 0)]
     write_table(tmp_path / "all.csv", rows)
     for command in (
-        *("check all.csv", "audit all.csv", "train all.csv --model m", "prune --model m --method flat"),
+        *(
+            "check all.csv",
+            "audit all.csv --output audit.csv",
+            "train all.csv --model m",
+            "prune --model m --method flat",
+        ),
         *("report all.csv --model m --output r.html", "inspect --model m", "export --model m --output m.h5"),
     ):
         cli(*command.split())

@@ -39,6 +39,8 @@ def test_a_precision_is_refused_until_the_model_has_the_rows_that_it_asks_for(cl
     ):
         assert lacking in cli(*command, status=2).stderr
         model.update(documents(sent, seed=seed))
+    assert "more checked rows" in cli(*command).stderr
+    model.update(documents(200, seed=3))
     assert "accepted" in cli(*command).stdout
 
 
@@ -65,7 +67,7 @@ def test_a_review_holds_the_unsure_and_frequent_texts_once_each(stock, tmp_path)
     ranked = sorted(scores, key=scores.get)
     rows = [*PROBES, *[ranked[30], ranked[30].upper()] * 20, ""]
     assert stock.predict(rows, review=tmp_path / "review.csv", review_size=10) == stock.predict(rows)
-    table = read_table(tmp_path / "review.csv")
+    table = sorted(read_table(tmp_path / "review.csv"), key=lambda row: -int(row["occurrences"]))
     assert texts(table)[0] == ranked[30]
     assert len(set(texts(table))) == 10 and np.median([ranked.index(text) for text in texts(table)]) < len(ranked) / 4
     assert (table[0]["occurrences"], table[0]["id"], table[0]["path"]) == ("41", "", table[0]["candidate_1"])

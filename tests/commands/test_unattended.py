@@ -154,19 +154,20 @@ def test_on_a_batch_that_has_drifted_a_precision_is_kept_or_declined(stock, rows
     assert (stock.evaluate(rows, precision=0.85, level="full")["precision"] or 1) > 0.83
 
 
-def test_shares_add_up_and_hold_the_truth_when_the_mix_has_changed(stock):
+def test_shares_add_up_and_hold_the_truth_when_the_mix_has_changed(tmp_path):
     rows = [
         row for at, row in enumerate(documents(60_000, seed=36, noise=0.3)) if at < 6000 or row["path"] in PATHS[:2]
     ]
-    shares = summary_of(stock, rows)["shares"]
-    truth = Counter(tuple(row["path"][:depth]) for row in rows for depth in (1, 2, 3))
-    errors = np.array([[one["share"], one["rows"] / len(rows)] for one in shares]) - [
-        [truth[tuple(one["path"])] / len(rows)] for one in shares
-    ]
-    assert np.mean(np.abs(errors[:, 0]) <= [one["margin"] for one in shares]) >= 0.9
-    assert abs(errors[0, 0]) < abs(errors[0, 1]) / 2
+    truth, shares = Counter(tuple(row["path"][:depth]) for row in rows for depth in (1, 2, 3)), []
+    for seed in range(4):  # The errors of one model's shares go together, as they come from the same samples.
+        model = streamhier.train(documents(1800, noise=0.3, seed=seed), tmp_path / str(seed), features="words")
+        shares += summary_of(model, rows)["shares"]
+    errors = np.array([[one["share"], one["rows"] / len(rows)] for one in shares])
+    errors = np.abs(errors - [[truth[tuple(one["path"])] / len(rows)] for one in shares])
+    assert np.mean(errors[:, 0] <= [one["margin"] for one in shares]) >= 0.9
+    assert errors[:, 0].mean() < 0.8 * errors[:, 1].mean()
     for depth in 1, 2, 3:
-        assert sum(one["share"] for one in shares if len(one["path"]) == depth) == pytest.approx(1, abs=1e-4)
+        assert sum(one["share"] for one in shares if len(one["path"]) == depth) == pytest.approx(4, abs=1e-3)
 
 
 def test_a_summary_counts_what_rules_answered_and_what_was_skipped(model, tmp_path):

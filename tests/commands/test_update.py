@@ -159,7 +159,7 @@ def test_a_dry_run_tells_the_plan_and_writes_nothing(model):
     assert contents(model.path) == before
     assert plan["estimate"] == model.inspect()["estimate"]
     done = model.update(**change)
-    assert plan | {"version": 2, "changed": True, "estimate": done["estimate"]} == done
+    assert plan | {"version": 2, "changed": True, "estimate": done["estimate"], "model_id": model.id} == done
 
 
 @pytest.mark.parametrize(

@@ -105,9 +105,9 @@ def test_each_of_two_encoders_is_opened_once(folder, tmp_path, monkeypatch):
     assert [corpora.best(model, ["oak"]) for model in models * 3] == [[["a"]]] * 6 and len(opened) == 2
 
 
-def test_an_encoder_that_adds_nothing_is_turned_down(folder, tmp_path, caplog, stock_documents):
+def test_an_encoder_that_adds_nothing_is_turned_down(folder, tmp_path, caplog):
     caplog.set_level("INFO", "streamhier")
-    model = streamhier.train(stock_documents, tmp_path / "model", encoder=folder)
+    model = streamhier.train(corpora.documents(900), tmp_path / "model", encoder=folder)
     shutil.rmtree(folder)
     model.update(corpora.documents(20, seed=9))
     assert "The encoder is turned down" in caplog.text and corpora.finds(streamhier.load(model.path), corpora.PATHS)

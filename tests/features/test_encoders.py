@@ -43,7 +43,7 @@ def encoder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def encoded(encoder, tmp_path_factory):
-    return streamhier.train(ROWS, tmp_path_factory.mktemp("encoded") / "model", encoder=encoder)
+    return streamhier.train(ROWS, tmp_path_factory.mktemp("encoded") / "model", encoder=encoder, tune=False)
 
 
 def knows_synonyms(model, paths=PATHS):
@@ -61,13 +61,13 @@ def test_an_answer_does_not_depend_on_its_batch(encoded):
     ]
 
 
-def test_every_verb_keeps_the_encoder(encoded, tmp_path):
+def test_every_verb_keeps_the_encoder(encoded, encoder, tmp_path):
     model = streamhier.load(shutil.copytree(encoded.path, tmp_path / "model"))
     model.update(documents(40, seed=3), remove=[ROWS[0]["id"]])
     model.prune("levels:1")
     model.update(refit=True)
     model.export(tmp_path / "model.h5")
-    exported = pickle.loads(pickle.dumps(streamhier.load(tmp_path / "model.h5")))
+    exported = pickle.loads(pickle.dumps(streamhier.load(tmp_path / "model.h5", encoder=encoder)))
     assert knows_synonyms(exported)
     assert corpora.finds(exported, PATHS)
     assert model.evaluate(documents(300, seed=4, noise=0.2), precision=0.9)["precision"] > 0.85
@@ -105,9 +105,9 @@ def test_each_text_is_encoded_once_even_if_the_training_is_interrupted(tmp_path,
     file = corpora.write_jsonl(tmp_path / "train.jsonl", ROWS)
     interrupt(1)
     with pytest.raises(KeyboardInterrupt):
-        streamhier.train(file, tmp_path / "model", encoder=counting)
+        streamhier.train(file, tmp_path / "model", encoder=counting, tune=False)
     interrupt(None)
-    streamhier.train(file, tmp_path / "model", encoder=counting).update(refit=True)
+    streamhier.train(file, tmp_path / "model", encoder=counting, tune=False).update(refit=True)
     assert sorted(text for text in seen if text.islower()) == sorted(corpora.texts(ROWS))
     with pytest.raises(ModelError, match="pass that again"):
         streamhier.load(tmp_path / "model").predict(PROBES)
@@ -116,7 +116,7 @@ def test_each_text_is_encoded_once_even_if_the_training_is_interrupted(tmp_path,
 
 
 def test_the_classifier_takes_an_encoder(encoder):
-    classifier = streamhier.HierarchicalClassifier(encoder=str(encoder))
+    classifier = streamhier.HierarchicalClassifier(encoder=str(encoder), tune=False)
     classifier.fit(corpora.texts(ROWS), [" > ".join(row["path"]) for row in ROWS])
     assert pickle.loads(pickle.dumps(classifier)).predict([reworded(typical(PATHS[4]))]).tolist() == [
         " > ".join(PATHS[4])
@@ -170,7 +170,7 @@ def test_without_an_encoder_none_of_its_libraries_is_imported(stock):
 
 @pytest.mark.parametrize(
     ("setup", "message"),
-    [("sys.modules['onnxruntime'] = None", "streamhier[embeddings]"), ("pass", "check the name and the network")],
+    [("sys.modules['huggingface_hub'] = None", "streamhier[embeddings]"), ("pass", "check the name and the network")],
 )
 def test_a_missing_extra_or_network_gets_a_clear_message(tmp_path, setup, message):
     train = f"streamhier.train([('a', 'b')], {str(tmp_path / 'model')!r}, encoder={REAL!r})"

@@ -64,7 +64,9 @@ def approximately(value):
 def assert_records(model, recorded):
     for name, options in KINDS["calls"].items():
         records = model.predict(KINDS["texts"], **options)
-        released = [{field: one[field] for field in one.keys() - {"decision", "candidates"}} for one in records]
+        released = [
+            {field: one[field] for field in one.keys() - {"decision", "candidates", "model_id"}} for one in records
+        ]
         assert released == approximately(recorded[name]), name
 
 

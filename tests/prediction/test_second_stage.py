@@ -31,7 +31,9 @@ def shortlist(stage, sizes, documents=3000):
     steps = scores * random.random(shape)
     totals = scores + stage.size_bonuses(sizes) + stage.centroid * cosines + stage.last_step * steps
     totals += random.gumbel(size=shape)
-    return Shortlist(np.zeros(shape, int), totals == totals.max(1, keepdims=True), scores, sizes, cosines, steps)
+    return Shortlist(
+        np.zeros(shape, int), totals == totals.max(1, keepdims=True), scores, sizes, cosines, steps, 0 * steps
+    )
 
 
 def test_the_fit_finds_the_weights_that_made_the_answers():
@@ -70,7 +72,7 @@ def test_it_raises_accuracy_and_leaves_a_beam_of_one_alone(staged, tmp_path):
 def test_explanations_account_for_it(staged, last_step):
     model, overturned = streamhier.load(staged.path), 0
     stage = replace(model._snapshot.second_stage, last_step=last_step, optimism=1e6)
-    model._snapshot = replace(model._snapshot, second_stage=stage)
+    model._runner.snapshot = replace(model._snapshot, second_stage=stage)
     for record in model.predict(PROBES[:60], explain=True):
         shares = record["explanation"][-1]["second_stage"]
         assert shares["against"] != record["path"]

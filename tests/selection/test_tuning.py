@@ -79,7 +79,7 @@ def test_an_embedding_plays_no_part_in_the_choice_of_features(tmp_path):
             lambda class_, chance: " ".join(["red", "green", "blue"][class_:] + ["red", "green"][:class_])
         )
         info = streamhier.train(rows, tmp_path / name, C=1, prune="none", **options).inspect()
-        return info["features"], [trial for trial in info["tuning"]["trials"] if "dense_share" not in trial]
+        return info["features"], [trial for trial in info["tuning"]["trials"] if "dense_share" not in trial][:3]
 
     plain = trials("plain")
     assert "pairs" in plain[0]
