@@ -280,6 +280,11 @@ def test_a_foreign_header_above_levels_of_names(load):
     assert drawn(load("Rayon,Famille,Article\n" + rows)).startswith("Rouge(Rouge x(a b c d)")
 
 
+def test_a_row_without_its_depth_is_refused(load):
+    with pytest.raises(InputError, match='t:4: the depth "" is not a number'):
+        load(LAYOUTS["indents, and headings with no code"].replace(",2,Hampers", ",,Hampers"))
+
+
 def test_a_sorted_column_of_attributes_is_no_level(load):
     assert routes(load("id,title,year,ok\n7,Oak,2001,0\n3,Elm,2001,1\n5,Ash,2002,1\n9,Fir,2002,0\n")) == list("3579")
 

@@ -67,6 +67,8 @@ def _layouts(
         kind in (*LINKS, "indented", "flat") or paths.are_steps(Numbered(rows[:200], trimmed))
     )
     tables = list(table_layouts(Table(source, header, rows, given), labels, syntax)) if rows and is_table else []
+    if header.line and len(rows) == header.rows:
+        raise InputError(f"{source}:{header.line}: the taxonomy has a header and no rows; give another file")
     if tables and (header.line or given.named or kind in ("table", "codes")):
         return tables
     skipped = header.rows if kind in LINKS else bool(given.taxonomy_header)

@@ -43,7 +43,8 @@ def completed(roles: Roles, table: Table, labels: Set[str]) -> Roles:
     notes, titles = table.usual("description", free), [one for one in table.usual("title", free) if one.fill > 0.3]
     if levels[-1].coded if levels else not roles.path:
         words = [one for one in free if one.worded and one.fill > 0.8 and one.distinct > 0.3]
-        titles += sorted(words, key=lambda one: one.distinct < 0.5 and one not in notes) + notes
+        enough = 0.7 * max((one.distinct for one in words), default=0)
+        titles += sorted(words, key=lambda one: one.distinct < enough and one not in notes) + notes
     title = roles.title or next(iter(titles * (not any(level_titles))), None)
     key = roles.id or _id_column([one for one in free if one is not title], roles._replace(title=title), table, labels)
     rest = [one for one in free if one not in (key, title)]

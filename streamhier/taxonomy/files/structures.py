@@ -127,6 +127,10 @@ def _by_codes(table: Table, flat: Roles, coded: list[Column], complete: Callable
 
 def _depth_evidence(table: Table, column: Column, key: Column | None, parents: dict[str, str]) -> Evidence:
     """Codes that nest must bear the depths out. Without those, they must go down a step at a time, and up again."""
+    if table.usual("depth", [column]) and len(column.cells) / 2 < sum(map(str.isdecimal, column.cells)) < len(
+        column.cells
+    ):
+        return Evidence.DEPTHS  # Its reader names the row that has none.
     if not (column.dashed or (column.fill > NEARLY_ALL and column.distinct < 1 and len(set(column.cells)) < 30)):
         return Evidence.NONE
     depths, above, agreeing = depths_of(column, key), dict[int, str](), 0

@@ -23,9 +23,8 @@ _DASHES = re.compile(r"(?:[-–]\s*)*")
 def read_table(table: Table, roles: Roles) -> Outline:
     draft, entries, syntax = Draft(table.source, has_ids=True), list(_entries(table, roles)), roles.syntax
     last, titles, reading = table.columns[-1], (roles.title, *roles.level_titles), _reading(table, roles)
-    if (
-        table.header.names[last.at :] == [""] and last not in (*roles, *titles) and table.columns[-2:][0] in roles
-    ):  # An unquoted comma would spill text.
+    may_spill = table.header.names[last.at :] == [""] and table.columns[-2:][0] in roles  # at an unquoted comma
+    if may_spill and last not in (*roles, *titles):
         for draft.line, text in [pair for pair in zip(table.lines, last.cells, strict=True) if pair[1]][:1]:
             draft.warn(f"{shown(text)} has no header, and is not read; name its column, or quote the cell before")
     draft.line = table.header.line or 1
@@ -36,7 +35,10 @@ def read_table(table: Table, roles: Roles) -> Outline:
         pairs = bool(roles.id and plain(roles.id.name).startswith("child"))
         return read_parents(draft, links, reading, pairs=pairs, tiered=bool(level_columns(table.header.names)))
     if roles.depth:
-        draft.has_ids = roles.id is not None
+        draft.has_ids, numbered = roles.id is not None, sum(map(str.isdecimal, roles.depth.cells)) > len(entries) / 2
+        for draft.line, depth in zip(table.lines, roles.depth.cells, strict=True):
+            if numbered and not depth.isdecimal():
+                raise draft.fault(f"the depth {shown(depth)} is not a number; correct it, or remove the row")
         return read_entries(draft, _by_depth(entries, depths_of(roles.depth, roles.id), draft.has_ids), reading)
     if roles.coded:
         paths = code_paths([entry.id for entry in entries], syntax)
