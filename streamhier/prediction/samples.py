@@ -79,9 +79,8 @@ class Samples(NamedTuple):
         if drawn.all() or not drawn.any() or not len(self.claims):
             return self
         error = math.sqrt(right.var() * (1 / drawn.sum() + 1 / (~drawn).sum()))
-        return (
-            self.subset(drawn) if abs(right[drawn].mean() - right[~drawn].mean()) > _CLEAR_DIFFERENCE * error else self
-        )
+        difference = abs(right[drawn].mean() - right[~drawn].mean()) - 1 / drawn.sum()  # One error proves nothing.
+        return self.subset(drawn) if difference > _CLEAR_DIFFERENCE * error else self
 
 
 def likely_gains(tested: np.ndarray, learned: int) -> np.ndarray:

@@ -7,6 +7,7 @@ import pytest
 
 import streamhier
 from streamhier import InputError, OptionError
+from streamhier.prediction.samples import CLAIM, Samples
 from tests.corpora import PATHS, documents, read_table, texts, tree, typical, write_table
 
 NEW, TEST = documents(1500, seed=21, noise=0.3), documents(3000, seed=22, noise=0.3)
@@ -223,3 +224,13 @@ def test_long_texts_come_through_a_review_whole(stock, tmp_path):
 def test_an_audit_of_texts_that_are_all_alike_is_refused(text):
     with pytest.raises(InputError, match="all the same, or empty"):
         streamhier.audit([(text, random.Random(at).choice("ab")) for at in range(40)])
+
+
+def test_one_error_among_a_few_drawn_rows_does_not_discredit_the_other_samples():
+    claims = np.zeros(1003, CLAIM)
+    claims["right"] = np.arange(1003) % 50 > 0
+    samples = Samples.of_claims(claims)
+    samples.documents["drawn"][1000:] = True
+    assert len(samples.typical().documents) == 1003
+    samples.documents["right"][1000:] = False
+    assert len(samples.typical().documents) == 3

@@ -3,7 +3,8 @@
 `format-1/` is a folder model of two versions, with titles, a second parent and a pruned node; `format-1.h5` is its
 export, and `format-1-vectors.h5` that of a logistic model of vectors. `format-1-kinds/` has a model of two versions for
 each other learner and solver, one with several labels, and one that `prune` chose to re-rank. `format-2/` has
-a model with a second stage and its export, one with several labels, and one with dense vectors. All were made by the
+a model with a second stage and its export, one with several labels, and one with dense vectors. `format-3/` has one
+with checked rows and rules, its export, and the export of a fine-tuned one. All were made by the
 release that wrote that format. Never make them again: add new ones for a new format.
 """
 
@@ -22,7 +23,11 @@ from tests import corpora
 HERE = Path(__file__).parent
 RECORDED = json.loads((HERE / "format-1.json").read_text(encoding="utf-8"))
 KINDS = json.loads((HERE / "format-1-kinds" / "answers.json").read_text(encoding="utf-8"))
-SECOND = json.loads((HERE / "format-2" / "answers.json").read_text(encoding="utf-8"))
+LATER = {
+    f"{folder}/{name}": recorded
+    for folder in ("format-2", "format-3")
+    for name, recorded in json.loads((HERE / folder / "answers.json").read_text(encoding="utf-8")).items()
+}
 
 
 def assert_answers(model, recorded, documents=RECORDED["texts"]):
@@ -91,14 +96,14 @@ def test_each_kind_answers_as_it_did_takes_an_update_and_rolls_back(kind, tmp_pa
     assert_records(first, recorded["before"])
 
 
-@pytest.mark.parametrize("name", SECOND)
-def test_format_2_answers_as_it_did_takes_an_update_and_rolls_back(name, tmp_path):
+@pytest.mark.parametrize("name", LATER)
+def test_a_later_format_answers_as_it_did_takes_an_update_and_rolls_back(name, tmp_path):
     def assert_as_recorded(model):
         records = model.predict(recorded["documents"], **recorded["options"])
         for record, before in zip(records, recorded["answers"], strict=True):
             assert {field: record[field] for field in before} == approximately(before)
 
-    recorded, path = SECOND[name], HERE / "format-2" / name
+    recorded, path = LATER[name], HERE / name
     assert_as_recorded(streamhier.load(path))
     if path.is_dir():
         model = streamhier.load(shutil.copytree(path, tmp_path / "model"))
