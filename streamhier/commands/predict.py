@@ -67,7 +67,7 @@ def predict(labelling: Labelling, outputs: OutputOptions) -> Iterator[list[Outpu
     if outputs.summary is not None:
         _summarise(run.tally.summary(), outputs.summary, labelling)
     if (run.tally.sums.rows >= LEAST_ROWS or outputs.summary is not None) and (signs := run.tally.signs()):
-        stricter = f" So {option.precision} has accepted fewer rows, or none." * bool(labelling.options.precision)
+        stricter = f" {option.precision} allows for that where it can be measured." * bool(labelling.options.precision)
         log.warning("This batch has drifted from what the model was measured on. %s.%s", ". ".join(signs), stricter)
 
 

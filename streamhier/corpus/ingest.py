@@ -108,13 +108,14 @@ class Ingest:
             rows = np.concatenate(parts)
             found.append(marks := np.zeros(len(rows), MARK))
             marks["key"], marks["id"], marks["origin"] = rows["key"], rows["id"], PICKED
+            marks["untouched"] = rows["untouched"]
             for size in np.unique(rows["of"][rows["of"] > 0]).tolist():  # Two reviews may share one sheet.
                 if are_fair(draws := rows[rows["of"] == size]):
                     marks["origin"][rows["of"] == size] = DRAWN
                 else:
                     log.warning(
                         "%s: the %d of its %d random rows that were checked may be easier or harder than the rest. "
-                        "They are learned, but do not measure the model until all that have a `draw` are checked",
+                        "They are learned, but do not measure the model until all that have a `draw` come in one file",
                         *(source, len(draws), size),
                     )
         return np.concatenate(found)

@@ -16,9 +16,9 @@ from streamhier.corpus.shards import ENTRY, Records, ShardSet
 # A person has checked the row: which a review had picked for being hard; or had drawn at random; or which was stored
 # already, as one of a fair sample.
 PICKED, DRAWN, CORRECTED = range(3)
-MARK = np.dtype([("key", "<u8"), ("id", "<u8"), ("origin", "<u4")])  # of a checked row, as it is read
+MARK = np.dtype([("key", "<u8"), ("id", "<u8"), ("origin", "<u4"), ("untouched", "?")])  # of a checked row
 # A row for each label of a checked document. `overruled` is the hash of the labels that it had before, as in ENTRY.
-CHECKED = np.dtype([*MARK.descr, ("overruled", "<u4"), ("class", "<i4")])
+CHECKED = np.dtype([*MARK.descr[:3], ("overruled", "<u4"), ("class", "<i4")])
 _NO_ENTRIES = np.empty(0, ENTRY)
 NO_CLASS = -1  # The class that the person gave has been split, or has gone.
 
@@ -77,6 +77,12 @@ class Origins:
         found = with_keys(sent.shards, np.unique(corrected["key"]))
         stale = among(hashed(found, "key", "labels"), hashed(corrected, "key", "overruled"))
         return Selection.of(sent.shards, found[stale])
+
+    def outdated_in(self, sent: ShardSet, marks: np.ndarray, stored: ShardSet) -> Selection:
+        """The rows of an old copy of a review: they have the model's answer still, where a person has given another."""
+        keys = np.intersect1d(marks["key"][marks["untouched"]], self.checked["key"])
+        found, known = with_keys(sent.shards, keys), with_keys(stored.shards, keys)
+        return Selection.of(sent.shards, found[~among(hashed(found, "key", "labels"), hashed(known, "key", "labels"))])
 
     def after(self, arrival: Arrival) -> "Origins":
         """A row that takes the place of a checked one, with the same text, is a later word on that text."""

@@ -38,7 +38,9 @@ class BatchTally:
     def summary(self) -> Summary:
         predictor, sums, settled, signs = self._predictor, self.sums, self._settled, self.signs()
         right = predictor.profile.right_answers(sums) if signs else sums.measures[SCORE]
-        right += settled.rows - settled.measures[SCORE] * right / max(sums.measures[SCORE], 1e-9)
+        right += self._sources[CHECKED] - settled.measures[SCORE] * right / max(sums.measures[SCORE], 1e-9)
+        judged = sums.rows - self._sources[FIRST_RULE]  # Nothing here says how good the rules are.
+        signs += ["The batch has no rows"] * (not sums.rows)
         summary: Summary = {
             "model_id": predictor.identity,
             "model_version": predictor.version,
@@ -47,7 +49,7 @@ class BatchTally:
             "empty": int(sums.measures[EMPTY]),
             "checked": self._sources[CHECKED],
             "by_rules": self._sources[FIRST_RULE],
-            "estimated_accuracy": float(right / sums.rows) if sums.rows and predictor.calibration.calibrated else None,
+            "estimated_accuracy": float(right / judged) if judged and predictor.calibration.calibrated else None,
             "drifted": bool(signs),
             "reasons": signs,
             "compared_with": len(predictor.profile.tested) * predictor.profile.can_compare,

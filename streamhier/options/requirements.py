@@ -10,9 +10,12 @@ from streamhier.results import Evaluation
 
 PAIRED = ("mended", "broken", "p_value")  # figures of a comparison
 AT_A_PRECISION = ("precision", "coverage", "exact_coverage", "mean_depth", "accepted", "backed_off", "abstained")
+_LENGTHS = ("tree_distance", "mean_depth")
 _BETTER_LOW = {"calibration_error", "tree_distance", "learned_documents", "no_evidence", "broken", "p_value"}
 _BETTER_LOW |= {"unseen_classes", "unseen_documents", "backed_off", "abstained"}
-_FORM = re.compile(r"(?:against\.)?([\w-]+?)(?:\.([1-9]\d*))?\s*(=|>=|<=)\s*(\d*\.?\d+(?:e-?\d+)?)(%?)")
+_FORM = re.compile(
+    r"(?:against\.(?=mended|broken|p_value))?([\w-]+?)(?:\.([1-9]\d*))?\s*(=|>=|<=)\s*(\d*\.?\d+(?:e-?\d+)?)(%?)"
+)
 
 
 class Requirement(NamedTuple):
@@ -43,6 +46,8 @@ def _parsed(text: str) -> Requirement:
         names = ", ".join([*numbers, *PAIRED, *(f"{name}.N" for name in lists)])
         raise OptionError(f"{option.require(text)}: there is no such figure; choose one of {names}")
     bound = float(match[4]) / (100 if match[5] else 1)
+    if bound > 1 and kinds.get(figure) not in (int, int | None) and figure not in (*PAIRED[:2], *_LENGTHS):
+        raise OptionError(f"{option.require(text)}: this figure is a share; write {bound / 100:g} or {bound:g}%")
     return Requirement(
         figure, int(match[2] or 0), bound, match[3] == "<=" or (match[3] == "=" and figure in _BETTER_LOW)
     )

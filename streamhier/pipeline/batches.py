@@ -11,7 +11,7 @@ from streamhier.checking.batches import refuse_reused_ids, refuse_unrelated_labe
 from streamhier.corpus import upkeep
 from streamhier.corpus.census import count_features
 from streamhier.corpus.identities import IdList, find_overlap, with_ids, with_texts_of
-from streamhier.corpus.origins import Arrival
+from streamhier.corpus.origins import DRAWN, Arrival
 from streamhier.corpus.records import DOCUMENTS, RECORDS, has_sets
 from streamhier.corpus.shards import ShardSet
 from streamhier.errors import InputError
@@ -43,8 +43,10 @@ def with_batch(
     spec: TrainingSpec, sent: ShardSet, marks: np.ndarray, before: Snapshot, session: WriteSession, *, force: bool
 ) -> Addition:
     corpus, weighting, outbox, workers = spec.corpus, spec.vocabulary.weighting, session.outbox, session.workers
-    overruled = 0
-    if not (len(marks) or force) and (stale := corpus.origins.overruled_in(sent)):
+    overruled, origins = 0, corpus.origins
+    if not force and (
+        stale := origins.outdated_in(sent, marks, corpus.shard_set) if len(marks) else origins.overruled_in(sent)
+    ):
         overruled, sent = stale.documents(sent), stale.erased_from(sent, outbox, workers)
         log.warning(
             f"Passed over %s with a label that was corrected in a review or audit; {option.force(True)} brings it back",
@@ -61,7 +63,15 @@ def with_batch(
     origins = corpus.origins.after(Arrival(sent, marks, known.entries(sent), replaced))
     count, corrected = int(fresh[:, DOCUMENTS].sum()), np.unique(replaced["key"]).astype(np.uint32)
     if not batch.shards and not leaving:
-        return Addition(spec.with_corpus(origins=origins), fresh, lost, corrected, unchanged + overruled, None)
+        drawn = len(np.setdiff1d(origins.keys(DRAWN), corpus.origins.keys(DRAWN)))  # The draw is now complete.
+        return Addition(
+            spec.with_corpus(origins=origins, reviewed=corpus.reviewed + drawn),
+            fresh,
+            lost,
+            corrected,
+            unchanged + overruled,
+            None,
+        )
     new = count + unchanged - known.documents(sent)
     unseen = Holdout(
         known.removed_from(sent), Holdout.sample(new, _MOST_SCORED), spec.taxonomy, weighting, spec.several_labels

@@ -52,6 +52,7 @@ class Overrides:
         lengths = depths[answers.classes[rows, 0]]
         answers.levels[rows] = answers.scores[rows, :1] * (np.arange(answers.levels.shape[1]) < lengths[:, None])
         answers.depths[rows] = np.minimum(lengths, np.maximum(deepest, depths[answers.within[rows]]))
+        answers.depths[rows] *= answers.scores[rows, 0] > 0
         answers.evidence[rows], answers.decisions[rows] = True, ACCEPTED
         answers.sources[rows] = [source for source, _ in given.values()]
         return answers
@@ -90,7 +91,7 @@ class Overrides:
 
 
 def _put_set(answers: Answers, row: int, nodes: list[int], *, is_whole: bool) -> None:
-    """A rule adds its class to the model's set. An empty set keeps the model's best answer, at a score of 0."""
+    """A rule adds its class to the model's set. An empty set has the model's best answer at a score of 0, unshown."""
     own = list(zip(answers.classes[row].tolist(), answers.scores[row].tolist(), strict=True))
     pairs = [(node, 1.0) for node in nodes if node != ROOT] + [
         one for one in own if not is_whole and one[0] not in nodes

@@ -11,8 +11,9 @@ from streamhier.kernels.strings import Strings
 MAX_BLOCK_ROWS = 16_384
 USUAL_BLOCK_BYTES = 2 << 20
 _EXCERPT_LETTERS = 200
-# A review's row that was drawn at random has this `rank` by score `of` so many; any other has zeros.
-DRAW = np.dtype([("rank", "<u4"), ("of", "<u4"), ("corrected", "?")])
+# A review's row that was drawn at random has this `rank` by score `of` so many; any other has zeros. A row is
+# neither `corrected` nor `untouched` if the columns that would tell have been deleted.
+DRAW = np.dtype([("rank", "<u4"), ("of", "<u4"), ("corrected", "?"), ("untouched", "?")])
 
 
 class Label(NamedTuple):

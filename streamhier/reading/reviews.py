@@ -25,8 +25,8 @@ MORE_TEXT = "text_continued_"  # and a number: the rest of a text that is too lo
 _SIGNS = (
     *({"occurrences", "candidate_1"}, {"given_path", "suggested_path"}),
     *({"checked", other} for other in ("draw", "candidate_1", "given_path", "level_scores")),
+    *({"text", "checked", label} for label in ("path", "paths")),  # if the others were deleted
 )
-_FIRST_COLUMNS = ({"id", "text", "path", "checked"}, {"id", "text", "paths", "checked"})  # if the others were deleted
 _READ = re.compile(r"checked|draw|paths?|titles|meanings|given_path|(candidate|meaning)_\d")
 _YES = ("x", "yes", "y", "true", "1", "1.0", "ok", "done", "checked", "v", "✓", "✔", "✅", "☑")
 _NO = ("no", "n", "false", "0", "0.0", "-", "☐")
@@ -41,7 +41,7 @@ def own_name(name: str) -> str:
 
 def is_review(names: Sequence[str]) -> bool:
     own = set(map(own_name, names)) - {""}
-    return own in _FIRST_COLUMNS or any(sign <= own for sign in _SIGNS)
+    return any(sign <= own for sign in _SIGNS)
 
 
 def review_options(names: Sequence[str], options: ReadOptions, *, labelled: bool) -> ReadOptions:
@@ -105,7 +105,11 @@ def _checked(batch: Batch, all_checked: bool) -> Batch:
         try:
             corrected = _is_corrected(cells)
             taken[row] = _is_marked(cells["checked"]) if cells.get("checked") else corrected or all_checked
-            draws[row] = *(map(int, drawn.groups()) if drawn else (0, 0)), corrected
+            draws[row] = (
+                *(map(int, drawn.groups()) if drawn else (0, 0)),
+                corrected,
+                "candidate_1" in cells and not corrected,
+            )
         except BadRow as fault:
             taken[row], faults[row] = True, Reject(row, str(fault), "\t".join(cells.values()))
     batch.reject([faults[row] for row in faults.keys() - {one.row for one in batch.rejects}])
@@ -134,9 +138,10 @@ def _is_corrected(cells: Mapping[str, str]) -> bool:
             return offered[0] not in given and not cells["paths"].startswith("[")
         if not cells["paths"].startswith("[") and given[: len(offered)] != offered[: len(given)]:
             return True
-        edited = (
-            "meanings" if not cells.get("meanings", "").startswith("; ".join(meanings[: len(given)]).strip()) else ""
-        )
+        said = cells.get("meanings", "")
+        if any(meanings[len(given) :]) and said.startswith("; ".join(meanings[: len(given) + 1])):
+            return True  # The last label was deleted.
+        edited = "" if said.startswith("; ".join(meanings[: len(given)]).strip()) else "meanings"
     elif cells.get("path", "") not in ("", offered[0]):
         return True
     else:

@@ -1,5 +1,6 @@
 """How the codes of a classification nest."""
 
+import math
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -7,7 +8,7 @@ from contextlib import suppress
 from streamhier.reading.labels import RANGE, LabelSyntax
 from streamhier.reading.values import BadRow, OverLimit, shown
 
-_CODE = re.compile(r"\S*\d\S*|[A-Z]{1,5}|\d[\d ]+")
+_CODE = re.compile(r"\S*\d\S*|[A-Z]{1,5}\.?|\d[\d ]+")
 _WILDCARD = re.compile(r"(?<=\w)[-.]?(xx+|XX+|\*+)$")
 _NUMBERED = re.compile(r"(\D*)([1-9]\d{0,17}|0)")
 
@@ -75,7 +76,7 @@ def _listed_prefixes(codes: Sequence[str]) -> Callable[[str], tuple[str, ...]]:
 
     def stem(code: str) -> str:
         padded = (code[:at] for at in levels if not code[at : levels[-1]].strip("0.- "))
-        return next(padded, _WILDCARD.sub("", code).removesuffix(mark) + mark)
+        return next(padded, _WILDCARD.sub("", code).removesuffix(mark or ".") + mark)
 
     stems = {code: stem(code) for code in codes}
     owners = {own: code for code, own in reversed(stems.items())}
@@ -90,11 +91,11 @@ def _listed_prefixes(codes: Sequence[str]) -> Callable[[str], tuple[str, ...]]:
 
 def listed_parents(cells: Sequence[str]) -> dict[str, str]:
     """Empty, unless these are codes that nest. Sections and ranges count only where no prefix does."""
-    codes = list(filter(None, cells))
+    codes = list(dict.fromkeys(filter(None, cells)))
     if len(codes) < 3 or sum(map(is_code, codes)) <= 0.6 * len(codes) or _are_serial(codes):
         return {}
     numbered = sum(any(map(str.isdigit, code)) for code in codes) > len(codes) / 2
-    prefixes = _listed_prefixes([code for code in codes if not (numbered and _is_section(code))])
+    prefixes = _listed_prefixes(codes)
     parents = {code: path[-2] for code in codes if len(path := prefixes(code)) > 1}
     is_spanned = not {one[1] for one in map(RANGE.fullmatch, codes) if one}.isdisjoint(codes)
     if numbered and not parents and (is_spanned or (_is_section(codes[0]) and not _is_section(codes[1]))):
@@ -115,8 +116,10 @@ def _are_serial(codes: Sequence[str]) -> bool:
         return False
     if (len(starts) == 1 and starts != {""}) or len(codes) >= 0.8 * len(starts) * (max(numbers) - min(numbers) + 1):
         return True
-    late = sum(5 <= number % 10 <= 8 for number in numbers)
-    return late > 0.3 * len(codes) if len(codes) >= 30 else list(codes) != sorted(codes)
+    late, count = sum(5 <= number % 10 <= 8 for number in numbers), len(codes)
+    if list(codes) != sorted(codes):  # In any other order than an outline's, it takes more to tell.
+        return late > min(0.3 * count, 0.4 * count - 1.5 * math.sqrt(count))
+    return late > 0.3 * count if count >= 30 else {10, 11} <= set(numbers) and max(numbers) < 20
 
 
 def padded_levels(codes: Sequence[str]) -> list[tuple[int, ...]]:

@@ -234,3 +234,29 @@ def test_one_error_among_a_few_drawn_rows_does_not_discredit_the_other_samples()
     assert len(samples.typical().documents) == 1003
     samples.documents["right"][1000:] = False
     assert len(samples.typical().documents) == 3
+
+
+def test_an_old_copy_of_a_review_does_not_undo_its_corrections(model, tmp_path):
+    table = review(model, tmp_path, size=60)
+    sent(model, tmp_path, table)
+    old = [as_written(row) | {"checked": "x"} for row in table]
+    assert sent(model, tmp_path, old)["replaced"] == 0
+    assert [one["path"] for one in model.predict(texts(table))] == [row["path"] for row in table]
+    assert sent(model, tmp_path, old, force=True)["replaced"] > 0
+
+
+def test_a_review_that_was_cut_down_to_its_own_and_another_column_keeps_its_marks(model, tmp_path):
+    rows = review(model, tmp_path, size=30)
+    table = [
+        {"text": row["text"], "path": row["path"], "checked": "x" * (at < 4), "note": ""} for at, row in enumerate(rows)
+    ]
+    assert sent(model, tmp_path, table)["added"] == 4
+
+
+def test_a_draw_that_came_in_parts_measures_the_model_once_it_comes_whole(tmp_path):
+    model = streamhier.train(None, tmp_path / "model", taxonomy=PATHS)
+    table = review(model, tmp_path, size=120)
+    ranks = [int(row["draw"].split()[0] if row["draw"] else 0) for row in table]
+    for is_high in True, False:
+        done = sent(model, tmp_path, [row for row, rank in zip(table, ranks, strict=True) if (rank > 20) == is_high])
+    assert done["estimate"]["accuracy"] is None and sent(model, tmp_path, table)["estimate"]["documents"] > 30

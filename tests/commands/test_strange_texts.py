@@ -83,6 +83,7 @@ def test_every_verb_takes_documents_without_labels(cli, tmp_path):
     model = streamhier.load("m")
     model.predict(["bargain box"], review="review.csv")
     model.update(write_table(tmp_path / "checked.csv", [read_table("review.csv")[0] | {"paths": "", "checked": "x"}]))
+    assert model.predict(["bargain box"])[0]["path"] == []
     assert model.predict(["bargain box"], threshold="auto")[0]["labels"] == []
     with pytest.raises(streamhier.InputError, match="no document has a label"):
         streamhier.train([{"text": "a", "labels": []}], tmp_path / "none")

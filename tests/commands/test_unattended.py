@@ -226,3 +226,18 @@ def test_models_differ_in_identity_just_when_they_differ(tmp_path, cli):
     assert len({model.id for model in (first, again, *others)}) == 4
     cli("predict", write_table(tmp_path / "in.csv", rows), "--model", first.path, "--output", "out.csv")
     assert {row["model_id"] for row in read_table(tmp_path / "out.csv")} == {first.id}
+
+
+def test_an_empty_batch_raises_the_alarm_and_rules_do_not_raise_the_estimate(model):
+    assert summary_of(model, [])["reasons"] == ["The batch has no rows"]
+    rows = documents(400, seed=41, noise=0.3)
+    plain = summary_of(model, rows)["estimated_accuracy"]
+    model.update(rules={"gift card": PATHS[0]})
+    ruled = summary_of(model, rows + [row | {"text": f"gift card {row['text']}"} for row in rows])
+    assert ruled["by_rules"] == 400 and ruled["estimated_accuracy"] == pytest.approx(plain, abs=0.03)
+
+
+@pytest.mark.parametrize("wanted", ["accuracy=80", "against.accuracy=0.5"])
+def test_a_requirement_that_cannot_be_meant_is_a_fault_of_the_options(stock, wanted):
+    with pytest.raises(streamhier.OptionError, match="require"):
+        stock.evaluate(documents(10), require=[wanted])

@@ -203,6 +203,50 @@ http://x.org/25,t:25,,,t:25,,Federn,Springs
 ="03",="03.01",Clocks
 ="03",="03.0101",Springs
 """,
+    "an id and then levels, with no header": """9,Crafts,,
+40,Crafts,Baskets,
+7,Crafts,Baskets,Hampers
+81,Crafts,Baskets,Traps
+33,Crafts,Ropes,
+2,Repairs,,
+50,Repairs,Clocks,
+64,Repairs,Clocks,Springs
+""",
+    "a definition under each class": """Sector,,Group,,Industry,
+10,Crafts,1010,Baskets,101010,Hampers
+,,,,,Makers of lidded baskets.
+,,,,101020,Traps
+,,,,,Makers of eel traps.
+,,1020,Ropes,,
+15,Repairs,1510,Clocks,151010,Springs
+,,,,,Menders of springs.
+""",
+    "sections in the column of divisions, and a header on each page": """Dział,Grupa,Nazwa
+SEKCJA A,,Crafts
+01,,Baskets
+,01.1,Hampers
+,01.2,Traps
+(ciąg dalszy),,
+Dział,Grupa,Nazwa
+02,,Ropes
+SEKCJA B,,Repairs
+03,,Clocks
+,03.1,Springs
+""",
+    "codes that repeat for their doses": """atc_code,atc_name,ddd
+A,Crafts,NA
+A01,Baskets,NA
+A01A,Hampers,2
+A01A,Hampers,5
+A01B,Traps,2
+A01B,Traps,1
+A02,Ropes,NA
+B,Repairs,NA
+B03,Clocks,NA
+B03A,Springs,5
+""",
+    "letters with a full stop": "A. Crafts\nA1 Baskets\nA11 Hampers\nA12 Traps\nA2 Ropes\n"
+    "B. Repairs\nB1 Clocks\nB11 Springs",
 }
 LAYOUTS["OBO"] = "format-version: 1.2\nontology: trades\n" + "".join(
     f'\n[Term]\nid: T:{name}\nname: {name}\ndef: "Of {name}." []\n' + f"is_a: T:{above} ! above\n" * bool(above)
@@ -262,6 +306,7 @@ def test_the_fullest_description_and_other_names_are_learned(load):
         [f"{at:03}" for at in range(1, 300)],
         [f"{letter}{at}" for letter in "AB" for at in range(1, 26)],
         [1, 2, 5, 12, 17, 23, 54, 120],
+        [1, 10, 11, 12, 2],
     ],
 )
 def test_serial_numbers_do_not_nest(ids, load):
@@ -285,6 +330,27 @@ def test_a_row_without_its_depth_is_refused(load):
         load(LAYOUTS["indents, and headings with no code"].replace(",2,Hampers", ",,Hampers"))
 
 
+@pytest.mark.parametrize(
+    "names", [["IT support", "HR questions", "QA checks"], ["3D printing", "4K screens", "5G masts"]]
+)
+def test_names_that_start_like_codes_stay_whole(names, load):
+    assert load("\n".join(names)).names == names
+
+
+def test_unsorted_levels_keep_the_top_one(load):
+    outline = load(
+        "Department,Category,Subcategory\nHome,Pots,Iron\nToys,Kites,Box\nHome,Lamps,Desk\nToys,Kites,Delta\n"
+    )
+    assert drawn(outline) == "Home(Pots(Iron) Lamps(Desk)) Toys(Kites(Box Delta))"
+
+
+def test_records_with_parents_are_found_inside_a_wrapper(load):
+    records = [{"uri": "x:1", "prefLabel": {"de": "Seil", "en-GB": "Rope"}, "narrower": ["x:2"]}]
+    records += [{"uri": f"x:{at}", "prefLabel": {"en-GB": name}, "broader": ["x:1"]} for at, name in [(2, "Twine")]]
+    records += [{"uri": "x:3", "prefLabel": {"en-GB": "Sail"}}]
+    assert drawn(load(json.dumps({"@context": "x", "conceptSet": records}))) == "Rope(Twine) Sail"
+
+
 def test_a_sorted_column_of_attributes_is_no_level(load):
     assert routes(load("id,title,year,ok\n7,Oak,2001,0\n3,Elm,2001,1\n5,Ash,2002,1\n9,Fir,2002,0\n")) == list("3579")
 
@@ -293,7 +359,7 @@ def test_a_sorted_column_of_attributes_is_no_level(load):
     ("text", "cause"),
     [
         ("7000\tshed\t(segment)\n7010\ttools\t(family)\n1001\tspades\tTo dig.\n1002\trakes\tTo level.\n", "no column"),
-        ("en:Ropes\nfr:Cordes\n\n<en:Ropes\nen:Twine\n\nen:Sails\n", "lines come in groups"),
+        ("en:Ropes\nfr:Cordes\n\n<en:Ropes\nen:Twine\n\nen:Sails\n", "keys with values"),
         ('<?xml version="1.0"?>\n<ClaML><Class code="I"/></ClaML>', 'XML of the kind "ClaML"'),
         ("<data>\n <class>A</class>\n</data>", 'XML of the kind "data"'),
     ],

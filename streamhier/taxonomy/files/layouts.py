@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator, Set
 from dataclasses import replace
 from functools import partial
+from itertools import takewhile
+from statistics import median_low
 
 from streamhier.errors import InputError
 from streamhier.options.naming import option
@@ -11,7 +13,7 @@ from streamhier.options.taxonomy import TaxonomyLayout
 from streamhier.reading.dialects import ONE_COLUMN, Dialect, evenness, likely_dialects
 from streamhier.reading.labels import LabelSyntax
 from streamhier.reading.values import shown
-from streamhier.taxonomy.codes import fits, is_code
+from streamhier.taxonomy.codes import fits, is_code, listed_parents
 from streamhier.taxonomy.files import paths
 from streamhier.taxonomy.files.contest import Evidence, Layout, winner
 from streamhier.taxonomy.files.headings import is_usual_header
@@ -108,10 +110,13 @@ def _rows(content: Content, lines: Lines, given: TaxonomyLayout, syntax: LabelSy
     words = lines[0][1].split()
     headed = len(words) > 1 and "parent" in lines[0][1].lower() and is_usual_header(words)
     coded = Numbered(lines, lambda text: list(_CODE_THEN_TITLE.fullmatch(text).groups()))  # type: ignore[union-attr]
-    firsts = [cells for _, cells in coded[:1000] if fits(cells[0], syntax) or (is_code(cells[0]) and cells[1])]
-    titled = [cells for cells in firsts if re.search(r"[^\W\d]{3}", cells[1]) or not cells[1]]
-    if kind == "codes" or (not separated and len(titled) > 0.8 * len(lines[:1000]) and kind in (None, "table")):
-        return coded, True
+    start = [cells for _, cells in coded[:1000]]
+    codes = [code for code, title in start if re.search(r"[^\W\d]{3}", title) or (fits(code, syntax) and not title)]
+    numbered = sum(fits(code, syntax) or bool(re.search(r"\d\d", code)) for code in codes) > 0.8 * len(start)
+    is_coded = not separated and kind in (None, "table") and len(codes) > 0.8 * len(start)
+    if kind == "codes" or (is_coded and (numbered or listed_parents(codes))):
+        leading = median_low(len(list(takewhile(is_code, text.split()))) for text in sample)
+        return Numbered(lines, lambda text: text.split(None, leading)) if leading > 1 else coded, True
     spaced = not separated and (kind in (*LINKS, "table") or headed or given.named or are_ids(lines, sample, kind))
     return (Numbered(lines, str.split), True) if spaced else ([], False)
 
@@ -125,13 +130,14 @@ def _line_layouts(source: str, lines: Lines, rows: Rows, syntax: LabelSyntax) ->
     sample, as_format = _sample(lines), option.taxonomy_format
     has_cells, separated = any(len(cells) > 1 for _, cells in rows[:1000]), paths.are_paths(sample, syntax.separator)
     keyed = sum(bool(re.match(r"[<!]?\s*[\w-]+:", text)) for text in sample) > 0.7 * len(sample)
-    stanzas = keyed and lines[-1][0] - lines[0][0] > len(lines)
+    numbered = sum(bool(re.match(r"[^\W\d][^:\d]* \d+: ", text)) for text in sample) > max(2, len(sample) / 5)
+    stanzas = numbered or (keyed and lines[-1][0] - lines[0][0] > len(lines))
     marks = [mark for mark in paths.MARKS if sum(mark in text for text in sample) > len(sample) / 2 and not stanzas]
     steps = paths.are_steps(rows)
     indented = steps or (not has_cells and not stanzas and paths.is_indented(lines))
     outline = partial(paths.read_steps, source, rows) if steps else partial(paths.read_indented, source, lines)
     plain = Evidence(not (has_cells or stanzas))
-    doubt = "its lines come in groups, as keys with values" if stanzas else ""
+    doubt = "its lines are keys with values, and not just names" if stanzas else ""
     yield Layout(
         Evidence.PATHS if steps else Evidence.LEVELS if indented else Evidence.NONE, [as_format("indented")], outline
     )

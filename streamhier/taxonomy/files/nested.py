@@ -63,8 +63,8 @@ def read_objects(
         raise place.fault(f"{type(value).__name__} is not a taxonomy; give a file, a nested dict or a list of paths")
     with place.locating():
         value = _unwrapped(value) if isinstance(value, Mapping) else list(value)
-        if isinstance(value, Mapping) and _are_records_by_id(value):
-            return _read_records(source, _records_by_id(value), layout, syntax)
+        if records := _linked_records(value):
+            return _read_records(source, records, layout, syntax)
         if isinstance(value, Mapping) and _is_adjacency(value):
             rows = [(0, [_name(name) for name in (parent, *(own or ()))]) for parent, own in value.items()]
             return read_links(source, rows, "children")
@@ -111,12 +111,19 @@ def _is_flat_record(item: Any) -> bool:
     return _is_node(item) or "path" in item or "parent" in item or any(isinstance(own, str) for own in item.values())
 
 
-def _are_records_by_id(value: Mapping[Any, Any]) -> bool:
-    records = [own for own in value.values() if isinstance(own, Mapping)]
+def _linked_records(value: Any, depth: int = 3) -> list[Mapping[Any, Any]]:
+    """Those that name their parents: keyed by their ids; or in lists, perhaps a little way down, that have them all."""
+    parts = list(value.values() if isinstance(value, Mapping) else value if isinstance(value, list) else ())
+    records = [own for own in parts if isinstance(own, Mapping)]
+    if isinstance(value, list) and (
+        named := usual(keys := list({str(key) for own in records for key in own}), "parent")
+    ):
+        return records * (len({str(own.get(keys[named[0][0]])) for own in records}) > 1)
     described = sum(bool(_first(own, (*_TITLE_KEYS, "parents", "parent"))) for own in records)
-    return len(records) == len(value) < 2 * described and not any(
-        isinstance(own.get("children"), Mapping) for own in records
-    )
+    is_keyed = isinstance(value, Mapping) and depth == 3 and len(records) == len(value) < 2 * described
+    if is_keyed and not any(isinstance(own.get("children"), Mapping) for own in records):
+        return _records_by_id(value)
+    return [one for part in parts * bool(depth) for one in _linked_records(part, depth - 1)]
 
 
 def _records_by_id(value: Mapping[Any, Any]) -> list[Mapping[Any, Any]]:
@@ -164,7 +171,9 @@ def _read_records(
 
 def _in_language(value: Any, language: str | None) -> Any:
     """Of {"en": "Teas", "fr": "Thés"}."""
-    return value.get(language or "en") or next(iter(value.values()), None) if isinstance(value, Mapping) else value
+    if not isinstance(value, Mapping):
+        return value
+    return next((value[tag] for tag in sorted(value, key=lambda tag: not str(tag).startswith(language or "en"))), None)
 
 
 def _text(cell: Any) -> str:

@@ -42,11 +42,13 @@ def completed(roles: Roles, table: Table, labels: Set[str]) -> Roles:
     level_titles = tuple(_take_titles(level, free, table) for level in levels)
     notes, titles = table.usual("description", free), [one for one in table.usual("title", free) if one.fill > 0.3]
     if levels[-1].coded if levels else not roles.path:
-        words = [one for one in free if one.worded and one.fill > 0.8 and one.distinct > 0.3]
-        enough = 0.7 * max((one.distinct for one in words), default=0)
-        titles += sorted(words, key=lambda one: one.distinct < enough and one not in notes) + notes
+        words = [one for one in free if one.worded and one.fill > 0.5 and one.distinct > 0.3]
+        enough = 0.7 * max((one.distinct * one.fill for one in words), default=0)
+        titles += sorted(words, key=lambda one: one.distinct * one.fill < enough and one not in notes) + notes
     title = roles.title or next(iter(titles * (not any(level_titles))), None)
-    key = roles.id or _id_column([one for one in free if one is not title], roles._replace(title=title), table, labels)
+    keys = [one for one in free if one is not title and not any(level_titles)]
+    key = roles.id or _id_column(keys, roles._replace(title=title), table, labels)
+    notes = [one for one in notes if not any(level_titles) or one.at > levels[-1].at]
     rest = [one for one in free if one not in (key, title)]
     lacking = set(labels).difference(*(one.cells for one in (key, title) if one and labels))
     other_ids = [one for one in rest if one.distinct == 1 and one.name.lower().endswith("uri")]
@@ -66,12 +68,20 @@ def _id_column(free: Sequence[Column], roles: Roles, table: Table, labels: Set[s
     labelled = [one for one in free if one.count(labels) > len(labels) / 4]
     first = min((one.at for one in (roles.title, *roles.levels) if one), default=len(table.columns))
     deepest = [next(filter(None, path[::-1]), "") for path in zip(*(one.given for one in roles.levels), strict=True)]
-    codes = [one for one in free if one.coded and one.distinct > NEARLY_ALL and one.fill > 0.3]
+    codes = [one for one in free if one.coded and one.distinct > 0.6 and one.fill > 0.3]
     if roles.levels and roles.levels[-1].coded:
         codes = [one for one in codes if one in labelled or all(map(str.startswith, one.cells, deepest))]
     elif roles.levels or table.has_usual_header:
         codes = [one for one in codes if one in labelled or one.at < first]
-    codes.sort(key=lambda one: (one not in labelled, _numbers_rows(one), one.fill < 1, "uri" in one.name.lower()))
+    codes.sort(
+        key=lambda one: (
+            one not in labelled,
+            one.distinct < NEARLY_ALL,
+            _numbers_rows(one),
+            one.fill < 1,
+            "uri" in one.name.lower(),
+        )
+    )
     named = sorted(table.usual("id", free), key=lambda one: (one.distinct < NEARLY_ALL, one.fill < 1))
     wanted = not (table.given.taxonomy_level or table.given.taxonomy_path)
     return next((one for one in named + codes if wanted or one in labelled), None)

@@ -33,19 +33,20 @@ def table_layouts(table: Table, labels: Set[str], syntax: LabelSyntax) -> Iterat
 
 def _structures(table: Table, named: Roles, complete: Callable[..., Roles]) -> Found:
     free, flat = [one for one in table.columns if one.fill and one not in named][:40], complete()
-    coded = [one for one in free if one.coded]
+    coded, has_words = [one for one in free if one.coded], any(one.worded for one in free)
     runs = (order[at:] for order in (coded, coded[::-1], free) for at in range(len(order)))
     levels = max(map(_levels, runs), key=len, default=())
-    for evidence, parent, key in _pointers(table, free):
+    for evidence, parent, key in sorted(_pointers(table, free), key=lambda one: -one[1].distinct)[:1]:
         by_title = flat.id and flat.id is not parent and key is flat.title
         roles = complete(parent=parent, id=named.id or (flat.id if by_title else key))
         if roles.title or not (levels and levels[-1].worded):  # Otherwise only the levels have the names.
             yield evidence, roles
-    if not (table.header.line or named.id or (coded and (flat.title or named.syntax.has_codes))):
+    if not (table.header.line or named.id or (coded and (has_words or named.syntax.has_codes))):
         return
     if ranks := tuple(table.columns[at] for at in usual_levels(table.header.names)):
+        ranks = (*(one for one in free if one.at == ranks[0].at - 1 and _groups(one, ranks[0])), *ranks)
         yield Evidence.NAMES, complete(levels=levels if set(levels) > set(ranks) else ranks)
-    elif levels and not (flat.title not in (*levels, None) and levels[0].worded and levels[0].fill < 1):  # mere notes
+    elif levels and not (flat.title not in (*levels, None) and levels[-1].worded and levels[0].fill < 1):  # mere notes
         roles, last = complete(levels=levels), levels[-1]
         telling = len(levels) > 2 or last.fill < 1 or all(roles.level_titles) or _extends(*levels[:2])
         if telling and not (last.fill == 1 and listed_parents(last.cells)):
@@ -99,6 +100,11 @@ def _levels(columns: Sequence[Column]) -> tuple[Column, ...]:
     return tuple(chain) * (len(chain) > 1 and (count >= 0.97 * rows or (len(chain) > 2 and chain[-1].coded)))
 
 
+def _groups(upper: Column, lower: Column) -> bool:
+    pairs = set(zip(upper.cells, lower.cells, strict=True))
+    return upper.worded and 1 < len(set(upper.cells)) < len(set(lower.cells)) >= 0.8 * len(pairs)
+
+
 def _extends(upper: Column, lower: Column) -> bool:
     pairs = [(above, own) for above, own in zip(upper.given, lower.given, strict=True) if above and own]
     return lower.coded and sum(own.startswith(above) and own != above for above, own in pairs) > len(pairs) / 2
@@ -110,10 +116,14 @@ def _by_codes(table: Table, flat: Roles, coded: list[Column], complete: Callable
         key = max(keys or filter(None, [flat.title]), key=lambda one: one.fill == 1, default=None)
         yield Evidence.DEPTHS, complete(id=key, coded=True)
         return
-    nestings = ((one, listed_parents(one.cells)) for one in keys[:1] + coded if one.distinct > NEARLY_ALL)
+    nestings = ((one, listed_parents(one.cells)) for one in keys[:1] + coded if one.distinct > 0.6)
     key, parents = next((one for one in nestings if one[1]), (flat.id, {}))
-    for column in table.columns:
-        if column is not key and (evidence := _depth_evidence(table, column, key, parents)):
+    for column in [one for one in table.columns if one.dashed and one is flat.title] or table.columns:
+        if (
+            column is not key
+            and (column.dashed or column is not flat.title)
+            and (evidence := _depth_evidence(table, column, key, parents))
+        ):
             yield evidence, complete(depth=column, id=key, title=flat.title)
     if key and parents:
         choices = [syntax._replace(code_levels=one, padded_codes=True) for one in padded_levels(key.cells)]
@@ -133,12 +143,13 @@ def _depth_evidence(table: Table, column: Column, key: Column | None, parents: d
         return Evidence.DEPTHS  # Its reader names the row that has none.
     if not (column.dashed or (column.fill > NEARLY_ALL and column.distinct < 1 and len(set(column.cells)) < 30)):
         return Evidence.NONE
-    depths, above, agreeing = depths_of(column, key), dict[int, str](), 0
+    depths, above, agreeing = depths_of(column, key), dict[int, str](), set(parents.values())
     if key and parents:
         for code, depth in zip(key.cells, depths, strict=True):
             above = {at: one for at, one in above.items() if at < depth}
-            agreeing, above[depth] = agreeing + (parents.get(code) in above.values()), code
-        return Evidence(Evidence.DEPTHS * (agreeing >= NEARLY_ALL * len(parents)))
+            agreeing -= {parents.get(code)} - {*above.values()}
+            above[depth] = code
+        return Evidence(Evidence.DEPTHS * (len(agreeing) >= NEARLY_ALL * len(set(parents.values()))))
     steps = [after - before for before, after in pairwise(depths)]
     step = min((one for one in steps if one > 0), default=0)
     orderly = min(steps, default=0) < 0 < step and sum(one > step for one in steps) <= 0.1 * steps.count(step)

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import repeat
+from itertools import accumulate, repeat
 
 from streamhier.options.naming import option
 from streamhier.reading.columns import level_columns
@@ -110,15 +110,23 @@ def _with_paths(entries: Iterator[Entry], roles: Roles) -> Iterator[Entry]:
         yield from (one._replace(path=roles.syntax.split(text)) for one, text in zip(entries, cells, strict=False))
         return
     paths, titled = stepped(zip(*(one.given for one in roles.levels), strict=True)), set[tuple[str, ...]]()
+    sections = _sections(list(filter(None, roles.levels[0].given))) if roles.levels[-1].coded else {}
     for row, (entry, levels) in enumerate(zip(entries, paths, strict=True)):
         for depth, titles in enumerate(roles.level_titles, 1):
-            if titles and titles.given[row] and (path := _path(levels[:depth], roles)) not in titled:
+            if titles and titles.given[row] and (path := _path(levels[:depth], roles, sections)) not in titled:
                 titled.add(path)
                 yield Entry(entry.line, path, title=titles.given[row])
-        yield entry._replace(path=_path(levels, roles))
+        yield entry._replace(path=_path(levels, roles, sections))
 
 
-def _path(levels: list[str], roles: Roles) -> tuple[str, ...]:
+def _sections(tops: list[str]) -> dict[str, str]:
+    """They may share a column with the numbered level below them."""
+    headings = list(accumulate(tops, lambda above, name: above if re.search(r"\d", name) else name))
+    found = {name: heading for name, heading in zip(tops, headings, strict=True) if name != heading}
+    return found if len(found) > len(set(headings)) and not re.search(r"\d", tops[0]) else {}
+
+
+def _path(levels: list[str], roles: Roles, sections: dict[str, str]) -> tuple[str, ...]:
     """A class with a single child may share its code with it, and is then one class."""
-    path = roles.syntax.path(levels)
+    path = roles.syntax.path([sections[levels[0]], *levels] if levels[0] in sections else levels)
     return tuple(name for at, name in enumerate(path) if not (at and name == path[at - 1] and any(roles.level_titles)))

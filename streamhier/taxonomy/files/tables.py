@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence, Set
 from functools import cached_property
 from itertools import islice, zip_longest
+from operator import and_
 from typing import NamedTuple
 
 from streamhier.errors import InputError
@@ -17,6 +18,7 @@ from streamhier.taxonomy.files.rows import Rows
 NEARLY_ALL = 0.9
 _SEARCHED_ROWS, _SAMPLED_ROWS, _MOST_COLUMNS = 40, 1000, 200
 _FILLERS = {"-", "–", "na", "n/a", "N/A", "null", "NULL", "nan", "NaN", "\\N"}
+_ASIDE = re.compile(r"\t*\([^\t]+\)\t*")  # such as "(continued)"
 _PROTECTED = re.compile(r"""=?(["'])(\S*)\1""")  # from a spreadsheet, which would make a number of it
 
 
@@ -69,17 +71,19 @@ def find_header(rows: Rows, given: TaxonomyLayout) -> Header:
         if header.has(named) if named else filled > widest and at < 10 and is_usual_header(cells):
             return header
         widest = max(widest, filled)
-    columns = _columns(numbers.names, first[1:])
+    columns = _columns(numbers.names, ((0, [text.partition(" ")[0] for text in cells]) for _, cells in first[1:]))
     coded = [(one, list(map(_shape, one.cells))) for one in columns if one.coded]
     for at, (_, cells) in enumerate(first[:_SEARCHED_ROWS]):
-        own = [(_shape(cells[one.at]), shapes[at:]) for one, shapes in coded if any(cells[one.at :][:1])]
-        if (
-            sum(map(bool, cells)) > 1
-            and sum("aa" not in shape or shape in below for shape, below in own) > len(own) / 2
-        ):
-            row = max(range(at), key=lambda row: (sum(map(bool, first[row][1])), row), default=at)
-            names = set(first[row][1]) - {""}
-            if row < at and len(names) > 1 and not any(names.intersection(one.cells[at:]) for one, _ in coded):
+        own = [
+            (_shape(cells[one.at].partition(" ")[0]), shapes[at:]) for one, shapes in coded if any(cells[one.at :][:1])
+        ]
+        row = max(range(at), key=lambda row: (sum(map(bool, first[row][1])), row), default=at)
+        names, unlike = set(first[row][1]) - {""}, "aa|^a0$" if len(own) > 1 else "aa"
+        below = (shape in rest and not any(one == cells for _, one in first[at + 1 :]) for shape, rest in own)
+        like = sum(is_below or not re.search(unlike, shape) for is_below, (shape, _) in zip(below, own, strict=True))
+        if like > len(own) / 2 and (sum(map(bool, cells)) > 1 or (row < at and len(names) > 1)):
+            body = (other[one.at :][:1] for _, other in first[at:] if other != first[row][1] for one, _ in coded)
+            if row < at and len(names) > 1 and not any(map(names.intersection, body)):
                 return Header(*first[row], row + 1)
             return numbers._replace(rows=at * (len(names) == 1 and any(one.worded for one in columns)))
     tops = Counter(cells[0] for _, cells in first if len(columns) > 2)  # Only a header's does not recur.
@@ -104,7 +108,17 @@ class Table:
         has_cells = sum(sum(map(bool, cells)) > 1 for _, cells in rows[:200]) > 0.7 * len(rows[:200])
         while has_cells and " " in rows[end - 1][1][0] and not any(rows[end - 1][1][1:]):  # a footnote
             end -= 1
-        body = [row for row in rows[header.rows : end] if not header.line or row[1] != names]  # Files may be joined.
+        above = [cells for _, cells in rows[: header.rows]]  # They recur where files were joined, or on each page.
+        body = [
+            row for row in rows[header.rows : end] if row[1] not in above and not _ASIDE.fullmatch("\t".join(row[1]))
+        ]
+        notes = [sum(map(bool, cells)) == 1 and not is_code(cells[0]) and bool(cells[-1]) for _, cells in body]
+        if (
+            any(is_code(cells[0]) for _, cells in body[:1])
+            and max(2, len(body) / 4) < sum(notes)
+            and not any(map(and_, [True, *notes], notes))
+        ):
+            body = [row for row, is_note in zip(body, notes, strict=True) if not is_note]  # each under its class
         self.lines, self.columns = [line for line, _ in body], _columns(names, body)
         for column in self.columns[len(names) :] if header.line else ():
             if [plain(name) for name in names] != ["id", "title"] and column.fill:  # Annif may add a notation.
