@@ -26,7 +26,7 @@ _PRINTED_ARRAY = re.compile(rf"\[{_QUOTED}(?:\s+{_QUOTED}){{1,999}}\]")  # NumPy
 URI = r"<[a-zA-Z]\w+:[^\s<>]+>|https?://[^\s<>]+"
 _URIS = re.compile(rf"(?:(?:{URI})(?:\s+|$))+")
 TICKS = dict.fromkeys(("0", "0.0", "0.", "false", ""), False) | dict.fromkeys(("1", "1.0", "1.", "true"), True)
-_ONE_HOT = re.compile(r"\[[01]\.?0?(,? ?[01]\.?0?){2,}\]")
+_ONE_HOT = re.compile(r"\[[01](\.0?)?([, ] ?[01](\.0?)?){2,}\]")
 _EMPTY_RANK = re.compile(r"([a-z]|sk|D_\d+)__")  # as QIIME writes a rank that is not known
 RANGE = re.compile(r"(\w+)\s?[-–]\s?(\w+)")
 
@@ -83,12 +83,10 @@ class LabelSyntax(NamedTuple):
         with suppress(ValueError, RecursionError):
             if cell.startswith(('{"', '[{"', '["', '[["')):
                 return list(json.loads(cell if cell[0] == "[" else f"[{cell}]"))
-        if re.fullmatch(r"\[[^][]+\]", cell) and (
-            name in _PLURAL_FIELDS or self.label_separator or _ONE_HOT.fullmatch(cell)
-        ):
-            return re.split(
-                r"[\s,]+" if _ONE_HOT.fullmatch(cell) else re.escape(self.label_separator or ","), cell[1:-1]
-            )
+        if _ONE_HOT.fullmatch(cell):
+            return re.split(r"[\s,]+", cell[1:-1])
+        if re.fullmatch(r"\[[^][]+\]", cell) and (name in _PLURAL_FIELDS or self.label_separator):
+            return list(cell[1:-1].split(self.label_separator or ","))
         return None
 
     def from_names(self, names: Iterable[str]) -> Labels:
@@ -185,8 +183,8 @@ class LabelSyntax(NamedTuple):
         if kinds == {dict} and all("uri" in value or "label" in value for value in values):  # Annif's subjects
             names = (as_name(value.get("uri") or value.get("label"), "label") for value in values)
             return tuple(dict.fromkeys(Label((bare_uri(composed(name)),), bare=True) for name in names if name))
-        if kinds == {dict} and all(values):  # Label Studio's answers
-            answers = (value.get("taxonomy") or value.get("choices") or as_name(value, "label") for value in values)
+        answers = [value.get("taxonomy", value.get("choices")) for value in values] if kinds == {dict} else []
+        if answers and all(isinstance(answer, SEQUENCES) for answer in answers):  # Label Studio's
             return self._from_list("labels", [item for answer in answers for item in answer])
         # No set of labels has a member twice, nor is one made of floats or booleans.
         is_vector = (len(values) > 2 or kinds & {float, bool}) and "path" not in name and self.separator is None

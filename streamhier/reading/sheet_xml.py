@@ -6,6 +6,7 @@ import shutil
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import product
 from pathlib import Path
 from xml.etree.ElementTree import Element, fromstring, iterparse, tostring
 from zipfile import ZipFile, is_zipfile
@@ -78,23 +79,24 @@ class Survey:
             if element.tag.endswith("}table"):
                 is_wanted = event == "start" and _attributes(element).get("name") == name
             elif event == "end" and element.tag.endswith("}table-row"):
-                at, lines = 0, range(line, line + int(_attributes(element).get("number-rows-repeated", 1)) * is_wanted)
+                at, rows = 0, int(_attributes(element).get("number-rows-repeated", 1)) if is_wanted else 0
                 for cell in element if is_wanted else ():
-                    own, text = _attributes(cell), "".join(cell.itertext()).strip()
-                    columns = range(at, at := at + int(own.get("number-columns-repeated", 1)))
-                    self.merges += [
-                        (line, columns[0], line + int(own[key]) - 1) for key in own if key == "number-rows-spanned"
-                    ]
-                    failed = own.get("value-type") == "error" or (
-                        "formula" in own and (_ERROR.fullmatch(text) or "value-type" not in own)
-                    )
-                    for row in lines if failed or ("value" in own and re.fullmatch(r"0\d[\d.]*", text)) else ():
-                        self.shown[row] += [
-                            (one, CellError(xl_rowcol_to_cell(row - 1, one), text) if failed else text)
-                            for one in columns
-                        ]
-                line = lines.stop
+                    at = self._read_ods_cell(cell, range(line, line + rows), at)
+                line += rows
                 element.clear()
+
+    def _read_ods_cell(self, cell: Element, lines: range, start: int) -> int:
+        """Returns the next column."""
+        own, text = _attributes(cell), "".join(cell.itertext()).strip()
+        columns = range(start, start + int(own.get("number-columns-repeated", 1)))
+        if "number-rows-spanned" in own:
+            self.merges.append((lines[0], start, lines[0] + int(own["number-rows-spanned"]) - 1))
+        kind = own.get("value-type")
+        failed = kind == "error" or ("formula" in own and (kind is None or _ERROR.fullmatch(text)))
+        is_padded = kind == "float" and re.fullmatch(r"0\d[\d.]*", text)
+        for line, at in product(lines, columns) if failed or is_padded else ():
+            self.shown[line].append((at, CellError(xl_rowcol_to_cell(line - 1, at), text) if failed else text))
+        return columns.stop
 
     @property
     def is_sparse(self) -> bool:

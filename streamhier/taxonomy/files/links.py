@@ -41,21 +41,16 @@ def link_layouts(source: str, rows: Rows, syntax: LabelSyntax, *, spaced: bool) 
     recur, chained = len(firsts) < len(distinct), not firsts.isdisjoint(later)
     wide, links = sum(len(cells) > 2 for _, cells in rows), sum("\n" in row for row in distinct)
     paired = wide == 0 or (recur and chained and wide < len(rows) / 5)
-    plausible = {
+    plausible = {  # Parents recur, and children seldom do.
         "pairs": paired and (chained or spaced if recur else len(later) >= links),
         "child-parent": paired and links > 1 and len(firsts) / len(distinct) > len(later) / links - 0.01 * (not recur),
         "children": not paired and (not recur or (chained and len(firsts) > len(distinct) / 2)),
         "paths": (recur and not chained and not spaced) if paired else recur or not chained,
     }
-    for kind, likely in plausible.items():
-        read = (
-            partial(read_links, source, rows, kind)
-            if kind in LINKS
-            else partial(_read_paths, source, rows, syntax, spaced)
-        )
-        yield from [Layout(Evidence.SHAPE if likely else Evidence.NONE, [option.taxonomy_format(kind)], read)] * bool(
-            rows
-        )
+    readers = {kind: partial(read_links, source, rows, kind) for kind in LINKS}
+    readers["paths"] = partial(_read_paths, source, rows, syntax, spaced)
+    for kind, read in readers.items() if rows else ():
+        yield Layout(Evidence.SHAPE if plausible[kind] else Evidence.NONE, [option.taxonomy_format(kind)], read)
 
 
 def read_links(source: str, rows: Rows, kind: str) -> Outline:
@@ -98,12 +93,9 @@ def read_parents(draft: Draft, rows: Iterable[Entry], reading: str, *, pairs: bo
     unknown |= {"": 0} if any(parent == draft.names[node] for _, node, parent in links) else {}
     stand_ins = {"": ROOT} if pairs else _stand_ins(draft, dict(reversed(unknown.items())))
     for draft.line, node, parent in links:
-        if parent == draft.names[node] and blank_tops:  # Without blank ones, this is how a table marks its top nodes.
+        if (is_own := parent == draft.names[node]) and blank_tops:  # Otherwise that is how the table marks its tops.
             draft.warn(f"{shown(parent)} is its own parent, and is read as a top-level class; if not, correct it")
-        draft.link(
-            ROOT if parent == draft.names[node] else stand_ins[parent] if parent in stand_ins else draft.node(parent),
-            node,
-        )
+        draft.link(ROOT if is_own else stand_ins[parent] if parent in stand_ins else draft.node(parent), node)
     roots = [name for name, node in stand_ins.items() if node == ROOT and name and name.lower() not in _NO_PARENT[1:-1]]
     return draft.finish(reading, single_top_is_root=not (roots or tiered), root=roots[0] if roots else "")
 

@@ -22,14 +22,8 @@ _DASHES = re.compile(r"(?:[-–]\s*)*")
 
 def read_table(table: Table, roles: Roles) -> Outline:
     draft, entries, syntax = Draft(table.source, has_ids=True), list(_entries(table, roles)), roles.syntax
-    last, titles, reading = table.columns[-1], (roles.title, *roles.level_titles), _reading(table, roles)
-    may_spill = table.header.names[last.at :] == [""] and table.columns[-2:][0] in roles  # at an unquoted comma
-    if may_spill and last not in (*roles, *titles):
-        for draft.line, text in [pair for pair in zip(table.lines, last.cells, strict=True) if pair[1]][:1]:
-            draft.warn(f"{shown(text)} has no header, and is not read; name its column, or quote the cell before")
-    draft.line = table.header.line or 1
-    if (language := table.given.language) and not table.given.taxonomy_title and not any(map(table.speaks, titles)):
-        draft.warn(f"no column has titles in {shown(language)}; name one with {option.taxonomy_title}")
+    reading = _reading(table, roles)
+    _warn(draft, table, roles)
     if roles.parent:
         links = (one._replace(path=[parent]) for one, parent in zip(entries, roles.parent.cells, strict=True))
         pairs = bool(roles.id and plain(roles.id.name).startswith("child"))
@@ -53,6 +47,17 @@ def read_table(table: Table, roles: Roles) -> Outline:
     names = [path[-1] for path in {tuple(one.path) for one in entries if one.title and one.path}]
     draft.has_ids = len(set(names)) == len(names) < 2 * sum(map(is_code, names))  # Codes with titles are ids.
     return read_entries(draft, (one._replace(aliases=(*one.aliases, one.id)) for one in entries), reading)
+
+
+def _warn(draft: Draft, table: Table, roles: Roles) -> None:
+    last, titles = table.columns[-1], (roles.title, *roles.level_titles)
+    may_spill = table.header.names[last.at :] == [""] and table.columns[-2:][0] in roles  # at an unquoted comma
+    if may_spill and last.fill and last not in (*roles, *titles):
+        draft.line, text = next(pair for pair in zip(table.lines, last.cells, strict=True) if pair[1])
+        draft.warn(f"{shown(text)} has no header, and is not read; name its column, or quote the cell before")
+    draft.line = table.header.line or 1
+    if (language := table.given.language) and not table.given.taxonomy_title and not any(map(table.speaks, titles)):
+        draft.warn(f"no column has titles in {shown(language)}; name one with {option.taxonomy_title}")
 
 
 def _entries(table: Table, roles: Roles) -> Iterator[Entry]:
@@ -99,8 +104,11 @@ def _by_depth(entries: Sequence[Entry], depths: Sequence[int], has_ids: bool) ->
         parent = above[-1][1] if above else ""
         headings[parent] += not entry.id
         above.append((depth, entry.id or (f"{parent}#{headings[parent]}" if parent and has_ids else title)))
-        if entry.id != parent or not entry.id:  # A class with a single child may share its code with it.
-            yield entry._replace(path=list(dict.fromkeys(name for _, name in above)), title=title * has_ids)
+        path = [name for _, name in above]
+        if not has_ids:
+            yield entry._replace(path=path, title="")
+        elif entry.id != parent or not entry.id:  # A class with a single child may share its code with it.
+            yield entry._replace(path=list(dict.fromkeys(path)), title=title)
 
 
 def _with_paths(entries: Iterator[Entry], roles: Roles) -> Iterator[Entry]:

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterable, Sequence, Set
 from functools import cached_property
 from itertools import islice, zip_longest
-from operator import and_
 from typing import NamedTuple
 
 from streamhier.errors import InputError
@@ -60,39 +59,66 @@ class Header(NamedTuple):
 
 
 def find_header(rows: Rows, given: TaxonomyLayout) -> Header:
-    """By its names; or else as the widest row above the first that is like the rest."""
+    """By its names, or else by being unlike the rows below it."""
     first, line, widest = list(islice(rows, 200)), given.taxonomy_header, 0
     numbers = Header(0, [str(at + 1) for at in range(max((len(cells) for _, cells in first), default=0))], 0)
     if line is not None:
         return Header(*first[0], 1) if line and first else numbers
     named = [name for name in given.named if not name.isdecimal()]
     for at, (line, cells) in enumerate(first[:_SEARCHED_ROWS] if named or not given.named else ()):
-        header, filled = Header(line, cells, at + 1), sum(map(bool, cells))
+        header, filled = Header(line, cells, at + 1), _filled(cells)
         if header.has(named) if named else filled > widest and at < 10 and is_usual_header(cells):
             return header
         widest = max(widest, filled)
-    columns = _columns(numbers.names, ((0, [text.partition(" ")[0] for text in cells]) for _, cells in first[1:]))
-    coded = [(one, list(map(_shape, one.cells))) for one in columns if one.coded]
-    for at, (_, cells) in enumerate(first[:_SEARCHED_ROWS]):
-        own = [
-            (_shape(cells[one.at].partition(" ")[0]), shapes[at:]) for one, shapes in coded if any(cells[one.at :][:1])
+    if (start := _first_coded_row([cells for _, cells in first])) is None:
+        tops = Counter(cells[0] for _, cells in first)  # Among levels of names, only a header's does not recur.
+        lone = [name for name, count in list(tops.items())[:-1] if count == 1]
+        is_header = lone and lone == first[0][1][:1] and 2 < _filled(first[0][1]) == len(numbers.names) < len(first) / 5
+        return Header(*first[0], 1) if is_header else numbers
+    at = max(range(start), key=lambda row: (_filled(first[row][1]), row), default=0)
+    line, names = first[at]
+    codes = {text for _, cells in first[start:] if cells != names for text in cells if is_code(text)}
+    if start and _filled(names) > 1 and codes.isdisjoint(names):
+        return Header(line, names, at + 1)
+    has_titles = any(one.worded for one in _columns((), first[start:]))
+    return numbers._replace(rows=start) if has_titles and _filled(names) == 1 else numbers
+
+
+def _first_coded_row(rows: list[list[str]]) -> int | None:
+    """The first whose cells, in the columns that start with codes, have the shapes of codes."""
+    words = [[text.partition(" ")[0] for text in cells] for cells in rows]
+    shapes = [[re.sub(r"\d", "0", re.sub(r"[^\W\d_]", "a", word)) for word in row] for row in words]
+    coded = [one.at for one in _columns((), enumerate(words[1:])) if one.coded]
+    for row, cells in enumerate(rows[:_SEARCHED_ROWS]):
+        own = [at for at in coded if any(cells[at : at + 1])]
+        below = [shape for shape, other in zip(shapes[row:], rows[row:], strict=True) if other != cells]
+        heading = re.compile("aa|^a0$" if len(own) > 1 else "aa")  # such as "Code"; or "N1" beside "N2"
+        unlike = [
+            at
+            for at in own
+            if heading.search(shapes[row][at]) and [shapes[row][at]] not in (one[at : at + 1] for one in below)
         ]
-        row = max(range(at), key=lambda row: (sum(map(bool, first[row][1])), row), default=at)
-        names, unlike = set(first[row][1]) - {""}, "aa|^a0$" if len(own) > 1 else "aa"
-        below = (shape in rest and not any(one == cells for _, one in first[at + 1 :]) for shape, rest in own)
-        like = sum(is_below or not re.search(unlike, shape) for is_below, (shape, _) in zip(below, own, strict=True))
-        if like > len(own) / 2 and (sum(map(bool, cells)) > 1 or (row < at and len(names) > 1)):
-            body = (other[one.at :][:1] for _, other in first[at:] if other != first[row][1] for one, _ in coded)
-            if row < at and len(names) > 1 and not any(map(names.intersection, body)):
-                return Header(*first[row], row + 1)
-            return numbers._replace(rows=at * (len(names) == 1 and any(one.worded for one in columns)))
-    tops = Counter(cells[0] for _, cells in first if len(columns) > 2)  # Only a header's does not recur.
-    is_lone = len(tops) > 1 and [name for name, count in list(tops.items())[:-1] if count == 1] == first[0][1][:1]
-    return Header(*first[0], 1) if is_lone and sum(map(bool, first[0][1])) == len(columns) < len(first) / 5 else numbers
+        if len(unlike) < len(own) / 2 and any(_filled(one) > 1 for one in rows[: row + 1]):
+            return row
+    return None
 
 
-def _shape(text: str) -> str:
-    return re.sub(r"\d", "0", re.sub(r"[^\W\d_]", "a", text))
+def _filled(cells: list[str]) -> int:
+    return sum(map(bool, cells))
+
+
+def _body(header: Header, rows: Rows) -> Rows:
+    """Without footnotes, headings that recur on each page or where files were joined, and a note under each class."""
+    end, above = len(rows), [cells for _, cells in rows[: header.rows]]
+    has_cells = sum(_filled(cells) > 1 for _, cells in rows[:200]) > 0.7 * len(rows[:200])
+    while has_cells and " " in rows[end - 1][1][0] and _filled(rows[end - 1][1]) == 1:
+        end -= 1
+    body = [row for row in rows[header.rows : end] if row[1] not in above and not _ASIDE.fullmatch("\t".join(row[1]))]
+    notes = {at for at, (_, cells) in enumerate(body) if _filled(cells) == 1 and cells[-1] and not is_code(cells[0])}
+    alternate = (
+        len(notes) > max(2, len(body) / 4) and is_code(body[0][1][0]) and not any(at + 1 in notes for at in notes)
+    )
+    return [row for at, row in enumerate(body) if at not in notes] if alternate else body
 
 
 def _columns(names: Sequence[str], rows: Iterable[tuple[int, list[str]]]) -> list[Column]:
@@ -104,21 +130,7 @@ class Table:
     def __init__(self, source: str, header: Header, rows: Rows, given: TaxonomyLayout) -> None:
         self.source, self.header, self.given = source, header, given
         self.has_usual_header = is_usual_header(header.names)
-        names, end = header.names, len(rows)
-        has_cells = sum(sum(map(bool, cells)) > 1 for _, cells in rows[:200]) > 0.7 * len(rows[:200])
-        while has_cells and " " in rows[end - 1][1][0] and not any(rows[end - 1][1][1:]):  # a footnote
-            end -= 1
-        above = [cells for _, cells in rows[: header.rows]]  # They recur where files were joined, or on each page.
-        body = [
-            row for row in rows[header.rows : end] if row[1] not in above and not _ASIDE.fullmatch("\t".join(row[1]))
-        ]
-        notes = [sum(map(bool, cells)) == 1 and not is_code(cells[0]) and bool(cells[-1]) for _, cells in body]
-        if (
-            any(is_code(cells[0]) for _, cells in body[:1])
-            and max(2, len(body) / 4) < sum(notes)
-            and not any(map(and_, [True, *notes], notes))
-        ):
-            body = [row for row, is_note in zip(body, notes, strict=True) if not is_note]  # each under its class
+        names, body = header.names, _body(header, rows)
         self.lines, self.columns = [line for line, _ in body], _columns(names, body)
         for column in self.columns[len(names) :] if header.line else ():
             if [plain(name) for name in names] != ["id", "title"] and column.fill:  # Annif may add a notation.
