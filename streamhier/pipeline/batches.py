@@ -11,7 +11,7 @@ from streamhier.checking.batches import refuse_reused_ids, refuse_unrelated_labe
 from streamhier.corpus import upkeep
 from streamhier.corpus.census import count_features
 from streamhier.corpus.identities import IdList, find_overlap, with_ids, with_texts_of
-from streamhier.corpus.origins import DRAWN, Arrival
+from streamhier.corpus.origins import DRAWN, PICKED, Arrival
 from streamhier.corpus.records import DOCUMENTS, RECORDS, has_sets
 from streamhier.corpus.shards import ShardSet
 from streamhier.errors import InputError
@@ -63,7 +63,7 @@ def with_batch(
     origins = corpus.origins.after(Arrival(sent, marks, known.entries(sent), replaced))
     count, corrected = int(fresh[:, DOCUMENTS].sum()), np.unique(replaced["key"]).astype(np.uint32)
     if not batch.shards and not leaving:
-        drawn = len(np.setdiff1d(origins.keys(DRAWN), corpus.origins.keys(DRAWN)))  # The draw is now complete.
+        drawn = len(np.intersect1d(origins.keys(DRAWN), corpus.origins.keys(PICKED)))  # Their draw is now whole.
         return Addition(
             spec.with_corpus(origins=origins, reviewed=corpus.reviewed + drawn),
             fresh,
