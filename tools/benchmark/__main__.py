@@ -22,7 +22,7 @@ def comma_list(choices: list[str]) -> Callable[[str], list[str]]:
     def parse(text: str) -> list[str]:
         names = text.replace(",", " ").split()
         if unknown := [name for name in names if choices and name not in choices]:
-            raise ValueError(f'"{unknown[0]}" is not one of {", ".join(choices)}')
+            raise click.BadParameter(f'"{unknown[0]}" is not one of {", ".join(choices)}')
         return names
 
     return parse
