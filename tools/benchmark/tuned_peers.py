@@ -11,7 +11,7 @@ import torch
 import transformers
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
-_BATCH = 64
+_BATCH, _HEAD_RATE = 64, 0.01  # At the rate of the layers, a head of many classes would hardly learn.
 
 
 def read(file: Path) -> tuple[list[str], list[str]]:
@@ -26,12 +26,14 @@ def classifier(
     tokeniser, chance = transformers.AutoTokenizer.from_pretrained(name), np.random.default_rng(0)
     model = transformers.AutoModelForSequenceClassification.from_pretrained(name, num_labels=int(labels.max()) + 1)
     lengths = np.array(list(map(len, tokeniser(texts, truncation=True)["input_ids"])))
-    optimiser, start, batches = torch.optim.AdamW(model.train().parameters(), fused=True), time.process_time(), []
+    groups = [{"params": part.parameters()} for part in (model.train().base_model, model.classifier)]
+    optimiser, start, batches = torch.optim.AdamW(groups, fused=True), time.process_time(), list[np.ndarray]()
     while (done := (time.process_time() - start) / seconds) < 1:
         if not batches:
             order = np.argsort(lengths + 2 * chance.random(len(texts)))
             batches = [order[at : at + _BATCH] for at in chance.permutation(np.arange(0, len(texts), _BATCH))]
-        rows, optimiser.param_groups[0]["lr"] = batches.pop(), rate * min(10 * done, (1 - done) / 0.9)
+        rows, share = batches.pop(), min(10 * done, (1 - done) / 0.9)
+        optimiser.param_groups[0]["lr"], optimiser.param_groups[1]["lr"] = share * rate, share * _HEAD_RATE
         inputs = tokeniser([texts[row] for row in rows], padding=True, truncation=True, return_tensors="pt")
         model(**inputs, labels=torch.tensor(labels[rows])).loss.backward()
         optimiser.step()

@@ -65,16 +65,19 @@ def _layouts(
             f"{source}:{lines[0][0]}: no header has {', '.join(map(shown, given.named))} (found: {found}); correct "
             f"the {option.taxonomy} flags, or give {option.taxonomy_header}"
         )
-    is_table = bool(given.named) or not (
-        kind in (*LINKS, "indented", "flat") or paths.are_steps(Numbered(rows[:200], trimmed))
-    )
-    tables = list(table_layouts(Table(source, header, rows, given), labels, syntax)) if rows and is_table else []
+    is_other = kind in (*LINKS, "indented", "flat") or paths.are_steps(Numbered(rows[:200], trimmed))
+    tables: list[Layout] = []
+    if rows and (given.named or not is_other):  # The start tells, so that a long file of links is not made a table.
+        tables = list(table_layouts(Table(source, header, rows[:1000], given), labels, syntax))
+    if tables and len(rows) > 1000:
+        tables = list(table_layouts(Table(source, header, rows, given), labels, syntax))
     if header.line and len(rows) == header.rows:
         raise InputError(f"{source}:{header.line}: the taxonomy has a header and no rows; give another file")
     if tables and (header.line or given.named or kind in ("table", "codes")):
         return tables
     skipped = header.rows if kind in LINKS else bool(given.taxonomy_header)
-    lines, rows = lines[skipped:], Numbered(rows[skipped:], trimmed)
+    lines, rows = lines[skipped:], rows[skipped:]
+    rows = rows if spaced else Numbered(((line, tuple(trimmed(cells))) for line, cells in rows), list)
     others = [*link_layouts(source, rows, syntax, spaced=spaced), *_line_layouts(source, lines, rows, syntax)]
     if kind is not None:
         named = [one for one in others if one.flags[0].value == {"table": "pairs", "codes": "flat"}.get(kind, kind)]

@@ -35,12 +35,15 @@ def _structures(table: Table, named: Roles, complete: Callable[..., Roles]) -> F
     free, flat = [one for one in table.columns if one.fill and one not in named][:40], complete()
     coded, has_words = [one for one in free if one.coded], any(one.worded for one in free)
     runs = (order[at:] for order in (coded, coded[::-1], free) for at in range(len(order)))
-    levels = max(map(_levels, runs), key=len, default=())
+    is_plain = flat.title and flat.title.fill > NEARLY_ALL and table.usual("parent", free)
+    levels = () if is_plain else max(map(_levels, runs), key=len, default=())
     for evidence, parent, key in sorted(_pointers(table, free), key=lambda one: -one[1].distinct)[:1]:
         by_title = flat.id and flat.id is not parent and key is flat.title
         roles = complete(parent=parent, id=named.id or (flat.id if by_title else key))
         if roles.title or not (levels and levels[-1].worded):  # Otherwise only the levels have the names.
             yield evidence, roles
+            if evidence == Evidence.NAMES:
+                return
     if not (table.header.line or named.id or (coded and (has_words or named.syntax.has_codes))):
         return
     if ranks := tuple(table.columns[at] for at in usual_levels(table.header.names)):
@@ -80,7 +83,9 @@ def _levels(columns: Sequence[Column]) -> tuple[Column, ...]:
 
     A row that starts further right has the levels of the row above.
     """
-    chain, rows = list[Column](), len(columns[0].cells)
+    chain, rows, top = list[Column](), len(columns[0].cells), columns[0]
+    if not top.given[0] or top.fill * top.distinct > 0.7 or (top.fill == 1 and len(set(top.cells)) == 1):
+        return ()
     nodes, started, count = [0] * rows, [False] * rows, 1  # each row's node so far; negative if it lacks the last level
     for column in columns:
         if count == rows or (count >= 0.97 * rows and column.fill >= chain[-1].fill):
@@ -90,8 +95,6 @@ def _levels(columns: Sequence[Column]) -> tuple[Column, ...]:
             own = numbers.setdefault((node, name), len(numbers)) if name or is_started else None
             deeper.append(deeper[-1] if own is None else own if name else -2 - own)
         named = [key for key in numbers if key[1]]
-        if not chain and not (deeper[1] >= 0 and 1 + (column.fill == 1) <= len(named) <= 0.7 * rows):
-            return ()
         in_runs = NEARLY_ALL * len(list(groupby(nodes))) <= count < len(numbers)
         nested = not column.coded or NEARLY_ALL * len(named) <= len({name for _, name in named})
         if not chain or (((in_runs and nested) or _extends(chain[-1], column)) and min(named)[0] >= 0):

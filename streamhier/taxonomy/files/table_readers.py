@@ -21,7 +21,7 @@ _DASHES = re.compile(r"(?:[-–]\s*)*")
 
 
 def read_table(table: Table, roles: Roles) -> Outline:
-    draft, entries, syntax = Draft(table.source, has_ids=True), list(_entries(table, roles)), roles.syntax
+    draft, entries, syntax = Draft(table.source, has_ids=True), _entries(table, roles), roles.syntax
     reading = _reading(table, roles)
     _warn(draft, table, roles)
     if roles.parent:
@@ -29,24 +29,27 @@ def read_table(table: Table, roles: Roles) -> Outline:
         pairs = bool(roles.id and plain(roles.id.name).startswith("child"))
         return read_parents(draft, links, reading, pairs=pairs, tiered=bool(level_columns(table.header.names)))
     if roles.depth:
-        draft.has_ids, numbered = roles.id is not None, sum(map(str.isdecimal, roles.depth.cells)) > len(entries) / 2
+        draft.has_ids, numbered = (
+            roles.id is not None,
+            sum(map(str.isdecimal, roles.depth.cells)) > len(table.lines) / 2,
+        )
         for draft.line, depth in zip(table.lines, roles.depth.cells, strict=True):
             if numbered and not depth.isdecimal():
                 raise draft.fault(f"the depth {shown(depth)} is not a number; correct it, or remove the row")
         return read_entries(draft, _by_depth(entries, depths_of(roles.depth, roles.id), draft.has_ids), reading)
     if roles.coded:
-        paths = code_paths([entry.id for entry in entries], syntax)
+        paths = code_paths(roles.id.cells if roles.id else [""] * len(table.lines), syntax)
         return read_entries(draft, (one._replace(path=next(paths)) for one in _located(draft, entries)), reading)
     if roles.id and roles.is_flat:
         return read_parents(draft, (one._replace(path=[""]) for one in entries), reading, pairs=False, tiered=True)
     with draft.locating():
-        entries = list(_with_paths(_located(draft, entries), roles))
-    listed = {tuple(one.path) for one in entries if one.id}
-    if roles.id and len(listed) == len(entries) and all(path[:-1] in listed for path in listed if path[1:]):
-        return read_identified(draft, entries, reading)
-    names = [path[-1] for path in {tuple(one.path) for one in entries if one.title and one.path}]
+        placed = list(_with_paths(_located(draft, entries), roles))
+    listed = {tuple(one.path) for one in placed if one.id}
+    if roles.id and len(listed) == len(placed) and all(path[:-1] in listed for path in listed if path[1:]):
+        return read_identified(draft, placed, reading)
+    names = [path[-1] for path in {tuple(one.path) for one in placed if one.title and one.path}]
     draft.has_ids = len(set(names)) == len(names) < 2 * sum(map(is_code, names))  # Codes with titles are ids.
-    return read_entries(draft, (one._replace(aliases=(*one.aliases, one.id)) for one in entries), reading)
+    return read_entries(draft, (one._replace(aliases=(*one.aliases, one.id)) for one in placed), reading)
 
 
 def _warn(draft: Draft, table: Table, roles: Roles) -> None:
@@ -68,7 +71,7 @@ def _entries(table: Table, roles: Roles) -> Iterator[Entry]:
         yield Entry(line, (), key, name, note, names, tuple(one.cells[row] for one in roles.other_ids))
 
 
-def _located(draft: Draft, entries: Sequence[Entry]) -> Iterator[Entry]:
+def _located(draft: Draft, entries: Iterator[Entry]) -> Iterator[Entry]:
     for entry in entries:
         draft.line = entry.line
         yield entry
@@ -96,7 +99,7 @@ def depths_of(column: Column, ids: Column | None) -> list[int]:
     return [int(word) if word.isdecimal() and len(word) < 9 else ranks[word] for word in column.cells]
 
 
-def _by_depth(entries: Sequence[Entry], depths: Sequence[int], has_ids: bool) -> Iterator[Entry]:
+def _by_depth(entries: Iterator[Entry], depths: Sequence[int], has_ids: bool) -> Iterator[Entry]:
     """A heading that has no code is numbered under its parent: 0101#1."""
     above, headings = list[tuple[int, str]](), Counter[str]()
     for entry, depth in zip(entries, depths, strict=True):
@@ -129,7 +132,7 @@ def _with_paths(entries: Iterator[Entry], roles: Roles) -> Iterator[Entry]:
 
 def _sections(tops: list[str]) -> dict[str, str]:
     """They may share a column with the numbered level below them."""
-    headings = list(accumulate(tops, lambda above, name: above if re.search(r"\d", name) else name))
+    headings = list[str](accumulate(tops, lambda above, name: above if re.search(r"\d", name) else name))
     found = {name: heading for name, heading in zip(tops, headings, strict=True) if name != heading}
     return found if len(found) > len(set(headings)) and not re.search(r"\d", tops[0]) else {}
 

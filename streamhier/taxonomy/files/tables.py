@@ -12,7 +12,7 @@ from streamhier.options.taxonomy import TaxonomyLayout
 from streamhier.reading.labels import bare_uri
 from streamhier.taxonomy.codes import is_code
 from streamhier.taxonomy.files.headings import is_usual_header, plain, usual
-from streamhier.taxonomy.files.rows import Rows
+from streamhier.taxonomy.files.rows import Numbered, Rows
 
 NEARLY_ALL = 0.9
 _SEARCHED_ROWS, _SAMPLED_ROWS, _MOST_COLUMNS = 40, 1000, 200
@@ -103,17 +103,18 @@ def _first_coded_row(rows: list[list[str]]) -> int | None:
     return None
 
 
-def _filled(cells: list[str]) -> int:
+def _filled(cells: Sequence[str]) -> int:
     return sum(map(bool, cells))
 
 
-def _body(header: Header, rows: Rows) -> Rows:
+def _body(header: Header, rows: Rows) -> Sequence[tuple[int, Sequence[str]]]:
     """Without footnotes, headings that recur on each page or where files were joined, and a note under each class."""
     end, above = len(rows), [cells for _, cells in rows[: header.rows]]
     has_cells = sum(_filled(cells) > 1 for _, cells in rows[:200]) > 0.7 * len(rows[:200])
     while has_cells and " " in rows[end - 1][1][0] and _filled(rows[end - 1][1]) == 1:
         end -= 1
-    body = [row for row in rows[header.rows : end] if row[1] not in above and not _ASIDE.fullmatch("\t".join(row[1]))]
+    kept = (row for row in rows[header.rows : end] if row[1] not in above and not _ASIDE.fullmatch("\t".join(row[1])))
+    body = Numbered(((line, tuple(cells[:_MOST_COLUMNS])) for line, cells in kept), tuple)
     notes = {at for at, (_, cells) in enumerate(body) if _filled(cells) == 1 and cells[-1] and not is_code(cells[0])}
     alternate = (
         len(notes) > max(2, len(body) / 4) and is_code(body[0][1][0]) and not any(at + 1 in notes for at in notes)
@@ -121,7 +122,7 @@ def _body(header: Header, rows: Rows) -> Rows:
     return [row for at, row in enumerate(body) if at not in notes] if alternate else body
 
 
-def _columns(names: Sequence[str], rows: Iterable[tuple[int, list[str]]]) -> list[Column]:
+def _columns(names: Sequence[str], rows: Iterable[tuple[int, Sequence[str]]]) -> list[Column]:
     columns = zip_longest(names[:_MOST_COLUMNS], *(cells[:_MOST_COLUMNS] for _, cells in rows), fillvalue="")
     return [Column(at, cells[0], cells[1:]) for at, cells in enumerate(columns)]
 
