@@ -118,6 +118,10 @@ class Workers:
         self.threads = max(1, min(self.threads, (self._usable - size) // WORKER_BYTES))
         self.require(WORKER_BYTES, what)
 
+    def reserve_more(self, size: int) -> None:
+        """For what has been loaded since, and stays."""
+        self._held, self._reserved = self._held + size, self._reserved + size
+
     def require(self, needed: int, what: str, *, later: int = 0) -> None:
         """The budget that a refusal names also covers what a `later` stage will need, so that there is only one."""
         if needed + self._held > self._budget:

@@ -42,6 +42,7 @@ _MOST_TEXTS, _LETTERS = 100_000, 1000  # that are learned from; and of each, whi
 _TEXTS_SEEN, _LEAST_EPOCHS, _MOST_EPOCHS = 40_000, 2, 6  # A small corpus is gone through more often.
 _HELD_OUT, _LEAST_SHARE, _MOST_SHARE, _MOST_HELD_OUT = 1200, 0.05, 0.2, 5000
 _MOST_ACTIVATIONS = 600 * MB  # More would not be faster.
+_EXPORTER_BYTES = 150 * MB  # of libraries, which stay loaded
 _PROBES = 50
 
 
@@ -64,6 +65,7 @@ def fine_tuned(spec: TrainingSpec, base: Encoder, session: WriteSession) -> tupl
     record = replace(EncoderRecord.of(segments[0].attributes["record"]), base=base.record)
     recipe = replace(spec.recipe, encoder_record=record, tuned=segments[0], encoder=None)
     encoder = replace(Encoder.recorded(record, None, segments[0]), kept=session.outbox.kept).on(session.workers.threads)
+    session.workers.reserve_more(encoder.memory + _EXPORTER_BYTES)
     vectors = Embeddings.of(spool, encoder, session.outbox, session.workers)
     changed = vectors.put_into(unseen, Head.read(segments[0]), session.outbox, session.workers)
     tuned = replace(

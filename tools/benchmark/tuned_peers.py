@@ -12,6 +12,7 @@ import transformers
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _BATCH, _HEAD_RATE = 64, 0.01  # At the rate of the layers, a head of many classes would hardly learn.
+_MOST_PAIRED = 4000  # texts. SetFit lists every pair, and 24 GB is too little for those of 16,000.
 
 
 def read(file: Path) -> tuple[list[str], list[str]]:
@@ -60,11 +61,13 @@ def setfit(name: str, texts: list[str], labels: np.ndarray, asked: list[str], se
     model = SetFitModel.from_pretrained(name, head_params={"C": 100, "max_iter": 200})
     with tempfile.TemporaryDirectory() as folder:
         settings = TrainingArguments(
-            folder, num_iterations=1, body_learning_rate=rate, save_strategy="no", report_to="none"
+            folder, num_iterations=2, body_learning_rate=rate, save_strategy="no", report_to="none"
         )
         trainer = Trainer(model, settings, Dataset.from_dict({"text": texts, "label": labels}), callbacks=[Clock()])
         start = time.process_time()
-        trainer.train()
+        rows = np.random.default_rng(0).permutation(len(texts))[:_MOST_PAIRED]
+        trainer.train_embeddings([texts[row] for row in rows], labels[rows].tolist(), args=settings)
+        trainer.train_classifier(texts, labels.tolist(), settings)
     return list(map(int, model.predict(asked)))
 
 

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, repeat
+from itertools import repeat
 
 from streamhier.options.naming import option
 from streamhier.reading.columns import level_columns
@@ -132,9 +132,13 @@ def _with_paths(entries: Iterator[Entry], roles: Roles) -> Iterator[Entry]:
 
 def _sections(tops: list[str]) -> dict[str, str]:
     """They may share a column with the numbered level below them."""
-    headings = list[str](accumulate(tops, lambda above, name: above if re.search(r"\d", name) else name))
-    found = {name: heading for name, heading in zip(tops, headings, strict=True) if name != heading}
-    return found if len(found) > len(set(headings)) and not re.search(r"\d", tops[0]) else {}
+    found, heading = {}, ""
+    for name in tops:
+        if re.search(r"\d", name):
+            found[name] = heading
+        else:
+            heading = name
+    return found if all(found.values()) and 2 * len(found) > len(set(tops)) else {}
 
 
 def _path(levels: list[str], roles: Roles, sections: dict[str, str]) -> tuple[str, ...]:
