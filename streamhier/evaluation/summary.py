@@ -73,13 +73,14 @@ class BatchTally:
         if len(tested) >= LEAST_SAMPLES and own.any() and is_free and not self._predictor.several_labels:
             estimated, part = estimated_shares(taxonomy, own, tested), own.sum() / rows[ROOT]
             shares, margins = part * estimated.shares + taxonomy.below(given) / rows[ROOT], part * estimated.margins
-        listed, names = (rows > 0) | (shares > 0), taxonomy.names.tolist()
+        listed = (rows > 0) | (shares > 0)
         listed[taxonomy.below(self._predictor.is_class) > 0] |= margins is not None
-        paths, found = {ROOT: list[str]()}, list[ClassShare]()
-        for node in taxonomy.depth_first():
-            paths[node] = [*paths[taxonomy.parents.item(node)], names[node]]
-            if listed[node]:
-                share, margin = round(shares.item(node), _DECIMALS), None if margins is None else margins.item(node)
-                margin = margin and round(margin, _DECIMALS)
-                found.append({"path": paths[node], "rows": rows.item(node), "share": share, "margin": margin})
-        return found
+        nodes, paths = taxonomy.depth_first(among=listed), {ROOT: list[str]()}
+        for node, parent in zip(nodes, taxonomy.parents[nodes].tolist(), strict=True):
+            paths[node] = [*paths[parent], taxonomy.names.get(node)]
+        rounded = [None] * len(nodes) if margins is None else margins[nodes].round(_DECIMALS).tolist()
+        figures = zip(nodes, rows[nodes].tolist(), shares[nodes].round(_DECIMALS).tolist(), rounded, strict=True)
+        return [
+            {"path": paths[node], "rows": count, "share": share, "margin": margin}
+            for node, count, share, margin in figures
+        ]

@@ -127,16 +127,16 @@ class Taxonomy:
         """All (node, parent) pairs, first parents first."""
         return np.concatenate([np.column_stack([self.nodes, self.parents[self.nodes]]), self.other_parents])
 
-    def children(self) -> dict[int, list[int]]:
-        """Along first parents, in order of id."""
-        children: dict[int, list[int]] = {}
-        for node, parent in zip(self.nodes.tolist(), self.parents[self.nodes].tolist(), strict=True):
+    def children(self, among: np.ndarray | None = None) -> dict[int, list[int]]:
+        """Along first parents, in order of id. among: bool by node."""
+        children, nodes = dict[int, list[int]](), self.nodes if among is None else self.nodes[among[self.nodes]]
+        for node, parent in zip(nodes.tolist(), self.parents[nodes].tolist(), strict=True):
             children.setdefault(parent, []).append(node)
         return children
 
-    def depth_first(self, deepest: int | None = None) -> list[int]:
+    def depth_first(self, deepest: int | None = None, among: np.ndarray | None = None) -> list[int]:
         """The nodes down to that level, each under its first parent, without the root."""
-        children, pending, order = self.children(), [ROOT], []
+        children, pending, order = self.children(among), [ROOT], []
         while pending:
             order.append(node := pending.pop())
             if deepest is None or self.depths[node] < deepest:
