@@ -12,7 +12,7 @@ from streamhier.options.labelling import SearchOptions
 from streamhier.prediction.calibration import MOST_DOCUMENTS, Calibration
 from streamhier.prediction.candidates import Ranker
 from streamhier.prediction.search import Searcher
-from streamhier.prediction.second_stage import SecondStage
+from streamhier.prediction.second_stage import CANDIDATES, SecondStage
 from streamhier.runtime.workers import Workers
 from streamhier.selection.folds import Fold, Folds, folds_of
 from streamhier.selection.holdout import Holdout, Results, evaluate
@@ -25,7 +25,7 @@ LARGE_CORPUS = 100_000  # documents; from here on, the speed of labelling comes 
 _STAGE_DOCUMENTS = 2000  # The second stage has five weights, and more documents would hardly move them.
 _MORE_VISITS, _MORE_VISITS_IF_LARGE = 1.3, 1.2  # The search is at most three quarters of labelling.
 _OPTIMISMS = (2.0, 1.0, 0.5, 0.0)  # in standard deviations of the bonus for size
-_PESSIMISMS = (0.1, 0.2, 0.35, 0.5, 0.75, 1.0)  # in the weight of the last step
+_PESSIMISMS = (0.1, 0.2, 0.35, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0, 4.0)  # in the weight of the last step
 _PROBES = 300
 
 
@@ -106,9 +106,10 @@ def _calibrated(trial: Trial, workers: Workers) -> tuple[SecondStage, Results, C
 
 def _with_optimism(stage: SecondStage, searcher: Searcher, probes: Weighted, more: float) -> SecondStage:
     """The search is made as thorough as it can be, for `more` times the visits that it makes with no second stage."""
+    leaves = CANDIDATES if stage.centroid or stage.head else 1
 
     def visits(probed: SecondStage) -> int:
-        return int(Ranker(searcher, probed).candidates(probes, SearchOptions.beam, 1).visits.sum())
+        return int(Ranker(searcher, probed).candidates(probes, SearchOptions.beam, leaves).visits.sum())
 
     most = visits(SecondStage()) * more
     spread = float(stage.size_bonuses(searcher.tree_model.statistics["records"][searcher.routing.widths == 0]).std())

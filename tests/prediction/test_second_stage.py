@@ -7,7 +7,8 @@ import pytest
 import streamhier
 from streamhier.prediction.candidates import Ranker
 from streamhier.prediction.search import Searcher
-from streamhier.prediction.second_stage import SecondStage
+from streamhier.prediction.second_stage import CANDIDATES, SecondStage
+from streamhier.selection.calibrating import _with_optimism
 from streamhier.selection.second_stage import Shortlist, fit_second_stage
 from tests import corpora, engine
 
@@ -59,6 +60,17 @@ def test_with_full_optimism_the_search_ranks_every_leaf_by_log_score_plus_bonus(
     found = ranker.candidates(engine.weighed(staged, PROBES), 1000, 1000)
     assert found.scores - found.scores[:, :1] == pytest.approx(expected - expected[:, :1], abs=2e-3)
     assert np.mean(found.leaves[:, 0] != leaves[plain.argmax(1)]) > 0.05
+
+
+def test_the_bound_on_visits_is_for_the_search_that_finds_all_the_leaves_to_reorder(staged):
+    searcher = Searcher(staged._snapshot.tree_model, staged._snapshot.spec.taxonomy, 1 << 30)
+    probes = engine.weighed(staged, PROBES)
+    stage = _with_optimism(SecondStage(centroid=5.0, last_step=1.0), searcher, probes, 1.05)
+    staged_visits, plain_visits = (
+        Ranker(searcher, one).candidates(probes, 10, CANDIDATES).visits.sum()
+        for one in (replace(stage, centroid=0.0), SecondStage())
+    )
+    assert staged_visits <= 1.05 * plain_visits
 
 
 def test_it_raises_accuracy_and_leaves_a_beam_of_one_alone(staged, tmp_path):
