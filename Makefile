@@ -1,6 +1,8 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
+# Modules are compiled as they are first used, which is much quicker than compiling all of PyTorch.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-encoders test-lowest test-windows test-arm64 faults clean
 
@@ -37,7 +39,7 @@ $(VENV)/pyvenv.cfg:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.%: pyproject.toml | $(VENV)/pyvenv.cfg
-	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	$(BIN)/python -m pip install --quiet --no-compile --editable ".[$*]"
 	touch $@
 
 clean:

@@ -26,8 +26,8 @@ PATIENCE = 300  # Seconds: enough to compile every kernel on a busy machine.
 @contextlib.contextmanager
 def started(*arguments, python=(), **streams):
     command = [sys.executable, *python, "-m", "streamhier", *map(str, arguments)]
-    # A shell starts a job in the background with Ctrl-C ignored, and the command would inherit that.
-    streams["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+    # A shell starts a job in the background with Ctrl-C ignored, as nohup does SIGHUP; the command would inherit that.
+    streams["preexec_fn"] = lambda: [signal.signal(one, signal.SIG_DFL) for one in (signal.SIGINT, signal.SIGHUP)]
     with subprocess.Popen(command, **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | streams) as process:
         try:
             yield process
