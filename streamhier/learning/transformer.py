@@ -27,7 +27,9 @@ from streamhier.features.encoders.torch_models import encoded, token_counts
 _SCALE, _RATE, _HEAD_RATE, _WARM_UP = 20.0, 1e-4, 1e-3, 0.1
 _BATCH, _SORTED_BATCHES = 64, 30  # documents; and the batches among which they are sorted by length
 MOST_TOKENS = 128
-_BYTES_A_UNIT = 160  # that the backward pass keeps, for each token, layer and hidden unit
+# For each token, layer and hidden unit. The backward pass keeps half of this; batches of unlike shapes leave as much
+# again in holes of the heap.
+_BYTES_A_UNIT = 320
 _SAVING_SECONDS = 30
 _LEAST_COSINE = 0.9999
 
@@ -62,8 +64,9 @@ class Tuner:
 
     @property
     def least_memory(self) -> int:
-        """A gradient and two moments for each weight, and one text's activations."""
-        return 3 * 4 * sum(weights.numel() for weights in self._weights) + MOST_TOKENS * self._token_bytes
+        """A gradient and two moments for each weight, three more copies of the head, and one text's activations."""
+        numbers = self._head.numel() + sum(weights.numel() for weights in self._weights)
+        return 3 * 4 * numbers + MOST_TOKENS * self._token_bytes
 
     def tune(self, lesson: Lesson, memory: int, saved: Path, advance: Callable[[float], object]) -> np.ndarray:
         """Returns the head. It goes on from the state in the file `saved`, and keeps that up to date."""

@@ -56,16 +56,20 @@ def _shown(name: str, total: float | None, unit: str, quiet: bool) -> Iterator[A
 
 
 class _Lines:
+    """The rate is timed from the first report, which may be of all that an interrupted run had done."""
+
     def __init__(self, name: str, total: float | None, unit: str) -> None:
         self._name, self._total, self._unit = name, total, unit.strip()
         self._started = self._said = time.monotonic()
-        self._done = 0.0
+        self._done = self._untimed = 0.0
 
     def advance(self, amount: float) -> None:
-        self._done += amount
-        if (now := time.monotonic()) - self._said < _LINE_SECONDS or not self._done:
+        now, self._done = time.monotonic(), self._done + amount
+        if not self._untimed:
+            self._started, self._untimed = now, amount
+        if now - self._said < _LINE_SECONDS or self._done == self._untimed or now == self._started:
             return
-        self._said, rate = now, self._done / (now - self._started)
+        self._said, rate = now, (self._done - self._untimed) / (now - self._started)
         if self._total:
             left = max(0, self._total - self._done) / rate
             log.info("%s: %.0f%%, about %.0f s left", self._name, 100 * self._done / self._total, left)

@@ -86,13 +86,13 @@ def folder(tmp_path_factory):
     return folder
 
 
-def measured(folder, command):
+def measured(folder, command, memory=LEAST_MEMORY):
     """The outcome and its peak. A run that has to compile kernels is made again, since the compiler is not bounded."""
     arguments = [
         *command.split(),
         *["--force"] * command.startswith("train"),
         "--memory",
-        str(LEAST_MEMORY),
+        str(memory),
         "--workers",
         "4",
     ]

@@ -1,12 +1,17 @@
 """Real encoders, which are downloaded. `make test-encoders` runs these, and `make test` does not."""
 
+import random
+
 import numpy as np
 import pytest
 from sentence_transformers import SentenceTransformer
 
 import streamhier
 from streamhier.features.encoders.encoder import Encoder
-from tests.corpora import best
+from streamhier.options.resources import MB
+from tests.cli.test_resident_size import measured
+from tests.corpora import best, documents, write_jsonl
+from tests.systems import linux_only
 
 TEXTS = ["Antihistamine pills", "Koiranpentu leikkii pihalla", "A long walk by the river, in the rain. " * 90]
 LIBRARY = "sentence-transformers/"
@@ -30,3 +35,15 @@ def test_it_works_by_name_and_gives_the_librarys_vectors(name, tmp_path):
 def test_the_eight_bit_conversion_is_close_on_a_long_text_too(tmp_path):
     text = "A long walk by the river. " * 20 + "Then taxes, ledgers and audits of the firm. " * 20
     assert least_cosine("Xenova/all-MiniLM-L6-v2", LIBRARY + NAMES[0], [text, TEXTS[0]]) > 0.97
+
+
+@linux_only
+def test_tuning_on_texts_of_many_lengths_keeps_to_the_budget(tmp_path):
+    chance = random.Random(0)
+    rows = [row | {"text": row["text"][:12] + " word" * int(chance.expovariate(1 / 20))} for row in documents(1200)]
+    write_jsonl(tmp_path / "rows.jsonl", rows)
+    done, peak = measured(
+        tmp_path, f"train rows.jsonl --model model --encoder {LIBRARY}{NAMES[0]} --fine-tune", "1800MB"
+    )
+    assert done.returncode == 0, done.stderr
+    assert peak <= 1800 * MB
