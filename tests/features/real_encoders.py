@@ -43,7 +43,7 @@ def test_tuning_on_texts_of_many_lengths_keeps_to_the_budget(tmp_path):
     rows = [row | {"text": row["text"][:12] + " word" * int(chance.expovariate(1 / 20))} for row in documents(1200)]
     write_jsonl(tmp_path / "rows.jsonl", rows)
     done, peak = measured(
-        tmp_path, f"train rows.jsonl --model model --encoder {LIBRARY}{NAMES[0]} --fine-tune", "1800MB"
+        tmp_path, f"train rows.jsonl --model model --encoder {LIBRARY}{NAMES[0]} --fine-tune", 1800 * MB
     )
     assert done.returncode == 0, done.stderr
     assert peak <= 1800 * MB
