@@ -181,6 +181,7 @@ def test_a_model_in_a_folder_tree_is_no_class(write, tmp_path):
         write(f"{name}/1.txt", name)
     streamhier.train(tmp_path, tmp_path / "model")
     write("streamhier-rejects.jsonl", "{}")
+    (tmp_path / "model" / "streamhier.lock").unlink(missing_ok=True)
     assert streamhier.check(tmp_path)["rows"] == 2
 
 
