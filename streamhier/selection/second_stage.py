@@ -57,8 +57,13 @@ class Shortlist(NamedTuple):
         return np.asarray((right / np.arange(1, right.shape[1] + 1)).max(1))
 
 
-def fit_second_stage(shortlist: Shortlist, unfitted: SecondStage | None = None) -> SecondStage:
-    """With just the terms that pay; or `unfitted`, if the documents are too few to tell."""
+def fit_second_stage(
+    shortlist: Shortlist, unfitted: SecondStage | None = None, whole_sizes: np.ndarray | None = None
+) -> SecondStage:
+    """With just the terms that pay; or `unfitted`, if the documents are too few to tell.
+
+    whole_sizes: by class, with the held-out documents. Holding those out can itself make equal classes differ.
+    """
     best, rows = SecondStage(), shortlist.right.any(1)
     if np.count_nonzero(rows) < _LEAST_DOCUMENTS:
         return unfitted or best
@@ -71,7 +76,9 @@ def fit_second_stage(shortlist: Shortlist, unfitted: SecondStage | None = None) 
     )
     used, quality = [_SCORE], shortlist.reciprocal_ranks(best).mean()
     likelihood = _softmax_fit(terms[:, :, used], right, present)[1]
-    by_size = [_LOG_SIZE, _INVERSE_SIZE] * bool(terms[present, _LOG_SIZE].std() >= _LEAST_SPREAD)
+    whole = sizes if whole_sizes is None else np.maximum(whole_sizes[shortlist.classes[rows]], least)
+    spread = min(np.log(one[present]).std() for one in (sizes, whole))
+    by_size = [_LOG_SIZE, _INVERSE_SIZE] * bool(spread >= _LEAST_SPREAD)
     by_centroid = [_CENTROID] * bool(shortlist.centroids.any())
     # Centroids favour large classes, so sometimes neither they nor the sizes pay without the other.
     by_head, by_step = [_HEAD] * bool(shortlist.heads.any()), [_LAST_STEP] * bool(last_steps.any())

@@ -134,7 +134,8 @@ def judged(trials: Sequence[Trial], workers: Workers, beam: int = SearchOptions.
         if not parts:
             return replace(trial, second_stage=stage)
         shortlist = Shortlist.joined(parts)
-        stage = fit_second_stage(shortlist, stage) if settings.second_stage and beam > 1 else stage
+        if settings.second_stage and beam > 1:
+            stage = fit_second_stage(shortlist, stage, trial.spec.corpus.census[:, RECORDS])
         return replace(trial, second_stage=stage, reciprocal_ranks=shortlist.reciprocal_ranks(stage))
 
     shortlists: list[list[Shortlist]] = [[] for _ in trials]

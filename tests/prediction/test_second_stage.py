@@ -62,6 +62,12 @@ def test_with_full_optimism_the_search_ranks_every_leaf_by_log_score_plus_bonus(
     assert np.mean(found.leaves[:, 0] != leaves[plain.argmax(1)]) > 0.05
 
 
+def test_sizes_that_differ_only_by_what_was_held_out_get_no_weight():
+    given_away = shortlist(SecondStage(-7.0), np.array([1.0, 2.0]))
+    assert fit_second_stage(given_away).log_size < -1
+    assert fit_second_stage(given_away, whole_sizes=np.array([2])).log_size == 0
+
+
 def test_the_bound_on_visits_is_for_the_search_that_finds_all_the_leaves_to_reorder(staged):
     searcher = Searcher(staged._snapshot.tree_model, staged._snapshot.spec.taxonomy, 1 << 30)
     probes = engine.weighed(staged, PROBES)
