@@ -23,6 +23,7 @@ _LEAST_GAINS = {_CENTROID: 0.015, _LAST_STEP: 0.01}
 # Where classes are about equal, the one that has lost documents to the held-out set is the smaller for it. That gives
 # its documents away, and means nothing for later ones. So the logarithms of the sizes must differ by this much.
 _LEAST_SPREAD = 0.3
+_MOST_GIVEN_AWAY = 0.02  # the mean reciprocal rank that a stage may lose, once the classes have those documents back
 
 
 class Shortlist(NamedTuple):
@@ -76,7 +77,8 @@ def fit_second_stage(
     )
     used, quality = [_SCORE], shortlist.reciprocal_ranks(best).mean()
     likelihood = _softmax_fit(terms[:, :, used], right, present)[1]
-    whole = sizes if whole_sizes is None else np.maximum(whole_sizes[shortlist.classes[rows]], least)
+    restored = shortlist if whole_sizes is None else shortlist._replace(sizes=whole_sizes[shortlist.classes])
+    whole = np.maximum(restored.sizes[rows], least)
     spread = min(np.log(one[present]).std() for one in (sizes, whole))
     by_size = [_LOG_SIZE, _INVERSE_SIZE] * bool(spread >= _LEAST_SPREAD)
     by_centroid = [_CENTROID] * bool(shortlist.centroids.any())
@@ -94,7 +96,8 @@ def fit_second_stage(
             float(f"{weight:.3g}") for weight in weights / weights[_SCORE]
         )
         stage = SecondStage(log_size, inverse_size, least, centroid, step, head=head)
-        if (reached := shortlist.reciprocal_ranks(stage).mean()) > quality:
+        reached = shortlist.reciprocal_ranks(stage).mean()
+        if reached > quality and reached - restored.reciprocal_ranks(stage).mean() <= _MOST_GIVEN_AWAY:
             best, used, quality, likelihood = stage, used + more, reached, found
     return best
 

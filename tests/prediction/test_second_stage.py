@@ -66,6 +66,8 @@ def test_sizes_that_differ_only_by_what_was_held_out_get_no_weight():
     given_away = shortlist(SecondStage(-7.0), np.array([1.0, 2.0]))
     assert fit_second_stage(given_away).log_size < -1
     assert fit_second_stage(given_away, whole_sizes=np.array([2])).log_size == 0
+    uneven = given_away._replace(classes=np.random.default_rng(1).integers(2, size=given_away.classes.shape))
+    assert fit_second_stage(uneven, whole_sizes=np.array([2, 5])).log_size == 0
 
 
 def test_the_bound_on_visits_is_for_the_search_that_finds_all_the_leaves_to_reorder(staged):
