@@ -20,7 +20,7 @@ from streamhier.reading.lines import whole_text
 from streamhier.reading.request import Partition, Reading, Request
 from streamhier.reading.streams import open_stream, plain_suffix
 from streamhier.reading.values import BadRow, OverLimit
-from streamhier_store.versions import LOCK, MANIFEST
+from streamhier_store.versions import is_store
 
 _CLUTTER = ("Thumbs.db", "desktop.ini", "__MACOSX", "_SUCCESS", "_metadata", "_common_metadata")
 _SUBJECT_SUFFIXES = (".tsv", ".key")
@@ -93,8 +93,7 @@ def _is_clutter(entry: os.DirEntry[str]) -> bool:
     """What systems, Excel and we ourselves leave in a folder: a model, rejects and scratch files among them."""
     if entry.name.startswith((".", "~$", "streamhier-")) or entry.name in _CLUTTER:
         return True
-    signs = (LOCK,), (MANIFEST, "segments", "versions")  # Some versions of filelock delete the lock when they are done.
-    return os.path.isdir(entry) and any(all(Path(entry, name).exists() for name in sign) for sign in signs)
+    return os.path.isdir(entry) and is_store(Path(entry))
 
 
 def _walk(folder: Path, parts: Parts = (), above: tuple[Path, ...] = ()) -> Iterator[tuple[_File, int]]:
