@@ -4,7 +4,7 @@ BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 # Modules are compiled as they are first used, which is much quicker than compiling all of PyTorch.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-encoders test-lowest test-windows test-arm64 faults clean
+.PHONY: demo test test-encoders test-lowest test-windows test-arm64 faults scale clean
 
 demo: $(VENV)/.demo
 	$(BIN)/python -m tools.demo
@@ -34,6 +34,9 @@ test-arm64: $(VENV)/.dev
 
 faults: $(VENV)/.dev
 	$(BIN)/python -m tools.faults --kills 450 --failed-writes 150 --flips 400
+
+scale: $(VENV)/.dev
+	$(BIN)/python -m tools.benchmark.scale $(FLAGS)
 
 $(VENV)/pyvenv.cfg:
 	$(PYTHON) -m venv $(VENV)

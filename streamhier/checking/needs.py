@@ -56,7 +56,7 @@ class Workload:
         sizes, inner, needs = self.routing.totals(self.sizes), self.routing.inner, []
         for node in inner[np.argsort(-sizes[inner])[:_LARGEST_NODES]].tolist():
             width, size = int(self.routing.widths[node]), int(sizes[node])
-            least = least_for_node(self.settings, size, width, self.vocabulary)
+            least = least_for_node(self.settings, min(size, self.vocabulary), width)
             needs += [(least, least + to_keep(size))] * -(-width // MOST_CHILDREN)
         return needs
 

@@ -80,10 +80,14 @@ class RecordFilter(NamedTuple):
         """Split the chosen records into fair samples. A cut moves to one of the `seams` (keys) if that is near."""
         low, high = (0, KEYS) if self.fresh_batch >= 0 else (self.fresh_low, self.fresh_high)
         fresh = np.linspace(low, high, count + 1).astype(np.int64).tolist()
-        cuts = np.linspace(0, self.replay_width, count + 1).astype(np.int64)
+        # Keys that are skipped hold nothing, so they take no share. A filter that skips some replays all the others.
+        skipped = min(self.skip_high - self.skip_low, self.replay_width)
+        taken = self.replay_width - skipped
+        cuts = np.linspace(0, taken, count + 1).astype(np.int64)
+        cuts[1:] += np.where(cuts[1:] >= self.skip_low, skipped, 0)
         offsets = np.sort((seams - self.replay_low) % KEYS)
         nearest = offsets[np.searchsorted((offsets[1:] + offsets[:-1]) // 2, cuts[1:-1])]
-        cuts[1:-1] = np.where(np.abs(nearest - cuts[1:-1]) < self.replay_width / count / 4, nearest, cuts[1:-1])
+        cuts[1:-1] = np.where(np.abs(nearest - cuts[1:-1]) < taken / count / 4, nearest, cuts[1:-1])
         return [
             RecordFilter(*self[:5], (self.replay_low + start) % KEYS, stop - start, *part)
             for (start, stop), part in zip(pairwise(cuts.tolist()), pairwise(fresh), strict=True)

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from streamhier.features.terms import FEATURES
-from streamhier.features.weighting import Weighting
+from streamhier.features.weighting import IDF_STEPS, Weighting
 from streamhier_store.segment import Segment
 from streamhier_store.writer import Outbox
 
@@ -29,6 +29,18 @@ class Vocabulary:
         """The number of known features."""
         listed = "vocabulary" in self.segment
         return self.segment.size("vocabulary", np.uint32) if listed else int(np.count_nonzero(self.weighting.idf))
+
+    def distinct_among(self, terms: int) -> int:
+        """The most features to expect among so many terms of the corpus, going by how common the idf says each is."""
+        counts = self._counts_by_idf
+        frequencies = np.exp(-np.arange(len(counts)) / IDF_STEPS)  # up to a factor
+        occurrences = terms * frequencies / max(counts @ frequencies, 1e-30)
+        return int(counts @ np.minimum(occurrences, 1))
+
+    @cached_property
+    def _counts_by_idf(self) -> np.ndarray:
+        idf = self.weighting.idf
+        return np.asarray(sum(np.bincount(part[part > 0], minlength=256) for part in np.split(idf, 16)))
 
     @property
     def weighting(self) -> Weighting:

@@ -14,15 +14,14 @@ WORKING_BYTES = 64 * MB  # the numbering, one chunk as read and as weighed, the 
 OLD_INT_BYTES = 16  # for each integer of a block that is being adjusted
 
 
-def least_for_node(settings: Settings, size: int, width: int, vocabulary: int) -> int:
-    """For a fresh fit, with the node's documents streamed."""
-    features = int(40 * size**0.63)  # Heaps' law, generously: the distinct features among so many terms.
-    return WORKING_BYTES + panel_bytes(settings, min(vocabulary, size, features), width)
+def least_for_node(settings: Settings, features: int, width: int) -> int:
+    """For a fresh fit of a node whose documents have so many distinct features, and are streamed."""
+    return WORKING_BYTES + panel_bytes(settings, features, width)
 
 
 def least_for_corpus(settings: Settings, size: int) -> int:
     """Enough for any node of a corpus of this size, whatever its vocabulary and its tree."""
-    return max(least_for_node(settings, size, MOST_CHILDREN, known) for known in (MANY_FEATURES, FEATURES))
+    return max(least_for_node(settings, min(size, known), MOST_CHILDREN) for known in (MANY_FEATURES, FEATURES))
 
 
 def to_keep(size: int) -> int:

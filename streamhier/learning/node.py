@@ -20,6 +20,7 @@ MANY_FEATURES = 1 << 20  # beyond this, panels are of 8 children rather than 16
 _SOFTMAX_WEIGHTS = 1 << 23  # A softmax needs all children at once; a larger node is learned one against the rest.
 _SKETCH_ROWS = 1 << 12  # A distance is then right to about 1%.
 _BLOCK_ENTRIES = 1 << 20
+_STORED_BYTES = 24  # of a feature's weights on their way into a block
 
 
 def panel_lanes(settings: Settings, features: int, width: int, several_targets: bool = False) -> tuple[int, int]:
@@ -35,7 +36,10 @@ def panel_lanes(settings: Settings, features: int, width: int, several_targets: 
 def panel_bytes(settings: Settings, features: int, width: int) -> int:
     """What learning and storing one panel takes, apart from its examples and their duals."""
     lanes = min(padded(width), panel_lanes(settings, features, width)[0])
-    return features * (4 * lanes * (2 if settings.solver == "adagrad" else 1) + 28)
+    row_bytes = 4 * lanes * (2 if settings.solver == "adagrad" else 1) + 4  # with a part's factor
+    # Where features are many, most are so rare that the cutoff drops their weights.
+    stored = min(features, MANY_FEATURES) if settings.cutoff else features
+    return features * row_bytes + stored * _STORED_BYTES
 
 
 def has_centroids(job: Job, settings: Settings) -> bool:

@@ -44,8 +44,8 @@ class NodeTask:
 
     def needs(self) -> tuple[int, int]:
         """The least memory that will do, and the most that is of use."""
-        known = self.vocabulary.size
-        least = max(least_for_node(self.settings, job.size, job.width, known) for job in self.jobs)
+        features = self.vocabulary.distinct_among(max(job.size for job in self.jobs))
+        least = max(least_for_node(self.settings, min(features, job.size), job.width) for job in self.jobs)
         least += OLD_INT_BYTES * max(job.old_size for job in self.jobs)
         return least, least + to_keep(max(job.size for job in self.jobs))
 
