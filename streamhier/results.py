@@ -129,6 +129,7 @@ class Summary(TypedDict):
     accepted: NotRequired[int]
     backed_off: NotRequired[int]
     abstained: NotRequired[int]
+    precision_used: NotRequired[float]
     estimated_accuracy: float | None
     drifted: bool
     reasons: list[str]
@@ -181,11 +182,20 @@ class Estimate(TypedDict):
     margin: float | None
     coverage: float
     rows_needed: int
+    contradicted_by: NotRequired["HeldOutEstimate"]
+
+
+class HeldOutVariants(TypedDict):
+    share: float
+    accuracy: float
+    accuracy_without: float
+    left_out: bool
 
 
 class HeldOutEstimate(TypedDict):
     documents: int
     accuracy: float
+    variants: NotRequired[HeldOutVariants]
 
 
 class TuningTrial(TypedDict):

@@ -7,21 +7,44 @@ permissions of its folder.
 import contextlib
 import os
 import stat
+import struct
 import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from streamhier_store.errors import StoreError
 from streamhier_store.versions import MANIFEST, is_store, read_manifest, read_version
 
 _OWNER_WRITES = stat.S_IRUSR | stat.S_IWUSR
+_ACL = "system.posix_acl_access"  # On Linux: a version, then a tag, permissions and an id for each entry.
+_ACL_OWNER, _ACL_OTHERS = 0x01, 0x20
+
+
+class _Status(NamedTuple):
+    st_mode: int
+    st_uid: int
+    st_gid: int
+
+    @classmethod
+    def of(cls, path: Path) -> "_Status":
+        """With an access control list, the mode's bits for the group are only the most that any entry may give. So
+        they are cut down to what every entry does give."""
+        status = path.stat()
+        mode = status.st_mode
+        if sys.platform == "linux":
+            with contextlib.suppress(OSError):  # It has no list.
+                for tag, permissions, _ in struct.iter_unpack("<HHI", os.getxattr(path, _ACL)[4:]):
+                    if tag not in (_ACL_OWNER, _ACL_OTHERS):
+                        mode &= ~stat.S_IRWXG | permissions << 3
+        return cls(mode, status.st_uid, status.st_gid)
 
 
 @dataclass(frozen=True)
 class Access:
     groups: frozenset[int] | None = None  # Those that may read, besides the owner. None is anyone.
-    earlier: os.stat_result | None = None  # of the file that is replaced
+    earlier: _Status | None = None  # of the file that is replaced
 
     @classmethod
     def of(cls, sources: Iterable[Path], target: Path, earlier: Path | None = None) -> "Access":
@@ -35,7 +58,7 @@ class Access:
                 allowed = frozenset([status.st_gid] if status.st_mode & group else [])
                 if not (groups := allowed if groups is None else groups & allowed):
                     break
-        return cls(groups, earlier.stat() if earlier and earlier.exists() else None)
+        return cls(groups, _Status.of(earlier) if earlier and earlier.exists() else None)
 
     def opener(self, path: str, flags: int) -> int:
         """For `open`. The file has its mode before it has any content."""
@@ -73,7 +96,7 @@ def _set_mode(path: Path, mode: int) -> None:
         path.chmod(mode)
 
 
-def _guards(sources: Iterable[Path], target: Path) -> Iterator[os.stat_result]:
+def _guards(sources: Iterable[Path], target: Path) -> Iterator[_Status]:
     """The files and folders that a reader must be let into. A folder above the target guards that too, and the mode of
     a pipe says nothing of what comes through it."""
     seen = set(Path(os.path.realpath(target)).parents)
@@ -85,7 +108,7 @@ def _guards(sources: Iterable[Path], target: Path) -> Iterator[os.stat_result]:
                     if path in seen:
                         break
                     seen.add(path)
-                    yield path.stat()
+                    yield _Status.of(path)
 
 
 def _files(source: Path) -> Iterator[Path]:

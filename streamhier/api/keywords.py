@@ -93,8 +93,8 @@ class PruneKeywords(_Pruning, total=False):
     seed: int | None
 
 
-class CheckKeywords(_Training, _Learner):
-    pass
+class CheckKeywords(_Training, _Learner, total=False):
+    group: str | None
 
 
 class _Lasting(TypedDict, total=False):
@@ -106,7 +106,7 @@ class TrainKeywords(CheckKeywords, _Pruning, _Lasting):
     pass
 
 
-class AuditKeywords(CheckKeywords, total=False):
+class AuditKeywords(_Training, _Learner, total=False):
     output: PathLike | None
     top: int
     force: bool

@@ -337,13 +337,25 @@ class Model:
             self._open()
         return number
 
-    def export(self, output: PathLike, *, force: bool = False, **resources: Unpack[ResourceKeywords]) -> None:
-        """Write one file for prediction only, with no documents or ids. `force` replaces a file of other data."""
+    def export(
+        self, output: PathLike, *, keep_rare: bool = False, force: bool = False, **resources: Unpack[ResourceKeywords]
+    ) -> None:
+        """Write one file for prediction only, with no documents or ids.
+
+        keep_rare: keep the features that only one document has, which show what it said.
+        force: replace a file of other data.
+        """
         from streamhier.commands.export import export
 
         with store_errors():
             check_replaceable(option.output, Path(output), is_export, force)
-            export(self._snapshot, self.path, Path(output), self._keywords("export", resources)[Resources])
+            export(
+                self._snapshot,
+                self.path,
+                Path(output),
+                self._keywords("export", resources)[Resources],
+                keep_rare=keep_rare,
+            )
 
     def __reduce__(self) -> tuple[Any, ...]:
         version = cast(Version, self._snapshot.version)

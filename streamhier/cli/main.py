@@ -170,10 +170,11 @@ def rollback(model: str, undo: bool | None) -> None:
 @verb("--model model/ --output model.h5")
 @flags.model
 @flag("output", "FILE.h5", "The file to write.", required=True)
+@flag("keep_rare", "", "Keep the features that only one document has, which show what it said.")
 @flags.force
-def export(model: str, output: str, force: bool | None) -> None:
+def export(model: str, output: str, keep_rare: bool | None, force: bool | None) -> None:
     """Write one compact file for prediction only, with no documents or ids."""
-    streamhier.load(model).export(output, force=bool(force))
+    streamhier.load(model).export(output, keep_rare=bool(keep_rare), force=bool(force))
     console.say(f"Exported to {output} ({size(Path(output).stat().st_size)})")
 
 

@@ -4,6 +4,8 @@ from streamhier.cli.console import LISTED, say, say_list, say_table
 from streamhier.cli.evaluations import Result, show_comparison
 from streamhier.wording import counted, path_text, percent, size, with_margin
 
+_NOTABLE_VARIANTS = 0.1
+
 
 def trained(info: Result, model: str, seconds: float) -> None:
     counts = counted(info["documents"], "document"), counted(info["classes"], "class", "classes")
@@ -57,8 +59,14 @@ def _cost(info: Result) -> str:
 def _estimate(info: Result) -> None:
     if held_out := info["held_out"]:
         say(f"Held-out accuracy: {percent(held_out['accuracy'])} on {counted(held_out['documents'], 'document')}")
+        if (variants := held_out.get("variants")) and variants["share"] >= _NOTABLE_VARIANTS:
+            say(
+                f"{percent(variants['share'])} of the documents are variants of others. Accuracy is "
+                f"{percent(variants['accuracy_without'])} on new texts, and {percent(variants['accuracy'])} on "
+                "variants of learned ones"
+            )
     else:
-        say("Held-out accuracy: not measured, because there are too few documents to hold any out")
+        say("Held-out accuracy: not measured, because too few documents can be held out")
     if not info["calibrated"]:
         say("Scores are not calibrated: too few documents. They rank answers, but are not probabilities.")
 
@@ -66,6 +74,11 @@ def _estimate(info: Result) -> None:
 def _standing(estimate: Result) -> None:
     if estimate["accuracy"] is not None:
         say(f"Accuracy on rows like yours: {with_margin(estimate)}, from {counted(estimate['documents'], 'fair row')}")
+    if batch := estimate.get("contradicted_by"):
+        say(
+            f"That rests on rows from before a batch that contradicts it: {percent(batch['accuracy'])} right of "
+            f"{counted(batch['documents'], 'document')}. A review of new rows would measure the model again"
+        )
     needs = f"; it needs about {estimate['rows_needed']:,} more checked rows" * bool(estimate["rows_needed"])
     say(f"Could be accepted at --precision 0.9: {percent(estimate['coverage'])}{needs}")
 

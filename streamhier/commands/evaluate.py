@@ -44,6 +44,8 @@ def measure(
     options: EvaluationOptions,
     watch: Callable[[Measured], None] | None = None,
 ) -> Evaluation:
+    if options.require:
+        measurement.tally_unlearned()
     for measured in measurement.blocks(content=bool(rival or watch)):
         if rival:
             rival.add(measured, measurement)
@@ -56,5 +58,5 @@ def measure(
     if options.per_class:
         figures["classes"] = measurement.by_class()
     if options.require:
-        figures["requirements"] = judged(figures, options.require)
+        figures["requirements"] = judged(measurement.unlearned_figures(figures), options.require)
     return figures

@@ -13,7 +13,7 @@ from streamhier.writing.targets import check_target, drafted
 from streamhier_store.scratch import Scratch
 
 
-def export(snapshot: Snapshot, model: Path, output: Path, resources: Resources) -> None:
+def export(snapshot: Snapshot, model: Path, output: Path, resources: Resources, *, keep_rare: bool) -> None:
     check_target(option.output, output, (), model)
     if output.suffix.lower() not in (".h5", ".hdf5"):
         raise OptionError(f"{option.output(output)}: an export is an HDF5 file; end the name in .h5")
@@ -22,4 +22,4 @@ def export(snapshot: Snapshot, model: Path, output: Path, resources: Resources) 
         Scratch() as folder,
         write_session(folder, resources, create=True) as session,
     ):
-        write_export(trimmed(snapshot, session), draft)
+        write_export(trimmed(snapshot, session, keep_rare=keep_rare), draft)

@@ -17,7 +17,7 @@ from streamhier.evaluation.summary import BatchTally
 from streamhier.labelling.run import Labelled, Labelling
 from streamhier.options.labelling import OutputOptions
 from streamhier.options.naming import option
-from streamhier.prediction.drift import LEAST_ROWS
+from streamhier.prediction.drift import LEAST_ROWS, Verdict
 from streamhier.prediction.records import CANDIDATES, DECISIONS, OutputBlock, OutputRecord
 from streamhier.results import Summary
 from streamhier.wording import counted, percent
@@ -66,9 +66,22 @@ def predict(labelling: Labelling, outputs: OutputOptions) -> Iterator[list[Outpu
         run.review.write(Path(outputs.review), labelling.sources())
     if outputs.summary is not None:
         _summarise(run.tally.summary(), outputs.summary, labelling)
-    if (run.tally.sums.rows >= LEAST_ROWS or outputs.summary is not None) and (signs := run.tally.signs()):
-        stricter = f" {option.precision} allows for that where it can be measured." * bool(labelling.options.precision)
-        log.warning("This batch has drifted from what the model was measured on. %s.%s", ". ".join(signs), stricter)
+    sample = (run.has_resumed and labelling.sample) or run.tally.sample
+    if sample.rows >= LEAST_ROWS or outputs.summary is not None:
+        _warn_of_drift(labelling, labelling.verdict_on(sample))
+
+
+def _warn_of_drift(labelling: Labelling, verdict: Verdict) -> None:
+    if not verdict.reasons:
+        return
+    sentences, wanted = list(verdict.reasons), labelling.options.precision
+    if wanted is not None and labelling.sample is None:
+        sentences.append(f"A stream cannot be judged beforehand, so {option.precision} could not allow for that")
+    elif wanted is not None and (used := labelling.verdict.precision_for(wanted)) > wanted:
+        sentences.append(
+            "No answer is accepted" if used == 1 else f"The cut-offs are those for a precision of {used:.3f}"
+        )
+    log.warning("This batch has drifted from what the model was measured on. %s.", ". ".join(sentences))
 
 
 def predict_frame(frame: Any, labelling: Labelling, outputs: OutputOptions) -> Any:
@@ -127,6 +140,7 @@ class _Run:
     def __init__(self, labelling: Labelling, outputs: OutputOptions) -> None:
         self._labelling, self._code, self.review = labelling, outputs.code_column, _review(labelling, outputs)
         self.tally, self._has = BatchTally(labelling), partial(_is_taken, labelling, outputs.code_column)
+        self.has_resumed = False
         self._can_resume = outputs.review is None and outputs.summary is None  # Those need all the rows.
 
     def write(self, path: Path, force: bool) -> OutputFile:
@@ -138,6 +152,7 @@ class _Run:
         check_replaceable(option.output, path, is_predictions, force)
         with output:
             if output.blocks:
+                self.has_resumed = True
                 log.info("Resuming after %s rows", f"{output.rows:,}")
             for block in self.blocks(output.blocks, output.rows, as_lines=output.takes_lines):
                 output.write(block)

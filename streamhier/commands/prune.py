@@ -8,6 +8,8 @@ from pathlib import Path
 
 from streamhier.options.naming import option
 from streamhier.options.training import PruningOptions
+from streamhier.pipeline.fitting import succeeding
+from streamhier.pipeline.rule_trials import with_rule_outcomes
 from streamhier.results import PruneReport
 from streamhier.selection.adaptation import Adaptation, as_event
 from streamhier.state.session import WriteSession
@@ -40,7 +42,7 @@ def prune(
         check_replaceable(option.output, output, lambda path: not _loses_given_tree(trial.spec, path), force)
     version, changed = before.number, not dry_run and adaptation.alters(trial)
     if changed:
-        after = Snapshot.of(adaptation.complete(trial, report), before.inputs, before.history)
+        after = with_rule_outcomes(succeeding(adaptation.complete(trial, report), before))
         version = session.commit(after, as_event(report))
     if output is not None:
         with drafted(output, [session.writer.folder]) as draft, open(draft, "w", encoding="utf-8") as file:

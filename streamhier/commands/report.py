@@ -43,8 +43,7 @@ def _measure(
     """With a cache of its own, which leaves room for the findings and is gone before the page is made."""
     taxonomy = snapshot.spec.taxonomy
     room = labelling.predictor.cache_bytes - _FINDINGS_BYTES - _BYTES_A_NODE * len(taxonomy)
-    measurement = Measurement(
-        replace(labelling, predictor=snapshot.predictor(max(0, room), labelling.predictor.recipe)), snapshot.spec.corpus
-    )
-    findings = Findings(taxonomy, snapshot.calibration, labelling.predictor.profile)
+    labelling = replace(labelling, predictor=snapshot.predictor(max(0, room), labelling.predictor.recipe))
+    measurement = Measurement(labelling, snapshot.spec.corpus)
+    findings = Findings(taxonomy, snapshot.calibration, labelling.predictor.overrides, labelling.verdict)
     return measure(measurement, rival, options, findings.add), measurement.tally, findings

@@ -6,6 +6,7 @@ from typing import Any
 from streamhier.options.training import PruningOptions, TrainingOptions
 from streamhier.pipeline.fitting import fitted
 from streamhier.pipeline.preparation import prepare
+from streamhier.pipeline.rule_trials import refuse_contradicted, tried, with_rule_outcomes
 from streamhier.pipeline.rules import read_rules
 from streamhier.selection.adaptation import check_method
 from streamhier.selection.fine_tuning import fine_tuned
@@ -26,9 +27,11 @@ def train(
     revision = prepare(data, validation, options, session)
     inputs, spec = revision.inputs, revision.spec
     if rules is not None:
-        inputs = replace(inputs, rules=read_rules(rules, spec.taxonomy, spec.recipe, options.reading))
+        given = read_rules(rules, spec.taxonomy, spec.recipe, options.reading)
+        inputs = replace(inputs, rules=tried(given, spec, session.workers))
+        refuse_contradicted(inputs.rules, spec)
     event: dict[str, Any] = {"action": "train", "added": revision.report["added"]}
     if revision.encoder:
         spec, event["fine_tuning"] = fine_tuned(spec, revision.encoder, session)
     fit, pruned = fitted(spec, pruning, session)
-    session.commit(Snapshot.of(fit, inputs, []), event | pruned)
+    session.commit(with_rule_outcomes(Snapshot.of(fit, inputs, [])), event | pruned)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
 from typing import Any
 
+from streamhier.corpus.identities import are_stored
 from streamhier.errors import OptionError
 from streamhier.evaluation.requirements import insist
 from streamhier.options.naming import option
@@ -11,6 +12,8 @@ from streamhier.options.training import LearningOptions
 from streamhier.pipeline import fitting
 from streamhier.pipeline.revising import Update, revise
 from streamhier.pipeline.revision import due
+from streamhier.pipeline.rule_trials import with_rule_outcomes
+from streamhier.pipeline.scoring import scored
 from streamhier.results import BatchScore, Evaluation, UpdateReport
 from streamhier.selection.fine_tuning import fine_tuned
 from streamhier.selection.settings import resurveyed
@@ -36,7 +39,7 @@ def update(
         after, score, plan = fitting.adjusted(before, revision, session, force=options.force, dry_run=options.dry_run)
         retrained, adjusted = plan.fitted, plan.adjusted
     elif refits:
-        after, score = fitting.scored(before, revision, options.force, session.workers)
+        after, score = scored(before, revision, options.force, session.workers)
         if work == "refit" and not options.dry_run:
             after = fitting.refitted(after, session)
         elif not options.dry_run:
@@ -46,6 +49,8 @@ def update(
                 )
                 after = replace(after, spec=spec)
             after = fitting.chosen_again(after, asked.learning, session)
+    if work != "nothing" and not options.dry_run:
+        after = with_rule_outcomes(_without_removed_keys(after) if revision.report["removed"] else after)
     classifiers = len((after.spec.routing() if options.dry_run else after.tree_model.routing).inner)
     report: UpdateReport = {
         "action": "refit" if refits else "update",
@@ -86,6 +91,14 @@ def learning_options(stored: LearningOptions, given: Mapping[str, Any]) -> Learn
     if given.get("learner", stored.learner) != stored.learner:
         kept = {name: kept[name] for name in ("seed", "tune")}
     return LearningOptions(**kept | dict(given))
+
+
+def _without_removed_keys(snapshot: Snapshot) -> Snapshot:
+    samples, corpus = snapshot.samples, snapshot.spec.corpus
+    tested = samples.documents.copy()
+    are_gone = ~are_stored(corpus.shard_set.shards + corpus.validation, tested["key"])
+    tested["key"][are_gone] = tested["group"][are_gone] = 0
+    return replace(snapshot, stored_samples=samples._replace(documents=tested))
 
 
 def _check(before: Snapshot, asked: Update) -> None:

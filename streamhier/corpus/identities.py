@@ -65,6 +65,11 @@ class Selection:
         shards = [one.without(self._entries(one)) if one in self._rows else one for one in shard_set.shards]
         return shard_set.holding(shards)
 
+    def late_in(self, shard_set: ShardSet) -> ShardSet:
+        """No file is written: the records are read as those of the batch LATE."""
+        shards = [one.with_late(self._entries(one)) if one in self._rows else one for one in shard_set.shards]
+        return shard_set.holding(shards)
+
     def erased_from(self, shard_set: ShardSet, outbox: Outbox, workers: Workers) -> ShardSet:
         return rewritten(self.removed_from(shard_set), lambda shard: len(shard.gone) > 0, outbox, workers)
 

@@ -19,6 +19,7 @@ LENGTH, CLASS, LABELS, TERMS, BATCH, KEY, KEY_LOW, ID, ID_LOW, HEADER = range(10
 KEYS = 1 << 32
 TITLE = 0xFFFFFFFF  # the batch of a record made from a class's title
 GONE = 0xFFFFFFFE  # the batch that a record is given as it is read, if it has been replaced
+LATE = 0xFFFFFFFD  # and if it is learned after the others, having been withheld from them
 TITLE_KEYS = 3 << 30  # titles take keys from here up, which are never held out
 
 # The columns of a census, which has a row for each class.
@@ -35,6 +36,11 @@ def documents_by_class(census: np.ndarray) -> np.ndarray:
 
 def labels_in(census: np.ndarray) -> int:
     return int(documents_by_class(census).sum())
+
+
+def texts_in(census: np.ndarray, uncounted: int = 0) -> int:
+    """For the idf: the documents, less those that came since it was counted; or the titles, while those are more."""
+    return max(int(census[:, DOCUMENTS].sum()) - uncounted, int(census[:, TITLES].sum()))
 
 
 def mean_labels(census: np.ndarray) -> float:
@@ -123,7 +129,7 @@ def _is_chosen(data: np.ndarray, at: int, record_filter: np.ndarray) -> bool:
 
 
 @callee
-def _position(ordered: np.ndarray, value: int) -> int:
+def position(ordered: np.ndarray, value: int) -> int:
     """The first position whose item is not less than `value`."""
     low, high = 0, len(ordered)
     while low < high:
@@ -289,7 +295,7 @@ def refile(data: np.ndarray, spooled: bool, labels: np.ndarray, classes: np.ndar
             filed = grown
         first, count = size + HEADER, 0
         for k in range(start + HEADER, body, 1 + spooled):
-            class_ = classes[_position(labels, _pair(data, k) if spooled else np.uint64(data[k]))]
+            class_ = classes[position(labels, _pair(data, k) if spooled else np.uint64(data[k]))]
             place = 0
             while place < count and filed[first + place] < class_:
                 place += 1
@@ -344,18 +350,18 @@ def assign(
     """
     most = 0
     for class_ in classes:
-        most += _position(filed, class_ + 1) - _position(filed, class_)
+        most += position(filed, class_ + 1) - position(filed, class_)
     first_terms, last_terms, fresh = np.empty(most, np.int64), np.empty(most, np.int64), np.empty(most, np.bool_)
     offsets, targets = np.empty(most + 1, np.int64), np.empty(most, np.int32)
     offsets[0] = count = size = 0
     for index in range(len(classes)):
         if index and classes[index] == classes[index - 1]:
             continue
-        for row in range(_position(filed, classes[index]), _position(filed, classes[index] + 1)):
+        for row in range(position(filed, classes[index]), position(filed, classes[index] + 1)):
             at = starts[row]
             body, wanted = at + HEADER + data[at + LABELS], _is_chosen(data, at, record_filter)
             for k in range(at + HEADER, body if wanted else at):
-                place = index if data[k] == classes[index] else _position(classes, np.int32(data[k]))
+                place = index if data[k] == classes[index] else position(classes, np.int32(data[k]))
                 while wanted and place < len(classes) and classes[place] == data[k]:
                     wanted, known = place >= index, False  # A document is taken under the least of its classes here.
                     for target in range(offsets[count], size):

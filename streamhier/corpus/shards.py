@@ -55,13 +55,14 @@ class Shard:
     size: int  # in 32-bit integers, of all its records as they are read
     last_batch: int
     gone: np.ndarray = field(default_factory=lambda: np.empty(0, np.uint32))  # where its replaced records start, sorted
+    late: np.ndarray = field(default_factory=lambda: np.empty(0, np.uint32))  # and those of the batch LATE
 
     @classmethod
     def of(cls, segment: Segment) -> "Shard":
         return cls(segment, *segment.attributes["shard"])
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Shard, (self.segment, self.low, self.high, self.size, self.last_batch, self.gone)
+        return Shard, (self.segment, self.low, self.high, self.size, self.last_batch, self.gone, self.late)
 
     @cached_property
     def fences(self) -> tuple[np.ndarray, np.ndarray]:
@@ -125,6 +126,9 @@ class Shard:
     def without(self, entries: np.ndarray) -> "Shard":
         return replace(self, gone=np.union1d(self.gone, entries["start"]))
 
+    def with_late(self, entries: np.ndarray) -> "Shard":
+        return replace(self, late=np.sort(entries["start"]), last_batch=records.LATE)
+
     def spans(self, entries: np.ndarray) -> np.ndarray:
         """The records of these entries, which have yet to be sifted."""
         spans = entries[["start", "stop"]].tolist()
@@ -135,9 +139,10 @@ class Shard:
 
     def _read(self, start: int, stop: int) -> np.ndarray:
         data = self.segment.read("records", np.uint32, start, stop)
-        if len(self.gone):
-            low, high = self.gone.searchsorted([start, max(start, stop - BATCH)])
-            data[self.gone[low:high].astype(np.int64) - start + BATCH] = records.GONE
+        for starts, batch in (self.late, records.LATE), (self.gone, records.GONE):
+            if len(starts):
+                low, high = starts.searchsorted([start, max(start, stop - BATCH)])
+                data[starts[low:high].astype(np.int64) - start + BATCH] = batch
         return data
 
 
@@ -268,7 +273,7 @@ class ShardSet:
 
     def reading(self, recipe: Recipe, *, embedded: bool = True) -> "ShardSet":
         """Without the families that the recipe stores and does not use."""
-        all_used = recipe.features == recipe.kept and embedded
+        all_used = recipe.features == recipe.kept and embedded and recipe.group is None
         return replace(
             self, kinds=ALL_KINDS if all_used else recipe.kinds(recipe.features.split(","), embedded=embedded)
         )

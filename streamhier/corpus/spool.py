@@ -10,6 +10,7 @@ import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from streamhier.corpus import records
+from streamhier.corpus.groups import group_terms, with_groups
 from streamhier.corpus.records import KEY, KEYS, LABELS, LENGTH, TITLE
 from streamhier.corpus.texts import TextFile, Texts
 from streamhier.features.recipe import Recipe
@@ -98,12 +99,12 @@ def spool(outbox: Outbox, recipe: Recipe, number: int, id_prefix: str, as_texts:
     output: Written | TextFile
     if as_texts and isinstance(batch.content, Strings):
         keys = recipe.keys(batch, None, embeddings)
-        texts = Texts(*batch.content, keys, *labelled, embeddings)
+        texts = Texts(*batch.content, keys, *labelled, embeddings, group_terms(batch, recipe.group, keys))
         output, sizes, values = TextFile.write(outbox.scratch(), texts, number), np.diff(texts.offsets) // 4, Values()
     else:
         terms = recipe.terms(batch, embeddings)
         keys = recipe.keys(batch, terms, embeddings)
-        output = _write(outbox.scratch(), terms, keys, *labelled, number)
+        output = _write(outbox.scratch(), terms, keys, *labelled, number, group_terms(batch, recipe.group, keys))
         sizes, values = np.diff(terms.offsets), _values(terms.values, int(np.count_nonzero(counts)))
     labels = batch.labels, hashes, batch.label_offsets, batch.label_codes
     rows = batch.source, batch.lines, *labels, batch.rejects
@@ -121,7 +122,7 @@ def spool_texts(outbox: Outbox, samples: Samples, labels: np.ndarray | None, fil
     for recipe, ranges in samples.items():
         texts = whole if labels is None else whole.within(ranges, labels)
         terms = recipe.storing.text_terms(texts.strings, texts.embeddings)
-        written.append(_write(outbox.scratch(), terms, *texts[2:6], file.batch))
+        written.append(_write(outbox.scratch(), terms, *texts[2:6], file.batch, texts.groups))
     return written
 
 
@@ -130,7 +131,8 @@ def spool_titles(outbox: Outbox, recipe: Recipe, titles: tuple[Strings, np.ndarr
     texts, hashes = titles
     terms, ids = recipe.text_terms(texts, recipe.encoded(texts)), np.zeros(len(hashes), np.uint64)
     keys = text_keys(texts, recipe.tokeniser)
-    return _write(outbox.scratch(), terms, keys, ids, np.arange(len(hashes) + 1), hashes, TITLE)._replace(empty=0)
+    labelled = ids, np.arange(len(hashes) + 1), hashes
+    return _write(outbox.scratch(), terms, keys, *labelled, TITLE, np.empty(0, np.uint32))._replace(empty=0)
 
 
 def _write(
@@ -141,7 +143,10 @@ def _write(
     label_offsets: np.ndarray,
     labels: np.ndarray,
     number: int,
+    groups: np.ndarray,
 ) -> Written:
+    empty = int(np.count_nonzero((np.diff(terms.offsets) == 0) & (np.diff(label_offsets) > 0)))
+    terms = with_groups(terms, groups)
     values = terms.values.view(np.uint32)
     data, starts = records.pack(terms.offsets, terms.terms, values, keys, ids, label_offsets, labels, number)
     bins = (data[starts + KEY] >> (32 - BIN_BITS)).astype(np.uint16)
@@ -151,10 +156,11 @@ def _write(
         file.write(offsets.data)
         file.write(records.gather(data, starts[np.argsort(bins, kind="stable")]).data)
     rows = np.repeat(np.arange(len(starts)), counts)
+    ids = ids + groups if len(groups) else ids
     marks = data[starts + records.KEY_LOW].astype(np.uint64) + ids[np.diff(label_offsets) > 0]
     digest = int(((marks[rows] * np.uint64(2) + np.uint64(1)) * (labels ^ marks[rows] >> np.uint64(7))).sum())
     sizes = np.bincount(bins, (lengths - counts) * counts.astype(float), BINS)
-    return Written(SpoolFile(str(path)), sizes, digest, int(np.count_nonzero(data[starts + records.TERMS] == 0)))
+    return Written(SpoolFile(str(path)), sizes, digest, empty)
 
 
 def _values(values: np.ndarray, documents: int) -> Values:

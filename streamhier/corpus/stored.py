@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from streamhier.corpus.origins import Origins
-from streamhier.corpus.records import DOCUMENTS, KEYS, SIZE, mean_labels
+from streamhier.corpus.records import DOCUMENTS, KEYS, SIZE, documents_by_class, mean_labels
 from streamhier.corpus.shards import Shard, ShardSet
 
 MOST_HELD_OUT = 10_000
@@ -18,6 +18,7 @@ _LEAST_SHARE, _USUAL_SHARE, _MOST_SHARE = 0.05, 0.1, 0.2  # of the documents, in
 _LEAST_DOCUMENTS = 40
 _INTS_A_DOCUMENT = 1400  # The folds together may train on this much for each held-out document that is wanted.
 _MOST_FOLDS = 5
+_AMPLE_QUOTA = 6  # documents a class. From so many on, the loss of one lies within the margin of an estimate.
 _AFTER_REVIEWS = 10  # times as much work may go into the folds: a person has spent far longer on those rows
 
 
@@ -59,6 +60,15 @@ class Corpus:
     @property
     def choice_due(self) -> bool:
         return self.changed + self.changed_before >= max(1, _UNCHOSEN * self.documents)
+
+    @property
+    def has_quotas(self) -> bool:
+        """Whether a few documents were collected for each class: most are in classes of one small size, and hardly any
+        in classes of the next. A held-out document then leaves its class short, as no new document will find it."""
+        sizes = documents_by_class(self.census).astype(np.int64)
+        by_size = np.bincount(np.minimum(sizes, _AMPLE_QUOTA + 1), sizes, _AMPLE_QUOTA + 2)
+        quota = int(by_size[:_AMPLE_QUOTA].argmax())
+        return bool(by_size[quota] > by_size.sum() / 2 and by_size[quota + 1] < by_size[quota] / 10)
 
     def has_ids(self) -> bool:
         return any(shard.entries()["id"].any() for shard in self.shard_set.shards)

@@ -17,6 +17,7 @@ class Texts(NamedTuple):
     label_offsets: np.ndarray
     labels: np.ndarray  # hashes
     embeddings: np.ndarray  # int8, (texts, dimensions)
+    groups: np.ndarray  # see `group_terms`
 
     @property
     def strings(self) -> Strings:
@@ -29,7 +30,8 @@ class Texts(NamedTuple):
         rows = np.unique(owners[np.isin(self.labels, labels)])
         rows = rows[np.any([(low <= high_halves[rows]) & (high_halves[rows] < high) for low, high in ranges], axis=0)]
         texts, (kept, offsets) = _taken(self.data, self.offsets, rows), _taken(self.labels, self.label_offsets, rows)
-        return Texts(*texts, self.keys[rows], self.ids[rows], offsets, kept, self.embeddings[rows])
+        groups = self.groups[rows] if len(self.groups) else self.groups
+        return Texts(*texts, self.keys[rows], self.ids[rows], offsets, kept, self.embeddings[rows], groups)
 
 
 class TextFile(NamedTuple):

@@ -15,6 +15,7 @@ from streamhier.corpus.sharding import resharded, rewritten
 from streamhier.corpus.shards import EVERYTHING, SHARD_INTS, Shard, ShardSet, write_shard
 from streamhier.corpus.stored import Corpus
 from streamhier.features.recipe import Recipe
+from streamhier.features.terms import GROUP
 from streamhier.runtime.workers import Workers
 from streamhier.taxonomy.routing import Routing, ranks_of
 from streamhier.wording import counted
@@ -126,9 +127,9 @@ def with_validation(
 
 def narrowed(corpus: Corpus, recipe: Recipe, outbox: Outbox, workers: Workers) -> Corpus:
     """With just the families that the recipe keeps. The census is left for a survey to take again."""
-    edit = partial(
-        _with_kinds, recipe.kinds(recipe.kept.split(","), embedded=recipe.dimensions > 0), len(corpus.census)
-    )
+    kinds = recipe.kinds(recipe.kept.split(","), embedded=recipe.dimensions > 0)
+    kinds[GROUP] = True
+    edit = partial(_with_kinds, kinds, len(corpus.census))
     parts = corpus.shard_set, corpus.shard_set.holding(corpus.validation)
     stored, validation = (rewritten(part, lambda shard: True, outbox, workers, edit) for part in parts)
     return replace(corpus, shard_set=stored, validation=validation.shards)

@@ -1,9 +1,9 @@
 """Measuring a model on a labelled source."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import count
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,8 +12,7 @@ from streamhier.corpus.stored import Corpus
 from streamhier.errors import InputError
 from streamhier.evaluation.matching import Matches, Truth, TruthReader, match_answers
 from streamhier.evaluation.tally import Tally
-from streamhier.labelling.run import Labelling
-from streamhier.prediction.drift import Sums
+from streamhier.labelling.run import Labelled, Labelling
 from streamhier.prediction.records import FIRST_RULE, Answers
 from streamhier.reading.batch import Batch
 from streamhier.results import ClassResult, Evaluation
@@ -21,6 +20,7 @@ from streamhier.wording import counted, path_text
 
 log = logging.getLogger("streamhier")
 _KEYS_AT_ONCE = 500_000
+_OF_ALL_ROWS = "learned_documents", "unlearned_accuracy", "against"
 
 
 class Measured(NamedTuple):
@@ -32,7 +32,6 @@ class Measured(NamedTuple):
     truth: Truth
     matches: Matches
     right: np.ndarray
-    sums: Sums  # by which the block is judged for drift
 
 
 class Measurement:
@@ -47,23 +46,36 @@ class Measurement:
         self._unlearned = self._unlearned_right = self._left_out = 0
         self._truths = TruthReader(taxonomy, codes=bool(labelling.reading.code_levels))
         self._unlearned_only = unlearned_only
+        self._unlearned_tally: Tally | None = None
+
+    def tally_unlearned(self) -> None:
+        """Call this before `blocks`, to have `unlearned_figures` afterwards."""
+        if self._shards and not self._unlearned_only:
+            self._unlearned_tally = Tally(
+                self.tally.taxonomy, self._labelling.predictor.is_class > 0, self.tally.options
+            )
 
     def blocks(self, *, content: bool = False, rehearsal: bool = False) -> Iterator[Measured]:
         for labelled in self._labelling.blocks(content=content, rehearsal=rehearsal):
             if not labelled.batch.labels:
                 continue
             learned = are_stored(self._shards, labelled.keys) if self._unlearned_only else None
-            rows, truth = self._truths.truth(labelled.batch, learned)
-            self._left_out += int(np.count_nonzero(np.diff(labelled.batch.label_offsets))) - len(rows)
-            answers = Answers(*(array[rows] for array in labelled.answers))
-            matches, right = match_answers(self._truths.taxonomy, answers.classes, truth), np.empty(0, bool)
-            if len(rows):
-                right = self.tally.add(answers, truth, matches)
-                self._waiting.append((labelled.keys[rows], right))
-            yield Measured(labelled.batch, rows, answers, truth, matches, right, labelled.sums)
+            measured = self._measured(labelled, learned, self.tally)
+            self._left_out += int(np.count_nonzero(np.diff(labelled.batch.label_offsets))) - len(measured.rows)
+            self._waiting.append((labelled.keys[measured.rows], measured.right))
+            if self._unlearned_tally:
+                self._measured(labelled, are_stored(self._shards, labelled.keys), self._unlearned_tally)
+            yield measured
             if sum(len(keys) for keys, _ in self._waiting) > _KEYS_AT_ONCE:
                 self._count_unlearned()
         self._count_unlearned()
+
+    def _measured(self, labelled: Labelled, left_out: np.ndarray | None, tally: Tally) -> Measured:
+        rows, truth = self._truths.truth(labelled.batch, left_out)
+        answers = Answers(*(array[rows] for array in labelled.answers))
+        matches = match_answers(self._truths.taxonomy, answers.classes, truth)
+        right = tally.add(answers, truth, matches) if len(rows) else np.empty(0, bool)
+        return Measured(labelled.batch, rows, answers, truth, matches, right)
 
     def path(self, class_: int) -> list[str]:
         return self._truths.path(class_)
@@ -96,9 +108,20 @@ class Measurement:
             outcomes = ((tally.by_source[at, True], tally.by_source[at, False]) for at in count(FIRST_RULE))
             figures["rules"] = [
                 {"phrase": phrase, "path": self.path(node), "hits": right + wrong, "errors": wrong}
-                for (phrase, node), (right, wrong) in zip(rules, outcomes, strict=False)
+                for (phrase, node, *_), (right, wrong) in zip(rules, outcomes, strict=False)
             ]
         return figures
+
+    def unlearned_figures(self, figures: Evaluation) -> Mapping[str, Any]:
+        """The `figures`, as they are on the texts that the model has not learned. With none, most are missing."""
+        tally = self._unlearned_tally
+        if tally is None or not figures["learned_documents"]:
+            return figures
+        log.info("Requirements are judged on the %s that the model has not learned", counted(tally.documents, "text"))
+        own: Mapping[str, Any] = {}
+        if tally.documents:
+            own = tally.figures(figures["model_version"], figures["model_id"], [])
+        return {**own, **{name: value for name, value in figures.items() if name in _OF_ALL_ROWS}}
 
     def by_class(self) -> list[ClassResult]:
         """For each class that is true or answered, in order of their paths."""

@@ -1,6 +1,6 @@
 """Holding the figures of an evaluation against what the user requires of them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from streamhier.errors import RequirementError
@@ -8,13 +8,13 @@ from streamhier.options.requirements import Requirement
 from streamhier.results import Evaluation, RequirementResult
 
 
-def judged(figures: Evaluation, requirements: Sequence[Requirement]) -> list[RequirementResult]:
+def judged(figures: Mapping[str, Any], requirements: Sequence[Requirement]) -> list[RequirementResult]:
     """A figure that could not be measured meets nothing."""
     results = list[RequirementResult]()
     for one in requirements:
-        source: Any = figures if one.figure in figures else figures.get("against", {})
+        source = figures if one.figure in figures else figures.get("against", {})
         value = source.get(one.figure)
-        if one.place:
+        if one.place and value is not None:
             value = value[one.place - 1] if one.place <= len(value) else None
         is_met = value is not None and (value <= one.bound if one.is_most else value >= one.bound)
         results.append({"requirement": str(one), "value": value, "met": is_met})

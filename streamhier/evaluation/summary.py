@@ -6,7 +6,7 @@ import numpy as np
 
 from streamhier.evaluation.shares import LEAST_SAMPLES, estimated_shares
 from streamhier.labelling.run import Labelled, Labelling
-from streamhier.prediction.drift import EMPTY, SCORE, Sums
+from streamhier.prediction.drift import BatchSample
 from streamhier.prediction.records import CHECKED, DECISIONS, FIRST_RULE, MODEL
 from streamhier.results import ClassShare, Summary
 from streamhier.taxonomy.tree import ROOT
@@ -18,55 +18,64 @@ class BatchTally:
     """Added up block by block, in memory that follows the taxonomy."""
 
     def __init__(self, labelling: Labelling) -> None:
-        self._predictor, self._options = labelling.predictor, labelling.options
-        self.sums, self._skipped = Sums.none(), 0  # as the model alone would answer
-        self._settled = Sums.none()  # the same, of the rows that a person or a rule answered
-        self._given, self._sources, self._decisions = Counter[int](), Counter[int](), Counter[int]()
+        self._labelling, self._predictor, self._options = labelling, labelling.predictor, labelling.options
+        self.sample, self._skipped = BatchSample(), 0
+        # Of the rows that have a text, by class: the model's answers, and those of people and rules.
+        self._own, self._given = Counter[int](), Counter[int]()
+        self._sources, self._decisions = Counter[int](), Counter[int]()
+        self._expected = 0.0  # right answers, going by the scores
 
     def add(self, labelled: Labelled) -> None:
-        answers, rejects = labelled.answers, [reject.row for reject in labelled.batch.rejects]
-        self.sums, self._skipped = self.sums.plus(labelled.sums), self._skipped + len(rejects)
-        if labelled.settled.rows:
-            self._settled = self._settled.plus(labelled.settled)
-            self._given.update(answers.classes[answers.sources != MODEL, 0].tolist())
-            self._sources.update(np.minimum(answers.sources[answers.sources != MODEL], FIRST_RULE).tolist())
-        self._decisions.update(dict(enumerate(np.bincount(np.delete(answers.decisions, rejects)).tolist())))
-
-    def signs(self) -> list[str]:
-        return self._predictor.profile.signs(self.sums, by_class=self._options.branch is None)
+        rejects = [reject.row for reject in labelled.batch.rejects]
+        self.sample, self._skipped = self.sample.plus(labelled.sample), self._skipped + len(rejects)
+        answers = labelled.answers
+        arrays = answers.classes[:, 0], answers.scores[:, 0], answers.sources, answers.evidence, labelled.empty
+        classes, scores, sources, evidence, empty = (np.delete(array, rejects) for array in arrays)
+        for counter, values in (
+            (self._own, classes[(sources == MODEL) & ~empty]),
+            (self._given, classes[sources != MODEL]),
+            (self._sources, sources),
+            (self._decisions, np.delete(answers.decisions, rejects)),
+        ):
+            counter.update(dict(zip(*(part.tolist() for part in np.unique(values, return_counts=True)), strict=True)))
+        self._expected += float(scores[evidence].sum())
 
     def summary(self) -> Summary:
-        predictor, sums, settled, signs = self._predictor, self.sums, self._settled, self.signs()
-        right = predictor.profile.right_answers(sums) if signs else sums.measures[SCORE]
-        right += self._sources[CHECKED] - settled.measures[SCORE] * right / max(sums.measures[SCORE], 1e-9)
-        judged = sums.rows - self._sources[FIRST_RULE]  # Nothing here says how good the rules are.
-        signs += ["The batch has no rows"] * (not sums.rows)
+        predictor, sample, verdict = self._predictor, self.sample, self._labelling.verdict_on(self.sample)
+        reasons = list(verdict.reasons) if sample.rows else ["The batch has no rows"]
+        rules = predictor.overrides.rules
+        by_rule = [self._sources[FIRST_RULE + at] for at in range(len(rules))]
+        # A rule that no document has tried scores 1 on the user's word, which is no estimate.
+        untried = sum(count for count, rule in zip(by_rule, rules, strict=True) if not rule.hits)
+        too_high = sum(count * rule.deeper / (rule.hits + 1) for count, rule in zip(by_rule, rules, strict=True))
+        is_known = predictor.calibration.calibrated and not reasons and sample.rows > untried
+        reference = predictor.profile.counted
         summary: Summary = {
             "model_id": predictor.identity,
             "model_version": predictor.version,
-            "rows": sums.rows + self._skipped,
+            "rows": sample.rows + self._skipped,
             "skipped": self._skipped,
-            "empty": int(sums.measures[EMPTY]),
+            "empty": sample.empty,
             "checked": self._sources[CHECKED],
-            "by_rules": self._sources[FIRST_RULE],
-            "estimated_accuracy": float(right / judged) if judged and predictor.calibration.calibrated else None,
-            "drifted": bool(signs),
-            "reasons": signs,
-            "compared_with": len(predictor.profile.tested) * predictor.profile.can_compare,
+            "by_rules": sum(by_rule),
+            "estimated_accuracy": (self._expected - too_high - untried) / (sample.rows - untried) if is_known else None,
+            "drifted": bool(reasons),
+            "reasons": reasons,
+            "compared_with": len(reference.tested) if reference.can_compare else 0,
             "shares": self._shares(),
         }
         if self._options.precision is not None:
             summary["accepted"], summary["backed_off"], summary["abstained"] = (
                 self._decisions[at] for at in range(len(DECISIONS))
             )
+            summary["precision_used"] = self._labelling.verdict.precision_for(self._options.precision)
         return summary
 
     def _shares(self) -> list[ClassShare]:
         """Of the rows that have a text. Those that a person or a rule answered are taken as they are."""
-        taxonomy, tested = self._predictor.taxonomy, self._predictor.profile.recorded
+        taxonomy, tested = self._predictor.taxonomy, self._predictor.profile.counted.recorded
         own, given = np.zeros((2, len(taxonomy)), np.int64)
-        own[self.sums.answers], given[list(self._given)] = self.sums.counts, list(self._given.values())
-        own[self._settled.answers] -= self._settled.counts
+        own[list(self._own)], given[list(self._given)] = list(self._own.values()), list(self._given.values())
         rows, tested = taxonomy.below(own + given), tested[(tested["terms"] > 0) | (tested["known"] > 0)]
         shares, margins = rows / max(rows[ROOT], 1), None
         is_free = self._options.branch is None and self._options.within is None

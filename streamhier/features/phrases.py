@@ -1,5 +1,9 @@
-"""Finding phrases in texts, as whole words in a row, whatever their case, accents and punctuation."""
+"""Finding phrases in texts, as whole words in a row, whatever their case, accents and punctuation.
 
+The signs of a name such as C++, C# or .NET are a part of it, and must be there.
+"""
+
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,11 +13,14 @@ from streamhier.features.tokeniser import word_hashes
 from streamhier.kernels.strings import Strings
 
 _STEP = np.uint64(0x9E3779B97F4A7C15)
+_SIGNED = re.compile(r"(?<![\w.])[.#@]\w+|(?<!\w)\w+[+#]+(?![^\W\d])")
 
 
 class Phrases:
     def __init__(self, phrases: Sequence[str]) -> None:
-        offsets, words = word_hashes(Strings.of(phrases), TOKENISER_VERSION)
+        signed = [_SIGNED.findall(phrase.casefold()) for phrase in phrases]
+        self.have_signs, self._signed = np.array(list(map(bool, signed)), bool), set().union(*signed)
+        offsets, words = self._words(Strings.of(phrases))
         self.lengths = np.diff(offsets)  # in words
         self.hashes = np.zeros(len(phrases), np.uint64)  # equal for phrases that match the same texts
         self._starts = []  # for each length, the hashes of the phrases' first so many words
@@ -25,7 +32,7 @@ class Phrases:
 
     def longest_in(self, texts: Strings) -> tuple[np.ndarray, np.ndarray]:
         """The texts that have a phrase, and for each the one with the most words; of those, the first listed."""
-        offsets, words = word_hashes(texts, TOKENISER_VERSION)
+        offsets, words = self._words(texts)
         places, hashes = np.arange(len(words)), np.zeros(len(words), np.uint64)
         owners, best = np.repeat(np.arange(texts.size), np.diff(offsets)), np.full(texts.size, -1)
         for length, starts in enumerate(self._starts):
@@ -38,6 +45,17 @@ class Phrases:
             best[owners[places[whole]]] = len(self.lengths)
             np.minimum.at(best, owners[places[whole]], self._firsts[nearest[whole]])
         return np.flatnonzero(best >= 0), best[best >= 0]
+
+    def _words(self, texts: Strings) -> tuple[np.ndarray, np.ndarray]:
+        """The tokeniser drops signs, so each signed name of the phrases is first spelled as a word of its own."""
+
+        def spelled(match: re.Match[str]) -> str:
+            name = match[0].casefold()
+            return f" 0x{name.encode().hex()} " if name in self._signed else match[0]
+
+        if self._signed:
+            texts = Strings.of(_SIGNED.sub(spelled, text) for text in texts.tolist())
+        return word_hashes(texts, TOKENISER_VERSION)
 
 
 def _followed_by(hashes: np.ndarray, words: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ from streamhier.features.columns import column_terms, locate_columns
 from streamhier.features.embeddings import dense_terms, quantised
 from streamhier.features.encoders.encoder import BLOCK_BYTES, Encoder, EncoderRecord
 from streamhier.features.encoders.head import Head
-from streamhier.features.terms import DENSE, GRAM, MAX_COUNT, PAIR, WORD, Terms
+from streamhier.features.terms import DENSE, GRAM, GROUP, MAX_COUNT, PAIR, WORD, Terms
 from streamhier.features.tokeniser import hash_vectors, locate, term_keys, text_keys, tokenise
 from streamhier.kernels.strings import Strings
 from streamhier.options.limits import MAX_DIMENSIONS
@@ -27,7 +27,7 @@ TOKENISER_VERSION = 3  # of the rules that turn text into terms. A model keeps t
 SAMPLE_BYTES = 1 << 20
 _SHORT_TEXT_WORDS = 40
 _SEQUENCE_LETTERS, _MOST_LETTERS = 40, 27  # in a run without spaces, and in the alphabet
-_STORED = "features", "kept", "is_open", "ignored", "tokeniser", "dimensions", "declined"
+_STORED = "features", "kept", "is_open", "ignored", "tokeniser", "dimensions", "declined", "group"
 _UNSPACED_FROM = 0x0E00  # Thai, and the East Asian scripts after it
 
 
@@ -43,6 +43,7 @@ class Recipe:
     encoder: Encoder | None = field(default=None, compare=False)  # not stored: see `with_encoder`
     tuned: Segment | None = field(default=None, compare=False)  # with the files and the head of a fine-tuned encoder
     declined: bool = False  # The user gave an encoder, and words alone did as well.
+    group: str | None = None  # the column of --group
 
     @classmethod
     def choose(cls, options: FeatureOptions, sample: list[Batch], encoder: Encoder | None = None) -> "Recipe":
@@ -129,6 +130,7 @@ class Recipe:
         names, kinds = {family.partition(":")[0] for family in families}, np.zeros((4, MAX_COUNT + 1), bool)
         kinds[[WORD, PAIR, GRAM]] = [[name in names] for name in ("words", "pairs", "chars")]
         kinds[:, 0], kinds[DENSE] = "columns" in names, embedded
+        kinds.flat[GROUP] = False
         return kinds.ravel()
 
     def keys(self, batch: Batch, terms: Terms | None = None, embeddings: np.ndarray | None = None) -> np.ndarray:

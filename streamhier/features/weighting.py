@@ -48,6 +48,10 @@ class Weighted(NamedTuple):
         """float32: about the share of each document's terms that are known; 0 only if it has no feature at all."""
         return np.asarray((1 - self.unknown / (self.terms + 1)) * (np.diff(self.offsets) > 0), np.float32)
 
+    @property
+    def are_empty(self) -> np.ndarray:
+        return np.asarray((self.terms == 0) & (np.diff(self.offsets) == 0))
+
     def matrix(self) -> "sparse.csr_array":
         from scipy import sparse
 
@@ -112,7 +116,7 @@ class Weighting:
         if not len(new := met[self.idf[met] == 0]):
             return self
         idf = self.idf.copy()
-        idf[new] = _idf(frequencies[new], documents)
+        idf[new] = idf_of(frequencies[new], documents)
         return replace(self, idf=idf)
 
     def only(self, kept: np.ndarray) -> "Weighting":
@@ -123,7 +127,7 @@ class Weighting:
 
     def without_singletons(self, documents: int) -> "Weighting":
         """As a held-out document would find it, had it played no part: its own words would be unknown."""
-        return self.only(self.idf < _idf(np.ones(1), documents)[0])
+        return self.only(self.idf < idf_of(np.ones(1), documents)[0])
 
     def weigh(self, terms: Terms) -> Weighted:
         """Unknown features are left out."""
@@ -160,7 +164,7 @@ class Weighting:
         return Weighted(offsets, features, weights, squares, *counts, embeddings)
 
 
-def _idf(frequencies: np.ndarray, documents: int) -> np.ndarray:
+def idf_of(frequencies: np.ndarray, documents: int) -> np.ndarray:
     exact = 1 + np.log((1 + documents) / (1 + np.minimum(frequencies, documents)))
     return np.clip(np.rint(exact * IDF_STEPS), 1, 255).astype(np.uint8)
 

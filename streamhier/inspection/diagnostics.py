@@ -103,7 +103,14 @@ def bound_terms(spec: TrainingSpec, tree_model: TreeModel, radius: float | None)
 def measured_bound(spec: TrainingSpec, tree_model: TreeModel, workers: Workers) -> Result:
     """All of the bound's terms, and the top-down error, on a sample of the training documents."""
     corpus, weighting = spec.corpus, spec.vocabulary.weighting
-    holdout = Holdout(corpus.shard_set, Holdout.sample(corpus.documents), spec.taxonomy, weighting, spec.several_labels)
+    holdout = Holdout(
+        corpus.shard_set,
+        Holdout.sample(corpus.documents),
+        spec.taxonomy,
+        weighting,
+        spec.several_labels,
+        with_repeats=True,
+    )
     error = 1 - float(
         evaluate([(holdout, holdout.ranker(tree_model, SecondStage(), workers))], workers, 1).right.mean()
     )

@@ -2,24 +2,26 @@
 
 import logging
 import threading
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass, field, replace
 from functools import lru_cache, partial
 from itertools import chain, islice
+from operator import call
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from streamhier.errors import ModelError, OptionError
 from streamhier.features.recipe import Recipe
+from streamhier.features.weighting import Weighted
 from streamhier.kernels.strings import Strings
 from streamhier.learning.tree_model import TreeModel
 from streamhier.options.labelling import DRAWN_ONE_IN, SearchOptions
 from streamhier.options.naming import option
 from streamhier.options.reading import ReadOptions
 from streamhier.options.resources import MB
-from streamhier.prediction.drift import Sums
+from streamhier.prediction.drift import LEAST_ROWS, SAMPLED_TEXTS, BatchSample, Verdict
 from streamhier.prediction.explanation import WORDS_SHOWN, explanations_of
 from streamhier.prediction.predictor import Predictor
 from streamhier.prediction.promises import NEVER
@@ -42,6 +44,7 @@ _NODE_BYTES = 320  # the trees, and finding the labels of a labelled source in t
 _RECORDS_BYTES = 12 * MB  # of one block, as Python objects and again as text
 _ANSWER_BYTES, _LEVEL_BYTES, _STEP_BYTES = 450, 50, 12_000  # the last for an explanation, of which several blocks wait
 _NO_TEXTS = Strings.of([])
+Result = TypeVar("Result")
 
 
 class Labelled(NamedTuple):
@@ -49,9 +52,9 @@ class Labelled(NamedTuple):
     size: int
     answers: Answers
     explanations: list[Any]
-    keys: np.ndarray  # with the content or labels: see `Recipe.keys`
-    sums: Sums  # of the model's own answers to the rows that were read
-    settled: Sums  # the same, of those that a person or a rule has answered in its place
+    keys: np.ndarray  # see `Recipe.keys`
+    empty: np.ndarray  # bool: the rows that have no text
+    sample: BatchSample  # of the rows that were read
 
 
 @dataclass(frozen=True)
@@ -66,6 +69,7 @@ class Labelling:
     workers: Workers
     turns: threading.Semaphore  # shared by the runs of one model, which together label only so many blocks at once
     words_shown: int | None = WORDS_SHOWN
+    _samples: list[BatchSample | None] = field(default_factory=list)  # `sample`, once it is taken
 
     def check_precision(self) -> None:
         calibration, precision = self.predictor.calibration, self.options.precision
@@ -91,26 +95,47 @@ class Labelling:
         """All that a result is made from."""
         return [*self.source.places, self.model]
 
+    @property
+    def sample(self) -> BatchSample | None:
+        """From a reading of its own, which labels just the texts that may be drawn. None if the input is a stream."""
+        if not self._samples:
+            self._samples.append(self._sampled())
+        return self._samples[0]
+
+    def _sampled(self) -> BatchSample | None:
+        if (source := self.source.again()) is None:
+            return None
+        options = SearchOptions(beam=self.options.beam, within=self.options.within, branch=self.options.branch)
+        sample, job = BatchSample(), self._job(options)
+        blocks = source.blocks()
+        first = list(islice(blocks, 2))
+        tasks = (partial(job.sample, sample.last_key, block) for block in chain(first, blocks))
+        with self.workers.stage("Sampling", source.size, "B", quiet=len(first) < 2) as advance:
+            for size, part in self._results(call, tasks, is_small=len(first) < 2):
+                sample = sample.plus(part)
+                advance(size)
+        return sample
+
+    def verdict_on(self, sample: BatchSample | None) -> Verdict:
+        if sample is None:
+            return Verdict()
+        return self.predictor.profile.verdict(sample, by_class=self.options.branch is None)
+
+    @property
+    def verdict(self) -> Verdict:
+        """The one by which all the rows of this run are decided."""
+        return self.verdict_on(self.sample if self.sample and self.sample.rows >= LEAST_ROWS else None)
+
     def blocks(self, *, skip: int = 0, content: bool = False, rehearsal: bool = False) -> Iterator[Labelled]:
         """In a `rehearsal`, bad rows are left for the next reading to report."""
+        verdict = Verdict() if self.options.precision is None else self.verdict
         blocks = self.source.blocks()
         passed = sum(block.size for block in islice(blocks, skip))
         first = list(islice(blocks, 1))
         live = any(map(_is_before_pause, first))
         first += islice(blocks, 0 if live else 1)
-        predictor = _StoredPredictor.of(self.model, self.predictor) if self.workers.remote else self.predictor
-        label = partial(_label, predictor, self.options, self._knowledge(), self.words_shown, content)
-
-        def in_turn(block: Block) -> Labelled:
-            with self.turns:
-                return label(block)
-
-        if self.workers.remote or live or len(first) > 1:
-            results = self.workers.map(
-                label if self.workers.remote else in_turn, chain(first, blocks), urgent=_is_before_pause
-            )
-        else:  # One block needs no threads, and no progress bar.
-            results = map(in_turn, first)
+        label = partial(self._job(self.options).label, verdict, self.words_shown, content)
+        results = self._results(label, chain(first, blocks), is_small=not live and len(first) < 2)
         with (
             Rejects(self.reading) as rejects,
             self.workers.stage("Labelling", self.source.size, "B", quiet=len(first) < 2) as advance,
@@ -121,13 +146,24 @@ class Labelling:
                 yield labelled
                 advance(labelled.size)
 
-    def _knowledge(self) -> Knowledge | None:
-        options, reading = self.options, self.reading
+    def _results(self, function: Callable[[Any], Result], items: Iterator[Any], *, is_small: bool) -> Iterator[Result]:
+        def in_turn(item: Any) -> Result:
+            with self.turns:
+                return function(item)
+
+        if self.workers.remote:
+            return self.workers.map(function, items, urgent=_is_before_pause)
+        if is_small:  # One block needs no threads.
+            return map(in_turn, items)
+        return self.workers.map(in_turn, items, urgent=_is_before_pause)
+
+    def _job(self, options: SearchOptions) -> "_Job":
+        predictor = _StoredPredictor.of(self.model, self.predictor) if self.workers.remote else self.predictor
         if options.within is None and options.branch is None:
-            return None
-        syntax = LabelSyntax.of(reading)
+            return _Job(predictor, options, None)
+        syntax = LabelSyntax.of(self.reading)
         branch = branch_node(options.branch, syntax, self.predictor.lookup)
-        return Knowledge(options.within, branch, syntax)
+        return _Job(predictor, options, Knowledge(options.within, branch, syntax))
 
     def fingerprint(self, *more: object) -> str | None:
         """What must be the same for an interrupted run to go on; None if the input cannot be read again."""
@@ -140,7 +176,7 @@ class Labelling:
         return fingerprint(files, model.contents, model.version, asdict(self.reading), repr(self.options), *more)
 
 
-def _is_before_pause(block: Block) -> bool:
+def _is_before_pause(block: object) -> bool:
     return isinstance(block, ChunkBlock) and block.before_pause
 
 
@@ -193,30 +229,56 @@ def _reopen(stored: _StoredPredictor) -> Predictor:
     return predictor
 
 
-def _label(
-    predictor: Predictor | _StoredPredictor,
-    options: SearchOptions,
-    knowledge: Knowledge | None,
-    words: int | None,
-    content: bool,
-    block: Block,
-) -> Labelled:
-    if isinstance(predictor, _StoredPredictor):
+@dataclass(frozen=True)
+class _Job:
+    """What a worker does with a block."""
+
+    model: Predictor | _StoredPredictor
+    options: SearchOptions
+    knowledge: Knowledge | None
+
+    def label(self, verdict: Verdict, words: int | None, content: bool, block: Block) -> Labelled:
+        predictor, options, batch = self._predictor(), self.options, block.parse()
+        within = self.knowledge.nodes(batch, predictor.lookup) if self.knowledge else None
+        documents, keys, are_read = _weighed(predictor, batch)
+        answers, explanations = predictor.answers(documents, options, within, verdict), []
+        empty, texts = are_read & documents.are_empty, predictor.described(documents, answers, keys)
+        sample = BatchSample(int(are_read.sum()), int(empty.sum()), texts[are_read & ~empty])
+        if options.explain:
+            explanations = explanations_of(predictor, batch, documents, answers, options.beam, words)
+        if predictor.overrides:
+            answers = predictor.overrides.applied(answers, batch, keys, options)
+            pairs = zip(explanations, answers.sources.tolist(), strict=False)
+            explanations = [steps if source == MODEL else [] for steps, source in pairs]
+        batch = batch if content else replace(batch, content=_NO_TEXTS)
+        return Labelled(batch, block.size, answers, explanations, keys, empty, sample)
+
+    def sample(self, last_key: int, block: Block) -> tuple[int, BatchSample]:
+        """The block's size, and its texts with keys up to `last_key`."""
+        predictor, batch = self._predictor(), block.parse()
+        within = self.knowledge.nodes(batch, predictor.lookup) if self.knowledge else np.zeros(len(batch), np.int32)
+        rows = len(batch) - len(batch.rejects)
+        if predictor.recipe.encoder and isinstance(batch.content, Strings):  # It is too slow to give it every text.
+            is_blank = np.array([not text.strip() for text in batch.content.tolist()], bool)
+            needed = (predictor.recipe.keys(batch) <= last_key) | is_blank
+            batch, within = batch.subset(needed), within[needed]
+        documents, keys, are_read = _weighed(predictor, batch)
+        empty = are_read & documents.are_empty
+        drawn = np.flatnonzero(are_read & ~empty & (keys <= last_key))
+        drawn = drawn[keys[drawn] <= np.unique(keys[drawn])[:SAMPLED_TEXTS].max(initial=0)]
+        documents = documents.subset(drawn)
+        answers = predictor.answers(documents, self.options, within[drawn])
+        return block.size, BatchSample(rows, int(empty.sum()), predictor.described(documents, answers, keys[drawn]))
+
+    def _predictor(self) -> Predictor:
+        if isinstance(self.model, Predictor):
+            return self.model
         with _opening:
-            predictor = _reopen(predictor)
-    batch = block.parse()
-    terms = predictor.recipe.terms(batch)
-    documents = predictor.weighting.weigh(terms)
-    within = knowledge.nodes(batch, predictor.lookup) if knowledge else None
-    answers = own = predictor.answers(documents, options, within)
-    read = np.delete(np.arange(len(batch)), [reject.row for reject in batch.rejects])
-    explanations = explanations_of(predictor, batch, documents, answers, options.beam, words) if options.explain else []
-    keys = predictor.recipe.keys(batch, terms) if content or batch.labels or predictor.overrides else terms.offsets[:0]
-    if predictor.overrides:
-        answers = predictor.overrides.applied(answers, batch, keys, options.deepest)
-        explanations = [
-            steps * (source == MODEL) for steps, source in zip(explanations, answers.sources.tolist(), strict=False)
-        ]
-    batch = batch if content else replace(batch, content=_NO_TEXTS)
-    settled = Sums.none() if answers is own else predictor.sums(documents, own, answers.sources != MODEL)
-    return Labelled(batch, block.size, answers, explanations, keys, predictor.sums(documents, own, read), settled)
+            return _reopen(self.model)
+
+
+def _weighed(predictor: Predictor, batch: Batch) -> tuple[Weighted, np.ndarray, np.ndarray]:
+    """The documents, their keys, and whether each row could be read."""
+    terms, are_read = predictor.recipe.terms(batch), np.ones(len(batch), bool)
+    are_read[[reject.row for reject in batch.rejects]] = False
+    return predictor.weighting.weigh(terms), predictor.recipe.keys(batch, terms), are_read

@@ -41,6 +41,11 @@ def fresh_numbering(weighting: Weighting) -> Numbering:
     return numbering
 
 
+def free_numbering() -> None:
+    """An idle thread's memory is not counted, and a large node leaves tens of megabytes in its numbering."""
+    _thread.numbering = _thread.weighting = None
+
+
 class Examples:
     """Reads every chunk once to number the features. Only one may be open on a thread."""
 

@@ -12,7 +12,7 @@ from streamhier.features.vocabulary import Vocabulary
 from streamhier.features.weighting import NO_FACTORS
 from streamhier.learning import parts
 from streamhier.learning.blocks import CHILDREN, FIRST
-from streamhier.learning.examples import Examples, fresh_numbering
+from streamhier.learning.examples import Examples, free_numbering, fresh_numbering
 from streamhier.learning.jobs import Job
 from streamhier.learning.memory import CHUNK_INTS, OLD_INT_BYTES, WORKING_BYTES, least_for_node, to_keep
 from streamhier.learning.node import NodeFit, centroid_block, has_centroids, panel_bytes
@@ -50,6 +50,12 @@ class NodeTask:
         return least, least + to_keep(max(job.size for job in self.jobs))
 
     def run(self, *outputs: Sequence[Segment]) -> list[Segment]:
+        segments = self._learned(*outputs)
+        if self.jobs[0].size > CHUNK_INTS:
+            free_numbering()
+        return segments
+
+    def _learned(self, *outputs: Sequence[Segment]) -> list[Segment]:
         output, shared = _Output(self.outbox), self._read_once()
         for _, group in groupby(enumerate(self.jobs), lambda item: item[1].node):
             jobs = list(group)
@@ -98,7 +104,7 @@ class PartTask(NodeTask):
 
     documents: int = 0  # in the corpus
 
-    def run(self, *outputs: Sequence[Segment]) -> list[Segment]:
+    def _learned(self, *outputs: Sequence[Segment]) -> list[Segment]:
         (job,) = self.jobs
         by_idf = parts.factors(job.parts, self.documents)
         examples = self._examples(job, self._chunks(job), by_idf)
@@ -120,7 +126,7 @@ class CombiningTask(NodeTask):
     def needs(self) -> tuple[int, int]:
         return (super().needs()[0],) * 2
 
-    def run(self, *outputs: Sequence[Segment]) -> list[Segment]:
+    def _learned(self, *outputs: Sequence[Segment]) -> list[Segment]:
         """`outputs` are the parts'."""
         (job,), output, learned = self.jobs, _Output(self.outbox), [segment for one in outputs for segment in one]
         numbering, by_idf = fresh_numbering(self.vocabulary.weighting), parts.factors(self.count, self.documents)

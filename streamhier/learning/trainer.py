@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamhier.corpus.records import DOCUMENTS, SIZE, mean_labels
+from streamhier.corpus.records import DOCUMENTS, LATE, SIZE, mean_labels
 from streamhier.corpus.shards import ShardSet
 from streamhier.features.vocabulary import Vocabulary
 from streamhier.learning.memory import allot
@@ -75,7 +75,7 @@ def train_together(trainings: Sequence[Training], name: str, *, resumable: bool 
     tasks = {task: parts for group in groups for task, parts in group.items()}
     workers.hold(max(len(one.routing) for one in trainings))
     # Held-out documents join a tree that has been learned within this budget, and a refusal now would waste all that.
-    if not trainings[0].change.record_filter.fresh_high:
+    if not (trainings[0].change.record_filter.fresh_high or trainings[0].change.record_filter.fresh_batch == LATE):
         workers.require(max([WORKER_BYTES, *(task.needs()[0] for task in tasks)]), "the tree and its largest node")
     outputs = _run(tasks, writer, workers, name, resumable)
     return [

@@ -23,6 +23,7 @@ class ColumnSchema:
     text: tuple[str, ...] = ()
     label: tuple[str, ...] = ()
     id: str | None = None
+    group: str | None = None
     separator: str | None = None
     label_separator: str | None = None
     code_levels: tuple[int, ...] = ()
@@ -55,6 +56,7 @@ class ReadOptions:
         (), "COL", "The label column; repeat for one column a level.", shown="by name", many=True, common=True
     )
     id: str | None = declared(None, "COL", "The column of document ids.", shown="by name")
+    group: str | None = declared(None, "COL", "Hold documents out together if they share this, as a seller or patient.")
     vector: str | None = declared(None, "COL", "A column of embeddings, each a list of numbers.")
     format: str | None = declared(None, "NAME", f"One of {', '.join(FORMATS)}.", shown="from the file")
     encoding: str | None = declared(None, "NAME", "Of text files, such as cp1251.", shown="from the file")
@@ -117,13 +119,12 @@ class ReadOptions:
     @property
     def keeping(self) -> Option | None:
         """The flag, if any, that asks for columns beside the text."""
-        return (
-            option.within if self.within else option.keep_all if self.keep_all else option.keep if self.keep else None
-        )
+        flags = option.within, option.keep_all, option.keep, option.group
+        return next((flag for flag in flags if getattr(self, flag.name)), None)
 
     @property
     def named_columns(self) -> list[str]:
-        return [*self.text, *self.label, *self.keep, *filter(None, [self.id, self.vector])]
+        return [*self.text, *self.label, *self.keep, *filter(None, [self.id, self.vector, self.group])]
 
     @property
     def dimensions(self) -> int | None:
@@ -132,7 +133,7 @@ class ReadOptions:
 
     def _check_strings(self) -> None:
         marks = "separator", "label_separator", "code_separator"
-        for name in ("id", "vector", *marks, "nowhere", "rejects"):
+        for name in ("id", "group", "vector", *marks, "nowhere", "rejects"):
             value = getattr(self, name)
             if value is not None and not (isinstance(value, str) and value):
                 raise OptionError(f"{Option(name)} must be text that is not empty, not {value!r}")

@@ -95,7 +95,7 @@ class UpdateOptions:
         many=True,
         needs=(option.review, option.fine_tune(True)),
     )
-    force: bool = switch("Learn a batch that is refused as unlike the stored documents.")
+    force: bool = switch("Take a batch or rules that are refused as unlike the stored documents.")
     id_prefix: str = declared("", "TEXT", "Put this before each id, for an export whose ids restart.")
     dry_run: bool = switch("Show the plan, and change nothing.", common=True)
     validation: Any = declared(

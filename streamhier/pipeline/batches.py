@@ -9,19 +9,19 @@ import numpy as np
 
 from streamhier.checking.batches import refuse_reused_ids, refuse_unrelated_labels
 from streamhier.corpus import upkeep
-from streamhier.corpus.census import count_features
+from streamhier.corpus.census import count_features, take_census
 from streamhier.corpus.identities import IdList, find_overlap, with_ids, with_texts_of
 from streamhier.corpus.origins import DRAWN, PICKED, Arrival
-from streamhier.corpus.records import DOCUMENTS, RECORDS, has_sets
+from streamhier.corpus.records import DOCUMENTS, RECORDS, has_sets, texts_in
 from streamhier.corpus.shards import ShardSet
 from streamhier.errors import InputError
 from streamhier.features.vocabulary import Vocabulary
 from streamhier.options.naming import option
 from streamhier.selection.holdout import Holdout
-from streamhier.selection.settings import texts_in
 from streamhier.state.session import WriteSession
-from streamhier.state.snapshot import Snapshot
+from streamhier.state.snapshot import InputSchema, Snapshot
 from streamhier.state.spec import TrainingSpec
+from streamhier.taxonomy.tree import ROOT
 from streamhier.wording import counted
 
 log = logging.getLogger("streamhier")
@@ -118,3 +118,17 @@ def without_traces(spec: TrainingSpec, session: WriteSession) -> TrainingSpec:
     corpus = upkeep.purged(spec.corpus, session.outbox, session.workers)
     weighting = spec.vocabulary.weighting.only(count_features(corpus.shard_set, session.workers)[1] > 0)
     return replace(spec, stored_corpus=corpus, vocabulary=Vocabulary.write(weighting, session.outbox))
+
+
+def without_empty_classes(spec: TrainingSpec, inputs: InputSchema, session: WriteSession) -> TrainingSpec:
+    """In a taxonomy that was made from the labels, a name is part of what a removed document said."""
+    corpus, taxonomy = spec.corpus, spec.taxonomy
+    uses = (
+        corpus.census[:, RECORDS]
+        + take_census(corpus.shard_set.holding(corpus.validation), session.workers)[:, RECORDS]
+    )
+    uses[[rule.node for rule in inputs.rules]] = 1
+    uses[[node for node in taxonomy.children()[ROOT] if taxonomy.names.get(node) == inputs.columns.nowhere]] = 1
+    empty = taxonomy.nodes[taxonomy.below(uses)[taxonomy.nodes] == 0]
+    shape = replace(spec.shape, pruned=np.setdiff1d(spec.shape.pruned, empty))
+    return replace(spec, taxonomy=taxonomy.without(empty), shape=shape) if len(empty) else spec

@@ -71,6 +71,9 @@ def prepare(
     recipe, sample, blocks = sample_recipe(source.blocks(), given.features, encoder)
     if reading.vector and sample and not recipe.dimensions and not any(batch.rejects for batch in sample):
         raise OptionError(f"{option.vector} names a column, and {source.name} has none; give a table or JSON Lines")
+    if reading.group and recipe.vectors:
+        raise OptionError(f"{option.group} is for texts, and {source.name} holds sparse vectors; leave it out")
+    recipe = replace(recipe, group=reading.group)
     outline = read_outline(structure, reading, sample_labels(sample), session.workers)
     heed([*leaking_features(sample, recipe.ignored), *text_signs(sample)], reading)
     reading = replace(
@@ -79,7 +82,7 @@ def prepare(
         vector_length=0 if encoder else recipe.dimensions,
         needs_text=recipe.features != NO_FAMILIES,
     )
-    held_reading = replace(reading, remembered=source.schema(reading))
+    held_reading = replace(reading, group=None, remembered=source.schema(reading))
     held_source = None
     if validation is not None:
         held_source = Source(validation, held_reading, labelled=True, block_bytes=block_bytes)

@@ -27,6 +27,7 @@ from streamhier.pipeline.editions import Move, moved, planned_move
 from streamhier.pipeline.preparation import into_shards
 from streamhier.pipeline.reading_checks import heed_labels, with_texts_checked
 from streamhier.pipeline.revision import Revision
+from streamhier.pipeline.rule_trials import refuse_contradicted, tried
 from streamhier.pipeline.rules import moved_rules, read_rules
 from streamhier.pipeline.titles import add_titles
 from streamhier.reading.batch import Label
@@ -106,6 +107,14 @@ def revise(before: Snapshot, update: Update, session: WriteSession) -> Revision:
         spec, removed = before.spec, 0
 
     came, replaced = int(fresh[:, DOCUMENTS].sum()), int(lost[:, DOCUMENTS].sum())
+    if options.rules is not None or move or removed or replaced:
+        inputs = replace(inputs, rules=tried(inputs.rules, spec, session.workers))
+    elif came:
+        inputs = replace(inputs, rules=tried(inputs.rules, spec, session.workers, spec.corpus.batches))
+    if options.rules is not None and not options.force:
+        refuse_contradicted(inputs.rules, spec)
+    if removed and not spec.taxonomy.given:
+        spec = batches.without_empty_classes(spec, inputs, session)
     new_classes = [] if move else (known + np.flatnonzero(fresh[known:, RECORDS])).tolist()
     report: RevisionReport = {
         **changes,

@@ -49,7 +49,7 @@ def read_rules(source: Any, taxonomy: Taxonomy, recipe: Recipe, reading: ReadOpt
 def moved_rules(rules: tuple[Rule, ...], edition: Edition, options: UpdateOptions) -> tuple[Rule, ...]:
     """A rule goes where the documents of its class would."""
     moved = []
-    for phrase, old in rules:
+    for phrase, old, *_ in rules:
         node = int(edition.classes[old])
         node = edition.surviving_ancestor(old) if node == GONE and options.vanished == "parent" else node
         if old in edition.splits or (node == GONE and options.vanished != "drop"):

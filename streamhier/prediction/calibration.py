@@ -28,6 +28,9 @@ _PRIOR = np.array([1, 0.25, -1.5, 0, 1, 0, 0.4, -0.3, 0, 0, 1, -5])
 _PRIOR_FOR_SETS = np.array([4, 0, -4, 0, 0, 0, 0, 0, 0, 0, 1, -5])
 _FIRMNESS = np.array([0.05, 2, 0.5, 0.5, 0.5, 0.5, 0.5, 0.5, 0.5, 0.5, 0.5, 20])  # 1 / the prior's variance
 _UNFAMILIAR = 0.01  # the share of the samples that lie beyond each of the familiar limits
+# A sample of a few words is short because it needs no more, while such a text in use may be a longer one that was cut.
+# So among texts of under so many terms, a larger share of the shortest count as unfamiliar.
+_FEW_TERMS, _SHORTEST = 30, 0.1
 
 
 class Probabilities(NamedTuple):
@@ -38,7 +41,8 @@ class Probabilities(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Calibration:
     coefficients: np.ndarray  # (KINDS, TERMS)
-    familiar: tuple[float, float] = (0.0, 10.0)  # the least share of known terms, and the greatest shortfall
+    # The least share of known terms, the greatest shortfall, and the fewest terms.
+    familiar: tuple[float, ...] = (0.0, 10.0, 0.0)
     documents: int = 0
     threshold: float | None = None  # The labels that score this much are the sets with the best F1.
     promises: Promises = field(default_factory=Promises)
@@ -48,13 +52,20 @@ class Calibration:
     def fit(cls, samples: Samples, exclusive: bool, labels_a_document: float) -> "Calibration":
         """`exclusive`: a document has one label, so the classes compete."""
         fitted = cls(np.tile(_PRIOR if exclusive else _PRIOR_FOR_SETS, (KINDS, 1)).astype(float))._refitted(samples)
-        if (typical := samples.typical()) is not samples:
+        typical = samples.typical()
+        if len(typical.documents) < len(samples.counted().documents):
             fitted = fitted._refitted(typical)
-        if fitted.documents < LEAST_DOCUMENTS:
+        fitted = replace(fitted, documents=_answers_in(typical))
+        has_variants = samples.documents["uncounted"].any() and fitted.documents > 0
+        if (_answers_in(samples) if has_variants else fitted.documents) < LEAST_DOCUMENTS:
             return fitted
         chances = fitted.chances(typical)
-        threshold = _threshold(typical.claims, chances, labels_a_document)
-        return replace(fitted, threshold=threshold, promises=Promises.fit(typical.claims, chances))
+        promises = Promises.fit(typical.claims, chances)
+        if has_variants:
+            promises = promises.with_variants(
+                Promises.fit(samples.claims, fitted.chances(samples)), typical.claims, chances
+            )
+        return replace(fitted, threshold=_threshold(typical.claims, chances, labels_a_document), promises=promises)
 
     @property
     def calibrated(self) -> bool:
@@ -66,10 +77,10 @@ class Calibration:
 
     def chances(self, samples: Samples) -> np.ndarray:
         """Of each claim."""
-        return self.chances_of(samples.claims, _known(samples))
+        return self.chances_of(samples.claims, _known(samples), _lengths(samples))
 
-    def chances_of(self, claims: np.ndarray, known: np.ndarray) -> np.ndarray:
-        return _sigmoid(np.einsum("it,it->i", self._terms(claims, known), self.coefficients[claims["kind"]]))
+    def chances_of(self, claims: np.ndarray, known: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+        return _sigmoid(np.einsum("it,it->i", self._terms(claims, known, lengths), self.coefficients[claims["kind"]]))
 
     def scores(self, samples: Samples) -> np.ndarray:
         """Of each document's answer; 0 if it has no known feature."""
@@ -80,8 +91,8 @@ class Calibration:
     def probabilities(self, found: Candidates, tree: tuple[np.ndarray, ...], exclusive: bool) -> Probabilities:
         """tree: each taxonomy node's parent, level and number of classes."""
         features, kinds, steps = claims_of(found.confidence, found.classes, found.scores, tree[1])
-        known = np.minimum(found.known.astype(float) / self.known_scale, 1)[np.cumsum(kinds == CLASS) - 1]
-        terms = _terms(features, steps, known, *self.familiar)
+        known, rows = np.minimum(found.known.astype(float) / self.known_scale, 1), np.cumsum(kinds == CLASS) - 1
+        terms = _terms(features, steps, known[rows], found.terms[rows].astype(float), *self.familiar)
         return Probabilities(
             *_combine(terms, kinds, self.coefficients, found.classes, *tree, found.confidence.shape[1], exclusive)
         )
@@ -89,12 +100,18 @@ class Calibration:
     def _refitted(self, samples: Samples) -> "Calibration":
         """With these coefficients as the prior."""
         known, kinds = samples.documents["known"], samples.claims["kind"]
-        known, fitted = known[known > 0], replace(self, documents=int(np.count_nonzero(kinds == CLASS)))
+        known, fitted = known[known > 0], self
         if len(known) >= LEAST_DOCUMENTS:
             shortfalls = np.cbrt(-samples.claims["features"][kinds == CLASS, ANSWER])
             limits = np.quantile(known, _UNFAMILIAR), np.quantile(shortfalls, 1 - _UNFAMILIAR)
-            fitted = replace(fitted, familiar=(float(limits[0]), float(limits[1])))
-        terms, coefficients = fitted._terms(samples.claims, _known(samples)), self.coefficients.copy()
+            fewest, few = np.quantile(samples.documents["terms"], [_UNFAMILIAR, _SHORTEST])
+            short = max(fewest, min(few, _FEW_TERMS))
+            fitted = replace(fitted, familiar=tuple(map(float, (*limits, short))))
+        # Short samples are fitted as they are, since it is not their outcomes that are in doubt.
+        terms, coefficients = (
+            fitted._terms(samples.claims, _known(samples), np.zeros(len(kinds))),
+            self.coefficients.copy(),
+        )
         for kind in range(KINDS):
             signs = _SIGNS * (np.arange(TERMS) != _PREFIX if kind == ALTERNATIVE else 1)  # There it is the answer's.
             rows = kinds == kind
@@ -102,8 +119,18 @@ class Calibration:
             coefficients[kind] = _logistic_fit(terms[rows], samples.claims["right"][rows], prior, signs)
         return replace(fitted, coefficients=coefficients)
 
-    def _terms(self, claims: np.ndarray, known: np.ndarray) -> np.ndarray:
-        return _terms(claims["features"].copy(), claims["steps"].astype(np.int64), known.astype(float), *self.familiar)
+    def _terms(self, claims: np.ndarray, known: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+        steps = claims["steps"].astype(np.int64)
+        return _terms(claims["features"].copy(), steps, known.astype(float), lengths.astype(float), *self.familiar)
+
+
+def _answers_in(samples: Samples) -> int:
+    return int(np.count_nonzero(samples.claims["kind"] == CLASS))
+
+
+def _lengths(samples: Samples) -> np.ndarray:
+    """By claim: the terms of its document, or 0 if that is not recorded."""
+    return np.asarray(samples.documents["terms"][samples.owners])
 
 
 def _known(samples: Samples) -> np.ndarray:
@@ -161,7 +188,13 @@ def _threshold(claims: np.ndarray, chances: np.ndarray, labels_a_document: float
 
 @allocating_kernel
 def _terms(
-    features: np.ndarray, steps: np.ndarray, known: np.ndarray, least_known: float, most_short: float
+    features: np.ndarray,
+    steps: np.ndarray,
+    known: np.ndarray,
+    lengths: np.ndarray,
+    least_known: float,
+    most_short: float,
+    fewest_terms: float,
 ) -> np.ndarray:
     """Cube roots turn the SVM's log-scores back into margins, and tame those of the other learners."""
     terms = np.empty((len(features), TERMS))
@@ -175,6 +208,8 @@ def _terms(
         terms[claim, _PREFIX], terms[claim, _KNOWN] = prefix, np.log(max(known[claim], 0.01))
         terms[claim, _STRANGE] = max(0.0, np.log(max(least_known, 0.01)) - terms[claim, _KNOWN])
         terms[claim, _STRANGE] += min(max(0.0, prefix - most_short), 1.0)
+        if 0 < lengths[claim] < fewest_terms:
+            terms[claim, _STRANGE] += np.log(min(fewest_terms / lengths[claim], 2.0))
         terms[claim, 4], terms[claim, 5], terms[claim, 6] = lead, lead / (0.2 + abs(lead)), share / (2 + abs(share))
         terms[claim, 7], terms[claim, 8], terms[claim, 9] = (
             min(answer, 1.0),

@@ -24,6 +24,7 @@ class Candidates(NamedTuple):
     confidence: np.ndarray  # the confidence features of the best path
     visits: np.ndarray  # the nodes scored for each document
     known: np.ndarray  # as in `Weighted`
+    terms: np.ndarray
 
     @property
     def evidence(self) -> np.ndarray:
@@ -75,7 +76,7 @@ class Ranker:
             parts.append(
                 self._find(part, documents.embeddings[at : at + step], starts[at : at + step], beam, top_k, allowed)
             )
-        return Candidates.joined(parts)._replace(known=documents.known)
+        return Candidates.joined(parts)._replace(known=documents.known, terms=documents.terms)
 
     def _find(
         self,
@@ -114,7 +115,9 @@ class Ranker:
         leaves, scores = np.ascontiguousarray(leaves[:, :top_k]), np.ascontiguousarray(scores[:, :top_k])
         if stage != _NO_SECOND_STAGE:
             np.minimum.accumulate(np.minimum(scores - shift, 0), axis=1, out=scores)
-        return Candidates(leaves, searcher.classes[leaves], scores, confidence, frontier.state[:, VISITS], best[:0])
+        return Candidates(
+            leaves, searcher.classes[leaves], scores, confidence, frontier.state[:, VISITS], best[:0], best[:0]
+        )
 
     def products(self, documents: Documents, embeddings: np.ndarray, leaves: np.ndarray) -> np.ndarray:
         """float32, (2, documents, leaves): the second stage's terms of the centroids, and of the head."""

@@ -1,7 +1,8 @@
 """Whether a batch is like the samples on which a model's scores and cut-offs were fitted.
 
-A sign must be beyond chance, counting the noise of the samples as well as the batch's; and it must be large enough to
-matter, or else any batch would show it once it was large enough.
+A run has one verdict, on the distinct texts with the least hashes. So neither the order of the rows nor their repeats
+can change it. A sign must be beyond chance, counting the noise of the samples as well as the batch's; and it must be
+large enough to matter, or else any batch would show it once it was large enough.
 """
 
 import math
@@ -16,55 +17,78 @@ from streamhier.taxonomy.tree import Taxonomy
 from streamhier.wording import percent
 
 LEAST_ROWS = 20  # Fewer are not judged unasked.
-# What is measured of each row. The first three are of the rows that have a text.
-SCORE, KNOWN, LENGTH, EMPTY, MEASURES = range(5)
+SAMPLED_TEXTS = 4000
+TEXT = np.dtype([("key", "<u8"), ("score", "<f4"), ("known", "<f4"), ("terms", "<u4"), ("answer", "<i4")])
+# What is measured. The first three are means over the sampled texts, and the last is a share of all the rows.
+_SCORE, _KNOWN, _LENGTH, _EMPTY = range(4)
 _LEAST_CHANGES = np.array([0.01, 0.015, 0.1, 0.02])
-_ERRORS = np.array(
-    [2.3, 3.5, 3.5, 3.5]
-)  # standard errors. Most drift shows in the scores, so they get most of the risk.
+# In standard errors. Most drift shows in the scores, so they get most of the risk.
+_ERRORS = np.array([2.3, 3.5, 3.5, 3.5])
 _LEAST_SPREADS = np.array([0.05, 0.05, 0.1, 0.1])
 _MIX_ERRORS, _LEAST_MIX = 3.5, 0.01
-_BINS, _LOWEST = 100, 0.02  # of scores; and the share of the samples whose scores are too low to go by
 _FAR = 0.5  # Texts that are shorter or longer by this logarithm are of another kind, and their scores say little.
 
 
-class Sums(NamedTuple):
-    """Over some rows. Those of several blocks can be added."""
+class BatchSample(NamedTuple):
+    """Of some rows, as the model alone answers them. Those of several blocks can be added, in any order."""
 
-    rows: int
-    measures: np.ndarray  # (MEASURES)
-    by_score: np.ndarray  # (2, _BINS): the rows that have a text, and the sum of their scores
-    answers: np.ndarray  # the classes of the rows that have a text
-    counts: np.ndarray  # and how often each was the answer
+    rows: int = 0
+    empty: int = 0
+    texts: np.ndarray = np.empty(0, TEXT)  # in order of key
 
     @classmethod
-    def of(cls, scores: np.ndarray, known: np.ndarray, terms: np.ndarray, answers: np.ndarray) -> "Sums":
-        measures, filled = _measures(scores, known, terms), (terms > 0) | (known > 0)
-        by_score = _binned(measures[SCORE, filled])
-        return cls(len(scores), np.nansum(measures, axis=1), by_score, *np.unique(answers[filled], return_counts=True))
-
-    @classmethod
-    def none(cls) -> "Sums":
-        return cls(0, np.zeros(MEASURES), np.zeros((2, _BINS)), np.empty(0, np.int32), np.empty(0, np.int64))
-
-    def plus(self, other: "Sums") -> "Sums":
-        answers, places = np.unique(np.append(self.answers, other.answers), return_inverse=True)
-        counts = np.bincount(places, np.append(self.counts, other.counts), len(answers)).astype(np.int64)
-        return Sums(
-            self.rows + other.rows, self.measures + other.measures, self.by_score + other.by_score, answers, counts
-        )
+    def of(cls, rows: int, empty: int, texts: np.ndarray) -> "BatchSample":
+        texts = texts[np.lexsort([texts["answer"], texts["score"], texts["key"]])]
+        return cls(rows, empty, texts[np.unique(texts["key"], return_index=True)[1][:SAMPLED_TEXTS]])
 
     @property
-    def sizes(self) -> np.ndarray:
-        """The rows that each measure is of."""
-        return np.maximum([*[self.counts.sum()] * EMPTY, self.rows], 1)
+    def last_key(self) -> int:
+        """No text with a greater one can join the sample."""
+        return int(self.texts["key"][-1]) if len(self.texts) == SAMPLED_TEXTS else np.iinfo(np.uint64).max
+
+    def plus(self, other: "BatchSample") -> "BatchSample":
+        texts = np.append(self.texts, other.texts[other.texts["key"] <= self.last_key])
+        return BatchSample.of(self.rows + other.rows, self.empty + other.empty, texts)
+
+
+class Verdict(NamedTuple):
+    reasons: tuple[str, ...] = ()  # in plain words; none if the batch has not drifted
+    odds: float = 1.0  # The odds of being right are lower by this factor at every score. 0 if they are unknown.
+
+    def precision_for(self, wanted: float) -> float:
+        """What the cut-offs must promise of the samples, to give the wanted precision in this batch; 1 to decline."""
+        return wanted / (wanted + self.odds * (1 - wanted)) if self.odds < 1 else wanted
 
 
 @dataclass(frozen=True, eq=False)
 class Profile:
-    tested: np.ndarray  # TESTED, of the typical samples
+    tested: np.ndarray  # TESTED, of the typical samples, with those that do not count
     taxonomy: Taxonomy
     gain: float  # by which the model's scores are likely to have risen, since it has learned more
+
+    @cached_property
+    def counted(self) -> "Reference":
+        return Reference(self.tested[~self.tested["uncounted"]], self.taxonomy, self.gain)
+
+    def verdict(self, sample: BatchSample, *, by_class: bool) -> Verdict:
+        """`by_class`: the rows were free to be of any class.
+
+        Where only new texts count, a batch that has variants of learned ones, as the corpus has, is ordinary too.
+        """
+        verdict = self.counted.verdict(sample, by_class)
+        if verdict.reasons and self.tested["uncounted"].any():
+            with_variants = Reference(self.tested, self.taxonomy, self.gain).verdict(sample, by_class)
+            return verdict if with_variants.reasons else with_variants
+        return verdict
+
+
+@dataclass(frozen=True, eq=False)
+class Reference:
+    """Samples that a batch is held against."""
+
+    tested: np.ndarray
+    taxonomy: Taxonomy
+    gain: float
 
     @property
     def can_compare(self) -> bool:
@@ -76,102 +100,64 @@ class Profile:
         live = self.taxonomy.parents >= 0
         return self.tested[(self.tested["learned"] > 0) & live[self.tested["answer"]] & live[self.tested["truth"]]]
 
-    def signs(self, sums: Sums, *, by_class: bool = True) -> list[str]:
-        """Each in plain words. `by_class`: the rows were free to be of any class."""
-        (now, usual), changed = self._means(sums), self._changed(sums)
-        words = {
-            SCORE: f"The scores are lower: {now[SCORE]:.2f} on average, where {usual[SCORE]:.2f} is usual",
-            KNOWN: f"More words are unknown: {percent(1 - now[KNOWN])} of a text's terms, where "
-            f"{percent(1 - usual[KNOWN])} is usual",
-            LENGTH: f"The texts are {'shorter' if now[LENGTH] < usual[LENGTH] else 'longer'}: "
-            f"{math.expm1(now[LENGTH]):,.0f} terms each, where {math.expm1(usual[LENGTH]):,.0f} is usual",
-            EMPTY: f"{percent(now[EMPTY])} of the texts are empty, where {percent(usual[EMPTY])} is usual",
-        }
-        return [words[at] for at in np.flatnonzero(changed).tolist()] + (self._mix(sums) if by_class else [])
+    def verdict(self, sample: BatchSample, by_class: bool) -> Verdict:
+        usual, spreads, counts = self._usual
+        sizes = np.array([len(sample.texts)] * _EMPTY + [sample.rows])
+        now = np.append(_measures(sample.texts).sum(1), sample.empty) / np.maximum(sizes, 1)
+        noise = spreads * np.sqrt(1 / np.maximum(sizes, 1) + 1 / np.maximum(counts, 1))
+        worse = usual - now  # Higher scores and more known words are no cause for alarm.
+        worse[_LENGTH], worse[_EMPTY] = abs(worse[_LENGTH]), -worse[_EMPTY]
+        is_measured = (2 * counts >= LEAST_DOCUMENTS) & (sizes > 0)
+        changed = is_measured & (worse > np.maximum(_LEAST_CHANGES, _ERRORS * noise))
+        mix = self._mix(sample.texts["answer"][sample.texts["known"] > 0]) if by_class else []
+        reasons = (*(_worded(now, usual)[at] for at in np.flatnonzero(changed)), *mix)
+        if sample.rows < LEAST_ROWS or not (changed[:_EMPTY].any() or mix):
+            return Verdict(reasons)
+        if changed[_LENGTH] and worse[_LENGTH] > _FAR:
+            return Verdict(reasons, 0.0)
+        return Verdict(reasons, self._odds(sample.texts, noise[_SCORE]))
 
-    def right_answers(self, sums: Sums) -> float:
-        """How many to expect in a batch that has drifted."""
-        if not self.can_compare:
-            return float(sums.measures[SCORE])
-        rows, scores = sums.by_score[:, self._first_bin :].sum(1)
-        return float(sums.measures[SCORE] - scores + rows * self._accuracy(scores / max(rows, 1)))
-
-    def precision_for(self, wanted: float, sums: Sums, *, by_class: bool) -> float:
-        """What the cut-offs must promise of the samples, to give the `wanted` precision in a batch; 1 to decline.
-
-        Where it has drifted, the odds of being right are lower by one factor at every score.
-        """
-        if sums.rows < LEAST_ROWS or not (self._changed(sums)[:EMPTY].any() or (by_class and self._mix(sums))):
-            return wanted
-        now, usual = self._means(sums)
-        if self._changed(sums)[LENGTH] and abs(now[LENGTH] - usual[LENGTH]) > _FAR:
-            return 1.0
-        (rows, scores), right = sums.by_score[:, self._first_bin :].sum(1), self._usual_samples["right"]
-        before = (right.sum() + 0.5) / (len(right) + 1)
-        reached = self._accuracy(scores / max(rows, 1) - self._noise(sums)[SCORE])
-        factor = min(1.0, reached * (1 - before) / max(before * (1 - reached), 1e-9))
-        return float(wanted / (wanted + factor * (1 - wanted)))
-
-    def _accuracy(self, score: float) -> float:
-        """Of rows with this mean score, which flatters them: those that the model cannot get right do not score 0, but
-        as its wrong answers do. So they are taken as a mixture of right and wrong samples."""
-        right, scores = self._usual_samples["right"], self._usual_samples["score"]
-        if right.all() or not right.any():
-            return max(score, 0.0)
-        high, low = scores[right].mean(), scores[~right].mean()
-        return float(np.clip((score - low) / max(high - low, 1e-3), 0, max(score, 0)))
-
-    @cached_property
-    def _first_bin(self) -> int:
-        """Rows that score under nearly all the samples are no part of that mixture, and are never accepted."""
-        return int(np.clip(_BINS * np.quantile(self.tested["score"], _LOWEST), 1, _BINS // 4))
-
-    @cached_property
-    def _usual_samples(self) -> np.ndarray:
-        return self.tested[self.tested["score"] * _BINS >= self._first_bin]
+    def _odds(self, texts: np.ndarray, noise: float) -> float:
+        """The texts' scores flatter them: those that the model cannot get right do not score 0, but as its wrong
+        answers do. So they are taken as a mixture of right and wrong samples. Texts with no known word are no part of
+        that, and are never accepted."""
+        tested, scores = self.tested[self.tested["known"] != 0], texts["score"][texts["known"] > 0]
+        right, mean = tested["right"], max(0.0, float(scores.sum() / max(len(scores), 1) - noise))
+        before, reached = (right.sum() + 0.5) / (len(right) + 1), mean
+        if right.any() and not right.all():
+            high, low = tested["score"][right].mean(), tested["score"][~right].mean()
+            reached = float(np.clip((mean - low) / max(high - low, 1e-3), 0, mean))
+        return float(min(1.0, reached * (1 - before) / max(before * (1 - reached), 1e-9)))
 
     @cached_property
     def _usual(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each measure's mean, its spread, and the samples that have it. Any model expects its texts to be there."""
-        tested = self.tested[: None if self.can_compare else 0]
-        measures = _measures(tested["score"], tested["known"], tested["terms"])
-        measures[KNOWN:, tested["learned"] == 0] = np.nan
+        tested = self.tested if self.can_compare else self.tested[:0]
+        is_empty = (tested["terms"] == 0) & (tested["known"] == 0)
+        measures = np.vstack([np.where(is_empty, np.nan, _measures(tested)), is_empty])
+        measures[_KNOWN:, tested["learned"] == 0] = np.nan
         counts = np.count_nonzero(~np.isnan(measures), axis=1)
         means = np.nansum(measures, axis=1) / np.maximum(counts, 1)
         spreads = np.sqrt(np.nansum((measures - means[:, None]) ** 2, axis=1) / np.maximum(counts, 1))
-        means[SCORE] += min(self.gain, _LEAST_CHANGES[SCORE])
-        counts[EMPTY] = max(counts[EMPTY], LEAST_DOCUMENTS)
+        means[_SCORE] += min(self.gain, _LEAST_CHANGES[_SCORE])
+        counts[_EMPTY] = max(counts[_EMPTY], LEAST_DOCUMENTS)
         return means, np.maximum(spreads, _LEAST_SPREADS), counts
 
-    def _means(self, sums: Sums) -> tuple[np.ndarray, np.ndarray]:
-        return sums.measures / sums.sizes, self._usual[0]
+    def _mix(self, answers: np.ndarray) -> list[str]:
+        """A chi-square test at each level.
 
-    def _noise(self, sums: Sums) -> np.ndarray:
-        return np.asarray(self._usual[1] * np.sqrt(1 / sums.sizes + 1 / np.maximum(self._usual[2], 1)))
-
-    def _changed(self, sums: Sums) -> np.ndarray:
-        """bool, by measure. Higher scores and more known words are no cause for alarm."""
-        changes = np.subtract(*self._means(sums))
-        worse = np.array([-changes[SCORE], -changes[KNOWN], abs(changes[LENGTH]), changes[EMPTY]])
-        measured = (2 * self._usual[2] >= LEAST_DOCUMENTS) & np.array([*[sums.counts.any()] * EMPTY, True])
-        return np.asarray(measured & (worse > np.maximum(_LEAST_CHANGES, _ERRORS * self._noise(sums))))
-
-    def _mix(self, sums: Sums) -> list[str]:
-        """A chi-square test at each level. A model that has learned more gives its rare classes a little more often,
-        which the least distance allows for."""
+        The samples were answered by models that had learned other documents. How often a model gives a class varies
+        with the documents that it has of it, which adds as much noise as a third sample of that size.
+        """
         taxonomy, tested = self.taxonomy, self.recorded[self.recorded["known"] > 0]
-        if len(tested) < LEAST_DOCUMENTS or not sums.counts.any():
+        if len(tested) < LEAST_DOCUMENTS or not len(answers):
             return []
-        answers, counts = np.append(sums.answers, tested["answer"]), np.append(sums.counts, np.ones(len(tested)))
-        sizes, is_batch = np.array([sums.counts.sum(), len(tested)]), np.arange(len(answers)) < len(sums.answers)
-        found, scale = [], (1 / sizes).sum()
+        sizes, answers = np.array([len(answers), len(tested)]), np.append(answers, tested["answer"])
+        found, scale = [], (1 / sizes).sum() + 1 / max(tested["learned"].mean(), len(tested))
         for level in range(int(taxonomy.depths[answers].max()), 0, -1):
             answers = np.where(taxonomy.depths[answers] > level, taxonomy.parents[answers], answers)
             nodes, places = np.unique(answers, return_inverse=True)
-            now, usual = (
-                np.bincount(places, counts * side) / size
-                for side, size in zip((is_batch, ~is_batch), sizes, strict=True)
-            )
+            now, usual = (np.bincount(side, minlength=len(nodes)) / len(side) for side in np.split(places, sizes[:1]))
             pooled = (now * sizes[0] + usual * sizes[1]) / sizes.sum()
             common = pooled / scale >= 1  # The others are too rare for the test.
             terms = (now - usual)[common] ** 2 / pooled[common] / scale
@@ -185,14 +171,17 @@ class Profile:
         return found
 
 
-def _binned(scores: np.ndarray) -> np.ndarray:
-    bins = np.minimum(scores * _BINS, _BINS - 1).astype(int)
-    return np.array([np.bincount(bins, weights, _BINS) for weights in (None, scores)])
+def _measures(texts: np.ndarray) -> np.ndarray:
+    """The score, the share of known terms and the length of each, from TEXT or TESTED."""
+    return np.array([texts["score"] * (texts["known"] != 0), texts["known"], np.log1p(texts["terms"])], float)
 
 
-def _measures(scores: np.ndarray, known: np.ndarray, terms: np.ndarray) -> np.ndarray:
-    """(MEASURES, rows); NaN where a row has none."""
-    empty = (terms == 0) & (known == 0)
-    measures = np.array([scores * (known != 0), known, np.log1p(terms), empty], float)
-    measures[:EMPTY, empty] = np.nan
-    return measures
+def _worded(now: np.ndarray, usual: np.ndarray) -> list[str]:
+    return [
+        f"The scores are lower: {now[_SCORE]:.2f} on average, where {usual[_SCORE]:.2f} is usual",
+        f"More words are unknown: {percent(1 - now[_KNOWN])} of a text's terms, where "
+        f"{percent(1 - usual[_KNOWN])} is usual",
+        f"The texts are {'shorter' if now[_LENGTH] < usual[_LENGTH] else 'longer'}: "
+        f"{math.expm1(now[_LENGTH]):,.0f} terms each, where {math.expm1(usual[_LENGTH]):,.0f} is usual",
+        f"{percent(now[_EMPTY])} of the texts are empty, where {percent(usual[_EMPTY])} is usual",
+    ]

@@ -1,9 +1,12 @@
 """How good a model is on rows like the user's, so that they can tell when to stop checking."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from streamhier.options.labelling import DRAWN_ONE_IN, FULL
 from streamhier.prediction.calibration import Calibration
+from streamhier.prediction.overrides import Rule, proven_precisions
 from streamhier.prediction.promises import DECIMALS, NEVER
 from streamhier.prediction.samples import Samples, likely_gains
 from streamhier.results import Estimate
@@ -13,25 +16,47 @@ _ERRORS = 1.96  # standard errors, for a confidence of 95%
 _LEAST_SAMPLES = 10
 
 
-def estimated(samples: Samples, calibration: Calibration, learned: int, checked: int) -> Estimate:
+def estimated(
+    samples: Samples, calibration: Calibration, rules: Sequence[Rule], learned: int, checked: int
+) -> Estimate:
     """`learned` is as in TESTED, and `checked` counts the model's checked documents."""
     samples, cutoff = samples.typical(), calibration.promises.cutoff(PRECISION, FULL)
-    lacking = calibration.promises.documents_lacking(PRECISION, calibration.documents) * (cutoff == NEVER)
+    lacking = calibration.promises.documents_lacking(PRECISION, calibration.documents) if cutoff == NEVER else 0
     estimate = Estimate(
         checked=checked, documents=0, accuracy=None, margin=None, coverage=0.0, rows_needed=DRAWN_ONE_IN * lacking
     )
     if len(samples.documents) < _LEAST_SAMPLES:
         return estimate
-    tested = samples.documents[np.argsort(-samples.documents["learned"].astype(np.int64), kind="stable")]
+    tested, accepted = samples.documents.copy(), calibration.scores(samples).round(DECIMALS) >= cutoff
+    if (ruled := (tested["rule"] > 0) & (tested["rule"] <= len(rules))).any():
+        places = tested["rule"][ruled] - 1
+        agrees = np.array([rule.node for rule in rules])[places] == tested["answer"][ruled]
+        accepted[ruled] = (proven_precisions(rules, exactly=True)[places] >= PRECISION) | (accepted[ruled] & agrees)
+        tested["right"][ruled] = tested["rule_right"][ruled]
+    tested = tested[np.argsort(-tested["learned"].astype(np.int64), kind="stable")]
     errors, counts = (np.count_nonzero(~tested["right"]) + 2) / (len(tested) + 4), np.arange(1, len(tested) + 1)
     gains = np.cumsum(likely_gains(tested, learned)) / counts
     doubt = 2 if checked else 1  # A row that a review has picked may teach several times what another does.
-    margins = np.sqrt(_ERRORS**2 * errors * (1 - errors) / counts + (doubt * gains) ** 2)
+    variances = errors * (1 - errors) / counts * _design_effect(tested)
+    margins = np.sqrt(_ERRORS**2 * variances + (doubt * gains) ** 2)
     used = int(margins.argmin()) + 1  # Older samples are left out where they would widen the margin.
-    estimate["documents"] = used
+    estimate["documents"], estimate["coverage"] = used, float(accepted.mean())
     estimate["accuracy"] = float(np.clip(tested["right"][:used].mean() + gains[used - 1], 0, 1))
-    estimate["margin"], estimate["coverage"] = (
-        float(margins.min()),
-        float(np.mean(calibration.scores(samples).round(DECIMALS) >= cutoff)),
-    )
+    estimate["margin"] = min(1.0, float(margins.min()))
     return estimate
+
+
+def _design_effect(tested: np.ndarray) -> float:
+    """By what factor the user's groups add to the variance, since the documents of one tend to fare alike."""
+    if not tested["group"].any():
+        return 1.0
+    groups = np.where(tested["group"], tested["group"], -np.arange(len(tested)))
+    places, right = np.unique(groups, return_inverse=True)[1], tested["right"]
+    sums = np.bincount(places, right - right.mean())
+    if len(sums) == 1:
+        return float(len(tested))
+    # With few groups their spread is itself unsure, for which Student's t allows.
+    from scipy.special import stdtrit
+
+    unsure = (stdtrit(len(sums) - 1, 0.975) / _ERRORS) ** 2 * len(sums) / (len(sums) - 1)
+    return max(1.0, float(unsure * (sums**2).sum() / max(len(right) * right.var(), 1e-9)))

@@ -1,5 +1,6 @@
 """Answers that are not the model's to give: what a person said of the same text, and the user's rules."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -11,7 +12,9 @@ from streamhier.corpus.origins import NO_CLASS
 from streamhier.corpus.records import hash_ids
 from streamhier.features.phrases import Phrases
 from streamhier.kernels.strings import Strings
-from streamhier.prediction.records import ACCEPTED, CHECKED, FIRST_RULE, Answers
+from streamhier.options.labelling import SearchOptions
+from streamhier.prediction.promises import DECIMALS, lower_bound
+from streamhier.prediction.records import ABSTAINED, ACCEPTED, CHECKED, FIRST_RULE, Answers
 from streamhier.reading.batch import Batch
 from streamhier.taxonomy.tree import ROOT, Taxonomy
 
@@ -19,6 +22,21 @@ from streamhier.taxonomy.tree import ROOT, Taxonomy
 class Rule(NamedTuple):
     phrase: str
     node: int
+    hits: int = 0  # the stored documents that it answers
+    errors: int = 0  # those of them that are not under its node
+    deeper: int = 0  # and those that are in a class below it
+
+    @property
+    def score(self) -> float:
+        """The user's word counts as one right answer."""
+        return round(1 - self.errors / (self.hits + 1), DECIMALS)
+
+
+def proven_precisions(rules: Sequence[Rule], exactly: np.ndarray | bool) -> np.ndarray:
+    """Of each rule: what its outcomes prove, or 1 if none is against it. `exactly`: a class below its own is wrong."""
+    hits, errors, deeper = np.array([(rule.hits, rule.errors, rule.deeper) for rule in rules]).reshape(-1, 3).T
+    errors = errors + deeper * exactly
+    return np.where(errors, lower_bound(hits - errors, hits), 1.0) if errors.any() else np.ones(len(rules))
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +49,15 @@ class Overrides:
     def __bool__(self) -> bool:
         return bool(len(self.checked) or self.rules)
 
-    def applied(self, answers: Answers, batch: Batch, keys: np.ndarray, deepest: int) -> Answers:
+    def precisions(self, options: SearchOptions) -> np.ndarray:
+        """By source: the highest at which its answers are accepted. The model's own are left to its cut-offs.
+
+        Held at a level, an answer that ends above it claims to be the class itself.
+        """
+        ends_above = self.taxonomy.depths[[rule.node for rule in self.rules]] < options.deepest
+        return np.append(np.ones(FIRST_RULE), proven_precisions(self.rules, ends_above & (options.level is not None)))
+
+    def applied(self, answers: Answers, batch: Batch, keys: np.ndarray, options: SearchOptions) -> Answers:
         """A person's word outranks a rule. Neither counts outside the node under which a row is known to lie."""
         given = self._by_rules(batch) | self._by_people(batch, keys)
         for reject in batch.rejects:
@@ -43,19 +69,34 @@ class Overrides:
             return answers
         rows, depths = np.array(list(given)), self.taxonomy.depths
         width = answers.classes.shape[1] + self.several_labels * max(len(nodes) for _, nodes in given.values())
+        sources = np.array([source for source, _ in given.values()])
+        own_classes, own_depths, own_decisions = answers.classes[rows, 0], answers.depths[rows], answers.decisions[rows]
         answers = answers.widened(width, int(depths.max()))
-        for row, (source, nodes) in given.items() if self.several_labels else ():
-            _put_set(answers, row, nodes, is_whole=source == CHECKED)
-        if not self.several_labels:
+        if self.several_labels:
+            for row, (source, nodes) in given.items():
+                _put_set(answers, row, nodes, self._scores[source], is_whole=source == CHECKED)
+        else:
             answers.classes[rows], answers.scores[rows] = -1, 0
-            answers.classes[rows, 0], answers.scores[rows, 0] = [nodes[0] for _, nodes in given.values()], 1
+            answers.classes[rows, 0] = [nodes[0] for _, nodes in given.values()]
+            answers.scores[rows, 0] = self._scores[sources]
         lengths = depths[answers.classes[rows, 0]]
         answers.levels[rows] = answers.scores[rows, :1] * (np.arange(answers.levels.shape[1]) < lengths[:, None])
-        answers.depths[rows] = np.minimum(lengths, np.maximum(deepest, depths[answers.within[rows]]))
+        answers.depths[rows] = np.minimum(lengths, np.maximum(options.deepest, depths[answers.within[rows]]))
         answers.depths[rows] *= answers.scores[rows, 0] > 0
-        answers.evidence[rows], answers.decisions[rows] = True, ACCEPTED
-        answers.sources[rows] = [source for source, _ in given.values()]
+        answers.evidence[rows], answers.decisions[rows], answers.sources[rows] = True, ACCEPTED, sources
+        if options.precision is not None:  # An unproven rule's answer stands only as far as the model's own does.
+            unproven, agrees = (
+                self.precisions(options)[sources] < options.precision,
+                own_classes == answers.classes[rows, 0],
+            )
+            answers.depths[rows[unproven]] = np.where(agrees, own_depths, 0)[unproven]
+            answers.decisions[rows[unproven]] = np.where(agrees, own_decisions, ABSTAINED)[unproven]
         return answers
+
+    @cached_property
+    def _scores(self) -> np.ndarray:
+        """By source."""
+        return np.append(np.ones(FIRST_RULE), [rule.score for rule in self.rules])
 
     def _by_rules(self, batch: Batch) -> dict[int, tuple[int, list[int]]]:
         if not (self.rules and isinstance(batch.content, Strings)):
@@ -90,10 +131,10 @@ class Overrides:
         return Phrases([rule.phrase for rule in self.rules])
 
 
-def _put_set(answers: Answers, row: int, nodes: list[int], *, is_whole: bool) -> None:
+def _put_set(answers: Answers, row: int, nodes: list[int], score: float, *, is_whole: bool) -> None:
     """A rule adds its class to the model's set. An empty set has the model's best answer at a score of 0, unshown."""
     own = list(zip(answers.classes[row].tolist(), answers.scores[row].tolist(), strict=True))
-    pairs = [(node, 1.0) for node in nodes if node != ROOT] + [
+    pairs = [(node, max(score, own[0][1])) for node in nodes if node != ROOT] + [
         one for one in own if not is_whole and one[0] not in nodes
     ]
     pairs = (pairs or [(own[0][0], 0.0)]) + [(-1, 0.0)] * len(own)

@@ -14,7 +14,7 @@ from streamhier.options.labelling import SearchOptions
 from streamhier.prediction.branches import Branches
 from streamhier.prediction.calibration import Calibration, Probabilities
 from streamhier.prediction.candidates import Candidates, Ranker
-from streamhier.prediction.drift import Profile, Sums
+from streamhier.prediction.drift import TEXT, Profile, Verdict
 from streamhier.prediction.overrides import Overrides
 from streamhier.prediction.promises import DECIMALS
 from streamhier.prediction.records import (
@@ -33,6 +33,7 @@ from streamhier.taxonomy.lookup import Lookup
 from streamhier.taxonomy.tree import Taxonomy
 
 _FIRST_SET = 5  # the labels that are looked for, before it is known that a set has more
+_ORDINARY = Verdict()
 _SET_OF_ALL = 20  # Every class reaches a threshold of 0, which gives the best so many.
 
 
@@ -99,8 +100,14 @@ class Predictor:
     def weigh(self, batch: Batch) -> Weighted:
         return self.weighting.weigh(self.recipe.terms(batch))
 
-    def answers(self, documents: Weighted, options: SearchOptions, within: np.ndarray | None = None) -> Answers:
-        """within: the taxonomy node under which each document is known to lie.
+    def answers(
+        self,
+        documents: Weighted,
+        options: SearchOptions,
+        within: np.ndarray | None = None,
+        verdict: Verdict = _ORDINARY,
+    ) -> Answers:
+        """within: the taxonomy node under which each document is known to lie. verdict: on the whole run.
 
         With a threshold, a document is searched again for more labels while its last one still reaches it. So is one
         whose answer falls short of the precision, for its candidates.
@@ -114,7 +121,7 @@ class Predictor:
         wanted = max(options.top_k, 1 if threshold is None else _FIRST_SET if threshold else _SET_OF_ALL)
         answers = self._answers(documents, options, wanted, within)
         if options.precision is not None:
-            answers = self._decided(answers, options, self.sums(documents, answers))
+            answers = self._decided(answers, options, verdict.precision_for(options.precision))
         while threshold and wanted < min(self.ranker.searcher.leaves, options.max_labels):
             rows = np.flatnonzero((answers.scores[:, -1] >= threshold) & (answers.classes[:, -1] >= 0))
             if not len(rows):
@@ -125,9 +132,12 @@ class Predictor:
             answers = more(rows, CANDIDATES)
         return answers
 
-    def sums(self, documents: Weighted, answers: Answers, rows: np.ndarray | slice = slice(None)) -> Sums:
-        known = np.minimum(documents.known / self.calibration.known_scale, 1)
-        return Sums.of(answers.scores[rows, 0], known[rows], documents.terms[rows], answers.classes[rows, 0])
+    def described(self, documents: Weighted, answers: Answers, keys: np.ndarray) -> np.ndarray:
+        """TEXT, for each document."""
+        texts = np.empty(len(keys), TEXT)
+        texts["key"], texts["score"], texts["answer"] = keys, answers.scores[:, 0], answers.classes[:, 0]
+        texts["known"], texts["terms"] = np.minimum(documents.known / self.calibration.known_scale, 1), documents.terms
+        return texts
 
     def _answers(self, documents: Weighted, options: SearchOptions, wanted: int, within: np.ndarray | None) -> Answers:
         if within is None or not within.any():
@@ -165,13 +175,31 @@ class Predictor:
             found = self.ranker.candidates(documents.subset(rows), beam, wanted, starts, allowed)
             leaves[rows], classes[rows] = found.leaves, found.classes
             scores[rows], levels[rows, : self.ranker.searcher.levels] = self._probabilities(found, totals[rows])
-        scores[np.array([branch.alone for branch in branches]), 0] = 1
         known = np.where(self._on_path(certain, classes[:, 0]), depths[certain], 0)
+        self._condition(documents, beam, known, classes[:, 0], Probabilities(scores, levels))
+        scores[np.array([branch.alone for branch in branches]), 0] = 1
         known -= (known == depths[classes[:, 0]]) & (scores[:, 0] < 1)  # The last level is the class, not its subtree.
         levels[np.arange(levels.shape[1]) < known[:, None]] = 1
         levels[np.arange(count), depths[classes[:, 0]] - 1] = scores[:, 0]
         nothing = np.empty(0)
-        return Candidates(leaves, classes, nothing, nothing, nothing, documents.known), Probabilities(scores, levels)
+        return Candidates(leaves, classes, nothing, nothing, nothing, documents.known, documents.terms), Probabilities(
+            scores, levels
+        )
+
+    def _condition(
+        self, documents: Weighted, beam: int, known: np.ndarray, answers: np.ndarray, within: Probabilities
+    ) -> None:
+        """Scores were fitted to searches of the whole tree, and a search under one node lacks the rivals elsewhere. So
+        where the whole tree gives the same answer, its probabilities are taken, given so many `known` levels."""
+        found = self.ranker.candidates(documents, beam, 1)
+        is_above = known < self.taxonomy.depths[answers]
+        rows = np.flatnonzero((found.classes[:, 0] == answers) & found.evidence & (known > 0) & is_above)
+        scores, levels = (array[rows] for array in self._probabilities(found, None))
+        given = levels[np.arange(len(rows)), known[rows] - 1][:, None]
+        within.levels[rows, : levels.shape[1]] = np.minimum(levels / given, 1)
+        within.answers[rows, :1] = best = scores[:, :1] / given
+        most = best if self.several_labels else np.minimum(best, 1 - best)
+        within.answers[rows, 1:] = np.minimum(within.answers[rows, 1:], most)
 
     def _on_path(self, nodes: np.ndarray, classes: np.ndarray) -> np.ndarray:
         """Whether each node is its class, or an ancestor of it by first parents."""
@@ -180,10 +208,8 @@ class Predictor:
             steps[deeper] = self.taxonomy.parents[steps[deeper]]
         return np.asarray(steps == nodes)
 
-    def _decided(self, answers: Answers, options: SearchOptions, sums: Sums) -> Answers:
-        """With as many levels of each answer as reach the precision, in a batch that has these `sums`."""
-        assert options.precision is not None
-        precision = self.profile.precision_for(options.precision, sums, by_class=options.branch is None)
+    def _decided(self, answers: Answers, options: SearchOptions, precision: float) -> Answers:
+        """With as many levels of each answer as reach this precision."""
         lengths, known, promises = answers.depths, self.taxonomy.depths[answers.within], self.calibration.promises
         # The ancestors of a class that was reached through a further parent may lie outside the known node.
         direct = self._on_path(answers.within, answers.classes[:, 0]) if known.any() else np.ones(len(known), bool)

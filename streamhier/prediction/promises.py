@@ -1,9 +1,11 @@
-"""From a wanted precision to cut-offs on the scores.
+"""From a wanted precision to cut-offs on the scores, by Learn then Test (Angelopoulos et al., 2021).
 
-A cut-off is the lowest score at which a 90% lower confidence bound on the precision reaches the one wanted, as in Learn
-then Test (Angelopoulos et al., 2021). A count of the few samples above a high score is too noisy for that: it is slow
-to accept, and jumps from one update to the next. So the estimate leans on the fitted probabilities, which draw on all
-the samples. Lest those mislead, the samples above the cut-off must also have reached the precision themselves.
+Cut-offs are tested in a fixed order, from a strict one downwards, until one fails. One passes if the outcomes of the
+samples above it prove the precision: their Clopper-Pearson bound, at 90% confidence, reaches it. As the order is fixed,
+the chance that any which passes is too low is at most 10%.
+
+The very strictest cut-offs have too few samples to prove anything. So the order starts at the one that is likeliest to
+pass, going by the scores. The scores decide nothing else.
 """
 
 import math
@@ -17,15 +19,20 @@ from streamhier.prediction.samples import ALTERNATIVE, CLASS, LEVEL
 LEAST_DOCUMENTS = 100
 NEVER = 2.0
 DECIMALS = 5  # of a score, as it is shown and as it is held against a cut-off
+RISK = 0.1  # that a bound is wrong
 _PRECISIONS = np.append(np.arange(1, 200) / 200, [0.998, 0.999])
 PRECISIONS = len(_PRECISIONS)
-_CUTS = np.append(np.arange(100) / 100, [0.995, 0.998])
-_ERRORS = 1.28  # standard errors, for a confidence of 90% on one side
-_LEAST_ACCEPTED = 30  # samples. Of so many cut-offs among the first few, one would pass by luck too often.
-_OUTCOME = 0.25  # the weight of the samples' outcomes in an estimate; their probabilities have the rest
+_CUTS = np.append([0.998, 0.995], np.arange(99, -1, -1) / 100)  # for the levels above an answer
 # Easy samples could carry any number of guesses, which on harder input would break the promise. So no answer is
 # accepted whose own probability is this far under the precision.
 _MOST_BELOW = 0.4
+
+
+def lower_bound(right: np.ndarray | float, count: np.ndarray | float, risk: float = RISK) -> np.ndarray:
+    """Clopper and Pearson's, on the share that is right."""
+    from scipy.special import betaincinv  # Labelling seldom needs it, and it takes long to import.
+
+    return np.where(right > 0, betaincinv(np.maximum(right, 1e-9), count - right + 1, risk), 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,12 +46,26 @@ class Promises:
 
     @classmethod
     def fit(cls, claims: np.ndarray, chances: np.ndarray) -> "Promises":
-        answers, floor, chances = claims["kind"] == CLASS, _PRECISIONS - _MOST_BELOW, chances.round(DECIMALS)
+        floor, chances = _PRECISIONS - _MOST_BELOW, chances.round(DECIMALS)
         return cls(
             np.maximum(_cutoffs(claims, chances), floor[:, None]),
             np.maximum(_level_cutoffs(claims, chances), floor),
-            _lacking(chances[answers], claims["right"][answers]),
+            _lacking(chances[claims["kind"] == CLASS]),
         )
+
+    def with_variants(self, of_all: "Promises", claims: np.ndarray, chances: np.ndarray) -> "Promises":
+        """These are the promises for new texts, whose claims are given. Variants of learned texts, such as a ledger's
+        recurring payees, score higher. So what is proven `of_all` holds too, above every mistake on a new text."""
+        is_wrong = claims["right"] == 0
+        answer, level = (
+            chances[is_wrong & (claims["kind"] == kind)].max(initial=0).round(DECIMALS) + 10**-DECIMALS
+            for kind in (CLASS, LEVEL)
+        )
+        cutoffs = np.maximum(of_all.cutoffs, [answer, max(answer, level)])
+        levels = np.maximum(of_all.level_cutoffs, max(answer, level))
+        levels[0] = np.maximum(of_all.level_cutoffs[0], answer)
+        levels[: len(self.level_cutoffs)] = np.minimum(levels[: len(self.level_cutoffs)], self.level_cutoffs)
+        return Promises(np.where(cutoffs[:, :1] < self.cutoffs[:, :1], cutoffs, self.cutoffs), levels, self.lacking)
 
     def depths(self, scores: np.ndarray, levels: np.ndarray, lengths: np.ndarray, precision: float) -> np.ndarray:
         """How much of each best path to give, so that the answers reach this precision. 0 abstains."""
@@ -71,69 +92,76 @@ class Promises:
         """About how many more fair documents it takes to accept any answer, where there are so many."""
         if len(self.lacking):
             return max(1, int(self.lacking[_position_of(precision)]))
-        return max(1, max(LEAST_DOCUMENTS, math.ceil(_needed(1.0, precision))) - documents)
+        return max(1, max(LEAST_DOCUMENTS, math.ceil(_fewest(precision))) - documents)
 
 
 def _position_of(precision: float) -> int:
     return min(int(np.searchsorted(_PRECISIONS, precision - 1e-9)), PRECISIONS - 1)
 
 
-def _proven(reached: np.ndarray, count: np.ndarray) -> np.ndarray:
-    """Wilson's lower bound on a share of right answers, from an estimate as steady as one from so many."""
-    spread = _ERRORS**2 / np.maximum(count, 1e-3)
-    share = np.clip(reached - 0.5 / np.maximum(count, 1), 0, 1)  # This brings it close to Clopper and Pearson's.
-    return np.asarray((share + spread / 2 - np.sqrt(spread * share * (1 - share) + spread**2 / 4)) / (1 + spread))
+def _fewest(precision: np.ndarray | float) -> np.ndarray:
+    """The answers that it takes to prove a precision, if all are right."""
+    return np.asarray(np.log(RISK) / np.log(precision))
 
 
-def _steadiness(scores: np.ndarray) -> np.ndarray:
-    """For the first k of these falling scores: by what factor their estimate has less variance than a count would.
+def _lacking(chances: np.ndarray) -> np.ndarray:
+    """By how many the samples must grow for their scores to promise a proof. Where even the surest answers fall short,
+    the model has more to learn, and as many documents again is the guess."""
+    count, growths = len(chances), np.linspace(1.1, 2, 10)
+    sizes = np.unique(np.geomspace(1, count, 50).astype(int))
+    expected = np.cumsum(np.sort(chances)[::-1])[sizes - 1]
+    provable = lower_bound(np.outer(growths, expected), np.outer(growths, sizes)).max(1)
+    growth = growths[np.minimum(provable.searchsorted(_PRECISIONS), len(growths) - 1)]
+    return np.ceil(np.maximum(count * (growth - 1), _fewest(_PRECISIONS) - count))
 
-    The probabilities come from a line through all the samples, and by the delta method have a part ρ of the count's
-    variance. A mean in which the outcomes weigh w then has w² + (1 - w²)ρ of it.
+
+def _passed(counts: np.ndarray, right: np.ndarray, expected: np.ndarray) -> np.ndarray:
+    """bool, (precisions, cut-offs): those that pass in the fixed order.
+
+    For falling cut-offs: how many answers each accepts, how many of them are right, and how many the scores expect to
+    be. Each array is the same for all precisions, or has a row for each.
     """
-    scores = np.clip(scores, 0.01, 0.99)
-    weights, logits = scores * (1 - scores), np.log(scores / (1 - scores))
-    logits -= np.average(logits, weights=weights)
-    slope = np.cumsum(weights * logits) ** 2 / max((weights * logits**2).sum(), 1e-9) / np.cumsum(weights)
-    return 1 / (_OUTCOME**2 + (1 - _OUTCOME**2) * (np.cumsum(weights) / weights.sum() + slope))
+    wanted = _PRECISIONS[:, None]
+    # The standard errors by which the count is expected to pass, up to a factor, with a correction for continuity.
+    margins = np.where(counts >= _fewest(wanted), (expected - 0.5 - wanted * counts) / np.sqrt(counts + 1e-9), -np.inf)
+    started = np.arange(counts.shape[-1]) >= margins.argmax(1)[:, None]
+    return np.asarray(started & np.logical_and.accumulate(~started | (lower_bound(right, counts) >= wanted), axis=1))
 
 
-def _needed(reached: np.ndarray | float, precision: np.ndarray | float) -> np.ndarray:
-    """How many answers must have reached one precision, to prove a lower one."""
-    gap = np.maximum(reached - precision, 1e-6)
-    return np.maximum(_ERRORS**2 * precision * (1 - precision) / gap**2 + 1 / gap, _LEAST_ACCEPTED)
-
-
-def _lacking(chances: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """Where even the surest answers fall short, the model has more to learn: as many documents again is the guess."""
-    order, count = np.argsort(-chances, kind="stable"), len(chances)
-    sizes = np.unique(np.geomspace(1, count, 100).astype(int))
-    reached = np.cumsum((right + chances)[order])[sizes - 1] / (2 * sizes)
-    growth = (_needed(reached, _PRECISIONS[:, None]) / sizes).min(1)
-    return np.ceil(np.maximum(count * np.clip(growth - 1, 0.1, 1), _needed(1.0, _PRECISIONS) - count))
+def _accepted(chances: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The answers in falling order; and for each precision, how many of them are accepted, and the cut-off."""
+    order = np.argsort(-chances, kind="stable")
+    scores = chances[order]
+    ends = np.flatnonzero(np.append(scores[:-1] > scores[1:], True))  # No cut-off can part equal scores.
+    passed = _passed(ends + 1, np.cumsum(right[order], dtype=float)[ends], np.cumsum(scores)[ends])
+    # To ask for more never accepts more.
+    accepted = np.minimum.accumulate((passed * (ends + 1)).max(1))
+    # The samples say little of scores under all of theirs, so such an answer must be surer by half than is asked.
+    lowest = np.minimum(scores[-1], (1 + _PRECISIONS) / 2)
+    return order, accepted, np.where(accepted == len(order), lowest, np.append(NEVER, scores)[accepted])
 
 
 def _cutoffs(claims: np.ndarray, chances: np.ndarray) -> np.ndarray:
     """The precision is proven for the whole answers, and again with the shortened ones, so that backing off never
-    costs a whole answer. Nor are the shortened ones carried by the others: by themselves they must seem to reach it."""
-    kinds = claims["kind"]
+    costs a whole answer. Nor are the shortened ones carried by the others: by themselves they must have reached it."""
+    kinds, covers = claims["kind"], claims["covers"]
     rows, answers, levels = np.cumsum(kinds == CLASS) - 1, kinds == CLASS, np.flatnonzero(kinds == LEVEL)
-    cutoffs = np.full((PRECISIONS, 2), NEVER)
-    order, accepted, cutoffs[:, 0] = _accepted(chances[answers], claims["covers"][answers], claims["right"][answers])
-    covers, hoped = claims["covers"][answers], chances[answers] + claims["covers"][answers] - claims["right"][answers]
-    whole = np.cumsum(np.pad([covers[order], hoped[order], np.ones(len(order))], ((0, 0), (1, 0))), axis=1)[:, accepted]
-    for cut in _CUTS[::-1]:
+    order, accepted, whole_cutoffs = _accepted(chances[answers], covers[answers])
+    # These sums are of the answers given, those that are right, and their scores.
+    each = np.array([np.ones(len(order)), covers[answers][order], chances[answers][order]])
+    whole = np.cumsum(np.pad(each, ((0, 0), (1, 0))), axis=1)[:, accepted]
+    shortened = np.zeros((3, PRECISIONS, len(_CUTS)))
+    for at, cut in enumerate(_CUTS):
         passing = levels[chances[levels] >= cut]
         deepest = passing[np.diff(rows[passing], prepend=-1) > 0]  # Levels are listed from the answer upwards.
-        sums = np.zeros((3, len(order) + 1))
-        sums[:, rows[deepest]] = claims["covers"][deepest], chances[deepest], np.ones(len(deepest))
-        rest = np.cumsum(sums[:, [len(order), *order[::-1]]], axis=1)[:, len(order) - accepted]
-        both = whole + rest
-        seems = (rest[0] + rest[1]) / 2 >= _PRECISIONS * np.maximum(rest[2], 1)
-        cutoffs[seems & (_proven((both[0] + both[1]) / 2 / np.maximum(both[2], 1), both[2]) >= _PRECISIONS), 1] = max(
-            cut, chances[levels].min(initial=1)
-        )
-    return cutoffs
+        each = np.zeros((3, len(order)))
+        each[:, rows[deepest]] = np.ones(len(deepest)), covers[deepest], chances[deepest]
+        from_the_last = np.cumsum(np.pad(each[:, order[::-1]], ((0, 0), (1, 0))), axis=1)
+        shortened[:, :, at] = from_the_last[:, len(order) - accepted]
+    reached = shortened[1] >= _PRECISIONS[:, None] * np.maximum(shortened[0], 1)
+    passed = _passed(*(whole[:, :, None] + shortened)) & reached
+    cuts = np.maximum(_CUTS, chances[levels].min(initial=1))
+    return np.column_stack([whole_cutoffs, np.where(passed, cuts, NEVER).min(1)])
 
 
 def _level_cutoffs(claims: np.ndarray, chances: np.ndarray) -> np.ndarray:
@@ -144,23 +172,5 @@ def _level_cutoffs(claims: np.ndarray, chances: np.ndarray) -> np.ndarray:
     for level in [lengths.max() + 1, *range(1, lengths.max() + 1)]:
         given = firsts + np.maximum(lengths - level, 0)
         right = np.where(lengths < level, claims["right"][given], claims["covers"][given])
-        cutoffs.append(_accepted(chances[given], right, claims["right"][given])[2])
+        cutoffs.append(_accepted(chances[given], right)[2])
     return np.array(cutoffs)
-
-
-def _accepted(chances: np.ndarray, right: np.ndarray, exact: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The answers in falling order; and for each precision, how many of them reach it, and the score of the last.
-
-    `chances` are those of being `exact`, which is not the only way to be `right`.
-    """
-    order = np.argsort(-chances, kind="stable")
-    scores, expected = chances[order], (chances + right - exact)[order]
-    counts = np.arange(1, len(order) + 1)
-    seen, expected = np.cumsum(right[order]) / counts, np.cumsum(expected) / counts
-    proven = np.minimum(seen, _proven(_OUTCOME * seen + (1 - _OUTCOME) * expected, counts * _steadiness(scores)))
-    proven[: _LEAST_ACCEPTED - 1] = 0
-    proven[:-1] *= scores[:-1] > scores[1:]  # No cut-off can part equal scores.
-    accepted = np.searchsorted(-np.maximum.accumulate(proven[::-1])[::-1], -_PRECISIONS, "right")
-    # The samples say little of scores under all of theirs, so such an answer must be surer by half than is asked.
-    lowest = np.minimum(scores[-1], (1 + _PRECISIONS) / 2)
-    return order, accepted, np.where(accepted == len(order), lowest, np.append(NEVER, scores)[accepted])

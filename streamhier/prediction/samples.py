@@ -26,6 +26,11 @@ TESTED = np.dtype(
         ("truth", "<i4"),  # of several labels, the nearest to the answer
         ("right", "?"),
         ("drawn", "?"),  # by a review, from the user's own input
+        ("uncounted", "?"),  # It was given away by a learned document, so it fits the scores and measures nothing.
+        ("key", "<u8"),  # of its text; 0 if it is not recorded
+        ("group", "<u4"),  # 1 + the hash of its group; 0 if it has none
+        ("rule", "<u4"),  # 1 + the position of the rule that answers it; 0 if none does
+        ("rule_right", "?"),
     ]
 )
 _MOST_CLAIMS = 150_000
@@ -47,6 +52,7 @@ class Samples(NamedTuple):
         claims["covers"] = levels[found.classes[rows, 0]] - steps <= shared[rows]
         claims["right"] = np.where(kinds == LEVEL, claims["covers"], right[rows, steps * (kinds == ALTERNATIVE)])
         documents["known"], documents["answer"], documents["right"] = found.known, found.classes[:, 0], right[:, 0]
+        documents["terms"] = found.terms
         return cls(documents, claims[found.evidence[rows]])
 
     @classmethod
@@ -68,19 +74,26 @@ class Samples(NamedTuple):
         return Samples(self.documents[chosen], self.claims[chosen[self.owners]])
 
     def latest(self, count: int) -> "Samples":
-        """So many documents, or fewer if each has very many claims. Those that were drawn are the last to go."""
-        order = np.lexsort((np.arange(len(self.documents)), self.documents["drawn"]))[::-1][:count]
+        """So many documents that count, and so many that do not; or fewer, if each has very many claims. Those that
+        were drawn are the last to go."""
+        order = np.lexsort((np.arange(len(self.documents)), self.documents["drawn"]))[::-1]
+        uncounted = self.documents["uncounted"][order]
+        order = np.append(order[~uncounted][:count], order[uncounted][:count])
         sizes = np.bincount(self.owners, minlength=len(self.documents))[order]
         return self.subset(np.isin(np.arange(len(self.documents)), order[np.cumsum(sizes) - sizes < _MOST_CLAIMS]))
 
+    def counted(self) -> "Samples":
+        return self.subset(~self.documents["uncounted"]) if self.documents["uncounted"].any() else self
+
     def typical(self) -> "Samples":
-        """Of the user's input: all the documents, unless those drawn from it clearly fare otherwise than the rest."""
-        drawn, right = self.documents["drawn"], self.documents["right"]
+        """Of the user's input: all that count, unless those drawn from it clearly fare otherwise than the rest."""
+        counted = self.counted()
+        drawn, right = counted.documents["drawn"], counted.documents["right"]
         if drawn.all() or not drawn.any() or not len(self.claims):
-            return self
+            return counted
         error = math.sqrt(right.var() * (1 / drawn.sum() + 1 / (~drawn).sum()))
         difference = abs(right[drawn].mean() - right[~drawn].mean()) - 1 / drawn.sum()  # One error proves nothing.
-        return self.subset(drawn) if difference > _CLEAR_DIFFERENCE * error else self
+        return counted.subset(drawn) if difference > _CLEAR_DIFFERENCE * error else counted
 
 
 def likely_gains(tested: np.ndarray, learned: int) -> np.ndarray:

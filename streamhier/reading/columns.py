@@ -99,7 +99,12 @@ def find_columns(
     header, schema = _Header(names, options), options.remembered
     text = header.named(option.text, options.text) or header.remembered(schema.text, options.label)
     header.named(option.within, [options.within] if options.within else [])
-    keep = header.named(option.keep, options.keep)
+    kept = dict(zip(options.keep, header.named(option.keep, options.keep), strict=True))
+    if options.group:
+        (kept[options.group],) = header.named(option.group, [options.group])
+    elif labelled and schema.group and (found := header.remembered([schema.group], ())):
+        (kept[schema.group],) = found
+    keep = kept.values()
     dense = header.named(option.vector, [options.vector] if options.vector else [])
     id_column = header.named(option.id, [options.id] if options.id else [])
     id_column = id_column or header.remembered([schema.id] if schema.id else [], ()) or header.usual_id()
@@ -140,7 +145,6 @@ def find_columns(
             )
     label = label if labelled else ()
     id_at, dense_at = (found[0] if found else None for found in (id_column, dense))
-    kept = dict(zip(options.keep, keep, strict=True))
     kept = _every_column(names, id_at) | kept if options.keep_all else kept
     return Columns(tuple(names), text, label, id_at, tuple(kept.values()), dense_at, kept=tuple(kept), one_hot=one_hot)
 

@@ -51,7 +51,12 @@ class RecordLayout:
         if labelled and not options.label:
             choices = (*(key for key in named if key not in LABEL_KEYS), *LABEL_KEYS)
         chosen = bool(options.text and options.label) if labelled else bool(options.text or "text" in names)
-        needed = {*options.text, options.within, *(trained if columns.unused else ())}  # One may have been renamed.
+        needed = {
+            *options.text,
+            options.within,
+            options.group,
+            *(trained if columns.unused else ()),
+        }  # One may have been renamed.
         return cls(
             Contents(labelled, vectors, columns.kept, options.dimensions),
             LabelSyntax.of(options)._replace(one_hot=named * columns.one_hot),
@@ -74,11 +79,8 @@ class RecordLayout:
     def check_seen(self, source: str, unseen: Sequence[str]) -> None:
         """`unseen` are those of `awaited` that no record had."""
         for key in unseen:
-            remedy = (
-                f"correct {option.within}"
-                if key == self.options.within
-                else f"add it, or name the keys with {option.text}"
-            )
+            flags = {self.options.within: option.within, self.options.group: option.group}
+            remedy = f"correct {flags[key]}" if key in flags else f"add it, or name the keys with {option.text}"
             found = ", ".join(shown(name) for name in self.columns.names[:40] if name not in self.awaited)
             raise InputError(f"{source}:1: no record has the key {shown(key)} (found: {found}); {remedy}")
 

@@ -3,7 +3,7 @@
 import glob
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sized
 from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
@@ -64,6 +64,14 @@ class Source:
         if block := few_texts(self._data, self._request):
             return iter((block,))
         return self._sifted(self._table) if self._table else self._iterated_blocks()
+
+    def again(self) -> "Source | None":
+        """For another reading of the same documents; None if they are a stream, which can be read only once."""
+        is_stored = isinstance(self._data, Sized) if self._names is None else self.size is not None
+        if isinstance(self._data, Iterator) or not is_stored:
+            return None
+        options, labelled, block_bytes, _, block_rows, _ = self._request
+        return Source(self._data, options, labelled=labelled, block_bytes=block_bytes, block_rows=block_rows)
 
     def schema(self, options: ReadOptions) -> ColumnSchema:
         """With the columns that were guessed, as if they had been named. Our own names for labels are always found."""

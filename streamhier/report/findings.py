@@ -8,8 +8,10 @@ import numpy as np
 
 from streamhier.evaluation.matching import Matches, Truth, common_ancestors
 from streamhier.evaluation.measurement import Measured
+from streamhier.options.labelling import SearchOptions
 from streamhier.prediction.calibration import Calibration
-from streamhier.prediction.drift import Profile, Sums
+from streamhier.prediction.drift import Verdict
+from streamhier.prediction.overrides import Overrides
 from streamhier.prediction.records import MODEL, Answers
 from streamhier.reading.batch import Batch
 from streamhier.taxonomy.tree import Taxonomy
@@ -60,8 +62,8 @@ class Confusions:
 class Findings:
     """A document with several labels counts under the one that is nearest to its answer."""
 
-    def __init__(self, taxonomy: Taxonomy, calibration: Calibration, profile: Profile) -> None:
-        self.taxonomy, self._calibration, self._profile = taxonomy, calibration, profile
+    def __init__(self, taxonomy: Taxonomy, calibration: Calibration, overrides: Overrides, verdict: Verdict) -> None:
+        self.taxonomy, self._calibration, self._overrides, self._verdict = taxonomy, calibration, overrides, verdict
         # By node: the documents of that class, those of them answered rightly, and those that first go wrong there.
         self.tested, self.right, self.lost = np.zeros((3, len(taxonomy)), np.int64)
         self.confusions = Confusions()
@@ -69,14 +71,14 @@ class Findings:
         self.backed_off = np.zeros((len(PRECISIONS), 4), np.int64)  # answers, right ones, exact ones, and levels
 
     def add(self, measured: Measured) -> None:
-        batch, rows, answers, truth, matches, _, sums = measured
+        batch, rows, answers, truth, matches, _ = measured
         best, right, nodes = answers.classes[:, 0], matches.right[:, 0], truth.nodes[matches.nearest]
         forks = common_ancestors(self.taxonomy, best, nodes)
         for counts, at in ((self.tested, nodes), (self.right, nodes[right]), (self.lost, forks[~right])):
             np.add.at(counts, at, 1)
         bins = np.minimum(answers.scores[:, 0] * SCORE_BINS, SCORE_BINS - 1).astype(int)
         self.by_score += [np.bincount(bins, weights, SCORE_BINS) for weights in (None, right)]
-        self._back_off(answers, truth, matches, sums)
+        self._back_off(answers, truth, matches)
         # A label that leaves the taxonomy at the fork has no sibling there to be confused with.
         confused = ~right & ((truth.classes[matches.nearest] == nodes) | (forks != nodes))
         sides = [self._below(forks[confused], ends[confused]).tolist() for ends in (nodes, best)]
@@ -95,12 +97,14 @@ class Findings:
             nodes[deep] = self.taxonomy.parents[nodes[deep]]
         return nodes
 
-    def _back_off(self, answers: Answers, truth: Truth, matches: Matches, block: Sums) -> None:
+    def _back_off(self, answers: Answers, truth: Truth, matches: Matches) -> None:
         lengths = self.taxonomy.depths[answers.classes[:, 0]]
+        proven = self._overrides.precisions(SearchOptions())
         for sums, wanted in zip(self.backed_off, PRECISIONS, strict=True):
-            precision = self._profile.precision_for(wanted, block, by_class=True)
+            precision = self._verdict.precision_for(wanted)
             depths = self._calibration.promises.depths(answers.scores[:, 0], answers.levels, lengths, precision)
-            depths = np.where(answers.sources == MODEL, depths * answers.evidence, lengths)
+            given = np.where(proven[answers.sources] >= wanted, lengths, 0)
+            depths = np.where(answers.sources == MODEL, depths * answers.evidence, given)
             right = (depths > 0) & (depths <= matches.shared)
             exact = right & (depths == matches.shared) & (depths == truth.depths[matches.nearest])
             sums += [np.count_nonzero(depths), right.sum(), exact.sum(), depths.sum()]

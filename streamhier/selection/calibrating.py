@@ -3,7 +3,8 @@
 from bisect import bisect_left
 from dataclasses import replace
 
-from streamhier.corpus.records import KEYS, RECORDS, RecordFilter
+from streamhier.corpus.identities import Selection
+from streamhier.corpus.records import KEYS, LATE, RECORDS, RecordFilter
 from streamhier.corpus.stored import MOST_HELD_OUT, USUAL_HELD_OUT
 from streamhier.features.weighting import Weighted
 from streamhier.learning.staleness import Change, Plan
@@ -51,23 +52,22 @@ def fit(trial: Trial, session: WriteSession, stored: TreeModel | None = None) ->
     """`stored`, if given, has learned all the documents with these settings, and just its stale nodes are learned."""
     trial = with_second_stage(trial, session)
     spec, census = trial.spec, trial.spec.corpus.census
-    change = Change(census, RecordFilter())
+    change, shard_set = Change(census, RecordFilter()), spec.corpus.shard_set
     if stored is None and trial.folds:
-        stored, without = trial.tree_models[0], trial.folds[0].change
-        in_range = not trial.folds[0].holdout.drawn
-        if (
-            in_range
-            and spec.corpus.size > spec.small_size
-            and census[:, RECORDS].sum() > without.census[:, RECORDS].sum()
-        ):
+        stored, (without, _, withheld) = trial.tree_models[0], trial.folds[0]
+        if spec.corpus.size > spec.small_size and census[:, RECORDS].sum() > without.census[:, RECORDS].sum():
             low, high = without.record_filter[:2]
-            fresh = RecordFilter(fresh_low=low, fresh_high=high, replay_low=high)
-            change = Change(census, fresh, census - without.census, hurried=True)
+            fresh = RecordFilter(fresh_low=low, fresh_high=high, fresh_batch=LATE if withheld else -1, replay_low=high)
+            change, shard_set = (
+                Change(census, fresh, census - without.census, hurried=True),
+                withheld.late_in(shard_set),
+            )
     name = "Learning the held-out documents" if change.fresh is not None else "Training"
     if not trial.second_stage.centroid:
         spec, stored = spec.with_settings(centroid_length=0.0), stored and stored.without_centroids()
+    trainer = replace(session.trainer(spec), shard_set=shard_set)
     trained, measured = session.workers.both(
-        lambda workers: replace(session, workers=workers).trainer(spec).train(spec.routing(), change, stored, name),
+        lambda workers: replace(trainer, workers=workers).train(spec.routing(), change, stored, name),
         lambda workers: _calibrated(trial, workers),
     )
     (tree_model, plan), (stage, results, calibration) = trained, measured
@@ -84,7 +84,7 @@ def fit(trial: Trial, session: WriteSession, stored: TreeModel | None = None) ->
 def _thinned(fold: Fold, documents: int) -> Fold:
     """With just enough held-out documents for the second stage, where searching them all would add much to the time."""
     keys = fold.holdout.record_filter
-    if documents >= LARGE_CORPUS or not fold.change.record_filter.skip_high:
+    if documents >= LARGE_CORPUS or not fold.change.record_filter.skip_high or len(fold.holdout.uncounted):
         return fold
     high = min(keys.fresh_high, keys.fresh_low + KEYS * _STAGE_DOCUMENTS // documents)
     return fold._replace(holdout=replace(fold.holdout, record_filter=keys._replace(fresh_high=high)))
@@ -92,13 +92,17 @@ def _thinned(fold: Fold, documents: int) -> Fold:
 
 def _calibrated(trial: Trial, workers: Workers) -> tuple[SecondStage, Results, Calibration]:
     spec, stage, rankers = trial.spec, trial.second_stage, list[tuple[Holdout, Ranker]]()
-    for (_, holdout), tree_model in zip(trial.folds, trial.tree_models, strict=True):
+    for (_, holdout, _), tree_model in zip(trial.folds, trial.tree_models, strict=True):
         searcher = holdout.searcher(tree_model, workers, len(trial.folds))
         if not rankers and stage.shapes_search and (part := next(holdout.parts(), None)):
             probes = part.subset(slice(_PROBES)).weighed(holdout.weighting)
             more = _MORE_VISITS_IF_LARGE if spec.corpus.documents >= LARGE_CORPUS else _MORE_VISITS
             stage = _with_optimism(stage, searcher, probes, more)
         rankers.append((holdout, Ranker(searcher, stage, several_labels=spec.several_labels, head=holdout.head)))
+    if spec.corpus.has_quotas and not spec.corpus.validation:  # Only the rows that reviews have drawn can measure.
+        rankers = [
+            (replace(one, record_filter=RecordFilter.only(), members=Selection()), ranker) for one, ranker in rankers
+        ]
     results = evaluate(rankers, workers)
     results = results._replace(samples=results.samples.latest(MOST_DOCUMENTS))
     return stage, results, Calibration.fit(results.samples, not spec.several_labels, spec.corpus.labels_a_document)

@@ -4,7 +4,7 @@ Both are ranges of keys. So each is a fair sample, duplicates fall together, and
 later. The user's own validation documents, if there are any, are held out instead, and are never learned.
 
 The rows that reviews drew at random are few, and the most like the user's input, so they are shared out among the folds
-whatever their keys.
+whatever their keys. Nor do variants and the user's groups follow the keys: see `relatives.py`.
 """
 
 from collections.abc import Iterable
@@ -13,16 +13,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamhier.corpus.census import take_census
+from streamhier.corpus.census import count_features, take_census
 from streamhier.corpus.identities import Selection, with_keys
 from streamhier.corpus.origins import DRAWN, PICKED
-from streamhier.corpus.records import DOCUMENTS, KEYS, RECORDS, SIZE, TITLE_KEYS, TITLES, RecordFilter, labels_in
+from streamhier.corpus.records import DOCUMENTS, KEYS, RECORDS, SIZE, TITLE_KEYS, RecordFilter, labels_in, texts_in
 from streamhier.corpus.shards import ShardSet
 from streamhier.corpus.stored import MOST_HELD_OUT
 from streamhier.learning.jobs import NODE_WORK, PANEL_CHILDREN
 from streamhier.learning.staleness import Change
 from streamhier.runtime.workers import Workers
 from streamhier.selection.holdout import Holdout
+from streamhier.selection.relatives import Split, by_groups, by_ranges, of_validation
 from streamhier.state.spec import TrainingSpec
 from streamhier.taxonomy.routing import Routing
 
@@ -37,10 +38,11 @@ _SCORING_WORK = 3.0  # for each term of a held-out document, at each level of th
 class Fold(NamedTuple):
     change: Change  # what is learned
     holdout: Holdout
+    withheld: Selection  # These are not learned, whatever their keys.
 
     def learned(self, shard_set: ShardSet) -> ShardSet:
         """The documents that its change is to filter."""
-        return self.holdout.drawn.removed_from(shard_set) if self.holdout.drawn else shard_set
+        return self.withheld.removed_from(shard_set)
 
 
 Folds = list[Fold]
@@ -60,48 +62,70 @@ def folds_of(
     learned_from: the keys between a range and this are not learned either.
     classes: bool, by node. Only these are learned and held out.
     """
-    corpus, weighting, folds = spec.corpus, spec.vocabulary.weighting, []
+    corpus, folds = spec.corpus, []
+    drawn, shards = corpus.origins.keys(DRAWN), corpus.shard_set.shards
+    splits = _splits(spec, ranges, workers, learned_from, classes, most)
+    for number, split in enumerate(splits):
+        if len(drawn):
+            keys = drawn[number :: len(splits)][: min(most, int(PILOT_HELD_SHARE * corpus.documents))]
+            own = Selection.of(shards, with_keys(shards, keys))
+            holdout = replace(split.holdout, drawn=own, drawn_from=corpus.shard_set)
+            split = Split(split.learned, holdout, split.withheld | own)
+        census, holdout = _counted(spec, split, workers)
+        holds_some = bool(corpus.validation) or int(census[:, DOCUMENTS].sum()) < corpus.documents
+        if classes is not None:
+            census = census * classes[:, None]
+        if holds_some and census[1:, DOCUMENTS if corpus.documents else RECORDS].any():
+            holdout = replace(holdout, learned=labels_in(census))
+            folds.append(Fold(Change(census, split.learned), holdout, split.withheld))
+    return folds
+
+
+def _splits(
+    spec: TrainingSpec,
+    ranges: Iterable[tuple[int, int]],
+    workers: Workers,
+    learned_from: int,
+    classes: np.ndarray | None,
+    most: int,
+) -> list[Split]:
+    corpus = spec.corpus
     held = Holdout(
         corpus.shard_set,
         RecordFilter(),
         spec.taxonomy,
-        weighting,
+        spec.vocabulary.weighting,
         spec.several_labels,
+        classes=None if classes is None else np.flatnonzero(classes),
         origins=corpus.origins,
         head=spec.recipe.head(),
     )
-    drawn, ranges = corpus.origins.keys(DRAWN), corpus.origins.untuned(ranges) if spec.recipe.dimensions else ranges
     if corpus.validation:
-        held = replace(held, shard_set=corpus.shard_set.holding(corpus.validation))
-        sample = Holdout.sample(int(take_census(held.shard_set, workers)[:, DOCUMENTS].sum()), most)
-        pairs = [(RecordFilter(0, learned_from), replace(held, record_filter=sample))]
-    else:
-        texts = max(corpus.documents - corpus.changed, int(corpus.census[:, TITLES].sum()))
-        held = replace(held, weighting=weighting.without_singletons(texts))
-        if len(corpus.origins.keys(DRAWN, PICKED)) >= corpus.documents > 0:  # A range would hold out nothing fair.
-            ranges = [(0, 0) for _ in ranges]
-        pairs = [
-            (RecordFilter(low, max(high, learned_from)), replace(held, record_filter=RecordFilter.only(low, high)))
-            for low, high in ranges
-        ]
-    for number, (learned, holdout) in enumerate(pairs):
-        keys = drawn[number :: len(pairs)][: min(most, int(PILOT_HELD_SHARE * corpus.documents))]
-        if len(drawn):
-            own = Selection.of(corpus.shard_set.shards, with_keys(corpus.shard_set.shards, keys))
-            holdout = replace(holdout, drawn=own, drawn_from=corpus.shard_set)
-            census = take_census(own.removed_from(corpus.shard_set), workers, learned)
-        elif not learned.skip_high:
-            census = corpus.census
-        elif learned_from or learned.skip_high > TITLE_KEYS:
-            census = take_census(corpus.shard_set, workers, learned)
-        else:  # It is quicker to count the few that are left out.
-            census = corpus.census - take_census(corpus.shard_set, workers, holdout.record_filter)
-        holds_some = bool(corpus.validation) or int(census[:, DOCUMENTS].sum()) < corpus.documents
-        if classes is not None:
-            census, holdout = census * classes[:, None], replace(holdout, classes=np.flatnonzero(classes))
-        if holds_some and census[1:, DOCUMENTS if corpus.documents else RECORDS].any():
-            folds.append(Fold(Change(census, learned), replace(holdout, learned=labels_in(census))))
-    return folds
+        shard_set = corpus.shard_set.holding(corpus.validation)
+        sample = Holdout.sample(int(take_census(shard_set, workers)[:, DOCUMENTS].sum()), most)
+        held = of_validation(spec, replace(held, shard_set=shard_set, record_filter=sample), workers)
+        return [Split(RecordFilter(0, learned_from), held, Selection())]
+    held = replace(held, weighting=held.weighting.without_singletons(texts_in(corpus.census, corpus.changed)))
+    ranges = corpus.origins.untuned(ranges) if spec.recipe.dimensions else list(ranges)
+    if len(corpus.origins.keys(DRAWN, PICKED)) >= corpus.documents > 0:  # A range would hold out nothing fair.
+        ranges = [(0, 0) for _ in ranges]
+    split = by_groups if spec.recipe.group else by_ranges
+    return split(spec, held, ranges, learned_from, workers)
+
+
+def _counted(spec: TrainingSpec, split: Split, workers: Workers) -> tuple[np.ndarray, Holdout]:
+    """The census of what is learned; and the holdout, to which the words of withheld relatives alone are unknown."""
+    corpus, (learned, holdout, withheld) = spec.corpus, split
+    shard_set = withheld.removed_from(corpus.shard_set)
+    if holdout.members or len(holdout.withheld_variants):
+        census, frequencies = count_features(shard_set, workers, learned)
+        return census, replace(holdout, weighting=spec.vocabulary.weighting.only(frequencies > 0))
+    if not withheld and not learned.skip_high:
+        return corpus.census, holdout
+    if withheld or learned.skip_high > min(holdout.record_filter.fresh_high, TITLE_KEYS) or corpus.validation:
+        return take_census(shard_set, workers, learned), holdout
+    # It is quicker to count the few that are left out.
+    return corpus.census - take_census(shard_set, workers, holdout.record_filter), holdout
 
 
 def pilot_folds(spec: TrainingSpec, work: float, workers: Workers) -> Folds:

@@ -1,6 +1,6 @@
 """Measuring a tree model on stored documents that it has not learned."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from operator import call
@@ -37,30 +37,49 @@ _LEAST_EXPECTED_ERRORS, _LEAST_EXPECTED_RIGHT = 20, 3
 _EVALUATION_BYTES = 60 * MB  # the shards being read, and the results
 
 
+# A held-out document has no variant; or has one that was learned; or has some, which were withheld.
+_NEW, _VARIANT, _WITHHELD, _KINDS = range(4)
+_NO_KEYS = np.empty(0, np.uint64)
+
+
 class Results(NamedTuple):
-    """For each document, in an order that depends only on the documents."""
+    """For each document that counts, in an order that depends only on the documents."""
 
     right: np.ndarray
     classes: np.ndarray  # the true class; of several, the nearest to the answer
-    samples: Samples  # of some of them, for calibration
+    samples: Samples  # of some of them, and of some that do not count, for calibration
+    by_kind: np.ndarray  # how many were wrong and right (columns), of each kind of document (rows)
 
     @classmethod
     def joined(cls, parts: Sequence["Results"]) -> "Results":
         right = np.concatenate([np.empty(0, bool), *(part.right for part in parts)])
         classes = np.concatenate([np.empty(0, np.int32), *(part.classes for part in parts)])
-        return cls(right, classes, Samples.joined([part.samples for part in parts]))
+        by_kind = sum((part.by_kind for part in parts), np.zeros((_KINDS, 2), np.int64))
+        return cls(right, classes, Samples.joined([part.samples for part in parts]), by_kind)
 
     @property
     def accuracy(self) -> float | None:
         return float(self.right.mean()) if len(self.right) else None
 
     def summary(self) -> HeldOutEstimate | None:
-        return None if self.accuracy is None else {"documents": len(self.right), "accuracy": self.accuracy}
+        if self.accuracy is None:
+            return None
+        counts = self.by_kind.sum(1)
+        summary = HeldOutEstimate(documents=len(self.right), accuracy=self.accuracy)
+        are_left_out = len(self.right) < counts.sum()
+        if counts[_VARIANT] and (are_left_out or counts[_NEW]):
+            summary["variants"] = {
+                "share": float(1 - counts[_NEW] / counts.sum()),
+                "accuracy": float(self.by_kind[_VARIANT, 1] / counts[_VARIANT]),
+                "accuracy_without": self.accuracy if are_left_out else float(self.by_kind[_NEW, 1] / counts[_NEW]),
+                "left_out": bool(are_left_out),
+            }
+        return summary
 
 
 @dataclass(frozen=True, eq=False)
 class Holdout:
-    """The documents of some shards that pass a filter, and are fair by their `origins`."""
+    """The documents of some shards that pass a filter, and are fair by their `origins`. A text counts once."""
 
     shard_set: ShardSet
     record_filter: RecordFilter
@@ -73,6 +92,14 @@ class Holdout:
     learned: int = 0  # the documents' labels that the model to be measured has learned
     drawn: Selection | None = None  # If given, these are its documents from reviews' draws, whatever their keys.
     drawn_from: ShardSet | None = None
+    members: Selection = field(default_factory=Selection)  # more of its documents, whatever their keys
+    groups: Mapping[int, int] = field(default_factory=dict)  # by key
+    # These are keys: of the documents that have variants; of those whose variants are withheld; and of those that a
+    # learned document gives away, or that another stands for.
+    variants: np.ndarray = field(default_factory=_NO_KEYS.copy)
+    withheld_variants: np.ndarray = field(default_factory=_NO_KEYS.copy)
+    uncounted: np.ndarray = field(default_factory=_NO_KEYS.copy)
+    with_repeats: bool = False  # A text counts as often as it is stored.
 
     @staticmethod
     def sample(documents: int, most: int = MOST_HELD_OUT) -> RecordFilter:
@@ -81,9 +108,13 @@ class Holdout:
 
     def parts(self, scale: float = 1.0) -> Iterator[Records]:
         """Each is about `scale` times the work of a usual task."""
+        seen = _NO_KEYS
         for documents in self._documents():
             documents = documents.subset(self.origins.are_fair(documents))
             documents = documents.subset(np.argsort(documents.field(KEY), kind="stable"))
+            if not self.with_repeats:
+                keys, firsts = np.unique(documents.pair(KEY), return_index=True)
+                documents, seen = documents.subset(firsts[~among(keys, seen)]), np.append(seen, keys)
             fitting = _INTS_A_TASK * len(documents.starts) // max(int(documents.field(LENGTH).sum()), 1)
             rows = int(scale * np.clip(fitting, _LEAST_ROWS, _ROWS_A_TASK))
             for start in range(0, len(documents.starts), rows):
@@ -94,8 +125,13 @@ class Holdout:
         for shard_set in self.shard_set.one_by_one(self.record_filter):
             documents = shard_set.read(self.classes, self.record_filter).documents(self.classes)
             yield documents.subset(~among(documents.pair(KEY), left_out))
-        for documents in self.drawn.records(self.drawn_from) if self.drawn and self.drawn_from else ():
-            yield documents if self.classes is None else documents.subset(np.isin(documents.classes, self.classes))
+        for documents in self.members.records(self.shard_set):
+            yield self._of_its_classes(documents.subset(~among(documents.pair(KEY), left_out)))
+        if self.drawn and self.drawn_from:
+            yield from map(self._of_its_classes, self.drawn.records(self.drawn_from))
+
+    def _of_its_classes(self, documents: Records) -> Records:
+        return documents if self.classes is None else documents.subset(np.isin(documents.classes, self.classes))
 
     def searcher(self, tree_model: TreeModel, workers: Workers, among: int = 1) -> Searcher:
         """`among`: the searchers that share the memory."""
@@ -112,25 +148,32 @@ class Holdout:
         found = ranker.candidates(vectors, beam, ranks)
         matches = match_answers(self.taxonomy, found.classes, truth)
         samples = Samples.of(found, self.taxonomy.depths, matches.right, matches.shared)
-        tested = samples.documents
-        tested["terms"], tested["truth"] = vectors.terms, truth.classes[matches.nearest]
+        tested, keys = samples.documents, documents.pair(KEY)
+        tested["truth"], tested["key"] = truth.classes[matches.nearest], keys
         # Later reviews picked their rows for what a model that knew this document still lacked, so those do not count.
-        later = self.origins.picked_after(documents.pair(KEY)) * (self.drawn is not None)
+        later = self.origins.picked_after(keys) * (self.drawn is not None)
         tested["learned"] = 1 + np.maximum(self.learned - later, 0)
-        tested["drawn"] = among(documents.pair(KEY), self.origins.keys(DRAWN))
-        return Results(tested["right"].copy(), tested["truth"].copy(), samples.latest(_SAMPLES_A_TASK // ranks))
+        tested["drawn"] = among(keys, self.origins.keys(DRAWN))
+        tested["uncounted"] = among(keys, self.uncounted) & ~tested["drawn"]
+        tested["group"] = [1 + self.groups.get(key, -1) for key in keys.tolist()]
+        kinds = np.where(among(keys, self.withheld_variants), _WITHHELD, _VARIANT) * among(keys, self.variants)
+        by_kind = np.bincount(2 * kinds + tested["right"], minlength=2 * _KINDS).reshape(-1, 2)
+        counted = tested[~tested["uncounted"]]
+        return Results(counted["right"], counted["truth"], samples.latest(_SAMPLES_A_TASK // ranks), by_kind)
 
-    def shortlist(self, searcher: Searcher, beam: int, documents: Records) -> Shortlist:
-        """The best leaves by the classifiers alone. Only a full list is worth the cost of the last steps."""
+    def shortlist(self, searcher: Searcher, sizes: np.ndarray, beam: int, documents: Records) -> Shortlist:
+        """The best leaves by the classifiers alone. Only a full list is worth the cost of the last steps.
+
+        sizes: by class.
+        """
         vectors, tree_model = documents.weighed(self.weighting), searcher.tree_model
         found = Ranker(searcher).candidates(vectors, beam, min(CANDIDATES, beam))
         right = match_answers(self.taxonomy, found.classes, Truth.of(*documents.labels(), self.taxonomy)).right
         pairs, zeros = (Documents(*vectors[:3]), found.leaves), np.zeros_like(found.scores)
         centroids = searcher.centroid_margins(*pairs) if tree_model.has_centroids else zeros
         steps = searcher.last_steps(*pairs) if beam >= CANDIDATES and len(searcher.routing.inner) > 1 else zeros
-        sizes = tree_model.statistics["records"][found.leaves].astype(float)
         cosines = self.head.cosines(vectors.embeddings, found.classes) if self.head else zeros
-        return Shortlist(found.classes, right, found.scores, sizes, centroids, steps, cosines)
+        return Shortlist(found.classes, right, found.scores, sizes[found.classes], centroids, steps, cosines)
 
     def _ranks_to_calibrate(self, truth: Truth) -> int:
         """With several labels, far enough past the usual set for the fit to see where the labels end."""

@@ -16,14 +16,13 @@ from streamhier.prediction.second_stage import SecondStage
 _SCORE, _LOG_SIZE, _INVERSE_SIZE, _CENTROID, _LAST_STEP, _HEAD = range(6)
 _LOWEST = -30.0  # log-score; far less would only upset the fit
 _LEAST_DOCUMENTS = 100
+# The prior is on the weights of terms that are scaled to unit spread, but by no more than this. Sizes that hardly
+# differ must not get a huge weight, which would then meet sizes that do.
+_LEAST_SPREADS = np.array([0.05, 0.5, 0.05, 0.05, 0.05, 0.05])
 _LEAST_EVIDENCE = 4.0  # the log-likelihood that terms must add; by chance, two add this much one time in fifty
 # Centroids make labelling two or three times as slow, and weighing the last step makes the search open more nodes. So
 # those must also add this much for each document.
 _LEAST_GAINS = {_CENTROID: 0.015, _LAST_STEP: 0.01}
-# Where classes are about equal, the one that has lost documents to the held-out set is the smaller for it. That gives
-# its documents away, and means nothing for later ones. So the logarithms of the sizes must differ by this much.
-_LEAST_SPREAD = 0.3
-_MOST_GIVEN_AWAY = 0.02  # the mean reciprocal rank that a stage may lose, once the classes have those documents back
 
 
 class Shortlist(NamedTuple):
@@ -32,7 +31,7 @@ class Shortlist(NamedTuple):
     classes: np.ndarray  # -1 where there are no more
     right: np.ndarray
     scores: np.ndarray
-    sizes: np.ndarray  # the documents that the class had to learn from
+    sizes: np.ndarray  # see `unrevealing_sizes`
     centroids: np.ndarray  # the document's product with the class's centroid; 0 if none are kept
     last_steps: np.ndarray  # the part of the score that is the leaf's own; 0 if it was not asked for
     heads: np.ndarray  # the cosine to the class's direction in a fine-tuning's head; 0 if there is none
@@ -58,13 +57,29 @@ class Shortlist(NamedTuple):
         return np.asarray((right / np.arange(1, right.shape[1] + 1)).max(1))
 
 
-def fit_second_stage(
-    shortlist: Shortlist, unfitted: SecondStage | None = None, whole_sizes: np.ndarray | None = None
-) -> SecondStage:
-    """With just the terms that pay; or `unfitted`, if the documents are too few to tell.
+def unrevealing_sizes(learned: np.ndarray, whole: np.ndarray) -> np.ndarray:
+    """By class: the documents that were learned of it, blurred where they would show which classes were held out.
 
-    whole_sizes: by class, with the held-out documents. Holding those out can itself make equal classes differ.
+    In a natural sample, larger classes have more held-out documents. But where classes were made equal or were capped,
+    the one that has lost documents is the smaller for it, which means nothing for later documents. So neighbouring
+    sizes are merged until no larger size has lost fewer (the pooling of adjacent violators).
     """
+    is_learned, blurred = learned > 0, np.ones(len(learned))
+    sizes, places, counts = np.unique(learned[is_learned], return_inverse=True, return_counts=True)
+    losses = np.bincount(places, whole[is_learned].astype(float) - learned[is_learned], len(sizes))
+    pools: list[tuple[int, int, float]] = []  # the position of the first size, the classes, and what they have lost
+    for first, (classes, lost) in enumerate(zip(counts.tolist(), losses.tolist(), strict=True)):
+        while pools and pools[-1][2] / pools[-1][1] > lost / classes:
+            first, more_classes, more_lost = pools.pop()
+            classes, lost = classes + more_classes, lost + more_lost
+        pools.append((first, classes, lost))
+    pool = np.searchsorted([first for first, _, _ in pools], places, "right") - 1
+    blurred[is_learned] = (np.bincount(pool, learned[is_learned]) / np.bincount(pool))[pool]
+    return blurred
+
+
+def fit_second_stage(shortlist: Shortlist, unfitted: SecondStage | None = None) -> SecondStage:
+    """With just the terms that pay; or `unfitted`, if the documents are too few to tell."""
     best, rows = SecondStage(), shortlist.right.any(1)
     if np.count_nonzero(rows) < _LEAST_DOCUMENTS:
         return unfitted or best
@@ -76,11 +91,8 @@ def fit_second_stage(
         [scores, np.log(sizes), 1 / sizes, shortlist.centroids[rows], last_steps, shortlist.heads[rows]], 2
     )
     used, quality = [_SCORE], shortlist.reciprocal_ranks(best).mean()
-    likelihood = _softmax_fit(terms[:, :, used], right, present)[1]
-    restored = shortlist if whole_sizes is None else shortlist._replace(sizes=whole_sizes[shortlist.classes])
-    whole = np.maximum(restored.sizes[rows], least)
-    spread = min(np.log(one[present]).std() for one in (sizes, whole))
-    by_size = [_LOG_SIZE, _INVERSE_SIZE] * bool(spread >= _LEAST_SPREAD)
+    likelihood = _softmax_fit(terms, used, right, present)[1]
+    by_size = [_LOG_SIZE, _INVERSE_SIZE]
     by_centroid = [_CENTROID] * bool(shortlist.centroids.any())
     # Centroids favour large classes, so sometimes neither they nor the sizes pay without the other.
     by_head, by_step = [_HEAD] * bool(shortlist.heads.any()), [_LAST_STEP] * bool(last_steps.any())
@@ -89,7 +101,7 @@ def fit_second_stage(
             continue
         least_gain = len(shortlist.right) * sum(_LEAST_GAINS.get(term, 0) for term in more)
         weights = np.zeros(terms.shape[2])
-        weights[used + more], found = _softmax_fit(terms[:, :, used + more], right, present)
+        weights[used + more], found = _softmax_fit(terms, used + more, right, present)
         if found - likelihood < max(_LEAST_EVIDENCE, least_gain) or weights[_SCORE] <= 0 or weights[_LAST_STEP] < 0:
             continue
         _, log_size, inverse_size, centroid, step, head = (
@@ -97,17 +109,20 @@ def fit_second_stage(
         )
         stage = SecondStage(log_size, inverse_size, least, centroid, step, head=head)
         reached = shortlist.reciprocal_ranks(stage).mean()
-        if reached > quality and reached - restored.reciprocal_ranks(stage).mean() <= _MOST_GIVEN_AWAY:
+        if reached > quality:
             best, used, quality, likelihood = stage, used + more, reached, found
     return best
 
 
-def _softmax_fit(terms: np.ndarray, right: np.ndarray, present: np.ndarray) -> tuple[np.ndarray, float]:
+def _softmax_fit(
+    terms: np.ndarray, used: list[int], right: np.ndarray, present: np.ndarray
+) -> tuple[np.ndarray, float]:
     """The weights and their log-likelihood, under a standard normal prior on the weights of terms of unit spread.
 
     terms: (documents, candidates, terms). The sums use no BLAS, whose results would depend on its threads.
     """
-    spread = np.maximum(terms[present].std(0), 0.05)
+    terms = terms[:, :, used]
+    spread = np.maximum(terms[present].std(0), _LEAST_SPREADS[used])
     terms = np.where(present[:, :, None], terms / spread, 0)
     wanted = np.einsum("ik,ikt->t", right / right.sum(1, keepdims=True), terms)
 

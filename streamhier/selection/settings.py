@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from streamhier.corpus.census import count_features, mean_embedding
-from streamhier.corpus.records import DOCUMENTS, RECORDS, TITLES, RecordFilter, has_sets
+from streamhier.corpus.records import DOCUMENTS, RECORDS, RecordFilter, has_sets, texts_in
 from streamhier.corpus.shards import EVERYTHING, ShardSet
 from streamhier.corpus.spool import Values
 from streamhier.corpus.stored import Corpus
@@ -26,11 +26,6 @@ USUAL_DENSE_SHARE = 0.25
 _DENSE_SHARE_IF_FEW, _FEW_A_CLASS = 0.5, 3  # With so few documents, most words are unknown.
 _DENSE = 0.25  # the share of all the features that a dense document has
 _FEW_FEATURES, _LARGE_COUNT = 1000, 10
-
-
-def texts_in(census: np.ndarray) -> int:
-    """For the idf: the documents, or the titles while those are more."""
-    return int(census[:, [DOCUMENTS, TITLES]].sum(0).max())
 
 
 def surveyed(

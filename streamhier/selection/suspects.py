@@ -13,10 +13,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamhier.corpus.records import DOCUMENTS, ID, KEYS, RECORDS
+from streamhier.corpus.census import take_census
+from streamhier.corpus.records import DOCUMENTS, ID, KEYS, RECORDS, RecordFilter, texts_in
 from streamhier.corpus.shards import Records
 from streamhier.evaluation.matching import Truth, match_answers
 from streamhier.features.weighting import Weighting
+from streamhier.learning.staleness import Change
 from streamhier.options.labelling import SearchOptions
 from streamhier.prediction.beam import Documents
 from streamhier.prediction.calibration import MOST_DOCUMENTS, Calibration
@@ -24,7 +26,7 @@ from streamhier.prediction.candidates import Ranker
 from streamhier.prediction.samples import CLAIM, CLASS, Samples
 from streamhier.prediction.search import Searcher
 from streamhier.selection.calibrating import LARGE_CORPUS
-from streamhier.selection.folds import folds_of
+from streamhier.selection.holdout import Holdout
 from streamhier.state.session import WriteSession
 from streamhier.state.spec import TrainingSpec
 from streamhier.taxonomy.tree import ROOT
@@ -94,7 +96,7 @@ class Audit:
         samples = Samples.joined(self._samples).latest(MOST_DOCUMENTS)
         calibration = Calibration.fit(samples, not self.spec.several_labels, self.spec.corpus.labels_a_document)
         claims, known = self.suspects["claims"].ravel(), np.repeat(self.suspects["known"], 2)
-        chances = calibration.chances_of(claims, known).reshape(-1, 2)
+        chances = calibration.chances_of(claims, known, np.zeros(len(known))).reshape(-1, 2)
         return np.column_stack([chances.min(1), chances[:, 1]])
 
     def confusions(self) -> list[Confusion]:
@@ -122,8 +124,14 @@ class Audit:
         corpus = spec.corpus
         ample = max(LARGE_CORPUS, _AMPLE_A_CLASS * int(np.count_nonzero(corpus.census[:, RECORDS])))
         count = _FOLDS_IF_AMPLE if corpus.documents >= ample else FOLDS
-        folds = folds_of(spec, pairwise(KEYS * fold // count for fold in range(count + 1)), workers)
-        for number, (change, holdout) in enumerate(folds, 1):  # One at a time, since each takes a model's disk.
+        weighting = spec.vocabulary.weighting.without_singletons(texts_in(corpus.census))
+        ranges = pairwise(KEYS * fold // count for fold in range(count + 1))
+        for number, (low, high) in enumerate(ranges, 1):  # One at a time, since each takes a model's disk.
+            held, learned = RecordFilter.only(low, high), RecordFilter(low, high)
+            holdout = Holdout(corpus.shard_set, held, spec.taxonomy, weighting, spec.several_labels, with_repeats=True)
+            change = Change(take_census(corpus.shard_set, workers, learned), learned)
+            if not 0 < int(change.census[1:, DOCUMENTS].sum()) < corpus.documents:
+                continue
             routing = spec.routing(change.census[:, RECORDS] > 0)
             tree_model = session.trainer(spec).train(routing, change, None, f"Training {number} of {count}")[0]
             scorer = _Scorer(holdout.searcher(tree_model, workers))
@@ -205,6 +213,7 @@ def _judged(scorer: _Scorer, weighting: Weighting, several_labels: bool, records
         scores=np.column_stack([found.scores[:, 0], found.scores[everyone, rank], scores[worst]])[rows].astype("f4"),
         confidence=found.confidence[rows],
         known=found.known[rows],
+        terms=found.terms[rows],
     )
     claims = Samples.of(three, taxonomy.depths, np.zeros((len(rows), 3), bool), matches.shared[rows]).claims
     firsts = np.flatnonzero(claims["kind"] == CLASS)

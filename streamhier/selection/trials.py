@@ -17,7 +17,7 @@ from streamhier.options.labelling import SearchOptions
 from streamhier.prediction.second_stage import SecondStage
 from streamhier.runtime.workers import Workers
 from streamhier.selection.folds import Folds
-from streamhier.selection.second_stage import Shortlist, fit_second_stage
+from streamhier.selection.second_stage import Shortlist, fit_second_stage, unrevealing_sizes
 from streamhier.state.session import WriteSession
 from streamhier.state.spec import TrainingSpec
 from streamhier.taxonomy.routing import Routing
@@ -121,10 +121,11 @@ def judged(trials: Sequence[Trial], workers: Workers, beam: int = SearchOptions.
 
     def searches() -> Iterator[tuple[int, partial[Shortlist]]]:
         for number, trial in enumerate(trials):
-            for (_, holdout), tree_model in zip(trial.folds, trial.tree_models, strict=True):
+            for (change, holdout, _), tree_model in zip(trial.folds, trial.tree_models, strict=True):
                 weighting = replace(holdout.weighting, dense_share=trial.spec.vocabulary.dense_share)
                 holdout = replace(holdout, weighting=weighting)
-                search = partial(holdout.shortlist, holdout.searcher(tree_model, workers, searchers), beam)
+                sizes = unrevealing_sizes(change.census[:, RECORDS], trial.spec.corpus.census[:, RECORDS])
+                search = partial(holdout.shortlist, holdout.searcher(tree_model, workers, searchers), sizes, beam)
                 yield from ((number, partial(search, part)) for part in holdout.parts())
 
     def ranked(pair: tuple[Trial, list[Shortlist]]) -> Trial:
@@ -135,7 +136,7 @@ def judged(trials: Sequence[Trial], workers: Workers, beam: int = SearchOptions.
             return replace(trial, second_stage=stage)
         shortlist = Shortlist.joined(parts)
         if settings.second_stage and beam > 1:
-            stage = fit_second_stage(shortlist, stage, trial.spec.corpus.census[:, RECORDS])
+            stage = fit_second_stage(shortlist, stage)
         return replace(trial, second_stage=stage, reciprocal_ranks=shortlist.reciprocal_ranks(stage))
 
     shortlists: list[list[Shortlist]] = [[] for _ in trials]

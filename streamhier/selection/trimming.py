@@ -1,70 +1,87 @@
-"""Leaving out of an export the rare features that its answers can do without, since each shows what a document said."""
+"""Leaving rare features out of an export, since each shows what a document said."""
 
+import logging
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from streamhier.corpus.census import count_features
-from streamhier.corpus.records import KEYS, RECORDS, RecordFilter, documents_by_class
+from streamhier.corpus.records import KEYS, RecordFilter
 from streamhier.corpus.stored import Corpus
 from streamhier.features.terms import FEATURE_SHIFT, FEATURES
 from streamhier.features.vocabulary import Vocabulary
 from streamhier.learning import blocks
 from streamhier.learning.tree_model import TreeModel
+from streamhier.options.naming import option
 from streamhier.runtime.workers import Workers
 from streamhier.selection.folds import LEAST_DOCUMENTS, Fold, pilot_folds
 from streamhier.selection.trials import Trial, discard, judged, learned
 from streamhier.state.session import WriteSession
 from streamhier.state.snapshot import Snapshot
 from streamhier.state.spec import TrainingSpec
+from streamhier.wording import counted, percent
 
+log = logging.getLogger("streamhier")
 _RARE = 10  # documents
-_PILOT_WORK = 4e8  # Single documents count for more in a sample than in the whole corpus, so it errs towards keeping.
+_PILOT_WORK = 4e8  # Single documents count for more in a sample than in the whole corpus, so it overstates a loss.
 _NO_LOSS = 0.002  # of merit
 
 
-def trimmed(snapshot: Snapshot, session: WriteSession) -> Snapshot:
-    """Without the rare features that have no weight, and those of one document, as far as no loss shows."""
+def trimmed(snapshot: Snapshot, session: WriteSession, *, keep_rare: bool) -> Snapshot:
+    """Without the features of one document, unless those are to be kept; and without the rare ones that have no weight,
+    if no loss shows."""
     spec, workers = snapshot.spec, session.workers
-    if not spec.corpus.shard_set.shards or spec.corpus.documents < LEAST_DOCUMENTS or not len(spec.routing().inner):
+    if not spec.corpus.shard_set.shards or spec.corpus.documents < LEAST_DOCUMENTS:
         return snapshot
-    if not (folds := pilot_folds(spec, _PILOT_WORK, workers)):
-        return snapshot
+    exempt = np.ones(FEATURES, bool) if keep_rare else _of_titles(spec.corpus)
+    frequencies = count_features(spec.corpus.shard_set, workers)[1]
+    kept, fewer = _choices(frequencies, snapshot.tree_model, exempt, workers)
+    cost = "There are too few documents to measure what that costs"
+    if trials := _trials(spec, exempt, session):
+        whole, chosen, lesser = trials
+        if chosen.merit - lesser.merit < _NO_LOSS:
+            kept, chosen = fewer, lesser
+        cost = f"In a trial, that takes accuracy from {percent(whole.accuracy)} to {percent(chosen.accuracy)}"
+    if singles := int(np.count_nonzero((frequencies == 1) & ~exempt)):
+        message = f"Left out %s that only one document has. %s; {option.keep_rare(True)} keeps them"
+        log.info(message, counted(singles, "feature"), cost)
+    weighting = spec.vocabulary.weighting.only(kept)
+    tree_model = snapshot.tree_model.edited(partial(blocks.only, weighting.idf > 0), session.outbox, workers)
+    calibration = replace(
+        snapshot.calibration, known_scale=_still_known(spec, kept, frequencies, 1 if keep_rare else 2)
+    )
+    spec = replace(spec, vocabulary=Vocabulary.write(weighting, session.outbox))
+    return replace(snapshot, spec=spec, tree_model=tree_model, calibration=calibration)
+
+
+def _trials(spec: TrainingSpec, exempt: np.ndarray, session: WriteSession) -> list[Trial]:
+    """A pilot with all its features, and with each of the `_choices`; or none, if nothing can be held out."""
+    workers = session.workers
+    if not len(spec.routing().inner) or not (folds := pilot_folds(spec, _PILOT_WORK, workers)):
+        return []
     (whole,) = learned([Trial(spec, folds)], session, "Finding rare features", resumable=False)
-    needed, lesser, greater = _needed(spec.corpus), list[Fold](), list[Fold]()
+    sides = list[Fold](), list[Fold]()
     for fold, tree_model in zip(folds, whole.tree_models, strict=True):
         frequencies = count_features(fold.learned(spec.corpus.shard_set), workers, fold.change.record_filter)[1]
-        kept = _kept(frequencies, tree_model, needed, workers)
-        for side, features in zip((lesser, greater), kept, strict=True):
+        for side, features in zip(sides, _choices(frequencies, tree_model, exempt, workers), strict=True):
             side.append(fold._replace(holdout=replace(fold.holdout, weighting=fold.holdout.weighting.only(features))))
-    whole, *trials = judged([whole, replace(whole, folds=lesser), replace(whole, folds=greater)], workers)
+    trials = judged([whole, *(replace(whole, folds=side) for side in sides)], workers)
     discard([whole], [], session)
-    frequencies = count_features(spec.corpus.shard_set, workers)[1]
-    for trial, features, least in zip(
-        trials, _kept(frequencies, snapshot.tree_model, needed, workers), (2, 1), strict=True
-    ):
-        if len(trial.reciprocal_ranks) and whole.merit - trial.merit < _NO_LOSS:
-            weighting = spec.vocabulary.weighting.only(features)
-            tree_model = snapshot.tree_model.edited(partial(blocks.only, weighting.idf > 0), session.outbox, workers)
-            scale = _still_known(spec, features, frequencies, least)
-            spec = replace(spec, vocabulary=Vocabulary.write(weighting, session.outbox))
-            calibration = replace(snapshot.calibration, known_scale=scale)
-            return replace(snapshot, spec=spec, tree_model=tree_model, calibration=calibration)
-    return snapshot
+    return trials if len(trials[0].reciprocal_ranks) else []
 
 
-def _kept(
-    frequencies: np.ndarray, tree_model: TreeModel, needed: np.ndarray, workers: Workers
+def _choices(
+    frequencies: np.ndarray, tree_model: TreeModel, exempt: np.ndarray, workers: Workers
 ) -> tuple[np.ndarray, np.ndarray]:
-    """bool, by feature: without those of one document, and with them."""
+    """bool, by feature: those that may be kept; and those of them that have a weight or are common."""
     weighed = np.zeros(FEATURES, bool)
     for found in workers.map(
         lambda row: blocks.features_of(tree_model.block(row).read()), tree_model.distinct_blocks()[0], here=True
     ):
         weighed[found] = True
-    kept = weighed | (frequencies >= _RARE)
-    return kept & (needed | (frequencies > 1)), kept
+    allowed = exempt | (frequencies > 1)
+    return allowed, allowed & (weighed | (frequencies >= _RARE))
 
 
 def _still_known(spec: TrainingSpec, kept: np.ndarray, frequencies: np.ndarray, least: int) -> float:
@@ -79,11 +96,9 @@ def _still_known(spec: TrainingSpec, kept: np.ndarray, frequencies: np.ndarray, 
     return float(after / before) if after else 1.0
 
 
-def _needed(corpus: Corpus) -> np.ndarray:
-    """bool, by feature: those of titles and of very small classes, whose loss held-out documents could not show."""
-    small = np.flatnonzero((documents_by_class(corpus.census) < _RARE) & (corpus.census[:, RECORDS] > 0))
-    needed = np.zeros(FEATURES, bool)
+def _of_titles(corpus: Corpus) -> np.ndarray:
+    """bool, by feature. The export has the titles themselves anyway."""
+    found = np.zeros(FEATURES, bool)
     for part in corpus.shard_set.one_by_one():
-        for records in (part.read(None, RecordFilter(0, KEYS)), *([part.read(small)] if len(small) else ())):
-            needed[records.terms() >> FEATURE_SHIFT] = True
-    return needed
+        found[part.read(None, RecordFilter(0, KEYS)).terms() >> FEATURE_SHIFT] = True
+    return found

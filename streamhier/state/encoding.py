@@ -105,9 +105,11 @@ def write_export(snapshot: Snapshot, path: Path) -> None:
     if recipe.tuned and record:
         arrays |= {name: recipe.tuned.read(name, np.uint8) for name in map(array_name, range(len(record.files)))}
         arrays |= Head.read(recipe.tuned).arrays()
+    tested = snapshot.typical()
+    tested["key"] = tested["group"] = 0
     write_segment(
         path,
-        arrays | {"weights": weights, "tested": np.sort(snapshot.typical(), order="score")},
+        arrays | {"weights": weights, "tested": np.sort(tested, order="score")},
         {"version": snapshot.number, "state": state},
     )
 
@@ -143,6 +145,7 @@ def _state(snapshot: Snapshot, tree: str, vocabulary: str, weights: list[str]) -
         "tree": tree,
         "weights": weights,
         "block_fields": len(BLOCK.descr),
+        "tested_fields": len(TESTED.descr),
         "vocabulary": {
             "segment": vocabulary,
             "mode": spec.vocabulary.mode,
@@ -176,6 +179,7 @@ def _state(snapshot: Snapshot, tree: str, vocabulary: str, weights: list[str]) -
             "samples": _SAMPLES,
         },
         "held_out": snapshot.held_out,
+        "contradicted_by": snapshot.contradicted_by,
     }
 
 
@@ -219,7 +223,7 @@ def _read(version: Version, state: State) -> Snapshot:
         raise ValueError("the routing tree is not valid")
     if not isinstance(state["history"][-1]["version"], int):
         raise ValueError("the history is not valid")
-    rules = tuple(Rule(str(phrase), int(node)) for phrase, node in state["rules"])
+    rules = tuple(Rule(str(phrase), *map(int, numbers)) for phrase, *numbers in state["rules"])
     checked = tree.read("checked", CHECKED) if (state["corpus"] or {}).get("checked") else Origins().checked
     if (
         not np.isin([rule.node for rule in rules], spec.taxonomy.nodes).all()
@@ -231,8 +235,9 @@ def _read(version: Version, state: State) -> Snapshot:
         tree_model=tree_model,
         second_stage=SecondStage(**state["second_stage"]),
         calibration=_read_calibration(tree, state["calibration"]),
-        stored_samples=partial(_read_samples, tree, state["calibration"]["samples"]),
+        stored_samples=partial(_read_samples, tree, state["calibration"]["samples"], state["tested_fields"]),
         held_out=state["held_out"],
+        contradicted_by=state["contradicted_by"],
         inputs=InputSchema(
             columns=_read_columns(**state["reading"]),
             taxonomy=TaxonomyLayout(**state["taxonomy_layout"]),
@@ -258,7 +263,7 @@ def _read_calibration(tree: Segment, state: State) -> Calibration:
         raise ValueError("the cut-offs are not valid")
     return Calibration(
         np.pad(weights, ((0, 0), (0, TERMS - weights.shape[1]))),
-        (float(state["familiar"][0]), float(state["familiar"][1])),
+        tuple(float(state["familiar"][at]) for at in range(3)),
         state["documents"],
         state["threshold"],
         Promises(cutoffs.reshape(-1, 2), levels.reshape(-1, PRECISIONS), lacking),
@@ -266,9 +271,14 @@ def _read_calibration(tree: Segment, state: State) -> Calibration:
     )
 
 
-def _read_samples(tree: Segment, name: str) -> Samples:
+def _read_samples(tree: Segment, name: str, fields: int) -> Samples:
     claims = tree.read(name, CLAIM) if name in tree else np.empty(0, CLAIM)
-    return Samples(tree.read("tested", TESTED), claims) if "tested" in tree else Samples.of_claims(claims)
+    if "tested" not in tree:
+        return Samples.of_claims(claims)
+    listed = tree.read("tested", np.dtype(TESTED.descr[:fields]))
+    tested = np.zeros(len(listed), TESTED)
+    tested[list(listed.dtype.names or ())] = listed
+    return Samples(tested, claims)
 
 
 def _read_spec(version: Version, state: State) -> TrainingSpec:

@@ -13,7 +13,7 @@ from streamhier.features.recipe import TOKENISER_VERSION
 from streamhier_store.errors import newer_format
 from streamhier_store.versions import Version
 
-SCHEMA_VERSION = 3
+SCHEMA_VERSION = 4
 IDENTITY_LENGTH = 12
 
 State = dict[str, Any]
@@ -30,7 +30,7 @@ def migrated(version: Version) -> State:
         raise newer_format(path, "format", stored, SCHEMA_VERSION)
     for schema in range(stored, SCHEMA_VERSION):
         state = _MIGRATIONS[schema](state) | {"schema": schema + 1}
-    if stored < SCHEMA_VERSION:
+    if "id" not in state:  # Before format 3.
         state["id"] = version.identity[:IDENTITY_LENGTH]
     if state["recipe"]["tokeniser"] > TOKENISER_VERSION:
         raise newer_format(path, "tokeniser", state["recipe"]["tokeniser"], TOKENISER_VERSION)
@@ -81,4 +81,14 @@ def _from_2(state: State) -> State:
     }
 
 
-_MIGRATIONS: dict[int, Callable[[State], State]] = {1: _from_1, 2: _from_2}
+def _from_3(state: State) -> State:
+    return state | {
+        "recipe": state["recipe"] | {"group": None},
+        "rules": [[phrase, node, 0, 0, 0] for phrase, node in state["rules"]],
+        "calibration": state["calibration"] | {"familiar": [*state["calibration"]["familiar"], 0.0]},
+        "tested_fields": 8,
+        "contradicted_by": None,
+    }
+
+
+_MIGRATIONS: dict[int, Callable[[State], State]] = {1: _from_1, 2: _from_2, 3: _from_3}

@@ -37,6 +37,7 @@ class Fit:
     calibration: Calibration
     stored_samples: Samples | Callable[[], Samples]  # A loaded model reads them only to calibrate again.
     held_out: HeldOutEstimate | None  # the last estimate of accuracy on documents that had not been learned
+    contradicted_by: HeldOutEstimate | None = None  # a later batch, on which the model did clearly worse
 
     @property
     def centroid_weight(self) -> float:
@@ -49,21 +50,19 @@ class Fit:
 
     def typical(self) -> np.ndarray:
         """TESTED, of the samples that a batch is held against, with their scores."""
-        samples = self.samples.typical()
+        samples = self.samples
+        if not len(samples.claims):  # An export has just those, with the scores in place of the claims.
+            return samples.documents.copy()
+        if len(samples.typical().documents) < len(samples.counted().documents):
+            samples = samples.typical()
         tested = samples.documents.copy()
-        if len(samples.claims):  # An export has the scores in place of the claims.
-            tested["score"] = self.calibration.scores(samples)
+        tested["score"] = self.calibration.scores(samples)
         return tested
 
     def profile(self) -> Profile:
         tested = self.typical()
         gains = likely_gains(tested, 1 + labels_in(self.spec.corpus.census))
         return Profile(tested, self.spec.taxonomy, float(gains.mean()) if len(gains) else 0.0)
-
-    @property
-    def estimate(self) -> Estimate:
-        corpus = self.spec.corpus
-        return estimated(self.samples, self.calibration, 1 + labels_in(corpus.census), corpus.origins.documents)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,6 +92,14 @@ class Snapshot(Fit):
     @property
     def number(self) -> int:
         return int(self.history[-1]["version"])
+
+    @property
+    def estimate(self) -> Estimate:
+        corpus, rules = self.spec.corpus, self.inputs.rules
+        found = estimated(self.samples, self.calibration, rules, 1 + labels_in(corpus.census), corpus.origins.documents)
+        if self.contradicted_by:
+            found["contradicted_by"] = self.contradicted_by
+        return found
 
     @property
     def identity(self) -> str:

@@ -143,6 +143,13 @@ class Taxonomy:
                 pending += reversed(children.get(node, ()))
         return order[1:]
 
+    def without(self, nodes: np.ndarray) -> "Taxonomy":
+        """With these retired, and their names forgotten. They must include all their descendants."""
+        parents = self.parents.copy()
+        parents[nodes] = RETIRED
+        names = ("" if parent == RETIRED else name for parent, name in zip(parents, self.names.tolist(), strict=True))
+        return replace(self, parents=parents, names=Strings.of(names))
+
     def grown(self, branches: Iterable[tuple[int, Sequence[str]]]) -> tuple["Taxonomy", list[int]]:
         """Add each (node, path below it), given in sorted order, and return the id of each path's last node."""
         parents: list[int] = []

@@ -2,6 +2,7 @@
 
 import os
 import stat
+import struct
 
 import pytest
 
@@ -101,3 +102,20 @@ def test_a_group_reads_the_result_only_if_it_could_read_the_input(stock, tmp_pat
     os.chown(data, -1, groups.pop())
     stock.predict(data, output=tmp_path / "out.csv")
     assert modes(tmp_path / "out.csv") == {0o600}
+
+
+def test_a_file_that_is_shared_with_one_user_is_not_shared_with_its_group(stock, tmp_path):
+    """As `setfacl -m u:4321:r` leaves a file of mode 0600. Its mode then reads 0640."""
+    entries = [(0x01, 6, -1), (0x02, 4, 4321), (0x04, 0, -1), (0x10, 4, -1), (0x20, 0, -1)]
+    acl = struct.pack("<I", 2) + b"".join(struct.pack("<HHi", *entry) for entry in entries)
+    data, output = rows_in(tmp_path / "a.jsonl", 0o600), tmp_path / "out.csv"
+    output.touch()
+    try:
+        for file in data, output:
+            os.setxattr(file, "system.posix_acl_access", acl)
+    except (AttributeError, OSError):
+        pytest.skip("this file system has no such lists")
+    assert modes(data) == {0o640}
+    assert modes(streamhier.train(data, tmp_path / "model", features="words").path) == {0o600, 0o700}
+    stock.predict(PROBES, output=output)
+    assert modes(output) == {0o600}

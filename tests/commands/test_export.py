@@ -1,5 +1,6 @@
 import os
 import pickle
+import re
 import shutil
 
 import numpy as np
@@ -87,23 +88,33 @@ def test_a_vocabulary_of_over_a_million_is_stored_as_a_table_and_survives_an_upd
     assert best(model, ["kind0", "kind1"]) == [["class 0"], ["class 1"]]
 
 
-def test_the_words_of_one_document_are_left_out_where_that_loses_nothing(tmp_path):
+def test_the_words_of_one_document_are_left_out_even_in_a_class_of_its_own(tmp_path):
     secret, paths = "zqxj owes vkwp nine pounds", tree(2)
-    rare = {"text": "blue wok", "path": ["kitchen"]}
-    model = streamhier.train([*documents(2000, paths), {"text": secret, "path": paths[0]}, rare], tmp_path / "model")
+    model = streamhier.train([*documents(2000, paths), {"text": secret, "path": ["alone"]}], tmp_path / "model")
     model.export(tmp_path / "model.h5")
     exported = streamhier.load(tmp_path / "model.h5")
-    assert exported.vectors([secret]).nnz < model.vectors([secret]).nnz / 10
-    assert not exported.weights()["weights"][
-        :, np.setdiff1d(*(one.vectors([secret]).indices for one in (model, exported)))
-    ].nnz
-    probes = [*texts(documents(300, paths, seed=1)), rare["text"]]
+    own = np.setdiff1d(model.vectors([secret]).indices, model.vectors(documents(2000, paths)).indices)
+    assert model.weights()["weights"][:, own].nnz and not exported.weights()["weights"][:, own].nnz
+    assert not exported.vectors([secret])[:, own].nnz
+    probes = texts(documents(300, paths, seed=1))
     assert best(exported, probes) == best(model, probes)
 
 
-def test_they_stay_where_answers_need_them(tmp_path):
+def test_it_says_what_that_costs_and_keeps_them_if_asked(cli, tmp_path):
     """Each name comes twice, so a held-out one is known by a single document."""
-    rows = [(f"name{number // 2} visit{number % 2}", "ab"[number // 2 % 2]) for number in range(1200)]
-    model = streamhier.train([*rows, ("loner", "a")], tmp_path / "model", features="words")
-    model.export(tmp_path / "model.h5")
-    assert streamhier.load(tmp_path / "model.h5").vectors(["loner"]).nnz == 1
+    rows = [(f"name{number // 2} visit{number % 2} own{number}", "ab"[number // 2 % 2]) for number in range(1200)]
+    streamhier.train([*rows, ("loner", "a")], tmp_path / "model", features="words", taxonomy=["a", "b"])
+    said = cli("export", "--model", "model", "--output", "less.h5").stderr
+    before, after = map(float, re.search(r"accuracy from ([\d.]+)% to ([\d.]+)%; --keep-rare", said).groups())
+    assert before > after + 20
+    cli("export", "--model", "model", "--output", "all.h5", "--keep-rare")
+    assert [streamhier.load(name).vectors(["loner"]).nnz for name in ("less.h5", "all.h5")] == [0, 1]
+
+
+def test_the_name_of_a_class_goes_with_its_only_document(model):
+    model.update([{"id": "one", "text": "zqxj vkwp", "path": ["a", "Rare Condition"]}])
+    assert b"Rare Condition" in b"".join(contents(model.path).values())
+    model.update(remove=["one"], erase=True)
+    assert b"Rare Condition" not in b"".join(contents(model.path).values())
+    assert model.update([("back again", "a > Rare Condition")])["new_classes"] == [["a", "Rare Condition"]]
+    assert model.verify()

@@ -38,6 +38,18 @@ def test_it_ends_as_the_model_of_one_training(tmp_path, rows):
     assert answers(model) == answers(fresh)
 
 
+def test_on_adjusted_nodes_it_ends_as_accurate_as_one_training(tmp_path, monkeypatch):
+    """Nodes as small as these would be retrained, since that is cheap."""
+    monkeypatch.setattr(staleness, "_CHEAP_INTS", 1)
+    rows, test = documents(4600, noise=0.45), documents(6000, seed=1, noise=0.45)
+    model = grown(rows[:4000], tmp_path / "grown", features="words")
+    before = model.evaluate(test)
+    reports = [model.update(rows[start : start + 150]) for start in range(4000, len(rows), 150)]
+    assert all(one["nodes_adjusted"] == one["classifiers"] for one in reports)
+    fresh = streamhier.train(rows, tmp_path / "fresh", features="words")
+    assert model.evaluate(test)["accuracy"] > max(before["accuracy"], fresh.evaluate(test)["accuracy"] - 0.005)
+
+
 def test_the_command_says_what_it_did_and_why(cli, tmp_path):
     streamhier.train(NOISY[:100], tmp_path / "model")
     corpora.write_jsonl(tmp_path / "more.jsonl", NOISY[100:])

@@ -235,7 +235,7 @@ def test_readers_never_fail_while_another_process_commits(tmp_path):
 
 
 def test_concurrent_calls_share_one_cache_and_take_turns(stock, monkeypatch):
-    model, label, running, seen = streamhier.load(stock.path, workers=2), labelling._label, [], []
+    model, label, running, seen = streamhier.load(stock.path, workers=2), labelling._weighed, [], []
 
     def watched(predictor, *more):
         running.append(predictor)
@@ -244,7 +244,7 @@ def test_concurrent_calls_share_one_cache_and_take_turns(stock, monkeypatch):
         running.pop()
         return label(predictor, *more)
 
-    monkeypatch.setattr(labelling, "_label", watched)
+    monkeypatch.setattr(labelling, "_weighed", watched)
     with ThreadPoolExecutor(16) as pool:
         found = list(pool.map(lambda text: model.predict([text])[0]["path"], PROBES[:32]))
     assert max(count for count, _ in seen) == 2 and len({predictor for _, predictor in seen}) == 1

@@ -8,7 +8,7 @@ import streamhier
 from streamhier import InputError
 from streamhier.features.phrases import Phrases
 from streamhier.kernels.strings import Strings
-from tests.corpora import PATHS, documents, read_jsonl, read_table, typical
+from tests.corpora import PATHS, documents, jargon, read_jsonl, read_table, typical
 
 RULES = "Phrase;Class\ncrème;aaa\nice cream;b > ba > baa\nice cream van;cca\n"
 SENTENCES = st.lists(st.lists(st.sampled_from("abc"), min_size=1, max_size=5).map(" ".join), max_size=6)
@@ -86,3 +86,38 @@ def test_a_bad_rule_is_refused_with_its_line(model, tmp_path, content, error):
     (tmp_path / "rules.csv").write_text(content)
     with pytest.raises(InputError, match=error):
         model.update(rules=tmp_path / "rules.csv")
+
+
+def test_a_rule_that_the_documents_contradict_is_refused_or_else_never_accepted(model, stock_documents, tmp_path):
+    wrong, test = {jargon(PATHS[0], 0)[0]: PATHS[-1]}, documents(1500, seed=1, noise=0.3)
+    with pytest.raises(InputError, match=r'contradict 1 rule: ".*" is not "c > cc > ccb" in \d+ of the \d+'):
+        model.update(rules=wrong)
+    with pytest.raises(InputError, match="contradict"):
+        streamhier.train(stock_documents, tmp_path / "other", rules=wrong)
+    before, estimate = model.inspect()["estimate"], model.update(rules=wrong, force=True)["estimate"]
+    figures = model.evaluate(test, precision=0.9, level="full")
+    assert figures["precision"] > 0.89 and estimate["coverage"] == pytest.approx(figures["coverage"], abs=0.05)
+    assert (
+        estimate["accuracy"] == pytest.approx(figures["accuracy"], abs=0.04)
+        and figures["accuracy"] < before["accuracy"] - 0.05
+    )
+
+
+def test_a_rule_is_accepted_as_far_as_the_documents_prove_it_now_and_later(model):
+    def decided(precision, **more):
+        return model.predict(["urgent", "branch"], precision=precision, **more)
+
+    rows = [row | {"text": f"urgent {row['text']}"} for row in documents(60, PATHS[:1], seed=1, noise=0.3)]
+    rows += [row | {"text": f"branch {row['text']}"} for row in documents(24, PATHS[:6], seed=2, noise=0.3)]
+    model.update(rows, rules={"urgent": PATHS[0], "branch": "a"})
+    assert [one["decision"] for one in decided(0.99)] == ["accepted", "accepted"]
+    assert decided(0.9, level="full")[1]["decision"] == "abstained"
+    model.update([row | {"text": f"urgent {row['text']}"} for row in documents(3, PATHS[-1:], seed=3)])
+    assert decided(0.85)[0]["score"] == pytest.approx(61 / 64, abs=1e-4)
+    assert decided(0.85)[0]["decision"] == "accepted" != decided(0.99)[0]["decision"]
+
+
+def test_the_signs_of_a_name_must_be_there(model):
+    model.update(rules={"C++": PATHS[0], ".NET": PATHS[1], "C#": PATHS[2], "sale!": PATHS[3]})
+    texts = ["Vitamin C tablets", "fishing net", "example.net", "c++11 book", "(.net)", "C#, basics", "On sale"]
+    assert [one.get("rule") for one in model.predict(texts)] == [None, None, None, "C++", ".NET", "C#", "sale!"]

@@ -52,6 +52,6 @@ def test_only_the_checked_rows_of_a_workbook_are_learned(model, tmp_path):
 
 
 def test_a_review_is_spread_over_the_classes(stock, tmp_path):
-    crowd = [f"unheard{number} {PROBES[0].split()[0]}" for number in range(200)]
+    crowd = [f"unheard{number} {PROBES[0]}" for number in range(200)]
     stock.predict([*crowd, *PROBES], review=tmp_path / "review.csv", review_size=36)
     assert len(Counter(row["path"] for row in read_table(tmp_path / "review.csv"))) > len(PATHS) * 2 / 3

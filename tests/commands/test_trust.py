@@ -39,9 +39,10 @@ def test_a_precision_is_refused_until_the_model_has_the_rows_that_it_asks_for(cl
     ):
         assert lacking in cli(*command, status=2).stderr
         model.update(documents(sent, seed=seed))
-    assert "more checked rows" in cli(*command).stderr
-    model.update(documents(200, seed=3))
     assert "accepted" in cli(*command).stdout
+    assert "more checked rows" in cli(*command[:-1], 0.99).stderr
+    model.update(documents(200, seed=3))
+    assert "accepted" in cli(*command[:-1], 0.99).stdout
 
 
 @pytest.mark.parametrize("precision", [0.93, 0.97])

@@ -233,7 +233,7 @@ def test_an_empty_batch_raises_the_alarm_and_rules_do_not_raise_the_estimate(mod
     rows = documents(400, seed=41, noise=0.3)
     plain = summary_of(model, rows)["estimated_accuracy"]
     model.update(rules={"gift card": PATHS[0]})
-    ruled = summary_of(model, rows + [row | {"text": f"gift card {row['text']}"} for row in rows])
+    ruled = summary_of(model, rows + [{"text": "gift card"}] * 400)
     assert ruled["by_rules"] == 400 and ruled["estimated_accuracy"] == pytest.approx(plain, abs=0.03)
 
 

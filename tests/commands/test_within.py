@@ -38,7 +38,7 @@ def test_scores_are_probabilities_given_the_knowledge(tmp_path):
     plain, known = model.evaluate(HARD), model.evaluate(knowing(HARD, 1), within="sector")
     assert known["accuracy"] > plain["accuracy"] + 0.03
     assert known["accuracy_by_level"][0] == 1
-    assert known["calibration_error"] < 0.08
+    assert known["calibration_error"] < 0.05
 
 
 def test_a_node_is_searched_through_any_of_its_parents(tmp_path):

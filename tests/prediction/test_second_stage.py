@@ -9,7 +9,7 @@ from streamhier.prediction.candidates import Ranker
 from streamhier.prediction.search import Searcher
 from streamhier.prediction.second_stage import CANDIDATES, SecondStage
 from streamhier.selection.calibrating import _with_optimism
-from streamhier.selection.second_stage import Shortlist, fit_second_stage
+from streamhier.selection.second_stage import Shortlist, fit_second_stage, unrevealing_sizes
 from tests import corpora, engine
 
 PATHS = corpora.tree(3, 4, 3)
@@ -45,7 +45,7 @@ def test_the_fit_finds_the_weights_that_made_the_answers():
 
 def test_terms_that_do_not_pay_are_left_out():
     assert fit_second_stage(shortlist(SecondStage(), 2.0 ** np.arange(8))) == SecondStage()
-    assert fit_second_stage(shortlist(SecondStage(-20.0), np.array([18.0, 19, 20]))) == SecondStage()
+    assert fit_second_stage(shortlist(SecondStage(-20.0), np.array([84.0, 85]))) == SecondStage()
 
 
 @pytest.mark.parametrize("last_step", [0.0, 0.7])
@@ -62,12 +62,23 @@ def test_with_full_optimism_the_search_ranks_every_leaf_by_log_score_plus_bonus(
     assert np.mean(found.leaves[:, 0] != leaves[plain.argmax(1)]) > 0.05
 
 
-def test_sizes_that_differ_only_by_what_was_held_out_get_no_weight():
-    given_away = shortlist(SecondStage(-7.0), np.array([1.0, 2.0]))
-    assert fit_second_stage(given_away).log_size < -1
-    assert fit_second_stage(given_away, whole_sizes=np.array([2])).log_size == 0
-    uneven = given_away._replace(classes=np.random.default_rng(1).integers(2, size=given_away.classes.shape))
-    assert fit_second_stage(uneven, whole_sizes=np.array([2, 5])).log_size == 0
+@pytest.mark.parametrize("each", [2, 12])
+def test_sizes_that_differ_only_by_what_was_held_out_get_no_weight(tmp_path, each):
+    paths = corpora.tree(7, 6, 6)
+    model = streamhier.train(
+        corpora.documents(each * len(paths), paths, noise=0.3), tmp_path / "model", features="words"
+    )
+    stage = model._snapshot.second_stage
+    assert stage.log_size == stage.inverse_size == 0
+
+
+def test_sizes_are_merged_at_a_cap_and_kept_below_it():
+    random = np.random.default_rng(0)
+    natural = random.poisson(random.pareto(1.2, 20_000))
+    for whole, distinct in (natural, [1, 2, 3, 4, 5]), (np.minimum(natural, 5), [1, 2]):
+        learned = random.binomial(whole, 0.8)
+        sizes = unrevealing_sizes(learned, whole)
+        assert [size for size in range(1, 6) if sizes[learned == size][0] == size] == distinct
 
 
 def test_the_bound_on_visits_is_for_the_search_that_finds_all_the_leaves_to_reorder(staged):
@@ -110,5 +121,5 @@ def test_it_survives_updates_pruning_and_export(staged, tmp_path):
     for method in ("levels:1", "none"):
         model.prune(method)
         assert model.inspect()["second_stage"]["log_size"]
-    model.export(tmp_path / "model.h5")
+    model.export(tmp_path / "model.h5", keep_rare=True)
     assert corpora.answers(streamhier.load(tmp_path / "model.h5")) == corpora.answers(model)

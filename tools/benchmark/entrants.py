@@ -61,7 +61,7 @@ def streamhier(inputs: Inputs, flags: list[str], cores: int, folder: Path) -> En
         )
 
     train, test = inputs.for_streamhier(inputs.train), inputs.for_streamhier(inputs.test)
-    export = [*STREAMHIER, "export", "--model", str(folder / MODEL), "--output", str(folder / EXPORT)]
+    export = [*STREAMHIER, "export", "--model", str(folder / MODEL), "--output", str(folder / EXPORT), "--keep-rare"]
     sample = _sample(train)
     setting = " ".join(flags) or "defaults"
     warm_up = (COMPILE_SOURCES, *commands(sample, sample))

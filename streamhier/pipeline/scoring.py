@@ -1,0 +1,106 @@
+"""How a model does on a batch before learning it: the user's view of drift, and fresh samples for its calibration."""
+
+import logging
+from dataclasses import replace
+
+import numpy as np
+
+from streamhier.checking.batches import refuse_unrelated_labels
+from streamhier.corpus.records import labels_in
+from streamhier.pipeline.revision import Revision
+from streamhier.prediction.calibration import MOST_DOCUMENTS, Calibration
+from streamhier.prediction.promises import lower_bound
+from streamhier.prediction.samples import Samples
+from streamhier.results import BatchScore, HeldOutEstimate
+from streamhier.runtime.workers import Workers
+from streamhier.selection.holdout import Holdout, Results, are_only_mistakes, are_own_answers, evaluate
+from streamhier.selection.relatives import MANY, MOST, variants_in, without_known_groups
+from streamhier.state.snapshot import Snapshot
+from streamhier.state.spec import TrainingSpec
+from streamhier.wording import counted, percent
+
+log = logging.getLogger("streamhier")
+_MOST_UNKNOWN = 0.2  # A batch with more of its documents in new classes says little about calibration.
+_LEAST_KEPT = 2500  # samples, which is about what a training has. With fewer, the cut-offs would jump.
+_FAR_SHORT = 0.8  # of the right answers that the scores promise
+_RISK = 0.005  # of finding a difference by chance. Each update looks for one, so it must be small.
+
+
+def scored(before: Snapshot, revision: Revision, force: bool, workers: Workers) -> tuple[Snapshot, BatchScore]:
+    """The snapshot has the revision's documents, and still the old weights."""
+    unseen, spec, calibration = revision.unseen, revision.spec, before.calibration
+    after, origins = replace(before, spec=spec, inputs=revision.inputs), spec.corpus.origins
+    if unseen is None:
+        return after, {}
+    unseen = replace(unseen, learned=labels_in(before.spec.corpus.census), head=spec.recipe.head())
+    ranker = unseen.ranker(before.tree_model, before.second_stage, workers)
+    results = evaluate([(unseen, ranker)], workers)
+    if not len(results.right):
+        return after, {"accuracy_before": None}
+    if results.right.mean() < _FAR_SHORT * calibration.scores(results.samples).mean() and not force:
+        refuse_unrelated_labels(unseen, before, workers)
+    unfair = replace(origins, unfair_batches=(*origins.unfair_batches, spec.corpus.batches))
+    if are_own_answers(results, calibration, from_our_file=revision.own_answers):
+        log.warning(
+            "%s of this batch's labels are the model's own answers, too many for labels that were checked. They are "
+            "learned, but do not count as a test. If they were not checked, `rollback` and send only those that were",
+            percent(results.accuracy),
+        )
+        return replace(after, spec=spec.with_corpus(origins=unfair)), {"accuracy_before": None}
+    fair = _independent(unseen, results, before, spec, workers)
+    if origins is not before.spec.corpus.origins or fair is not unseen:
+        results = evaluate([(replace(fair, origins=origins), ranker)], workers)
+        if not len(results.right):
+            return after, {"accuracy_before": None}
+    after, counted_samples = replace(after, contradicted_by=_contradiction(before, results)), results.samples.counted()
+    unknown = float(np.mean(~np.isin(results.classes, before.tree_model.routing.classes)))
+    figures = BatchScore(scored=len(results.right), accuracy_before=results.accuracy, in_new_classes=unknown)
+    if unknown > _MOST_UNKNOWN:
+        return after, figures
+    if (
+        calibration.calibrated
+        and not counted_samples.documents["drawn"].any()
+        and are_only_mistakes(results._replace(samples=counted_samples), calibration)
+    ):
+        log.info("The model had next to all of this batch wrong, so it is taken for corrections, and not as a test")
+        return replace(after, spec=spec.with_corpus(origins=unfair)), figures
+    most = int(np.clip(spec.corpus.documents // 5, _LEAST_KEPT, MOST_DOCUMENTS))
+    samples = Samples.joined([before.samples, results.samples]).latest(most)
+    calibration = Calibration.fit(samples, not spec.several_labels, spec.corpus.labels_a_document)
+    return replace(after, calibration=calibration, stored_samples=samples), figures
+
+
+def _independent(unseen: Holdout, results: Results, before: Snapshot, spec: TrainingSpec, workers: Workers) -> Holdout:
+    """The same holdout, if all its documents count. Otherwise those do not that a learned document gives away, and a
+    set of variants counts once."""
+    if spec.recipe.group:
+        return without_known_groups(unseen, before.spec.corpus.shard_set, workers)
+    within = variants_in(spec, unseen, unseen.shard_set, workers)
+    uncounted = within.keys[within.follows] if within.share > MOST else within.keys[:0]
+    # Variants of learned texts score high. Unless the batch does, it has too few to be worth a pass over the corpus.
+    scores, usual = before.calibration.scores(results.samples), before.profile().counted.tested["score"]
+    if not len(usual) or scores.mean() > usual.mean() + usual.std() / np.sqrt(len(scores)):
+        classes = np.intersect1d(results.classes, before.tree_model.routing.classes)
+        found = (
+            variants_in(before.spec, unseen, before.spec.corpus.shard_set, workers, classes) if len(classes) else None
+        )
+        if found and lower_bound(found.has_variant.sum(), len(found.keys), _RISK) > _usual_variants(before) + MANY:
+            log.info("Not counted as a test: %s of learned texts", counted(int(found.has_variant.sum()), "variant"))
+            uncounted = np.append(uncounted, found.keys[found.has_variant])
+    return replace(unseen, uncounted=uncounted) if len(uncounted) else unseen
+
+
+def _usual_variants(model: Snapshot) -> float:
+    """Their share of the documents that measure the model."""
+    variants = model.held_out.get("variants") if model.held_out else None
+    return variants["share"] if variants and not variants["left_out"] else 0.0
+
+
+def _contradiction(before: Snapshot, results: Results) -> HeldOutEstimate | None:
+    """The batch, if it is proven to fall under the estimate's margin. An earlier one stands until as many agree."""
+    estimate, count, earlier = before.estimate, len(results.right), before.contradicted_by
+    if estimate["accuracy"] is not None and estimate["margin"] is not None:
+        at_most = 1 - lower_bound(count - int(results.right.sum()), count, _RISK)
+        if at_most < estimate["accuracy"] - estimate["margin"]:
+            return {"documents": count, "accuracy": float(results.right.mean())}
+    return earlier if earlier and count < earlier["documents"] else None
