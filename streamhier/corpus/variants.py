@@ -21,6 +21,7 @@ from streamhier.runtime.workers import Workers
 
 _INDEXED_TERMS = 8
 _MOST_COMPARED = 1000  # A term of more documents than this is not indexed, which bounds the time.
+_SURELY_FEW = 20  # documents fewer than would be expected
 _TABLE = 1 << 20  # bytes that rule out most terms without a search
 
 
@@ -69,33 +70,46 @@ def find_variants(
     workers: Workers,
     record_filter: RecordFilter = EVERYTHING,
     classes: np.ndarray | None = None,
+    least_share: float = 0.0,
 ) -> Variants:
-    """Of the `wanted` documents, among some stored ones. The weighting's idf was counted on so many `documents`."""
+    """Of the `wanted` documents, among some stored ones. The weighting's idf was counted on so many `documents`.
+
+    Each shard is a fair sample. If the first ones show that the share will be under `least_share`, none are given.
+    """
     idf, parts = weighting.without_singletons(documents).idf, []
     weighting = Weighting(TFIDF, idf)
     least_idf = int(idf_of(np.array([_MOST_COMPARED]), documents)[0])
+    shards = stored.one_by_one(record_filter)[::-1]  # Those of recent batches are no sample, so they come first.
+    searched = np.cumsum([one.size for one in shards]) / max(1, sum(one.size for one in shards))
     for vectors in _in_runs(_Vectors.of(part, weighting) for part in wanted):
-        compare = partial(
-            _compared, vectors, _index(vectors, idf, least_idf), least_cosine, weighting, record_filter, classes
-        )
+        index = _index(vectors, idf, least_idf, least_cosine)
+        compare = partial(_compared, vectors, index, least_cosine, weighting, record_filter, classes)
         has_variant, agrees, follows = np.zeros((3, len(vectors.keys)), bool)
         owners, others = np.empty(0, np.int64), np.empty(0, np.uint64)
-        for found in workers.map(compare, stored.one_by_one(record_filter), here=True):
+        for done, found in zip(searched, workers.map(compare, shards, here=True), strict=True):
             agrees = np.where(has_variant, agrees, found[1])
             has_variant, follows = has_variant | found[0], follows | found[2]
             owners, others = np.append(owners, found[3]), np.append(others, found[4])
             owners, others = owners[~follows[owners]], others[~follows[owners]]
+            if done < 1 and agrees.sum() + _SURELY_FEW < least_share * len(agrees) * done:
+                return Variants.joined([])
         parts.append(
             Variants(vectors.keys, has_variant, agrees, follows, np.column_stack([vectors.keys[owners], others]))
         )
     return Variants.joined(parts)
 
 
-def _index(vectors: _Vectors, idf: np.ndarray, least_idf: int) -> tuple[np.ndarray, ...]:
-    """The indexed features in order, the document of each, and a table of their low bits."""
+def _index(vectors: _Vectors, idf: np.ndarray, least_idf: int, least_cosine: float) -> tuple[np.ndarray, ...]:
+    """The indexed features in order, the document of each, and a table of their low bits.
+
+    A text that lacks terms with more than 1 - cosine² of a document's squared length cannot be its variant. So no more
+    than those need be indexed (Bayardo et al., 2007).
+    """
     owners, rarity = np.repeat(np.arange(len(vectors.keys)), np.diff(vectors.offsets)), idf[vectors.features]
     rarest_first = np.argsort(owners << 8 | 255 - rarity, kind="stable")
-    chosen = rarest_first[np.arange(len(owners)) - vectors.offsets[owners] < _INDEXED_TERMS]
+    squares = np.append(0, np.cumsum(vectors.values[rarest_first].astype(float) ** 2))
+    is_needed = squares[:-1] - squares[vectors.offsets[owners]] <= 1 - least_cosine**2
+    chosen = rarest_first[is_needed & (np.arange(len(owners)) - vectors.offsets[owners] < _INDEXED_TERMS)]
     chosen = chosen[rarity[chosen] >= least_idf]
     chosen = chosen[np.argsort(vectors.features[chosen], kind="stable")]
     table = np.zeros(_TABLE, bool)

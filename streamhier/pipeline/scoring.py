@@ -7,6 +7,7 @@ import numpy as np
 
 from streamhier.checking.batches import refuse_unrelated_labels
 from streamhier.corpus.records import labels_in
+from streamhier.corpus.variants import Variants
 from streamhier.pipeline.revision import Revision
 from streamhier.prediction.calibration import MOST_DOCUMENTS, Calibration
 from streamhier.prediction.promises import lower_bound
@@ -84,16 +85,19 @@ def _independent(unseen: Holdout, results: Results, before: Snapshot, spec: Trai
         found = (
             variants_in(before.spec, unseen, before.spec.corpus.shard_set, workers, classes) if len(classes) else None
         )
-        if found and lower_bound(found.has_variant.sum(), len(found.keys), _RISK) > _usual_variants(before) + MANY:
+        if found and _are_unusually_many(found, before):
             log.info("Not counted as a test: %s of learned texts", counted(int(found.has_variant.sum()), "variant"))
             uncounted = np.append(uncounted, found.keys[found.has_variant])
     return replace(unseen, uncounted=uncounted) if len(uncounted) else unseen
 
 
-def _usual_variants(model: Snapshot) -> float:
-    """Their share of the documents that measure the model."""
-    variants = model.held_out.get("variants") if model.held_out else None
-    return variants["share"] if variants and not variants["left_out"] else 0.0
+def _are_unusually_many(found: Variants, model: Snapshot) -> bool:
+    """Beside the documents that measure the model. If those had none, or too few to be counted, they may still have had
+    texts that are merely alike. So then just the variants that give a class away are counted here."""
+    usual = model.held_out.get("variants") if model.held_out else None
+    if usual and not usual["left_out"]:
+        return bool(lower_bound(found.has_variant.sum(), len(found.keys), _RISK) > usual["share"] + MANY)
+    return bool(lower_bound(found.agrees.sum(), len(found.keys), _RISK) > MANY)
 
 
 def _contradiction(before: Snapshot, results: Results) -> HeldOutEstimate | None:

@@ -22,6 +22,7 @@ DECIMALS = 5  # of a score, as it is shown and as it is held against a cut-off
 RISK = 0.1  # that a bound is wrong
 _PRECISIONS = np.append(np.arange(1, 200) / 200, [0.998, 0.999])
 PRECISIONS = len(_PRECISIONS)
+_STEP = 0.005  # Each cut-off that is tested accepts about this share more than the one before.
 _CUTS = np.append([0.998, 0.995], np.arange(99, -1, -1) / 100)  # for the levels above an answer
 # Easy samples could carry any number of guesses, which on harder input would break the promise. So no answer is
 # accepted whose own probability is this far under the precision.
@@ -133,6 +134,7 @@ def _accepted(chances: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np.nd
     order = np.argsort(-chances, kind="stable")
     scores = chances[order]
     ends = np.flatnonzero(np.append(scores[:-1] > scores[1:], True))  # No cut-off can part equal scores.
+    ends = ends[np.append(np.diff(np.floor(np.log(ends + 1) / _STEP)) > 0, True)]
     passed = _passed(ends + 1, np.cumsum(right[order], dtype=float)[ends], np.cumsum(scores)[ends])
     # To ask for more never accepts more.
     accepted = np.minimum.accumulate((passed * (ends + 1)).max(1))

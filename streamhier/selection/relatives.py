@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ from streamhier.state.spec import TrainingSpec
 # are evidently made in sets, and a new set will have none.
 MOST = 0.5
 _COSINE_OF_WORDS, _COSINE_WITH_GRAMS = 0.8, 0.7  # Each relates about as many texts that are merely alike.
+_WORTH_MORE = 0.3  # Where words give fewer away than this, they are not most, however the search goes on.
 MANY = 0.1  # A batch with so many more than usual is partly made of edited copies.
 
 
@@ -104,7 +106,7 @@ def variants_in(
     spec: TrainingSpec, holdout: Holdout, stored: ShardSet, workers: Workers, classes: np.ndarray | None = None
 ) -> Variants:
     """Of a batch's documents, among those of these classes."""
-    return _variants(spec, [holdout], stored, workers, EVERYTHING, classes)
+    return _variants(spec, [holdout], stored, workers, EVERYTHING, classes, MANY)
 
 
 def _variants(
@@ -114,22 +116,21 @@ def _variants(
     workers: Workers,
     record_filter: RecordFilter = EVERYTHING,
     classes: np.ndarray | None = None,
+    least_share: float = _WORTH_MORE,
 ) -> Variants:
-    """By words, which pass over product numbers; or by all the features, which pass over misspellings, if that finds
-    more."""
-    families, found = spec.recipe.features.split(","), Variants.joined([])
-    views = [(["words"], _COSINE_OF_WORDS)] if "words" in families else []
-    if views and "chars" in spec.recipe.features:
-        views.append((families, _COSINE_WITH_GRAMS))
-    for used, cosine in views:
-        kinds, documents = spec.recipe.kinds(used, embedded=False), texts_in(spec.corpus.census, spec.corpus.changed)
-        parts = (
-            part for one in holdouts for part in replace(one, shard_set=replace(one.shard_set, kinds=kinds)).parts()
+    """By words, which pass over product numbers. If that finds many, then by all the features too, which pass over
+    misspellings, and whichever finds more."""
+    families, documents = spec.recipe.features.split(","), texts_in(spec.corpus.census, spec.corpus.changed)
+
+    def by(used: list[str], cosine: float) -> Variants:
+        kinds = spec.recipe.kinds(used, embedded=False)
+        wanted = chain.from_iterable(
+            replace(one, shard_set=replace(one.shard_set, kinds=kinds)).parts() for one in holdouts
         )
-        others = replace(stored, kinds=kinds)
-        more = find_variants(
-            parts, others, spec.vocabulary.weighting, documents, cosine, workers, record_filter, classes
-        )
-        if more.share > found.share or not len(found.keys):
-            found = more
+        others, weighting = replace(stored, kinds=kinds), spec.vocabulary.weighting
+        return find_variants(wanted, others, weighting, documents, cosine, workers, record_filter, classes, least_share)
+
+    found = by(["words"], _COSINE_OF_WORDS) if "words" in families else Variants.joined([])
+    if "chars" in spec.recipe.features and _WORTH_MORE < found.share < 1:
+        return max(found, by(families, _COSINE_WITH_GRAMS), key=lambda one: one.share)
     return found

@@ -58,13 +58,14 @@ class Shortlist(NamedTuple):
 
 
 def unrevealing_sizes(learned: np.ndarray, whole: np.ndarray) -> np.ndarray:
-    """By class: the documents that were learned of it, blurred where they would show which classes were held out.
+    """By class: the documents that were learned of it; but one size for all whose sizes show what was held out.
 
-    In a natural sample, larger classes have more held-out documents. But where classes were made equal or were capped,
-    the one that has lost documents is the smaller for it, which means nothing for later documents. So neighbouring
-    sizes are merged until no larger size has lost fewer (the pooling of adjacent violators).
+    In a natural sample, larger classes have more held-out documents. Where classes were made equal or were capped, the
+    one that has lost documents is the smaller for it, which means nothing for later documents. So neighbouring sizes
+    are pooled until no larger size has lost fewer (the pooling of adjacent violators). Chance makes only small pools,
+    and one that has most of the documents is merged.
     """
-    is_learned, blurred = learned > 0, np.ones(len(learned))
+    is_learned, merged = learned > 0, np.maximum(learned, 1).astype(float)
     sizes, places, counts = np.unique(learned[is_learned], return_inverse=True, return_counts=True)
     losses = np.bincount(places, whole[is_learned].astype(float) - learned[is_learned], len(sizes))
     pools: list[tuple[int, int, float]] = []  # the position of the first size, the classes, and what they have lost
@@ -74,8 +75,11 @@ def unrevealing_sizes(learned: np.ndarray, whole: np.ndarray) -> np.ndarray:
             classes, lost = classes + more_classes, lost + more_lost
         pools.append((first, classes, lost))
     pool = np.searchsorted([first for first, _, _ in pools], places, "right") - 1
-    blurred[is_learned] = (np.bincount(pool, learned[is_learned]) / np.bincount(pool))[pool]
-    return blurred
+    documents = np.bincount(pool, learned[is_learned])
+    if 2 * documents.max() > documents.sum():
+        members = np.flatnonzero(is_learned)[pool == documents.argmax()]
+        merged[members] = merged[members].mean()
+    return merged
 
 
 def fit_second_stage(shortlist: Shortlist, unfitted: SecondStage | None = None) -> SecondStage:

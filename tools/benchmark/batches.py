@@ -36,10 +36,12 @@ def labelled(model: streamhier.Model, rows: Rows) -> tuple[Summary, np.ndarray]:
 def alarms(name: str, model: streamhier.Model, batches: list[Rows]) -> None:
     summaries, outcomes = zip(*(labelled(model, rows) for rows in batches), strict=True)
     accepted, accuracies = np.concatenate(outcomes), [model.evaluate(rows, top_k=1)["accuracy"] for rows in batches]
-    errors = 100 * np.subtract([one["estimated_accuracy"] for one in summaries], accuracies)
+    estimates = np.array([one["estimated_accuracy"] for one in summaries], float)
+    errors = 100 * (estimates - accuracies)[~np.isnan(estimates)]
+    off = f"estimates are off by {errors.min():+.1f} to {errors.max():+.1f} points" if len(errors) else "no estimates"
     click.echo(
-        f"{name}: {sum(one['drifted'] for one in summaries)} of {len(batches)} drifted; estimates are off by "
-        f"{errors.min():+.1f} to {errors.max():+.1f} points; {len(accepted) / sum(map(len, batches)):.1%} accepted at "
+        f"{name}: {sum(one['drifted'] for one in summaries)} of {len(batches)} drifted; {off}; "
+        f"{len(accepted) / sum(map(len, batches)):.1%} accepted at "
         f"90%, of which {accepted.sum() / max(len(accepted), 1):.1%} are right"
     )
 
