@@ -107,9 +107,8 @@ class Calibration:
             fewest, few = np.quantile(samples.documents["terms"], [_UNFAMILIAR, _SHORTEST])
             short = max(fewest, min(few, _FEW_TERMS))
             fitted = replace(fitted, familiar=tuple(map(float, (*limits, short))))
-        # Short samples are fitted as they are, since it is not their outcomes that are in doubt.
         terms, coefficients = (
-            fitted._terms(samples.claims, _known(samples), np.zeros(len(kinds))),
+            fitted._terms(samples.claims, _known(samples), _lengths(samples)),
             self.coefficients.copy(),
         )
         for kind in range(KINDS):

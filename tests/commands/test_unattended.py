@@ -155,11 +155,14 @@ def test_on_a_batch_that_has_drifted_a_precision_is_kept_or_declined(stock, rows
 
 
 def test_shares_add_up_and_hold_the_truth_when_the_mix_has_changed(tmp_path):
+    """Over several models. One model's shares all rest on the same 1,700 samples, whose noise at the top level is
+    nearly as large as the bias of a plain count. So at one node of one model, the correction halves the error only
+    about half of the time."""
     rows = [
         row for at, row in enumerate(documents(60_000, seed=36, noise=0.3)) if at < 6000 or row["path"] in PATHS[:2]
     ]
     truth, shares = Counter(tuple(row["path"][:depth]) for row in rows for depth in (1, 2, 3)), []
-    for seed in range(4):  # The errors of one model's shares go together, as they come from the same samples.
+    for seed in range(4):
         model = streamhier.train(documents(1800, noise=0.3, seed=seed), tmp_path / str(seed), features="words")
         shares += summary_of(model, rows)["shares"]
     errors = np.array([[one["share"], one["rows"] / len(rows)] for one in shares])
