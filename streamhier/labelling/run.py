@@ -17,7 +17,7 @@ from streamhier.features.recipe import Recipe
 from streamhier.features.weighting import Weighted
 from streamhier.kernels.strings import Strings
 from streamhier.learning.tree_model import TreeModel
-from streamhier.options.labelling import DRAWN_ONE_IN, SearchOptions
+from streamhier.options.labelling import SearchOptions
 from streamhier.options.naming import option
 from streamhier.options.reading import ReadOptions
 from streamhier.options.resources import MB
@@ -76,9 +76,10 @@ class Labelling:
         if precision is None or calibration.promises.cutoff(precision, self.options.level) < NEVER:
             return
         fair = calibration.promises.documents_lacking(precision, calibration.documents)
+        reviewed = calibration.drawn_one_in * fair
         remedy = (
-            f"It needs about {DRAWN_ONE_IN * fair:,} more checked rows of reviews, or {fair:,} taken at random: pass "
-            "them to `update`"
+            f"It needs about {reviewed:,} more checked rows of reviews, or {fair:,} taken at random: pass them to "
+            "`update`"
         )
         if not calibration.calibrated:
             raise OptionError(

@@ -16,7 +16,6 @@ USUAL_THRESHOLD = 0.5  # for a model that has no fitted one
 FULL = "full"  # as a level: whole answers, however deep
 PREVIOUS = "previous"  # as the model to compare with: the version that is kept for rollback
 MOST_LABELS = 1000  # in a set
-DRAWN_ONE_IN = 3  # of a review's rows are drawn at random
 _MOST_REVIEWED = 20_000
 TAU = 0.1  # for the confusion G(τ)
 

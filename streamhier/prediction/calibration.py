@@ -12,12 +12,14 @@ from typing import NamedTuple
 import numpy as np
 
 from streamhier.kernels.compiling import allocating_kernel
-from streamhier.options.labelling import USUAL_THRESHOLD
+from streamhier.options.labelling import FULL, USUAL_THRESHOLD
 from streamhier.prediction.candidates import Candidates
 from streamhier.prediction.confidence import ANSWER, INSIDE, OUTSIDE, PREFIX, RIVAL
-from streamhier.prediction.promises import LEAST_DOCUMENTS, Promises
+from streamhier.prediction.promises import LEAST_DOCUMENTS, NEVER, Promises
 from streamhier.prediction.samples import ALTERNATIVE, CLASS, KINDS, LEVEL, Samples, claims_of
 
+_AMPLE_DOCUMENTS = 1000  # If so many samples prove no cut-off, it is the model that falls short.
+USUAL_PRECISION = 0.9  # by which a model's progress is told
 MOST_DOCUMENTS = 5000
 TERMS = 12
 _SHARE = 1  # the term that is the log-odds of the claim's share of the frontier
@@ -70,6 +72,12 @@ class Calibration:
     @property
     def calibrated(self) -> bool:
         return len(self.promises.cutoffs) > 0
+
+    @property
+    def drawn_one_in(self) -> int:
+        """So many of a review's rows are drawn at random: more while few samples prove no cut-off."""
+        is_unproven = self.promises.cutoff(USUAL_PRECISION, FULL) == NEVER
+        return 2 if is_unproven and self.documents < _AMPLE_DOCUMENTS else 3
 
     @property
     def set_threshold(self) -> float:

@@ -4,14 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from streamhier.options.labelling import DRAWN_ONE_IN, FULL
-from streamhier.prediction.calibration import Calibration
+from streamhier.options.labelling import FULL
+from streamhier.prediction.calibration import USUAL_PRECISION, Calibration
 from streamhier.prediction.overrides import Rule, proven_precisions
 from streamhier.prediction.promises import DECIMALS, NEVER
 from streamhier.prediction.samples import Samples, likely_gains
 from streamhier.results import Estimate
 
-PRECISION = 0.9  # at which the coverage is given
 _ERRORS = 1.96  # standard errors, for a confidence of 95%
 _LEAST_SAMPLES = 10
 
@@ -20,18 +19,18 @@ def estimated(
     samples: Samples, calibration: Calibration, rules: Sequence[Rule], learned: int, checked: int
 ) -> Estimate:
     """`learned` is as in TESTED, and `checked` counts the model's checked documents."""
-    samples, cutoff = samples.typical(), calibration.promises.cutoff(PRECISION, FULL)
-    lacking = calibration.promises.documents_lacking(PRECISION, calibration.documents) if cutoff == NEVER else 0
-    estimate = Estimate(
-        checked=checked, documents=0, accuracy=None, margin=None, coverage=0.0, rows_needed=DRAWN_ONE_IN * lacking
-    )
+    samples, cutoff = samples.typical(), calibration.promises.cutoff(USUAL_PRECISION, FULL)
+    lacking = calibration.promises.documents_lacking(USUAL_PRECISION, calibration.documents) if cutoff == NEVER else 0
+    needed = calibration.drawn_one_in * lacking
+    estimate = Estimate(checked=checked, documents=0, accuracy=None, margin=None, coverage=0.0, rows_needed=needed)
     if len(samples.documents) < _LEAST_SAMPLES:
         return estimate
     tested, accepted = samples.documents.copy(), calibration.scores(samples).round(DECIMALS) >= cutoff
     if (ruled := (tested["rule"] > 0) & (tested["rule"] <= len(rules))).any():
         places = tested["rule"][ruled] - 1
         agrees = np.array([rule.node for rule in rules])[places] == tested["answer"][ruled]
-        accepted[ruled] = (proven_precisions(rules, exactly=True)[places] >= PRECISION) | (accepted[ruled] & agrees)
+        is_proven = proven_precisions(rules, exactly=True)[places] >= USUAL_PRECISION
+        accepted[ruled] = is_proven | (accepted[ruled] & agrees)
         tested["right"][ruled] = tested["rule_right"][ruled]
     tested = tested[np.argsort(-tested["learned"].astype(np.int64), kind="stable")]
     errors, counts = (np.count_nonzero(~tested["right"]) + 2) / (len(tested) + 4), np.arange(1, len(tested) + 1)

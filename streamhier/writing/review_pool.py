@@ -16,7 +16,6 @@ import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from streamhier.kernels.strings import Strings
-from streamhier.options.labelling import DRAWN_ONE_IN
 from streamhier.options.naming import option
 from streamhier.prediction.predictor import Predictor
 from streamhier.prediction.records import CANDIDATES, MODEL, Answers
@@ -26,6 +25,7 @@ from streamhier.writing.review import Doubt, write_review
 _LEAST_POOL, _POOL = 10_000, 2  # rows to choose from, and as a multiple of those wanted
 _POOL_BYTES = 16 << 20  # that may be added before it is thinned again
 _HELD_CHARACTERS = 1000  # The rest of a long row waits in a file.
+_SET_ASIDE = 1 / 3  # of the texts, for draws
 _LEAST_WITH_DRAWS = 10  # A smaller review is too precious for them.
 
 
@@ -79,7 +79,7 @@ class ReviewPool:
         if size < _LEAST_WITH_DRAWS:
             return self._most_instructive(list(rows), size), []
         pickable = {key for key, row in rows.items() if row.occurrences > 1 or not _is_set_aside(key)}
-        drawn = self._drawn(size // DRAWN_ONE_IN)
+        drawn = self._drawn(size // self._predictor.calibration.drawn_one_in)
         picked = self._most_instructive(list(pickable.difference(drawn)), size - len(drawn))
         taken = set(picked)
         drawn = [key for key in self._drawn(len(rows)) if key not in taken][: size - len(picked)]
@@ -101,7 +101,7 @@ class ReviewPool:
 
         def luck(key: int) -> float:
             occurrences = self._rows[key].occurrences
-            share = occurrences / DRAWN_ONE_IN if occurrences > 1 else 1
+            share = occurrences * _SET_ASIDE if occurrences > 1 else 1
             return xxh3_64_intdigest(key.to_bytes(8), self._predictor.version) / share
 
         eligible = (key for key, row in self._rows.items() if row.occurrences > 1 or _is_set_aside(key))
@@ -133,7 +133,7 @@ class ReviewPool:
 
 
 def _is_set_aside(key: int) -> bool:
-    return key % (1 << 32) > (1 << 32) * (1 - 1 / DRAWN_ONE_IN)  # These are also the least likely to be in the pool.
+    return key % (1 << 32) > (1 << 32) * (1 - _SET_ASIDE)  # These are also the least likely to be in the pool.
 
 
 def _bytes(row: Doubt) -> int:

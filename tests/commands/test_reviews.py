@@ -39,13 +39,18 @@ def test_only_the_drawn_rows_measure_the_model_even_after_a_refit(model, tmp_pat
         assert abs(estimate["accuracy"] - model.evaluate(TEST)["accuracy"]) < estimate["margin"] < 0.04
 
 
+def test_half_of_a_review_is_drawn_while_nothing_can_be_accepted(tmp_path):
+    model = streamhier.train(documents(36), tmp_path / "model")
+    assert sum(bool(row["draw"]) for row in review(model, tmp_path, size=120)) == 60
+
+
 def test_from_titles_a_promise_is_declined_and_then_kept(tmp_path):
     paths = tree(6, 6)
     taxonomy = [{"id": path[1], "parent": path[0], "title": typical(path).split()[-1]} for path in paths]
     taxonomy += [{"id": top, "parent": "", "title": ""} for top in "abcdef"]
     model = streamhier.train(None, tmp_path / "model", taxonomy=write_table(tmp_path / "taxonomy.csv", taxonomy))
     new, test = (documents(2500, paths, seed=seed, noise=0.4) for seed in (1, 2))
-    with pytest.raises(OptionError, match="300 more checked rows"):
+    with pytest.raises(OptionError, match="200 more checked rows"):
         model.predict(test, precision=0.8)
     for size in 50, 400, 500:
         estimate = sent(model, tmp_path, review(model, tmp_path, new, size))["estimate"]
@@ -258,5 +263,5 @@ def test_a_draw_that_came_in_parts_measures_the_model_once_it_comes_whole(tmp_pa
     table = review(model, tmp_path, size=120)
     ranks = [int(row["draw"].split()[0] if row["draw"] else 0) for row in table]
     for is_high in True, False:
-        done = sent(model, tmp_path, [row for row, rank in zip(table, ranks, strict=True) if (rank > 20) == is_high])
+        done = sent(model, tmp_path, [row for row, rank in zip(table, ranks, strict=True) if (rank > 30) == is_high])
     assert done["estimate"]["accuracy"] is None and sent(model, tmp_path, table)["estimate"]["documents"] > 30

@@ -34,7 +34,7 @@ def test_a_precision_is_refused_until_the_model_has_the_rows_that_it_asks_for(cl
     assert "not calibrated" in cli("train", "few.csv", "--model", "few").stdout
     command, model = ("predict", "few.csv", "--model", "few", "--precision", 0.9), streamhier.load("few")
     for seed, lacking, sent in (
-        (1, "300 more checked rows of reviews, or 100 taken at random", 60),
+        (1, "200 more checked rows of reviews, or 100 taken at random", 60),
         (2, "or 4 taken", 4),
     ):
         assert lacking in cli(*command, status=2).stderr
