@@ -4,7 +4,10 @@ from typing import Any
 
 
 class StreamhierError(Exception):
-    """Something that the user can put right; the message says how."""
+    """Something that the user can put right; the message says how. Each argument is a line of it."""
+
+    def __str__(self) -> str:
+        return "\n".join(self.args)
 
 
 class InputError(StreamhierError, ValueError):
@@ -33,3 +36,7 @@ class RequirementError(StreamhierError):
 
 class MostlySkipped(InputError):
     """So many rows were skipped that the input was probably misread."""
+
+
+class NothingToLearn(InputError):
+    """The input has no usable documents."""

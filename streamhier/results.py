@@ -57,6 +57,7 @@ class Prediction(TypedDict):
     explanation: NotRequired[list[ExplanationStep]]
     source: NotRequired[Literal["model", "checked", "rule"]]
     rule: NotRequired[str]
+    model_mark: NotRequired[str]
     no_evidence: NotRequired[bool]
     skipped: NotRequired[str]
 
@@ -230,6 +231,8 @@ class RevisionReport(EditionReport):
     unchanged: int
     removed: int
     new_classes: list[NodePath]
+    rules: NotRequired[int]
+    rules_removed: NotRequired[int]
 
 
 class BatchScore(TypedDict, total=False):
@@ -406,7 +409,6 @@ class NodeWeights(TypedDict):
 class Problem(TypedDict):
     kind: str
     count: int
-    estimated: bool
     stops_training: bool
     examples: list[str]
     labels: NotRequired[int]
@@ -433,7 +435,6 @@ class CheckReport(TypedDict):
     with_ids: int
     with_several_labels: int
     duplicates: int
-    duplicates_estimated: bool
     features: str
     vocabulary: int
     features_a_document: float

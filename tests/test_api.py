@@ -103,6 +103,13 @@ def test_a_switch_that_is_off_needs_nothing(stock):
         {"memory.max": "1073741824", "memory.high": "max", "cpu.max": "150000 100000"},
         {"pod/memory.max": "1073741824", "pod/box/memory.max": "max", "pod/box/cpu.max": "200000 100000"},
         {
+            "own": "7:memory:/slurm/job\n4:cpu,cpuacct:/slurm/job\n0::/",
+            "memory/slurm/job/memory.limit_in_bytes": "1073741824",
+            "cpu,cpuacct/slurm/cpu.cfs_quota_us": "200000",
+            "cpu,cpuacct/slurm/cpu.cfs_period_us": "100000",
+        },
+        {
+            "own": "7:memory:/docker/box\n4:cpu,cpuacct:/docker/box",
             "memory/memory.limit_in_bytes": "1073741824",
             "cpu/cpu.cfs_quota_us": "200000",
             "cpu/cpu.cfs_period_us": "100000",
@@ -112,7 +119,7 @@ def test_a_switch_that_is_off_needs_nothing(stock):
     ],
 )
 def test_the_default_memory_and_workers_follow_a_containers_limits(tmp_path, monkeypatch, files):
-    for name, text in (files | {"own": "0::/pod/box"}).items():
+    for name, text in ({"own": "0::/pod/box"} | files).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
     monkeypatch.setattr("os.sched_getaffinity", lambda _: range(64), raising=False)

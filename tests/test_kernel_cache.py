@@ -41,6 +41,11 @@ def test_a_kernel_is_compiled_again_if_and_only_if_one_of_its_sources_changes_or
         stored.write_bytes(damaged)
         assert run() == [b"12", b"0"]
     assert run() == [b"12", b"1"]
+    # Permissions do not bind every user, but any attempt to write would change the folder's time.
+    stored.parent.chmod(0o555)
+    os.utime(stored.parent, ns=(10**9, 10**9))
+    assert run() == [b"12", b"1"] and stored.parent.stat().st_mtime_ns == 10**9
+    stored.parent.chmod(0o755)
 
 
 def test_with_the_compiler_switched_off_a_command_says_why_it_cannot_run(stock):

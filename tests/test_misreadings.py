@@ -88,11 +88,22 @@ def test_a_sign_stops_train_and_update_unless_the_input_is_taken_as_is(tmp_path)
     assert model.update(more, as_is=True)["added"] == 3
 
 
-def test_one_example_of_each_class_is_refused_only_where_the_label_was_a_guess(write, tmp_path):
-    file = write("a.csv", "title,code,aisle\n" + "".join(f"thing {n},P{n},a{n % 2}\n" for n in range(8)))
-    with pytest.raises(InputError, match="a class of their own"):
-        streamhier.train(file, tmp_path / "model")
-    assert best(streamhier.train(file, tmp_path / "model", label="code"), ["thing 3"]) == [["P3"]]
+def test_one_example_of_each_class_is_pointed_out_and_learned(write, tmp_path, caplog):
+    file = write("a.csv", "name,price,category\n" + "".join(f"thing{n},{n}.50,P{n}\n" for n in range(7)))
+    assert best(streamhier.train(file, tmp_path / "model"), ["thing3"]) == [["P3"]]
+    assert "a class of their own" in caplog.text
+
+
+def test_names_that_are_made_of_other_names_are_classes(tmp_path):
+    rows = labelled(*["Science", "Fiction", "Science Fiction", "Art", "History", "Art History"] * 2)
+    assert streamhier.train(rows, tmp_path / "model").inspect()["classes"] == 6
+    with pytest.raises(InputError, match="label_separator"):
+        streamhier.train([*rows, ("text", "History Art")], tmp_path / "other")
+
+
+def test_a_first_class_without_children_is_no_header(write, tmp_path):
+    taxonomy = write("t.txt", "Gift cards\nToys > Kites\nToys > Dolls\nBooks > Maps\nBooks > Novels\n")
+    assert best(streamhier.train([("red kite", "Kites")], tmp_path / "model", taxonomy=taxonomy), ["kite"])
 
 
 def test_a_header_is_never_learned_as_a_class(write, tmp_path):
@@ -105,27 +116,52 @@ CODES = {"11": "Crop farming", "22": "Power supply"}
 FIRMS = [(f"{word} {n}", code) for n in range(4) for word, code in [("wheat", "11"), ("volts", "22")]]
 
 
-@pytest.mark.parametrize("form", ["csv", "jsonl", "dicts", "columns"])
-def test_a_column_that_describes_the_label_is_not_taken_for_text(form, write, tmp_path):
-    rows = [{"name": name, "naics": code, "description": CODES[code]} for name, code in FIRMS]
-    data = {
-        "csv": write("a.csv", "\n".join(map(",".join, [rows[0], *(row.values() for row in rows)]))),
-        "jsonl": write("a.jsonl", "\n".join(map(json.dumps, rows))),
-        "dicts": iter(rows),
-        "columns": {key: [row[key] for row in rows] for key in rows[0]},
+def test_a_column_that_describes_the_label_is_pointed_out_and_a_placeholder_is_not(tmp_path, caplog):
+    rows = [{"name": name, "label": code, "description": CODES[code]} for name, code in FIRMS]
+    (problem,) = streamhier.check(rows)["problems"]
+    assert (problem["kind"], problem["stops_training"]) == ("leaks", False)
+    streamhier.train(rows, tmp_path / "model")
+    assert '"description" is the same for all rows with one label' in caplog.text
+    assert not streamhier.check([row | {"description": "n/a"} for row in rows])["problems"]
+
+
+PAYEES = {"Hilltop Homes": "Rent", "Brightgas": "Energy", "Freshmart": "Groceries"}
+
+
+@pytest.mark.parametrize("header", ["date,description,amount,category", "date,name,description,category"])
+def test_a_ledger_is_learned_by_its_payees(header, write, tmp_path):
+    def ledger(months):
+        rows = [
+            f"2026-{month:02}-03,{name},{month * 31 + len(name)},{PAYEES[name]}" for month in months for name in PAYEES
+        ]
+        return write("ledger.csv", "\n".join([header, *rows]))
+
+    model = streamhier.train(ledger(range(1, 21)), tmp_path / "model")
+    assert model.evaluate(ledger([21, 22]))["accuracy"] == 1 and model.inspect()["held_out"] is None
+
+
+def test_a_sheet_of_stock_is_not_taken_for_more_products(tmp_path):
+    book = openpyxl.Workbook()
+    sheets = {
+        "Products": [("sku", "name", "category"), (1, "kite", "Toys")],
+        "Stock": [("sku", "name", "quantity"), (1, "kite", 4)],
     }
-    model = streamhier.train(data[form], tmp_path / "model", label="naics", features="words")
-    assert model.predict(["Crop farming"])[0]["no_evidence"]
-    assert best(model, write("b.csv", "id,name\n1,volts\n")) == [["22"]]
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(tmp_path / "a.xlsx")
+    result = streamhier.check(tmp_path / "a.xlsx")
+    assert result["documents"] == 1 and 'not using the sheets "Stock"' in result["readings"][0]
 
 
-def test_a_describing_column_is_refused_as_the_only_guess_and_a_placeholder_is_not_one(write):
-    file = write("a.csv", "firm,label,description\n" + "".join(f"{n},{code},{CODES[code]}\n" for n, code in FIRMS))
-    with pytest.raises(InputError, match=r'"description".*give the label away.*"firm"'):
-        streamhier.check(file)
-    rows = [{"name": name, "label": code, "description": "n/a"} for name, code in FIRMS * 5]
-    rows[3]["description"] = "cables"
-    assert 'text from "name", "description"' in streamhier.check(rows)["readings"][0]
+def test_a_model_remembers_the_encoding_for_text_that_is_not_utf8(tmp_path):
+    for name, text in {"Хлеб": "свежий", "Стол": "дубовый"}.items():
+        (tmp_path / "texts" / name).mkdir(parents=True)
+        (tmp_path / "texts" / name / "1.txt").write_bytes(text.encode("cp1251"))
+    model = streamhier.train(tmp_path / "texts", tmp_path / "model", encoding="cp1251")
+    (tmp_path / "texts/Хлеб/2.txt").write_text("свежий", "utf-8")
+    assert model.evaluate(tmp_path / "texts")["accuracy"] == 1
 
 
 def test_a_model_remembers_the_columns_that_were_guessed(write, tmp_path):

@@ -19,6 +19,7 @@ class ResourceKeywords(TypedDict, total=False):
     memory: int | str | None
     workers: int | None
     scheduler: Any
+    device: str | None
     quiet: bool
 
 
@@ -30,6 +31,7 @@ class ReadKeywords(TypedDict, total=False):
     format: str | None
     encoding: str | None
     delimiter: str | None
+    quote: str
     separator: str | None
     label_separator: str | None
     code_levels: str | Sequence[int] | None

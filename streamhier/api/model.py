@@ -169,7 +169,7 @@ class Model:
         with store_errors():
             keywords = self._keywords("predict", options)
             outputs = keywords[OutputOptions]
-            with self._runner.labelling(_as_source(source), keywords, keep_all=outputs.keep_all) as labelling:
+            with self._runner.labelling(_as_source(source), keywords, outputs=outputs) as labelling:
                 yield from cast(Iterator[list[Prediction]], predict(labelling, outputs))
 
     def predict_frame(self, frame: Frame, **options: Unpack[PredictKeywords]) -> Frame:
@@ -177,7 +177,7 @@ class Model:
         with store_errors():
             keywords = self._keywords("predict", options)
             outputs = keywords[OutputOptions]
-            with self._runner.labelling(frame, keywords, keep_all=outputs.keep_all) as labelling:
+            with self._runner.labelling(frame, keywords, outputs=outputs) as labelling:
                 return cast(Frame, predict_frame(frame, labelling, outputs))
 
     def explain(
@@ -322,12 +322,12 @@ class Model:
             )
             return document_vectors(self._runner.recipe(), self._snapshot.spec.vocabulary.weighting, documents, reading)
 
-    def verify(self) -> Verification:
+    def verify(self, **resources: Unpack[ResourceKeywords]) -> Verification:
         """Check every byte of this version and the one kept for rollback. Raises ModelError if any is wrong."""
         from streamhier.commands.verify import verify
 
         with store_errors():
-            return verify(self._snapshot)
+            return verify(self._snapshot, self._keywords("verify", resources)[Resources])
 
     def rollback(self, *, undo: bool = False) -> int:
         """Return to the version before the last change, or `undo` that. Returns the version's number."""

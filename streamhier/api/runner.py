@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from streamhier.api.arguments import Keywords
+from streamhier.commands.predict import own_results
 from streamhier.evaluation.comparison import Rival
 from streamhier.features.recipe import Recipe
 from streamhier.labelling.run import Labelling, block_rows, cache_bytes
-from streamhier.options.labelling import EVALUATED_TOP_K, USUAL_THRESHOLD, SearchOptions
+from streamhier.options.labelling import EVALUATED_TOP_K, USUAL_THRESHOLD, OutputOptions, SearchOptions
 from streamhier.options.reading import ReadOptions
 from streamhier.options.resources import Resources
 from streamhier.prediction.predictor import Predictor
@@ -74,18 +75,25 @@ class Runner:
 
     @contextmanager
     def labelling(
-        self, data: Any, keywords: Keywords, *, labelled: bool = False, keep_all: bool = False
+        self, data: Any, keywords: Keywords, *, labelled: bool = False, outputs: OutputOptions | None = None
     ) -> Iterator[Labelling]:
         snapshot, recipe, options = self.snapshot, self.recipe(), keywords[SearchOptions]
-        reading = replace(keywords[ReadOptions].following(snapshot.inputs.columns), keep_all=keep_all)
-        sizes = {"block_bytes": recipe.block_bytes, "block_rows": block_rows(options, snapshot)}
-        source = Source(data, reading.with_within(options.within), labelled=labelled, **sizes)
+        outputs = outputs or OutputOptions()
+        reading = replace(keywords[ReadOptions].following(snapshot.inputs.columns), keep_all=outputs.keep_all)
+        source = Source(
+            data,
+            reading.with_within(options.within),
+            labelled=labelled,
+            block_bytes=recipe.block_bytes,
+            block_rows=block_rows(options, snapshot),
+            passed_over=own_results(outputs),
+        )
         with Workers(keywords[Resources]) as workers:
             if recipe.encoder:
                 workers.reserve(recipe.encoder.memory, "the encoder")
-                recipe = replace(recipe, encoder=recipe.encoder.on(workers.threads))
+                recipe = replace(recipe, encoder=recipe.encoder.on(workers.threads, workers.resources.device))
             # A forked process makes its own predictor: a thread of its parent may have held the cache's lock.
-            budget = workers.resources.bytes, workers.threads, os.getpid()
+            budget = workers.resources.bytes, workers.threads, workers.resources.device, os.getpid()
             with _preparing.setdefault(os.getpid(), threading.Lock()):
                 if (ready := self.ready) is None or ready.budget != budget:
                     predictor = snapshot.predictor(cache_bytes(workers, snapshot.tree_model), recipe)

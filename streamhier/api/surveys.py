@@ -13,14 +13,14 @@ from streamhier.results import AuditReport, CheckReport, ComparisonRow
 
 
 def check(source: Any = None, **options: Unpack[CheckKeywords]) -> CheckReport:
-    """Takes the options of `train`. A bad row is counted, whatever `on_error` says, and nothing is written.
+    """Takes the options of `train`. A bad row is counted, whatever `on_error` says, and nothing is left on the disk.
 
     Each of the `problems` has a `kind`, a `count`, `examples`, and says whether it `stops_training`.
     """
     from streamhier.commands.check import check as run
 
     keywords = Keywords("check", options)
-    return run(source, keywords.training(), keywords[Resources])
+    return run(paths_listed(source), keywords.training(), keywords[Resources])
 
 
 def audit(source: Any, **options: Unpack[AuditKeywords]) -> AuditReport:

@@ -1,12 +1,14 @@
 """Holding a batch against the stored documents, before it may replace or join them."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from streamhier.corpus.identities import Overlap, by_shard
-from streamhier.corpus.records import find_starts
+from streamhier.checking.slips import slips_against
+from streamhier.corpus.identities import Overlap, with_ids
+from streamhier.corpus.row_order import RowOrder
 from streamhier.corpus.shards import Records, ShardSet
 from streamhier.errors import InputError
 from streamhier.features.weighting import RAW, TFIDF, Weighting
@@ -22,38 +24,43 @@ from streamhier.wording import counted, percent
 if TYPE_CHECKING:
     from scipy import sparse
 
-# An edited text has this cosine to the stored one or more, and is nearer to it than to nine other documents in ten.
-_LEAST_LIKENESS, _NEARER_THAN = 0.2, 0.9
-_OTHERS = 200
+# Fewer documents than this are taken for edits: if their labels have changed too, and if just their texts have.
+_LEAST_TRANSFORMED, _LEAST_EDITED = 3, 10
 _LEAST_EXPECTED = 30  # answers that should be right beyond chance, for their absence to mean something
 _MOST_AGREEMENT = 0.6  # Where two rows share a label more often than this, chance explains any result.
 _TERMS_COMPARED = 500_000
 
 
-def refuse_reused_ids(overlap: Overlap, stored: ShardSet, batch: ShardSet, weighting: Weighting) -> None:
-    if not overlap.edited:
-        return
-    unlike = overlap.merged
-    if len(overlap.edits):
-        before, after = _records(stored, overlap.edits[:, 0]), _records(batch, overlap.edits[:, 1])
-        others = stored.holding(stored.shards[:1]).read().documents()
-        others = others.subset(slice(None, None, 1 + len(others.starts) // _OTHERS))
-        old, new, usual = (_directions(records, weighting) for records in (before, after, others))
-        likeness, usually = (old * new).sum(1), (new @ usual.T).toarray()
-        bar = np.maximum(_LEAST_LIKENESS, np.quantile(usually, _NEARER_THAN, axis=1) if usually.size else 0)
-        had_text = np.diff(old.indptr) > 0  # Filling in a blank loses nothing.
-        unlike += round(np.mean(had_text & (likeness < bar - 1e-6)) * (overlap.edited - overlap.merged))
-    if unlike:
+def refuse_reused_ids(overlap: Overlap, ids_beyond: Sequence[int], sent: ShardSet, stored: ShardSet) -> None:
+    """Ids have restarted if most of the stored ones that a batch names have other texts.
+
+    A batch of nothing but edits is like that too. But it keeps most labels; and if its ids run in sequence, they are a
+    small part of the stored sequence, which has some of the `ids_beyond` them.
+    """
+
+    def are_most(count: int, least: int) -> bool:
+        return count >= max(least, overlap.named / 2)
+
+    restarted = are_most(overlap.transformed, _LEAST_TRANSFORMED)
+    if ids_beyond and are_most(overlap.edited, _LEAST_EDITED):
+        beyond = np.unique(np.array(ids_beyond, np.uint64))
+        restarted |= not np.any(with_ids(stored.shards, beyond)[1] & ~with_ids(sent.shards, beyond)[1])
+    if restarted or overlap.merged:
         raise InputError(
-            f"this batch would replace {counted(unlike, 'stored document')} with unrelated texts that have the same "
-            "ids, as when an export restarts its ids or they are row numbers; to keep both, give this batch an "
-            f"{option.id_prefix} such as 2026-03/, or name its real ids with {option.id}; to replace the stored ones, "
-            f"use {option.force(True)}"
+            f"this batch would replace {counted(overlap.edited, 'stored document')} with unrelated texts that have "
+            "the same ids, as when an export restarts its ids or they are row numbers; to keep both, give this batch "
+            f"an {option.id_prefix} such as 2026-03/, or name its real ids with {option.id}; to replace the stored "
+            f"ones, use {option.force(True)}"
         )
 
 
+def refuse_slips(order: RowOrder, keys: np.ndarray, classes: np.ndarray) -> None:
+    for sign in slips_against(order, keys, classes):
+        raise InputError(f"{sign}; or, if the labels are right, use {option.force(True)}")
+
+
 def refuse_unrelated_labels(holdout: Holdout, model: Snapshot, workers: Workers) -> None:
-    """As when the labels of a sheet have slipped by a row.
+    """As when one column of a sheet was sorted alone.
 
     Such labels meet the model's answers just as often as they would if they were shuffled, and so do the labels of
     similar texts. Corrections are not like that: they avoid the first answer, and are often among the next few.
@@ -92,17 +99,9 @@ def refuse_unrelated_labels(holdout: Holdout, model: Snapshot, workers: Workers)
     if not is_related(own[likeness.argmax(1)] == own, shares[own]):
         raise InputError(
             f"the labels of this batch have nothing to do with its texts: {percent(hits[:, 0].mean())} are the model's "
-            f"answer, as if by chance, where it expects {percent(expected / len(labels))}. See whether the labels have "
-            f"slipped by a row, or one column was sorted alone; if they are right, use {option.force(True)}"
+            f"answer, as if by chance, where it expects {percent(expected / len(labels))}. See whether one column was "
+            f"sorted alone, or has slipped; if they are right, use {option.force(True)}"
         )
-
-
-def _records(shard_set: ShardSet, found: np.ndarray) -> Records:
-    """In the order of `found`."""
-    data = np.concatenate([shard_set.documents_at(*pair) for pair in by_shard(shard_set.shards, found)])
-    starts = np.empty(len(found), np.int64)
-    starts[np.argsort(found["shard"], kind="stable")] = find_starts(data)
-    return Records(data, starts, starts, shard_set.vectors)
 
 
 def _directions(records: Records, weighting: Weighting) -> "sparse.csr_array":

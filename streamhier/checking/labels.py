@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -10,6 +10,8 @@ import numpy as np
 from streamhier.kernels.strings import Strings
 from streamhier.options.naming import option
 from streamhier.reading.batch import Batch
+from streamhier.reading.request import Reading
+from streamhier.reading.values import shown
 from streamhier.taxonomy.lookup import normal
 from streamhier.taxonomy.tree import Taxonomy
 
@@ -52,6 +54,26 @@ def labels_in_texts(sample: Sequence[Batch]) -> list[str]:
         f"{batch.source}: {leaking:,} of {len(rows):,} sampled texts contain their own label; "
         f"if new documents will not, choose other columns with {option.text}"
     ]
+
+
+def columns_that_name_labels(sample: Sequence[Batch], readings: Sequence[Reading]) -> list[str]:
+    """A warning for a column of text that goes with the label. It may be the label's title; or a ledger's payee."""
+    columns = readings[0].columns if readings else None
+    if not (sample and columns and len(columns.text) > 1 and isinstance(sample[0].content, Strings)):
+        return []
+    batch, warnings = sample[0], []
+    rows = np.flatnonzero(np.diff(batch.label_offsets))[:_MOST_SAMPLED]
+    labels = batch.label_codes[batch.label_offsets[rows]].tolist()
+    texts = [sample[0].content.get(row).split("\n") for row in rows.tolist()]  # Each column is a line.
+    for line, name in enumerate(columns.text_names):
+        cells = ["".join(text[line : line + 1]) for text in texts]
+        pairs = Counter(zip(labels, cells, strict=True))
+        if 1 < len(pairs) == len(set(labels)) == len(set(cells)) <= len(rows) / 2:
+            warnings.append(
+                f"{batch.source}: {shown(name)} is the same for all rows with one label. If it just describes the "
+                f"label, and new documents will lack it, name the other columns with {option.text}"
+            )
+    return warnings
 
 
 def _words(text: str) -> str:

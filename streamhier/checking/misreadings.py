@@ -10,11 +10,11 @@ from collections.abc import Iterator, Sequence, Set
 
 import numpy as np
 
+from streamhier.corpus.records import documents_by_class
 from streamhier.kernels.strings import Strings
 from streamhier.options.naming import option
 from streamhier.options.reading import ReadOptions
 from streamhier.reading.batch import Batch
-from streamhier.reading.request import Reading
 from streamhier.reading.values import shown
 from streamhier.taxonomy.outline import Outline
 from streamhier.taxonomy.tree import ROOT, Taxonomy
@@ -24,7 +24,8 @@ _LEAST_CASES = 3  # Fewer documents, labels or nodes than this show nothing.
 _MOST_NAMES = 20_000
 _MOST_LABELS = 2000
 _LEVEL_MARKS = (";", "|", "::", "/", "\\", "›", "»", "→", ",")
-_LIST_MARKS = (",", ";", "|", "+", " ")
+_SURE_LIST_MARKS = (",", ";", "|")
+_LIST_MARKS = (*_SURE_LIST_MARKS, "+", " ")
 _NUMBERS = re.compile(r"[\s\[({]*(?:[-+]?\.?\d[\d.]*(?:[eE][-+]?\d+)?[\s,;]+){7}")
 _WHOLE_NUMBER = re.compile(r"\+?(-?\d+)(\.0*)?")
 _HEADING = re.compile(
@@ -57,10 +58,13 @@ def outline_signs(outline: Outline, labels: Set[str]) -> Iterator[str]:
     yield from _header_as_node(outline, labels)
 
 
-def label_signs(taxonomy: Taxonomy, documents: np.ndarray, reading: ReadOptions, since: int = 1) -> Iterator[str]:
+def label_signs(taxonomy: Taxonomy, census: np.ndarray, reading: ReadOptions, since: int = 1) -> Iterator[str]:
     """Nodes from `since` on are those that this input brought."""
+    documents = documents_by_class(census).astype(np.int64)
     widths = np.bincount(taxonomy.edges()[:, 1], minlength=len(taxonomy))
     if not taxonomy.given:
+        if since == 1:
+            yield from _lone_classes(documents)
         classes = since + np.flatnonzero(documents[since:])
         yield from _joined_labels(taxonomy, classes, widths, since)
         yield from _equal_numbers(taxonomy, classes)
@@ -86,12 +90,10 @@ def label_signs(taxonomy: Taxonomy, documents: np.ndarray, reading: ReadOptions,
         yield Advice(f'every top node has one child, as in "{example}"; if both name one class, give {flags}')
 
 
-def lone_classes(documents: np.ndarray, reading: ReadOptions, readings: Sequence[Reading]) -> Iterator[str]:
-    """One example of each class is a fair start, so this stops only a guess among several columns."""
+def _lone_classes(documents: np.ndarray) -> Iterator[str]:
     lone, total = int(np.count_nonzero(documents == 1)), int(documents.sum())
-    guessed = not reading.label and any(one.columns and one.columns.unused for one in readings)
     if lone >= _LEAST_LONE_CLASSES and lone >= 0.9 * total:
-        yield (str if guessed else Advice)(
+        yield Advice(
             f"{lone:,} of {total:,} documents have a class of their own; check that {option.label} names the right "
             "column, and that no text runs on from the label"
         )
@@ -109,7 +111,9 @@ def _joined_labels(taxonomy: Taxonomy, classes: np.ndarray, widths: np.ndarray, 
         among = flat if mark == " " else names
         lists = [name for name in among if mark in name and known.issuperset(map(str.strip, name.split(mark)))]
         if len(lists) >= max(2, len(among) * (0.3 if mark == " " else 0.05)):
-            yield (
+            # "Art History" is a class beside Art and History. It is a list only if "History Art" is there too.
+            is_reordered = len({frozenset(name.split(mark)) for name in lists}) < len(lists)
+            yield (str if mark in _SURE_LIST_MARKS or is_reordered else Advice)(
                 f"{len(lists):,} labels are made of other labels, such as {shown(lists[0])}; "
                 f"if each is a list, give {option.label_separator(mark)}"
             )
@@ -165,7 +169,7 @@ def _header_as_node(outline: Outline, labels: Set[str]) -> Iterator[str]:
         return
     headings = all(map(_HEADING.fullmatch, names))
     if headings or (len(others) > 1 and np.mean(others > 1) > 0.9 and not outline.has_ids):
-        yield (
+        yield (str if headings else Advice)(
             f"{outline.source}:{outline.first_line}: {shown(' > '.join(names))} is read as a class; "
             f"if it is a header, give {option.taxonomy_header(outline.first_line)}"
         )

@@ -1,89 +1,74 @@
-"""Documents that share a key, such as a text or an id, found in constant memory."""
+"""Stored documents that share a text or an id, with the rows that they came from."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
 
 import numpy as np
 
-# `mark` is what the documents with one key ought to agree on. The rest is about the first of them.
-ENTRY = np.dtype(
-    [
-        ("key", "<u8"),
-        ("mark", "<u8"),
-        ("count", "<i8"),
-        ("file", "<i4"),
-        ("class", "<i4"),
-        ("line", "<i8"),
-        ("id", "<u8"),
-    ]
-)
-MOST_ENTRIES = 1 << 19
+from streamhier.checking.findings import EXAMPLES, Cases, Findings
+from streamhier.corpus.identities import among, count_ids, distinct
+from streamhier.corpus.records import BATCH, KEY, LABELS, TERMS, TITLE
+from streamhier.corpus.shards import ShardSet
+from streamhier.taxonomy.lookup import Lookup
 
 
-class Clashes(NamedTuple):
-    keys: int  # those that have several marks
-    examples: list[np.ndarray]  # two entries for each of the first few
+@dataclass
+class TextCounts:
+    terms: int = 0
+    with_several_labels: int = 0
+    duplicates: int = 0  # documents with an earlier one's text
+    conflicts: int = 0  # texts that have different labels
+    conflicting_keys: list[int] = field(default_factory=list)  # of the first few
+
+    @classmethod
+    def of(cls, shard_set: ShardSet) -> "TextCounts":
+        """The shards are of one batch, so all the documents of a text are in one of them."""
+        counts = cls()
+        for shard in shard_set.shards:
+            documents = shard_set.holding([shard]).read().documents()
+            documents = documents.subset(documents.field(BATCH) != TITLE)
+            counts.terms += int(documents.field(TERMS).sum())
+            counts.with_several_labels += int(np.count_nonzero(documents.field(LABELS) > 1))
+            keys = documents.pair(KEY)[documents.field(TERMS) > 0]
+            counts.duplicates += len(keys) - len(distinct(keys))
+            entries = shard.entries()
+            pairs = np.unique(entries[among(entries["key"], keys)][["key", "labels"]])
+            conflicting = distinct(pairs["key"][1:][pairs["key"][1:] == pairs["key"][:-1]])
+            counts.conflicts += len(conflicting)
+            counts.conflicting_keys += conflicting[: EXAMPLES - len(counts.conflicting_keys)].tolist()
+        return counts
 
 
-class Repeats:
-    """Exact up to `most` distinct keys. Past that it keeps one key in `scale`, with all of that key's documents, so
-    every example is real and the counts are estimates."""
+def conflicting_labels(counts: TextCounts, findings: Findings, lookup: Lookup) -> Cases:
+    labels = list(findings.labels)
 
-    def __init__(self, most: int = MOST_ENTRIES) -> None:
-        self.scale = 1
-        self._most, self._waiting = most, 0
-        self._parts = [np.empty(0, ENTRY)]
+    def described(place: np.void) -> str:
+        if place["label"] < 0:
+            return "has several labels"
+        return f'is "{lookup.taxonomy.describe(lookup.find(labels[place["label"]]).node)}"'
 
-    def add(self, entries: np.ndarray) -> None:
-        self._parts.append(self._sampled(entries))
-        self._waiting += len(self._parts[-1])
-        if self._waiting > self._most // 2:
-            self._merged()
-
-    def repeated(self) -> int:
-        """The documents whose key an earlier one had."""
-        entries = self._merged()
-        return (int(entries["count"].sum()) - int(_starts(entries["key"]).sum())) * self.scale
-
-    def clashes(self, examples: int, agree: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None) -> Clashes:
-        """`agree` says which pairs of entries are no clash, though their marks differ."""
-        entries = self._merged()
-        first = _starts(entries["key"])
-        seconds = np.flatnonzero(first[:-1] & ~first[1:]) + 1
-        seconds = seconds[~agree(entries[seconds - 1], entries[seconds])] if agree else seconds
-        places = [np.minimum(entries[name][seconds - 1], entries[name][seconds]) for name in ("line", "file")]
-        shown = seconds[np.lexsort(places)[:examples]]
-        pairs = [np.sort(entries[at - 1 : at + 1], order=["file", "line"]) for at in shown]
-        return Clashes(len(seconds) * self.scale, pairs)
-
-    def _sampled(self, entries: np.ndarray) -> np.ndarray:
-        mixed = entries["key"] * np.uint64(0xD6E8FEB86659FD93) >> np.uint64(32)
-        return entries[mixed % np.uint64(self.scale) == 0]
-
-    def _merged(self) -> np.ndarray:
-        """One entry for each key and mark, sorted; and for each key, no more marks than show a clash."""
-        entries, self._parts = np.concatenate(self._parts), []
-        entries = entries[np.lexsort((entries["mark"], entries["key"]))]
-        keys = _starts(entries["key"])
-        entries = _summed(entries, keys | _starts(entries["mark"]))
-        keys = _starts(entries["key"])
-        entries = _summed(entries, keys | np.roll(keys, 1))
-        while len(entries) > self._most:
-            self.scale *= 2
-            entries = self._sampled(entries)
-        self._parts, self._waiting = [entries], 0
-        return entries
+    pairs = _first_pairs(findings, "key", np.array(counts.conflicting_keys, np.uint64), described)
+    return Cases(
+        counts.conflicts, [" but ".join(f"{findings.where(one)} {described(one)}" for one in pair) for pair in pairs]
+    )
 
 
-def _starts(values: np.ndarray) -> np.ndarray:
-    starts = np.ones(len(values), bool)
-    starts[1:] = values[1:] != values[:-1]
-    return starts
+def repeated_ids(shard_set: ShardSet, findings: Findings) -> Cases:
+    ids = count_ids(shard_set.shards)
+    pairs = _first_pairs(findings, "id", ids.repeated[:EXAMPLES], lambda place: int(place["key"]))
+    return Cases(ids.repeats, [" and ".join(map(findings.where, pair)) for pair in pairs])
 
 
-def _summed(entries: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    if starts.all():
-        return entries
-    firsts = entries[starts]
-    firsts["count"] = np.add.reduceat(entries["count"], np.flatnonzero(starts))
-    return firsts
+def _first_pairs(
+    findings: Findings, name: str, values: np.ndarray, telling: Callable[[np.void], Hashable]
+) -> list[list[np.void]]:
+    """For each of these keys or ids: its first row, and the first that differs from that in what is `telling`."""
+    found: dict[int, list[np.void]] = {}
+    if not len(values):
+        return []
+    for places in findings.places(name, values):
+        for place in places:
+            pair = found.setdefault(int(place[name]), [place])
+            if len(pair) == 1 and telling(place) != telling(pair[0]):
+                pair.append(place)
+    return list(found.values())

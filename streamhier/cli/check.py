@@ -54,7 +54,7 @@ def checked(result: Result, *, with_data: bool) -> None:
         rows += _classes(result["classes"]) + _needs(result["needs"])
     say_table(rows, left=2)
     for problem in result["problems"]:
-        count = f"{'about ' * problem['estimated']}{problem['count']:,}"
+        count = f"{problem['count']:,}"
         say("", f"{_PROBLEMS[problem['kind']]}: {count}{' (stops the training)' * problem['stops_training']}")
         say_list(problem["examples"])
     if with_data:
@@ -73,9 +73,7 @@ def _node(node: Result) -> str:
 def _documents(result: Result) -> list[tuple[str, str]]:
     documents = f"{result['documents']:,} of {counted(result['rows'], 'row')}"
     documents += _some(result["with_ids"], "with an id") + _some(result["with_several_labels"], "with several labels")
-    documents += _some(
-        result["duplicates"], "repeating an earlier one" + " (estimated)" * result["duplicates_estimated"]
-    )
+    documents += _some(result["duplicates"], "repeating an earlier one")
     features = f"{result['features']}; {result['vocabulary']:,} seen, {result['features_a_document']:.0f} a document"
     return [("Documents", documents), ("Features", features)]
 

@@ -22,8 +22,8 @@ def say(*lines: str) -> None:
         print(harmless(line))
 
 
-def complain(message: str) -> None:
-    print(harmless(f"streamhier: error: {message}"), file=sys.stderr)
+def complain(message: str, *more: str) -> None:
+    print(*map(harmless, (f"streamhier: error: {message}", *more)), sep="\n", file=sys.stderr)
 
 
 def say_json(result: Any) -> None:

@@ -146,9 +146,10 @@ def inspect(model: str, encoder: str | None, depth: int | None, as_json: bool, *
 
 @verb("--model model/")
 @flags.model
-def verify(model: str) -> None:
+@flags.of_verb("verify")
+def verify(model: str, **options: Any) -> None:
     """Check every byte of a model."""
-    found = streamhier.load(model).verify()
+    found = streamhier.load(model).verify(**given(options))
     versions = f"version {found['versions'][0]}" + " and the one before" * (len(found["versions"]) > 1)
     files = counted(found["files"], "file")
     console.say(f"The model is sound: {versions}, {files}, {size(found['bytes'])}")
@@ -172,9 +173,10 @@ def rollback(model: str, undo: bool | None) -> None:
 @flag("output", "FILE.h5", "The file to write.", required=True)
 @flag("keep_rare", "", "Keep the features that only one document has, which show what it said.")
 @flags.force
-def export(model: str, output: str, keep_rare: bool | None, force: bool | None) -> None:
+@flags.of_verb("export")
+def export(model: str, output: str, keep_rare: bool | None, force: bool | None, **options: Any) -> None:
     """Write one compact file for prediction only, with no documents or ids."""
-    streamhier.load(model).export(output, keep_rare=bool(keep_rare), force=bool(force))
+    streamhier.load(model).export(output, keep_rare=bool(keep_rare), force=bool(force), **given(options))
     console.say(f"Exported to {output} ({size(Path(output).stat().st_size)})")
 
 

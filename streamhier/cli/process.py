@@ -62,11 +62,11 @@ class Verbs(click.Group):
             ctx.exit(NOT_MET)
         except StreamhierError as error:
             kind = next(one for one in type(error).__mro__ if one.__name__ in streamhier.__all__)
-            _fail(ctx, kind.__name__, str(error), USER_ERROR)
+            _fail(ctx, kind.__name__, USER_ERROR, *error.args)
         except click.UsageError as error:
             if not ctx.meta.get("json"):
                 raise
-            _fail(ctx, OptionError.__name__, error.format_message(), USER_ERROR)
+            _fail(ctx, OptionError.__name__, USER_ERROR, error.format_message())
         except BrokenPipeError:  # Whoever was reading has all that they wanted.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             ctx.exit(0)
@@ -74,19 +74,19 @@ class Verbs(click.Group):
             remedy = "free some disk space" if error.errno in _NO_ROOM else "check the path and its permissions"
             where = f"{error.filename}: " if error.filename else ""
             message = f"{where}{error.strerror or error}; {remedy}, and run the command again. Nothing was lost"
-            _fail(ctx, "OSError", message, USER_ERROR if error.errno in _USERS_TO_MEND else FAILURE)
+            _fail(ctx, "OSError", USER_ERROR if error.errno in _USERS_TO_MEND else FAILURE, message)
         except MemoryError:
             message = "the system refused more memory; give a --memory that it allows. Nothing was lost"
-            _fail(ctx, "MemoryError", message, FAILURE)
+            _fail(ctx, "MemoryError", FAILURE, message)
         except KeyboardInterrupt as stop:
             _leave_interrupted(stop.args[0] if stop.args else signal.SIGINT)
         return result
 
 
-def _fail(ctx: click.Context, kind: str, message: str, status: int) -> NoReturn:
-    console.complain(message)
+def _fail(ctx: click.Context, kind: str, status: int, *lines: str) -> NoReturn:
+    console.complain(*lines)
     if ctx.meta.get("json"):
-        console.say_json({"error": message, "kind": kind, "status": status})
+        console.say_json({"error": "\n".join(lines), "kind": kind, "status": status})
     ctx.exit(status)
 
 

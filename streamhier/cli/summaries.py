@@ -111,6 +111,8 @@ def updated(report: Result, dry_run: bool, erase: bool) -> None:
         "Documents: "
         + ", ".join(f"{report[count]:,} {count}" for count in ("added", "replaced", "unchanged", "removed"))
     )
+    if "rules" in report:
+        say(f"Rules: {report['rules']:,} given, and {report['rules_removed']:,} earlier ones removed")
     if report["new_classes"]:
         say(f"New classes: {len(report['new_classes']):,}")
         say_list(list(map(path_text, report["new_classes"])))

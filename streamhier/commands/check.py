@@ -1,91 +1,103 @@
-"""`check`: read the data once, and say how it is understood, what looks wrong, and what training needs."""
+"""`check`: read the data as `train` does, and say how it is understood, what looks wrong, and what training needs."""
 
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from streamhier.checking.labels import labels_in_texts, misspellings
-from streamhier.checking.misreadings import Advice, label_signs, lone_classes, outline_signs, sample_labels, text_signs
+from streamhier.checking.findings import EXAMPLES, Cases, Findings
+from streamhier.checking.labels import misspellings
+from streamhier.checking.misreadings import Advice
 from streamhier.checking.needs import Workload
-from streamhier.checking.preview import first_documents, first_nodes
-from streamhier.checking.survey import EXAMPLES, Cases, Survey, scan
-from streamhier.corpus.ingest import sample_recipe
-from streamhier.corpus.leaks import leaking_features
-from streamhier.errors import OptionError
+from streamhier.checking.preview import first_nodes
+from streamhier.checking.repeats import TextCounts, conflicting_labels, repeated_ids
+from streamhier.corpus.identities import count_ids
+from streamhier.corpus.records import RECORDS, SIZE, documents_by_class
+from streamhier.errors import NothingToLearn, OptionError
 from streamhier.features.encoders.encoder import Encoder
 from streamhier.features.recipe import NO_FAMILIES
-from streamhier.learning.settings import Settings
 from streamhier.options.naming import option
 from streamhier.options.resources import Resources
-from streamhier.options.training import LearningOptions, TrainingOptions
-from streamhier.pipeline.reading_checks import read_outline
-from streamhier.reading.source import Source
+from streamhier.options.training import TrainingOptions
+from streamhier.pipeline.preparation import check_options, prepare
 from streamhier.results import CheckReport, Problem
-from streamhier.runtime.workers import Workers
+from streamhier.state.session import write_session
+from streamhier.state.spec import TrainingSpec
 from streamhier.taxonomy.lookup import Lookup, lookalikes
-from streamhier.taxonomy.routing import Shape, route
-from streamhier.taxonomy.tree import Taxonomy
+from streamhier.taxonomy.tree import ROOT, Taxonomy
+from streamhier_store.scratch import Scratch
 
 Result = dict[str, Any]
 FEW_DOCUMENTS = 5
 
 
 def check(source: Any, options: TrainingOptions, resources: Resources) -> CheckReport:
-    reading, learning = options.reading, options.learning
     if source is None and options.structure.taxonomy is None:
         raise OptionError(f"give documents to check, or {option.taxonomy}")
-    data = Source([] if source is None else source, reading, labelled=True)
-    recipe, sample, blocks = sample_recipe(data.blocks(), options.features)
-    # Nothing is encoded. The embeddings only count towards the size of the documents.
-    encoded = 0 if options.features.encoder is None else Encoder.named(options.features.encoder).record.dimensions
-    if encoded and recipe.features == NO_FAMILIES:  # Their words then tell the documents apart.
-        recipe = replace(recipe, features="words")
-    labels = sample_labels(sample)
-    outline = read_outline(options.structure, reading, labels, Workers(resources), heeding=False)
-    taxonomy = Taxonomy.of(outline) if outline else Taxonomy.empty()
-    signs = [*text_signs(sample), *(outline_signs(outline, labels) if outline else ())]
-    lookup = Lookup(taxonomy, codes=bool(reading.code_levels))
-    preview = first_documents(sample, lookup)
-    leaks = [*leaking_features(sample, recipe.ignored), *map(Advice, labels_in_texts(sample))]
-    del sample
-    survey = Survey(taxonomy, recipe, lookup, name=outline.source if outline else "")
-    with Workers(resources) as workers, workers.stage("Checking", data.size, "B") as advance:
-        for scanned in workers.map(partial(scan, recipe), blocks):
-            survey.add(scanned)
-            advance(scanned.size)
-    if outline and options.structure.titles and not recipe.vectors:
-        survey.add_titles(outline)
-    survey.settle_ids(named=bool(reading.id))
-    written, _, (as_written, _) = survey.finish(as_written=True)
-    label_problems = _label_problems(written, as_written)
-    taxonomy, nodes, (documents, record_sizes) = survey.finish()
-    record_sizes += encoded * documents
-    signs += label_signs(taxonomy, documents, reading)
-    signs += () if taxonomy.given else lone_classes(documents, reading, data.readings)
-    problems = [_signs("misreadings", signs, as_is=reading.as_is)]
-    problems += _row_problems(survey, taxonomy, nodes) + label_problems
-    problems.append(_signs("leaks", leaks, as_is=reading.as_is))
+    source = [] if source is None else source
+    check_options(source, options)
+    with Scratch() as folder, write_session(folder, resources, create=True) as session:
+        findings = Findings(options.reading, session.outbox.scratch())
+        try:
+            spec = prepare(source, None, _without_slow_steps(options), session, screening=findings).spec
+        except NothingToLearn:
+            return _report(findings, Taxonomy.of(findings.outline) if findings.outline else Taxonomy.empty(), None)
+        report = _report(findings, spec.taxonomy, spec)
+        report["needs"] = _workload(spec, options, findings.blocks).needs(session.workers)
+        return report
+
+
+def _without_slow_steps(options: TrainingOptions) -> TrainingOptions:
+    """No settings are tried, and nothing is encoded. Without the encoder, words tell the documents apart."""
+    features = options.features
+    if features.encoder is not None:
+        features = replace(features, encoder=None, features=features.features.replace(NO_FAMILIES, "words"))
+    return replace(options, features=features, learning=replace(options.learning, tune=False))
+
+
+def _report(findings: Findings, taxonomy: Taxonomy, spec: TrainingSpec | None) -> CheckReport:
+    """`spec` is None if there are no documents."""
+    assert findings.source is not None
+    reading, outline = findings.reading, findings.outline
+    documents, counts, of_documents = np.zeros(len(taxonomy), np.int64), TextCounts(), []
+    if spec:
+        documents, counts = (
+            documents_by_class(spec.corpus.census).astype(np.int64),
+            TextCounts.of(spec.corpus.shard_set),
+        )
+        lookup = Lookup(taxonomy, codes=bool(reading.code_levels))
+        of_documents = [
+            _problem("conflicting_labels", conflicting_labels(counts, findings, lookup)),
+            _problem("repeated_ids", repeated_ids(spec.corpus.shard_set, findings)),
+        ]
+    problems = [
+        _signs("misreadings", findings.signs["misreadings"], as_is=reading.as_is),
+        _problem("bad_rows", findings.bad_rows, stops=True),
+        _problem("unknown_labels", findings.unknown, stops=True) | {"labels": len(findings.unknown_labels)},
+        _problem("empty_texts", findings.empty),
+        *of_documents,
+        *(_label_problems(taxonomy, documents) if taxonomy.given else _label_problems(*_as_written(findings))),
+        _signs("leaks", findings.signs["leaks"], as_is=reading.as_is),
+    ]
     return {
-        "readings": [*map(str, data.readings), *([f"{outline.source}: {outline.reading}"] if outline else [])],
-        "first_documents": preview,
+        "readings": [
+            *map(str, findings.source.readings),
+            *([f"{outline.source}: {outline.reading}"] if outline else []),
+        ],
+        "first_documents": findings.first_documents,
         "first_nodes": first_nodes(taxonomy),
-        "rows": survey.rows,
-        "documents": survey.documents,
-        "with_ids": survey.with_ids,
-        "with_several_labels": survey.several_labels,
-        "duplicates": max(0, survey.texts.repeated() - survey.joined),
-        "duplicates_estimated": survey.texts.scale > 1,
-        "features": survey.recipe.features,
-        "vocabulary": int(np.count_nonzero(survey.seen)),
-        "features_a_document": survey.terms / max(survey.documents, 1),
+        "rows": findings.rows,
+        "documents": spec.corpus.documents if spec else 0,
+        "with_ids": count_ids(spec.corpus.shard_set.shards).documents if spec else 0,
+        "with_several_labels": counts.with_several_labels,
+        "duplicates": counts.duplicates,
+        "features": spec.recipe.features if spec else NO_FAMILIES,
+        "vocabulary": spec.vocabulary.size if spec else 0,
+        "features_a_document": counts.terms / spec.corpus.documents if spec else 0,
         "taxonomy": _shape(taxonomy, documents),
-        "classes": _class_sizes(taxonomy, documents) if survey.documents else None,
+        "classes": _class_sizes(taxonomy, documents) if spec else None,
         "problems": [problem for problem in problems if problem["count"]],
-        "needs": _workload(survey, taxonomy, documents, record_sizes, learning).needs(workers)
-        if survey.documents
-        else None,
+        "needs": None,
     }
 
 
@@ -119,14 +131,8 @@ def _class_sizes(taxonomy: Taxonomy, documents: np.ndarray) -> Result:
     }
 
 
-def _problem(kind: str, cases: Cases, *, stops: bool = False, estimated: bool = False) -> Problem:
-    return {
-        "kind": kind,
-        "count": cases.count,
-        "estimated": estimated,
-        "stops_training": stops,
-        "examples": cases.examples,
-    }
+def _problem(kind: str, cases: Cases, *, stops: bool = False) -> Problem:
+    return {"kind": kind, "count": cases.count, "stops_training": stops, "examples": cases.examples}
 
 
 def _signs(kind: str, signs: list[str], *, as_is: bool) -> Problem:
@@ -136,21 +142,11 @@ def _signs(kind: str, signs: list[str], *, as_is: bool) -> Problem:
     return _problem(kind, Cases(len(signs), list(map(str, listed))), stops=stops)
 
 
-def _row_problems(survey: Survey, taxonomy: Taxonomy, nodes: np.ndarray) -> list[Problem]:
-    def labelled(entry: np.ndarray) -> str:
-        label = f'is "{taxonomy.describe(nodes[entry["class"]])}"' if entry["class"] >= 0 else "has several labels"
-        return f"{survey.where(entry)} {label}"
-
-    conflicts, repeats = survey.conflicts(nodes), survey.ids.clashes(EXAMPLES)
-    conflicting = Cases(conflicts.keys, [" but ".join(map(labelled, pair)) for pair in conflicts.examples])
-    repeated = Cases(survey.repeated_ids, [" and ".join(map(survey.where, pair)) for pair in repeats.examples])
-    return [
-        _problem("bad_rows", survey.bad_rows, stops=True),
-        _problem("unknown_labels", survey.unknown, stops=True) | {"labels": len(survey.unknown_labels)},
-        _problem("empty_texts", survey.empty),
-        _problem("conflicting_labels", conflicting, estimated=survey.texts.scale > 1),
-        _problem("repeated_ids", repeated, estimated=survey.ids.scale > 1),
-    ]
+def _as_written(findings: Findings) -> tuple[Taxonomy, np.ndarray]:
+    """The taxonomy that has every spelling of the labels, and the documents of each node."""
+    labels = sorted(findings.uses)
+    taxonomy, nodes = Taxonomy.empty().grown((ROOT, list(label.parts)) for label in labels)
+    return taxonomy, np.bincount(nodes, [findings.uses[label] for label in labels], len(taxonomy)).astype(np.int64)
 
 
 def _label_problems(taxonomy: Taxonomy, documents: np.ndarray) -> list[Problem]:
@@ -165,12 +161,9 @@ def _label_problems(taxonomy: Taxonomy, documents: np.ndarray) -> list[Problem]:
     return [_problem("lookalike_labels", cases(lookalikes(taxonomy))), _problem("similar_labels", cases(typos))]
 
 
-def _workload(
-    survey: Survey, taxonomy: Taxonomy, documents: np.ndarray, record_sizes: np.ndarray, options: LearningOptions
-) -> Workload:
-    vocabulary = int(np.count_nonzero(survey.seen))
-    settings = Settings.choose(
-        options, features=survey.recipe.features, dense=survey.terms / survey.documents > vocabulary / 4
-    )
-    routing, labels = route(taxonomy, record_sizes > 0, Shape()), int(documents.sum()) / survey.documents
-    return Workload(routing, documents, record_sizes, vocabulary, survey.blocks, settings, labels)
+def _workload(spec: TrainingSpec, options: TrainingOptions, blocks: int) -> Workload:
+    census, encoder = spec.corpus.census.astype(np.int64), options.features.encoder
+    encoded = 0 if encoder is None else Encoder.named(encoder).record.dimensions
+    documents, sizes = documents_by_class(census), census[:, SIZE] + encoded * census[:, RECORDS]
+    labels = int(documents.sum()) / spec.corpus.documents
+    return Workload(spec.routing(), documents, sizes, spec.vocabulary.size, blocks, spec.settings, labels)

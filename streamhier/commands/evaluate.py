@@ -13,9 +13,9 @@ from streamhier.options.naming import option
 from streamhier.results import ClassResult, Evaluation
 from streamhier.state.snapshot import Snapshot
 from streamhier.writing.corrections import write_table
-from streamhier.writing.earlier import check_replaceable, is_class_table
+from streamhier.writing.earlier import check_replaceable, is_class_table, set_aside_if_edited
 from streamhier.writing.tables import path_cell
-from streamhier.writing.targets import check_result_target, drafted
+from streamhier.writing.targets import check_result_target, destination, drafted
 
 
 def evaluate(
@@ -35,6 +35,7 @@ def evaluate(
         rows = ([path_cell(one["path"]), *list(one.values())[1:]] for one in figures["classes"])
         with drafted(output, labelling.sources()) as draft:
             write_table(option.output(output), draft, [names, *rows])
+            set_aside_if_edited(destination(output), draft, is_class_table)
     return figures
 
 

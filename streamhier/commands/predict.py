@@ -19,16 +19,17 @@ from streamhier.options.labelling import OutputOptions
 from streamhier.options.naming import option
 from streamhier.prediction.drift import LEAST_ROWS, Verdict
 from streamhier.prediction.records import CANDIDATES, DECISIONS, OutputBlock, OutputRecord
+from streamhier.reading.reviews import MARK
 from streamhier.results import Summary
 from streamhier.wording import counted, percent
 from streamhier.writing.corrections import check_name
-from streamhier.writing.earlier import check_replaceable, is_corrections, is_predictions, is_summary
+from streamhier.writing.earlier import check_replaceable, earlier_results, is_corrections, is_predictions, is_summary
 from streamhier.writing.frames import frame_kind, frame_like
 from streamhier.writing.output import OutputFile
 from streamhier.writing.quick_lines import QuickLines
 from streamhier.writing.review_pool import ReviewPool
-from streamhier.writing.tables import OutputColumns, is_field, json_lines, kept_names
-from streamhier.writing.targets import check_result_target, drafted
+from streamhier.writing.tables import OutputColumns, is_field, json_lines, kept_names, mark_of
+from streamhier.writing.targets import check_result_target, destination, drafted
 
 log = logging.getLogger("streamhier")
 Value = TypeVar("Value")
@@ -125,6 +126,17 @@ def _summarise(summary: Summary, target: Any, labelling: Labelling) -> None:
         draft.write_bytes(orjson.dumps(summary, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE))
 
 
+def own_results(outputs: OutputOptions) -> frozenset[Path]:
+    """What earlier runs have left under the names that this one writes. In a folder of input, they are no documents."""
+    targets = (outputs.output, is_predictions), (outputs.review, is_corrections), (outputs.summary, is_summary)
+    return frozenset(
+        path
+        for name, is_earlier in targets
+        if isinstance(name, str | PathLike)
+        for path in earlier_results(destination(Path(name)), is_earlier)
+    )
+
+
 def _check_targets(labelling: Labelling, outputs: OutputOptions) -> None:
     named = {option.output: outputs.output, option.review: outputs.review, option.summary: outputs.summary}
     paths = {flag: Path(name) for flag, name in named.items() if isinstance(name, str | PathLike)}
@@ -193,6 +205,9 @@ class _Run:
             record[str(self._code)] = "; ".join(
                 code for one in record.get("labels", [record]) for code in one["path"][-1:]
             )
+        if kept:  # Such records may come back to `update`.
+            for record in records:
+                record[MARK] = mark_of(record)
         names = kept_names(kept, self._has)
         for column, name in names.items():
             for record, value in zip(records, kept[column], strict=True):

@@ -21,9 +21,9 @@ from streamhier_store.versions import Version, open_previous, open_version
 log = logging.getLogger("streamhier")
 
 
-def verify(loaded: Snapshot) -> Verification:
+def verify(loaded: Snapshot, resources: Resources) -> Verification:
     versions, sizes = _pinned(cast(Version, loaded.version)), dict[str, int]()
-    with Workers(Resources()) as workers:
+    with Workers(resources) as workers:
         for version in versions:
             with nullcontext() if version is versions[0] else as_previous(version.number):
                 snapshot = read_snapshot(version)

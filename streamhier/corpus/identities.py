@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import compress
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -25,7 +25,6 @@ Ids = Literal["named", "guessed", "ignored"]
 
 FOUND = np.dtype([*ENTRY.descr, ("shard", "<i4"), ("row", "<i4")])  # an entry, and where it is among some shards
 _ENTRIES_AT_ONCE = 250_000
-_MOST_EDITS = 2000  # A fair sample of so many shows as much as all would.
 
 
 @dataclass
@@ -106,9 +105,10 @@ class Overlap:
     unchanged: Selection = field(default_factory=Selection)  # of the batch: they are stored already
     learned: Selection = field(default_factory=Selection)  # of the batch: their texts are stored, under any label
     replaced: Selection = field(default_factory=Selection)  # of the stored documents
-    edited: int = 0  # stored documents whose id now comes with another text
-    merged: int = 0  # those of them that share their id, so that no one text can be their edit
-    edits: np.ndarray = field(default_factory=lambda: np.empty((0, 2), FOUND))  # some of the others, stored and new
+    named: int = 0  # stored documents whose ids the batch has
+    edited: int = 0  # those of them whose id now comes with another text
+    transformed: int = 0  # those of these that have other labels too
+    merged: int = 0  # those of them that share their id, and would give way to fewer
 
 
 def find_overlap(stored: Sequence[Shard], batch: Sequence[Shard], *, checked: bool) -> Overlap:
@@ -135,18 +135,17 @@ def _match_ids(
     relabelled = among(hashed(old, "id", "key"), hashed(new, "id", "key")) & ~among(held, sent)
     changed = np.append(new["id"][~among(sent, held)], old["id"][relabelled])
     overlap.unchanged.add(batch, new[~among(new["id"], changed)])
-    old = old[among(old["id"], changed)]
-    overlap.replaced.add(stored, old)
+    overlap.replaced.add(stored, old[among(old["id"], changed)])
+    _count_edits(overlap, new, old, changed)
 
-    old, new = old[old["place"] == 0], np.sort(new[new["place"] == 0], order="id")
-    old = old[np.unique(hashed(old, "id", "key"), return_index=True)[1]]
-    is_edited = ~among(hashed(old, "id", "key"), hashed(new, "id", "key"))
-    is_alone = _counts(old["id"], old["id"]) == 1
-    overlap.edited += int(is_edited.sum())
-    overlap.merged += int((is_edited & ~is_alone).sum())
-    before = old[is_edited & is_alone][: _MOST_EDITS - len(overlap.edits)]
-    after = new[new["id"].searchsorted(before["id"])]
-    overlap.edits = np.concatenate([overlap.edits, np.column_stack([before, after])])
+
+def _count_edits(overlap: Overlap, new: np.ndarray, old: np.ndarray, changed: np.ndarray) -> None:
+    new, old = (rows[np.unique(hashed(rows, "id", "key"), return_index=True)[1]] for rows in (new, old))
+    edited = old[among(old["id"], changed) & ~among(hashed(old, "id", "key"), hashed(new, "id", "key"))]
+    overlap.named += len(old)
+    overlap.edited += len(edited)
+    overlap.transformed += int(np.sum(~among(hashed(edited, "id", "labels"), hashed(new, "id", "labels"))))
+    overlap.merged += int(np.sum(_counts(edited["id"], new["id"]) < _counts(edited["id"], old["id"])))
 
 
 def _match_texts(
@@ -200,14 +199,22 @@ def with_ids(shards: Sequence[Shard], ids: np.ndarray) -> tuple[Selection, np.nd
     return selection, present
 
 
-def count_ids(shards: Sequence[Shard]) -> tuple[int, int]:
-    """The documents that have an id, and those of them whose id an earlier one has, with another text."""
-    documents = repeats = 0
+class IdCounts(NamedTuple):
+    documents: int  # that have an id
+    repeats: int  # those of them whose id an earlier one has, with another text
+    repeated: np.ndarray  # some of those ids
+
+
+def count_ids(shards: Sequence[Shard]) -> IdCounts:
+    documents, repeats, repeated = 0, 0, np.empty(0, np.uint64)
     for bounds in _ranges(shards):
         found = _gather(shards, "id", bounds)
         texts = len(distinct(hashed(found, "id", "key")))
         documents, repeats = documents + texts, repeats + texts - len(distinct(found["id"]))
-    return documents, repeats
+        if repeats and not len(repeated):
+            ids = np.unique(found[["id", "key"]])["id"]
+            repeated = distinct(ids[1:][ids[1:] == ids[:-1]])
+    return IdCounts(documents, repeats, repeated)
 
 
 def by_shard(shards: Sequence[Shard], found: np.ndarray) -> Iterator[tuple[Shard, np.ndarray]]:

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain, pairwise
@@ -10,6 +10,7 @@ from itertools import chain, pairwise
 import numpy as np
 
 from streamhier.corpus.origins import DRAWN, MARK, PICKED
+from streamhier.corpus.row_order import RowOrder
 from streamhier.corpus.sharding import Relabelling, Sharding
 from streamhier.corpus.shards import Shard
 from streamhier.corpus.spool import (
@@ -50,6 +51,8 @@ _SUGGESTIONS = 3  # for each block, as they are slow
 _READINGS_SHOWN = 3
 _BYTES_A_STORED_INT = 18  # of one document, at the peak of sorting and learning it
 
+Watch = Callable[[Spooled, list[Reject]], None]  # takes each block, with its rows whose labels are unknown
+
 
 @dataclass
 class Ingest:
@@ -62,6 +65,9 @@ class Ingest:
     taxonomy_name: str = "the model's taxonomy"
     id_prefix: str = ""
     as_texts: bool = False  # They wait as they are, until `settle` is given their features.
+    watch: Watch | None = None  # It takes the place of the file of rejects.
+    order: RowOrder = field(default_factory=RowOrder)
+    ids_beyond: list[int] = field(default_factory=list)  # as in `Spooled`, of all the blocks
     texts: list[TextFile] = field(default_factory=list)
     documents: int = 0
     text_bytes: int = 0
@@ -84,10 +90,13 @@ class Ingest:
             for block in self.workers.map(spooled, blocks):
                 unknown = self._place(block, lookup)
                 refused, kept = self._refuse(block, unknown, lookup, options) if len(unknown) else ([], 0)
-                rejects.take(block.source, block.lines, sorted(block.rejects + refused))
+                if self.watch:
+                    self.watch(block, refused)
+                else:
+                    rejects.take(block.source, block.lines, sorted(block.rejects + refused))
+                    partly += kept
                 self._check_room(block)
                 self._count(block, len(refused) - kept)
-                partly += kept
                 advance(block.size)
             rejects.count -= partly
         if partly:
@@ -100,6 +109,7 @@ class Ingest:
             message = f'Took "%s" for "%s" (%s in all); a {option.taxonomy} that lists both keeps them apart'
             log.info(message, *min(respelled.items()), counted(len(respelled), "such spelling"))
         self._grow()
+        self.order.settle(self._classes)
 
     def marks(self) -> np.ndarray:
         """MARK, for the rows that a person has checked."""
@@ -217,7 +227,8 @@ class Ingest:
         for row, code in zip(rows.tolist(), block.label_codes[entries].tolist(), strict=True):
             codes[row].append(code)
         doubtful = lookup.find(block.labels[codes[rows[0]][0]]).ambiguous
-        if len(unknown) == len(block.labels) > 1 and not self.documents and options.on_error == "stop" and not doubtful:
+        stops = options.on_error == "stop" and not self.watch
+        if len(unknown) == len(block.labels) > 1 and not self.documents and stops and not doubtful:
             raise InputError(f"{block.source}:{block.lines[rows[0]]}: {self._no_match(block, len(codes))}")
         reasons, rejects, partly = dict[int, str](), [], 0
         for row, own in codes.items():
@@ -251,6 +262,8 @@ class Ingest:
         labels = np.diff(block.label_offsets)
         self.documents += int(np.count_nonzero(labels)) - refused
         self.text_bytes += block.text_bytes
+        self.ids_beyond += block.ids_beyond.tolist()
+        self.order.add(block)
         if len(block.checked):
             self._checked.setdefault(block.source, []).append(block.checked)
         self.values += block.values

@@ -35,7 +35,7 @@ class Arrival(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Origins:
     checked: np.ndarray = field(default_factory=lambda: np.empty(0, CHECKED))  # in the order in which they came
-    unfair_batches: tuple[int, ...] = ()  # those that held just the model's own answers, or just its mistakes
+    unfair_batches: tuple[int, ...] = ()  # those that the model had next to all wrong
     untuned_keys: int = KEYS  # A fine-tuned encoder has seen the documents with keys from here on.
 
     def keys(self, *origins: int) -> np.ndarray:

@@ -24,8 +24,8 @@ def as_documents(rows: ShardSet, ids: Ids, outbox: Outbox, workers: Workers) -> 
 
     A guessed column whose values repeat with other texts is no column of ids, and is ignored.
     """
-    documents, repeats = count_ids(rows.shards)
-    if ids == "guessed" and are_no_ids(documents, repeats):
+    documents, repeats, _ = count_ids(rows.shards)
+    if ids == "guessed" and repeats > _STRAY_REPEATS * documents:
         log.info(
             f"The column that looked like ids repeats with different texts, so it is not used; {option.id} insists"
         )
@@ -33,10 +33,6 @@ def as_documents(rows: ShardSet, ids: Ids, outbox: Outbox, workers: Workers) -> 
     if ids == "ignored" and documents:
         return rewritten(rows, lambda shard: True, outbox, workers, _without_ids), ids
     return rewritten(rows, _has_split_document, outbox, workers, partial(_joined, len(rows.ranks))), ids
-
-
-def are_no_ids(documents: int, repeats: int) -> bool:
-    return repeats > _STRAY_REPEATS * documents
 
 
 def _without_ids(data: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """The one pass over the input: workers parse, tokenise and write each block to a scratch file, sorted by key."""
 
 import operator
+import re
 from dataclasses import astuple, dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -24,6 +25,8 @@ BIN_BITS = 12
 BINS = 1 << BIN_BITS  # shards start and end at multiples of KEYS / BINS
 BIN_KEYS = KEYS // BINS
 CHECKED_ROW = np.dtype([("key", "<u8"), ("id", "<u8"), *DRAW.descr])
+_TRIED_IDS = 200
+_NUMBERED = re.compile(r"(.{0,100}?)([0-9]{1,18})")
 Samples = dict[Recipe, list[tuple[int, int]]]  # the ranges of keys that each recipe is to tokenise
 
 
@@ -74,6 +77,8 @@ class Spooled:
     size: int  # of the source
     source: str
     lines: np.ndarray
+    keys: np.ndarray
+    ids: np.ndarray  # hashes
     labels: list[Label]
     hashes: np.ndarray  # uint64, one for each of `labels`
     label_offsets: np.ndarray
@@ -83,6 +88,8 @@ class Spooled:
     text_bytes: int
     stored_sizes: np.ndarray  # by row, in 32-bit integers: its labels and terms are stored once for each label
     checked: np.ndarray  # CHECKED_ROW, if a person has checked these rows
+    featureless: np.ndarray  # the rows without terms; none are known while texts wait to be tokenised
+    ids_beyond: np.ndarray  # If its ids run in sequence: the hashes of those that lie as far again to either side.
 
 
 @lru_cache(1 << 16)
@@ -101,19 +108,34 @@ def spool(outbox: Outbox, recipe: Recipe, number: int, id_prefix: str, as_texts:
         keys = recipe.keys(batch, None, embeddings)
         texts = Texts(*batch.content, keys, *labelled, embeddings, group_terms(batch, recipe.group, keys))
         output, sizes, values = TextFile.write(outbox.scratch(), texts, number), np.diff(texts.offsets) // 4, Values()
+        featureless = np.empty(0, np.int64)
     else:
         terms = recipe.terms(batch, embeddings)
         keys = recipe.keys(batch, terms, embeddings)
         output = _write(outbox.scratch(), terms, keys, *labelled, number, group_terms(batch, recipe.group, keys))
         sizes, values = np.diff(terms.offsets), _values(terms.values, int(np.count_nonzero(counts)))
+        featureless = np.flatnonzero(sizes == 0)
     labels = batch.labels, hashes, batch.label_offsets, batch.label_codes
-    rows = batch.source, batch.lines, *labels, batch.rejects
+    rows = batch.source, batch.lines, keys, ids, *labels, batch.rejects
     checked = np.zeros(len(batch.draws), CHECKED_ROW)
     if len(checked):
         checked["key"], checked["id"], checked[list(DRAW.names or ())] = keys, ids, batch.draws
         checked = checked[counts > 0]
     text_bytes = int(batch.content.offsets[-1])
-    return Spooled(output, block.size, *rows, values, text_bytes, counts * (counts + sizes), checked)
+    beyond = records.hash_ids(*Strings.of(_ids_beyond(batch.ids)), Strings.of([id_prefix]).data)
+    return Spooled(
+        output, block.size, *rows, values, text_bytes, counts * (counts + sizes), checked, featureless, beyond
+    )
+
+
+def _ids_beyond(ids: Strings) -> list[str]:
+    """Empty, unless the first few end in numbers that leave hardly a gap, as the numbers of rows do."""
+    endings = [_NUMBERED.fullmatch(ids.get(row)) for row in range(min(ids.size, _TRIED_IDS))]
+    numbers = {int(ending[2]): ending for ending in endings if ending}
+    if not numbers or len(numbers) < 0.9 * max(len(endings), max(numbers) - min(numbers) + 1):
+        return []
+    start, digits = numbers[min(numbers)].groups()
+    return [f"{start}{number:0{len(digits)}}" for number in (min(numbers) - ids.size, max(numbers) + ids.size)]
 
 
 def spool_texts(outbox: Outbox, samples: Samples, labels: np.ndarray | None, file: TextFile) -> list[Written]:

@@ -10,16 +10,19 @@ import os
 import pickle
 import re
 import sys
+import tempfile
 import uuid
 from collections.abc import Callable
-from functools import cache, cached_property
+from functools import cache
 from pathlib import Path
 from typing import Any, ClassVar
 
 import numba
-from numba.core.caching import CompileResultCacheImpl, NullCache
+from numba.core.caching import NullCache
+from numba.core.compiler import CompileResult
 from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
+from numba.misc.appdirs import AppDirs
 from xxhash import xxh3_64_digest, xxh3_64_hexdigest
 
 # Parsing the sources would slow every start. An import that is indented gives a kernel no global.
@@ -70,35 +73,55 @@ class KernelCache(NullCache):
 
     def save_overload(self, sig: Any, data: Any) -> None:
         """Also deletes what was compiled from other sources. A cache that cannot be written is no reason to stop."""
-        with contextlib.suppress(OSError):
-            if (path := self._path(sig, data.codegen)) and self._files.check_cachable(data):
-                stored, draft = dumps(self._files.reduce(data)), path.with_suffix(f".{uuid.uuid4().hex}.tmp")
+        if not self._digest or data.library.has_dynamic_globals:
+            return
+        stored = dumps(data._reduce())
+        for path in self._paths(sig, data.codegen):
+            with contextlib.suppress(OSError):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                draft = path.with_suffix(f".{uuid.uuid4().hex}.tmp")
                 draft.write_bytes(xxh3_64_digest(stored) + stored)
                 os.replace(draft, path)
                 for other in path.parent.glob(f"{self._name}-*.nb[ic]"):
                     if self._digest not in other.name:
-                        other.unlink()
+                        other.unlink(missing_ok=True)
+                return
 
     def _load(self, sig: Any, context: Any) -> Any:
-        try:
-            stored = path.read_bytes() if (path := self._path(sig, context.codegen())) else b""
-        except OSError:
+        if not self._digest:
             return None
-        if stored[:8] != xxh3_64_digest(stored[8:]):
-            return None
-        # numba's own cache would first import all that it can compile, which takes longer than many a whole run.
-        rtsys.initialize(context)
-        return self._files.rebuild(context, pickle.loads(stored[8:]))
-
-    def _path(self, sig: Any, codegen: Any) -> Path | None:
-        if not self._digest or self._files is None:
-            return None
-        made_for = xxh3_64_hexdigest(repr((sig, codegen.magic_tuple(), numba.__version__, sys.version)).encode())
-        return Path(self._files.locator.get_cache_path(), f"{self._name}-{self._digest}-{made_for}.nbc")
-
-    @cached_property
-    def _files(self) -> Any:
-        """None if no cache folder is writable, or there are no source files. It is found on first use, by writing."""
-        with contextlib.suppress(RuntimeError, OSError):
-            return CompileResultCacheImpl(self._function)
+        for path in self._paths(sig, context.codegen()):
+            try:
+                stored = path.read_bytes()
+            except OSError:
+                continue
+            if stored[:8] == xxh3_64_digest(stored[8:]):
+                # numba's own cache would first import all that it can compile, which takes longer than many a run.
+                rtsys.initialize(context)
+                return CompileResult._rebuild(context, *pickle.loads(stored[8:]))
         return None
+
+    def _paths(self, sig: Any, codegen: Any) -> list[Path]:
+        made_for = xxh3_64_hexdigest(repr((sig, codegen.magic_tuple(), numba.__version__, sys.version)).encode())
+        folders = cache_folders(Path(self._function.__code__.co_filename).parent)
+        return [folder / f"{self._name}-{self._digest}-{made_for}.nbc" for folder in folders]
+
+
+@cache
+def cache_folders(sources: Path) -> list[Path]:
+    """Where the kernels of this folder's modules may be. They are read from any, and written to the first that allows
+    it. numba's own locators would not even read a folder that they cannot write to."""
+    own = f"{sources.name}_{xxh3_64_hexdigest(os.fsencode(sources))}"
+    if numba.config.CACHE_DIR:  # type: ignore[attr-defined]
+        return [Path(numba.config.CACHE_DIR, own)]  # type: ignore[attr-defined]
+    return [sources / "__pycache__", Path(AppDirs(appname="numba", appauthor=False).user_cache_dir, own)]
+
+
+def can_be_kept() -> bool:
+    """Whether a kernel that is compiled now will be there for the next run."""
+    for folder in cache_folders(Path(__file__).parent):
+        with contextlib.suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=folder).close()
+            return True
+    return False

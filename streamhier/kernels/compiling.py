@@ -9,7 +9,7 @@ import numba
 from numba.core import event
 
 from streamhier.errors import OptionError
-from streamhier.kernels.cache import KernelCache
+from streamhier.kernels.cache import KernelCache, can_be_kept
 
 Function = Callable[..., Any]  # numba converts among number types as Python's type checkers do not
 log = logging.getLogger("streamhier")
@@ -58,8 +58,12 @@ class _FirstUse(event.Listener):
 
     def on_start(self, started: event.Event) -> None:
         ours = started.data["dispatcher"].py_func.__module__.startswith("streamhier.")
-        if ours and self.said.acquire(blocking=False):
+        if not (ours and self.said.acquire(blocking=False)):
+            return
+        if can_be_kept():
             log.info("Compiling kernels for this machine: this happens on first use only")
+        else:
+            log.warning("Compiling kernels, which cannot be kept; set NUMBA_CACHE_DIR to a folder that can be written")
 
     def on_end(self, ended: event.Event) -> None:
         pass

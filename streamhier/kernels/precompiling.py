@@ -57,8 +57,10 @@ def parsed(spelling: Any) -> Any:
 
 def _compile_all(processes: int, kernel: str, arguments: tuple[Any, ...]) -> bool:
     """Whether it has tried, which it does if the missing kernel is among those listed."""
+    from streamhier.kernels.cache import can_be_kept
+
     listed = json.loads(LISTING.read_bytes())
-    if list(map(spelled, arguments)) not in listed.get(kernel, ()):
+    if list(map(spelled, arguments)) not in listed.get(kernel, ()) or not can_be_kept():
         return False
     log.info("Compiling kernels for this machine, on %d cores: this happens on first use only", processes)
     reader, writer = os.pipe()  # Each process takes the number of its next kernel from here.

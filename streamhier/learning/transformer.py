@@ -22,7 +22,7 @@ from torch.nn.functional import normalize
 
 from streamhier.features.encoders.files import Files
 from streamhier.features.encoders.onnx_models import TOKENISER, OnnxModel, Settings
-from streamhier.features.encoders.torch_models import encoded, token_counts
+from streamhier.features.encoders.torch_models import encoded, length_of, token_counts
 
 _SCALE, _RATE, _HEAD_RATE, _WARM_UP = 20.0, 1e-4, 1e-3, 0.1
 _BATCH, _SORTED_BATCHES = 64, 30  # documents; and the batches among which they are sorted by length
@@ -70,7 +70,7 @@ class Tuner:
 
     def tune(self, lesson: Lesson, memory: int, saved: Path, advance: Callable[[float], object]) -> np.ndarray:
         """Returns the head. It goes on from the state in the file `saved`, and keeps that up to date."""
-        model, longest = self._model, self._model.max_seq_length
+        model, longest = self._model, length_of(self._model)
         batches = lesson.batches(token_counts(model, lesson.texts))
         groups = [{"params": self._weights[:1], "lr": _HEAD_RATE}, {"params": self._weights[1:], "lr": _RATE}]
         optimiser, last = torch.optim.AdamW(groups, fused=model.device.type != "mps"), time.monotonic()
@@ -78,7 +78,8 @@ class Tuner:
         first = self._restore(optimiser, saved) if saved.is_file() else 0
         advance(sum(map(len, batches[:first])))
         model.train()
-        model.max_seq_length = min(longest, MOST_TOKENS)
+        if longest:
+            model.max_seq_length = min(longest, MOST_TOKENS)
         with torch.random.fork_rng():
             for step, batch in enumerate(batches[first:], first):
                 torch.manual_seed(lesson.seed * len(batches) + step)  # Dropout is then the same after a restart.
@@ -93,15 +94,20 @@ class Tuner:
                     self._save(optimiser, step + 1, saved)
                     last = time.monotonic()
         model.eval()
-        model.max_seq_length = longest
+        if longest:
+            model.max_seq_length = longest
         return np.asarray(self._head.detach().cpu().numpy())
 
     def _add_gradient(self, lesson: Lesson, batch: np.ndarray, most_tokens: int) -> None:
         """In as many parts as the memory calls for."""
-        inputs = self._model.preprocess([lesson.texts[row] for row in batch], prompt=self._prompt)
-        step, device = max(1, most_tokens // inputs["input_ids"].shape[1]), self._model.device
+        texts, device = [lesson.texts[row] for row in batch], self._model.device
+        inputs = self._model.preprocess(texts, prompt=self._prompt)
+        # A static model has all its tokens in one row, and no activations to keep.
+        step = max(1, most_tokens // inputs["input_ids"].shape[1]) if inputs["input_ids"].ndim > 1 else len(batch)
         for part in (slice(at, at + step) for at in range(0, len(batch), step)):
-            own = {name: one[part].to(device) if torch.is_tensor(one) else one for name, one in inputs.items()}
+            if step < len(batch):
+                inputs = self._model.preprocess(texts[part], prompt=self._prompt)
+            own = {name: one.to(device) if torch.is_tensor(one) else one for name, one in inputs.items()}
             cosines = normalize(self._model(own)["sentence_embedding"]) @ normalize(self._head).T
             sets = [lesson.labels[row] for row in batch[part]]
             rows, labels, shares = zip(
@@ -144,7 +150,7 @@ def saved_as_onnx(model: Any, folder: Path, probes: list[str]) -> OnnxModel | No
             return self.model(inputs)["sentence_embedding"]
 
     names, exporter = ["input_ids", "attention_mask"], logging.getLogger("torch.onnx")
-    settings = Settings("mean", model.max_seq_length, model.prompts.get(model.default_prompt_name) or "", 12, 0, True)
+    settings = Settings("mean", length_of(model), model.prompts.get(model.default_prompt_name) or "", 12, 0, True)
     level, expected, example = exporter.level, encoded(model, probes), {"modality": "text"}
     exporter.setLevel(logging.ERROR)
     try:

@@ -1,5 +1,7 @@
-"""The memory and cores that this process may have. A container's limits are read from the files that `dask.system`
-and `distributed.system` read; importing those would take longer than labelling a small file."""
+"""The memory and cores that this process may have, within the limits of its control groups.
+
+`dask.system` knows nothing of memory, nor of a nested group in version 1, as Slurm makes them.
+"""
 
 import math
 import os
@@ -7,11 +9,8 @@ from functools import cache
 from pathlib import Path
 
 CGROUPS, OWN_CGROUP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
-_MEMORY_LIMITS = ("memory/memory.limit_in_bytes", "memory/memory.soft_limit_in_bytes", "memory.max", "memory.high")
-_CPU_QUOTAS = [
-    ("cpu.max",),
-    *((f"{v1}/cpu.cfs_quota_us", f"{v1}/cpu.cfs_period_us") for v1 in ("cpuacct,cpu", "cpu,cpuacct", "cpu")),
-]
+_MEMORY_LIMITS = ("memory.limit_in_bytes", "memory.soft_limit_in_bytes", "memory.max", "memory.high")
+_CPU_QUOTAS = (("cpu.max",), ("cpu.cfs_quota_us", "cpu.cfs_period_us"))
 
 
 @cache
@@ -33,9 +32,17 @@ def cores() -> int:
 
 
 def _groups() -> list[Path]:
-    """This process's cgroup and those above it, whose limits bind it too."""
-    own = Path(_text(OWN_CGROUP).strip().rpartition(":")[2].lstrip("/"))
-    return [CGROUPS / group for group in (own, *own.parents)]
+    """This process's groups and those above them, whose limits bind it too.
+
+    Each line is `number:controllers:path`. Version 1 has a folder for each set of controllers; version 2 names none.
+    """
+    groups = []
+    for line in _text(OWN_CGROUP).splitlines():
+        _, controllers, path = line.split(":", 2)
+        own = Path(path.lstrip("/"))
+        for folder in {controllers, *controllers.split(",")}:
+            groups += [CGROUPS / folder / group for group in (own, *own.parents)]
+    return groups
 
 
 def _numbers(*paths: Path) -> list[int]:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, fields, replace
 from itertools import pairwise
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from streamhier.errors import OptionError
 from streamhier.options.checks import settle
@@ -16,6 +16,11 @@ FORMATS = ("jsonl", "csv", "tsv", "xlsx", "parquet", "svmlight", "fasttext", "vw
 USUAL_REJECTS = "streamhier-rejects.jsonl"
 
 
+class Encodings(NamedTuple):
+    stated: str | None = None
+    remembered: str | None = None  # from training, for text that is not UTF-8
+
+
 @dataclass(frozen=True)
 class ColumnSchema:
     """The options that say what a user's data means, as given to `train`. A model keeps them for its other verbs."""
@@ -24,6 +29,7 @@ class ColumnSchema:
     label: tuple[str, ...] = ()
     id: str | None = None
     group: str | None = None
+    encoding: str | None = None
     separator: str | None = None
     label_separator: str | None = None
     code_levels: tuple[int, ...] = ()
@@ -61,6 +67,7 @@ class ReadOptions:
     format: str | None = declared(None, "NAME", f"One of {', '.join(FORMATS)}.", shown="from the file")
     encoding: str | None = declared(None, "NAME", "Of text files, such as cp1251.", shown="from the file")
     delimiter: str | None = declared(None, "CHAR", "Between a table's cells.", shown="from the file")
+    quote: str = declared('"', "CHAR", "Around a cell that holds the delimiter or a line break.")
     separator: str | None = declared(None, "TEXT", "Between the levels of a path.", shown=">")
     label_separator: str | None = declared(None, "TEXT", "Between several labels in one cell.")
     code_levels: tuple[int, ...] = declared((), "2,4,6", "The lengths of the prefixes that are a code's ancestors.")
@@ -123,6 +130,10 @@ class ReadOptions:
         return next((flag for flag in flags if getattr(self, flag.name)), None)
 
     @property
+    def encodings(self) -> Encodings:
+        return Encodings(self.encoding, self.remembered.encoding)
+
+    @property
     def named_columns(self) -> list[str]:
         return [*self.text, *self.label, *self.keep, *filter(None, [self.id, self.vector, self.group])]
 
@@ -145,6 +156,8 @@ class ReadOptions:
     def _check_choices(self) -> None:
         if self.format is not None and self.format not in FORMATS:
             raise OptionError(f"{option.format} must be one of {', '.join(FORMATS)}, not {self.format!r}")
+        if self.quote not in ('"', "'"):
+            raise OptionError(f"{option.quote} must be a double or a single quote, not {self.quote!r}")
         if self.on_error not in ("stop", "skip"):
             raise OptionError(f"{option.on_error} must be stop or skip, not {self.on_error!r}")
         if (self.code_levels or self.code_separator) and len(self.label) > 1:

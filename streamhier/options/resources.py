@@ -27,6 +27,9 @@ class Resources:
     )
     workers: int | None = declared(None, "N", "Threads.", shown="all cores", number=int)
     scheduler: Any = declared(None, "ADDRESS", "Run on this Dask cluster, over a shared folder.")  # or a Client
+    device: str | None = declared(
+        None, "NAME", "For a PyTorch encoder: cpu, cuda or mps.", shown="the fastest that works"
+    )
     quiet: bool = switch("Show no progress, only results, warnings and errors.")
 
     def __post_init__(self) -> None:

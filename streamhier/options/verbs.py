@@ -40,4 +40,5 @@ TAKEN = {
     "vectors": _READING,
     "load": _RESOURCES,
     "export": _RESOURCES,
+    "verify": _RESOURCES,
 }

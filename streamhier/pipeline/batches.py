@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamhier.checking.batches import refuse_reused_ids, refuse_unrelated_labels
+from streamhier.checking.batches import refuse_reused_ids, refuse_slips, refuse_unrelated_labels
 from streamhier.corpus import upkeep
 from streamhier.corpus.census import count_features, take_census
 from streamhier.corpus.identities import IdList, find_overlap, with_ids, with_texts_of
+from streamhier.corpus.ingest import Ingest
 from streamhier.corpus.origins import DRAWN, PICKED, Arrival
-from streamhier.corpus.records import DOCUMENTS, RECORDS, has_sets, texts_in
+from streamhier.corpus.records import DOCUMENTS, KEY, RECORDS, texts_in
 from streamhier.corpus.shards import ShardSet
 from streamhier.errors import InputError
 from streamhier.features.vocabulary import Vocabulary
@@ -40,8 +41,16 @@ class Addition(NamedTuple):
 
 
 def with_batch(
-    spec: TrainingSpec, sent: ShardSet, marks: np.ndarray, before: Snapshot, session: WriteSession, *, force: bool
+    spec: TrainingSpec,
+    sent: ShardSet,
+    marks: np.ndarray,
+    ingest: Ingest,
+    before: Snapshot,
+    session: WriteSession,
+    *,
+    force: bool,
 ) -> Addition:
+    """`sent` and `marks` are what `ingest` has read."""
     corpus, weighting, outbox, workers = spec.corpus, spec.vocabulary.weighting, session.outbox, session.workers
     overruled, origins = 0, corpus.origins
     if not force and (
@@ -54,7 +63,9 @@ def with_batch(
         )
     overlap = find_overlap(corpus.shard_set.shards, sent.shards, checked=len(marks) > 0)
     if not force:
-        refuse_reused_ids(overlap, corpus.shard_set, sent, weighting)
+        refuse_reused_ids(overlap, ingest.ids_beyond, sent, corpus.shard_set)
+        if stored := [(one.pair(KEY), one.classes) for one in overlap.replaced.records(corpus.shard_set)]:
+            refuse_slips(ingest.order, *map(np.concatenate, zip(*stored, strict=True)))
     batch, unchanged = overlap.unchanged.erased_from(sent, outbox, workers), overlap.unchanged.documents(sent)
     leaving = overlap.replaced | with_texts_of(corpus.validation, batch.shards)
     kept = upkeep.without(corpus, leaving, outbox, workers) if leaving else corpus
@@ -85,9 +96,8 @@ def with_batch(
     corpus = upkeep.with_batch(kept, batch.shards, fresh, spec.routing, outbox, workers)
     extended = weighting.extended(frequencies, texts_in(corpus.census))
     vocabulary = spec.vocabulary if extended is weighting else Vocabulary.write(extended, outbox)
-    several = spec.several_labels or has_sets(corpus.census)
     return Addition(
-        replace(spec, stored_corpus=corpus, vocabulary=vocabulary, several_labels=several),
+        replace(spec, stored_corpus=corpus, vocabulary=vocabulary),
         fresh,
         lost,
         corrected,

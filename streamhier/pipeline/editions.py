@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamhier.checking.screening import Screening
 from streamhier.corpus import upkeep
 from streamhier.corpus.ingest import Ingest
 from streamhier.corpus.records import RECORDS, TITLES, documents_by_class
@@ -44,7 +45,8 @@ def planned_move(
 ) -> Move:
     old, schema = before.spec.taxonomy, before.inputs.columns
     known = {*old.names.tolist()[1:], *old.aliases.tolist()} - {""}
-    outline = read_outline(structure, replace(reading, remembered=schema), known, workers, before.inputs.taxonomy)
+    screening = Screening(replace(reading, remembered=schema))
+    outline = read_outline(structure, screening, known, workers, before.inputs.taxonomy)
     assert outline is not None
     moves = []
     if options.mapping is not None:

@@ -7,23 +7,25 @@ from typing import Any
 
 import numpy as np
 
-from streamhier.checking.misreadings import lone_classes, sample_labels, text_signs
+from streamhier.checking.misreadings import label_signs, sample_labels, text_signs
+from streamhier.checking.screening import Screening
+from streamhier.checking.slips import slips_within
 from streamhier.corpus import upkeep
 from streamhier.corpus.ingest import Ingest, sample_recipe
 from streamhier.corpus.leaks import leaking_features
 from streamhier.corpus.origins import Arrival, Origins
-from streamhier.corpus.records import COLUMNS, documents_by_class
+from streamhier.corpus.records import COLUMNS
 from streamhier.corpus.rows import as_documents
 from streamhier.corpus.shards import Shard, ShardSet
 from streamhier.corpus.stored import Corpus
-from streamhier.errors import InputError, OptionError
+from streamhier.errors import InputError, NothingToLearn, OptionError
 from streamhier.features.encoders.encoder import BLOCK_BYTES, Encoder
 from streamhier.features.recipe import NO_FAMILIES
 from streamhier.kernels.strings import Strings
 from streamhier.learning.settings import Settings
 from streamhier.options.naming import option
 from streamhier.options.training import TrainingOptions
-from streamhier.pipeline.reading_checks import heed, heed_labels, read_outline
+from streamhier.pipeline.reading_checks import read_outline
 from streamhier.pipeline.revision import Revision
 from streamhier.pipeline.titles import add_titles, named_text
 from streamhier.reading.batch import USUAL_BLOCK_BYTES, Block
@@ -51,21 +53,21 @@ def prepare(
     given: TrainingOptions,
     session: WriteSession,
     through: Callable[[Iterator[Block]], Iterator[Block]] = iter,
+    screening: Screening | None = None,
 ) -> Revision:
     """Where `data` is None, the taxonomy's own words are all that there is to learn from.
 
     The blocks of `data` pass `through` a function.
     """
     reading, options, structure, named = given.reading, given.learning, given.structure, given.features.encoder
-    if data is None and (structure.taxonomy is None or not structure.titles or reading.vector):
-        raise OptionError(
-            f"give documents to learn from; or, to start from the classes' titles alone, just {option.taxonomy}"
-        )
-    if options.learner == "bayes" and (named is not None or reading.vector):
-        raise bayes_needs_counts()
+    screening = screening or Screening(reading)
+    check_options(data, given)
     block_bytes = USUAL_BLOCK_BYTES if named is None else BLOCK_BYTES
     source = Source([] if data is None else data, reading, labelled=True, block_bytes=block_bytes)
-    encoder = None if named is None else session.with_room(Encoder.named(named, to_tune=given.features.fine_tune))
+    encoder = None
+    if named is not None:
+        room = session.workers.spare * 2 // 3  # The rest is for learning.
+        encoder = session.with_room(Encoder.named(named, to_tune=given.features.fine_tune).within(room))
     if encoder and given.features.fine_tune:
         encoder = replace(encoder, spool=session.outbox.scratch())
     recipe, sample, blocks = sample_recipe(source.blocks(), given.features, encoder)
@@ -74,8 +76,10 @@ def prepare(
     if reading.group and recipe.vectors:
         raise OptionError(f"{option.group} is for texts, and {source.name} holds sparse vectors; leave it out")
     recipe = replace(recipe, group=reading.group)
-    outline = read_outline(structure, reading, sample_labels(sample), session.workers)
-    heed([*leaking_features(sample, recipe.ignored), *text_signs(sample)], reading)
+    outline = read_outline(structure, screening, sample_labels(sample), session.workers)
+    screening.judge(leaking_features(sample, recipe.ignored), "leaks")
+    screening.judge(text_signs(sample))
+    screening.begin(source, sample, outline)
     reading = replace(
         reading,
         vw_namespace=settled_namespace(source.readings),
@@ -98,12 +102,12 @@ def prepare(
     )
     del sample
     taxonomy, name = (Taxonomy.of(outline), outline.source) if outline else (Taxonomy.empty(), "")
-    ingest = Ingest(taxonomy, recipe, session.outbox, session.workers, name, as_texts=as_texts)
+    ingest = Ingest(taxonomy, recipe, session.outbox, session.workers, name, as_texts=as_texts, watch=screening.watch)
     likely = Settings.choose(options, features=recipe.features, dense=False)
     session.make_room(taxonomy, likely, source.size or _MANY_INTS)  # Compressed, a term takes about a byte.
     ingest.read(source, through(blocks), reading, FIRST_BATCH)
     if not ingest.documents and data is not None:
-        raise InputError(f"{source.name}: there are no documents to learn from")
+        raise NothingToLearn(f"{source.name}: there are no documents to learn from")
     session.make_room(ingest.taxonomy, likely, ingest.size or ingest.text_bytes // 4)
     held = Ingest(ingest.taxonomy, recipe, session.outbox, session.workers, name, as_texts=as_texts)
     if held_source is not None:
@@ -145,9 +149,8 @@ def prepare(
     corpus = upkeep.with_validation(corpus, unlearned.shards, session.outbox, session.workers)
     scale = scale_for(options, ingest.values, shard_set, session)
     spec = replace(surveyed(taxonomy, Shape(), recipe, options, corpus, session, scale=scale), tuning=tuning)
-    heed_labels(taxonomy, spec.corpus.census, reading)
-    if not taxonomy.given:
-        heed(lone_classes(documents_by_class(spec.corpus.census), reading, source.readings), reading)
+    screening.judge(label_signs(taxonomy, spec.corpus.census, reading))
+    screening.judge(slips_within(ingest.order, spec))
     inputs = InputSchema(
         columns=source.schema(reading),
         taxonomy=structure.lasting(),
@@ -157,6 +160,15 @@ def prepare(
     )
     report = RevisionReport(added=spec.corpus.documents, replaced=0, unchanged=0, removed=0, new_classes=[])
     return Revision(spec, inputs, report, encoder=encoder if given.features.fine_tune else None)
+
+
+def check_options(data: Any, given: TrainingOptions) -> None:
+    if data is None and (given.structure.taxonomy is None or not given.structure.titles or given.reading.vector):
+        raise OptionError(
+            f"give documents to learn from; or, to start from the classes' titles alone, just {option.taxonomy}"
+        )
+    if given.learning.learner == "bayes" and (given.features.encoder is not None or given.reading.vector):
+        raise bayes_needs_counts()
 
 
 def into_shards(ingest: Ingest, ranks: np.ndarray, session: WriteSession, task: str = "shards") -> tuple[Shard, ...]:

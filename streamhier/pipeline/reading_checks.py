@@ -2,15 +2,11 @@
 
 import logging
 import os
-from collections.abc import Iterable, Iterator, Set
+from collections.abc import Iterator, Set
 from itertools import chain, islice
 
-import numpy as np
-
-from streamhier.checking.misreadings import Advice, label_signs, outline_signs, text_signs
-from streamhier.corpus.records import documents_by_class
-from streamhier.errors import InputError
-from streamhier.options.naming import option
+from streamhier.checking.misreadings import outline_signs, text_signs
+from streamhier.checking.screening import Screening
 from streamhier.options.reading import ReadOptions
 from streamhier.options.taxonomy import TaxonomyLayout, TaxonomyOptions
 from streamhier.reading.batch import Block
@@ -29,23 +25,21 @@ log = logging.getLogger("streamhier")
 
 def read_outline(
     options: TaxonomyOptions,
-    reading: ReadOptions,
+    screening: Screening,
     labels: Set[str],
     workers: Workers,
     remembered: TaxonomyLayout | None = None,
-    *,
-    heeding: bool = True,
 ) -> Outline | None:
     if options.taxonomy is None:
         return None
     if isinstance(options.taxonomy, str | os.PathLike) and os.path.isfile(options.taxonomy):
         _require_room(os.fsdecode(options.taxonomy), workers)
+    reading = screening.reading
     nowhere = reading.nowhere or reading.remembered.nowhere
     labels = labels - {nowhere}
     outline = read_taxonomy(options.taxonomy, options, reading, labels, remembered)
     log.info("Read %s as %s: %s nodes", outline.source, outline.reading, f"{len(outline.names):,}")
-    if heeding:
-        heed(outline_signs(outline, labels), reading)
+    screening.judge(outline_signs(outline, labels))
     if any(len(parents) > 1 for parents in outline.parents):
         taxonomy = Taxonomy.of(outline)
         if unused := len(taxonomy.edges()) - len(usable_edges(taxonomy)):
@@ -66,20 +60,8 @@ def _require_room(name: str, workers: Workers) -> None:
     workers.require(needed, what, later=WORKER_BYTES + NODE_BYTES * entries)
 
 
-def heed(signs: Iterable[str], reading: ReadOptions) -> None:
-    for sign in signs:
-        if not (reading.as_is or isinstance(sign, Advice)):
-            raise InputError(f"{sign} ({option.as_is(True)} goes on with the input as it is read)")
-        log.warning("%s", sign)
-
-
-def heed_labels(taxonomy: Taxonomy, census: np.ndarray, reading: ReadOptions, since: int = 1) -> None:
-    documents = documents_by_class(census).astype(np.int64)
-    heed(label_signs(taxonomy, documents, reading, since), reading)
-
-
 def with_texts_checked(blocks: Iterator[Block], reading: ReadOptions) -> Iterator[Block]:
     """The same blocks, after a look at the first."""
     first = [ReadyBlock(block.parse(), block.size) for block in islice(blocks, 1)]
-    heed(text_signs([block.batch for block in first]), reading)
+    Screening(reading).judge(text_signs([block.batch for block in first]))
     return chain(first, blocks)

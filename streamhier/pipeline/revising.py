@@ -1,15 +1,18 @@
 """Revising a stored model's taxonomy and documents, as an update asks."""
 
+import logging
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from streamhier.checking.misreadings import label_signs
+from streamhier.checking.screening import Screening
 from streamhier.corpus.census import widened
 from streamhier.corpus.identities import IdList, Ids
 from streamhier.corpus.ingest import Ingest, sample_recipe
-from streamhier.corpus.records import DOCUMENTS, KEYS, RECORDS, TITLES, RecordFilter, documents_by_class
+from streamhier.corpus.records import DOCUMENTS, KEYS, RECORDS, TITLES, RecordFilter, documents_by_class, has_sets
 from streamhier.corpus.rows import as_documents
 from streamhier.corpus.shards import ShardSet
 from streamhier.errors import InputError, OptionError
@@ -25,14 +28,13 @@ from streamhier.options.training import FeatureOptions, LearningOptions, UpdateO
 from streamhier.pipeline import batches
 from streamhier.pipeline.editions import Move, moved, planned_move
 from streamhier.pipeline.preparation import into_shards
-from streamhier.pipeline.reading_checks import heed_labels, with_texts_checked
+from streamhier.pipeline.reading_checks import with_texts_checked
 from streamhier.pipeline.revision import Revision
 from streamhier.pipeline.rule_trials import refuse_contradicted, tried
 from streamhier.pipeline.rules import moved_rules, read_rules
 from streamhier.pipeline.titles import add_titles
 from streamhier.reading.batch import Label
 from streamhier.reading.lists import read_ids
-from streamhier.reading.request import Reading
 from streamhier.reading.source import Source
 from streamhier.results import EditionReport, RevisionReport
 from streamhier.state.session import WriteSession
@@ -42,6 +44,7 @@ from streamhier.taxonomy.lookup import Lookup
 from streamhier.taxonomy.tree import ROOT, Taxonomy
 from streamhier_store.versions import fingerprint
 
+log = logging.getLogger("streamhier")
 _GOLDEN = 0.6180339887  # Its multiples spread evenly, so each batch replays another range of keys.
 
 
@@ -69,7 +72,7 @@ def revise(before: Snapshot, update: Update, session: WriteSession) -> Revision:
     )
     ids = IdList(listed, options.id_prefix, session.outbox.scratch())
     base = _with_originals(before, update, reading, session) if options.fine_tune else None
-    ingest, readings = _read(before, update, move, base.spool if base else None, session)
+    ingest = _read(before, update, move, base.spool if base else None, session)
     if options.rules is not None:
         inputs = replace(inputs, rules=read_rules(options.rules, ingest.taxonomy, ingest.recipe, reading))
     elif move:
@@ -95,10 +98,10 @@ def revise(before: Snapshot, update: Update, session: WriteSession) -> Revision:
     named = reading.id or (len(marks) > 0 and spec.corpus.has_ids())
     sent, kind = _documents(spec, ingest, "named" if named else inputs.ids, session)
     spec, fresh, lost, corrected, unchanged, unseen = batches.with_batch(
-        spec, sent, marks, before, session, force=options.force
+        spec, sent, marks, ingest, before, session, force=options.force
     )
     known = len(before.spec.taxonomy)
-    heed_labels(spec.taxonomy, fresh, reading, 1 if move else known)
+    Screening(reading).judge(label_signs(spec.taxonomy, fresh, reading, 1 if move else known))
     if not documents_by_class(spec.corpus.census)[1:].any() and not (
         inputs.names_teach and spec.corpus.census[:, TITLES].any()
     ):
@@ -106,6 +109,7 @@ def revise(before: Snapshot, update: Update, session: WriteSession) -> Revision:
             raise InputError("this update would leave the model with no documents; train a new one instead")
         spec, removed = before.spec, 0
 
+    spec = _with_kind_of_labels(spec)
     came, replaced = int(fresh[:, DOCUMENTS].sum()), int(lost[:, DOCUMENTS].sum())
     if options.rules is not None or move or removed or replaced:
         inputs = replace(inputs, rules=tried(inputs.rules, spec, session.workers))
@@ -124,6 +128,9 @@ def revise(before: Snapshot, update: Update, session: WriteSession) -> Revision:
         "removed": removed,
         "new_classes": list(map(spec.taxonomy.path, new_classes)),  # A misspelt label would show here.
     }
+    if options.rules is not None:
+        given, earlier = ({rule.phrase for rule in one.rules} for one in (inputs, before.inputs))
+        report |= {"rules": len(given), "rules_removed": len(earlier - given)}
     changed = (
         came
         or replaced
@@ -141,9 +148,20 @@ def revise(before: Snapshot, update: Update, session: WriteSession) -> Revision:
         report,
         Change(spec.corpus.census, replayed, fresh, lost, corrected, stale, hurried=options.defer) if changed else None,
         unseen,
-        not len(marks) and any(one.columns and "model_version" in one.columns.names for one in readings),
+        ingest.order,
         base,
     )
+
+
+def _with_kind_of_labels(spec: TrainingSpec) -> TrainingSpec:
+    """A model gives sets of labels for as long as any of its documents has one."""
+    several = has_sets(spec.corpus.census)
+    if several and not spec.several_labels:
+        log.warning(
+            "A document now has several labels or none, so the model will score each class by itself, for sets of "
+            "labels. Rows with one id and one text are one document; to go back, send it again with one label"
+        )
+    return replace(spec, several_labels=several)
 
 
 def _with_originals(before: Snapshot, update: Update, reading: ReadOptions, session: WriteSession) -> Encoder:
@@ -166,11 +184,9 @@ def _inputs(before: Snapshot, update: Update) -> InputSchema:
     return replace(inputs, columns=replace(inputs.columns, nowhere=update.reading.nowhere or inputs.columns.nowhere))
 
 
-def _read(
-    before: Snapshot, update: Update, move: Move | None, spool: Path | None, session: WriteSession
-) -> tuple[Ingest, list[Reading]]:
+def _read(before: Snapshot, update: Update, move: Move | None, spool: Path | None, session: WriteSession) -> Ingest:
     """The batch, and the titles of new classes."""
-    spec, inputs, readings = before.spec, before.inputs, list[Reading]()
+    spec, inputs = before.spec, before.inputs
     taxonomy, recipe = move.edition.new if move else spec.taxonomy, _with_features(spec.recipe, update.options.features)
     if (nowhere := update.reading.nowhere) and not Lookup(taxonomy).find(Label((nowhere,))).found:
         taxonomy = taxonomy.grown([(ROOT, [nowhere])])[0]
@@ -183,7 +199,7 @@ def _read(
     if update.data is not None:
         reading = update.reading.following(inputs.columns)
         source = Source(update.data, reading, labelled=True, block_bytes=recipe.block_bytes)
-        blocks, readings = with_texts_checked(source.blocks(), reading), source.readings
+        blocks = with_texts_checked(source.blocks(), reading)
         if (
             recipe.is_open
             and not spec.corpus.documents
@@ -200,7 +216,7 @@ def _read(
         raise InputError(f"{ingest.first_fraction}: these vectors are not counts, and the model's were; give counts")
     if move and inputs.titles:
         add_titles(move.outline, move.edition.ids, ingest, names=inputs.names_teach, since=len(move.edition.old))
-    return ingest, readings
+    return ingest
 
 
 def _with_features(recipe: Recipe, features: str | None) -> Recipe:

@@ -1,8 +1,9 @@
 """What a change has made of a model's documents and taxonomy, before anything is learned; and what is then due."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from streamhier.corpus.row_order import RowOrder
 from streamhier.features.encoders.encoder import Encoder
 from streamhier.learning.staleness import Change
 from streamhier.options.training import LearningOptions
@@ -20,7 +21,7 @@ class Revision:
     report: RevisionReport
     change: Change | None = None  # what the stored weights have yet to learn; None if nothing
     unseen: Holdout | None = None  # a sample of the batch's new texts
-    own_answers: bool = False  # The batch is in a file that `predict` wrote, and no row is marked as checked.
+    order: RowOrder = field(default_factory=RowOrder)  # of the batch
     encoder: Encoder | None = None  # to be fine-tuned; its spool has the texts
 
 
@@ -41,6 +42,9 @@ def due(before: Snapshot, revision: Revision, learning: LearningOptions, *, aske
         return Due("choose", "the options have changed")
     if spec.recipe.features != before.spec.recipe.features:
         return Due("choose", "the first documents call for other features than the titles did")
+    if spec.several_labels != before.spec.several_labels and not deferred:
+        change = "now have several labels, or none" if spec.several_labels else "no longer have several labels"
+        return Due("choose", f"some documents {change}")
     if corpus.refit_due and not deferred:
         count = counted(corpus.changed + corpus.changed_before * corpus.choice_due, "document")
         since = "the settings were chosen" if corpus.choice_due else "the last full fit"

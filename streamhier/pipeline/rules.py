@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping
+from itertools import islice
 from typing import Any
 
 from streamhier.errors import InputError, OptionError
@@ -20,6 +21,7 @@ from streamhier.taxonomy.files.rows import cell
 from streamhier.taxonomy.lookup import Lookup
 from streamhier.taxonomy.tree import Taxonomy
 
+_MOST_RULES, _MOST_BYTES = 50_000, 4 << 20
 _PHRASE_NAMES = {"phrase", "keyword", "term", "text"}
 _CLASS_NAMES = {"class", "category", "code", *LABEL_KEYS}
 
@@ -28,7 +30,9 @@ def read_rules(source: Any, taxonomy: Taxonomy, recipe: Recipe, reading: ReadOpt
     if recipe.vectors:
         raise OptionError(f"{option.rules} are matched in texts, and this model takes vectors; leave them out")
     syntax, lookup = LabelSyntax.of(reading), Lookup(taxonomy, codes=bool(reading.code_levels))
-    rows, rules = list(_rows(source)), dict[int, tuple[str, Rule]]()
+    rows, rules = list(islice(_rows(source), _MOST_RULES + 1)), dict[int, tuple[str, Rule]]()
+    if len(rows) > _MOST_RULES:
+        raise InputError(f"{rows[-1][0]}: this is over the limit of {_MOST_RULES:,} rules; give the rest as documents")
     phrases = Phrases([phrase for _, phrase, _ in rows])
     for (where, phrase, name), hashed, words in zip(rows, phrases.hashes.tolist(), phrases.lengths, strict=True):
         try:
@@ -68,7 +72,7 @@ def _rows(source: Any) -> Iterator[tuple[str, str, Any]]:
         pairs = source.items() if isinstance(source, Mapping) else source
         yield from ((f"rule {number}", str(phrase), name) for number, (phrase, name) in enumerate(pairs, 1))
         return
-    rows = table_rows(source)[0]
+    rows = table_rows(source, _MOST_BYTES)[0]
     header = list(map(plain_name, rows[0][1])) if rows else []
     named = [[at for at, name in enumerate(header) if name in names] for names in (_PHRASE_NAMES, _CLASS_NAMES)]
     phrase, class_ = (named[0][0], named[1][0]) if all(named) else (0, 1)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from streamhier.checking.batches import refuse_unrelated_labels
+from streamhier.checking.batches import refuse_slips, refuse_unrelated_labels
 from streamhier.corpus.records import labels_in
 from streamhier.corpus.variants import Variants
 from streamhier.pipeline.revision import Revision
@@ -14,11 +14,11 @@ from streamhier.prediction.promises import lower_bound
 from streamhier.prediction.samples import Samples
 from streamhier.results import BatchScore, HeldOutEstimate
 from streamhier.runtime.workers import Workers
-from streamhier.selection.holdout import Holdout, Results, are_only_mistakes, are_own_answers, evaluate
+from streamhier.selection.holdout import Holdout, Results, are_only_mistakes, evaluate
 from streamhier.selection.relatives import MANY, MOST, variants_in, without_known_groups
 from streamhier.state.snapshot import Snapshot
 from streamhier.state.spec import TrainingSpec
-from streamhier.wording import counted, percent
+from streamhier.wording import counted
 
 log = logging.getLogger("streamhier")
 _MOST_UNKNOWN = 0.2  # A batch with more of its documents in new classes says little about calibration.
@@ -38,16 +38,12 @@ def scored(before: Snapshot, revision: Revision, force: bool, workers: Workers) 
     results = evaluate([(unseen, ranker)], workers)
     if not len(results.right):
         return after, {"accuracy_before": None}
-    if results.right.mean() < _FAR_SHORT * calibration.scores(results.samples).mean() and not force:
-        refuse_unrelated_labels(unseen, before, workers)
-    unfair = replace(origins, unfair_batches=(*origins.unfair_batches, spec.corpus.batches))
-    if are_own_answers(results, calibration, from_our_file=revision.own_answers):
-        log.warning(
-            "%s of this batch's labels are the model's own answers, too many for labels that were checked. They are "
-            "learned, but do not count as a test. If they were not checked, `rollback` and send only those that were",
-            percent(results.accuracy),
-        )
-        return replace(after, spec=spec.with_corpus(origins=unfair)), {"accuracy_before": None}
+    if not force:
+        tested = results.samples.documents
+        tested = tested[np.isin(tested["truth"], before.tree_model.routing.classes)]  # No answer could fit the others.
+        refuse_slips(revision.order, tested["key"], tested["answer"])
+        if results.right.mean() < _FAR_SHORT * calibration.scores(results.samples).mean():
+            refuse_unrelated_labels(unseen, before, workers)
     fair = _independent(unseen, results, before, spec, workers)
     if origins is not before.spec.corpus.origins or fair is not unseen:
         results = evaluate([(replace(fair, origins=origins), ranker)], workers)
@@ -63,7 +59,8 @@ def scored(before: Snapshot, revision: Revision, force: bool, workers: Workers) 
         and not counted_samples.documents["drawn"].any()
         and are_only_mistakes(results._replace(samples=counted_samples), calibration)
     ):
-        log.info("The model had next to all of this batch wrong, so it is taken for corrections, and not as a test")
+        log.info("The model had next to all of this batch wrong, so it is no fair sample, and is not counted as a test")
+        unfair = replace(origins, unfair_batches=(*origins.unfair_batches, spec.corpus.batches))
         return replace(after, spec=spec.with_corpus(origins=unfair)), figures
     most = int(np.clip(spec.corpus.documents // 5, _LEAST_KEPT, MOST_DOCUMENTS))
     samples = Samples.joined([before.samples, results.samples]).latest(most)

@@ -23,7 +23,8 @@ def estimated(
     lacking = calibration.promises.documents_lacking(USUAL_PRECISION, calibration.documents) if cutoff == NEVER else 0
     needed = calibration.drawn_one_in * lacking
     estimate = Estimate(checked=checked, documents=0, accuracy=None, margin=None, coverage=0.0, rows_needed=needed)
-    if len(samples.documents) < _LEAST_SAMPLES:
+    # Where each class has one text, none that is held out can be right.
+    if len(samples.documents) < _LEAST_SAMPLES or not (samples.documents["right"] | samples.documents["drawn"]).any():
         return estimate
     tested, accepted = samples.documents.copy(), calibration.scores(samples).round(DECIMALS) >= cutoff
     if (ruled := (tested["rule"] > 0) & (tested["rule"] <= len(rules))).any():

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamhier.features.embeddings import dense_features
+from streamhier.features.recipe import Recipe
 from streamhier.features.terms import FEATURE_SHIFT
 from streamhier.features.weighting import Weighted
 from streamhier.kernels.strings import Strings
@@ -20,6 +21,7 @@ from streamhier.reading.batch import Batch, Vectors
 
 WORDS_SHOWN = 10
 _WORD = re.compile(rb"[^\s!-/:-@\[-`{-~]+")
+_PIECE_LETTERS, _OVERLAP_LETTERS = 1 << 19, 1000
 _LONGEST_WORD = 40  # in bytes; a longer run is a sequence, or a script without spaces
 
 
@@ -110,7 +112,7 @@ class _Owners(NamedTuple):
 
 def _owners(predictor: Predictor, batch: Batch, row: int, features: np.ndarray) -> _Owners:
     if isinstance(batch.content, Strings):
-        return _words_of(predictor, batch.content.get(row), features)
+        return _words_of(predictor, batch.content, row, features)
     offsets, indices, _ = batch.content
     indices = indices[offsets[row] : offsets[row + 1]].copy()
     each = predictor.recipe.hashed(Vectors(np.arange(len(indices) + 1), indices, np.ones(len(indices), np.float32)))
@@ -119,12 +121,37 @@ def _owners(predictor: Predictor, batch: Batch, row: int, features: np.ndarray) 
     return _Owners(places, places, np.ones(len(places)), [f"feature {names[feature]}" for feature in features.tolist()])
 
 
-def _words_of(predictor: Predictor, text: str, features: np.ndarray) -> _Owners:
-    terms, spans = predictor.recipe.locate(text)
-    order, data = np.argsort(terms, kind="stable"), text.encode()
-    starts, stops = spans[order[np.searchsorted(terms[order] >> FEATURE_SHIFT, features)]].T
+def _first_spans(recipe: Recipe, text: str, features: np.ndarray) -> np.ndarray:
+    """The bytes at which each feature first occurs. A long text is searched in pieces, which overlap."""
+    spans, offset, lines = np.zeros((len(features), 2), np.int32), 0, 0
+    unfound = np.arange(len(features))
+    for start in range(0, len(text), _PIECE_LETTERS):
+        # The line that a word is on tells its column, so the earlier lines are kept, empty.
+        terms, places = recipe.locate("\n" * lines + text[start : start + _PIECE_LETTERS + _OVERLAP_LETTERS])
+        found, firsts = np.unique(terms >> FEATURE_SHIFT, return_index=True)
+        is_here = np.isin(features[unfound], found)
+        here, unfound = unfound[is_here], unfound[~is_here]
+        spans[here] = places[firsts[found.searchsorted(features[here])]] + (offset - lines)
+        piece = text[start : start + _PIECE_LETTERS]
+        offset, lines = offset + len(piece.encode()), lines + piece.count("\n")
+    return spans
+
+
+def _words_within(data: bytes, starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
+    """The spans of the words that these spans touch. A long text has far more words than distinct features."""
+    order = np.argsort(starts)
+    starts, reached = starts[order], np.append(0, np.maximum.accumulate(np.maximum(stops, starts + 1)[order]))
     found = (match.span() for match in _WORD.finditer(data) if len(match[0]) <= _LONGEST_WORD)
-    words = np.fromiter(chain.from_iterable(found), np.int64).reshape(-1, 2)
+    touched = [np.empty((0, 2), np.int32)]
+    while len(words := np.fromiter(chain.from_iterable(islice(found, 1 << 16)), np.int32).reshape(-1, 2)):
+        touched.append(words[reached[starts.searchsorted(words[:, 1])] > words[:, 0]])
+    return np.concatenate(touched)
+
+
+def _words_of(predictor: Predictor, texts: Strings, row: int, features: np.ndarray) -> _Owners:
+    starts, stops = _first_spans(predictor.recipe, texts.get(row), features).T
+    data = texts.data[texts.offsets[row] : texts.offsets[row + 1]].tobytes()
+    words = _words_within(data, starts, stops)
     firsts = np.asarray(np.searchsorted(words[:, 1], starts, "right"))
     counts = np.searchsorted(words[:, 0], np.maximum(stops, starts + 1)) - firsts
     alone = np.flatnonzero(counts <= 0)  # A feature that touches no word stands for itself.

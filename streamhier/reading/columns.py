@@ -25,6 +25,7 @@ _LABEL_NAMES = (
 _LABEL_WORD = re.compile(r"\b(sub ?)*(labels?|paths?|category|categories|class|taxonomy|level|topic|code|target)\b")
 _TEXT_ENDING = re.compile(r" (text|description)$")
 _NUMBERED_LEVEL = re.compile(r"((?:(?:category|label|class|cat) ?)?(?:level|lvl|tier|l)?) ?(\d\d?)")
+_LEVEL_WORD = re.compile(r"level|lvl|tier|sub|l ?\d")  # as "class 1" and "class 2" may be classes
 _SUB_LEVEL = re.compile(r"((?:sub ?)*)(category|class|topic)")
 
 
@@ -50,7 +51,6 @@ class Columns(NamedTuple):
     keep: tuple[int, ...]
     dense: int | None = None  # the embedding
     vectors: bool = False  # the "text" is a sparse vector
-    determined: tuple[int, ...] = ()  # those of `text` that are left out, since they follow from the label
     kept: tuple[str, ...] = ()  # the names under which the columns of `keep` are carried
     one_hot: bool = False  # each column of `label` is a class
     class_names: tuple[str, ...] = ()  # that the file has for the numbers in its column of labels
@@ -61,7 +61,7 @@ class Columns(NamedTuple):
 
     @property
     def text_names(self) -> tuple[str, ...]:
-        return tuple(self.names[at] for at in self.text if at not in self.determined)
+        return tuple(self.names[at] for at in self.text)
 
     @property
     def label_names(self) -> tuple[str, ...]:
@@ -69,7 +69,7 @@ class Columns(NamedTuple):
 
     @property
     def unused(self) -> list[str]:
-        used = set(self.used) - set(self.determined)
+        used = set(self.used)
         return [name for at, name in enumerate(self.names) if name and at not in used]
 
     def __str__(self) -> str:
@@ -125,7 +125,8 @@ def find_columns(
     if labelled and not options.label and (label or not records):
         header.check_stand_ins(option.label, schema.label, label, all_there_is=True)
     rest, one_hot = header.others({*text, *id_column, *dense}), False
-    if labelled and len(label) != 1 and len(rest) > 1 and not level_columns(names):
+    has_levels = any(_LEVEL_WORD.search(plain_name(names[at])) for at in level_columns(names))
+    if labelled and len(label) != 1 and len(rest) > 1 and not has_levels:
         ticks = _ticks(rest, first_rows())
         known = schema.one_hot and bool(label) and not options.label
         marked = tuple(at for at in rest if at in ticks or at in label) if known else label or rest

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from streamhier.errors import InputError
+from streamhier.options.naming import option
 from streamhier.options.reading import ReadOptions
 from streamhier.reading.batch import Batch
 from streamhier.reading.builder import BatchBuilder, Row
@@ -55,7 +56,7 @@ class Delimited:
         """The right delimiter is the likeliest under which there is a header."""
         delimiter = options.delimiter or ("\t" if options.format == "tsv" else None)
         faults = []
-        for dialect in [*likely_dialects(text.head, delimiter), ONE_COLUMN]:
+        for dialect in [*likely_dialects(text.head, delimiter, options.quote), ONE_COLUMN]:
             if rows := dialect.sample(text.head)[: 1 if dialect is ONE_COLUMN and not options.header else None]:
                 try:
                     layout = find_header(text.name, rows, options, labelled=labelled)
@@ -115,9 +116,12 @@ class Delimited:
         padded = cells + [""] * (width - len(cells))
         filler.identify(row, padded)
         if any(map(str.strip, cells[width:])):
+            remedy = f"put quotes around a cell that holds {self.dialect.delimiter!r}"
+            if any(cell.startswith("'") for cell in cells):
+                remedy += ", or give " + str(option.quote("'"))
             raise BadRow(
                 f"the row has {len(cells)} cells and the {'header' if self.layout.header_line else 'others'} {width}; "
-                f"put quotes around a cell that holds {self.dialect.delimiter!r}"
+                f"{remedy}"
             )
         if len(cells) <= min(columns.text[:1], default=0) or len(cells) == 1 < width:
             raise BadRow(f"the row has only {len(cells)} of the header's {width} cells; complete or remove it")

@@ -21,6 +21,7 @@ class Dialect(NamedTuple):
     delimiter: str
     quoted: bool = True  # otherwise a quote is a character like any other
     spaced: bool = False  # a space follows each delimiter
+    quote: str = '"'
 
     def __str__(self) -> str:
         if self == ONE_COLUMN:
@@ -33,7 +34,14 @@ class Dialect(NamedTuple):
         if csv.field_size_limit() < MAX_ROW_BYTES:
             csv.field_size_limit(MAX_ROW_BYTES)
         quoting: Any = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
-        return csv.reader(lines, delimiter=self.delimiter, quoting=quoting, skipinitialspace=self.spaced, strict=True)
+        return csv.reader(
+            lines,
+            delimiter=self.delimiter,
+            quotechar=self.quote,
+            quoting=quoting,
+            skipinitialspace=self.spaced,
+            strict=True,
+        )
 
     def sample(self, head: str) -> list[tuple[int, list[str]]]:
         """The first rows that can be read and are not empty, each with the line where it ends."""
@@ -61,7 +69,7 @@ class Dialect(NamedTuple):
         An even run of quotes changes nothing. An odd run at the start of a field opens a quote or closes the open
         one. Anywhere else it closes the open quote or is an inch mark, and either way none is open after it.
         """
-        quotes = np.flatnonzero(data == ord('"')) if self.quoted else line_ends[:0]
+        quotes = np.flatnonzero(data == ord(self.quote)) if self.quoted else line_ends[:0]
         firsts = np.flatnonzero(np.diff(quotes, prepend=-2) > 1)
         runs = quotes[firsts[np.diff(firsts, append=len(quotes)) % 2 == 1]]
         if not len(runs):
@@ -86,12 +94,12 @@ def split_lines(text: str) -> list[str]:
     return [line + "\n" for line in lines] + ([last] if last else [])
 
 
-def likely_dialects(head: str, delimiter: str | None = None) -> list[Dialect]:
+def likely_dialects(head: str, delimiter: str | None = None, quote: str = '"') -> list[Dialect]:
     """The ways to read `head`, starting with that which gives the most even table of several columns."""
     if delimiter is None and (hint := _EXCEL_HINT.match(head)):
         delimiter = hint[1]
     candidates = [delimiter] if delimiter else [mark for mark in DELIMITERS if mark in head] or [","]
-    dialects = [_refined(Dialect(mark), head) for mark in candidates]
+    dialects = [_refined(Dialect(mark, quote=quote), head) for mark in candidates]
     return sorted(dialects, key=lambda dialect: -evenness(dialect.sample(head)))
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from streamhier.errors import InputError
+from streamhier.options.reading import Encodings
 from streamhier.reading.batch import Block
 from streamhier.reading.builder import BatchBuilder, Contents, ReadyBlock
 from streamhier.reading.delimited import Delimited
@@ -41,7 +42,7 @@ def _text_blocks(stream: Stream, request: Request) -> Iterator[Block]:
             yield ChunkBlock(chunk, PlainText(), before_pause=True)
     # One line is too little to tell an encoding by, and a wrong guess would end a process that was told to go on.
     goes_on = stream.name == STDIN and options.on_error == "skip" and not request.labelled
-    text = TextStream(stream, options.encoding or ("utf-8" if goes_on else None))
+    text = TextStream(stream, Encodings(options.encoding or "utf-8") if goes_on else options.encodings)
     if stream.head_is_all and not text.head.strip():
         request.report(Reading(text.name, "empty"))
         if stream.stored_bytes_read:

@@ -4,7 +4,7 @@ As Annif has it, `x.txt` may instead have its subjects in `x.tsv` or `x.key` bes
 """
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -12,6 +12,7 @@ from urllib.parse import unquote
 
 from streamhier.errors import InputError
 from streamhier.options.limits import MAX_DEPTH, MAX_ROW_BYTES
+from streamhier.options.reading import Encodings
 from streamhier.reading.batch import Batch, Block, Label
 from streamhier.reading.builder import TOO_LONG, BatchBuilder, Contents, Row
 from streamhier.reading.detection import SUFFIXES
@@ -36,16 +37,16 @@ class _File(NamedTuple):
         return "/".join(self.parts)
 
 
-def corpus_files(name: str) -> list[tuple[str, Partition]]:
+def corpus_files(name: str, passed_over: Set[Path]) -> list[tuple[str, Partition]]:
     """The files of a folder that holds only files of many documents, such as part-0.parquet; otherwise none."""
     if name == "-" or not os.path.isdir(name):
         return []
-    entries = _entries(Path(name))
+    entries = _entries(Path(name), passed_over)
     if all(entry.is_file() and plain_suffix(entry.name) in SUFFIXES for entry in entries):
         return [(entry.path, {}) for entry in entries]
     if not all(entry.is_dir() and "=" in entry.name for entry in entries):
         return []
-    files = [file.parts for file, _ in _walk(Path(name))]
+    files = [file.parts for file, _ in _walk(Path(name), passed_over)]
     if not all(SUFFIXES.get(plain_suffix(parts[-1])) == "parquet" for parts in files):
         return []
     return [(os.path.join(name, *parts), _partition(parts[:-1])) for parts in files]
@@ -57,8 +58,8 @@ def _partition(folders: Parts) -> Partition:
     return {unquote(key): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value) for key, value in pairs}
 
 
-def tree_size(root: Path) -> int:
-    return sum(size for _, size in _walk(root))
+def tree_size(root: Path, passed_over: Set[Path]) -> int:
+    return sum(size for _, size in _walk(root, passed_over))
 
 
 def tree_blocks(name: str, request: Request) -> Iterator[Block]:
@@ -67,10 +68,10 @@ def tree_blocks(name: str, request: Request) -> Iterator[Block]:
     request.report(
         Reading(name, "a folder tree; each file is a document, labelled by its folders or its file of subjects")
     )
-    root, encoding = Path(name).resolve(), request.options.encoding
+    root, encoding = Path(name).resolve(), request.options.encodings
     files: list[_File] = []
     first, size = 1, 0
-    for file, file_size in _walk(root):
+    for file, file_size in _walk(root, request.passed_over):
         if files and (size >= request.block_bytes or len(files) >= request.block_rows):
             yield _TreeBlock(name, root, files, first, size, request.labelled, encoding)
             files, first, size = [], first + len(files), 0
@@ -80,10 +81,11 @@ def tree_blocks(name: str, request: Request) -> Iterator[Block]:
         yield _TreeBlock(name, root, files, first, size, request.labelled, encoding)
 
 
-def _entries(folder: Path) -> list[os.DirEntry[str]]:
+def _entries(folder: Path, passed_over: Set[Path]) -> list[os.DirEntry[str]]:
+    names = {path.name for path in passed_over if path.parent == folder.resolve()}
     try:
         with os.scandir(folder) as entries:
-            visible = [entry for entry in entries if not _is_clutter(entry)]
+            visible = [entry for entry in entries if not _is_clutter(entry) and entry.name not in names]
     except OSError as error:
         raise InputError(f"{folder}: {error.strerror}; check the folder and its permissions") from None
     return sorted(visible, key=lambda entry: entry.name)
@@ -96,19 +98,21 @@ def _is_clutter(entry: os.DirEntry[str]) -> bool:
     return os.path.isdir(entry) and is_store(Path(entry))
 
 
-def _walk(folder: Path, parts: Parts = (), above: tuple[Path, ...] = ()) -> Iterator[tuple[_File, int]]:
+def _walk(
+    folder: Path, passed_over: Set[Path], parts: Parts = (), above: tuple[Path, ...] = ()
+) -> Iterator[tuple[_File, int]]:
     real = folder.resolve()
     if real in above:
         raise InputError(f"{folder}: this link leads back to a folder above it; remove the link")
     if len(parts) > MAX_DEPTH:
         raise InputError(f"{folder}: the folders nest deeper than the limit of {MAX_DEPTH}; flatten them")
-    entries = _entries(folder)
+    entries = _entries(folder, passed_over)
     names = {entry.name for entry in entries}
     for entry in entries:
         stem, suffix = os.path.splitext(entry.name)
         subjects = next((stem + end for end in _SUBJECT_SUFFIXES if stem + end in names), "") * (f"{stem}.txt" in names)
         if os.path.isdir(entry):
-            yield from _walk(Path(entry), (*parts, entry.name), (*above, real))
+            yield from _walk(Path(entry), passed_over, (*parts, entry.name), (*above, real))
         elif suffix == ".txt" or not subjects:  # The others of that name are its subjects and its original.
             yield _File((*parts, entry.name), subjects), entry.stat().st_size if os.path.isfile(entry) else 0
 
@@ -123,7 +127,7 @@ class _TreeBlock:
     first: int
     size: int
     labelled: bool
-    encoding: str | None
+    encoding: Encodings
 
     def parse(self) -> Batch:
         builder = BatchBuilder(self.source, Contents(self.labelled), self._fill)

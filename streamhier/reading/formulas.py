@@ -3,7 +3,8 @@
 import re
 
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
-_NUMBER = re.compile(r"[+-]?\d*[.,]?\d+")
+# After a sign, a digit starts no name of a cell or a function. With no operator either, there is nothing to run.
+_NUMBER = re.compile(r"[+-][.,]?\d[\w .,]*")
 
 
 def guarded(cell: str) -> str:

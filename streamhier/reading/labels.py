@@ -183,6 +183,8 @@ class LabelSyntax(NamedTuple):
         if kinds == {dict} and all("uri" in value or "label" in value for value in values):  # Annif's subjects
             names = (as_name(value.get("uri") or value.get("label"), "label") for value in values)
             return tuple(dict.fromkeys(Label((bare_uri(composed(name)),), bare=True) for name in names if name))
+        if kinds == {dict} and all("path" in value and "score" in value for value in values):  # our own answers
+            return self._from_list("paths", [value["path"] for value in values])
         answers = [value.get("taxonomy", value.get("choices")) for value in values] if kinds == {dict} else []
         if answers and all(isinstance(answer, SEQUENCES) for answer in answers):  # Label Studio's
             return self._from_list("labels", [item for answer in answers for item in answer])
@@ -190,7 +192,7 @@ class LabelSyntax(NamedTuple):
         is_vector = (len(values) > 2 or kinds & {float, bool}) and "path" not in name and self.separator is None
         if is_vector and len(values) > 1 and all(str(value).lower() in TICKS and value != "" for value in values):
             return self._ticked(map(str, range(len(values))), values)
-        if kinds.isdisjoint(SEQUENCES) and not self._lists_labels(name, len(values)):
+        if kinds.isdisjoint(SEQUENCES) and not self._lists_labels(name, values):
             return self.from_levels(values)
         if kinds == {str} and name not in _PATH_FIELDS:
             return tuple(dict.fromkeys(filter(None, map(_listed, repeat(self), values))))
@@ -202,11 +204,13 @@ class LabelSyntax(NamedTuple):
                 labels.append(Label(label.parts) if name in _PATH_FIELDS else label)
         return tuple(dict.fromkeys(labels))
 
-    def _lists_labels(self, name: str, length: int) -> bool:
+    def _lists_labels(self, name: str, values: Any) -> bool:
         """Whether a flat list is several labels rather than one path."""
         if name == "path" or name in _PLURAL_FIELDS:
             return name != "path"
-        if length <= 1 or self.label_separator is not None:
+        if len(values) <= 1 or self.label_separator is not None:
+            return True
+        if self.separator is not None and any(self.separator in str(value) for value in values):  # Each is a path.
             return True
         if self.separator is not None or "path" in name:
             return False

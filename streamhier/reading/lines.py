@@ -1,7 +1,7 @@
 """A stream of text in any encoding, cut into chunks of whole records in UTF-8."""
 
 import codecs
-import re
+import logging
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +12,7 @@ import numpy as np
 from streamhier.errors import InputError
 from streamhier.options.limits import MAX_ROW_BYTES
 from streamhier.options.naming import option
+from streamhier.options.reading import Encodings
 from streamhier.reading.batch import Batch
 from streamhier.reading.builder import BatchBuilder, Contents, Row
 from streamhier.reading.request import Reading
@@ -20,12 +21,8 @@ from streamhier.reading.streams import Stream
 # Given bytes that start at a record, and the position after each line break: which of those end a record.
 RecordEnds = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
-_READ = ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "cp1252")
-# These are there to be told from cp1252, and refused: a short text does not tell them from one another.
-_REFUSED = ("cp1250", "cp1254", "cp1257", "cp932", "cp949", "gb18030")
-_OTHER_ALPHABETS = ("cp1251", "cp1253", "cp1255", "cp1256", "cp874")  # Their words are runs of bytes beyond ASCII.
-# In a whole table, English texts would outvote a few Czech labels: so its header, and what is beyond ASCII.
-_TELLING = re.compile(rb"\A[ -~\t]{0,40}\r?\n|[^\n\x80-\xff]{0,20}(?:[\x80-\xff]+[^\n\x80-\xff]{0,20}){1,99}")
+log = logging.getLogger("streamhier")
+_WIDE_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
 class Place(NamedTuple):
@@ -98,53 +95,48 @@ class ChunkBlock:
         return self.parser.parse(self.chunk)
 
 
-def encoding_of(source: str, block: bytes | bytearray, given: str | None, line: int = 1) -> str | None:
-    """The encoding of a block of whole characters that starts at `line`; None if it is plain ASCII text."""
-    marked = block.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    if given and not marked and codecs.lookup(given).name not in ("utf-16", "utf-32"):  # These lack a byte order.
-        return codecs.lookup(given).name
-    if not _is_wide(block) and (block.isascii() or _is_utf8(block)):
-        return None if block.isascii() else "utf-8"
-    from chardet import detect
+def encoding_of(source: str, block: bytes | bytearray, encodings: Encodings, line: int = 1) -> str | None:
+    """The encoding of a block of whole lines that starts at `line`; None if it is plain ASCII text."""
+    stated = encodings.stated and codecs.lookup(encodings.stated).name
+    if block.startswith(codecs.BOM_UTF8):
+        return "utf-8"
+    if stated and not block.startswith(_WIDE_MARKS) and stated not in ("utf-16", "utf-32"):  # These lack a byte order.
+        return stated
+    if b"\0" not in block and not block.startswith(b"%PDF-"):
+        if block.isascii():
+            return None
+        if any(not text.isascii() and _is_utf8(text) for text in block.splitlines()):  # Any others are bad rows.
+            return "utf-8"
+        if encodings.remembered and not encodings.remembered.lower().startswith("utf"):
+            return codecs.lookup(encodings.remembered).name
+    from chardet import EncodingEra, detect
 
-    sample = block if marked or _is_wide(block) else b"\n".join(_TELLING.findall(block))
-    choices = _READ + _REFUSED + (_OTHER_ALPHABETS if re.search(rb"[\x80-\xff]{3}", sample) else ())
-    found = detect(sample, include_encodings=choices, compat_names=False, no_match_encoding=None)["encoding"]
+    era = EncodingEra.MODERN_WEB
+    found = detect(block, encoding_era=era, max_bytes=len(block), compat_names=False, prefer_superset=True)["encoding"]
     if found and found.startswith("utf"):
-        return found.removesuffix("-sig")
-    if found and sample.decode(found, "replace") == sample.decode("cp1252", "ignore"):
-        return "cp1252"
+        return found
+    if found and block.decode(found, "replace") == block.decode("cp1252", "ignore"):
+        return None if block.isascii() else "cp1252"
+    # chardet is too often wrong about the other code pages for its answer to be more than a hint.
     line += block.decode("ascii", "replace").partition("\ufffd")[0].count("\n")
+    hint = f", or perhaps {found}" if found else ". If it is not text, unpack or export it"
     raise InputError(
-        f"{source}:{line}: this is not text in UTF-8, nor clearly Western Windows text; give its {option.encoding}, "
-        f"such as {found + ' or ' if found else ''}cp1252, or utf-8 to find its damaged rows"
+        f"{source}:{line}: this is not UTF-8; give its {option.encoding}: cp1252 if Excel saved it in a Western "
+        f"language{hint}"
     )
 
 
-def _is_utf8(block: bytes | bytearray) -> bool:
-    """Sound, or with less damage than sound characters beyond ASCII, which other encodings seldom spell by chance."""
-    text = block.decode("utf-8", "replace")
-    damaged = text.count("\ufffd") - block.count("\ufffd".encode())
-    return not damaged or 2 * damaged <= len(text) - len(text.encode("ascii", "ignore"))
+def _is_utf8(text: bytes | bytearray) -> bool:
+    return text.decode("utf-8", "ignore").encode() == text
 
 
-def _is_wide(block: bytes | bytearray) -> bool:
-    return block.count(0, 0, 4096) > min(len(block), 4096) / 8
-
-
-def whole_text(source: str, data: bytes | bytearray, given: str | None) -> str:
+def whole_text(source: str, data: bytes | bytearray, encodings: Encodings) -> str:
     """A file that fits in memory."""
-    encoding = encoding_of(source, data, given) or "ascii"
+    encoding = encoding_of(source, data, encodings) or "ascii"
     try:
-        return _checked(source, data.decode(encoding))
+        return data.decode(encoding).removeprefix("\ufeff")
     except UnicodeError as error:
         raise _undecodable(source, 1, encoding, error) from None
-
-
-def _checked(source: str, text: str) -> str:
-    if text.count("\0", 0, 4096) > min(len(text), 4096) / 50 or text.startswith("%PDF-"):
-        raise InputError(f"{source}:1: this is not text; unpack or export it, or give its {option.encoding}")
-    return text.removeprefix("\ufeff")
 
 
 def _undecodable(source: str, line: int, encoding: str, error: UnicodeError) -> InputError:
@@ -164,15 +156,15 @@ def with_line_feeds(text: str) -> str:
 class TextStream:
     """Unless it is stated, the encoding is settled by the first block beyond ASCII, however late it comes."""
 
-    def __init__(self, stream: Stream, encoding: str | None) -> None:
+    def __init__(self, stream: Stream, encodings: Encodings) -> None:
         self.name, self.head_is_all = stream.name, stream.head_is_all
         self._stream, head = stream, stream.head
-        if not stream.head_is_all and not _is_wide(head):
+        if not stream.head_is_all and b"\0" not in head:
             head = head[: max(head.rfind(10), head.rfind(13)) + 1]
-        self._given = encoding
-        self._settle(encoding_of(self.name, head, encoding))
+        self._encodings = encodings
+        self._settle(encoding_of(self.name, head, encodings))
         self._position = len(stream.read(3 * head.startswith(codecs.BOM_UTF8)))
-        written = _checked(self.name, stream.head.decode(self.encoding or "ascii", "replace"))
+        written = stream.head.decode(self.encoding or "ascii", "replace").removeprefix("\ufeff")
         text = with_line_feeds(written)
         self._old_mac = text != written
         self.head = text if stream.head_is_all else text[: text.rfind("\n") + 1] or text  # whole lines
@@ -180,6 +172,8 @@ class TextStream:
 
     def _settle(self, encoding: str | None) -> None:
         self.encoding = encoding
+        if encoding == "cp1252" and not any(self._encodings):
+            log.info("Reading %s as cp1252; if its letters come out wrong, give its %s", self.name, option.encoding)
         self._decoder = codecs.getincrementaldecoder(encoding)() if encoding and encoding != "utf-8" else None
 
     def chunks(self, block_bytes: int, block_rows: int, record_ends: RecordEnds | None = None) -> Iterator[Chunk]:
@@ -191,7 +185,7 @@ class TextStream:
             if self.encoding is None and data.max(initial=0) > 127:
                 stored = data.tobytes()
                 lines = stored if finished else stored[: stored.rfind(10) + 1]
-                self._settle(encoding_of(self.name, lines, None, self._stream.line))
+                self._settle(encoding_of(self.name, lines, self._encodings, self._stream.line))
                 data = self._transcoded(data[:0], stored) if self._decoder else data
             line_ends = np.flatnonzero(data == 10) + 1
             ends = line_ends if record_ends is None else record_ends(data, line_ends)
@@ -218,16 +212,11 @@ class TextStream:
 
     def _transcoded(self, carried: np.ndarray, stored: bytes) -> np.ndarray:
         assert self._decoder and self.encoding
-        if (
-            self.encoding == "cp1252"
-            and not self._given
-            and not stored.isascii()
-            and stored[-1] < 128
-            and _is_utf8(stored)
-        ):
-            place = f"{self.name}:{self._stream.line}"
+        is_guess = self.encoding == "cp1252" and not self._encodings.stated
+        if is_guess and not stored.isascii() and stored[-1] < 128 and _is_utf8(stored):
             raise InputError(
-                f"{place}: UTF-8 follows here on text that is not; give {option.encoding('utf-8')}, or cp1252"
+                f"{self.name}:{self._stream.line}: UTF-8 follows here on text that is not; give "
+                f"{option.encoding('utf-8')}, or cp1252"
             )
         try:
             text = self._decoder.decode(stored, self._stream.at_end())

@@ -6,11 +6,14 @@ from itertools import islice
 from typing import Any
 
 from streamhier.errors import InputError
+from streamhier.options.reading import Encodings
 from streamhier.reading.batch import MAX_BLOCK_ROWS, USUAL_BLOCK_BYTES
 from streamhier.reading.columns import ID_NAMES, plain_name
 from streamhier.reading.delimited import records
 from streamhier.reading.dialects import Dialect
+from streamhier.reading.formulas import unguarded
 from streamhier.reading.lines import TextStream, whole_text
+from streamhier.reading.reviews import is_ours
 from streamhier.reading.streams import open_stream
 
 
@@ -27,20 +30,22 @@ def _listed(name: str, column: str | None, encoding: str | None) -> Iterator[str
     for number, (place, cells) in enumerate(_rows(name, encoding)):
         if number == 0:
             header, names = list(map(plain_name, cells)), [plain_name(column)] if column else []
+            is_our_table = is_ours(cells)
             at = next((header.index(one) for one in (*names, *ID_NAMES) if one in header), None)
             if at is not None:
                 continue
         if any(cells[1:] if at is None else cells[len(header) :]):
             raise InputError(f'{place}: which cell is the id? Head its column "id", or put quotes around the whole id')
-        yield from filter(None, cells[at or 0 :][:1])
+        for cell in filter(None, cells[at or 0 :][:1]):
+            yield unguarded(cell) if is_our_table else cell
 
 
 def _rows(name: str, encoding: str | None) -> Iterator[tuple[str, list[str]]]:
     with open_stream(name) as stream:
-        text = TextStream(stream, encoding)
+        text = TextStream(stream, Encodings(encoding))
         dialect = Dialect(max(",\t;", key=text.head.lstrip().partition("\n")[0].count))
         for chunk in text.chunks(USUAL_BLOCK_BYTES, MAX_BLOCK_ROWS, dialect.record_ends):
-            lines = whole_text(text.name, chunk.data().tobytes(), "utf-8")
+            lines = whole_text(text.name, chunk.data().tobytes(), Encodings("utf-8"))
             for line, cells, _ in records(text.name, lines, chunk.first_line, dialect):
                 if cells is None:
                     raise InputError(f'{text.name}:{line}: a stray quote; quote the whole id, and write a quote as ""')

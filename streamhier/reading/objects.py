@@ -116,8 +116,7 @@ class _ObjectReader:
         new = self._find_layout({**dict.fromkeys(old.columns.names), **document})
         if new.shape == old.shape and {*old.columns.used} <= {*new.columns.used}:
             self._layout, readings = replace(new, awaited=old.awaited), self._request.readings
-            determined = columns.determined if (columns := readings[self._entry].columns) else ()
-            readings[self._entry] = Reading(NAME, "dicts", new.columns._replace(determined=determined))
+            readings[self._entry] = Reading(NAME, "dicts", new.columns)
 
 
 def _is_array(value: Any) -> bool:

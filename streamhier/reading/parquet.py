@@ -37,7 +37,10 @@ def _blocks(stream: Stream, file: Any, request: Request) -> Iterator[Block]:
     start: Any = cache(lambda: next(file.iter_batches(ROWS_OF_UNKNOWN_SIZE, use_threads=False), [[]] * len(own)))
     every = [*own, *(name for name in given if name not in own)]
     layout, _ = used_layout(stream.name, "Parquet", every, lambda at: start()[at] if at < len(own) else [""], request)
-    if classes := _class_names(file, layout.columns.label_names):
+    classes = _class_names(file, layout.columns.label_names)
+    # A name that is a numeral cannot be told from a class's number, so then the numbers are replaced at once.
+    numbered = layout.columns.label[0] if any(map(str.isdecimal, classes)) else None
+    if classes and numbered is None:
         layout, said = layout._replace(syntax=layout.syntax._replace(class_names=classes)), request.readings[-1]
         request.readings[-1] = said._replace(columns=said.columns and said.columns._replace(class_names=classes))
     names, total, stored = list(layout.columns.names), file.metadata.num_rows, stream.stored_size()
@@ -47,6 +50,8 @@ def _blocks(stream: Stream, file: Any, request: Request) -> Iterator[Block]:
         done = stream.line - 1
         size = stored * (done + len(batch)) // max(total, 1) - stored * done // max(total, 1)
         columns = [cells_of(batch.column(name)) if name in own else [given[name]] * len(batch) for name in names]
+        if numbered is not None:
+            columns[numbered] = [_named(cell, classes) for cell in columns[numbered]]
         yield from column_blocks(stream.name, layout, columns, stream.line, size, request.block_bytes)
         stream.line += len(batch)
     if stream.line - 1 != total:
@@ -54,12 +59,18 @@ def _blocks(stream: Stream, file: Any, request: Request) -> Iterator[Block]:
 
 
 def _class_names(file: Any, label: tuple[str, ...]) -> tuple[str, ...]:
-    """That Hugging Face's datasets stores for a ClassLabel, or a list of them. Numerals would be taken for numbers."""
+    """That Hugging Face's datasets stores for a ClassLabel, or a list of them."""
     with suppress(KeyError, ValueError, TypeError, AttributeError):
         kind = json.loads(file.schema_arrow.metadata[b"huggingface"])["info"]["features"]["\0".join(label)]
-        names = tuple(map(str, (kind[0] if isinstance(kind, list) else kind.get("feature", kind))["names"]))
-        return names * (not any(map(str.isdecimal, names)))
+        return tuple(map(str, (kind[0] if isinstance(kind, list) else kind.get("feature", kind))["names"]))
     return ()
+
+
+def _named(cell: Any, classes: tuple[str, ...]) -> Any:
+    """The number -1 stands for no label."""
+    if isinstance(cell, list):
+        return [_named(number, classes) for number in cell]
+    return classes[cell] if cell in range(len(classes)) else None
 
 
 def _tables(file: Any, names: list[str], request: Request) -> Iterator[Any]:

@@ -1,6 +1,7 @@
 """What a source asks of the reader of each of its parts, and what that reader reports back."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -34,6 +35,7 @@ class Request(NamedTuple):
     block_bytes: int
     readings: list[Reading]
     block_rows: int = MAX_BLOCK_ROWS
+    passed_over: frozenset[Path] = frozenset()  # as in `Source`
     partition: Partition = MappingProxyType({})
 
     def report(self, reading: Reading) -> None:

@@ -1,4 +1,8 @@
-"""Reviews and audits coming back from a person: which columns count, and which rows."""
+"""Our own tables coming back from a person: reviews, audits and outputs.
+
+Each has a column that keeps the model's answer as it was written, and is known by it. A row that was changed or marked
+is the person's word. The others are the model's own, and are not learned.
+"""
 
 import logging
 import math
@@ -9,25 +13,25 @@ from itertools import chain, islice
 from typing import Any
 
 import numpy as np
+from xxhash import xxh32_hexdigest
 
+from streamhier.errors import InputError
 from streamhier.options.naming import option
 from streamhier.options.reading import ReadOptions
 from streamhier.reading.batch import DRAW, Batch, Block, Reject
 from streamhier.reading.builder import ReadyBlock
-from streamhier.reading.columns import plain_name
+from streamhier.reading.columns import Columns, plain_name
 from streamhier.reading.formulas import unguarded
 from streamhier.reading.request import Request
-from streamhier.reading.values import BadRow, is_missing, shown
-from streamhier.wording import counted
+from streamhier.reading.values import SEQUENCES, BadRow, is_missing, shown
 
 log = logging.getLogger("streamhier")
 MORE_TEXT = "text_continued_"  # and a number: the rest of a text that is too long for a spreadsheet's cell
-_SIGNS = (
-    *({"occurrences", "candidate_1"}, {"given_path", "suggested_path"}),
-    *({"checked", other} for other in ("draw", "candidate_1", "given_path", "level_scores")),
-    *({"text", "checked", label} for label in ("path", "paths")),  # if the others were deleted
-)
-_READ = re.compile(r"checked|draw|paths?|titles|meanings|given_path|(candidate|meaning)_\d")
+MARK = "model_mark"  # an output's column, with a hash of each answer
+_TO_CHECK = ({"candidate_1", "draw"}, {"candidate_1", "checked"}, {"given_path"})  # reviews and audits
+_OUTPUTS = ({MARK}, {"level_scores", "model_version"})
+_ANSWERS = ("paths", "labels", "path")  # The first of these that a table has is the one to correct.
+_READ = re.compile(rf"checked|draw|paths?|labels|titles|meanings|given_path|(candidate|meaning)_\d|{MARK}")
 _YES = ("x", "yes", "y", "true", "1", "1.0", "ok", "done", "checked", "v", "✓", "✔", "✅", "☑")
 _NO = ("no", "n", "false", "0", "0.0", "-", "☐")
 _NEARLY_ALL = 0.95
@@ -39,32 +43,59 @@ def own_name(name: str) -> str:
     return plain_name(name).replace(" ", "_")
 
 
-def is_review(names: Sequence[str]) -> bool:
-    own = set(map(own_name, names)) - {""}
-    return any(sign <= own for sign in _SIGNS)
+def is_ours(names: Sequence[str]) -> bool:
+    return _has(names, _TO_CHECK) or _has(names, _OUTPUTS)
+
+
+def _has(names: Sequence[str], choices: Sequence[set[str]]) -> bool:
+    own = set(map(own_name, names))
+    return any(choice <= own for choice in choices)
+
+
+def answer_mark(answer: Any) -> str:
+    """Of a path or a set of them, as a list or in a cell. A spreadsheet may drop a code's leading zeros."""
+    names = (name.strip().casefold().lstrip("0") for name in re.split(r"""[][>;,'"]""", _flattened(answer)))
+    return "m" + xxh32_hexdigest("\0".join(filter(None, names)).encode("utf-8", "replace"))
+
+
+def _flattened(answer: Any) -> str:
+    if isinstance(answer, Mapping):
+        return _flattened(answer.get("path"))
+    if isinstance(answer, SEQUENCES):
+        return ">".join(map(_flattened, answer))
+    return "" if is_missing(answer) else unguarded(str(answer).removesuffix(".0"))
 
 
 def review_options(names: Sequence[str], options: ReadOptions, *, labelled: bool) -> ReadOptions:
-    """Its own columns count, and not those of the input that came along, whatever the model was trained with."""
-    if not is_review(names):
+    """Our own columns count, and not those of the input that came along, whatever the model was trained with.
+
+    But an output may have carried the user's own labels along.
+    """
+    if not is_ours(names):
         return options
     own = {own_name(name): name for name in reversed(names)}
+    answer = tuple(own[name] for name in _ANSWERS if name in own)[:1]
+    if not _has(names, _TO_CHECK):
+        trained = options.remembered.label
+        label = options.label or (trained if trained and all(own_name(name) in own for name in trained) else answer)
+        if not labelled or not answer or list(map(own_name, label)) != [own_name(answer[0])]:
+            return options
     texts = tuple(name for name in names if name == own.get("text") or name.startswith(MORE_TEXT))
     return replace(
         options,
         text=options.text or texts,
-        label=options.label or tuple(own[name] for name in ("path", "paths") if name in own)[:1],
+        label=options.label or answer,
         id=options.id or own.get("id"),
         keep=(*options.keep, *(own[name] for name in own if labelled and _READ.fullmatch(name))),
     )
 
 
 def checked_rows(blocks: Iterator[Block], request: Request) -> Iterator[Block]:
-    """The blocks of one file or table. If it is a review, just the rows that were checked or corrected."""
+    """The blocks of one file or table. If it is one of ours, just the rows that were checked or corrected."""
     entry = len(request.readings)
     blocks = chain(list(islice(blocks, 1)), blocks)
     columns = request.readings[entry].columns if len(request.readings) > entry else None
-    if not (request.labelled and columns and is_review(columns.names)):
+    if not (request.labelled and columns and _has_our_labels(columns, request.options)):
         yield from blocks
         return
     taken, rows = 0, 0
@@ -73,13 +104,24 @@ def checked_rows(blocks: Iterator[Block], request: Request) -> Iterator[Block]:
         checked = _checked(batch, request.options.all_checked)
         taken, rows = taken + len(checked), rows + len(batch)
         yield ReadyBlock(checked, block.size)
-    if taken < rows:
-        log.log(
-            logging.INFO if taken else logging.WARNING,
-            f"%s: %s of its %s marked in `checked`, or corrected. If the others were checked too, give "
-            f"{option.all_checked(True)}",
-            *(request.readings[entry].source, f"{taken:,}", counted(rows, "row")),
+    source, remedy = request.readings[entry].source, f"If every row was checked, give {option.all_checked(True)}"
+    if rows and not taken:
+        raise InputError(
+            f"{source}: no row is known to be corrected, or is marked with an x in a column `checked`, so its labels "
+            f"are just the model's own. Correct or mark some, and keep all the columns. {remedy}"
         )
+    if taken < rows:
+        log.info(
+            "%s: %s of its %s were corrected, or marked in `checked`. %s",
+            source,
+            f"{taken:,}",
+            f"{rows:,} rows",
+            remedy,
+        )
+
+
+def _has_our_labels(columns: Columns, options: ReadOptions) -> bool:
+    return review_options(columns.names, options, labelled=True) is not options
 
 
 def are_fair(draws: np.ndarray) -> bool:
@@ -103,17 +145,22 @@ def _checked(batch: Batch, all_checked: bool) -> Batch:
         cells = {name: _as_typed(column[row]) for name, column in columns.items()}
         drawn = re.fullmatch(r"(\d{1,9}) of (\d{1,9})", cells.get("draw", ""))
         try:
-            corrected = _is_corrected(cells)
+            corrected = _is_corrected(cells) or _differs_from_mark(columns, row)
             taken[row] = _is_marked(cells["checked"]) if cells.get("checked") else corrected or all_checked
             draws[row] = (
                 *(map(int, drawn.groups()) if drawn else (0, 0)),
                 corrected,
-                "candidate_1" in cells and not corrected,
+                ("candidate_1" in cells or MARK in cells) and not corrected,
             )
         except BadRow as fault:
             taken[row], faults[row] = True, Reject(row, str(fault), "\t".join(cells.values()))
     batch.reject([faults[row] for row in faults.keys() - {one.row for one in batch.rejects}])
     return replace(batch.subset(taken), draws=draws[taken])
+
+
+def _differs_from_mark(columns: Mapping[str, Sequence[Any]], row: int) -> bool:
+    answer = next((columns[name][row] for name in _ANSWERS if name in columns), None)
+    return MARK in columns and answer_mark(answer) != _as_typed(columns[MARK][row])
 
 
 def _as_typed(cell: Any) -> str:

@@ -37,7 +37,7 @@ class FastText:
         pieces = _LABEL.split(decoded(line))
         row.content = "".join(pieces[::2]).strip()
         if self.labelled:
-            row.labels = self.syntax.from_names(pieces[1::2])
+            row.labels = self.syntax.from_names(name for word in pieces[1::2] for name in word.split("__label__"))
 
 
 class Annif(FastText):

@@ -17,6 +17,28 @@ from streamhier.reading.values import CellError
 
 _KEPT_COLUMNS = 52  # Any beyond AZ may be moved closer.
 _ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])|Err:\d+")
+_DECIMAL_FORMAT = re.compile(r"0+(\.0+)?")
+_DIGITS_FORMAT = re.compile(r'0(0|\\.|"[^"0]*"|[- ])*')  # digits among other characters, as in 00\.00
+_BUILT_IN_FORMATS = {"2": "0.00"}
+
+
+class Decimals(str):
+    """A number with the zeros that it is shown to end in. They matter to a code such as 10.10, and not to a price."""
+
+
+def _shown_number(value: float, code: str) -> str | None:
+    """None if the format rounds it."""
+    if _DECIMAL_FORMAT.fullmatch(code):
+        text = f"{value:0{len(code)}.{len(code.partition('.')[2])}f}"
+        if float(text) != value:
+            return None
+        return text if code.startswith("00") else Decimals(text)
+    pieces = re.sub(r'\\(.)|"', r"\1", code).split("0")
+    digits = f"{value:0{len(pieces) - 1}.0f}"
+    if not digits.isdecimal() or float(digits) != value:
+        return None
+    more = len(digits) - len(pieces) + 1  # Digits beyond the format's stand before it.
+    return digits[:more] + "".join(digit + piece for digit, piece in zip(digits[more:], pieces[1:], strict=True))
 
 
 class Survey:
@@ -39,9 +61,15 @@ class Survey:
         sheet = next(one for one in book.iterfind(".//{*}sheet") if one.get("name") == name)
         target = next(link.get("Target", "") for link in links if link.get("Id") in sheet.attrib.values())
         styles = fromstring(archive.read("xl/styles.xml") if "xl/styles.xml" in archive.namelist() else "<none/>")
-        codes = {one.get("numFmtId"): one.get("formatCode", "") for one in styles.iterfind("{*}numFmts/*")}
+        codes = _BUILT_IN_FORMATS | {
+            one.get("numFmtId"): one.get("formatCode", "") for one in styles.iterfind("{*}numFmts/*")
+        }
         formats = (codes.get(one.get("numFmtId"), "") for one in styles.iterfind("{*}cellXfs/*"))
-        padded = {str(at): code for at, code in enumerate(formats) if re.fullmatch(r"00+(\.0+)?", code)}
+        padded = {
+            str(at): code
+            for at, code in enumerate(formats)
+            if code != "0" and (_DECIMAL_FORMAT.fullmatch(code) or _DIGITS_FORMAT.fullmatch(code))
+        }
         # A program that cannot calculate gives each formula no value, or 0, and asks for that to be done on opening.
         is_stale = any(one.get("fullCalcOnLoad") in ("1", "true") for one in book.iterfind("{*}calcPr"))
         self._part = posixpath.join("/xl", target)[1:]
@@ -55,8 +83,8 @@ class Survey:
                     value, code = cell.findtext("{*}v", ""), padded.get(cell.get("s", ""))
                     if kind == "e" or (is_formula and kind != "str" and value in ("", "0" * is_stale)):
                         self.shown[line].append((at, CellError(xl_rowcol_to_cell(line - 1, at), value * (kind == "e"))))
-                    elif code and kind == "n" and value:
-                        self.shown[line].append((at, f"{float(value):0{len(code)}.{len(code.partition('.')[2])}f}"))
+                    elif code and kind == "n" and value and (text := _shown_number(float(value), code)):
+                        self.shown[line].append((at, text))
 
     def _rows(self, archive: ZipFile) -> Iterator[tuple[int, list[tuple[int, Element]]]]:
         """The cells that hold anything. One that does not say where it is follows the last."""
@@ -94,8 +122,12 @@ class Survey:
         kind = own.get("value-type")
         failed = kind == "error" or ("formula" in own and (kind is None or _ERROR.fullmatch(text)))
         is_padded = kind == "float" and re.fullmatch(r"0\d[\d.]*", text)
-        for line, at in product(lines, columns) if failed or is_padded else ():
-            self.shown[line].append((at, CellError(xl_rowcol_to_cell(line - 1, at), text) if failed else text))
+        has_decimals = kind == "float" and re.fullmatch(r"\d+\.\d*0", text) and float(text) == float(own["value"])
+        if has_decimals and not is_padded:
+            text = Decimals(text)
+        if failed or is_padded or has_decimals:
+            for line, at in product(lines, columns):
+                self.shown[line].append((at, CellError(xl_rowcol_to_cell(line - 1, at), text) if failed else text))
         return columns.stop
 
     @property

@@ -14,10 +14,9 @@ from streamhier.options.reading import ColumnSchema, ReadOptions
 from streamhier.reading.batch import MAX_BLOCK_ROWS, USUAL_BLOCK_BYTES, Block
 from streamhier.reading.columns import LABEL_KEYS
 from streamhier.reading.frames import frame_blocks, items_of
-from streamhier.reading.giveaways import without_giveaways
 from streamhier.reading.objects import few_texts, object_blocks
 from streamhier.reading.request import Partition, Reading, Request
-from streamhier.reading.reviews import checked_rows, is_review
+from streamhier.reading.reviews import checked_rows, is_ours
 
 
 class Source:
@@ -34,12 +33,15 @@ class Source:
         labelled: bool,
         block_bytes: int = USUAL_BLOCK_BYTES,
         block_rows: int = MAX_BLOCK_ROWS,
+        passed_over: frozenset[Path] = frozenset(),
     ) -> None:
+        """`passed_over` are the real paths of files that are not to be read with a folder that holds them."""
+        self.passed_over = passed_over
         self.size: int | None = None  # stored bytes, if known; the sizes of the blocks add up to it
         self.files: list[Path] = []  # the regular files, apart from those of a folder tree, which may be millions
         self.places: list[Path] = []  # all that is read: files, folders, and whatever standard input is
         self.readings: list[Reading] = []
-        self._request = Request(options, labelled, block_bytes, self.readings, block_rows)
+        self._request = Request(options, labelled, block_bytes, self.readings, block_rows, passed_over)
         self._data = data
         self._names: list[str] | None = None
         self._partitions: dict[str, Partition] = {}
@@ -70,21 +72,28 @@ class Source:
         is_stored = isinstance(self._data, Sized) if self._names is None else self.size is not None
         if isinstance(self._data, Iterator) or not is_stored:
             return None
-        options, labelled, block_bytes, _, block_rows, _ = self._request
-        return Source(self._data, options, labelled=labelled, block_bytes=block_bytes, block_rows=block_rows)
+        options, labelled, block_bytes, _, block_rows, passed_over, _ = self._request
+        return Source(
+            self._data,
+            options,
+            labelled=labelled,
+            block_bytes=block_bytes,
+            block_rows=block_rows,
+            passed_over=passed_over,
+        )
 
     def schema(self, options: ReadOptions) -> ColumnSchema:
         """With the columns that were guessed, as if they had been named. Our own names for labels are always found."""
         schema = ColumnSchema.of(options)
         tables = (one.columns for one in self.readings if one.columns and not one.columns.vectors)
-        if (columns := next((one for one in tables if not is_review(one.names)), None)) is None:
+        if (columns := next((one for one in tables if not is_ours(one.names)), None)) is None:
             return schema
         label = () if set(columns.label_names) <= set(LABEL_KEYS) else columns.label_names
         schema = replace(schema, class_names=columns.class_names, one_hot=columns.one_hot)
         return replace(schema, text=options.text or columns.text_names, label=options.label or label)
 
     def _sifted(self, blocks: Iterator[Block]) -> Iterator[Block]:
-        return without_giveaways(checked_rows(blocks, self._request), self._request)
+        return checked_rows(blocks, self._request)
 
     def _iterated_blocks(self) -> Iterator[Block]:
         items = items_of(self._data)
@@ -97,7 +106,8 @@ class Source:
     def _locate(self, paths: Iterable[Any]) -> list[str]:
         from streamhier.reading.folders import corpus_files, tree_size
 
-        found = [file for path in paths for match in _matches(path) for file in corpus_files(match) or [(match, {})]]
+        matches = [match for path in paths for match in _matches(path)]
+        found = [file for match in matches for file in corpus_files(match, self.passed_over) or [(match, {})]]
         self._names, self._partitions = [name for name, _ in found], dict(found)
         if self._names.count("-") > 1:
             raise InputError("standard input can be read only once; give - once")
@@ -106,7 +116,9 @@ class Source:
         self.places = stored + [Path("/dev/stdin")] * ("-" in self._names)
         trees = [path for path in stored if path.is_dir()]
         if len(self.files) + len(trees) == len(self._names):
-            self.size = sum(path.stat().st_size for path in self.files) + sum(map(tree_size, trees))
+            self.size = sum(path.stat().st_size for path in self.files) + sum(
+                tree_size(tree, self.passed_over) for tree in trees
+            )
         return self._names
 
     def _stored_blocks(self, names: list[str]) -> Iterator[Block]:

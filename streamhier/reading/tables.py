@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from operator import length_hint
 from statistics import multimode
 from typing import Any, NamedTuple
@@ -15,11 +16,10 @@ from streamhier.reading.columns import Columns, FirstRows, UnknownColumns, find_
 from streamhier.reading.formulas import unguarded
 from streamhier.reading.labels import Labels, LabelSyntax
 from streamhier.reading.memo import shared_memo
-from streamhier.reading.reviews import is_review, review_options
+from streamhier.reading.reviews import is_ours, review_options
 from streamhier.reading.values import as_embedding, as_name, as_text, joined_texts
 
 _HEADER_SEARCH_ROWS = 40
-_OUTPUT_COLUMNS = {"level_scores", "model_version"}  # A table with these is an output of ours, coming back.
 
 
 class TableLayout(NamedTuple):
@@ -36,10 +36,10 @@ class TableLayout(NamedTuple):
         """Raises UnknownColumns."""
         options = review_options(names, options, labelled=labelled)
         columns = find_columns(names, options, labelled=labelled, first_rows=first_rows)
-        syntax, ours = LabelSyntax.of(options), is_review(names) or set(names) >= _OUTPUT_COLUMNS
+        syntax, ours = LabelSyntax.of(options), is_ours(names)
         syntax = syntax._replace(one_hot=columns.label_names * columns.one_hot)
-        if ours and (label := [plain_name(names[at]) for at in columns.label]) in (["path"], ["paths"]):
-            several = ";" if label == ["paths"] else options.label_separator
+        if ours and (label := [plain_name(names[at]) for at in columns.label]) in (["path"], ["paths"], ["labels"]):
+            several = options.label_separator if label == ["path"] else ";"
             syntax = syntax._replace(separator=None, label_separator=several)
         return cls(columns, Contents(labelled, False, columns.kept, options.dimensions), syntax, header_line, ours)
 
@@ -64,7 +64,9 @@ class RowFiller:
         self._label_name = plain_name(layout.columns.names[layout.columns.label[0]]) if layout.columns.label else ""
         self._memo = shared_memo(_interpret_cells, layout.syntax)
         self._guarded = layout.ours
-        self._no_labels = (Label(()),) * (layout.ours and self._label_name == "paths")  # what a blank cell means
+        self._no_labels = (Label(()),) * (
+            layout.ours and self._label_name in ("paths", "labels")
+        )  # what a blank cell means
 
     def identify(self, row: Row, cells: Sequence[Any]) -> None:
         if self._columns.keep:
@@ -162,9 +164,17 @@ def find_header(
             if count >= max(filled) and (fault.recognised or len(faults) > 3 or count == 1):
                 break
     line, first = next((found for found in faults if found[1].recognised), faults[0])
-    example = f"{option.text('2')} {option.label('1')}" if labelled else f"{option.text(str(min(widest, 2)))}"
+    example = _likely_flags([cells for _, cells in sample], labelled=labelled)
     hint = "" if first.recognised else f". Without a header, number the columns: {example}"
     raise InputError(f"{source}:{line}: {first}{hint}")
+
+
+def _likely_flags(rows: Sequence[Sequence[str]], *, labelled: bool) -> str:
+    """The text is most likely in the column with the most words, and the label in that with the fewest values."""
+    columns = dict(enumerate(zip_longest(*rows, fillvalue=""), 1))
+    text = max(columns, key=lambda at: (len(" ".join(set(columns[at])).split()), at))
+    label = min(columns.keys() - {text}, key=lambda at: len(set(columns[at])), default=text + 1)
+    return f"{option.text(str(text))} {option.label(str(label))}" if labelled else f"{option.text(str(text))}"
 
 
 def _names_positions(options: ReadOptions, first_row: Sequence[str]) -> bool:

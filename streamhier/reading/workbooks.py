@@ -1,5 +1,7 @@
 """Spreadsheets, through calamine. It holds a whole sheet in memory, which the format's million rows bound."""
 
+import difflib
+import logging
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count, islice
@@ -14,11 +16,13 @@ from streamhier.reading.batch import Block
 from streamhier.reading.columns import plain_name
 from streamhier.reading.dialects import SAMPLED_ROWS
 from streamhier.reading.request import Reading, Request
-from streamhier.reading.sheet_xml import Survey
+from streamhier.reading.sheet_xml import Decimals, Survey
 from streamhier.reading.streams import Stream, seekable_path
 from streamhier.reading.tables import RowsBlock, TableLayout, find_header
 from streamhier.reading.values import CellError, as_text, shown
 from streamhier_store.scratch import Scratch
+
+log = logging.getLogger("streamhier")
 
 
 @contextmanager
@@ -82,8 +86,15 @@ def open_sheets(stream: Stream, wanted: str | None, flag: Option = option.sheet)
 
 def workbook_blocks(stream: Stream, request: Request) -> Iterator[Block]:
     with open_sheets(stream, request.options.sheet) as sheets:
-        sheet, layout = _find_table(stream.name, sheets, request)
-        request.report(Reading(stream.name, f"workbook, sheet {shown(sheet.name)}{layout.header_note}", layout.columns))
+        sheet, layout, others = _find_table(stream.name, sheets, request)
+        format_ = f"workbook, sheet {shown(sheet.name)}{layout.header_note}"
+        if others:
+            format_ += f"; not using the sheets {', '.join(map(shown, others[:12]))}"
+            log.info("Read %s as a %s", stream.name, format_)
+        request.report(Reading(stream.name, format_, layout.columns))
+        columns = layout.columns
+        carried = {at for at, name in zip(columns.keep, columns.kept, strict=True) if name != request.options.within}
+        carried -= {*columns.label, columns.id}
         stored, accounted = stream.stored_size(), 0
         lines: list[int] = []
         rows: list[Sequence[Any]] = []
@@ -96,6 +107,9 @@ def workbook_blocks(stream: Stream, request: Request) -> Iterator[Block]:
                 yield RowsBlock(stream.name, layout, lines, rows, reached - accounted)
                 lines, rows, weight, accounted = [], [], 0, reached
             lines.append(line)
+            for at in carried:
+                if isinstance(cells[at], Decimals):
+                    cells[at] = float(cells[at])
             rows.append(
                 [int(one) if type(one) is float and one % 1 == 0 and abs(one) <= 2**53 else one for one in cells]
             )
@@ -103,9 +117,9 @@ def workbook_blocks(stream: Stream, request: Request) -> Iterator[Block]:
         yield RowsBlock(stream.name, layout, lines, rows, stored - accounted)
 
 
-def _find_table(source: str, sheets: Iterable[Sheet], request: Request) -> tuple[Sheet, TableLayout]:
-    """The one sheet that has the columns. Notes may have sheets of their own, but documents are never passed over."""
-    tables, faults, headers = [], [], []
+def _find_table(source: str, sheets: Iterable[Sheet], request: Request) -> tuple[Sheet, TableLayout, list[str]]:
+    """The one sheet that has the columns, and the names of the others."""
+    tables, faults, headers, others = [], [], [], []
     for sheet in sheets:
         first = [
             (line, ["" if isinstance(one, CellError) else as_text(one) for one in cells])
@@ -116,17 +130,19 @@ def _find_table(source: str, sheets: Iterable[Sheet], request: Request) -> tuple
                 tables.append((sheet, find_header(source, first, request.options, labelled=request.labelled)))
         except InputError as fault:
             faults.append((sheet.height, f"{fault} (sheet {shown(sheet.name)})"))
+            others.append(sheet.name)
             headers += [(sheet.name, {*map(plain_name, cells)} - {""}, fault) for _, cells in first[:-1]]
     if len(tables) > 1:
         listed = ", ".join(shown(sheet.name) for sheet, _ in tables)
         raise InputError(f"{source}:1: several sheets hold documents ({listed}); choose one with {option.sheet}")
     if not tables:
         raise InputError(max(faults)[1] if faults else f"{source}:1: the workbook is empty; give another file")
-    names = {*map(plain_name, tables[0][1].columns.names)} - {""}
+    columns = tables[0][1].columns
+    needed = [plain_name(name) for name in (*columns.text_names, *columns.label_names)]
     for name, header, why in headers:
-        if len(header) > 1 and len(names & header) >= max(len(names), len(header)) / 2:
+        if len(header) > 1 and all(difflib.get_close_matches(one, header) for one in needed):  # It has them misspelt.
             raise InputError(
                 f"{why}. The sheet {shown(name)} looks like the documents of {shown(tables[0][0].name)} all the same; "
                 f"put them on one sheet, or choose one with {option.sheet}"
             )
-    return tables[0]
+    return *tables[0], others

@@ -64,7 +64,8 @@ def fine_tuned(spec: TrainingSpec, base: Encoder, session: WriteSession) -> tupl
     heap.release()
     record = replace(EncoderRecord.of(segments[0].attributes["record"]), base=base.record)
     recipe = replace(spec.recipe, encoder_record=record, tuned=segments[0], encoder=None)
-    encoder = replace(Encoder.recorded(record, None, segments[0]), kept=session.outbox.kept).on(session.workers.threads)
+    encoder = replace(Encoder.recorded(record, None, segments[0]), kept=session.outbox.kept)
+    encoder = encoder.on(session.workers.threads, session.workers.resources.device)
     session.workers.reserve_more(encoder.memory + _EXPORTER_BYTES)
     vectors = Embeddings.of(spool, encoder, session.outbox, session.workers)
     changed = vectors.put_into(unseen, Head.read(segments[0]), session.outbox, session.workers)
@@ -116,7 +117,7 @@ def _tuned_encoder(corpus: Corpus, base: Encoder, spool: Path, name: str, seed: 
         log.info("ONNX does not give this encoder's vectors, so the model will need PyTorch")
         model.save(str(folder := folder / "torch"), create_model_card=False)
     saved = converted or TorchModel.of(Files.listed(str(folder), None, download=False))
-    settings = tuple(converted.settings) if converted else ()
+    settings = tuple(converted.settings) if converted else base.record.settings
     record = replace(base.record, checksum=saved.checksum, files=saved.files.names, settings=settings)
     arrays = {array_name(at): np.memmap(folder / file, np.uint8, "r") for at, file in enumerate(record.files)}
     return session.outbox.write("encoder", arrays | head.arrays(), {"record": asdict(record)})

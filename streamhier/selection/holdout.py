@@ -33,7 +33,7 @@ from streamhier.taxonomy.tree import Taxonomy
 _ROWS_A_TASK, _LEAST_ROWS, _INTS_A_TASK = 1500, 300, 200_000
 _SAMPLES_A_TASK = 30_000
 _MOST_RANKS = 250
-_LEAST_EXPECTED_ERRORS, _LEAST_EXPECTED_RIGHT = 20, 3
+_LEAST_EXPECTED_RIGHT = 3
 _EVALUATION_BYTES = 60 * MB  # the shards being read, and the results
 
 
@@ -185,20 +185,6 @@ class Holdout:
 def evaluate(rankers: Sequence[tuple[Holdout, Ranker]], workers: Workers, beam: int = SearchOptions.beam) -> Results:
     tasks = (partial(holdout.results, ranker, beam, part) for holdout, ranker in rankers for part in holdout.parts())
     return Results.joined(list(workers.map(call, tasks, here=True)))
-
-
-def are_own_answers(results: Results, calibration: Calibration, *, from_our_file: bool) -> bool:
-    """Whether labels agree with the model's answers so often that they must have been copied from them.
-
-    In a file that `predict` wrote, it is enough that none differs, or under half as many as the scores lead to expect.
-    """
-    errors = np.count_nonzero(~results.right)
-    if from_our_file and not errors:
-        return True
-    if not calibration.calibrated or not len(results.right):
-        return False
-    expected = len(results.right) * float(np.mean(1 - calibration.scores(results.samples)))
-    return bool(expected >= _LEAST_EXPECTED_ERRORS and errors <= expected * (0.5 if from_our_file else 0.02))
 
 
 def are_only_mistakes(results: Results, calibration: Calibration) -> bool:

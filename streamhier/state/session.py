@@ -39,7 +39,7 @@ class WriteSession:
     def with_room(self, encoder: Encoder) -> Encoder:
         """Memory is set aside for it, and what it encodes is kept for a rerun."""
         self.workers.reserve(encoder.memory, "the encoder")
-        return replace(encoder, kept=self.outbox.kept).on(self.workers.threads)
+        return replace(encoder, kept=self.outbox.kept).on(self.workers.threads, self.workers.resources.device)
 
     def trainer(self, spec: TrainingSpec) -> Trainer:
         return Trainer(spec.corpus.shard_set, spec.vocabulary, spec.settings, self.writer, self.workers)

@@ -32,7 +32,7 @@ def code_paths(codes: Sequence[str], syntax: LabelSyntax) -> Iterator[tuple[str,
     A range such as "31-33" stands in for the top-level codes that it covers, or above those that are listed. Among
     numbers, a code of letters is a section, which holds the codes that follow it.
     """
-    wild = any(map(_WILDCARD.search, codes))
+    wild = _have_wildcards(codes)
     sectioned = 0 < sum(map(_is_section, codes)) < sum(code[:1].isdigit() for code in codes)
     prefixes: Callable[[str], tuple[str, ...]] = syntax.prefixes
     if syntax.has_codes and not wild:
@@ -66,6 +66,14 @@ def code_paths(codes: Sequence[str], syntax: LabelSyntax) -> Iterator[tuple[str,
         yield section + path
 
 
+def _have_wildcards(codes: Sequence[str]) -> bool:
+    """As in 10-XX and 10Axx. Where X is a letter like any other, some code goes on from it, or ends before it."""
+    marked = {code for code in codes if _WILDCARD.search(code)}
+    stems, lengths = {_WILDCARD.sub("", code) for code in marked}, set(map(len, marked))
+    goes_on = any(code[:length] in marked for length in lengths for code in codes if len(code) > length)
+    return bool(marked) and not goes_on and stems.isdisjoint(codes)
+
+
 def _is_section(code: str) -> bool:
     return code.isalpha() or (" " in code and code[0].isalpha())
 
@@ -73,10 +81,11 @@ def _is_section(code: str) -> bool:
 def _listed_prefixes(codes: Sequence[str]) -> Callable[[str], tuple[str, ...]]:
     """A code's stem is what its children start with: 10 for 10-XX, 1.2. for 1.2, and 14 for a padded 1400."""
     mark, levels = _nesting_separator(codes), next(iter(padded_levels(codes)), ())
+    wild = _have_wildcards(codes)
 
     def stem(code: str) -> str:
         padded = (code[:at] for at in levels if not code[at : levels[-1]].strip("0.- "))
-        return next(padded, _WILDCARD.sub("", code).removesuffix(mark or ".") + mark)
+        return next(padded, (_WILDCARD.sub("", code) if wild else code).removesuffix(mark or ".") + mark)
 
     stems = {code: stem(code) for code in codes}
     owners = {own: code for code, own in reversed(stems.items())}

@@ -26,7 +26,8 @@ def is_catch_all(name: str) -> bool:
 
 def reused_ids(old: Taxonomy, new: Taxonomy) -> Iterator[tuple[int, int, str]]:
     """Each old node, its namesake and the evidence, where a title has passed from one id to another: it is twice as
-    near to the other id's as either id's two titles are to each other.
+    near to the other id's as either id's two titles are to each other; or its words are now all under the other id, and
+    none is under its own.
 
     A title that is merely unlike the old one proves nothing: it may be a synonym or a translation.
     """
@@ -38,8 +39,13 @@ def reused_ids(old: Taxonomy, new: Taxonomy) -> Iterator[tuple[int, int, str]]:
     for name in filter(changes.get, both):
         was, now = before.titles[name], after.titles[name]
         for title, side, verb in (now, before, "was"), (was, after, "is"):
-            distances = {other: title.distance(side.titles[other]) for other in side.like(title)}
-            near = (other for other, far in distances.items() if 2 * far < min(changes[name], changes.get(other, 1)))
+            alike = {other: side.titles[other] for other in side.like(title)}
+            near = (
+                other
+                for other, theirs in alike.items()
+                if 2 * title.distance(theirs) < min(changes[name], changes.get(other, 1))
+                or (changes[name] == 1 == changes.get(other, 1) and title.shares_all_words(theirs))
+            )
             if other := next((other for other in near if not side.in_line(name, other)), None):
                 evidence = f'"{was.text}" and is now "{now.text}", while {other} {verb} "{side.titles[other].text}"'
                 yield before.nodes[name], after.nodes[name], f"{name} was {evidence}"
@@ -55,6 +61,10 @@ class _Title:
         """The share of their words that only one has. It is 0 only for spellings of one title."""
         apart = 0 if self.spelling == other.spelling else max(len(self.stems ^ other.stems), 0.5)
         return apart / max(len(self.stems) + len(other.stems), 1)
+
+    def shares_all_words(self, other: "_Title") -> bool:
+        """Whether one has all those of the other, as "Beers and ales" has of "Beer"."""
+        return not is_catch_all(self.text) and (self.stems <= other.stems or other.stems <= self.stems)
 
 
 class _Changed:

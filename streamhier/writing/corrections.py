@@ -1,9 +1,6 @@
 """Writing a table that a person is to correct and pass to `update`: a review, or an audit."""
 
 import codecs
-import filecmp
-import itertools
-import logging
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -12,12 +9,12 @@ from typing import Any
 from streamhier.errors import OptionError
 from streamhier.options.naming import Option
 from streamhier.reading.formulas import guarded
-from streamhier.reading.reviews import MORE_TEXT, own_name
+from streamhier.reading.reviews import MARK, MORE_TEXT, own_name
+from streamhier.writing.earlier import set_aside
 from streamhier.writing.tables import delimited, kept_names
 from streamhier.writing.targets import destination, drafted
 from streamhier.writing.workbooks import MOST_CHARACTERS, MOST_ROWS, check_fit, fits_a_cell, write_workbook
 
-log = logging.getLogger("streamhier")
 Row = dict[str, Any]
 _PIECE = re.compile(rf".{{1,{MOST_CHARACTERS // 2 - 1}}}(?:\s|\Z)|.{{{MOST_CHARACTERS // 2}}}", re.DOTALL)
 # The columns by which such a table is known and read when it comes back.
@@ -32,6 +29,8 @@ _RESERVED = {
     "candidate_1",
     "given_path",
     "suggested_path",
+    "labels",
+    MARK,
 }
 
 
@@ -68,8 +67,7 @@ def write_corrections(
 
     with drafted(path, sources) as draft:
         write_table(flag(path), draft, table())
-        if path.is_file() and path.stat().st_size and not filecmp.cmp(path, draft, shallow=False):
-            _set_aside(destination(path))
+        set_aside(destination(path), draft)
 
 
 def write_table(target: Option, draft: Path, rows: Iterable[Sequence[Any]]) -> None:
@@ -92,9 +90,3 @@ def write_table(target: Option, draft: Path, rows: Iterable[Sequence[Any]]) -> N
 def _pieces(text: str) -> list[str]:
     """A text that is too long for a cell is cut, between words if it can be."""
     return [text] if fits_a_cell(text) else _PIECE.findall(text)
-
-
-def _set_aside(path: Path) -> None:
-    """An earlier file may hold someone's corrections."""
-    names = (path.with_stem(f"{path.stem}-old-{number}") for number in itertools.count(1))
-    log.warning("The earlier %s is kept as %s", path, path.rename(next(name for name in names if not name.exists())))

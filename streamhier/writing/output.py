@@ -15,6 +15,7 @@ from streamhier.errors import MostlySkipped, OptionError
 from streamhier.options.naming import option
 from streamhier.prediction.records import OutputBlock
 from streamhier.reading.values import shown
+from streamhier.writing.earlier import is_predictions, set_aside_if_edited
 from streamhier.writing.tables import OutputColumns, delimited, json_lines
 from streamhier.writing.targets import access_for, destination, drafted, put_in_place
 from streamhier.writing.workbooks import check_fit, write_workbook
@@ -94,7 +95,9 @@ class OutputFile:
             if kind is None and self._convert:
                 with drafted(self._path, self._sources()) as draft:
                     self._convert(self._partial, draft)
+                    set_aside_if_edited(self._path, draft, is_predictions)
             elif kind is None:
+                set_aside_if_edited(self._path, self._partial, is_predictions)
                 put_in_place(self._partial, self._path, self._access)
             if kind in (None, OptionError, MostlySkipped) or not self.blocks:  # A refusal would only be repeated.
                 self._transient |= {self._partial, self._mark}

@@ -3,6 +3,7 @@
 import csv
 import io
 from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import orjson
@@ -10,12 +11,13 @@ import orjson
 from streamhier.options.labelling import SearchOptions
 from streamhier.prediction.records import OutputRecord
 from streamhier.reading.formulas import guarded
+from streamhier.reading.reviews import MARK, answer_mark
 
 _LEVELS = " > "
 _MISLEADING = "[", "'"  # the start of a list, and the guard against a formula
 _ANY_VALUE = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS  # as kept columns may hold
 _FIELDS = {"id", "path", "score", "titles", "level_scores", "alternatives", "labels", "label_scores", "explanation"}
-_FIELDS |= {"model_version", "model_id", "no_evidence", "skipped", "note", "label_titles"}
+_FIELDS |= {"model_version", "model_id", "no_evidence", "skipped", "note", "label_titles", MARK}
 _SOURCE_FIELDS = ("source", "rule")
 _PRECISION_FIELDS = ("decision", "candidates", "candidate_scores", "candidate_titles")
 
@@ -59,6 +61,16 @@ def paths_cell(paths: Sequence[Sequence[str]]) -> str:
     return "; ".join(map(_LEVELS.join, paths))
 
 
+def mark_of(record: OutputRecord) -> str:
+    """By which `update` can tell whether a person has changed the answer."""
+    if "labels" in record:
+        return answer_mark(record["labels"])
+    return _mark_of_path(tuple(record["path"]))
+
+
+_mark_of_path = lru_cache(1 << 15)(answer_mark)
+
+
 def json_bytes(value: Any) -> bytes:
     return orjson.dumps(value, str, _ANY_VALUE)
 
@@ -91,7 +103,7 @@ class OutputColumns:
         if options.threshold is not None:
             names += ["labels", "label_scores", *["label_titles"] * titled]
         names += [*["explanation"] * options.explain, "level_scores", "note", "model_version", *kept]
-        return [*names, *(_PRECISION_FIELDS[: 3 + titled] if self._has_decisions else ()), *self._sources]
+        return [*names, *(_PRECISION_FIELDS[: 3 + titled] if self._has_decisions else ()), *self._sources, MARK]
 
     def row(self, record: OutputRecord, kept: Sequence[str]) -> list[Any]:
         row, others = (
@@ -108,7 +120,7 @@ class OutputColumns:
         row += [_LEVELS.join(map(str, record["level_scores"])), note, record["model_version"], *map(record.get, kept)]
         if self._has_decisions:
             row += [record["decision"], *self._several(record["candidates"])]
-        return row + list(map(record.get, self._sources))
+        return [*row, *map(record.get, self._sources), record.get(MARK) or mark_of(record)]
 
     def _several(self, choices: Sequence[OutputRecord]) -> list[str]:
         cells = [paths_cell([one["path"] for one in choices]), "; ".join(str(one["score"]) for one in choices)]

@@ -41,7 +41,10 @@ def check_target(flag: Option, path: Path, inputs: Iterable[Path], model: Path) 
 
 
 def check_result_target(flag: Option, path: Path, labelling: Labelling) -> None:
-    check_target(flag, path, labelling.source.places, labelling.model)
+    source = labelling.source
+    check_target(
+        flag, path, source.files if destination(path) in source.passed_over else source.places, labelling.model
+    )
     if labelling.reading.on_error == "skip" and path.resolve() == Rejects(labelling.reading).path.resolve():
         raise OptionError(f"{option.rejects} and {flag} name the same file; give each its own")
 

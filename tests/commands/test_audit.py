@@ -56,7 +56,7 @@ def test_of_several_labels_the_wrong_one_is_named(tmp_path):
     right, rows[0]["paths"][1] = rows[0]["paths"][1], PATHS[15]
     first = streamhier.audit(rows, output=tmp_path / "audit.xlsx")["suspects"][0]
     assert (first["id"], first["given_path"], first["suggested_path"]) == (rows[0]["id"], PATHS[15], right)
-    assert streamhier.train(rows, tmp_path / "model").update(tmp_path / "audit.xlsx")["replaced"] == 0
+    assert streamhier.train(rows, tmp_path / "model").update(tmp_path / "audit.xlsx", all_checked=True)["replaced"] == 0
 
 
 def test_what_cannot_work_is_refused(tmp_path):

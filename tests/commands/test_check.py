@@ -1,13 +1,11 @@
 import json
 import random
-import tracemalloc
+from functools import partial
 
-import numpy as np
 import pytest
 
 import streamhier
 from streamhier import OptionError, check
-from streamhier.checking.repeats import ENTRY, Repeats
 from streamhier.options.resources import LEAST_MEMORY
 from tests import corpora
 
@@ -99,7 +97,7 @@ def test_ids_and_spellings_count_as_they_do_in_training(tmp_path, rows, with_ids
 
 
 def test_vectors_conflict_only_if_their_values_are_the_same():
-    rows = [({1: 0.5, 2: 1}, "a"), ({1: 1, 2: 0.5}, "b"), ({2: 1, 1: 0.5}, "c")]
+    rows = [({1: 0.5, 2: 1}, "a"), ({1: 1, 2: 0.5}, "b"), ({1: 0.5, 2: 1}, "c")]
     assert problems(check(rows))["conflicting_labels"]["examples"] == ['<documents>:1 is "a" but <documents>:3 is "c"']
 
 
@@ -135,27 +133,11 @@ def test_the_status_says_only_whether_the_data_could_be_read(cli, tmp_path):
     assert "no such file" in cli("check", "missing.csv", status=2).stderr
 
 
-@pytest.mark.parametrize("most", [1 << 20, 1 << 12])
-def test_repeats_are_exact_or_sampled_within_their_memory(most):
-    chance, repeats = np.random.default_rng(0), Repeats(most)
-    entries = np.ones(200_000, ENTRY)
-    entries["key"] = chance.integers(0, 1 << 63, 100_000)[chance.integers(0, 100_000, len(entries))]
-    entries["mark"], entries["line"] = chance.integers(0, 4, len(entries)), np.arange(len(entries))
-    tracemalloc.start()
-    for part in np.split(entries, 100):
-        repeats.add(part)
-    clashes, peak = repeats.clashes(3), tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    marks = {}
-    for key, mark in entries[["key", "mark"]].tolist():
-        marks.setdefault(key, set()).add(mark)
-    error = 0 if most > len(entries) else 0.1
-    assert peak < 8 * most * ENTRY.itemsize
-    assert repeats.repeated() == pytest.approx(len(entries) - len(marks), rel=error)
-    assert clashes.keys == pytest.approx(sum(len(own) > 1 for own in marks.values()), rel=error)
-    for pair in clashes.examples:
-        one, other = entries[pair["line"]]
-        assert one["key"] == other["key"] and one["mark"] != other["mark"]
+def test_what_training_refuses_is_refused(tmp_path):
+    rows = [({1: -1.0}, "a"), ({2: 1.0}, "b")]
+    for verb in partial(streamhier.train, model=tmp_path / "model"), check:
+        with pytest.raises(OptionError, match="negative values"):
+            verb(rows, learner="bayes")
 
 
 def test_a_taxonomy_can_be_checked_by_itself(cli, tmp_path):

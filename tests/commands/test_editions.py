@@ -92,6 +92,20 @@ def test_they_can_move_up_to_the_nearest_ancestor_that_is_left(model):
     assert best(model, [typical(PATHS[2])]) == [["a"]]
 
 
+def test_a_code_that_passes_its_words_to_a_new_one_must_be_mapped(tmp_path):
+    def edition(rows):
+        (tmp_path / "t.csv").write_text(f"id,parent,title\n1,,Drinks\n2,,Food\n12,1,Wine\n{rows}\n")
+        return tmp_path / "t.csv"
+
+    model = streamhier.train([("pale ale", "11"), ("merlot", "12")], tmp_path / "model", taxonomy=edition("11,1,Beer"))
+    assert model.update(taxonomy=edition("11,1,Brews\n13,1,Fruit juice"), dry_run=True)["edition"]["renamed"] == 1
+    reused = edition("11,1,Fruit juice\n13,1,Beers and ales")
+    with pytest.raises(InputError, match="reuses 1 code"):
+        model.update(taxonomy=reused)
+    model.update(taxonomy=reused, mapping={"11": "13"})
+    assert best(model, ["pale ale"]) == [["1", "13"]]
+
+
 def test_they_can_be_given_up_and_the_class_can_return(model):
     assert model.update(taxonomy=edition(ab=None), vanished="drop")["removed"] == 200
     assert not any("ab" in path for path in best(model, PROBES))

@@ -60,7 +60,7 @@ def test_rounded_ids_are_refused_by_a_model_that_has_real_ones(model):
         model.update(with_ids(documents(5, seed=1), ["4.00638E+12"] * 5))
 
 
-@pytest.mark.parametrize(("unchanged", "reused"), [(20, 20), (0, 4), (0, 1)])
+@pytest.mark.parametrize(("unchanged", "reused"), [(20, 20), (0, 4)])
 def test_reused_ids_are_refused(model, stock_documents, unchanged, reused):
     others = with_ids(documents(reused + 9, seed=5)[9:], [row["id"] for row in stock_documents[90:]])
     batch = stock_documents[:unchanged] + others
@@ -74,6 +74,24 @@ def test_edited_texts_replace_the_stored_ones(model, stock_documents):
     edited = [row | {"text": row["text"].partition(" ")[2] + " new improved"} for row in stock_documents[:40]]
     assert counts(model.update(edited)) == (0, 40, 0)
     assert model.verify()
+
+
+@pytest.mark.parametrize(("rows", "renamed"), [(1, 1), (1800, 94)])
+def test_a_product_may_get_a_wholly_new_name(model, stock_documents, rows, renamed):
+    batch = [row | {"text": f"couch {at}"} for at, row in enumerate(stock_documents[:renamed])]
+    assert counts(model.update(batch + stock_documents[renamed:rows])) == (0, renamed, rows - renamed)
+
+
+@pytest.mark.parametrize("form", ["{}", "INV-{:04}"])
+def test_the_same_invoices_of_the_next_month_do_not_replace_the_last(model, form):
+    def month(name):
+        rows = enumerate(documents(60, seed=3), 1)
+        return [row | {"id": form.format(at), "text": f"{row['text']} invoice {name}"} for at, row in rows]
+
+    model.update(month("January"))
+    with pytest.raises(streamhier.InputError, match="replace 60 stored documents"):
+        model.update(month("February"))
+    assert counts(model.update(month("February"), id_prefix="02/")) == (60, 0, 0)
 
 
 def test_a_growing_sheet_adds_only_its_new_rows_and_is_tested_only_on_those(tmp_path):
@@ -121,14 +139,14 @@ def test_evaluate_gives_the_figure_with_and_without_learned_texts(stock, stock_d
 
 
 @pytest.mark.parametrize("stored", [False, True])
-def test_labels_that_have_slipped_are_refused(model, stock_documents, stored):
+def test_a_column_of_labels_that_was_sorted_alone_is_refused(model, stock_documents, stored):
     rows = list(stock_documents[:600] if stored else documents(600, seed=6, noise=0.3))
     random.Random(0).shuffle(rows)
-    slipped = [row | {"path": above["path"]} for row, above in zip(rows[1:], rows, strict=False)]
+    mixed = [row | {"path": path} for row, path in zip(rows, sorted(row["path"] for row in rows), strict=True)]
     with pytest.raises(streamhier.InputError, match="nothing to do with its texts"):
-        model.update(slipped)
+        model.update(mixed)
     assert model.version == 1
-    assert model.update(slipped, force=True)["changed"]
+    assert model.update(mixed, force=True)["changed"]
 
 
 def test_real_corrections_and_new_meanings_pass(model):

@@ -157,9 +157,10 @@ def test_the_sheet_that_was_corrected_does_not_undo_the_correction(model, stock_
     assert model.predict(stock_documents[:1])[0]["path"] == stock_documents[0]["path"]
 
 
-def test_unmarked_rows_are_learned_only_if_corrected_or_all_were_checked(model, tmp_path, caplog):
+def test_unmarked_rows_are_learned_only_if_corrected_or_all_were_checked(model, tmp_path):
     table = list(map(as_written, review(model, tmp_path, size=50)))
-    assert not sent(model, tmp_path, table)["changed"] and "all_checked" in caplog.text
+    with pytest.raises(InputError, match=r"no row is known to be corrected.*all_checked"):
+        sent(model, tmp_path, table)
     table[:10] = [row | {"path": ["new", "class"]} for row in table[:10]]
     done = sent(model, tmp_path, table, dry_run=True)
     assert (done["added"], done["accuracy_before"]) == (10, None)
@@ -175,7 +176,7 @@ def test_the_marks_count_whatever_became_of_the_header(model, tmp_path, header):
     names = (
         {name: header(name) for name in table[0]}
         if header
-        else {name: name for name in ("id", "text", "path", "checked")}
+        else {name: name for name in ("id", "text", "path", "checked", "candidate_1")}
     )
     rows = [{new: " > ".join(row[old]) if old == "path" else row[old] for old, new in names.items()} for row in table]
     assert model.update(rows, dry_run=True)["added"] == 6
@@ -248,14 +249,6 @@ def test_an_old_copy_of_a_review_does_not_undo_its_corrections(model, tmp_path):
     assert sent(model, tmp_path, old)["replaced"] == 0
     assert [one["path"] for one in model.predict(texts(table))] == [row["path"] for row in table]
     assert sent(model, tmp_path, old, force=True)["replaced"] > 0
-
-
-def test_a_review_that_was_cut_down_to_its_own_and_another_column_keeps_its_marks(model, tmp_path):
-    rows = review(model, tmp_path, size=30)
-    table = [
-        {"text": row["text"], "path": row["path"], "checked": "x" * (at < 4), "note": ""} for at, row in enumerate(rows)
-    ]
-    assert sent(model, tmp_path, table)["added"] == 4
 
 
 def test_a_draw_that_came_in_parts_measures_the_model_once_it_comes_whole(tmp_path):

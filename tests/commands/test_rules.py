@@ -121,3 +121,16 @@ def test_the_signs_of_a_name_must_be_there(model):
     model.update(rules={"C++": PATHS[0], ".NET": PATHS[1], "C#": PATHS[2], "sale!": PATHS[3]})
     texts = ["Vitamin C tablets", "fishing net", "example.net", "c++11 book", "(.net)", "C#, basics", "On sale"]
     assert [one.get("rule") for one in model.predict(texts)] == [None, None, None, "C++", ".NET", "C#", "sale!"]
+
+
+def test_a_file_without_rules_says_how_many_went(model, cli, tmp_path):
+    model.update(rules={"quokka": PATHS[0], "wombat": PATHS[1]})
+    (tmp_path / "rules.csv").write_text("phrase,class\n")
+    assert "0 given, and 2 earlier ones removed" in cli("update", "--rules", "rules.csv", "--model", model.path).stdout
+
+
+@pytest.mark.parametrize("count", [50_001, 600_000])
+def test_too_many_rules_are_refused(model, tmp_path, count):
+    (tmp_path / "rules.csv").write_text("".join(f"w{number},aaa\n" for number in range(count)))
+    with pytest.raises(InputError, match="over the limit"):
+        model.update(rules=tmp_path / "rules.csv")

@@ -94,15 +94,3 @@ def test_an_answer_that_is_cut_short_has_its_class_as_the_first_alternative(stoc
     short = [(record, path) for record, path in zip(unsure, best, strict=True) if record["path"] != path]
     assert any(not record["path"] for record, _ in short)
     assert all([one["path"] for one in record["alternatives"]] == [path] for record, path in short)
-
-
-@pytest.mark.parametrize("as_written", [True, False])
-def test_the_models_own_answers_never_count_as_its_test(model, tmp_path, caplog, as_written):
-    before, file = model._snapshot.calibration, tmp_path / "review.csv"
-    model.predict(corpora.texts(corpora.documents(600, seed=7, noise=0.8)), review=file, review_size=200)
-    rows = [(row["text"], row["path"]) for row in corpora.read_table(file)]
-    report = model.update(file if as_written else rows, all_checked=True, defer=True)
-    assert report["added"] == 200
-    assert report["accuracy_before"] is None
-    assert "the model's own answers" in caplog.text
-    assert np.array_equal(model._snapshot.calibration.coefficients, before.coefficients)

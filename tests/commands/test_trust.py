@@ -164,3 +164,10 @@ def test_vectors_are_explained_by_their_indices(tmp_path):
     rows = [{"vector": {"3": 1, "9": 1}, "label": "a"}, {"vector": {"5": 1, "9": 1}, "label": "b"}]
     model = streamhier.train(rows, tmp_path / "model")
     assert model.predict(rows[:1], explain=True)[0]["explanation"][0]["words"][0]["word"] == "feature 3"
+
+
+def test_a_text_that_is_searched_in_pieces_is_explained_alike(stock, monkeypatch):
+    text = "\n".join(PROBES[:40]) + " déjà vu " + typical(PATHS[0])
+    whole = stock.explain(text, words=None)
+    monkeypatch.setattr("streamhier.prediction.explanation._PIECE_LETTERS", 300)
+    assert stock.explain(text, words=None) == whole

@@ -78,10 +78,30 @@ def test_weights_in_a_file_that_the_graph_names_are_in_the_checksum(folder):
         Encoder.recorded(record, None)
 
 
-def test_attention_over_long_texts_counts_towards_the_memory(folder, tmp_path):
-    changed = with_settings(folder, {"sentence_bert_config.json": {"max_seq_length": 4096}})
-    with pytest.raises(OptionError, match="least"):
-        streamhier.train([("oak", "a"), ("elm", "b")], tmp_path / "model", encoder=changed, memory="512MB")
+def test_a_long_limit_is_capped_to_fit_the_memory_and_recorded(folder, tmp_path):
+    changed = with_settings(folder, {"sentence_bert_config.json": {"max_seq_length": 8192}})
+    for memory, tokens in ("512MB", 512), ("2GB", 2048):
+        streamhier.train([("oak", "a"), ("elm", "b")], tmp_path / memory, encoder=changed, memory=memory)
+        assert streamhier.load(tmp_path / memory)._runner.recipe().encoder.encode.length == tokens
+
+
+def test_texts_are_put_in_lower_case_if_its_settings_say_so(folder):
+    tokeniser = json.loads((folder / "tokenizer.json").read_text()) | {"normalizer": None}
+    changed = with_settings(folder, {"sentence_bert_config.json": {"do_lower_case": True}, "tokenizer.json": tokeniser})
+    small, capital, other = Encoder.named(changed).encode(["oak", "OAK", "unknown"])
+    assert small.tolist() == capital.tolist() != other.tolist()
+
+
+def test_an_encoder_that_was_downloaded_by_its_commit_is_found_offline(folder, tmp_path):
+    snapshot = shutil.copytree(folder, tmp_path / "hub/models--some--words/snapshots" / ("a" * 40))
+    code = (
+        "from streamhier.features.encoders.encoder import Encoder; print(Encoder.named('some/words').record.revision)"
+    )
+    settings = {"HF_HUB_CACHE": str(tmp_path / "hub"), "HF_HUB_OFFLINE": "1"}
+    assert (
+        subprocess.check_output([sys.executable, "-c", code], env=os.environ | settings, text=True).strip()
+        == snapshot.name
+    )
 
 
 def test_an_export_names_its_encoder_but_not_its_place(folder, tmp_path):

@@ -138,3 +138,35 @@ def test_a_class_that_came_later_neither_gains_nor_loses_by_the_head():
 def test_what_cannot_be_tuned_is_refused(count, options, message, encoder, tmp_path):
     with pytest.raises((InputError, OptionError), match=message):
         streamhier.train(ROWS[:count], tmp_path / "model", **{"encoder": encoder, "fine_tune": True} | options)
+
+
+def in_half_precision(encoder, folder):
+    library.SentenceTransformer(str(encoder)).half().save(str(folder), create_model_card=False)
+
+
+def static(encoder, folder):
+    from tokenizers import Tokenizer
+
+    words = library.sentence_transformer.modules.StaticEmbedding(
+        Tokenizer.from_file(str(encoder / "tokenizer.json")), embedding_dim=32
+    )
+    library.SentenceTransformer(modules=[words]).save(str(folder), create_model_card=False)
+
+
+@pytest.mark.parametrize("write", [in_half_precision, static])
+def test_other_kinds_of_encoder_can_be_tuned(write, encoder, large_steps, tmp_path):
+    write(encoder, tmp_path / "other")
+    model = streamhier.train(ROWS[:600], tmp_path / "model", encoder=tmp_path / "other", **OPTIONS)
+    tuning = model.inspect()["history"][-1]["fine_tuning"]
+    assert tuning["accuracy_after"] > max(0.3, tuning["accuracy_before"] - 0.1)
+
+
+def test_a_device_that_is_reported_and_fails_gives_way_to_the_processor(encoder, tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr("streamhier.features.encoders.torch_models.get_device_name", lambda: "xpu")
+    folder = shutil.copytree(encoder, tmp_path / "copy")
+    for device in "cpu", None:
+        assert "does not work" not in caplog.text
+        model = streamhier.train(ROWS[:18], tmp_path / "model", encoder=folder, device=device, force=True)
+    assert "runs on the processor" in caplog.text and model.evaluate(ROWS[:18])["accuracy"] == 1
+    with pytest.raises(OptionError, match='device="xpu" does not work'):
+        model.predict(["a text"], device="xpu")

@@ -24,10 +24,10 @@ def test_utf8_long_after_a_stray_byte_is_not_read_as_cp1252(write, read):
 
 
 @pytest.mark.parametrize("encoding", FOREIGN)
-def test_other_encodings_are_asked_for_even_among_english_or_in_a_folder(encoding, write, read, tmp_path):
+def test_other_encodings_are_asked_for_in_a_file_or_a_folder(encoding, write, read, tmp_path):
     text = FOREIGN[encoding]
-    path = write("a.csv", ("text,label\n" + "red wool socks,Clothes\n" * 50 + f"bread,{text}\n").encode(encoding))
-    with pytest.raises(InputError, match=r"a\.csv:52: .*--encoding"):
+    path = write("a.csv", ("text,label\n" + f"{text},{text}\n" * 5).encode(encoding))
+    with pytest.raises(InputError, match=r"a\.csv:2: .*--encoding: cp1252"):
         read(path)
     assert read(path, encoding=encoding).paths[-1] == [text]
     (tmp_path / "food").mkdir()
@@ -38,6 +38,12 @@ def test_other_encodings_are_asked_for_even_among_english_or_in_a_folder(encodin
 @pytest.mark.parametrize("text", ["Café table", "Men’s shirt – blue", "£5 voucher", "Größe", "São Paulo", "Nestlé®"])
 def test_western_text_as_excel_saves_it(text, write, read):
     assert read(write("a.csv", f"text;label\r\n{text};Shop\r\n".encode("cp1252"))).contents == [text]
+
+
+@pytest.mark.parametrize("sign", ["£5", "piñata"])
+def test_one_western_letter_among_many_english_rows(sign, write, read):
+    rows = "red wool socks,Clothes\n" * 3000
+    assert read(write("a.csv", f"text,label\n{rows}{sign},Toys\n{rows}".encode("cp1252"))).contents[3000] == sign
 
 
 def test_the_checksums_of_parquet_pages_are_verified(write, read):

@@ -130,7 +130,7 @@ def test_a_damaged_byte_in_stated_utf8_spoils_only_its_row(form, write, read):
 
 
 def test_what_is_not_documents_is_refused(write, read):
-    for data, cause in [(bytes(range(16)) * 99, "not text"), (b"PK\x03\x04", "workbook"), (b"Dear all\n", "--format")]:
+    for data, cause in [(bytes(range(256)) * 9, "not text"), (b"PK\x03\x04", "workbook"), (b"Dear all\n", "--format")]:
         with pytest.raises(InputError, match=cause):
             read(write("a", data))
 
@@ -139,11 +139,15 @@ def test_a_folder_tree(tmp_path, read):
     (tmp_path / "Arts/Music").mkdir(parents=True)
     (tmp_path / "Arts/.DS_Store").write_bytes(b"\0")
     (tmp_path / "Arts/a.png").write_bytes(bytes(9))
-    (tmp_path / "Arts/b.txt").write_bytes("déjà vu".encode("cp1252"))
+    (tmp_path / "Arts/b.txt").write_bytes("une crème brûlée à Noël".encode("cp1252"))
     (tmp_path / "Arts/Music/c.txt").write_bytes("jazz".encode("utf-16"))
     result = read(tmp_path)
     assert result.ids == ["Arts/Music/c.txt", "Arts/a.png", "Arts/b.txt"]
-    assert result.contents == ["jazz", "", "déjà vu"] and result.paths == [["Arts > Music"], [], ["Arts"]]
+    assert result.contents == ["jazz", "", "une crème brûlée à Noël"] and result.paths == [
+        ["Arts > Music"],
+        [],
+        ["Arts"],
+    ]
     assert result.rejects[2].reason.startswith("Arts/a.png: ")
 
 

@@ -5,6 +5,7 @@ import tracemalloc
 
 import pytest
 
+from streamhier.checking.screening import Screening
 from streamhier.errors import OptionError
 from streamhier.options.reading import ReadOptions
 from streamhier.options.resources import MB, Resources
@@ -20,7 +21,7 @@ def test_a_million_nodes_are_refused_in_little_memory(tmp_path, start, entry):
     tracemalloc.start()
     try:
         with pytest.raises(OptionError, match=r"1,000,000 .* the least that works"):
-            read_outline(TaxonomyOptions(taxonomy=path), ReadOptions(), set(), workers)
+            read_outline(TaxonomyOptions(taxonomy=path), Screening(ReadOptions()), set(), workers)
         assert tracemalloc.get_traced_memory()[1] < 32 * MB
     finally:
         tracemalloc.stop()
@@ -31,7 +32,9 @@ def test_long_descriptions_are_read_in_the_room_that_is_asked_for(tmp_path):
     path.write_text("id,title,description\n" + "".join(f"c{at},Class {at},{'word ' * 600}\n" for at in range(3000)))
     tracemalloc.start()
     try:
-        outline = read_outline(TaxonomyOptions(taxonomy=path), ReadOptions(), set(), Workers(Resources(memory="384MB")))
+        outline = read_outline(
+            TaxonomyOptions(taxonomy=path), Screening(ReadOptions()), set(), Workers(Resources(memory="384MB"))
+        )
         assert len(outline.names) == 3000 and tracemalloc.get_traced_memory()[1] < 5 * path.stat().st_size
     finally:
         tracemalloc.stop()

@@ -1,5 +1,6 @@
 """Sentence encoders: what a model records of its own, finding it again, and keeping what it has encoded."""
 
+import logging
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -19,6 +20,8 @@ from streamhier.options.naming import option
 from streamhier_store.segment import Segment
 
 Encode = Callable[[list[str]], Any]
+log = logging.getLogger("streamhier")
+_USUAL_TOKENS = 512
 BLOCK_BYTES = 24 << 10  # of input for each task: a few seconds of encoding
 _PROBE = "A red fox, 2 dogs and the bank of a river."
 _PROBED_VALUES = 16
@@ -35,7 +38,7 @@ class EncoderRecord:
     checksum: str | None = None  # SHA-256 of the weights, tokeniser and settings; None for a function
     probe: tuple[float, ...] = ()  # A function is known by the start of its vector for one text.
     files: tuple[str, ...] = ()  # that the checksum is of. Where none are listed, they are the usual ones for ONNX.
-    settings: tuple[Any, ...] = ()  # by which ONNX weights are run
+    settings: tuple[Any, ...] = ()  # by which ONNX weights are run; for PyTorch, the length if it was capped
     base: "EncoderRecord | None" = None  # the one that it was fine-tuned from; its own files are then in the model
 
     @classmethod
@@ -76,7 +79,7 @@ class Encoder:
             from streamhier.features.encoders.onnx_models import OnnxModel
 
             model = OnnxModel.of(listed)
-        dimensions, settings = _checked(model([_PROBE]), 1, None).shape[1], tuple(getattr(model, "settings", ()))
+        dimensions, settings = _checked(model([_PROBE]), 1, None).shape[1], tuple(model.settings)
         record = EncoderRecord(
             listed.name, dimensions, listed.revision, model.checksum, (), model.files.names, settings
         )
@@ -127,11 +130,23 @@ class Encoder:
         """That it takes once it is open."""
         return int(self.encode.memory) if self.record.checksum else 0
 
-    def on(self, threads: int) -> "Encoder":
+    def on(self, threads: int, device: str | None) -> "Encoder":
         """PyTorch runs one block at a time, on so many threads of its own."""
-        return (
-            replace(self, encode=replace(self.encode, threads=threads)) if _are_for_torch(self.record.files) else self
-        )
+        if not _are_for_torch(self.record.files):
+            return self
+        return replace(self, encode=replace(self.encode, threads=threads, device=device))
+
+    def within(self, room: int) -> "Encoder":
+        """The memory of attention goes with the square of a text's length, so a long limit is halved until it fits."""
+        encoder = self
+        while self.record.checksum and encoder.memory > room and encoder.encode.length > _USUAL_TOKENS:
+            model = encoder.encode.shortened(max(_USUAL_TOKENS, encoder.encode.length // 2))
+            encoder = replace(encoder, encode=model, record=replace(encoder.record, settings=tuple(model.settings)))
+        if encoder is not self:
+            log.info(
+                "The encoder reads %d tokens of each text; more %s allows more", encoder.encode.length, option.memory
+            )
+        return encoder
 
     def vectors(self, texts: Strings) -> np.ndarray:
         """Quantised, a row for each text; zeros for an empty one."""
@@ -183,7 +198,7 @@ def _model_of(record: EncoderRecord, files: Files) -> Any:
     if _are_for_torch(record.files):
         from streamhier.features.encoders.torch_models import TorchModel
 
-        return TorchModel(files, record.checksum)
+        return TorchModel(files, record.checksum, *record.settings)
     from streamhier.features.encoders.onnx_models import OnnxModel, Settings, own_files, settings_in
 
     if record.files:

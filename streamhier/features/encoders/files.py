@@ -4,7 +4,7 @@ import hashlib
 import logging
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
@@ -104,15 +104,14 @@ def _hub_listing(name: str, revision: str | None, download: bool) -> tuple[str, 
             return str(info.sha), tuple(sorted(file.rfilename for file in info.siblings or ()))
         except Exception as error:  # The hub's errors, and those of its HTTP client, have no common base.
             failure = _refused(name, error)
-    try:
-        found = [
-            hub.try_to_load_from_cache(name, file, revision=revision) for file in ("tokenizer.json", "config.json")
-        ]
-    except ValueError:  # It cannot be the name of a model.
-        raise failure from None
-    for path in found:
-        if isinstance(path, str):
-            return Path(path).parent.name, _listing(Path(path).parent)
+    # Files that were downloaded by their commit leave no note of its branch, so the cache is searched for the newest.
+    with suppress(hub.CacheNotFound):
+        repositories = [one for one in hub.scan_cache_dir().repos if (one.repo_type, one.repo_id) == ("model", name)]
+        cached = [one for repository in repositories for one in repository.revisions]
+        cached = [one for one in cached if revision in (None, "main", one.commit_hash)]
+        if cached:
+            newest = max(cached, key=lambda one: one.last_modified)
+            return newest.commit_hash, _listing(newest.snapshot_path)
     raise failure
 
 

@@ -8,7 +8,7 @@ import re
 import threading
 from collections import defaultdict
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -59,6 +59,7 @@ class Settings(NamedTuple):
     heads: int = 0  # of attention
     first_position: int = 0
     in_batches: bool = False  # An eight-bit model scales its numbers by the whole batch, which would change a vector.
+    lower_case: bool = False  # Texts are put in lower case, whatever the tokeniser does.
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,13 @@ class OnnxModel:
             files = files.only(dict.fromkeys([*files.names, *_data_files(folder, files.names[0])]))
         with files.folder() as folder:
             return cls(files, files.checksum(folder), _settings(listed))
+
+    @property
+    def length(self) -> int:
+        return self.settings.tokens
+
+    def shortened(self, tokens: int) -> "OnnxModel":
+        return replace(self, settings=self.settings._replace(tokens=tokens))
 
     @property
     def memory(self) -> int:
@@ -101,7 +109,7 @@ class _Opened(NamedTuple):
         """Only texts of one length share a batch, so none is padded."""
         settings, alike, found = self.settings, defaultdict[int, list[int]](list), dict[int, np.ndarray]()
         starts = (settings.prompt + text[: _LETTERS_A_TOKEN * settings.tokens] for text in texts)
-        tokens = [self.tokeniser.encode(text).ids or [0] for text in starts]
+        tokens = [self.tokeniser.encode(text.lower() if settings.lower_case else text).ids or [0] for text in starts]
         for row, ids in enumerate(tokens):
             alike[len(ids)].append(row)
         for length, rows in alike.items():
@@ -207,7 +215,8 @@ def _settings(listed: Files) -> Settings:
         )
     first = 2 * (model.get("model_type") in ("roberta", "xlm-roberta", "camembert", "mpnet"))  # after the padding's
     tokens = min(int(found[_SENTENCE].get("max_seq_length") or _limit(found, first)), _limit(found, first, 1 << 20))
-    return Settings(_pooling(listed, found[_POOLING]), tokens, prompt, int(model.get("num_attention_heads", 12)), first)
+    heads, lower_case = int(model.get("num_attention_heads", 12)), bool(found[_SENTENCE].get("do_lower_case"))
+    return Settings(_pooling(listed, found[_POOLING]), tokens, prompt, heads, first, lower_case=lower_case)
 
 
 def _pooling(files: Files, settings: dict[str, Any]) -> str:

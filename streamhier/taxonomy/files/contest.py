@@ -32,24 +32,28 @@ class Layout(NamedTuple):
     flags: Sequence[Option]  # that choose it
     read: Callable[[], Outline]
     doubt: str = ""  # why it may be wrong
+    unexplained: Callable[[Outline], str] | None = None  # says what its reading leaves out of the file, if anything
 
 
 def winner(place: str, layouts: Iterable[Layout], labels: Set[str]) -> Outline:
-    """A fault in the likeliest layout is a fault of the file, and no reason to settle for another."""
-    ranked = sorted(layouts, key=lambda layout: -layout.evidence)
+    """A reading that does not account for the file loses. But a fault in the likeliest one that is left is a fault of
+    the file, and no reason to settle for another."""
     scored: list[tuple[float, Layout, Outline]] = []
-    faults, merit, found = list[InputError](), 0.0, 0.0  # the last two are of the first outline
-    for layout in ranked:
-        if not scored and faults and layout.evidence < ranked[0].evidence:
-            break
+    faults, lead = list[InputError](), None  # the evidence of the likeliest layout that has not lost
+    merit, found = 0.0, 0.0  # of the first outline
+    for layout in sorted(layouts, key=lambda layout: -layout.evidence):
         most = layout.evidence + (_LABELS_FOUND * (1 - found) + _LABELS_AT_LEAVES) * bool(labels)
-        if scored and ranked[0].evidence and most <= ranked[0].evidence - _CLEAR_LEAD:
+        if lead and (most <= lead - _CLEAR_LEAD if scored else layout.evidence < lead):
             break
         try:
             outline = layout.read()
         except InputError as fault:
             faults.append(fault)
+            lead = lead or layout.evidence
             continue
+        if layout.unexplained and (doubt := layout.unexplained(outline)):
+            layout = layout._replace(evidence=Evidence.NONE, doubt=doubt)
+        lead = lead or layout.evidence
         if not scored:
             merit, found = _merit(outline, labels)
         scored.append((layout.evidence + _merit(outline, labels)[0] - merit, layout, outline))
@@ -70,7 +74,7 @@ def winner(place: str, layouts: Iterable[Layout], labels: Set[str]) -> Outline:
         for line in (f"  {' '.join(map(str, layout.flags))}: {len(outline.names):,} nodes", *_drawn(outline, -1, 2))
     ]
     cause = f"{place}: the taxonomy's layout is not clear: {doubt}. If a reading below is right, give its flags"
-    raise InputError("\n".join([f"{cause}; if none is, save it as a table of id, parent and title", *readings]))
+    raise InputError(f"{cause}; if none is, save it as a table of id, parent and title", *readings)
 
 
 def _merit(outline: Outline, labels: Set[str]) -> tuple[float, float]:

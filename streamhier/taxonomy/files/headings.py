@@ -8,7 +8,7 @@ from streamhier.reading.columns import level_columns, plain_name
 # For each role, patterns in order of preference. @ stands for the language.
 _USUAL = {
     "parent": ("parent ?(id|code|key)", "parents?|broader|pid", r"parent ?\w+( id)?"),
-    "path": ("path|(full|category) ?path|breadcrumbs?",),
+    "path": ("path|(full|category) ?(path|taxonomy)|breadcrumbs?",),
     "id": (
         "id|child( ?id)?",
         "code|key|node|notation|identifier|tree number",
@@ -26,6 +26,7 @@ _USUAL = {
     "description": (r"(.+ )?(description|definition)|desc|scope ?note", r"(desc|defin).* @( \w\w)?"),
     "other names": (r"((alt(ernative)?|hidden) ?(label|name|title)s?|synonyms?)( @)?",),
     "depth": ("level|depth|indent",),
+    "group": (r"(.+ )?(group|category|section|sector|division|chapter|department|family)( (name|title|code))?",),
 }
 _RANKS = (
     ("section", "division", "group", "class", "subclass"),
@@ -56,7 +57,10 @@ def usual_levels(names: Sequence[str]) -> tuple[int, ...]:
 
 def is_usual_header(names: Sequence[str]) -> bool:
     own = {
-        at for role in ("parent", "id", "title", "description") for found in usual(names, role)[:1] for at in found[:1]
+        at
+        for role in ("parent", "id", "title", "description", "path")
+        for found in usual(names, role)[:1]
+        for at in found[:1]
     }
     first = plain(names[0]) if names else ""
     lone = first == "code" or (len(names) == 1 and first in ("category", "id", "name", "label", "title"))

@@ -18,7 +18,7 @@ from streamhier.taxonomy.files import paths
 from streamhier.taxonomy.files.contest import Evidence, Layout, winner
 from streamhier.taxonomy.files.headings import is_usual_header
 from streamhier.taxonomy.files.links import LINKS, are_ids, link_layouts
-from streamhier.taxonomy.files.nested import read_json
+from streamhier.taxonomy.files.nested import read_json, read_yaml
 from streamhier.taxonomy.files.ontologies import read_obo, read_skos
 from streamhier.taxonomy.files.rows import Content, Lines, Numbered, Rows, text_lines, text_rows, trimmed
 from streamhier.taxonomy.files.structures import table_layouts
@@ -39,6 +39,8 @@ def read_content(content: Content, labels: Set[str], given: TaxonomyLayout, synt
         return read_skos(source, text, given, labels)
     if kind is None and _OBO.search(text[: 1 << 20]):
         return read_obo(source, text)
+    if kind is None and suffix in (".yml", ".yaml"):
+        return read_yaml(source, text, given, syntax)
     if kind == "json" or (kind is None and suffix in (".json", ".jsonl")) or (kind != "flat" and _JSON.match(text)):
         return read_json(source, text, given, syntax)
     sheets = list(filter(None, ([row for row in rows if row[0] >= (start or 0)] for rows in sheets)))
@@ -124,6 +126,12 @@ def _rows(content: Content, lines: Lines, given: TaxonomyLayout, syntax: LabelSy
     return (Numbered(lines, str.split), True) if spaced else ([], False)
 
 
+def _have_values(sample: list[str]) -> bool:
+    """Whether the same few keys recur before a colon, as the fields of records do."""
+    keys = [text.partition(": ")[0].strip() for text in sample if ": " in text]
+    return len(set(keys)) < len(keys) / 3
+
+
 def _sample(lines: Lines) -> list[str]:
     return [text for _, text in lines[:: max(1, len(lines) // 1000)]]
 
@@ -134,7 +142,7 @@ def _line_layouts(source: str, lines: Lines, rows: Rows, syntax: LabelSyntax) ->
     has_cells, separated = any(len(cells) > 1 for _, cells in rows[:1000]), paths.are_paths(sample, syntax.separator)
     keyed = sum(bool(re.match(r"[<!]?\s*[\w-]+:", text)) for text in sample) > 0.7 * len(sample)
     numbered = sum(bool(re.match(r"[^\W\d][^:\d]* \d+: ", text)) for text in sample) > max(2, len(sample) / 5)
-    stanzas = numbered or (keyed and lines[-1][0] - lines[0][0] > len(lines))
+    stanzas = numbered or (keyed and (lines[-1][0] - lines[0][0] > len(lines) or _have_values(sample)))
     marks = [mark for mark in paths.MARKS if sum(mark in text for text in sample) > len(sample) / 2 and not stanzas]
     steps = paths.are_steps(rows)
     indented = steps or (not has_cells and not stanzas and paths.is_indented(lines))

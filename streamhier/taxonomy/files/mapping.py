@@ -17,7 +17,7 @@ from streamhier.reading.dialects import likely_dialects
 from streamhier.reading.labels import bare_uri
 from streamhier.reading.values import shown
 from streamhier.taxonomy.editions import Move
-from streamhier.taxonomy.files.rows import Rows, cell, load, text_lines, text_rows, trimmed
+from streamhier.taxonomy.files.rows import MAX_FILE_BYTES, Rows, cell, load, text_lines, text_rows, trimmed
 from streamhier.taxonomy.lookup import Lookup
 from streamhier.wording import counted
 
@@ -98,10 +98,10 @@ def _lines_to_follow(source: Any, moves: dict[int, Move], old: Lookup, new: Look
     return set(moves) - set(unknown)
 
 
-def table_rows(source: Any) -> tuple[Rows, bool]:
+def table_rows(source: Any, most_bytes: int = MAX_FILE_BYTES) -> tuple[Rows, bool]:
     """The rows, and whether they were written with arrows."""
     try:
-        content = load(os.fsdecode(source), TaxonomyLayout())
+        content = load(os.fsdecode(source), TaxonomyLayout(), most_bytes)
     except InputError as error:
         raise InputError(re.sub(f"; [^;]*{option.taxonomy_encoding}.*", "; save it as UTF-8", str(error))) from None
     if content.sheets or isinstance(content.text, bytes):

@@ -47,6 +47,33 @@ def read_json(source: str, text: str, layout: TaxonomyLayout, syntax: LabelSynta
         raise place.fault(f"the JSON nests deeper than the limit of {MAX_DEPTH} levels; flatten it") from None
 
 
+def read_yaml(source: str, text: str, layout: TaxonomyLayout, syntax: LabelSyntax) -> Outline:
+    """The shapes of JSON. Numbers, and words such as "no", stay as they were typed."""
+    import yaml
+
+    def plain(node: Any) -> Any:
+        if id(node) in seen:  # Aliases can make a small file stand for an enormous tree.
+            raise BadRow("an alias repeats a part of the file; write it out")
+        seen.add(id(node))
+        if isinstance(node, yaml.MappingNode):
+            return _distinct_keys([(_name(plain(key)), plain(value)) for key, value in node.value])
+        if isinstance(node, yaml.SequenceNode):
+            return list(map(plain, node.value))
+        return None if node is None or node.tag.endswith(":null") else node.value
+
+    place, seen = Draft(source, has_ids=False), set[int]()
+    try:
+        with place.locating():
+            return read_objects(source, plain(yaml.compose(text, yaml.SafeLoader)), layout, syntax, kind="YAML")
+    except yaml.YAMLError as error:
+        place.line = (
+            error.problem_mark.line + 1 if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark else 0
+        )
+        raise place.fault(f"not valid YAML: {getattr(error, 'problem', error)}; mend it") from None
+    except RecursionError:
+        raise place.fault(f"the YAML nests deeper than the limit of {MAX_DEPTH} levels; flatten it") from None
+
+
 def _distinct_keys(members: list[tuple[str, Any]]) -> dict[str, Any]:
     mapping: dict[str, Any] = {}
     for key, value in members:
@@ -133,16 +160,17 @@ def _records_by_id(value: Mapping[Any, Any]) -> list[Mapping[Any, Any]]:
         for child in own.get("children") or ():
             parents.setdefault(_name(child), []).append(name)
     kept = (*_TITLE_KEYS, "description", "definition", "synonyms")
-    return [
-        {"id": name, "parents": own} | {key: value[name][key] for key in kept if key in value.get(name, ())}
-        for name, own in parents.items()
-    ]
+    records: list[Mapping[Any, Any]] = []
+    for name, own in parents.items():
+        said = {key: value[name][key] for key in kept if key in value.get(name, ())}
+        records.append({"id": name, "parents": own, **said} if any(parents.values()) else {"id": name, **said})
+    return records
 
 
 def _are_rows(records: list[Mapping[Any, Any]], layout: TaxonomyLayout) -> bool:
     names = list({str(key): None for record in records for key in record})
     is_table = layout.named or is_usual_header(names) or len(names) > 2
-    return bool(is_table and (usual(names, "parent") or not any(map(_nested_key, records))))
+    return bool(is_table and (usual(names, "parent") or usual(names, "path") or not any(map(_nested_key, records))))
 
 
 def _read_records(
@@ -160,13 +188,24 @@ def _read_records(
         for role in ("parent", "path")
     )
     for record in records:
-        cells = [_in_language(record.get(key), layout.language) for key in keys]
-        if path is not None and isinstance(cells[path], SEQUENCES):
+        cells = [_ids_of_nodes(_in_language(record.get(key), layout.language)) for key in keys]
+        if path is not None and isinstance(record.get(keys[path]), SEQUENCES) and _are_names(record[keys[path]]):
             cells[path], syntax = "\x1f".join(map(_name, cells[path])), syntax._replace(separator="\x1f")
         parents = None if parent is None else cells[parent]
         for one in (list(parents) or [None]) if isinstance(parents, SEQUENCES) else [parents]:
             rows.append((0, [_text(one if at == parent else cell) for at, cell in enumerate(cells)]))
     return winner(source, table_layouts(Table(source, header, rows, layout), frozenset(), syntax), frozenset())
+
+
+def _are_names(items: Any) -> bool:
+    return not any(map(_is_node, items))
+
+
+def _ids_of_nodes(value: Any) -> Any:
+    """Of [{"id": "1", "name": "Teas"}, ...]."""
+    if isinstance(value, SEQUENCES) and not _are_names(value):
+        return [_first(node, (*_ID_KEYS, *_TITLE_KEYS)) for node in filter(_is_node, value)]
+    return value
 
 
 def _in_language(value: Any, language: str | None) -> Any:

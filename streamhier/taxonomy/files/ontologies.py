@@ -1,5 +1,6 @@
 """SKOS through rdflib, and OBO through obonet. JSON-LD is left out: parsing it can fetch addresses."""
 
+import logging
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Set
@@ -17,6 +18,7 @@ from streamhier.taxonomy.lookup import uri_end
 from streamhier.taxonomy.outline import Outline
 
 _XML = re.compile(r"\s*<(\?xml|!|\w+[ >]|\w+:\w+\s+[\w:]+=)")
+_OBO_ID = re.compile(r"^(id|is_a):\s*([^\s!{]+).*")
 _BASE = "file:///skos/"  # for relative URIs, in a file that names no base
 _XL, _THESAURUS = "http://www.w3.org/2008/05/skos-xl#", "http://purl.org/iso25964/skos-thes#"
 _KINDS_OF_LINK = ("Generic", "Partitive", "Instantial")
@@ -31,8 +33,10 @@ def read_obo(source: str, text: str) -> Outline:
     except ImportError:
         raise InputError(f"{source}:1: OBO needs an extra; run: pip install 'streamhier[obo]'") from None
     draft = Draft(source, has_ids=True)
+    # obonet ends a stanza at a blank line, and takes a comment for part of an id unless just one space is before it.
+    lines = [_OBO_ID.sub(r"\1: \2", line.strip()) for line in text.split("\n") if line.strip()]
     try:
-        graph = obonet.read_obo(StringIO(f"ontology: unnamed\n{text}".replace("\n[", "\n\n[")))
+        graph = obonet.read_obo(StringIO("\n".join(["ontology: unnamed", *lines]).replace("\n[", "\n\n[")))
     except (ValueError, KeyError) as error:
         raise draft.fault(f"not valid OBO ({shown(error)}); export the file again") from None
     terms = {name: term for name, term in graph.nodes(data=True) if term}
@@ -43,9 +47,12 @@ def read_obo(source: str, text: str) -> Outline:
         draft.describe(
             draft.node(name), Entry(0, (), name, term.get("name", ""), said[0], said[1:], term.get("alt_id", ()))
         )
-    for child, parent, kind in graph.edges(keys=True):
-        if kind == "is_a" and parent in terms and child in terms:
-            draft.link(draft.node(parent), draft.node(child))
+    links = [(parent, child) for child, parent, kind in graph.edges(keys=True) if kind == "is_a"]
+    inside = [(parent, child) for parent, child in links if parent in terms]
+    for parent, child in inside:
+        draft.link(draft.node(parent), draft.node(child))
+    if len(inside) < len(links):
+        return draft.finish(f"OBO terms, without {len(links) - len(inside):,} links to terms that are not in the file")
     return draft.finish("OBO terms")
 
 
@@ -113,6 +120,8 @@ def _parse(source: str, text: str | bytes) -> Any:
     except ImportError:
         raise InputError(f"{source}:1: SKOS needs an extra; run: pip install 'streamhier[skos]'") from None
     normalising, rdflib.NORMALIZE_LITERALS = rdflib.NORMALIZE_LITERALS, False  # It would make "01"^^xsd:integer 1.
+    complaints = logging.getLogger("rdflib.term")  # of URIs that it could not write out again, which we never do
+    was_disabled, complaints.disabled = complaints.disabled, True
     try:
         return rdflib.Graph().parse(BytesIO(data), format=kind, publicID=_BASE)
     except Exception as error:  # rdflib's parsers raise many kinds, assertions among them.
@@ -120,7 +129,7 @@ def _parse(source: str, text: str | bytes) -> Any:
         cause = getattr(error, "_why", None) or str(error).partition("\n")[0][:200]
         raise InputError(f"{source}:{line}: not valid Turtle or RDF/XML ({cause}); export the file again") from None
     finally:
-        rdflib.NORMALIZE_LITERALS = normalising
+        rdflib.NORMALIZE_LITERALS, complaints.disabled = normalising, was_disabled
 
 
 def _current(concepts: list[Any], onward: Callable[[Any], list[Any]], retired: set[Any]) -> list[Any]:

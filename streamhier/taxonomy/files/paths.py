@@ -12,6 +12,7 @@ from streamhier.taxonomy.files.rows import Lines, Rows
 from streamhier.taxonomy.outline import Outline
 
 MARKS = ("/", "\\", "::", "|", "›", "»", "→", ".")  # that may stand between levels, beside ">"
+_TAG = re.compile(r"</?[a-z]+ ?/?>")
 _ID_THEN_PATH = re.compile(
     r"(\d+)\s+[-–]\s+(.+)|([^\s>]+)\t\s*([^>\s].*)|(\d+)[,;|] ?(\D.*)|(\w+:\S+?)(?:\s*:|\s+[-–])\s+(.+)"
 )
@@ -19,10 +20,11 @@ _ID_THEN_PATH = re.compile(
 
 def are_paths(texts: Sequence[str], separator: str | None) -> bool:
     """Rather than names, of which a few may say "> 5 kg". Before any mark but the usual one, the starts must recur."""
+    texts = [_TAG.sub("", text) for text in texts]
     starts = Counter(text.partition(separator or ">")[0].strip() for text in texts)
     cut = [text.partition(separator or ">")[0].strip() for text in texts if (separator or ">") in text]
     shared = sum(starts[start] > 1 for start in cut)
-    if separator in MARKS:
+    if separator in (*MARKS, ","):
         return shared > 0.8 * len(cut) > 0.3 * len(texts)
     return len(cut) > max(1, len(texts) / 5) or shared > len(cut) / 2
 

@@ -28,6 +28,11 @@ class Roles(NamedTuple):
     def is_flat(self) -> bool:
         return not (self.parent or self.path or self.depth or self.levels or self.coded)
 
+    @property
+    def columns(self) -> list[Column]:
+        single = self.id, self.title, self.description, self.parent, self.path, self.depth
+        return [one for one in (*single, *self.levels, *self.level_titles, *self.other_names, *self.other_ids) if one]
+
     def flags(self) -> list[Option]:
         columns = [(role, getattr(self, role)) for role in COLUMN_ROLES] + [("level", one) for one in self.levels]
         flags = [Option(f"taxonomy_{role}", one.name or f"{one.at + 1}") for role, one in columns if one]

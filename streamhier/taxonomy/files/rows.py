@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from streamhier.errors import InputError
 from streamhier.options.naming import option
-from streamhier.options.reading import ReadOptions
+from streamhier.options.reading import Encodings, ReadOptions
 from streamhier.options.taxonomy import TaxonomyLayout
 from streamhier.reading.delimited import records
 from streamhier.reading.detection import binary_format
@@ -33,7 +33,7 @@ class Content(NamedTuple):
     sheets: Sequence[Rows] = ()
 
 
-def load(name: str, layout: TaxonomyLayout) -> Content:
+def load(name: str, layout: TaxonomyLayout, most_bytes: int = MAX_FILE_BYTES) -> Content:
     with open_stream(name) as stream:
         source, binary = stream.name, binary_format(stream, ReadOptions())
         if binary == "xlsx":
@@ -47,12 +47,14 @@ def load(name: str, layout: TaxonomyLayout) -> Content:
         data = bytearray()
         while more := stream.read(4 << 20):
             data += more
-            if len(data) > MAX_FILE_BYTES:
-                raise InputError(f"{source}:1: the file is over the limit of 1 GB; is it a taxonomy?")
+            if len(data) > most_bytes:
+                raise InputError(
+                    f"{source}:1: the file is over the limit of {most_bytes >> 20:,} MB; is it the right one?"
+                )
     if _DECLARED_XML.match(data):
         return Content(source, ".rdf", bytes(data))
     try:
-        text = composed(whole_text(source, data, layout.taxonomy_encoding))
+        text = composed(whole_text(source, data, Encodings(layout.taxonomy_encoding)))
         return Content(source, plain_suffix(name), with_line_feeds(text))
     except InputError as error:
         cause, _, remedy = str(error).rpartition("; ")  # Only the cause has the user's text.

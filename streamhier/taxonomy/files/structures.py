@@ -2,14 +2,16 @@
 
 from collections.abc import Callable, Iterator, Sequence, Set
 from functools import partial
-from itertools import groupby, pairwise
+from itertools import groupby
 from typing import Any
 
 from streamhier.reading.labels import LabelSyntax
 from streamhier.taxonomy.codes import fits, listed_parents, padded_levels
+from streamhier.taxonomy.files.accounting import go_down_by_steps, groups, unexplained
 from streamhier.taxonomy.files.contest import Evidence, Layout
 from streamhier.taxonomy.files.headings import usual_levels
 from streamhier.taxonomy.files.paths import MARKS, are_paths
+from streamhier.taxonomy.files.pointers import key_for, parents_in, pointers
 from streamhier.taxonomy.files.roles import Roles, completed
 from streamhier.taxonomy.files.table_readers import depths_of, read_table
 from streamhier.taxonomy.files.tables import NEARLY_ALL, Column, Table
@@ -28,21 +30,23 @@ def table_layouts(table: Table, labels: Set[str], syntax: LabelSyntax) -> Iterat
 
     is_open = named.is_flat and kind != "flat"
     for evidence, roles in _structures(table, named, complete) if is_open else [(Evidence.NAMES, complete())]:
-        yield Layout(evidence, roles.flags(), partial(read_table, table, roles), _UNEXPLAINED * (not evidence))
+        layout = Layout(evidence, roles.flags(), partial(read_table, table, roles), "" if evidence else _UNEXPLAINED)
+        yield layout._replace(unexplained=partial(unexplained, table, roles)) if is_open and not given.named else layout
 
 
 def _structures(table: Table, named: Roles, complete: Callable[..., Roles]) -> Found:
     free, flat = [one for one in table.columns if one.fill and one not in named][:40], complete()
     coded, has_words = [one for one in free if one.coded], any(one.worded for one in free)
-    runs = (order[at:] for order in (coded, coded[::-1], free) for at in range(len(order)))
+    coarsest_first = sorted(coded, key=lambda one: len(set(one.cells)))
+    runs = (order[at:] for order in (coded, coded[::-1], free, coarsest_first) for at in range(len(order)))
     is_plain = flat.title and flat.title.fill > NEARLY_ALL and table.usual("parent", free)
     levels = () if is_plain else max(map(_levels, runs), key=len, default=())
-    for evidence, parent, key in sorted(_pointers(table, free), key=lambda one: -one[1].distinct)[:1]:
+    for evidence, parent, key in _parent_columns(table, free, flat)[:1]:
         by_title = flat.id and flat.id is not parent and key is flat.title
         roles = complete(parent=parent, id=named.id or (flat.id if by_title else key))
         if roles.title or not (levels and levels[-1].worded):  # Otherwise only the levels have the names.
             yield evidence, roles
-            if evidence == Evidence.NAMES:
+            if evidence == Evidence.NAMES or parents_in(parent, key).from_paths:
                 return
     if not (table.header.line or named.id or (coded and (has_words or named.syntax.has_codes))):
         return
@@ -56,26 +60,31 @@ def _structures(table: Table, named: Roles, complete: Callable[..., Roles]) -> F
             yield Evidence.LEVELS, roles
         elif levels[0].at < last.at and not levels[0].counts_levels:
             yield Evidence.SHAPE, roles
-    if paths := table.usual("path", free):
-        yield Evidence.POINTERS, complete(path=paths[0])
-    elif flat.title and not (named.title or named.syntax.has_codes):
-        marks = [named.syntax.separator, *MARKS[:-1] * bool(flat.id)]
-        for mark in [mark for mark in marks if are_paths(flat.title.cells[:2000], mark)][:1]:
-            yield Evidence.PATHS, complete(path=flat.title, syntax=named.syntax._replace(separator=mark))
+    usual = table.usual("path", free)[:1]
+    unnamed = [] if named.title or named.syntax.has_codes else [flat.title, *(one for one in free if one.has_lists)]
+    for column in filter(None, usual or unnamed):
+        marks = [named.syntax.separator, *MARKS[:-1]] if usual or flat.id else [named.syntax.separator]
+        marks = [mark for mark in ([","] if column.has_lists else marks) if are_paths(column.cells[:2000], mark)]
+        if usual or marks:
+            syntax = named.syntax._replace(separator=marks[0]) if marks else named.syntax
+            yield Evidence.POINTERS if usual else Evidence.PATHS, complete(path=column, syntax=syntax)
     yield from _by_codes(table, flat, coded * (not named.id), complete)
 
 
-def _pointers(table: Table, free: Sequence[Column]) -> Iterator[tuple[Evidence, Column, Column]]:
-    """A column whose cells recur, and are those of another column in other rows; with that one."""
-    usual, columns = table.usual("parent", table.columns)[:1], table.columns
-    for parent in usual or [one for one in free if one.distinct < 1 and (table.header.line or 2 < len(columns) < 5)]:
-        pointed = set(parent.given) - {""}
-        keys = [one for one in table.usual("id", columns) + columns if usual or one.distinct > 0.6]
-        for key in sorted((one for one in keys if one is not parent), key=lambda one: -one.count(pointed))[:1]:
-            selves = {own for own, above in zip(key.cells, parent.given, strict=True) if own == above}
-            least = max(1, len(selves), NEARLY_ALL * (len(pointed - selves) - 1))
-            if usual or (parent.fill > 0.4 and not parent.counts_levels and key.count(pointed - selves) >= least):
-                yield Evidence.NAMES if usual else Evidence.POINTERS, parent, key
+def _parent_columns(table: Table, free: Sequence[Column], flat: Roles) -> list[tuple[Evidence, Column, Column]]:
+    """The likeliest first, each with the column that it points at. Counts may point at ids too, by chance: small ones
+    at few, and large ones in circles."""
+    for column in table.usual("parent", table.columns)[:1]:
+        key = key_for(column, table.usual("id", table.columns) + table.columns)
+        return [(Evidence.NAMES, column, key)] if key else []
+    found = sorted(pointers(table, free, flat.title), key=lambda one: (one.has_cycle, -one.inner_nodes))
+    # A mistake in a column of parents makes a cycle too. But that column has top nodes, which point nowhere.
+    found = [
+        one
+        for one in found
+        if not (one.has_cycle and one.key.count(set(one.column.cells)) == len(set(one.column.cells)))
+    ]
+    return [(Evidence.POINTERS, one.column, one.key) for one in found]
 
 
 def _levels(columns: Sequence[Column]) -> tuple[Column, ...]:
@@ -133,9 +142,14 @@ def _by_codes(table: Table, flat: Roles, coded: list[Column], complete: Callable
         for choice in choices if len(choices) > 1 else [syntax]:
             yield Evidence.CODES, complete(id=key, coded=True, syntax=choice)
     if flat.id or table.header.line:
-        has_depths = any(one.counts_levels and len(set(one.cells)) > 1 for one in table.usual("depth", table.columns))
         is_list = sum(one.fill > 0 for one in table.columns) <= 2 or "://" in "".join(table.columns[0].cells[:1])
-        yield Evidence(is_list or bool(table.given.named) or (table.has_usual_header and not has_depths)), flat
+        evidence = Evidence(is_list or bool(table.given.named) or table.has_usual_header)
+        yield evidence, flat
+        for leaves in filter(None, [flat.id or flat.title]):
+            above = [one for one in table.columns if one not in flat.columns and groups(table, one, leaves.cells)]
+            if above and not table.given.named:
+                levels = (*sorted(above, key=lambda one: len(set(one.cells)))[-1:], leaves)
+                yield evidence, complete(levels=levels)
 
 
 def _depth_evidence(table: Table, column: Column, key: Column | None, parents: dict[str, str]) -> Evidence:
@@ -153,10 +167,8 @@ def _depth_evidence(table: Table, column: Column, key: Column | None, parents: d
             agreeing -= {parents.get(code)} - {*above.values()}
             above[depth] = code
         return Evidence(Evidence.DEPTHS * (len(agreeing) >= NEARLY_ALL * len(set(parents.values()))))
-    steps = [after - before for before, after in pairwise(depths)]
-    step = min((one for one in steps if one > 0), default=0)
-    orderly = min(steps, default=0) < 0 < step and sum(one > step for one in steps) <= 0.1 * steps.count(step)
-    orderly = orderly and depths[0] == min(depths)
+    # Words are ranked as they come, so any column of a few words is orderly in part.
+    orderly = go_down_by_steps(depths, 0) if column.worded and not column.dashed else go_down_by_steps(depths)
     telling = len(set(depths)) > 2 and len(depths) > max(30, 4 * depths.count(depths[0]))
     if column.dashed or (orderly and (telling or table.usual("depth", [column]))):
         return Evidence.DEPTHS

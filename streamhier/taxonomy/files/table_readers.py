@@ -7,15 +7,18 @@ from itertools import repeat
 
 from streamhier.options.naming import option
 from streamhier.reading.columns import level_columns
+from streamhier.reading.labels import LabelSyntax
 from streamhier.reading.values import shown
-from streamhier.taxonomy.codes import code_paths, is_code
+from streamhier.taxonomy.codes import code_paths, is_code, listed_parents
 from streamhier.taxonomy.files.draft import Draft, Entry
 from streamhier.taxonomy.files.headings import plain
 from streamhier.taxonomy.files.links import read_parents
 from streamhier.taxonomy.files.paths import read_entries, read_identified, stepped
+from streamhier.taxonomy.files.pointers import parents_in
 from streamhier.taxonomy.files.roles import Roles
 from streamhier.taxonomy.files.tables import Column, Table
 from streamhier.taxonomy.outline import Outline
+from streamhier.wording import counted
 
 _DASHES = re.compile(r"(?:[-–]\s*)*")
 
@@ -25,9 +28,11 @@ def read_table(table: Table, roles: Roles) -> Outline:
     reading = _reading(table, roles)
     _warn(draft, table, roles)
     if roles.parent:
-        links = (one._replace(path=[parent]) for one, parent in zip(entries, roles.parent.cells, strict=True))
+        parents = parents_in(roles.parent, roles.id)
+        links = (one._replace(path=[up]) for one, ups in zip(entries, parents.by_row, strict=True) for up in ups)
         pairs = bool(roles.id and plain(roles.id.name).startswith("child"))
-        return read_parents(draft, links, reading, pairs=pairs, tiered=bool(level_columns(table.header.names)))
+        tiered = parents.from_paths or bool(level_columns(table.header.names))
+        return read_parents(draft, links, reading, pairs=pairs, tiered=tiered)
     if roles.depth:
         draft.has_ids, numbered = (
             roles.id is not None,
@@ -85,8 +90,10 @@ def _reading(table: Table, roles: Roles) -> str:
     used = {role: own if isinstance(own, tuple) else [own] for role, own in list(roles._asdict().items())[1:-1]}
     said = [text for role, own in used.items() for text in listed(f"{role.replace('_', ' ')} from", own)]
     said += ["each code under its prefixes"] * roles.coded + ["of one level"] * bool(roles.id and roles.is_flat)
-    unused = [one for one in table.columns if one.name and not any(one in own for own in used.values())]
-    return "; ".join(["a table with " + ", ".join(said), *listed("not using", unused)])
+    notes = listed("not using", [one for one in table.columns if one.name and one not in roles.columns])
+    if table.rows_left_out:
+        notes.append(f"leaving out {counted(table.rows_left_out, 'row')} of headings or notes")
+    return "; ".join(["a table with " + ", ".join(said), *notes])
 
 
 def depths_of(column: Column, ids: Column | None) -> list[int]:
@@ -118,16 +125,23 @@ def _with_paths(entries: Iterator[Entry], roles: Roles) -> Iterator[Entry]:
     if not roles.levels:
         column = roles.path or roles.title
         cells = column.cells if column else repeat("")
-        yield from (one._replace(path=roles.syntax.split(text)) for one, text in zip(entries, cells, strict=False))
+        syntax = roles.syntax._replace(separator=",") if column and column.has_lists else roles.syntax
+        yield from (one._replace(path=syntax.split(text)) for one, text in zip(entries, cells, strict=False))
         return
     paths, titled = stepped(zip(*(one.given for one in roles.levels), strict=True)), set[tuple[str, ...]]()
     sections = _sections(list(filter(None, roles.levels[0].given))) if roles.levels[-1].coded else {}
+    last = roles.levels[-1]
+    nested = {}  # The last column may hold codes of several levels.
+    if last.fill == 1 and last.distinct == 1 and listed_parents(last.cells):
+        nested = dict(zip(last.cells, code_paths(last.cells, LabelSyntax()), strict=True))
     for row, (entry, levels) in enumerate(zip(entries, paths, strict=True)):
+        whole = [*levels[:-1], *nested[levels[-1]]] if nested else levels
         for depth, titles in enumerate(roles.level_titles, 1):
-            if titles and titles.given[row] and (path := _path(levels[:depth], roles, sections)) not in titled:
+            path = _path(whole if depth == len(levels) else levels[:depth], roles, sections) if titles else ()
+            if titles and titles.given[row] and path not in titled:
                 titled.add(path)
                 yield Entry(entry.line, path, title=titles.given[row])
-        yield entry._replace(path=_path(levels, roles, sections))
+        yield entry._replace(path=_path(whole, roles, sections))
 
 
 def _sections(tops: list[str]) -> dict[str, str]:

@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 from streamhier.errors import InputError
 from streamhier.options.taxonomy import TaxonomyLayout
-from streamhier.reading.labels import bare_uri
+from streamhier.reading.labels import URI, bare_uri
 from streamhier.taxonomy.codes import is_code
 from streamhier.taxonomy.files.headings import is_usual_header, plain, usual
 from streamhier.taxonomy.files.rows import Numbered, Rows
 
 NEARLY_ALL = 0.9
 _SEARCHED_ROWS, _SAMPLED_ROWS, _MOST_COLUMNS = 40, 1000, 200
-_FILLERS = {"-", "–", "na", "n/a", "N/A", "null", "NULL", "nan", "NaN", "\\N"}
+FILLERS = {"-", "–", "na", "n/a", "N/A", "null", "NULL", "nan", "NaN", "\\N"}
 _ASIDE = re.compile(r"\t*\([^\t]+\)\t*")  # such as "(continued)"
 _PROTECTED = re.compile(r"""=?(["'])(\S*)\1""")  # from a spreadsheet, which would make a number of it
 
@@ -26,7 +26,10 @@ class Column:
         self.at, self.name, self.cells = at, name, cells
         if all(_PROTECTED.fullmatch(text) or bare_uri(text) != text for text in filter(None, cells)):
             self.cells = [text.removeprefix("=")[1:-1] for text in cells]
-        filled = [text for text in self.cells if text and text not in _FILLERS]
+        self.has_lists = any(cells) and all(text[0] + text[-1] == "[]" for text in filter(None, cells))
+        if self.has_lists:
+            self.cells = [re.sub(r"""\s*['"]?\s*(^|,|$)\s*['"]?""", r"\1", text[1:-1]) for text in cells]
+        filled = [text for text in self.cells if text and text not in FILLERS]
         sample = filled[:: len(filled) // _SAMPLED_ROWS + 1]
         self.fill = len(filled) / max(len(cells), 1)
         self.coded = sum(map(is_code, sample)) > 0.6 * len(sample)
@@ -38,7 +41,7 @@ class Column:
     @cached_property
     def given(self) -> list[str]:
         """Its cells, without the words that stand for an empty one."""
-        return ["" if text in _FILLERS or (text == "NA" and self.coded) else text for text in self.cells]
+        return ["" if text in FILLERS or (text == "NA" and self.coded) else text for text in self.cells]
 
     def count(self, names: Set[str]) -> int:
         return len({text for text in self.cells if text in names}) if names else 0
@@ -64,6 +67,8 @@ def find_header(rows: Rows, given: TaxonomyLayout) -> Header:
     numbers = Header(0, [str(at + 1) for at in range(max((len(cells) for _, cells in first), default=0))], 0)
     if line is not None:
         return Header(*first[0], 1) if line and first else numbers
+    if first and all(re.match(URI, cells[0]) for _, cells in first):  # Every row is a node, as in Annif's vocabularies.
+        return numbers
     named = [name for name in given.named if not name.isdecimal()]
     for at, (line, cells) in enumerate(first[:_SEARCHED_ROWS] if named or not given.named else ()):
         header, filled = Header(line, cells, at + 1), _filled(cells)
@@ -132,6 +137,7 @@ class Table:
         self.source, self.header, self.given = source, header, given
         self.has_usual_header = is_usual_header(header.names)
         names, body = header.names, _body(header, rows)
+        self.rows_left_out = len(rows) - len(body) - bool(header.line and header.rows)
         self.lines, self.columns = [line for line, _ in body], _columns(names, body)
         for column in self.columns[len(names) :] if header.line else ():
             if [plain(name) for name in names] != ["id", "title"] and column.fill:  # Annif may add a notation.
