@@ -2,18 +2,20 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from streamhier.options.naming import Option, option
 from streamhier.options.reading import ReadOptions
+from streamhier.reading.column_cells import Cells, FirstRows
 from streamhier.reading.labels import TICKS
 from streamhier.reading.values import shown
 
 LABEL_KEYS = ("path", "paths", "label", "labels")  # of a record, in order of preference
 TEXT_NAMES = (
     *("title", "name", "headline", "subject", "product", "product name", "product title", "item name"),
-    *("summary", "abstract", "description", "body", "content", "contents", "document", "sentence", "message"),
+    *("summary", "abstract", "description", "body", "body (html)", "content", "contents", "document", "sentence"),
+    "message",
 )
 ID_NAMES = ("id", "doc id", "docid", "document id", "product id", "item id", "sku", "uuid")
 _LABEL_NAMES = (
@@ -22,14 +24,25 @@ _LABEL_NAMES = (
     ("topic", "tags", "target", "code"),
     ("subject uris", "subjects"),
 )
+# Names that are often a label's, and often not. The first whose cells may be classes is taken.
+_POSSIBLE_LABEL_NAMES = (
+    r"(.+ )?(categor(y|ie|ia|ía)|catégorie|[kc]ategor(ie|ia|i|ija|ya)|категория)",
+    "genre|subject|component/s|components?",
+    "split|(account|nominal|gl) code|expense account",
+    "account",
+    r"((ticket|issue|product|item|expense) )?type",
+    r"(.+ )?(group|department)|queue|team",
+)
+# In a table with amounts of money, these say as much as the description does.
+_AMOUNT = re.compile(r"\b(amount|debit|credit|money (in|out)|paid (in|out)|net|total)\b")
+_LEDGER_TEXT = re.compile(
+    r"payee( name)?|merchant( name)?|counter ?party|beneficiary|paid to.*|supplier|vendor|shop|memo|details|narrative"
+)
 _LABEL_WORD = re.compile(r"\b(sub ?)*(labels?|paths?|category|categories|class|taxonomy|level|topic|code|target)\b")
-_TEXT_ENDING = re.compile(r" (text|description)$")
+_TEXT_ENDING = re.compile(r"[ /](text|description)$")
 _NUMBERED_LEVEL = re.compile(r"((?:(?:category|label|class|cat) ?)?(?:level|lvl|tier|l)?) ?(\d\d?)")
 _LEVEL_WORD = re.compile(r"level|lvl|tier|sub|l ?\d")  # as "class 1" and "class 2" may be classes
-_SUB_LEVEL = re.compile(r"((?:sub ?)*)(category|class|topic)")
-
-
-FirstRows = Callable[[], Iterable[Sequence[Any]]]
+_SUB_LEVEL = re.compile(r"(main |(?:sub ?)*)(category|class|topic|department|group)")
 
 
 class UnknownColumns(Exception):
@@ -96,7 +109,8 @@ def find_columns(
     names: Sequence[str], options: ReadOptions, *, labelled: bool, records: bool = False, first_rows: FirstRows = list
 ) -> Columns:
     """With `records`, the names are the keys of some records, and others may carry their label under LABEL_KEYS."""
-    header, schema = _Header(names, options), options.remembered
+    cells, schema = Cells(first_rows), options.remembered
+    header = _Header(names, options, cells)
     text = header.named(option.text, options.text) or header.remembered(schema.text, options.label)
     header.named(option.within, [options.within] if options.within else [])
     kept = dict(zip(options.keep, header.named(option.keep, options.keep), strict=True))
@@ -113,13 +127,20 @@ def find_columns(
     else:
         label = header.remembered(schema.label, options.text)
         label = label or header.usual_label({*text, *dense}, labelled=labelled, records=records)
+    may_guess = labelled and not schema.text  # A model's later tables have the columns of its first.
+    if may_guess and not options.label and not any(map(cells.is_filled, label)):
+        label = header.possible_label({*text, *dense, *id_column, *keep}, has_text=bool(text)) or label
     if set(text) & set(label):
         raise header.fault("a column cannot be both text and label", f"change {option.text} or {option.label}")
     if set(dense) & {*text, *label}:
         raise header.fault("a column of vectors cannot be text or label too", f"change {option.vector}")
     if not text:
         needed = (options.needs_text or not dense) and not header.absent(schema.text)
-        text = header.usual_text({*label, *dense}, {*id_column, *keep}, needed=needed)
+        text = header.usual_text({*label, *dense})
+        if may_guess and needed:
+            text = header.with_texts_by_cells(text, label, {*dense, *id_column, *keep})
+        if needed and not text:
+            text = header.only_other({*label, *dense, *id_column, *keep})
         rest = header.others({*text, *label, *dense, *id_column, *keep})
         header.check_stand_ins(option.text, schema.text, text, all_there_is=not rest)
     if labelled and not options.label and (label or not records):
@@ -127,7 +148,7 @@ def find_columns(
     rest, one_hot = header.others({*text, *id_column, *dense}), False
     has_levels = any(_LEVEL_WORD.search(plain_name(names[at])) for at in level_columns(names))
     if labelled and len(label) != 1 and len(rest) > 1 and not has_levels:
-        ticks = _ticks(rest, first_rows())
+        ticks = _ticks(rest, cells.rows)
         known = schema.one_hot and bool(label) and not options.label
         marked = tuple(at for at in rest if at in ticks or at in label) if known else label or rest
         ticked = sum(ticks.get(at, 0) for at in marked)  # Numbered levels may start with a run of zeros.
@@ -182,8 +203,8 @@ def level_columns(names: Sequence[str]) -> tuple[int, ...]:
 
 
 class _Header:
-    def __init__(self, names: Sequence[str], options: ReadOptions) -> None:
-        self._names = names
+    def __init__(self, names: Sequence[str], options: ReadOptions, cells: Cells) -> None:
+        self._names, self._cells = names, cells
         self._plain = [plain_name(name) for name in names]
         trained = (name for name in (*options.remembered.text, *options.remembered.label) if not name.isdecimal())
         given = map(plain_name, (*options.named_columns, "id", *trained))
@@ -228,6 +249,8 @@ class _Header:
         )
         if absent and not (found and (unmistakable or (all_there_is and ours.issuperset(map(plain_name, trained))))):
             cause = f"the model was trained with the column {shown(absent[0])}, which is not here"
+            if {"model mark", "level scores"} & set(self._plain):
+                raise self.fault(cause, f"an output has it if `predict` is given {option.keep(absent[0])}")
             raise self.fault(cause, f"add it, or name the columns to read with {flag}")
 
     def others(self, taken: set[int]) -> tuple[int, ...]:
@@ -243,23 +266,59 @@ class _Header:
         for tier, names in enumerate(_LABEL_NAMES):
             found = tuple(at for at in self._among(names) if at not in taken and at not in levels)
             if labelled and len(found) + bool(levels) > 1:
+                found = tuple(filter(self._cells.is_filled, found)) or found[: not levels]
+            if labelled and len(found) + bool(levels) > 1:
                 choices = " or ".join(shown(self._names[at]) for at in (*found, *levels[:1]))
                 raise self.fault(f"the label could be in {choices}", f"choose with {option.label} (once a level)")
             if found or (levels and tier == 0):
                 return found + levels
         return ()
 
-    def usual_text(self, label: set[int], taken: set[int], *, needed: bool) -> tuple[int, ...]:
-        """A column such as "category description" would give the label away, so it is never taken unasked."""
-        free = [at for at in self.others(label) if not _LABEL_WORD.search(self._plain[at])]
+    def possible_label(self, taken: set[int], *, has_text: bool) -> tuple[int, ...]:
+        """A "subject" is a text, unless there is another."""
+        free = [at for at in self.others(taken) if self._cells.may_be_classes(at)]
+        if not self._cells.are_known or not (has_text or "title" in self._plain):
+            free = [at for at in free if self._plain[at] != "subject"]
+        for pattern in _POSSIBLE_LABEL_NAMES:
+            if len(found := [at for at in free if re.fullmatch(pattern, self._plain[at])]) == 1:
+                self._recognised = True
+                return (found[0],)
+            if found:
+                break
+        return ()
+
+    def usual_text(self, taken: set[int]) -> tuple[int, ...]:
+        free = self._may_be_text(taken)
         found = [at for at in free if self._plain[at] == "text"]
         found = found or [at for at in free if self._plain[at] in TEXT_NAMES or _TEXT_ENDING.search(self._plain[at])]
-        rest = [at for at in free if at not in taken]
-        if needed and not found and len(rest) == 1 and self._recognised and len(self._names) > 1:
-            found = rest
-        if needed and not found:
-            raise self.fault("cannot tell which column holds the text", f"name it with {option.text}")
         return self._distinct(found)
+
+    def with_texts_by_cells(self, usual: tuple[int, ...], label: tuple[int, ...], taken: set[int]) -> tuple[int, ...]:
+        """Beside the usual columns: a ledger's payee, or a book's author. With no usual ones: each column of words that
+        has as many values as the label, as a status or a currency has not."""
+        if [self._plain[at] for at in usual] == ["text"]:
+            return usual
+        free = [at for at in self._may_be_text({*usual, *label, *taken}) if self._cells.are_words(at)]
+        found = []
+        if any(map(_AMOUNT.search, self._plain)):
+            found += [at for at in free if _LEDGER_TEXT.fullmatch(self._plain[at])]
+        if {self._plain[at] for at in label} & {"genre", "subject"}:
+            found += [at for at in free if self._plain[at] == "author"]
+        if not usual and label and self._cells.are_known:
+            least = max(2, self._cells.values(label[-1]))
+            unlike_labels = (at for at in free if not re.fullmatch("|".join(_POSSIBLE_LABEL_NAMES), self._plain[at]))
+            found += [at for at in unlike_labels if self._cells.values(at) >= least]
+        return tuple(sorted({*usual, *found}))
+
+    def only_other(self, taken: set[int]) -> tuple[int, ...]:
+        rest = self._may_be_text(taken)
+        if len(rest) != 1 or not self._recognised or len(self._names) == 1 or self._cells.are_numbers(rest[0]):
+            raise self.fault("cannot tell which column holds the text", f"name it with {option.text}")
+        return (rest[0],)
+
+    def _may_be_text(self, taken: set[int]) -> list[int]:
+        """A column such as "category description" would give the label away, so it is never taken unasked."""
+        return [at for at in self.others(taken) if not _LABEL_WORD.search(self._plain[at])]
 
     def _among(self, names: Sequence[str]) -> list[int]:
         return [at for at, name in enumerate(self._plain) if name in names]

@@ -91,7 +91,8 @@ class Delimited:
 
         builder = BatchBuilder(chunk.source, self.layout.shape, fill, _written)
         for record in records(chunk.source, text, chunk.first_line, self.dialect):
-            if record.line > self.layout.header_line and self._is_document(record):
+            has_nothing = record.cells and len(record.cells) == width and filler.has_nothing(record.cells)
+            if record.line > self.layout.header_line and self._is_document(record) and not has_nothing:
                 builder.add(record.line, record)
         return builder.finish()
 

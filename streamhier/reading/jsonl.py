@@ -28,6 +28,7 @@ from streamhier.reading.values import BadRow, decoded
 
 _SAMPLED_LINES = 1000
 _BETWEEN = re.compile(r"[\s,[\]]*(?=\{)")
+_WRAPPER = re.compile(r"\s*\{(?:[^][{}]|\{[^][{}]*\}){1,2000}?(?=\[\s*\{)")
 _INEXACT = re.compile(rb"\d{19}|\\u[dD][89a-fA-F]")  # orjson rounds a long integer, and we replace half a character
 
 
@@ -35,28 +36,31 @@ _INEXACT = re.compile(rb"\d{19}|\\u[dD][89a-fA-F]")  # orjson rounds a long inte
 class JsonLines:
     layout: RecordLayout
     loose: bool = False  # the objects are in an array, or indented
+    wrapper_bytes: int = 0  # before that array, if it is a member of an object, as an API gives it
 
     @classmethod
     def of(cls, text: TextStream, options: ReadOptions, *, labelled: bool) -> "JsonLines":
         start = text.head.lstrip()
         line = text.head.count("\n", 0, len(text.head) - len(start)) + 1
         loose = start.startswith("[") or start.partition("\n")[0].strip() == "{"
-        lines = (_as_lines(start, 1 << 30)[0] if loose else start).split("\n", _SAMPLED_LINES)
-        keys = _keys(lines[:_SAMPLED_LINES]) or dict.fromkeys(
-            [*options.named_columns, *["text"] * (not options.text), "id"]
-        )
-        more = not text.head_is_all or len(lines) > _SAMPLED_LINES
+        wrapper = _WRAPPER.match(text.head)
         try:
-            layout = RecordLayout.of(keys, options, labelled=labelled, more=more)
+            found = cls(_layout(text, start, options, labelled=labelled, loose=loose), loose)
+            if not wrapper or _keys(_first_lines(start, loose=loose)):
+                return found
+        except UnknownColumns as fault:
+            if not wrapper:
+                raise InputError(f"{text.name}:{line}: {fault}") from None
+        try:
+            layout = _layout(text, text.head[wrapper.end() :], options, labelled=labelled, loose=True)
         except UnknownColumns as fault:
             raise InputError(f"{text.name}:{line}: {fault}") from None
-        layout.check_seen(text.name, () if more else layout.awaited)
-        return cls(layout, loose)
+        return cls(layout, loose=True, wrapper_bytes=len(wrapper[0].encode()))
 
     def watched(self, source: str, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
         """The same chunks, and then a refusal if a key that is needed never came."""
         unseen = list(self.layout.awaited)
-        for chunk in _rewritten(chunks) if self.loose else chunks:
+        for chunk in _rewritten(chunks, self.wrapper_bytes) if self.loose else chunks:
             data = chunk.data().tobytes() if unseen else b""
             unseen = [key for key in unseen if orjson.dumps(key) not in data and json.dumps(key).encode() not in data]
             yield chunk
@@ -120,6 +124,22 @@ class JsonLines:
         return Batch(chunk.source, lines, texts, ids, *arrays, {}, rejects)
 
 
+def _layout(text: TextStream, start: str, options: ReadOptions, *, labelled: bool, loose: bool) -> RecordLayout:
+    """Raises UnknownColumns."""
+    lines = _first_lines(start, loose=loose)
+    keys = _keys(lines[:_SAMPLED_LINES]) or dict.fromkeys(
+        [*options.named_columns, *["text"] * (not options.text), "id"]
+    )
+    more = not text.head_is_all or len(lines) > _SAMPLED_LINES
+    layout = RecordLayout.of(keys, options, labelled=labelled, more=more)
+    layout.check_seen(text.name, () if more else layout.awaited)
+    return layout
+
+
+def _first_lines(start: str, *, loose: bool) -> list[str]:
+    return (_as_lines(start, 1 << 30)[0] if loose else start).split("\n", _SAMPLED_LINES)
+
+
 def _as_lines(text: str, ahead: int) -> tuple[str, int, int]:
     """The whole objects at the start, each on the line where it began, or else on the next free one. Also how much of
     the text they were, and by how many lines the output is now `ahead`."""
@@ -132,16 +152,18 @@ def _as_lines(text: str, ahead: int) -> tuple[str, int, int]:
     return "".join(lines), done, ahead
 
 
-def _rewritten(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
-    rest, line, ahead = b"", 1, 0
+def _rewritten(chunks: Iterator[Chunk], wrapper_bytes: int) -> Iterator[Chunk]:
+    rest, line, ahead, unread = b"", 1, 0, wrapper_bytes
     for chunk in chunks:
         text = (rest + chunk.data().tobytes()).decode("latin-1")  # which keeps every byte, wherever the cut is
+        text, unread = "\n" * text.count("\n", 0, unread) + text[unread:], max(0, unread - len(text))
         lines, done, ahead = _as_lines(text, ahead)
         yield Chunk(chunk.source, line, chunk.size, None, np.frombuffer(bytearray(lines, "latin-1"), np.uint8))
         rest, line = text[done:].encode("latin-1"), line + lines.count("\n")
         if len(rest) > MAX_ROW_BYTES:
             break
-    if rest.strip(b" \t\r\n]"):
+    has_ended = wrapper_bytes and rest.lstrip().startswith(b"]") and rest.rstrip().endswith(b"}")
+    if rest.strip(b" \t\r\n]") and not (has_ended and not re.search(rb"\[\s*\{", rest)):
         line += rest.partition(b"{")[0].count(b"\n") - ahead
         raise InputError(f"{chunk.source}:{line}: the JSON here is not a whole object of at most 16 MB; mend it")
 

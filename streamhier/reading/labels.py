@@ -185,6 +185,8 @@ class LabelSyntax(NamedTuple):
             return tuple(dict.fromkeys(Label((bare_uri(composed(name)),), bare=True) for name in names if name))
         if kinds == {dict} and all("path" in value and "score" in value for value in values):  # our own answers
             return self._from_list("paths", [value["path"] for value in values])
+        if kinds == {dict} and all("name" in value for value in values):  # as shops' APIs give categories
+            return self.from_names(as_name(value["name"], "label") for value in values)
         answers = [value.get("taxonomy", value.get("choices")) for value in values] if kinds == {dict} else []
         if answers and all(isinstance(answer, SEQUENCES) for answer in answers):  # Label Studio's
             return self._from_list("labels", [item for answer in answers for item in answer])

@@ -12,7 +12,8 @@ from streamhier.options.naming import option
 from streamhier.options.reading import ReadOptions
 from streamhier.reading.batch import Batch, Label
 from streamhier.reading.builder import BatchBuilder, Contents, Row
-from streamhier.reading.columns import Columns, FirstRows, UnknownColumns, find_columns, plain_name
+from streamhier.reading.column_cells import FirstRows
+from streamhier.reading.columns import Columns, UnknownColumns, find_columns, plain_name
 from streamhier.reading.formulas import unguarded
 from streamhier.reading.labels import Labels, LabelSyntax
 from streamhier.reading.memo import shared_memo
@@ -74,6 +75,13 @@ class RowFiller:
         if self._columns.id is not None:
             row.id = as_name(cells[self._columns.id], "id")
 
+    def has_nothing(self, cells: Sequence[Any]) -> bool:
+        """To learn from: neither text nor label, as a row of totals has, or a further size of the product above."""
+        columns = self._columns
+        if not columns.label or columns.dense is not None or self._guarded:
+            return False
+        return all(isinstance(cells[at], str) and not cells[at].strip() for at in (*columns.label, *columns.text))
+
     def fill(self, row: Row, cells: Sequence[Any]) -> None:
         if self._guarded:
             cells = [unguarded(cell) if isinstance(cell, str) else cell for cell in cells]
@@ -109,9 +117,11 @@ class RowsBlock:
     size: int
 
     def parse(self) -> Batch:
-        builder = BatchBuilder(self.source, self.layout.shape, RowFiller(self.layout).fill, _written)
+        filler = RowFiller(self.layout)
+        builder = BatchBuilder(self.source, self.layout.shape, filler.fill, _written)
         for line, cells in zip(self.lines, self.rows, strict=True):
-            builder.add(line, cells)
+            if not filler.has_nothing(cells):
+                builder.add(line, cells)
         return builder.finish()
 
 

@@ -119,7 +119,8 @@ def workbook_blocks(stream: Stream, request: Request) -> Iterator[Block]:
 
 def _find_table(source: str, sheets: Iterable[Sheet], request: Request) -> tuple[Sheet, TableLayout, list[str]]:
     """The one sheet that has the columns, and the names of the others."""
-    tables, faults, headers, others = [], [], [], []
+    tables, lists = list[tuple[Sheet, TableLayout]](), list[tuple[Sheet, TableLayout]]()
+    faults, headers, others = [], [], []
     for sheet in sheets:
         first = [
             (line, ["" if isinstance(one, CellError) else as_text(one) for one in cells])
@@ -127,11 +128,16 @@ def _find_table(source: str, sheets: Iterable[Sheet], request: Request) -> tuple
         ]
         try:
             if first:
-                tables.append((sheet, find_header(source, first, request.options, labelled=request.labelled)))
+                layout = find_header(source, first, request.options, labelled=request.labelled)
+                (lists if _lists_classes(layout, first) else tables).append((sheet, layout))
         except InputError as fault:
             faults.append((sheet.height, f"{fault} (sheet {shown(sheet.name)})"))
             others.append(sheet.name)
             headers += [(sheet.name, {*map(plain_name, cells)} - {""}, fault) for _, cells in first[:-1]]
+    # A sheet that has each label once, with other columns than the documents have, is a list of the classes.
+    names = {layout.columns.names for _, layout in tables}
+    others += [sheet.name for sheet, layout in lists if names and layout.columns.names not in names]
+    tables += [(sheet, layout) for sheet, layout in lists if sheet.name not in others]
     if len(tables) > 1:
         listed = ", ".join(shown(sheet.name) for sheet, _ in tables)
         raise InputError(f"{source}:1: several sheets hold documents ({listed}); choose one with {option.sheet}")
@@ -146,3 +152,8 @@ def _find_table(source: str, sheets: Iterable[Sheet], request: Request) -> tuple
                 f"put them on one sheet, or choose one with {option.sheet}"
             )
     return *tables[0], others
+
+
+def _lists_classes(layout: TableLayout, rows: Sequence[tuple[int, Sequence[str]]]) -> bool:
+    labels = [tuple(cells[at] for at in layout.columns.label) for line, cells in rows if line > layout.header_line]
+    return bool(layout.columns.label) and len(set(labels)) == len(labels)

@@ -3,8 +3,6 @@
 from bisect import bisect_left
 from dataclasses import replace
 
-import numpy as np
-
 from streamhier.corpus.identities import Selection
 from streamhier.corpus.records import KEYS, LATE, RECORDS, RecordFilter
 from streamhier.corpus.stored import MOST_HELD_OUT, USUAL_HELD_OUT
@@ -79,15 +77,9 @@ def fit(trial: Trial, session: WriteSession, stored: TreeModel | None = None) ->
         second_stage=stage,
         calibration=calibration,
         stored_samples=results.samples,
-        held_out=results.summary() if _has_learned_classes(results, trial) else None,
+        # Where each class has one text, however often, holding that out takes the class away and measures nothing.
+        held_out=results.summary() if results.right.any() or spec.corpus.validation else None,
     ), plan
-
-
-def _has_learned_classes(results: Results, trial: Trial) -> bool:
-    """False where each class has one text, however often: to hold that out takes the class away, and measures nothing."""
-    if results.right.any() or trial.spec.corpus.validation:
-        return True
-    return bool(np.isin(results.classes, trial.tree_models[0].routing.classes).all()) if trial.tree_models else True
 
 
 def _thinned(fold: Fold, documents: int) -> Fold:

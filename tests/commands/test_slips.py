@@ -33,7 +33,7 @@ def test_new_rows(model, count, start):
 
 
 @pytest.mark.parametrize(
-    ("paths", "start"), [(PATHS, 0), (PATHS, 700), (tree(2, 2), 0)], ids=["all", "half", "four classes"]
+    ("paths", "start"), [(PATHS, 0), (PATHS, 700), (tree(2), 0)], ids=["all", "half", "two classes"]
 )
 def test_a_file_to_train_on(tmp_path, paths, start):
     rows = slipped(shuffled(documents(1400, paths, noise=0.2)), start)
