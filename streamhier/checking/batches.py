@@ -1,13 +1,15 @@
 """Holding a batch against the stored documents, before it may replace or join them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from streamhier.checking.slips import slips_against
 from streamhier.corpus.identities import Overlap, with_ids
+from streamhier.corpus.records import HEADER, ID, LABELS, TERMS
 from streamhier.corpus.row_order import RowOrder
 from streamhier.corpus.shards import Records, ShardSet
 from streamhier.errors import InputError
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
 
 # Fewer documents than this are taken for edits: if their labels have changed too, and if just their texts have.
 _LEAST_TRANSFORMED, _LEAST_EDITED = 3, 10
+_COMPARED_EDITS = 100
 _LEAST_EXPECTED = 30  # answers that should be right beyond chance, for their absence to mean something
 _MOST_AGREEMENT = 0.6  # Where two rows share a label more often than this, chance explains any result.
 _TERMS_COMPARED = 500_000
@@ -34,8 +37,8 @@ _TERMS_COMPARED = 500_000
 def refuse_reused_ids(overlap: Overlap, ids_beyond: Sequence[int], sent: ShardSet, stored: ShardSet) -> None:
     """Ids have restarted if most of the stored ones that a batch names have other texts.
 
-    A batch of nothing but edits is like that too. But it keeps most labels; and if its ids run in sequence, they are a
-    small part of the stored sequence, which has some of the `ids_beyond` them.
+    A batch of nothing but edits is like that too. But it keeps most labels; and if its ids run in sequence, it keeps
+    most words too, and is a small part of the stored sequence, which has some of the `ids_beyond` it.
     """
 
     def are_most(count: int, least: int) -> bool:
@@ -44,7 +47,8 @@ def refuse_reused_ids(overlap: Overlap, ids_beyond: Sequence[int], sent: ShardSe
     restarted = are_most(overlap.transformed, _LEAST_TRANSFORMED)
     if ids_beyond and are_most(overlap.edited, _LEAST_EDITED):
         beyond = np.unique(np.array(ids_beyond, np.uint64))
-        restarted |= not np.any(with_ids(stored.shards, beyond)[1] & ~with_ids(sent.shards, beyond)[1])
+        is_part = np.any(with_ids(stored.shards, beyond)[1] & ~with_ids(sent.shards, beyond)[1])
+        restarted |= not (is_part and _keeps_most_words(overlap, sent, stored))
     if restarted or overlap.merged:
         raise InputError(
             f"this batch would replace {counted(overlap.edited, 'stored document')} with unrelated texts that have "
@@ -52,6 +56,20 @@ def refuse_reused_ids(overlap: Overlap, ids_beyond: Sequence[int], sent: ShardSe
             f"an {option.id_prefix} such as 2026-03/, or name its real ids with {option.id}; to replace the stored "
             f"ones, use {option.force(True)}"
         )
+
+
+def _keeps_most_words(overlap: Overlap, sent: ShardSet, stored: ShardSet) -> bool:
+    """Judged on some of the replaced documents."""
+
+    def terms(parts: Iterable[Records]) -> Iterator[tuple[int, set[int]]]:
+        for part in parts:
+            firsts = part.starts + HEADER + part.field(LABELS)
+            for id_, first, count in zip(part.pair(ID).tolist(), firsts, part.field(TERMS), strict=True):
+                yield id_, set(part.data[first : first + count].tolist())
+
+    old = dict(islice(terms(overlap.replaced.records(stored)), _COMPARED_EDITS))
+    new = terms(with_ids(sent.shards, np.array(sorted(old), np.uint64))[0].records(sent))
+    return 2 * sum(len(old[id_] & own) for id_, own in new) >= sum(map(len, old.values()))
 
 
 def refuse_slips(order: RowOrder, keys: np.ndarray, classes: np.ndarray) -> None:

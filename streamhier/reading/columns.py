@@ -14,6 +14,7 @@ from streamhier.reading.values import shown
 LABEL_KEYS = ("path", "paths", "label", "labels")  # of a record, in order of preference
 TEXT_NAMES = (
     *("title", "name", "headline", "subject", "product", "product name", "product title", "item name"),
+    *("ticket name", "case name"),
     *("summary", "abstract", "description", "body", "body (html)", "content", "contents", "document", "sentence"),
     "message",
 )
@@ -26,12 +27,12 @@ _LABEL_NAMES = (
 )
 # Names that are often a label's, and often not. The first whose cells may be classes is taken.
 _POSSIBLE_LABEL_NAMES = (
-    r"(.+ )?(categor(y|ie|ia|ía)|catégorie|[kc]ategor(ie|ia|i|ija|ya)|категория)",
+    r"(.+ |sub)?(categor(y|ie|ia|ía)|catégorie|[kc]ategor(ie|ia|i|ija|ya)|категория)",
     "genre|subject|component/s|components?",
     "split|(account|nominal|gl) code|expense account",
     "account",
-    r"((ticket|issue|product|item|expense) )?type",
-    r"(.+ )?(group|department)|queue|team",
+    r"((ticket|issue|product|item|expense) )?type|(.+ )?reason",
+    r"(.+ )?(group|department|dept)|section|queue|team",
 )
 # In a table with amounts of money, these say as much as the description does.
 _AMOUNT = re.compile(r"\b(amount|debit|credit|money (in|out)|paid (in|out)|net|total)\b")
@@ -42,7 +43,7 @@ _LABEL_WORD = re.compile(r"\b(sub ?)*(labels?|paths?|category|categories|class|t
 _TEXT_ENDING = re.compile(r"[ /](text|description)$")
 _NUMBERED_LEVEL = re.compile(r"((?:(?:category|label|class|cat) ?)?(?:level|lvl|tier|l)?) ?(\d\d?)")
 _LEVEL_WORD = re.compile(r"level|lvl|tier|sub|l ?\d")  # as "class 1" and "class 2" may be classes
-_SUB_LEVEL = re.compile(r"(main |(?:sub ?)*)(category|class|topic|department|group)")
+_SUB_LEVEL = re.compile(r"(main |(?:sub ?)*)(category|class|topic|department|dept|group)")
 
 
 class UnknownColumns(Exception):
@@ -102,7 +103,7 @@ class Columns(NamedTuple):
 
 def plain_name(name: str) -> str:
     """A column's name without its case, spacing and punctuation: " Product_Name" is "product name"."""
-    return " ".join(re.split(r"[\s_\-.\ufeff]+", unicodedata.normalize("NFKC", name[:200]).casefold())).strip()
+    return " ".join(re.split(r"[\s_\-.*\ufeff]+", unicodedata.normalize("NFKC", name[:200]).casefold())).strip()
 
 
 def find_columns(

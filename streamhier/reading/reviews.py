@@ -67,18 +67,14 @@ def _flattened(answer: Any) -> str:
 
 
 def review_options(names: Sequence[str], options: ReadOptions, *, labelled: bool) -> ReadOptions:
-    """Our own columns count, and not those of the input that came along, whatever the model was trained with.
-
-    But an output may have carried the user's own labels along.
-    """
+    """Our own columns count, and not those of the input that came along, whatever the model was trained with."""
     if not is_ours(names):
         return options
     own = {own_name(name): name for name in reversed(names)}
     answer = tuple(own[name] for name in _ANSWERS if name in own)[:1]
     if not _has(names, _TO_CHECK):
-        trained = options.remembered.label
-        label = options.label or (trained if trained and all(own_name(name) in own for name in trained) else answer)
-        if not labelled or not answer or list(map(own_name, label)) != [own_name(answer[0])]:
+        is_users_own = options.label and list(map(own_name, options.label)) != list(map(own_name, answer))
+        if not labelled or not answer or is_users_own:
             return options
     texts = tuple(name for name in names if name == own.get("text") or name.startswith(MORE_TEXT))
     return replace(
@@ -108,7 +104,8 @@ def checked_rows(blocks: Iterator[Block], request: Request) -> Iterator[Block]:
     if rows and not taken:
         raise InputError(
             f"{source}: no row is known to be corrected, or is marked with an x in a column `checked`, so its labels "
-            f"are just the model's own. Correct or mark some, and keep all the columns. {remedy}"
+            f"are just the model's own. Correct or mark some, and keep all the columns; or name a column of your own "
+            f"with {option.label}. {remedy}"
         )
     if taken < rows:
         log.info(

@@ -80,7 +80,9 @@ class RowFiller:
         columns = self._columns
         if not columns.label or columns.dense is not None or self._guarded:
             return False
-        return all(isinstance(cells[at], str) and not cells[at].strip() for at in (*columns.label, *columns.text))
+        if not all(isinstance(cells[at], str) and not cells[at].strip() for at in columns.label):
+            return False
+        return "".join(str(cells[at]) for at in columns.text).strip(" :").lower() in ("", "total", "totals")
 
     def fill(self, row: Row, cells: Sequence[Any]) -> None:
         if self._guarded:

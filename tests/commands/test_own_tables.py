@@ -57,11 +57,14 @@ def test_a_code_that_a_spreadsheet_has_shortened_is_no_correction(tmp_path):
     assert model.update(write_table(tmp_path / "out.csv", rows))["added"] == 1
 
 
-def test_the_users_labels_that_an_output_carries_are_all_used(tmp_path):
+def test_the_users_labels_that_an_output_carries_are_used_if_they_are_named(tmp_path):
     rows = [{"text": row["text"], "category": row["path"][0]} for row in NEW]
     model = streamhier.train(rows[:100], tmp_path / "model")
     model.predict(rows[100:], keep_all=True, output=tmp_path / "out.csv")
-    assert model.update(tmp_path / "out.csv")["added"] == 200
+    assert model.update(tmp_path / "out.csv", label="category", dry_run=True)["added"] == 200
+    table = [row | {"category": "", "path": [row["path"]]} for row in read_table(tmp_path / "out.csv")]
+    table[0]["path"] = ["other"]
+    assert model.update(write_table(tmp_path / "out.csv", table))["added"] == 1
 
 
 def test_ids_that_start_with_a_sign_come_back_and_formulas_are_text(model, tmp_path):

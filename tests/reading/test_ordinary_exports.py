@@ -78,9 +78,9 @@ def test_where_neither_names_nor_cells_tell_it_asks(write, columns):
 
 
 def test_a_row_with_neither_text_nor_label_is_passed_over_in_learning_only(write, read):
-    path = write("a.csv", "sku,title,category,size\n1,kite,Toys,S\n2,,,M\n")
+    path = write("a.csv", "sku,title,category,size\n1,kite,Toys,S\n2,,,M\n,Total,,\n")
     assert (read(path).contents, read(path).rejects) == (["kite"], {})
-    assert read(path, labelled=False).contents == ["kite", ""]
+    assert read(path, labelled=False).contents == ["kite", "", "Total"]
 
 
 def test_the_documents_are_found_beside_a_summary_and_a_list_of_classes(write):

@@ -154,3 +154,9 @@ def test_the_library_that_reads_skos_is_silent(levels, caplog):
     spaces = 'xmlns:r="http://www.w3.org/1999/02/22-rdf-syntax-ns#" xmlns:s="http://www.w3.org/2004/02/skos/core#"'
     assert levels("t.rdf", [f"<r:RDF {spaces}>{concept}</r:RDF>"]) == [1]
     assert not [record for record in caplog.records if record.levelno >= logging.WARNING]
+
+
+def test_a_column_that_numbers_the_rows_from_0_is_not_the_id(tmp_path):
+    rows = [f"{at + 1},{at // 3 and at % 3 + 1},thing {'x' * at},{8 - at}" for at in range(9)]
+    (tmp_path / "t.csv").write_text("\n".join(["category_id,parent_id,category_name,sort_order", *rows]))
+    assert 'id from "category_id"' in streamhier.check(taxonomy=tmp_path / "t.csv")["readings"][-1]

@@ -49,8 +49,11 @@ def _ids_in(cell: str, ids: Set[str]) -> list[str]:
 
 
 def key_for(column: Column, keys: Sequence[Column]) -> Column | None:
-    """The one of `keys` that has the most of the column's cells, or of the ids that they list."""
-    sample = [cell for cell in column.given[:: len(column.cells) // _SAMPLED_ROWS + 1] if cell]
+    """The one of `keys` that has the most of the column's cells, or of the ids that they list; of equals, the first.
+
+    A 0 is not counted, since it marks the top nodes.
+    """
+    sample = [cell for cell in column.given[:: len(column.cells) // _SAMPLED_ROWS + 1] if cell not in ("", "0")]
 
     def found(key: Column) -> int:
         ids = set(key.cells)
