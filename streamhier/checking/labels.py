@@ -31,9 +31,10 @@ def misspellings(taxonomy: Taxonomy, documents: np.ndarray) -> Iterator[list[int
     names = taxonomy.names.tolist()
     for siblings in taxonomy.children().values():
         alike = defaultdict(list)
-        for node in siblings if len(siblings) > 1 else ():
-            if not any(map(str.isdigit, names[node])):
-                alike[_simplified(names[node])].append(node)
+        if len(siblings) > 1:
+            for node in siblings:
+                if not any(map(str.isdigit, names[node])):
+                    alike[_simplified(names[node])].append(node)
         yield from (nodes for nodes in alike.values() if len({normal(names[node]) for node in nodes}) > 1)
         commonest = {name: max(nodes, key=documents.item) for name, nodes in alike.items()}
         yield from _typos({name: node for name, node in commonest.items() if len(name) >= _LEAST_LETTERS}, documents)
@@ -90,10 +91,11 @@ def _typos(nodes: dict[str, int], documents: np.ndarray) -> Iterator[list[int]]:
     common = [name for name, node in nodes.items() if documents[node] >= _RARER]
     common = sorted(common, key=lambda name: -documents[nodes[name]])[:_MOST_COMMON_NAMES]
     meant = {hash(shorter): nodes[name] for name in reversed(common) for shorter in _shortenings(name)}
-    for name, node in nodes.items() if meant else ():
-        others = (meant.get(hash(shorter), node) for shorter in _shortenings(name))
-        if (other := max(others, key=documents.item)) != node and documents[other] >= _RARER * documents[node]:
-            yield [other, node]
+    if meant:
+        for name, node in nodes.items():
+            others = (meant.get(hash(shorter), node) for shorter in _shortenings(name))
+            if (other := max(others, key=documents.item)) != node and documents[other] >= _RARER * documents[node]:
+                yield [other, node]
 
 
 def _shortenings(name: str) -> Iterator[str]:

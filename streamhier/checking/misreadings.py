@@ -143,10 +143,12 @@ def _equal_numbers(taxonomy: Taxonomy, classes: np.ndarray) -> Iterator[str]:
 def _padded_codes(taxonomy: Taxonomy, tops: np.ndarray, widths: np.ndarray) -> Iterator[str]:
     """Top nodes that have no title, and lie above a code that is their own followed by zeros."""
     branching = {taxonomy.names.get(node) for node in tops[widths[tops] > 1] if not taxonomy.titles.get(node)}
+    if not branching:
+        return
     lengths = set(map(len, branching))
     padded = [
         name
-        for name in (taxonomy.names.tolist() if branching else ())
+        for name in taxonomy.names.tolist()
         if name.endswith("00")
         and any(name[:n] in branching and not name[n:].strip("0-.") and name[n + 1 :] for n in lengths)
     ]

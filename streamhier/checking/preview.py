@@ -37,4 +37,4 @@ def _text(batch: Batch, row: int) -> str:
         return text if len(text) <= _CHARACTERS else text[: _CHARACTERS - 3] + "..."
     entries = range(*content.offsets[row : row + 2])
     features = [f"{content.indices[at]}:{content.values[at]:g}" for at in entries[:_FEATURES]]
-    return " ".join(features + ["..."] * (len(entries) > _FEATURES))
+    return " ".join(features + (["..."] if len(entries) > _FEATURES else []))

@@ -49,13 +49,13 @@ def checked(result: Result, *, with_data: bool) -> None:
             say(heading)
             say_list(listed)
     say("")
-    rows = _documents(result) * with_data + _taxonomy(result["taxonomy"])
+    rows = (_documents(result) if with_data else []) + _taxonomy(result["taxonomy"])
     if result["documents"]:
         rows += _classes(result["classes"]) + _needs(result["needs"])
     say_table(rows, left=2)
     for problem in result["problems"]:
-        count = f"{problem['count']:,}"
-        say("", f"{_PROBLEMS[problem['kind']]}: {count}{' (stops the training)' * problem['stops_training']}")
+        effect = " (stops the training)" if problem["stops_training"] else ""
+        say("", f"{_PROBLEMS[problem['kind']]}: {problem['count']:,}{effect}")
         say_list(problem["examples"])
     if with_data:
         say("", _verdict(result))

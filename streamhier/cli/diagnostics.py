@@ -44,7 +44,9 @@ def _terms(found: Result) -> list[tuple[str, str]]:
         for name, prefix in (("  Given tree", "given_"), ("  Routing tree", ""))
     ]
     if found["squared_norms"] is not None:
-        terms = f"complexity term {figure(found['bound_complexity'])}, " * (found["bound_complexity"] is not None)
+        terms = (
+            f"complexity term {figure(found['bound_complexity'])}, " if found["bound_complexity"] is not None else ""
+        )
         rows.append(("  D'", f"{figure(found['squared_norms'])}, the sum of |w|^2"))
         rows.append(("  Error bound", f"{terms}confidence term {figure(found['bound_confidence'])}"))
     return rows
@@ -57,7 +59,7 @@ def _table(heads: tuple[str, ...], rows: list[Any]) -> None:
 
 
 def _size(row: Result) -> tuple[str, ...]:
-    span = f"{row['least']:,}" + f" to {row['most']:,}" * (row["most"] > row["least"])
+    span = f"{row['least']:,}" + (f" to {row['most']:,}" if row["most"] > row["least"] else "")
     return span, f"{row['classes']:,}", f"{row['documents']:,}"
 
 

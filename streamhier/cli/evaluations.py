@@ -27,7 +27,10 @@ def show(figures: Result, *, by_class: bool = True) -> None:
             values = "  ".join(map(percent, figures[f"{name.lower()}_at_k"]))
             rows.append((f"{name} at 1 to {figures['top_k']}", values))
     rows += [
-        ("Hierarchical precision / recall / F1" + " of the best answer" * ("threshold" in figures), hierarchical),
+        (
+            "Hierarchical precision / recall / F1" + (" of the best answer" if "threshold" in figures else ""),
+            hierarchical,
+        ),
         ("Mean tree distance", f"{figures['tree_distance']:.2f}"),
         ("Accuracy by level", "  ".join(map(percent, figures["accuracy_by_level"]))),
         ("Calibration error", f"{figures['calibration_error']:.3f}"),
@@ -48,7 +51,7 @@ def show(figures: Result, *, by_class: bool = True) -> None:
         rows.append(("With no known feature", counted(figures["no_evidence"], "document")))
     say_table(rows, left=2)
     if rules := sorted(figures.get("rules", ()), key=lambda rule: (-rule["errors"], -rule["hits"])):
-        say("", "Rules" + f" (the {LISTED} with most errors; --json has all)" * (len(rules) > LISTED))
+        say("", "Rules" + (f" (the {LISTED} with most errors; --json has all)" if len(rules) > LISTED else ""))
         listed = [(one["phrase"], path_text(one["path"]), f"{one['hits']:,}", f"{one['errors']:,}") for one in rules]
         say_table([("Phrase", "Class", "Hits", "Errors"), *listed[:LISTED]], left=2)
     if by_class and "classes" in figures:

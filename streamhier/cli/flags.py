@@ -88,7 +88,7 @@ def _flag(name: str, declared: Declaration, *, required: bool = False) -> Decora
         name,
         cls=Flag,
         heading=_COMMON if declared.common else declared.kind.GROUP,
-        help=declared.help + f"  [default: {shown}]" * (shown is not False and shown not in (None, (), "")),
+        help=declared.help + (f"  [default: {shown}]" if shown is not False and shown not in (None, (), "") else ""),
         metavar=declared.metavar or None,
         callback=partial(_number_or_word, declared.number) if declared.number else None,
         is_flag=not declared.metavar or None,

@@ -150,7 +150,7 @@ def inspect(model: str, encoder: str | None, depth: int | None, as_json: bool, *
 def verify(model: str, **options: Any) -> None:
     """Check every byte of a model."""
     found = streamhier.load(model).verify(**given(options))
-    versions = f"version {found['versions'][0]}" + " and the one before" * (len(found["versions"]) > 1)
+    versions = f"version {found['versions'][0]}" + (" and the one before" if len(found["versions"]) > 1 else "")
     files = counted(found["files"], "file")
     console.say(f"The model is sound: {versions}, {files}, {size(found['bytes'])}")
 

@@ -48,12 +48,13 @@ def _features(info: Result) -> str:
     if not (embedding := info["embedding"]):
         return str(info["features"])
     source = embedding["encoder"] or f"vectors of {embedding['dimensions']:,}"
-    source += ", fine-tuned" * embedding["fine_tuned"]
+    if embedding["fine_tuned"]:
+        source += ", fine-tuned"
     return str(source) if info["features"] == "none" else f"{info['features']} and {source}"
 
 
 def _cost(info: Result) -> str:
-    return f"C = {info['C']:g}" + " at a node of 1,000 documents" * bool(info["C_exponent"])
+    return f"C = {info['C']:g}" + (" at a node of 1,000 documents" if info["C_exponent"] else "")
 
 
 def _estimate(info: Result) -> None:
@@ -79,7 +80,7 @@ def _standing(estimate: Result) -> None:
             f"That rests on rows from before a batch that contradicts it: {percent(batch['accuracy'])} right of "
             f"{counted(batch['documents'], 'document')}. A review of new rows would measure the model again"
         )
-    needs = f"; it needs about {estimate['rows_needed']:,} more checked rows" * bool(estimate["rows_needed"])
+    needs = f"; it needs about {estimate['rows_needed']:,} more checked rows" if estimate["rows_needed"] else ""
     say(f"Could be accepted at --precision 0.9: {percent(estimate['coverage'])}{needs}")
 
 
@@ -99,7 +100,7 @@ def updated(report: Result, dry_run: bool, erase: bool) -> None:
         unsure = report["unsure_documents"]
         say(
             f"In classes that were split: {counted(report['split_documents'], 'stored document')}, "
-            f"each moved to its likeliest successor; {unsure:,} unsure" + ", which --review lists" * bool(unsure)
+            f"each moved to its likeliest successor; {unsure:,} unsure" + (", which --review lists" if unsure else "")
         )
     if report.get("accuracy_before") is not None:
         new = f"; {percent(report['in_new_classes'])} are in new classes" if report["in_new_classes"] else ""
@@ -174,11 +175,11 @@ def pruned(report: Result, dry_run: bool) -> None:
 
 def inspected(info: Result, depth: int | None) -> None:
     learner = info["learner"] if info["learner"] == "bayes" else f"{info['learner']} by {info['solver']}, {_cost(info)}"
-    exported = "; exported, for prediction only" * info["exported"]
+    exported = "; exported, for prediction only" if info["exported"] else ""
     shape = "flat" if info["flat"] else f"{counted(info['nodes_pruned'], 'node')} pruned"
     rows = [
         ("Version", f"{info['version']}, {info['model_id']} (format {info['format']}{exported})"),
-        ("Documents", f"{info['documents']:,}{', some with several labels' * info['several_labels']}"),
+        ("Documents", f"{info['documents']:,}" + (", some with several labels" if info["several_labels"] else "")),
         (
             "Taxonomy",
             f"{counted(info['nodes'], 'node')} in {counted(info['depth'], 'level')}; "
@@ -190,7 +191,7 @@ def inspected(info: Result, depth: int | None) -> None:
         ),
         ("Features", f"{_features(info)}; {info['weighting']}; {info['vocabulary']:,} seen"),
         ("Learner", learner),
-        *[("Rules", f"{info['rules']:,}")] * bool(info["rules"]),
+        *([("Rules", f"{info['rules']:,}")] if info["rules"] else []),
         ("Size", f"{size(info['bytes'])}, of which {size(info['weight_bytes'])} are weights"),
     ]
     say_table(rows, left=2)

@@ -148,7 +148,7 @@ def _write(
     path: Path, suspects: list[tuple[Row, Row]], taxonomy: Taxonomy, several_labels: bool, sources: list[Path]
 ) -> None:
     """The column `path`, or `paths`, holds the given labels, to be corrected."""
-    details = "path", "score", *["titles"] * taxonomy.has_titles
+    details = "path", "score", *(["titles"] if taxonomy.has_titles else [])
     sides = [f"{side}_{detail}" for side in ("given", "suggested") for detail in details]
     rows = []
     for suspect, kept in suspects:

@@ -181,11 +181,14 @@ class _Comparison:
         def examples(vectors: Weighted, labels: np.ndarray, held_out: np.ndarray) -> LabelledVectors:
             return LabelledVectors(vectors.offsets, vectors.features.view(np.int32), vectors.values, labels, held_out)
 
-        for terms, _, _ in map(_unspool, self.test if testing else ()):
-            count = len(terms.offsets) - 1
-            yield examples(weighting.weigh(terms), np.full(count, -1, np.int32), np.zeros(count, bool))
+        if testing:
+            for terms, _, _ in map(_unspool, self.test):
+                count = len(terms.offsets) - 1
+                yield examples(weighting.weigh(terms), np.full(count, -1, np.int32), np.zeros(count, bool))
+            return
         held_keys = max((high for _, high in corpus.fold_ranges()[:2]), default=0)
-        for records in (shard_set.read() for shard_set in ([] if testing else corpus.shard_set.one_by_one())):
+        for shard_set in corpus.shard_set.one_by_one():
+            records = shard_set.read()
             labels = classes.searchsorted(records.classes).astype(np.int32)
             yield examples(records.weighed(weighting), labels, records.field(KEY) < held_keys)
 

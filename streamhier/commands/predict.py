@@ -201,10 +201,11 @@ class _Run:
             blank.pop("no_evidence", None)
             records[row] = blank | {"score": None, "skipped": reason} | dict.fromkeys(blank.keys() & {"decision"})
         decisions = Counter(filter(None, (record["decision"] for record in records if options.precision)))
-        for record in records if self._code else ():
-            record[str(self._code)] = "; ".join(
-                code for one in record.get("labels", [record]) for code in one["path"][-1:]
-            )
+        if self._code:
+            for record in records:
+                record[str(self._code)] = "; ".join(
+                    code for one in record.get("labels", [record]) for code in one["path"][-1:]
+                )
         if kept:  # Such records may come back to `update`.
             for record in records:
                 record[MARK] = mark_of(record)

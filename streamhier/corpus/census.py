@@ -59,10 +59,11 @@ def mean_embedding(shard_set: ShardSet, dimensions: int) -> np.ndarray:
     """float32: of a sample of the embeddings at unit length, shrunk a little in case they are few or all alike."""
     total, count = np.zeros(dimensions), 0
     step = max(1, len(shard_set.shards) // _SHARDS_A_MEAN)
-    for part in shard_set.one_by_one()[::step] if dimensions else ():
-        found = part.read()
-        stops = (found.starts + found.field(LENGTH))[found.field(TERMS) >= dimensions]
-        stops = stops[found.data[stops - 1] >> FAMILY_SHIFT & 3 == DENSE]
-        for some in np.array_split(stops, 1 + len(stops) * dimensions // _VALUES_AT_ONCE):
-            total, count = total + directions(found.data, some, dimensions).sum(0), count + len(some)
+    if dimensions:
+        for part in shard_set.one_by_one()[::step]:
+            found = part.read()
+            stops = (found.starts + found.field(LENGTH))[found.field(TERMS) >= dimensions]
+            stops = stops[found.data[stops - 1] >> FAMILY_SHIFT & 3 == DENSE]
+            for some in np.array_split(stops, 1 + len(stops) * dimensions // _VALUES_AT_ONCE):
+                total, count = total + directions(found.data, some, dimensions).sum(0), count + len(some)
     return np.asarray(total / (count + _IMAGINED_ZEROS), np.float32)

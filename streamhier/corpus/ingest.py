@@ -205,13 +205,14 @@ class Ingest:
         """Find the block's labels, and return the positions of those that the taxonomy cannot take."""
         hashes = block.hashes.tolist()
         classes = list(map(self._classes.get, hashes))
-        for code in [code for code, found in enumerate(classes) if found is None] if None in classes else ():
-            place = lookup.find(block.labels[code])
-            is_new = lookup.may_be_new(block.labels[code], place)
-            found = place.node if place.found else _NEW if is_new else _UNKNOWN
-            classes[code] = self._classes[hashes[code]] = found
-            if found == _NEW:
-                self._branches[hashes[code]] = place.node, "\0".join(place.rest)
+        if None in classes:
+            for code in [code for code, found in enumerate(classes) if found is None]:
+                place = lookup.find(block.labels[code])
+                is_new = lookup.may_be_new(block.labels[code], place)
+                found = place.node if place.found else _NEW if is_new else _UNKNOWN
+                classes[code] = self._classes[hashes[code]] = found
+                if found == _NEW:
+                    self._branches[hashes[code]] = place.node, "\0".join(place.rest)
         check_size(len(self._branches))
         uses = np.bincount(block.label_codes, minlength=len(hashes)) * (self.as_texts | (np.array(classes) == _NEW))
         for code in np.flatnonzero(uses).tolist():

@@ -57,9 +57,8 @@ class Origins:
     def picked_after(self, keys: np.ndarray) -> np.ndarray:
         """For each text, the labels that reviews have picked since it was drawn; if it never was, all of them."""
         picked = np.cumsum(self.checked["origin"] == PICKED)
-        before = dict(
-            zip(self.checked["key"].tolist(), (picked * (self.checked["origin"] == DRAWN)).tolist(), strict=True)
-        )
+        when_drawn = np.where(self.checked["origin"] == DRAWN, picked, 0)
+        before = dict(zip(self.checked["key"].tolist(), when_drawn.tolist(), strict=True))
         return np.asarray(picked[-1:].sum() - np.array([before.get(key, 0) for key in keys.tolist()], np.int64))
 
     def without(self, entries: np.ndarray) -> "Origins":

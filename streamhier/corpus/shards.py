@@ -103,14 +103,15 @@ class Shard:
         table = table[wanted[table["class"]]]
         starts, lengths = table["start"].astype(np.int64), table["length"].astype(np.int64)
         cuts = (1 + np.flatnonzero(np.diff(starts) > 4 * _FENCE_INTS)).tolist()
-        for low, high in pairwise([0, *cuts, len(table)]) if len(table) else ():
-            begins, sizes = starts[low:high], lengths[low:high]
-            first = int(begins.min())
-            run = self._read(first, int((begins + sizes).max()))
-            spans = zip((begins - first).tolist(), sizes.tolist(), strict=True)
-            data = np.concatenate([run[at : at + size] for at, size in spans])
-            data[np.cumsum(sizes) - sizes + CLASS] = table["class"][low:high]
-            yield data
+        if len(table):
+            for low, high in pairwise([0, *cuts, len(table)]):
+                begins, sizes = starts[low:high], lengths[low:high]
+                first = int(begins.min())
+                run = self._read(first, int((begins + sizes).max()))
+                spans = zip((begins - first).tolist(), sizes.tolist(), strict=True)
+                data = np.concatenate([run[at : at + size] for at, size in spans])
+                data[np.cumsum(sizes) - sizes + CLASS] = table["class"][low:high]
+                yield data
 
     def entries(self) -> np.ndarray:
         """ENTRY, for each record of a document, in stored order. A shard without an index is read through."""

@@ -120,7 +120,7 @@ def with_validation(
 ) -> Corpus:
     """Less those documents whose texts are learned."""
     learned, validation = with_texts_of(shards, corpus.shard_set.shards), corpus.shard_set.holding(shards)
-    if count := learned.documents(validation) * (not quiet):
+    if count := (0 if quiet else learned.documents(validation)):
         log.info("Left out %s, whose texts are learned", counted(count, "validation document"))
     return replace(corpus, validation=learned.erased_from(validation, outbox, workers).shards)
 

@@ -52,7 +52,7 @@ def _row_bytes(X: Any) -> np.ndarray:
 def _batch(rows: Any, labels: Sequence[Label], start: int, stop: int) -> Batch:
     codes: dict[Label, int] = {}
     label_codes = np.array([codes.setdefault(label, len(codes)) for label in labels], np.int32)
-    offsets = np.arange(stop - start + 1, dtype=np.int64) * bool(labels)
+    offsets = np.arange(stop - start + 1, dtype=np.int64) if labels else np.zeros(stop - start + 1, np.int64)
     content = Strings.of(rows) if isinstance(rows, list) else _vectors(rows)
     lines = np.arange(start + 1, stop + 1, dtype=np.int64)
     # Without an id, a row would be known by its text, and would replace the same text from an earlier `partial_fit`.

@@ -77,9 +77,10 @@ class Recipe:
         record = stored["encoder"] and EncoderRecord.of(stored["encoder"])
         plain: dict[str, Any] = {name: stored[name] for name in _STORED} | {"ignored": tuple(stored["ignored"])}
         recipe = cls(**plain, encoder_record=record, tuned=tuned)
-        for listed in () if recipe.vectors else (recipe.features, recipe.kept):
-            if not _listed(listed.split(",")) == listed != "auto":
-                raise ValueError("the features are not valid")
+        if not recipe.vectors:
+            for listed in (recipe.features, recipe.kept):
+                if not _listed(listed.split(",")) == listed != "auto":
+                    raise ValueError("the features are not valid")
         if recipe.dimensions not in range(MAX_DIMENSIONS + 1) or (record and record.dimensions != recipe.dimensions):
             raise ValueError("the embedding's length is not valid")
         return recipe
@@ -98,7 +99,9 @@ class Recipe:
         if self.features == "words":
             texts = [one for one in sample if isinstance(one, Strings)]
             families += ["pairs", "chars:3" if _is_unspaced(_joined(texts)[0]) else "chars:4"]
-        return self.keeping(families + ["columns"] * (columns and "words" in families)) if self.is_open else self
+        return (
+            self.keeping(families + (["columns"] if columns and "words" in families else [])) if self.is_open else self
+        )
 
     def first_families(self, words: float) -> list[str]:
         """Of those that are kept, the ones that need no trial, where a text has so many words."""
@@ -216,7 +219,8 @@ class Recipe:
 
     def locate(self, text: str) -> tuple[np.ndarray, np.ndarray]:
         found = [locate(text, *self.families)]
-        found += [locate_columns(text, self.tokeniser)] if "columns" in self.features else []
+        if "columns" in self.features:
+            found.append(locate_columns(text, self.tokeniser))
         return np.concatenate([terms for terms, _ in found]), np.concatenate([spans for _, spans in found])
 
     @cached_property

@@ -46,7 +46,7 @@ class Weighted(NamedTuple):
     @property
     def known(self) -> np.ndarray:
         """float32: about the share of each document's terms that are known; 0 only if it has no feature at all."""
-        return np.asarray((1 - self.unknown / (self.terms + 1)) * (np.diff(self.offsets) > 0), np.float32)
+        return np.asarray(np.where(np.diff(self.offsets) > 0, 1 - self.unknown / (self.terms + 1), 0), np.float32)
 
     @property
     def are_empty(self) -> np.ndarray:
@@ -155,7 +155,7 @@ class Weighting:
         )
         sizes = stops - starts
         unknown = np.maximum(sizes - (offsets[1:] - offsets[:-1]), 0)
-        embeddings = np.zeros((len(sizes), len(self.dense_mean) * (numbering is _UNNUMBERED)), np.float32)
+        embeddings = np.zeros((len(sizes), (len(self.dense_mean) if numbering is _UNNUMBERED else 0)), np.float32)
         if embeddings.size:
             rows = np.flatnonzero(sizes >= len(self.dense_mean))
             rows = rows[terms[stops[rows] - 1] >> FAMILY_SHIFT & 3 == DENSE]
@@ -302,7 +302,7 @@ def _weigh(
                 values[k] *= shrink
         if sparse_stop < stops[row]:
             factor, length = _dense_scales(terms, sparse_stop, dense_mean)
-            square += dense_share * (length > 0)
+            square += dense_share if length > 0 else 0.0
             shrink = np.float32(np.sqrt(dense_share) / max(length, 1e-12))
             for dimension in range(len(dense_mean)):
                 entry = waiting[at]

@@ -48,7 +48,7 @@ def summary(snapshot: Snapshot, depth: int | None = 0) -> Inspection:
         "seed": settings.seed,
         "second_stage": None
         if stage == SecondStage()
-        else {name: getattr(stage, name) for name in (*_SECOND_STAGE_TERMS, *["head"] * bool(stage.head))},
+        else {name: getattr(stage, name) for name in (*_SECOND_STAGE_TERMS, *(["head"] if stage.head else []))},
         "threshold": snapshot.calibration.threshold,
         "tuning": cast(Tuning | None, spec.tuning),
         "held_out": snapshot.held_out,

@@ -40,7 +40,7 @@ def spelled(kind: Any) -> Any:
     if hasattr(kind, "instance_class"):
         return {f"{kind.instance_class.__module__}:{kind.instance_class.__name__}": list(map(spelled, kind.types))}
     if hasattr(kind, "ndim"):
-        return f"{kind.dtype} {kind.ndim} {kind.layout}" + " readonly" * (not kind.mutable)
+        return f"{kind.dtype} {kind.ndim} {kind.layout}" + ("" if kind.mutable else " readonly")
     return str(kind)
 
 

@@ -143,7 +143,7 @@ class Labelling:
         ):
             advance(passed)
             for labelled in results:
-                rejects.take(labelled.batch.source, labelled.batch.lines, labelled.batch.rejects * (not rehearsal))
+                rejects.take(labelled.batch.source, labelled.batch.lines, ([] if rehearsal else labelled.batch.rejects))
                 yield labelled
                 advance(labelled.size)
 
@@ -183,13 +183,13 @@ def _is_before_pause(block: object) -> bool:
 
 def block_rows(options: SearchOptions, snapshot: Snapshot) -> int:
     """How many rows' records fit in the memory that a block may take."""
-    taxonomy, answers = snapshot.spec.taxonomy, options.top_k + 3 * (options.precision is not None)
+    taxonomy, answers = snapshot.spec.taxonomy, options.top_k + (3 if options.precision is not None else 0)
     if options.threshold is not None:  # Scores add up to about the usual number of labels, which the threshold shows.
         usual = snapshot.calibration.set_threshold
-        expected = 50 * snapshot.spec.several_labels + usual / max(options.threshold, 1e-6)
+        expected = (50 if snapshot.spec.several_labels else 0) + usual / max(options.threshold, 1e-6)
         answers += min(options.max_labels, int(expected))
     levels = int(taxonomy.depths.max())
-    each = _ANSWER_BYTES + levels * _LEVEL_BYTES * (1 + 2 * taxonomy.has_titles)
+    each = _ANSWER_BYTES + levels * _LEVEL_BYTES * (1 + (2 if taxonomy.has_titles else 0))
     row = each * min(answers, len(taxonomy)) + options.explain * levels * _STEP_BYTES
     return int(np.clip(_RECORDS_BYTES // row, 1, MAX_BLOCK_ROWS))
 

@@ -82,7 +82,8 @@ def _to_slopes(margins: np.ndarray, wanted: np.ndarray, count: int, link: int, l
         else:
             loss = max(-margin, 0) + np.log1p(np.exp(-abs(margin))) if add else 0.0
             margins[child] = -sign / (1 + np.exp(min(margin, 60.0)))
-        losses[child] += loss if add else 0.0
+        if add:
+            losses[child] += loss
 
 
 @allocating_kernel

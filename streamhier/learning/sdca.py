@@ -66,13 +66,15 @@ def fit(
             place = panel.weights, panel.first, panel.count, duals, sums[panel.first]
             share = shares.get(panel.epochs, 1.0)
             done = _sweep(*chunk, *place, settings.C, share, shuffle, passes, tolerance if whole else -1.0)
-            panel.epochs += done if whole else 0
+            if whole:
+                panel.epochs += done
             kept.put((panel.first, index), duals)
 
     for index in range(len(examples) if warm else 0):
         sweep(panels, index, 0, 0, whole=False)
-    for panel in panels if warm else ():
-        _limit_duals(panel, len(examples), kept)
+    if warm:
+        for panel in panels:
+            _limit_duals(panel, len(examples), kept)
     active, whole = panels, len(examples) == 1
     while active:
         epoch = active[0].epochs

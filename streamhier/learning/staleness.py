@@ -195,7 +195,8 @@ def _jobs(
     new, old = int(fresh[RECORDS]), int(totals[RECORDS] - fresh[RECORDS])
     learned = int(stored.routing.widths[earlier])
     share = min(
-        1.0, max(max(REPLAYED * new, least_replayed) / max(old, 1), CHUNK_INTS / size * (learned < len(children)))
+        1.0,
+        max(max(REPLAYED * new, least_replayed) / max(old, 1), (CHUNK_INTS / size if learned < len(children) else 0.0)),
     )
     record_filter = record_filter._replace(replay_width=max(1, int(share * KEYS)))
     size = int(fresh[SIZE]) + int(share * (size - int(fresh[SIZE])))

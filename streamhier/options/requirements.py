@@ -25,7 +25,8 @@ class Requirement(NamedTuple):
     is_most: bool
 
     def __str__(self) -> str:
-        return f"{self.figure}{f'.{self.place}' * bool(self.place)} {'<=' if self.is_most else '>='} {self.bound:g}"
+        name = f"{self.figure}.{self.place}" if self.place else self.figure
+        return f"{name} {'<=' if self.is_most else '>='} {self.bound:g}"
 
 
 def requirements_of(given: Any) -> tuple[Requirement, ...]:

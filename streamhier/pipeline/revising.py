@@ -90,7 +90,7 @@ def revise(before: Snapshot, update: Update, session: WriteSession) -> Revision:
     if len(ids.hashes):
         spec, count = batches.without_ids(spec, ids, session)
         removed += count
-    stale = spec.corpus.lapsed[: None if removed else 0]
+    stale = spec.corpus.lapsed if removed else np.empty(0, np.int64)
     if removed:
         spec = batches.without_traces(spec, session)
 

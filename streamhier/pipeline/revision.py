@@ -46,9 +46,11 @@ def due(before: Snapshot, revision: Revision, learning: LearningOptions, *, aske
         change = "now have several labels, or none" if spec.several_labels else "no longer have several labels"
         return Due("choose", f"some documents {change}")
     if corpus.refit_due and not deferred:
-        count = counted(corpus.changed + corpus.changed_before * corpus.choice_due, "document")
-        since = "the settings were chosen" if corpus.choice_due else "the last full fit"
-        reason = f"{count} came, changed or went since {since}, and there are {corpus.documents:,}"
+        if corpus.choice_due:
+            count, since = corpus.changed + corpus.changed_before, "the settings were chosen"
+        else:
+            count, since = corpus.changed, "the last full fit"
+        reason = f"{counted(count, 'document')} came, changed or went since {since}, and there are {corpus.documents:,}"
         if corpus.reviewed and not corpus.choice_due:
             reason = f"{counted(corpus.reviewed, 'row')} came from reviews since the model was last measured"
         unchosen = learning.tunes and not spec.tuning  # There were too few documents, so it is also cheap.

@@ -62,7 +62,8 @@ def moved_rules(rules: tuple[Rule, ...], edition: Edition, options: UpdateOption
                 f"{'splits' if old in edition.splits else 'lacks'}; give the rules for this edition with "
                 f"{option.rules('FILE')}"
             )
-        moved += [Rule(phrase, node)] * (node != GONE)
+        if node != GONE:
+            moved.append(Rule(phrase, node))
     return tuple(moved)
 
 
@@ -75,6 +76,8 @@ def _rows(source: Any) -> Iterator[tuple[str, str, Any]]:
     rows = table_rows(source, _MOST_BYTES)[0]
     header = list(map(plain_name, rows[0][1])) if rows else []
     named = [[at for at, name in enumerate(header) if name in names] for names in (_PHRASE_NAMES, _CLASS_NAMES)]
-    phrase, class_ = (named[0][0], named[1][0]) if all(named) else (0, 1)
-    for line, cells in rows[all(named) :]:
+    phrase, class_ = 0, 1
+    if all(named):
+        phrase, class_, rows = named[0][0], named[1][0], rows[1:]
+    for line, cells in rows:
         yield f"{os.fsdecode(source)}:{line}", cell(cells, phrase), cell(cells, class_)

@@ -125,7 +125,7 @@ def _products(documents: sparse.csr_array, centroids: sparse.csr_array) -> Itera
     """A few rows at a time, and over just the centroids' features: a transpose of all would take longer."""
     used = np.union1d(centroids.indices, [0])
     places = np.minimum(used.searchsorted(documents.indices), len(used) - 1)
-    values = documents.data * (used[places] == documents.indices)
+    values = np.where(used[places] == documents.indices, documents.data, 0)
     left = sparse.csr_array((values, places, documents.indptr), (documents.shape[0], len(used)))
     right = sparse.csr_array(
         (centroids.data, used.searchsorted(centroids.indices), centroids.indptr), (centroids.shape[0], len(used))

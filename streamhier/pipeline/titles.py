@@ -47,4 +47,4 @@ def _text_with_ancestors(outline: Outline, position: int) -> str:
 
 def _name(outline: Outline, position: int) -> str:
     name = outline.names[position]
-    return outline.titles[position] or name * (not outline.has_ids or not _CODE.search(name))
+    return outline.titles[position] or (name if not outline.has_ids or not _CODE.search(name) else "")

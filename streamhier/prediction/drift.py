@@ -173,7 +173,7 @@ class Reference:
 
 def _measures(texts: np.ndarray) -> np.ndarray:
     """The score, the share of known terms and the length of each, from TEXT or TESTED."""
-    return np.array([texts["score"] * (texts["known"] != 0), texts["known"], np.log1p(texts["terms"])], float)
+    return np.array([np.where(texts["known"] != 0, texts["score"], 0), texts["known"], np.log1p(texts["terms"])], float)
 
 
 def _worded(now: np.ndarray, usual: np.ndarray) -> list[str]:

@@ -163,7 +163,8 @@ def _words_of(predictor: Predictor, texts: Strings, row: int, features: np.ndarr
     for at, (start, stop) in enumerate(words[used]):
         spelling = data[start:stop].strip().decode("utf-8", "ignore")
         codes[at] = numbers.setdefault(spelling.casefold(), len(numbers))
-        spellings += [spelling] * (len(numbers) > len(spellings))
+        if len(numbers) > len(spellings):
+            spellings.append(spelling)
     return _Owners(
         np.repeat(np.arange(len(features)), counts), codes[touched], np.repeat(1 / counts, counts), spellings
     )

@@ -80,7 +80,9 @@ class Overrides:
             answers.classes[rows, 0] = [nodes[0] for _, nodes in given.values()]
             answers.scores[rows, 0] = self._scores[sources]
         lengths = depths[answers.classes[rows, 0]]
-        answers.levels[rows] = answers.scores[rows, :1] * (np.arange(answers.levels.shape[1]) < lengths[:, None])
+        answers.levels[rows] = np.where(
+            np.arange(answers.levels.shape[1]) < lengths[:, None], answers.scores[rows, :1], 0
+        )
         answers.depths[rows] = np.minimum(lengths, np.maximum(options.deepest, depths[answers.within[rows]]))
         answers.depths[rows] *= answers.scores[rows, 0] > 0
         answers.evidence[rows], answers.decisions[rows], answers.sources[rows] = True, ACCEPTED, sources

@@ -158,7 +158,7 @@ class Predictor:
             blank, records = ~found.evidence, self.tree_model.statistics["records"]
             shares = records[found.leaves[blank]] / (records[0] if totals is None else totals[blank, None])
             scores[blank] = np.minimum.accumulate(shares, axis=1)
-            levels[blank] = scores[blank, :1] * (levels[blank] > 0)
+            levels[blank] = np.where(levels[blank] > 0, scores[blank, :1], 0)
         return Probabilities(scores, levels)
 
     def _search_within(
@@ -217,9 +217,9 @@ class Predictor:
         scores = answers.levels[np.arange(len(wanted)), wanted - 1]
         if options.level is None:
             depths = promises.depths(answers.scores[:, 0], answers.levels, lengths, precision) * answers.evidence
-            depths = np.where(direct, np.maximum(depths, known), depths * (depths == lengths))
+            depths = np.where(direct, np.maximum(depths, known), np.where(depths == lengths, depths, 0))
         else:
-            depths = wanted * (scores >= promises.cutoff(precision, options.level)) * answers.evidence
+            depths = np.where(scores >= promises.cutoff(precision, options.level), wanted, 0) * answers.evidence
         depths = np.where((known > 0) & (scores == 1), wanted, depths)
         decisions = np.select([depths == wanted, depths > 0], [ACCEPTED, BACKED_OFF], ABSTAINED).astype(np.int8)
         return answers._replace(depths=depths, decisions=decisions)

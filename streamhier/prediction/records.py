@@ -94,8 +94,9 @@ class RecordMaker:
                 record["candidates"] = self._choices(classes[:count], scores[:count], top)
             record |= stamps[source]
             records.append(record)
-        for row in () if answers.evidence.all() else np.flatnonzero(~answers.evidence):
-            records[row]["no_evidence"] = True
+        if not answers.evidence.all():
+            for row in np.flatnonzero(~answers.evidence):
+                records[row]["no_evidence"] = True
         return records
 
     def _choices(self, classes: list[int], scores: list[float], within: int, least: float = 0.0) -> list[OutputRecord]:

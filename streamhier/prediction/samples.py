@@ -50,7 +50,9 @@ class Samples(NamedTuple):
         claims, documents = np.zeros(len(kinds), CLAIM), np.zeros(len(right), TESTED)
         claims["features"], claims["kind"], claims["steps"] = features, kinds, np.minimum(steps, 255)
         claims["covers"] = levels[found.classes[rows, 0]] - steps <= shared[rows]
-        claims["right"] = np.where(kinds == LEVEL, claims["covers"], right[rows, steps * (kinds == ALTERNATIVE)])
+        claims["right"] = np.where(
+            kinds == LEVEL, claims["covers"], right[rows, np.where(kinds == ALTERNATIVE, steps, 0)]
+        )
         documents["known"], documents["answer"], documents["right"] = found.known, found.classes[:, 0], right[:, 0]
         documents["terms"] = found.terms
         return cls(documents, claims[found.evidence[rows]])

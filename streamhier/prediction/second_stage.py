@@ -53,14 +53,15 @@ class SecondStage:
         class. So an inner node gets the mean over its documents plus `optimism`, if that is less. A negative one
         allows for the last step.
         """
-        leaves, weights = routing.widths == 0, np.maximum(records, 1) * (routing.widths == 0)
+        leaves = routing.widths == 0
+        weights = np.where(leaves, np.maximum(records, 1), 0)
         bonuses = self.size_bonuses(records)
         greatest = np.where(leaves, bonuses, -np.inf)
         sums = np.column_stack([bonuses * weights, weights])
         for start, stop in reversed(list(pairwise(routing.level_starts))[1:]):
             np.maximum.at(greatest, routing.parents[start:stop], greatest[start:stop])
             np.add.at(sums, routing.parents[start:stop], sums[start:stop])
-        expected = np.minimum(greatest, sums[:, 0] / sums[:, 1] + self.optimism * ~leaves)
+        expected = np.minimum(greatest, sums[:, 0] / sums[:, 1] + np.where(leaves, 0, self.optimism))
         return np.asarray(np.minimum(expected - greatest[0], 0), np.float32)
 
 

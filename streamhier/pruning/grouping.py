@@ -184,5 +184,5 @@ def _lean(
             prefetch(centres, 2 * (terms[k + _AHEAD] >> _WEIGHT_BITS))
             slot, weight = terms[k] >> _WEIGHT_BITS, np.int64(terms[k] & (2 * _ZERO - 1)) - _ZERO
             first, second, own = first + weight * centres[slot, 0], second + weight * centres[slot, 1], own + weight**2
-        first, second = first - own * (sides[at] == 0), second - own * (sides[at] == 1)
+        first, second = first - (own if sides[at] == 0 else 0), second - (own if sides[at] == 1 else 0)
         leaning[at] = first / np.sqrt(max(squares[0], 1.0)) - second / np.sqrt(max(squares[1], 1.0))

@@ -28,7 +28,7 @@ def _prune_children(
     """Changes `members` and `reasons`. Returns how many children only the width has spared."""
     while len(candidates := np.array(members, np.int64)[routing.prunable[np.array(members, np.int64)]]):
         chances = judge(parent, members, candidates.tolist())
-        allowed = chances * (len(members) + routing.widths[candidates] - 1 <= max_width)
+        allowed = np.where(len(members) + routing.widths[candidates] - 1 <= max_width, chances, 0)
         if allowed.max() <= 0.5:
             return int(np.count_nonzero(chances > 0.5))
         node = int(candidates[allowed.argmax()])

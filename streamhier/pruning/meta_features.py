@@ -152,7 +152,8 @@ def _pair_means(wholes: np.ndarray, reals: np.ndarray, shared: np.ndarray, d: in
             at += 4
             weight = np.float64(wholes[u + 2]) * wholes[v + 2]
             weights += weight
-            cosines += weight * product / (norm_u * norm_v) if product else 0.0
+            if product:
+                cosines += weight * product / (norm_u * norm_v)
             a_u, a_v, words = 1 / (length_u + d), 1 / (length_v + d), wholes[u + 1] + wholes[v + 1] - common
             divergences += a_u * (weighted_u - u_log_v - logs_v) + a_v * (weighted_v - v_log_u - logs_u)
             divergences += np.log(a_u / a_v) * (a_u * (length_u + words) - a_v * (length_v + words))

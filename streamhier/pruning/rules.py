@@ -75,9 +75,10 @@ def to_width(routing: Routing, records: np.ndarray, width: int) -> Reasons:
         children, promoted = int(routing.widths[owner]), [owner]
         heap: list[tuple[int, int]] = []
         while promoted or heap:
-            for child in routing.children(promoted.pop()) if promoted else ():
-                if routing.widths[child]:
-                    heappush(heap, (-int(records[child]), child))
+            if promoted:
+                for child in routing.children(promoted.pop()):
+                    if routing.widths[child]:
+                        heappush(heap, (-int(records[child]), child))
             if heap:
                 _, child = heappop(heap)
                 if routing.prunable[child] and children + routing.widths[child] - 1 <= width:

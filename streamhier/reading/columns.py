@@ -11,6 +11,8 @@ from streamhier.reading.column_cells import Cells, FirstRows
 from streamhier.reading.labels import TICKS
 from streamhier.reading.values import shown
 
+Positions = tuple[int, ...]  # of columns
+
 LABEL_KEYS = ("path", "paths", "label", "labels")  # of a record, in order of preference
 TEXT_NAMES = (
     *("title", "name", "headline", "subject", "product", "product name", "product title", "item name"),
@@ -59,10 +61,10 @@ class Columns(NamedTuple):
     """Positions in `names`."""
 
     names: tuple[str, ...]
-    text: tuple[int, ...]
-    label: tuple[int, ...]  # several: one a level. Empty if labels are not wanted
+    text: Positions
+    label: Positions  # several: one a level. Empty if labels are not wanted
     id: int | None
-    keep: tuple[int, ...]
+    keep: Positions
     dense: int | None = None  # the embedding
     vectors: bool = False  # the "text" is a sparse vector
     kept: tuple[str, ...] = ()  # the names under which the columns of `keep` are carried
@@ -110,66 +112,110 @@ def find_columns(
     names: Sequence[str], options: ReadOptions, *, labelled: bool, records: bool = False, first_rows: FirstRows = list
 ) -> Columns:
     """With `records`, the names are the keys of some records, and others may carry their label under LABEL_KEYS."""
-    cells, schema = Cells(first_rows), options.remembered
-    header = _Header(names, options, cells)
+    header, schema = _Header(names, options, Cells(first_rows)), options.remembered
     text = header.named(option.text, options.text) or header.remembered(schema.text, options.label)
-    header.named(option.within, [options.within] if options.within else [])
+    header.named_one(option.within, options.within)
+    kept = _kept_columns(header, options, labelled=labelled)
+    dense = header.named_one(option.vector, options.vector)
+    id_column = header.named_one(option.id, options.id)
+    id_column = id_column or header.remembered([schema.id] if schema.id else [], ()) or header.usual_id()
+    others = {*id_column, *kept.values()}
+    label = _label_columns(header, options, text, dense, others, labelled=labelled, records=records)
+    if not text:
+        text = _text_columns(header, options, label, dense, others, labelled=labelled)
+    one_hot = False
+    if labelled:
+        if not options.label and (label or not records):
+            header.check_stand_ins(option.label, schema.label, label, all_there_is=True)
+        rest = header.others({*text, *id_column, *dense})
+        if ticked := _columns_of_ticks(header, options, label, rest):
+            label, one_hot = ticked, True
+        label = label or _label_left_over(header, options, rest, records=records)
+    else:
+        label = ()
+    id_at, dense_at = (found[0] if found else None for found in (id_column, dense))
+    if options.keep_all:
+        kept = _every_column(names, id_at) | kept
+    return Columns(tuple(names), text, label, id_at, tuple(kept.values()), dense_at, kept=tuple(kept), one_hot=one_hot)
+
+
+def _kept_columns(header: "_Header", options: ReadOptions, *, labelled: bool) -> dict[str, int]:
+    """Those that come along with each document: for the output, or to tell its group."""
     kept = dict(zip(options.keep, header.named(option.keep, options.keep), strict=True))
+    group = options.remembered.group
     if options.group:
         (kept[options.group],) = header.named(option.group, [options.group])
-    elif labelled and schema.group and (found := header.remembered([schema.group], ())):
-        (kept[schema.group],) = found
-    keep = kept.values()
-    dense = header.named(option.vector, [options.vector] if options.vector else [])
-    id_column = header.named(option.id, [options.id] if options.id else [])
-    id_column = id_column or header.remembered([schema.id] if schema.id else [], ()) or header.usual_id()
+    elif labelled and group and (found := header.remembered([group], ())):
+        (kept[group],) = found
+    return kept
+
+
+def _label_columns(
+    header: "_Header",
+    options: ReadOptions,
+    text: Positions,
+    dense: Positions,
+    others: set[int],
+    *,
+    labelled: bool,
+    records: bool,
+) -> Positions:
+    """As the user names them; or as in training; or by the usual names; or by the cells."""
+    schema = options.remembered
     if options.label:
         label = header.named(option.label, [name for name in options.label if labelled or header.matches(name)])
     else:
         label = header.remembered(schema.label, options.text)
         label = label or header.usual_label({*text, *dense}, labelled=labelled, records=records)
-    may_guess = labelled and not schema.text  # A model's later tables have the columns of its first.
-    if may_guess and not options.label and not any(map(cells.is_filled, label)):
-        label = header.possible_label({*text, *dense, *id_column, *keep}, has_text=bool(text)) or label
+        # A model's later tables have the columns of its first, so only that one is guessed at.
+        if labelled and not schema.text and not any(map(header.cells.is_filled, label)):
+            label = header.possible_label({*text, *dense, *others}, has_text=bool(text)) or label
     if set(text) & set(label):
         raise header.fault("a column cannot be both text and label", f"change {option.text} or {option.label}")
     if set(dense) & {*text, *label}:
         raise header.fault("a column of vectors cannot be text or label too", f"change {option.vector}")
-    if not text:
-        needed = (options.needs_text or not dense) and not header.absent(schema.text)
-        text = header.usual_text({*label, *dense})
-        if may_guess and needed:
-            text = header.with_texts_by_cells(text, label, {*dense, *id_column, *keep})
-        if needed and not text:
-            text = header.only_other({*label, *dense, *id_column, *keep})
-        rest = header.others({*text, *label, *dense, *id_column, *keep})
-        header.check_stand_ins(option.text, schema.text, text, all_there_is=not rest)
-    if labelled and not options.label and (label or not records):
-        header.check_stand_ins(option.label, schema.label, label, all_there_is=True)
-    rest, one_hot = header.others({*text, *id_column, *dense}), False
-    has_levels = any(_LEVEL_WORD.search(plain_name(names[at])) for at in level_columns(names))
-    if labelled and len(label) != 1 and len(rest) > 1 and not has_levels:
-        ticks = _ticks(rest, cells.rows)
-        known = schema.one_hot and bool(label) and not options.label
-        marked = tuple(at for at in rest if at in ticks or at in label) if known else label or rest
-        ticked = sum(ticks.get(at, 0) for at in marked)  # Numbered levels may start with a run of zeros.
-        one_hot = known or (set(marked) <= ticks.keys() and ticked > (bool(label) and len(label) < 3))
-        label = marked if one_hot else label
-    if labelled and not label:
-        if len(rest) == 1 and (options.code_levels or options.code_separator):
-            label = rest
-        elif rest:
-            raise header.fault(
-                "cannot tell which column holds the label", f"name it with {option.label} (once a level)"
-            )
-        elif not records:
-            raise header.fault(
-                "there is no column left for the label", f"give a file with labels, or correct {option.text}"
-            )
-    label = label if labelled else ()
-    id_at, dense_at = (found[0] if found else None for found in (id_column, dense))
-    kept = _every_column(names, id_at) | kept if options.keep_all else kept
-    return Columns(tuple(names), text, label, id_at, tuple(kept.values()), dense_at, kept=tuple(kept), one_hot=one_hot)
+    return label
+
+
+def _text_columns(
+    header: "_Header", options: ReadOptions, label: Positions, dense: Positions, others: set[int], *, labelled: bool
+) -> Positions:
+    """Where neither the user nor the training has named them."""
+    trained = options.remembered.text
+    text = header.usual_text({*label, *dense})
+    if (options.needs_text or not dense) and not header.absent(trained):
+        if labelled and not trained:
+            text = header.with_texts_by_cells(text, label, {*dense, *others})
+        text = text or header.only_other({*label, *dense, *others})
+    rest = header.others({*text, *label, *dense, *others})
+    header.check_stand_ins(option.text, trained, text, all_there_is=not rest)
+    return text
+
+
+def _columns_of_ticks(header: "_Header", options: ReadOptions, label: Positions, rest: Positions) -> Positions:
+    """Those of which each is a class, and marks its documents with a 1; none if the table is not of that kind."""
+    has_levels = any(_LEVEL_WORD.search(plain_name(header.names[at])) for at in level_columns(header.names))
+    if len(label) == 1 or len(rest) < 2 or has_levels:
+        return ()
+    ticks = _ticks(rest, header.cells.rows)
+    if options.remembered.one_hot and label and not options.label:
+        return tuple(at for at in rest if at in ticks or at in label)
+    marked = label or rest
+    least_ticked = 2 if len(label) == 2 else 1  # Two numbered levels may start with a run of zeros.
+    return marked if set(marked) <= ticks.keys() and sum(ticks[at] for at in marked) >= least_ticked else ()
+
+
+def _label_left_over(header: "_Header", options: ReadOptions, rest: Positions, *, records: bool) -> Positions:
+    """Where no column is known to hold the label. Later records may still have one."""
+    if len(rest) == 1 and (options.code_levels or options.code_separator):
+        return rest
+    if rest:
+        raise header.fault("cannot tell which column holds the label", f"name it with {option.label} (once a level)")
+    if not records:
+        raise header.fault(
+            "there is no column left for the label", f"give a file with labels, or correct {option.text}"
+        )
+    return ()
 
 
 def _ticks(columns: Sequence[int], rows: Iterable[Sequence[Any]]) -> dict[int, bool]:
@@ -190,7 +236,7 @@ def _every_column(names: Sequence[str], id_at: int | None) -> dict[str, int]:
     return columns
 
 
-def level_columns(names: Sequence[str]) -> tuple[int, ...]:
+def level_columns(names: Sequence[str]) -> Positions:
     """Columns such as "level 1" and "level 2", or "category" and "subcategory", from the top."""
     families: dict[str, list[tuple[int, int]]] = {}
     for at, name in enumerate(map(plain_name, names)):
@@ -205,7 +251,7 @@ def level_columns(names: Sequence[str]) -> tuple[int, ...]:
 
 class _Header:
     def __init__(self, names: Sequence[str], options: ReadOptions, cells: Cells) -> None:
-        self._names, self._cells = names, cells
+        self.names, self.cells = names, cells
         self._plain = [plain_name(name) for name in names]
         trained = (name for name in (*options.remembered.text, *options.remembered.label) if not name.isdecimal())
         given = map(plain_name, (*options.named_columns, "id", *trained))
@@ -213,13 +259,13 @@ class _Header:
         self._recognised = not known.isdisjoint(self._plain)
 
     def fault(self, cause: str, remedy: str) -> UnknownColumns:
-        return UnknownColumns(cause, remedy, self._names, recognised=self._recognised)
+        return UnknownColumns(cause, remedy, self.names, recognised=self._recognised)
 
     def matches(self, name: str) -> list[int]:
-        exact = [at for at, own in enumerate(self._names) if own == name]
+        exact = [at for at, own in enumerate(self.names) if own == name]
         return exact or self._among([plain_name(name)])
 
-    def named(self, flag: Option, names: Sequence[str]) -> tuple[int, ...]:
+    def named(self, flag: Option, names: Sequence[str]) -> Positions:
         positions: list[int] = []
         for name in names:
             found = self.matches(name)
@@ -228,7 +274,10 @@ class _Header:
             positions += self._distinct(found)
         return tuple(positions)
 
-    def remembered(self, names: Sequence[str], claimed: Sequence[str]) -> tuple[int, ...]:
+    def named_one(self, flag: Option, name: str | None) -> Positions:
+        return self.named(flag, [name]) if name else ()
+
+    def remembered(self, names: Sequence[str], claimed: Sequence[str]) -> Positions:
         """The columns that training used, if all are here and the user has not `claimed` one for something else."""
         taken = {at for name in claimed for at in self.matches(name)}
         found = [self.matches(name) for name in names if not name.isdecimal()]
@@ -254,31 +303,32 @@ class _Header:
                 raise self.fault(cause, f"an output has it if `predict` is given {option.keep(absent[0])}")
             raise self.fault(cause, f"add it, or name the columns to read with {flag}")
 
-    def others(self, taken: set[int]) -> tuple[int, ...]:
+    def others(self, taken: set[int]) -> Positions:
         return tuple(at for at, name in enumerate(self._plain) if name and at not in taken)
 
-    def usual_id(self) -> tuple[int, ...]:
+    def usual_id(self) -> Positions:
         return next((self._distinct(found) for name in ID_NAMES if (found := self._among([name]))), ())
 
-    def usual_label(self, taken: set[int], *, labelled: bool, records: bool) -> tuple[int, ...]:
-        if records and (keys := [self._names.index(key) for key in LABEL_KEYS if key in self._names]):
+    def usual_label(self, taken: set[int], *, labelled: bool, records: bool) -> Positions:
+        if records and (keys := [self.names.index(key) for key in LABEL_KEYS if key in self.names]):
             return (keys[0],)
-        levels = self._distinct(level_columns(self._names))
+        levels = self._distinct(level_columns(self.names))
         for tier, names in enumerate(_LABEL_NAMES):
             found = tuple(at for at in self._among(names) if at not in taken and at not in levels)
             if labelled and len(found) + bool(levels) > 1:
-                found = tuple(filter(self._cells.is_filled, found)) or found[: not levels]
+                filled = tuple(filter(self.cells.is_filled, found))
+                found = filled if filled or levels else found[:1]
             if labelled and len(found) + bool(levels) > 1:
-                choices = " or ".join(shown(self._names[at]) for at in (*found, *levels[:1]))
+                choices = " or ".join(shown(self.names[at]) for at in (*found, *levels[:1]))
                 raise self.fault(f"the label could be in {choices}", f"choose with {option.label} (once a level)")
             if found or (levels and tier == 0):
                 return found + levels
         return ()
 
-    def possible_label(self, taken: set[int], *, has_text: bool) -> tuple[int, ...]:
+    def possible_label(self, taken: set[int], *, has_text: bool) -> Positions:
         """A "subject" is a text, unless there is another."""
-        free = [at for at in self.others(taken) if self._cells.may_be_classes(at)]
-        if not self._cells.are_known or not (has_text or "title" in self._plain):
+        free = [at for at in self.others(taken) if self.cells.may_be_classes(at)]
+        if not self.cells.are_known or not (has_text or "title" in self._plain):
             free = [at for at in free if self._plain[at] != "subject"]
         for pattern in _POSSIBLE_LABEL_NAMES:
             if len(found := [at for at in free if re.fullmatch(pattern, self._plain[at])]) == 1:
@@ -288,32 +338,32 @@ class _Header:
                 break
         return ()
 
-    def usual_text(self, taken: set[int]) -> tuple[int, ...]:
+    def usual_text(self, taken: set[int]) -> Positions:
         free = self._may_be_text(taken)
         found = [at for at in free if self._plain[at] == "text"]
         found = found or [at for at in free if self._plain[at] in TEXT_NAMES or _TEXT_ENDING.search(self._plain[at])]
         return self._distinct(found)
 
-    def with_texts_by_cells(self, usual: tuple[int, ...], label: tuple[int, ...], taken: set[int]) -> tuple[int, ...]:
+    def with_texts_by_cells(self, usual: Positions, label: Positions, taken: set[int]) -> Positions:
         """Beside the usual columns: a ledger's payee, or a book's author. With no usual ones: each column of words that
         has as many values as the label, as a status or a currency has not."""
         if [self._plain[at] for at in usual] == ["text"]:
             return usual
-        free = [at for at in self._may_be_text({*usual, *label, *taken}) if self._cells.are_words(at)]
+        free = [at for at in self._may_be_text({*usual, *label, *taken}) if self.cells.are_words(at)]
         found = []
         if any(map(_AMOUNT.search, self._plain)):
             found += [at for at in free if _LEDGER_TEXT.fullmatch(self._plain[at])]
         if {self._plain[at] for at in label} & {"genre", "subject"}:
             found += [at for at in free if self._plain[at] == "author"]
-        if not usual and label and self._cells.are_known:
-            least = max(2, self._cells.values(label[-1]))
+        if not usual and label and self.cells.are_known:
+            least = max(2, self.cells.values(label[-1]))
             unlike_labels = (at for at in free if not re.fullmatch("|".join(_POSSIBLE_LABEL_NAMES), self._plain[at]))
-            found += [at for at in unlike_labels if self._cells.values(at) >= least]
+            found += [at for at in unlike_labels if self.cells.values(at) >= least]
         return tuple(sorted({*usual, *found}))
 
-    def only_other(self, taken: set[int]) -> tuple[int, ...]:
+    def only_other(self, taken: set[int]) -> Positions:
         rest = self._may_be_text(taken)
-        if len(rest) != 1 or not self._recognised or len(self._names) == 1 or self._cells.are_numbers(rest[0]):
+        if len(rest) != 1 or not self._recognised or len(self.names) == 1 or self.cells.are_numbers(rest[0]):
             raise self.fault("cannot tell which column holds the text", f"name it with {option.text}")
         return (rest[0],)
 
@@ -324,7 +374,7 @@ class _Header:
     def _among(self, names: Sequence[str]) -> list[int]:
         return [at for at, name in enumerate(self._plain) if name in names]
 
-    def _distinct(self, positions: Sequence[int]) -> tuple[int, ...]:
+    def _distinct(self, positions: Sequence[int]) -> Positions:
         names = [self._plain[at] for at in positions]
         if len(set(names)) < len(names):
             raise self.fault(f"two columns are named {shown(max(names, key=names.count))}", "rename one")

@@ -110,7 +110,9 @@ def _walk(
     names = {entry.name for entry in entries}
     for entry in entries:
         stem, suffix = os.path.splitext(entry.name)
-        subjects = next((stem + end for end in _SUBJECT_SUFFIXES if stem + end in names), "") * (f"{stem}.txt" in names)
+        subjects = (
+            next((stem + end for end in _SUBJECT_SUFFIXES if stem + end in names), "") if f"{stem}.txt" in names else ""
+        )
         if os.path.isdir(entry):
             yield from _walk(Path(entry), passed_over, (*parts, entry.name), (*above, real))
         elif suffix == ".txt" or not subjects:  # The others of that name are its subjects and its original.

@@ -128,7 +128,7 @@ def _layout(text: TextStream, start: str, options: ReadOptions, *, labelled: boo
     """Raises UnknownColumns."""
     lines = _first_lines(start, loose=loose)
     keys = _keys(lines[:_SAMPLED_LINES]) or dict.fromkeys(
-        [*options.named_columns, *["text"] * (not options.text), "id"]
+        [*options.named_columns, *([] if options.text else ["text"]), "id"]
     )
     more = not text.head_is_all or len(lines) > _SAMPLED_LINES
     layout = RecordLayout.of(keys, options, labelled=labelled, more=more)

@@ -3,7 +3,7 @@
 import ast
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from itertools import accumulate, repeat
@@ -176,20 +176,26 @@ class LabelSyntax(NamedTuple):
                     raise
         return Label(parts, len(parts) == 1) if parts else None
 
+    def _from_objects(self, values: Sequence[dict[str, Any]]) -> Labels | None:
+        """As other programs list their labels; None if these are in no form that we know."""
+        if all("uri" in value or "label" in value for value in values):  # Annif's subjects
+            names = (as_name(value.get("uri") or value.get("label"), "label") for value in values)
+            return tuple(dict.fromkeys(Label((bare_uri(composed(name)),), bare=True) for name in names if name))
+        if all("path" in value and "score" in value for value in values):  # our own answers
+            return self._from_list("paths", [value["path"] for value in values])
+        if all("name" in value for value in values):  # as shops' APIs give categories
+            return self.from_names(as_name(value["name"], "label") for value in values)
+        answers: list[Any] = [value.get("taxonomy", value.get("choices")) for value in values]
+        if all(isinstance(answer, SEQUENCES) for answer in answers):  # Label Studio's
+            return self._from_list("labels", [item for answer in answers for item in answer])
+        return None
+
     def _from_list(self, name: str, values: Any) -> Labels:
         kinds = set(map(type, values))
         if not kinds and name in _PLURAL_FIELDS:
             return (Label(()),)
-        if kinds == {dict} and all("uri" in value or "label" in value for value in values):  # Annif's subjects
-            names = (as_name(value.get("uri") or value.get("label"), "label") for value in values)
-            return tuple(dict.fromkeys(Label((bare_uri(composed(name)),), bare=True) for name in names if name))
-        if kinds == {dict} and all("path" in value and "score" in value for value in values):  # our own answers
-            return self._from_list("paths", [value["path"] for value in values])
-        if kinds == {dict} and all("name" in value for value in values):  # as shops' APIs give categories
-            return self.from_names(as_name(value["name"], "label") for value in values)
-        answers = [value.get("taxonomy", value.get("choices")) for value in values] if kinds == {dict} else []
-        if answers and all(isinstance(answer, SEQUENCES) for answer in answers):  # Label Studio's
-            return self._from_list("labels", [item for answer in answers for item in answer])
+        if kinds == {dict} and (listed := self._from_objects(values)) is not None:
+            return listed
         # No set of labels has a member twice, nor is one made of floats or booleans.
         is_vector = (len(values) > 2 or kinds & {float, bool}) and "path" not in name and self.separator is None
         if is_vector and len(values) > 1 and all(str(value).lower() in TICKS and value != "" for value in values):

@@ -59,7 +59,7 @@ class RecordLayout:
         }  # One may have been renamed.
         return cls(
             Contents(labelled, vectors, columns.kept, options.dimensions),
-            LabelSyntax.of(options)._replace(one_hot=named * columns.one_hot),
+            LabelSyntax.of(options)._replace(one_hot=(named if columns.one_hot else ())),
             text=tuple(keys[at] for at in columns.text),
             labels=() if len(named) > 1 else tuple((key, plain_name(key)) for key in choices),
             levels=named if len(named) > 1 else (),

@@ -81,8 +81,10 @@ class Survey:
                 kind, is_formula = cell.get("t", "n"), cell[0].tag.endswith("f")
                 if is_formula or kind == "e" or cell.get("s") in padded:
                     value, code = cell.findtext("{*}v", ""), padded.get(cell.get("s", ""))
-                    if kind == "e" or (is_formula and kind != "str" and value in ("", "0" * is_stale)):
-                        self.shown[line].append((at, CellError(xl_rowcol_to_cell(line - 1, at), value * (kind == "e"))))
+                    if kind == "e" or (is_formula and kind != "str" and value in ("", ("0" if is_stale else ""))):
+                        self.shown[line].append(
+                            (at, CellError(xl_rowcol_to_cell(line - 1, at), (value if kind == "e" else "")))
+                        )
                     elif code and kind == "n" and value and (text := _shown_number(float(value), code)):
                         self.shown[line].append((at, text))
 
@@ -94,8 +96,9 @@ class Survey:
                 line, at, cells = int(element.get("r", line + 1)), -1, []
                 for cell in element:
                     at = _position(place.rstrip("0123456789")) if (place := cell.get("r")) else at + 1
-                    cells += [(at, cell)] * bool(len(cell))
-                yield from [(line, cells)] * bool(cells)
+                    if len(cell):
+                        cells.append((at, cell))
+                yield from ([(line, cells)] if cells else [])
                 element.clear()
             elif element.tag.endswith("}mergeCell") and ":" in element.get("ref", ""):
                 (top, left), (bottom, _) = map(xl_cell_to_rowcol, element.get("ref", "").split(":"))
@@ -108,8 +111,9 @@ class Survey:
                 is_wanted = event == "start" and _attributes(element).get("name") == name
             elif event == "end" and element.tag.endswith("}table-row"):
                 at, rows = 0, int(_attributes(element).get("number-rows-repeated", 1)) if is_wanted else 0
-                for cell in element if is_wanted else ():
-                    at = self._read_ods_cell(cell, range(line, line + rows), at)
+                if is_wanted:
+                    for cell in element:
+                        at = self._read_ods_cell(cell, range(line, line + rows), at)
                 line += rows
                 element.clear()
 

@@ -113,7 +113,7 @@ class Source:
             raise InputError("standard input can be read only once; give - once")
         stored = [Path(name) for name in self._names if name != "-"]
         self.files = [path for path in stored if path.is_file()]
-        self.places = stored + [Path("/dev/stdin")] * ("-" in self._names)
+        self.places = stored + ([Path("/dev/stdin")] if "-" in self._names else [])
         trees = [path for path in stored if path.is_dir()]
         if len(self.files) + len(trees) == len(self._names):
             self.size = sum(path.stat().st_size for path in self.files) + sum(

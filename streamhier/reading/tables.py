@@ -38,7 +38,7 @@ class TableLayout(NamedTuple):
         options = review_options(names, options, labelled=labelled)
         columns = find_columns(names, options, labelled=labelled, first_rows=first_rows)
         syntax, ours = LabelSyntax.of(options), is_ours(names)
-        syntax = syntax._replace(one_hot=columns.label_names * columns.one_hot)
+        syntax = syntax._replace(one_hot=(columns.label_names if columns.one_hot else ()))
         if ours and (label := [plain_name(names[at]) for at in columns.label]) in (["path"], ["paths"], ["labels"]):
             several = options.label_separator if label == ["path"] else ";"
             syntax = syntax._replace(separator=None, label_separator=several)
@@ -65,8 +65,8 @@ class RowFiller:
         self._label_name = plain_name(layout.columns.names[layout.columns.label[0]]) if layout.columns.label else ""
         self._memo = shared_memo(_interpret_cells, layout.syntax)
         self._guarded = layout.ours
-        self._no_labels = (Label(()),) * (
-            layout.ours and self._label_name in ("paths", "labels")
+        self._no_labels = (
+            (Label(()),) if layout.ours and self._label_name in ("paths", "labels") else ()
         )  # what a blank cell means
 
     def identify(self, row: Row, cells: Sequence[Any]) -> None:

@@ -57,7 +57,7 @@ class Sheet:
         for line, cells in zip(survey.lines if survey.is_sparse else count(1), self._cells.iter_rows(), strict=False):
             cells[:0] = padding
             for at, value in survey.shown.get(line, ()):
-                cells[at : at + 1] = [value] * (at < len(cells))
+                cells[at : at + 1] = [value] if at < len(cells) else []
             if any(not isinstance(cell, str) or cell.strip() for cell in cells):
                 for at, (last, value) in repeated.items():
                     cells[at] = value if line <= last else cells[at]

@@ -15,7 +15,7 @@ def summary_html(info: Inspection) -> str:
     branches = [node for node in info.get("tree", ()) if len(node["path"]) == 1]
     if largest := sorted(branches, key=lambda node: -node["documents"])[:_BRANCHES]:
         named = [f"{node['title'] or node['path'][0]} ({node['documents']:,})" for node in largest]
-        rows.append(("Top level", "; ".join(named + ["…"] * (len(branches) > len(largest)))))
+        rows.append(("Top level", "; ".join(named + (["…"] if len(branches) > len(largest) else []))))
     caption = tag("caption", f"streamhier model, version {info['version']}", style=f"{_LEFT}; caption-side: top")
     lines = (tag("tr", tag("th", name, style=_LEFT), tag("td", value, style=_LEFT)) for name, value in rows)
     return tag("table", caption, *lines, class_="tex2jax_ignore mathjax_ignore")  # A "$" in a name is no formula.

@@ -30,7 +30,7 @@ def page_of(snapshot: Snapshot, labelling: Labelling, figures: Evaluation, tally
 
 def _header(name: str, info: Inspection, figures: Evaluation, labelling: Labelling) -> Html:
     sources = [path.name for path in labelling.source.files]
-    named = ", ".join(sources[:_FILES_NAMED] + ["…"] * (len(sources) > _FILES_NAMED))
+    named = ", ".join(sources[:_FILES_NAMED] + (["…"] if len(sources) > _FILES_NAMED else []))
     about = note(
         f"Version {info['version']} ({info['model_id']}), measured on {counted(figures['documents'], 'document')}",
         joined([" of ", tag("bdi", named)]) if named else "",

@@ -38,7 +38,8 @@ def comparison(figures: Evaluation) -> Html:
     parts = [note(compared(against))]
     for heading, changes in ("Lost most", against["lost"]), ("Gained most", against["gained"]):
         header = heading, "Examples", "Documents", "Right before", "Right now"
-        parts += [table(header, map(_class_change, changes), left=2)] * bool(changes)
+        if changes:
+            parts.append(table(header, map(_class_change, changes), left=2))
     return joined(parts)
 
 
@@ -141,7 +142,7 @@ def calibration(bins: np.ndarray, calibrated: bool) -> Html:
 
 def _confusion(confusion: Mistakes, nodes: Nodes) -> tuple[object, ...]:
     sides = [
-        joined([nodes.link(node), " (itself)" * (node == confusion.fork)])
+        joined([nodes.link(node), (" (itself)" if node == confusion.fork else "")])
         for node in (confusion.true, confusion.answered)
     ]
     examples = (tag("li", tag("bdi", text or where), title=where) for where, text in confusion.examples)

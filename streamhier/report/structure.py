@@ -161,7 +161,8 @@ def _notes(event: Event) -> str:
     notes += [f"{counted(count, 'node')} {change}" for change, count in event.get("edition", {}).items() if count]
     if pruned := event if event["action"] == "prune" else event.get("pruning"):
         notes.append(f"{counted(pruned['nodes_pruned'], 'node')} pruned ({pruned['chosen']})")
-        notes += [f"held-out accuracy {_change(pruned)}"] * (pruned["accuracy_after"] is not None)
+        if pruned["accuracy_after"] is not None:
+            notes.append(f"held-out accuracy {_change(pruned)}")
     elif "accuracy_before" in event:
         notes.append(f"{percent(event['accuracy_before'])} of the batch right before learning it")
     return "; ".join(notes)

@@ -93,8 +93,12 @@ class Workers:
     @property
     def spare(self) -> int:
         """The memory that is left for the work itself."""
-        loaded = _COMPILER_BYTES * has_compiled() + _PARQUET_BYTES * ("pyarrow.parquet" in sys.modules)
-        return self._usable - self._held - loaded
+        spare = self._usable - self._held
+        if has_compiled():
+            spare -= _COMPILER_BYTES
+        if "pyarrow.parquet" in sys.modules:
+            spare -= _PARQUET_BYTES
+        return spare
 
     @property
     def remote(self) -> bool:
@@ -160,7 +164,8 @@ class Workers:
                     raise _Stopped
                 pending.append(submit(partial(function, item)))
                 count = self.count if cluster else self.threads  # Workers may join a cluster at any time.
-                most = 0 if urgent(item) else count + (count > 1) * max(2, count // 2)
+                waiting = max(2, count // 2) if count > 1 else 0  # so that no worker is idle between two items
+                most = 0 if urgent(item) else count + waiting
                 while pending and (len(pending) >= most or pending[0].done()):
                     yield result(pending.popleft())
                     self._check_process()
@@ -170,8 +175,9 @@ class Workers:
             mark("end of tasks")
             heap.release()
         finally:
-            for future in pending if os.getpid() == self._process else ():
-                cluster.cancel(future) if cluster else future.cancel()
+            if os.getpid() == self._process:
+                for future in pending:
+                    cluster.cancel(future) if cluster else future.cancel()
 
     def run(self, tasks: Sequence[Task], finished: Callable[[int, Any], object]) -> None:
         """Run them as one Dask graph, roughly in order; call finished(position, result) for each."""

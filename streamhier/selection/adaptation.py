@@ -46,7 +46,10 @@ class Adaptation:
         check_method(options, spec.settings.learner)
         self.spec, self.stored, self.options, self.session, self.beam = spec, stored, options, session, beam
         self.seed = spec.settings.seed if seed is None else seed
-        self.folds = usual_folds(spec, session.workers, *[_WANTED] * (options.name in NEED_TRIALS))
+        if options.name in NEED_TRIALS:
+            self.folds = usual_folds(spec, session.workers, _WANTED)
+        else:
+            self.folds = usual_folds(spec, session.workers)
         self.search = TreeSearch(session, options, beam)
 
     def choose(self) -> tuple[Trial, Pruning]:
@@ -167,7 +170,7 @@ def _as_chosen_by(options: PruningOptions, trial: Trial) -> TrainingSpec:
     spec, is_open = trial.spec, options.name == "auto"
     tuning = spec.tuning and spec.tuning | {
         "tree": "given" if trial.name == "none" else trial.name,
-        "chosen": [choice for choice in spec.tuning["chosen"] if choice != "tree"] + ["tree"] * is_open,
+        "chosen": [choice for choice in spec.tuning["chosen"] if choice != "tree"] + (["tree"] if is_open else []),
     }
     return replace(spec, shape=replace(spec.shape, fixed=not is_open), tuning=tuning)
 

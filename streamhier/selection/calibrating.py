@@ -43,7 +43,11 @@ def learn_afresh(spec: TrainingSpec, session: WriteSession) -> Fit:
 def with_second_stage(trial: Trial, session: WriteSession) -> Trial:
     """Learned in its folds, as far as it is not yet, and with the second stage fitted there."""
     (trial,), workers = learned([trial], session, "Training"), session.workers
-    folds = [_thinned(fold, trial.spec.corpus.documents) for fold in trial.folds] * trial.spec.settings.second_stage
+    folds = (
+        [_thinned(fold, trial.spec.corpus.documents) for fold in trial.folds]
+        if trial.spec.settings.second_stage
+        else []
+    )
     (fitted,) = judged([replace(trial, folds=folds, tree_models=trial.tree_models[: len(folds)])], workers)
     return replace(trial, second_stage=fitted.second_stage)
 

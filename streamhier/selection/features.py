@@ -131,15 +131,17 @@ def _best(
     grams = [family for family in further if "chars" in family]
     plain = [family for family in further if family not in grams]
     steps = [(first, [family], samples.plain, SLOWER) for family in plain]
-    steps += [(first + plain, grams, samples.grams, _GRAM_MARGIN * (1 - math.log2(samples.grams.share)))] * bool(grams)
+    if grams:
+        steps.append((first + plain, grams, samples.grams, _GRAM_MARGIN * (1 - math.log2(samples.grams.share))))
     wanted = dict.fromkeys((tuple(one), sample) for base, more, sample, _ in steps for one in (base, base + more))
     pilots = {key: _pilot(spec, *key, samples.classes, session) for key in wanted}
     pilots = {key: pilot for key, pilot in pilots.items() if pilot.folds}
     trials = dict(zip(pilots, measure_pilots(list(pilots.values()), session), strict=True))
     chosen = list(first)
     for base, more, sample, margin in steps:
-        if (before := trials.get((tuple(base), sample))) and (after := trials.get((tuple(base + more), sample))):
-            chosen += more * (choose(before, [after], margin) is after)
+        before, after = trials.get((tuple(base), sample)), trials.get((tuple(base + more), sample))
+        if before and after and choose(before, [after], margin) is after:
+            chosen += more
     kept = [family for family, size in sizes.terms.items() if family in chosen or size * documents <= SPARE_INTS]
     record = new_record() | {"chosen": ["features"], "trials": [trial.record() for trial in trials.values()]}
     return spec.recipe.using(chosen).keeping(kept), record if trials else None

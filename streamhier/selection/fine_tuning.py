@@ -56,7 +56,7 @@ def fine_tuned(spec: TrainingSpec, base: Encoder, session: WriteSession) -> tupl
             f"there are {corpus.documents}; leave it out"
         )
     share = min(np.clip(_HELD_OUT / corpus.documents, _LEAST_SHARE, _MOST_SHARE), _MOST_HELD_OUT / corpus.documents)
-    held = min(corpus.origins.untuned_keys, int(KEYS * share) * (not corpus.validation))
+    held = min(corpus.origins.untuned_keys, (0 if corpus.validation else int(KEYS * share)))
     unseen = replace(corpus, origins=replace(corpus.origins, untuned_keys=held))
     name = spec.fingerprint("fine-tuning", asdict(base.record), held)
     segments = session.writer.recall(name) or [_tuned_encoder(unseen, base, spool, name, spec.settings.seed, session)]

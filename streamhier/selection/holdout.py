@@ -121,7 +121,7 @@ class Holdout:
                 yield documents.subset(slice(start, start + rows))
 
     def _documents(self) -> Iterator[Records]:
-        left_out = self.origins.keys(*() if self.drawn is None else (DRAWN,))
+        left_out = _NO_KEYS if self.drawn is None else self.origins.keys(DRAWN)
         for shard_set in self.shard_set.one_by_one(self.record_filter):
             documents = shard_set.read(self.classes, self.record_filter).documents(self.classes)
             yield documents.subset(~among(documents.pair(KEY), left_out))
@@ -151,12 +151,13 @@ class Holdout:
         tested, keys = samples.documents, documents.pair(KEY)
         tested["truth"], tested["key"] = truth.classes[matches.nearest], keys
         # Later reviews picked their rows for what a model that knew this document still lacked, so those do not count.
-        later = self.origins.picked_after(keys) * (self.drawn is not None)
+        later = 0 if self.drawn is None else self.origins.picked_after(keys)
         tested["learned"] = 1 + np.maximum(self.learned - later, 0)
         tested["drawn"] = among(keys, self.origins.keys(DRAWN))
         tested["uncounted"] = among(keys, self.uncounted) & ~tested["drawn"]
         tested["group"] = [1 + self.groups.get(key, -1) for key in keys.tolist()]
-        kinds = np.where(among(keys, self.withheld_variants), _WITHHELD, _VARIANT) * among(keys, self.variants)
+        kinds = np.where(among(keys, self.withheld_variants), _WITHHELD, _VARIANT)
+        kinds[~among(keys, self.variants)] = _NEW
         by_kind = np.bincount(2 * kinds + tested["right"], minlength=2 * _KINDS).reshape(-1, 2)
         counted = tested[~tested["uncounted"]]
         return Results(counted["right"], counted["truth"], samples.latest(_SAMPLES_A_TASK // ranks), by_kind)

@@ -97,9 +97,9 @@ def fit_second_stage(shortlist: Shortlist, unfitted: SecondStage | None = None) 
     used, quality = [_SCORE], shortlist.reciprocal_ranks(best).mean()
     likelihood = _softmax_fit(terms, used, right, present)[1]
     by_size = [_LOG_SIZE, _INVERSE_SIZE]
-    by_centroid = [_CENTROID] * bool(shortlist.centroids.any())
+    by_centroid = [_CENTROID] if shortlist.centroids.any() else []
     # Centroids favour large classes, so sometimes neither they nor the sizes pay without the other.
-    by_head, by_step = [_HEAD] * bool(shortlist.heads.any()), [_LAST_STEP] * bool(last_steps.any())
+    by_head, by_step = ([_HEAD] if shortlist.heads.any() else []), ([_LAST_STEP] if last_steps.any() else [])
     for tried in by_head, by_size, by_centroid, by_size + by_centroid, by_step:
         if not (more := [term for term in tried if term not in used]):
             continue

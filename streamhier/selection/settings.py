@@ -56,7 +56,7 @@ def surveyed(
         np.zeros(FEATURES, np.uint8),
         scale or 1.0,
         mean_embedding(shard_set, recipe.dimensions),
-        share * bool(recipe.dimensions),
+        (share if recipe.dimensions else 0.0),
     )
     vocabulary = Vocabulary.write(weighting.extended(frequencies, documents), session.outbox)
     terms = float(frequencies.sum(dtype=np.int64)) / documents

@@ -104,7 +104,7 @@ class Audit:
 
         def count(given: np.ndarray, answer: np.ndarray) -> np.ndarray:
             places = np.minimum(self._pairs.searchsorted(given << 32 | answer), len(self._pairs) - 1)
-            return np.asarray(self._counts[places] * (self._pairs[places] == given << 32 | answer), np.int64)
+            return np.asarray(np.where(self._pairs[places] == given << 32 | answer, self._counts[places], 0), np.int64)
 
         left, right = self._pairs >> 32, self._pairs & 0xFFFFFFFF
         pairs = np.unique((np.minimum(left, right) << 32 | np.maximum(left, right))[left != right])
@@ -155,7 +155,8 @@ class Audit:
             kept = self._counts > np.median(self._counts)
             self._pairs, self._counts = self._pairs[kept], self._counts[kept]
         for one in waiting:
-            self._samples += [one.samples] * (self.documents < MOST_DOCUMENTS)
+            if self.documents < MOST_DOCUMENTS:
+                self._samples.append(one.samples)
             self.documents, self.right = self.documents + one.documents, self.right + one.right
             self.unlearned += one.unlearned
         waiting.clear()

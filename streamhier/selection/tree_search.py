@@ -73,11 +73,14 @@ class TreeSearch:
         )
         settings, cut = spec.settings, named[best.name]
         # A fitted second stage finds the weight of the centroids itself.
-        weights = [1.0] * (not settings.centroid_length) if settings.second_stage else _CENTROID_WEIGHTS
-        costs = [float(f"{settings.C * step:.2g}") for step in (C_STEP, 1 / C_STEP)] * (spec.options.C is None)
-        for name, values in (("centroid_length", weights), ("C", costs)) if settings.learner != "bayes" else ():
-            others = [replace(best, spec=best.spec.with_settings(**{name: value}), tree_models=()) for value in values]
-            best = self._best(best, [(other, cut) for other in others], start)
+        weights = ([] if settings.centroid_length else [1.0]) if settings.second_stage else _CENTROID_WEIGHTS
+        costs = [float(f"{settings.C * step:.2g}") for step in (C_STEP, 1 / C_STEP)] if spec.options.C is None else []
+        if settings.learner != "bayes":
+            for name, values in (("centroid_length", weights), ("C", costs)):
+                others = [
+                    replace(best, spec=best.spec.with_settings(**{name: value}), tree_models=()) for value in values
+                ]
+                best = self._best(best, [(other, cut) for other in others], start)
         return best, cut
 
     def _best(self, incumbent: Trial, proposed: list[tuple[Trial, Cut]], start: Trial, spare: float = 0) -> Trial:

@@ -130,7 +130,7 @@ def judged(trials: Sequence[Trial], workers: Workers, beam: int = SearchOptions.
 
     def ranked(pair: tuple[Trial, list[Shortlist]]) -> Trial:
         (trial, parts), settings = pair, pair[0].spec.settings
-        weight = (USUAL_CENTROID_WEIGHT if settings.second_stage else 1.0) * bool(settings.centroid_length)
+        weight = (USUAL_CENTROID_WEIGHT if settings.second_stage else 1.0) if settings.centroid_length else 0.0
         stage = SecondStage(centroid=weight)
         if not parts:
             return replace(trial, second_stage=stage)

@@ -84,9 +84,10 @@ def flattened_to(spec: TrainingSpec) -> dict[str, rules.Cut]:
     """Ever flatter trees, from the top down, each different from the one before."""
     routing, cuts = spec.routing(), {0: ("given", rules.Cut({}))}
     records = routing.totals(spec.corpus.census[:, RECORDS])
-    for width in WIDTHS if routing.prunable.any() else ():
-        cut = rules.within_width(routing, rules.to_width(routing, records, width), math.inf)
-        cuts.setdefault(len(cut.reasons), (f"width:{width}", cut))
+    if routing.prunable.any():
+        for width in WIDTHS:
+            cut = rules.within_width(routing, rules.to_width(routing, records, width), math.inf)
+            cuts.setdefault(len(cut.reasons), (f"width:{width}", cut))
     return dict(list(cuts.values())[1:])
 
 
@@ -95,7 +96,7 @@ def _climbed(start: Trial, ladders: list[Ladder], session: WriteSession) -> tupl
     trials, winners = list[Trial](), dict[str, Trial]()
     while ladders := [ladder for ladder in ladders if ladder.rungs]:
         rungs = [Trial(change(start.spec), start.folds, name) for name, change in (one.rungs[0] for one in ladders)]
-        found = measure_pilots([start] * (not trials) + rungs, session)
+        found = measure_pilots(([] if trials else [start]) + rungs, session)
         if not len(found[0].reciprocal_ranks):
             break
         trials += found
@@ -130,7 +131,8 @@ def _top_cost(winner: Trial, trials: list[Trial]) -> float:
     if -1 not in merits or 1 not in merits:
         return cost
     top = (merits[1] - merits[-1]) / (2 * max(2 * merits[0] - merits[1] - merits[-1], _LEAST_BEND))
-    return float(f"{cost * C_STEP ** np.clip(top, -0.5, 0.5 * (cost <= trials[0].spec.settings.C)):.2g}")
+    furthest_up = 0.5 if cost <= trials[0].spec.settings.C else 0.0
+    return float(f"{cost * C_STEP ** np.clip(top, -0.5, furthest_up):.2g}")
 
 
 def _share_ladders(spec: TrainingSpec) -> list[Ladder]:

@@ -62,7 +62,8 @@ def code_paths(codes: Sequence[str], syntax: LabelSyntax) -> Iterator[tuple[str,
                 low, high = spans.get(top, (top, top))
                 holds = (one for one in ranges if spans[one][0] <= low and high[: len(spans[one][1])] <= spans[one][1])
                 above[top] = tuple(one for one in holds if one != top)
-            path = above[top] + path[bool(above[top]) and top not in listed :]
+            is_replaced = above[top] and top not in listed
+            path = above[top] + (path[1:] if is_replaced else path)
         yield section + path
 
 
@@ -147,8 +148,8 @@ def padded_levels(codes: Sequence[str]) -> list[tuple[int, ...]]:
         if zeros[at - 1] == "0" and share >= (0.6 if levels else 0.9):
             heads = [code for code in sample if code[at:] == zeros[at:] and code[at - 1] != "0"]
             counted = sum(f"{code[: at - 1]}{int(code[at - 1]) - 1}9{zeros[at + 1 :]}" in listed for code in heads)
-            levels, sure = [*levels, at], sure + [at] * (counted <= 0.8 * len(heads))
-    return list(dict.fromkeys((*own, len(zeros)) for own in (levels, sure))) * bool(levels)
+            levels, sure = [*levels, at], sure + ([at] if counted <= 0.8 * len(heads) else [])
+    return list(dict.fromkeys((*own, len(zeros)) for own in (levels, sure))) if levels else []
 
 
 def _nesting_separator(codes: Sequence[str]) -> str:

@@ -86,7 +86,8 @@ def match(old: Taxonomy, outline: Outline, moves: Sequence[Move] = ()) -> Editio
     targets = _targets(old, fresh, moves, outline.source)
     sources = defaultdict(list, {ROOT: [ROOT]})  # by new node: the old ones that become it, of which the first lives on
     for node, successors in targets.items():
-        sources[successors[0]] += [node] * (len(successors) == 1)
+        if len(successors) == 1:
+            sources[successors[0]].append(node)
     reused = {node: why for node, heir, why in reused_ids(old, fresh) if heir not in targets.get(node, ())}
     matcher = _Matcher(old, fresh, sources, set(reused))
     matcher.run(by_name=False)
@@ -123,7 +124,8 @@ def _targets(old: Taxonomy, fresh: Taxonomy, moves: Sequence[Move], source: str)
             if not lookup.find(label).found:
                 raise InputError(f"{move.where}: {lookup.complaint(label, name, 'write the old class, then the new')}")
         before, after = sides[0].find(move.old).node, sides[1].find(move.new).node
-        targets[before] += [after] * (after not in targets[before])
+        if after not in targets[before]:
+            targets[before].append(after)
     return targets
 
 
@@ -177,9 +179,10 @@ class _Matcher:
 
     def merge_aliases(self, aliases: dict[str, int]) -> None:
         """A class whose id has become another's alias, as that of a replaced concept does, goes to that one."""
-        for node in self._old_nodes if aliases else ():
-            if node not in self._taken and self._old_names[node] in aliases:
-                self._sources[aliases[self._old_names[node]] + 1].append(node)
+        if aliases:
+            for node in self._old_nodes:
+                if node not in self._taken and self._old_names[node] in aliases:
+                    self._sources[aliases[self._old_names[node]] + 1].append(node)
 
     def _unique_names(self) -> dict[str, int]:
         old: dict[str, list[int]] = defaultdict(list)

@@ -141,9 +141,10 @@ class Lookup:
     def _children(self) -> dict[tuple[int, str], int]:
         edges = self.taxonomy.edges().tolist()
         children: dict[tuple[int, str], int] = {}
-        for node, parent in edges if self.taxonomy.has_titles else ():
-            key = parent, self._titles[node]
-            children[key] = _SEVERAL if key in children else node
+        if self.taxonomy.has_titles:
+            for node, parent in edges:
+                key = parent, self._titles[node]
+                children[key] = _SEVERAL if key in children else node
         children.update(((parent, self._names[node]), node) for node, parent in edges)
         return children
 
@@ -212,13 +213,14 @@ def unify(branches: dict[int, tuple[int, str]], uses: Mapping[int, int]) -> dict
     varied = {name: form for name, form in varied.items() if numbers[normal(name)] < 2}
     counts = defaultdict[tuple[int | str, ...], Counter[str]](Counter)
     steps = []
-    for key, (node, path) in branches.items() if varied else ():
-        trail: tuple[int | str, ...] = (node,)
-        for depth, name in enumerate(path.split("\0")):
-            trail += (varied.get(name, name),)
-            if name in varied:
-                counts[trail][name] += uses[key]
-                steps.append((key, depth, counts[trail]))
+    if varied:
+        for key, (node, path) in branches.items():
+            trail: tuple[int | str, ...] = (node,)
+            for depth, name in enumerate(path.split("\0")):
+                trail += (varied.get(name, name),)
+                if name in varied:
+                    counts[trail][name] += uses[key]
+                    steps.append((key, depth, counts[trail]))
     respelled = {}
     for key, depth, count in steps:
         parts, commonest = branches[key][1].split("\0"), max(sorted(count), key=count.__getitem__)

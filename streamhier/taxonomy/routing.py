@@ -201,7 +201,8 @@ class _Unfolding:
             elif branch not in seen:
                 seen.add(branch)
                 pending += [self.collapse(child) for child in reversed(self._children[branch])]
-                pending += [~branch] * self._has_documents[branch]
+                if self._has_documents[branch]:
+                    pending.append(~branch)
         # A sample of a grouped node's children keeps their groups, so that a pilot learns as the model will.
         grouped = len(members) > FEW and 2 * sum(self._group_of(member) != NO_GROUP for member in members) > len(
             members

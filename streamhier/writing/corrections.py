@@ -53,7 +53,8 @@ def write_corrections(
     columns, pieces = dict[str, None](), 1
     for own, kept in rows():
         columns |= dict.fromkeys(kept)
-        pieces = max(pieces, len(_pieces(own["text"])) * is_workbook)
+        if is_workbook:
+            pieces = max(pieces, len(_pieces(own["text"])))
     names = kept_names(columns, lambda name: own_name(name) in taken or name.startswith(MORE_TEXT))
     texts = ["text", *(f"{MORE_TEXT}{number}" for number in range(1, pieces))]
     header = [*header, *names.values(), *texts[1:]]

@@ -23,7 +23,7 @@ _MISFITS = (pa.ArrowException, OverflowError, UnicodeError)
 def arrow_stream(records: Sequence[OutputRecord], kept: Sequence[str]) -> bytes:
     columns = {}
     for name in dict.fromkeys(
-        [*_ALWAYS, *records[0], *["rule"] * ("source" in records[0] and "source" not in kept), *kept]
+        [*_ALWAYS, *records[0], *(["rule"] if "source" in records[0] and "source" not in kept else []), *kept]
     ):
         values = [record.get(name) for record in records]
         columns[name] = pa.array(values, _TYPES[name]) if name in _TYPES and name not in kept else _inferred(values)

@@ -38,9 +38,12 @@ def write_review(
     """The column `path` holds the model's answer, to be corrected; with a `threshold`, `paths` holds its set."""
     answer, titled, meaning = "path" if threshold is None else "paths", taxonomy.has_titles, _meanings(taxonomy)
     header = ["id", "draw", "text", answer, "checked", "occurrences"]
-    header += ["titles" if threshold is None else "meanings"] * titled
+    if titled:
+        header.append("titles" if threshold is None else "meanings")
     for rank in range(1, CANDIDATES + 1):
-        header += [f"candidate_{rank}", f"score_{rank}", *[f"meaning_{rank}"] * titled]
+        header += [f"candidate_{rank}", f"score_{rank}"]
+        if titled:
+            header.append(f"meaning_{rank}")
 
     def rows() -> Iterator[tuple[Row, Row]]:
         for doubt in doubts():

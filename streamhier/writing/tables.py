@@ -91,7 +91,7 @@ class OutputColumns:
 
     def __init__(self, options: SearchOptions, titles: bool, code: str | None, sources: bool) -> None:
         """`sources`: the model has checked rows or rules, so each answer says where it came from."""
-        self._sources = *_SOURCE_FIELDS * sources, "model_id"
+        self._sources = *(_SOURCE_FIELDS if sources else ()), "model_id"
         self._options, self._code = options, [code] if code else []
         self._fields = ["path", "score", "titles"] if titles else ["path", "score"]
         self._has_decisions = options.precision is not None
@@ -101,8 +101,12 @@ class OutputColumns:
         options, titled = self._options, "titles" in self._fields
         names = ["id", *self._code, *self._fields, *(f"{name}_{rank}" for rank in self._ranks for name in self._fields)]
         if options.threshold is not None:
-            names += ["labels", "label_scores", *["label_titles"] * titled]
-        names += [*["explanation"] * options.explain, "level_scores", "note", "model_version", *kept]
+            names += ["labels", "label_scores"]
+            if titled:
+                names.append("label_titles")
+        if options.explain:
+            names.append("explanation")
+        names += ["level_scores", "note", "model_version", *kept]
         return [*names, *(_PRECISION_FIELDS[: 3 + titled] if self._has_decisions else ()), *self._sources, MARK]
 
     def row(self, record: OutputRecord, kept: Sequence[str]) -> list[Any]:
@@ -116,7 +120,11 @@ class OutputColumns:
             row += self._several(record["labels"])
         if self._options.explain:
             row.append("; ".join(map(_reason, record.get("explanation", ()))))
-        note = f"skipped: {record['skipped']}" if "skipped" in record else "no evidence" * ("no_evidence" in record)
+        note = (
+            f"skipped: {record['skipped']}"
+            if "skipped" in record
+            else ("no evidence" if "no_evidence" in record else "")
+        )
         row += [_LEVELS.join(map(str, record["level_scores"])), note, record["model_version"], *map(record.get, kept)]
         if self._has_decisions:
             row += [record["decision"], *self._several(record["candidates"])]
@@ -132,7 +140,8 @@ class OutputColumns:
 
 def _reason(step: OutputRecord) -> str:
     shown = [(one["word"], one["weight"]) for one in step["words"][:5]]
-    shown += [("embedding:", step["embedding"])] if "embedding" in step else []
+    if "embedding" in step:
+        shown.append(("embedding:", step["embedding"]))
     words = ", ".join(f"{word} {weight:+.2f}" for word, weight in shown)
     reason = f"{''.join(step['path'][-1:])} over {''.join(step['against'][-1:])} ({words})"
     if not (shares := step.get("second_stage")):

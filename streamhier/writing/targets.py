@@ -28,7 +28,7 @@ def places(*inputs: Any) -> list[Path]:
 
 
 def check_target(flag: Option, path: Path, inputs: Iterable[Path], model: Path) -> None:
-    if path.is_file() and any(_holds(place, path) for place in [*inputs, *[model] * model.is_file()]):
+    if path.is_file() and any(_holds(place, path) for place in [*inputs, *([model] if model.is_file() else [])]):
         raise OptionError(f"{flag(path)} is also an input, and would be lost; give another name")
     target = destination(path)
     if model.resolve() in target.parents:

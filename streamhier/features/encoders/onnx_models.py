@@ -89,7 +89,7 @@ class OnnxModel:
     def memory(self) -> int:
         """A tokeniser takes many times its file. Texts past the usual length take turns, so they count once."""
         sizes, (_, tokens, _, heads, *_) = self.files.sizes(), self.settings
-        attention = _ATTENTION_BYTES * heads * tokens**2 * (tokens > _USUAL_TOKENS)
+        attention = _ATTENTION_BYTES * heads * tokens**2 if tokens > _USUAL_TOKENS else 0
         return _RUNTIME_BYTES + int(1.3 * sum(sizes)) + 16 * sizes[1] + attention
 
     def __call__(self, texts: list[str]) -> np.ndarray:
@@ -206,14 +206,16 @@ def _settings(listed: Files) -> Settings:
         "Normalize",
     }
     prompt = (found[_PROMPTS].get("prompts") or {}).get(found[_PROMPTS].get("default_prompt_name"), "")
-    prompt = prompt or "query: " * any(_E5.search(name) for name in (original, listed.name))
+    prompt = prompt or ("query: " if any(_E5.search(name) for name in (original, listed.name)) else "")
     if modules or (prompt and found[_POOLING].get("include_prompt") is False):
         cause = f"its {min(modules)} module" if modules else "the way in which it pools its prompt"
         raise OptionError(
             f"{option.encoder(listed.name)}: ONNX weights lack {cause}; give its PyTorch weights, and run: pip install "
             "'streamhier[torch]'"
         )
-    first = 2 * (model.get("model_type") in ("roberta", "xlm-roberta", "camembert", "mpnet"))  # after the padding's
+    first = (
+        2 if model.get("model_type") in ("roberta", "xlm-roberta", "camembert", "mpnet") else 0
+    )  # after the padding's
     tokens = min(int(found[_SENTENCE].get("max_seq_length") or _limit(found, first)), _limit(found, first, 1 << 20))
     heads, lower_case = int(model.get("num_attention_heads", 12)), bool(found[_SENTENCE].get("do_lower_case"))
     return Settings(_pooling(listed, found[_POOLING]), tokens, prompt, heads, first, lower_case=lower_case)

@@ -42,7 +42,7 @@ def winner(place: str, layouts: Iterable[Layout], labels: Set[str]) -> Outline:
     faults, lead = list[InputError](), None  # the evidence of the likeliest layout that has not lost
     merit, found = 0.0, 0.0  # of the first outline
     for layout in sorted(layouts, key=lambda layout: -layout.evidence):
-        most = layout.evidence + (_LABELS_FOUND * (1 - found) + _LABELS_AT_LEAVES) * bool(labels)
+        most = layout.evidence + (_LABELS_FOUND * (1 - found) + _LABELS_AT_LEAVES if labels else 0.0)
         if lead and (most <= lead - _CLEAR_LEAD if scored else layout.evidence < lead):
             break
         try:
@@ -80,7 +80,7 @@ def winner(place: str, layouts: Iterable[Layout], labels: Set[str]) -> Outline:
 def _merit(outline: Outline, labels: Set[str]) -> tuple[float, float]:
     """With the share of the labels that it has. A few may be found by chance."""
     found, leaves = (count / max(len(labels), 1) for count in outline.fit(labels))
-    found, further = found * (found >= 0.5), 1 - len(outline.parents) / sum(map(len, outline.parents))
+    found, further = (found if found >= 0.5 else 0.0), 1 - len(outline.parents) / sum(map(len, outline.parents))
     return _LABELS_FOUND * found + _LABELS_AT_LEAVES * leaves + _FURTHER_PARENTS * further, found
 
 

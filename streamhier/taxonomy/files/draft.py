@@ -50,7 +50,8 @@ class Draft:
         return InputError(f"{self.source}:{self.line}: {message}" if self.line else f"{self.source}: {message}")
 
     def warn(self, message: str) -> None:
-        self.warnings += [str(self.fault(message))] * (len(self.warnings) < _MOST_WARNINGS)
+        if len(self.warnings) < _MOST_WARNINGS:
+            self.warnings.append(str(self.fault(message)))
 
     @contextmanager
     def locating(self) -> Iterator[None]:

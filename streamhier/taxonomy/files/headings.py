@@ -52,7 +52,7 @@ def usual_levels(names: Sequence[str]) -> tuple[int, ...]:
     positions = {plain(name).removesuffix(" code").replace("sub ", "sub"): at for at, name in enumerate(names[:200])}
     ranks = max((tuple(positions[name] for name in family if name in positions) for family in _RANKS), key=len)
     has_ids = any(at not in ranks for found in usual(names, "id")[:2] for at in found)  # which the ranks only repeat
-    return level_columns(names[:200]) or ranks * (not has_ids and len(ranks) >= max(2, min(3, len(names))))
+    return level_columns(names[:200]) or (ranks if not has_ids and len(ranks) >= max(2, min(3, len(names))) else ())
 
 
 def is_usual_header(names: Sequence[str]) -> bool:

@@ -101,10 +101,11 @@ def _rows(content: Content, lines: Lines, given: TaxonomyLayout, syntax: LabelSy
     if re.match(r"<\S+>\t", head):  # Annif's vocabularies
         dialects = [Dialect("\t", quoted=False)]
     as_cells = partial(text_rows, content.source, str(content.text), lines, trim=False)
-    for dialect in dialects if kind not in ("flat", "indented") or given.named else ():
-        header = find_header([(line, list(map(str.strip, cells))) for line, cells in dialect.sample(head)], given)
-        if header.line and header.has(given.named) and (len(header.names) > 1 or is_usual_header(header.names)):
-            return as_cells(dialect if len(header.names) > 1 else ONE_COLUMN), False
+    if kind not in ("flat", "indented") or given.named:
+        for dialect in dialects:
+            header = find_header([(line, list(map(str.strip, cells))) for line, cells in dialect.sample(head)], given)
+            if header.line and header.has(given.named) and (len(header.names) > 1 or is_usual_header(header.names)):
+                return as_cells(dialect if len(header.names) > 1 else ONE_COLUMN), False
     if kind in ("flat", "indented") and not given.named:
         return [], False
     separated = sum((syntax.separator or ">") in text for text in sample) / len(sample)
@@ -112,6 +113,12 @@ def _rows(content: Content, lines: Lines, given: TaxonomyLayout, syntax: LabelSy
         even = dialect.delimiter == "\t" or not separated or evenness(dialect.sample(head)) == 1
         if sum(dialect.delimiter in text.strip() for text in sample) > 0.6 * len(sample) and (even or given.named):
             return as_cells(dialect), False
+    return _spaced_rows(lines, given, syntax, separated=separated > 0)
+
+
+def _spaced_rows(lines: Lines, given: TaxonomyLayout, syntax: LabelSyntax, *, separated: bool) -> tuple[Rows, bool]:
+    """For lines with no delimiter: a code and its title, or ids with spaces between. `separated`: some are paths."""
+    kind, sample = given.taxonomy_format, _sample(lines)
     words = lines[0][1].split()
     headed = len(words) > 1 and "parent" in lines[0][1].lower() and is_usual_header(words)
     coded = Numbered(lines, lambda text: list(_CODE_THEN_TITLE.fullmatch(text).groups()))  # type: ignore[union-attr]
@@ -147,7 +154,7 @@ def _line_layouts(source: str, lines: Lines, rows: Rows, syntax: LabelSyntax) ->
     steps = paths.are_steps(rows)
     indented = steps or (not has_cells and not stanzas and paths.is_indented(lines))
     outline = partial(paths.read_steps, source, rows) if steps else partial(paths.read_indented, source, lines)
-    plain = Evidence(not (has_cells or stanzas))
+    plain = Evidence.NONE if has_cells or stanzas else Evidence.NO_STRUCTURE
     doubt = "its lines are keys with values, and not just names" if stanzas else ""
     yield Layout(
         Evidence.PATHS if steps else Evidence.LEVELS if indented else Evidence.NONE, [as_format("indented")], outline
@@ -155,6 +162,7 @@ def _line_layouts(source: str, lines: Lines, rows: Rows, syntax: LabelSyntax) ->
     read = partial(paths.read_path_lines, source, lines)
     yield Layout(Evidence.PATHS if separated else plain, [as_format("paths")], partial(read, syntax), doubt)
     yield Layout(Evidence.NONE, [as_format("flat")], partial(paths.read_names, source, lines))
-    for mark in marks[:1] if plain and not any((syntax.separator or ">") in text for text in sample) else ():
-        flags, doubt = [as_format("paths"), option.separator(mark)], f"most lines have {mark!r}"
-        yield Layout(plain, flags, partial(read, syntax._replace(separator=mark)), doubt)
+    if plain and not any((syntax.separator or ">") in text for text in sample):
+        for mark in marks[:1]:
+            flags, doubt = [as_format("paths"), option.separator(mark)], f"most lines have {mark!r}"
+            yield Layout(plain, flags, partial(read, syntax._replace(separator=mark)), doubt)

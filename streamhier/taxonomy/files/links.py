@@ -43,14 +43,17 @@ def link_layouts(source: str, rows: Rows, syntax: LabelSyntax, *, spaced: bool) 
     paired = wide == 0 or (recur and chained and wide < len(rows) / 5)
     plausible = {  # Parents recur, and children seldom do.
         "pairs": paired and (chained or spaced if recur else len(later) >= links),
-        "child-parent": paired and links > 1 and len(firsts) / len(distinct) > len(later) / links - 0.01 * (not recur),
+        "child-parent": paired
+        and links > 1
+        and len(firsts) / len(distinct) > len(later) / links - (0.0 if recur else 0.01),
         "children": not paired and (not recur or (chained and len(firsts) > len(distinct) / 2)),
         "paths": (recur and not chained and not spaced) if paired else recur or not chained,
     }
     readers = {kind: partial(read_links, source, rows, kind) for kind in LINKS}
     readers["paths"] = partial(_read_paths, source, rows, syntax, spaced)
-    for kind, read in readers.items() if rows else ():
-        yield Layout(Evidence.SHAPE if plausible[kind] else Evidence.NONE, [option.taxonomy_format(kind)], read)
+    if rows:
+        for kind, read in readers.items():
+            yield Layout(Evidence.SHAPE if plausible[kind] else Evidence.NONE, [option.taxonomy_format(kind)], read)
 
 
 def read_links(source: str, rows: Rows, kind: str) -> Outline:
@@ -64,8 +67,9 @@ def read_links(source: str, rows: Rows, kind: str) -> Outline:
             node = draft.node(child)
             if above is not None:
                 draft.link(above, node)
-        for name in cells if children and alone else ():
-            alone.pop(name, None)
+        if children and alone:
+            for name in cells:
+                alone.pop(name, None)
     for name, draft.line in list(alone.items())[:1]:  # A title would become a class, and hide the root, in silence.
         draft.warn(f"{shown(name)} has neither parent nor child, and is read as a top-level class; is it a title?")
     return draft.finish(LINKS[kind], single_top_is_root=True)

@@ -38,7 +38,8 @@ def read_json(source: str, text: str, layout: TaxonomyLayout, syntax: LabelSynta
                     raise
             values = []
             for place.line, line in enumerate(text.split("\n"), 1):
-                values += [decoder.decode(line)] if line.strip() else []
+                if line.strip():
+                    values.append(decoder.decode(line))
         return read_objects(source, values, layout, syntax, kind="JSON")
     except json.JSONDecodeError as error:
         place.line = place.line or error.lineno
@@ -100,7 +101,7 @@ def read_objects(
                 return _read_records(source, value, layout, syntax)
             if not any(isinstance(item, Mapping) for item in value):
                 return _read_paths(source, value, syntax)
-    return _read_nested(source, value, f"nested {kind}" + " objects" * (kind == "Python"))
+    return _read_nested(source, value, f"nested {kind}" + (" objects" if kind == "Python" else ""))
 
 
 def _name(value: Any) -> str:
@@ -145,12 +146,14 @@ def _linked_records(value: Any, depth: int = 3) -> list[Mapping[Any, Any]]:
     if isinstance(value, list) and (
         named := usual(keys := list({str(key) for own in records for key in own}), "parent")
     ):
-        return records * (len({str(own.get(keys[named[0][0]])) for own in records}) > 1)
+        return records if len({str(own.get(keys[named[0][0]])) for own in records}) > 1 else []
     described = sum(bool(_first(own, (*_TITLE_KEYS, "parents", "parent"))) for own in records)
     is_keyed = isinstance(value, Mapping) and depth == 3 and len(records) == len(value) < 2 * described
     if is_keyed and not any(isinstance(own.get("children"), Mapping) for own in records):
         return _records_by_id(value)
-    return [one for part in parts * bool(depth) for one in _linked_records(part, depth - 1)]
+    if not depth:
+        return []
+    return [one for part in parts for one in _linked_records(part, depth - 1)]
 
 
 def _records_by_id(value: Mapping[Any, Any]) -> list[Mapping[Any, Any]]:
@@ -277,6 +280,6 @@ def _add(draft: Draft, parent: int, node: Any) -> int:
         raise BadRow(f"some nodes have ids and some do not, such as {shown(title or node_id)}; give all or none")
     position = draft.child(parent, node_id or title)
     draft.describe(
-        position, Entry(0, (), "", title * bool(node_id), as_text(_first(node, ("description", "definition"))))
+        position, Entry(0, (), "", (title if node_id else ""), as_text(_first(node, ("description", "definition"))))
     )
     return position

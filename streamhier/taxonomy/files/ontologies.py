@@ -102,8 +102,9 @@ def read_skos(source: str, text: str | bytes, layout: TaxonomyLayout, labels: Se
         names = (_uri(concept), uri_end(_uri(concept)), *map(str, graph[concept : SKOS.notation]))
         draft.aliases.update(dict.fromkeys(names, heirs[0]) if len(heirs) == 1 else {})
     reading = f"SKOS concepts, with {id_kind} as ids" + (f", titles in {shown(order[0])}" if order[0] else "")
-    reading += f", without {outside:,} links to concepts that are not in the file" * bool(outside)
-    return draft.finish(reading + f", without {len(retired):,} deprecated" * bool(retired))
+    if outside:
+        reading += f", without {outside:,} links to concepts that are not in the file"
+    return draft.finish(reading + (f", without {len(retired):,} deprecated" if retired else ""))
 
 
 def _parse(source: str, text: str | bytes) -> Any:
@@ -136,7 +137,8 @@ def _current(concepts: list[Any], onward: Callable[[Any], list[Any]], retired: s
     """These concepts, with each deprecated one replaced by those that it leads to."""
     reached = list(concepts)
     for concept in reached:
-        reached += [other for other in onward(concept) if other not in reached] if concept in retired else []
+        if concept in retired:
+            reached += [other for other in onward(concept) if other not in reached]
     return [concept for concept in reached if concept not in retired]
 
 
@@ -152,9 +154,10 @@ def _ids(graph: Any, concepts: list[Any], layout: TaxonomyLayout) -> tuple[dict[
         "notations": [str(min(graph.objects(concept, SKOS.notation), key=str, default="")) for concept in concepts],
         "the ends of their URIs": [uri_end(str(concept)) for concept in concepts],
     }
-    for kind, names in choices.items() if (layout.taxonomy_id or "").lower() != "uri" else ():
-        if len(set(map(str.strip, names)) - {""}) == len(concepts):
-            return dict(zip(concepts, map(str.strip, names), strict=True)), kind
+    if (layout.taxonomy_id or "").lower() != "uri":
+        for kind, names in choices.items():
+            if len(set(map(str.strip, names)) - {""}) == len(concepts):
+                return dict(zip(concepts, map(str.strip, names), strict=True)), kind
     return {concept: _uri(concept) for concept in concepts}, "their URIs"
 
 
@@ -183,7 +186,7 @@ def _languages(draft: Draft, titles: Texts, wanted: str | None, labels: Set[str]
     most = max(counts.values(), default=0)
 
     def rank(tag: str) -> tuple[Any, ...]:
-        named = used[tag] * (2 * used[tag] > len(labels))
+        named = used[tag] if 2 * used[tag] > len(labels) else 0
         return tag not in chosen, -named, tag[:2] != "en" or counts[tag] < most / 2, -counts[tag], tag
 
     return sorted(counts, key=rank) or [""]

@@ -43,7 +43,9 @@ def read_path_lines(source: str, lines: Lines, syntax: LabelSyntax) -> Outline:
                 node_id, text = filter(None, match.groups())
             yield Entry(draft.line, syntax.split(_unquoted(text)), node_id)
 
-    return (read_identified if with_ids else read_entries)(draft, entries(), "path lines" + " with ids" * with_ids)
+    return (read_identified if with_ids else read_entries)(
+        draft, entries(), "path lines" + (" with ids" if with_ids else "")
+    )
 
 
 def read_names(source: str, lines: Lines) -> Outline:

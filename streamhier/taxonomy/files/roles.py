@@ -36,7 +36,9 @@ class Roles(NamedTuple):
     def flags(self) -> list[Option]:
         columns = [(role, getattr(self, role)) for role in COLUMN_ROLES] + [("level", one) for one in self.levels]
         flags = [Option(f"taxonomy_{role}", one.name or f"{one.at + 1}") for role, one in columns if one]
-        flags += [option.taxonomy_format("codes")] * self.coded + [option.taxonomy_format("flat")] * self.is_flat
+        flags += ([option.taxonomy_format("codes")] if self.coded else []) + (
+            [option.taxonomy_format("flat")] if self.is_flat else []
+        )
         padding = [option.code_levels(",".join(map(str, self.syntax.code_levels))), option.padded_codes(True)]
         return flags + padding * self.syntax.padded_codes
 
@@ -50,7 +52,7 @@ def completed(roles: Roles, table: Table, labels: Set[str]) -> Roles:
         words = [one for one in free if one.worded and one.fill > 0.5 and one.distinct > 0.3]
         enough = 0.7 * max((one.distinct * one.fill for one in words), default=0)
         titles += sorted(words, key=lambda one: one.distinct * one.fill < enough and one not in notes) + notes
-    title = roles.title or next(iter(titles * (not any(level_titles))), None)
+    title = roles.title or next(iter([] if any(level_titles) else titles), None)
     keys = [one for one in free if one is not title and not any(level_titles)]
     key = roles.id or _id_column(keys, roles._replace(title=title), table, labels)
     notes = [one for one in notes if not any(level_titles) or one.at > levels[-1].at]

@@ -35,12 +35,10 @@ def table_layouts(table: Table, labels: Set[str], syntax: LabelSyntax) -> Iterat
 
 
 def _structures(table: Table, named: Roles, complete: Callable[..., Roles]) -> Found:
+    """Each way in which the rows could hang together: by parents, by levels, by paths, or by codes and depths."""
     free, flat = [one for one in table.columns if one.fill and one not in named][:40], complete()
     coded, has_words = [one for one in free if one.coded], any(one.worded for one in free)
-    coarsest_first = sorted(coded, key=lambda one: len(set(one.cells)))
-    runs = (order[at:] for order in (coded, coded[::-1], free, coarsest_first) for at in range(len(order)))
-    is_plain = flat.title and flat.title.fill > NEARLY_ALL and table.usual("parent", free)
-    levels = () if is_plain else max(map(_levels, runs), key=len, default=())
+    levels = _longest_levels(table, free, flat)
     for evidence, parent, key in _parent_columns(table, free, flat)[:1]:
         by_title = flat.id and flat.id is not parent and key is flat.title
         roles = complete(parent=parent, id=named.id or (flat.id if by_title else key))
@@ -48,18 +46,42 @@ def _structures(table: Table, named: Roles, complete: Callable[..., Roles]) -> F
             yield evidence, roles
             if evidence == Evidence.NAMES or parents_in(parent, key).from_paths:
                 return
-    if not (table.header.line or named.id or (coded and (has_words or named.syntax.has_codes))):
-        return
+    if table.header.line or named.id or (coded and (has_words or named.syntax.has_codes)):
+        yield from _by_levels(table, free, levels, flat, complete)
+        yield from _by_paths(table, free, named, flat, complete)
+        yield from _by_codes(table, flat, [] if named.id else coded, complete)
+
+
+def _longest_levels(table: Table, free: Sequence[Column], flat: Roles) -> tuple[Column, ...]:
+    if flat.title and flat.title.fill > NEARLY_ALL and table.usual("parent", free):
+        return ()
+    coded = [one for one in free if one.coded]
+    coarsest_first = sorted(coded, key=lambda one: len(set(one.cells)))
+    runs = (order[at:] for order in (coded, coded[::-1], free, coarsest_first) for at in range(len(order)))
+    return max(map(_levels, runs), key=len, default=())
+
+
+def _by_levels(
+    table: Table, free: Sequence[Column], levels: tuple[Column, ...], flat: Roles, complete: Callable[..., Roles]
+) -> Found:
+    """Columns that are named as levels; or else the `levels` that the cells show."""
     if ranks := tuple(table.columns[at] for at in usual_levels(table.header.names)):
         ranks = (*(one for one in free if one.at == ranks[0].at - 1 and _groups(one, ranks[0])), *ranks)
         yield Evidence.NAMES, complete(levels=levels if set(levels) > set(ranks) else ranks)
-    elif levels and not (flat.title not in (*levels, None) and levels[-1].worded and levels[0].fill < 1):  # mere notes
-        roles, last = complete(levels=levels), levels[-1]
-        telling = len(levels) > 2 or last.fill < 1 or all(roles.level_titles) or _extends(*levels[:2])
-        if telling and not (last.fill == 1 and listed_parents(last.cells)):
-            yield Evidence.LEVELS, roles
-        elif levels[0].at < last.at and not levels[0].counts_levels:
-            yield Evidence.SHAPE, roles
+        return
+    are_notes = levels and flat.title not in (*levels, None) and levels[-1].worded and levels[0].fill < 1
+    if not levels or are_notes:
+        return
+    roles, last = complete(levels=levels), levels[-1]
+    telling = len(levels) > 2 or last.fill < 1 or all(roles.level_titles) or _extends(*levels[:2])
+    if telling and not (last.fill == 1 and listed_parents(last.cells)):
+        yield Evidence.LEVELS, roles
+    elif levels[0].at < last.at and not levels[0].counts_levels:
+        yield Evidence.SHAPE, roles
+
+
+def _by_paths(table: Table, free: Sequence[Column], named: Roles, flat: Roles, complete: Callable[..., Roles]) -> Found:
+    """A column that is named as one of paths; or else any whose cells are paths."""
     usual = table.usual("path", free)[:1]
     unnamed = [] if named.title or named.syntax.has_codes else [flat.title, *(one for one in free if one.has_lists)]
     for column in filter(None, usual or unnamed):
@@ -68,7 +90,6 @@ def _structures(table: Table, named: Roles, complete: Callable[..., Roles]) -> F
         if usual or marks:
             syntax = named.syntax._replace(separator=marks[0]) if marks else named.syntax
             yield Evidence.POINTERS if usual else Evidence.PATHS, complete(path=column, syntax=syntax)
-    yield from _by_codes(table, flat, coded * (not named.id), complete)
 
 
 def _parent_columns(table: Table, free: Sequence[Column], flat: Roles) -> list[tuple[Evidence, Column, Column]]:
@@ -109,7 +130,7 @@ def _levels(columns: Sequence[Column]) -> tuple[Column, ...]:
         if not chain or (((in_runs and nested) or _extends(chain[-1], column)) and min(named)[0] >= 0):
             chain, nodes, count = [*chain, column], deeper[1:], len(set(deeper[1:]))
             started = [is_started or bool(name) for is_started, name in zip(started, column.given, strict=True)]
-    return tuple(chain) * (len(chain) > 1 and (count >= 0.97 * rows or (len(chain) > 2 and chain[-1].coded)))
+    return tuple(chain) if len(chain) > 1 and (count >= 0.97 * rows or (len(chain) > 2 and chain[-1].coded)) else ()
 
 
 def _groups(upper: Column, lower: Column) -> bool:
@@ -142,14 +163,19 @@ def _by_codes(table: Table, flat: Roles, coded: list[Column], complete: Callable
         for choice in choices if len(choices) > 1 else [syntax]:
             yield Evidence.CODES, complete(id=key, coded=True, syntax=choice)
     if flat.id or table.header.line:
-        is_list = sum(one.fill > 0 for one in table.columns) <= 2 or "://" in "".join(table.columns[0].cells[:1])
-        evidence = Evidence(is_list or bool(table.given.named) or table.has_usual_header)
-        yield evidence, flat
-        for leaves in filter(None, [flat.id or flat.title]):
-            above = [one for one in table.columns if one not in flat.columns and groups(table, one, leaves.cells)]
-            if above and not table.given.named:
-                levels = (*sorted(above, key=lambda one: len(set(one.cells)))[-1:], leaves)
-                yield evidence, complete(levels=levels)
+        yield from _as_list(table, flat, complete)
+
+
+def _as_list(table: Table, flat: Roles, complete: Callable[..., Roles]) -> Found:
+    """With no structure, or with just the one column that groups the rows."""
+    is_list = sum(one.fill > 0 for one in table.columns) <= 2 or "://" in "".join(table.columns[0].cells[:1])
+    evidence = Evidence.NO_STRUCTURE if is_list or table.given.named or table.has_usual_header else Evidence.NONE
+    yield evidence, flat
+    for leaves in filter(None, [flat.id or flat.title]):
+        above = [one for one in table.columns if one not in flat.columns and groups(table, one, leaves.cells)]
+        if above and not table.given.named:
+            levels = (*sorted(above, key=lambda one: len(set(one.cells)))[-1:], leaves)
+            yield evidence, complete(levels=levels)
 
 
 def _depth_evidence(table: Table, column: Column, key: Column | None, parents: dict[str, str]) -> Evidence:
@@ -166,10 +192,10 @@ def _depth_evidence(table: Table, column: Column, key: Column | None, parents: d
             above = {at: one for at, one in above.items() if at < depth}
             agreeing -= {parents.get(code)} - {*above.values()}
             above[depth] = code
-        return Evidence(Evidence.DEPTHS * (len(agreeing) >= NEARLY_ALL * len(set(parents.values()))))
+        return Evidence.DEPTHS if len(agreeing) >= NEARLY_ALL * len(set(parents.values())) else Evidence.NONE
     # Words are ranked as they come, so any column of a few words is orderly in part.
     orderly = go_down_by_steps(depths, 0) if column.worded and not column.dashed else go_down_by_steps(depths)
     telling = len(set(depths)) > 2 and len(depths) > max(30, 4 * depths.count(depths[0]))
     if column.dashed or (orderly and (telling or table.usual("depth", [column]))):
         return Evidence.DEPTHS
-    return Evidence(orderly and column.counts_levels and not table.has_usual_header)
+    return Evidence.NO_STRUCTURE if orderly and column.counts_levels and not table.has_usual_header else Evidence.NONE

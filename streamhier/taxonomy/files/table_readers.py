@@ -85,11 +85,13 @@ def _located(draft: Draft, entries: Iterator[Entry]) -> Iterator[Entry]:
 def _reading(table: Table, roles: Roles) -> str:
     def listed(role: str, columns: Sequence[Column | None]) -> list[str]:
         found = ", ".join(shown(one.name or one.at + 1) for one in columns[:12] if one)
-        return [f"{role} {found}"] * bool(found)
+        return [f"{role} {found}"] if found else []
 
     used = {role: own if isinstance(own, tuple) else [own] for role, own in list(roles._asdict().items())[1:-1]}
     said = [text for role, own in used.items() for text in listed(f"{role.replace('_', ' ')} from", own)]
-    said += ["each code under its prefixes"] * roles.coded + ["of one level"] * bool(roles.id and roles.is_flat)
+    said += (["each code under its prefixes"] if roles.coded else []) + (
+        ["of one level"] if roles.id and roles.is_flat else []
+    )
     notes = listed("not using", [one for one in table.columns if one.name and one not in roles.columns])
     if table.rows_left_out:
         notes.append(f"leaving out {counted(table.rows_left_out, 'row')} of headings or notes")

@@ -139,11 +139,12 @@ class Table:
         names, body = header.names, _body(header, rows)
         self.rows_left_out = len(rows) - len(body) - bool(header.line and header.rows)
         self.lines, self.columns = [line for line, _ in body], _columns(names, body)
-        for column in self.columns[len(names) :] if header.line else ():
-            if [plain(name) for name in names] != ["id", "title"] and column.fill:  # Annif may add a notation.
-                line = next(line for line, text in zip(self.lines, column.cells, strict=True) if text)
-                cause = f"the row has {column.at + 1} cells and the header {len(names)}"
-                raise InputError(f"{source}:{line}: {cause}; quote cells as needed")
+        if header.line:
+            for column in self.columns[len(names) :]:
+                if [plain(name) for name in names] != ["id", "title"] and column.fill:  # Annif may add a notation.
+                    line = next(line for line, text in zip(self.lines, column.cells, strict=True) if text)
+                    cause = f"the row has {column.at + 1} cells and the header {len(names)}"
+                    raise InputError(f"{source}:{line}: {cause}; quote cells as needed")
 
     def column(self, name: str) -> Column:
         return self.columns[self.header.position(name) or 0]
