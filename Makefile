@@ -16,7 +16,7 @@ test: $(VENV)/.dev
 	$(BIN)/python -m pytest -n 2 --dist loadfile
 
 test-encoders: $(VENV)/.dev
-	$(BIN)/python -m pytest tests/features/real_encoders.py
+	$(BIN)/python -m pytest tests/corpus/features/real_encoders.py
 
 # Each dependency at the lowest version that pyproject.toml allows.
 test-lowest: $(VENV)/.dev
@@ -29,8 +29,8 @@ test-windows: $(VENV)/.dev
 	PYTHON=$(BIN)/python tools/platforms/wine.sh -m pytest -n 2 --dist loadfile
 
 test-arm64: $(VENV)/.dev
-	PYTHON=$(BIN)/python tools/platforms/arm64.sh -m pytest --ignore tests/features/test_encoders.py \
-		tests/features tests/learning/test_blocks.py tests/prediction/test_search.py
+	PYTHON=$(BIN)/python tools/platforms/arm64.sh -m pytest --ignore tests/corpus/features/test_encoders.py \
+		tests/corpus/features tests/classifier/test_blocks.py tests/classifier/search/test_search.py
 
 faults: $(VENV)/.dev
 	$(BIN)/python -m tools.faults --kills 450 --failed-writes 150 --flips 400

@@ -1,10 +1,9 @@
 """Sort documents into a large taxonomy: out of core, updatable, at compiled speed."""
 
-import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from streamhier.errors import ClusterError, InputError, ModelError, OptionError, RequirementError, StreamhierError
+from streamhier.core.errors import ClusterError, InputError, ModelError, OptionError, RequirementError, StreamhierError
 
 if TYPE_CHECKING:
     from streamhier import metrics
@@ -40,7 +39,6 @@ _HOMES = {
     "check": "api.surveys",
     "compare": "api.surveys",
 }
-sys.modules["streamhier.model"] = sys.modules[__name__]  # where a pickle from the first release looks for `Model`
 
 
 def _on_first_use(name: str) -> Any:

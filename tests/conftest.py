@@ -7,7 +7,7 @@ from click.testing import CliRunner
 
 import streamhier
 from streamhier.cli.main import main
-from streamhier.options.naming import spell
+from streamhier.core.options.naming import spell
 from tests import corpora
 
 
@@ -71,7 +71,7 @@ def interrupt(monkeypatch):
 
     It returns a list that gains an item for each task that finishes.
     """
-    from streamhier.runtime.workers import Workers
+    from streamhier.core.runtime.workers import Workers
 
     run = Workers.run
 

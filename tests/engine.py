@@ -3,10 +3,10 @@
 import numpy as np
 from scipy import sparse
 
-from streamhier.features.terms import FEATURES
-from streamhier.learning import blocks
-from streamhier.learning.panel import HINGE, SOFTMAX
-from streamhier.options.reading import ReadOptions
+from streamhier.classifier import blocks
+from streamhier.classifier.learning.panel import HINGE, SOFTMAX
+from streamhier.core.options.reading import ReadOptions
+from streamhier.corpus.features.terms import FEATURES
 from streamhier.reading.source import Source
 
 

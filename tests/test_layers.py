@@ -5,10 +5,8 @@ from pathlib import Path
 
 PACKAGE = Path(__file__).parent.parent / "streamhier"
 LAYERS = [
-    *("errors", "wording", "results", "options", "kernels", "runtime", "reading", "taxonomy", "features", "corpus"),
-    *("learning", "prediction", "state", "labelling", "writing", "evaluation"),
-    *("pruning", "selection", "checking", "inspection", "report"),
-    *("pipeline", "commands", "api", "metrics", "estimator", "__init__", "cli", "__main__"),
+    *("core", "reading", "taxonomy", "corpus", "classifier", "model", "training", "review", "evaluation", "api"),
+    *("metrics", "estimator", "__init__", "cli", "__main__"),
 ]
 
 
@@ -35,3 +33,9 @@ def test_the_store_knows_nothing_of_the_library():
     paths = list((PACKAGE.parent / "store").rglob("*.py"))
     assert paths
     assert not [path for path in paths if any(imported_parts(path))]
+
+
+def test_every_part_says_what_it_takes_gives_and_may_import():
+    for part in LAYERS[:10]:
+        said = ast.get_docstring(ast.parse((PACKAGE / part / "__init__.py").read_text(encoding="utf-8")))
+        assert all(f"\n{word}: " in said for word in ("Takes", "Gives", "Imports")), part

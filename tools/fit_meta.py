@@ -18,28 +18,29 @@ import click
 import numpy as np
 
 from streamhier.api.arguments import Keywords
+from streamhier.classifier.learning.staleness import Change
+from streamhier.classifier.search.candidates import Ranker
+from streamhier.classifier.search.searcher import Searcher
+from streamhier.classifier.tree_model import TreeModel
 from streamhier.cli import console, flags
 from streamhier.cli.process import Verbs
+from streamhier.core.errors import InputError
+from streamhier.core.options.resources import Resources
+from streamhier.core.options.training import LEARNERS
+from streamhier.core.runtime.workers import Workers
 from streamhier.corpus.census import take_census
 from streamhier.corpus.records import KEYS, RECORDS, RecordFilter
-from streamhier.errors import InputError
-from streamhier.evaluation.matching import Truth, match_answers
-from streamhier.learning.staleness import Change
-from streamhier.learning.tree_model import TreeModel
-from streamhier.options.resources import Resources
-from streamhier.options.training import LEARNERS
-from streamhier.pipeline.preparation import prepare
-from streamhier.prediction.candidates import Ranker
-from streamhier.prediction.search import Searcher
-from streamhier.pruning.meta_classifier import MetaClassifier, boost
-from streamhier.pruning.meta_features import NODE_FEATURES, Describer
-from streamhier.pruning.meta_method import describing
-from streamhier.pruning.regrouping import regrouped
-from streamhier.runtime.workers import Workers
-from streamhier.selection.settings import resurveyed
-from streamhier.state.session import WriteSession
-from streamhier.state.spec import TrainingSpec
+from streamhier.model.scores.matching import Truth, match_answers
+from streamhier.model.session import WriteSession
+from streamhier.model.spec import TrainingSpec
 from streamhier.taxonomy.routing import Routing, route
+from streamhier.training.pruning.meta_classifier import MetaClassifier, boost
+from streamhier.training.pruning.meta_features import NODE_FEATURES, Describer
+from streamhier.training.pruning.meta_method import describing
+from streamhier.training.pruning.regrouping import regroup
+from streamhier.training.request import Request
+from streamhier.training.revising.revising import first_revision
+from streamhier.training.selection.settings import survey_again
 from streamhier_store.writer import Writer
 
 EXAMPLE = np.dtype([("learner", "U8"), ("taxonomy", "<i4"), ("gain", "<f8"), ("features", "<f8", NODE_FEATURES)])
@@ -140,11 +141,11 @@ def collect_examples(
         Workers(keywords[Resources]) as workers,
     ):
         session = WriteSession(writer, workers)
-        prepared = regrouped(prepare(data, None, keywords.training(), session).spec, session)
+        prepared = regroup(first_revision(Request.to_train(data, keywords.training()), session).spec, session)
         census, routing = take_census(prepared.corpus.shard_set, workers, _SKIPPING), prepared.routing()
         tops = subtrees(routing, prepared.corpus.census[:, RECORDS], subtree_documents)
         for learner in learners:
-            spec = resurveyed(prepared, replace(prepared.options, learner=learner), session)
+            spec = survey_again(prepared, replace(prepared.options, learner=learner), session)
             for number, top in enumerate([0, *tops]):
                 part = Trials(spec, census, routing.classes_of(top), session)
                 with describing(spec, part.routing, session, _SKIPPING) as describer:

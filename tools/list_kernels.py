@@ -12,10 +12,10 @@ import click
 import numpy as np
 
 import streamhier
-from streamhier.features.weighting import Numbering
-from streamhier.kernels.cache import KernelCache
-from streamhier.kernels.precompiling import LISTING, spelled
-from streamhier.learning import parts
+from streamhier.classifier.learning import parts
+from streamhier.core.kernels.cache import KernelCache
+from streamhier.core.kernels.precompiling import LISTING, spelled
+from streamhier.corpus.features.weighting import Numbering
 from tools.corpora.synthetic import Directory
 
 

@@ -8,7 +8,7 @@ import unicodedata
 
 import numpy as np
 
-from streamhier.features import characters
+from streamhier.corpus.features import characters
 
 END = characters.CODE_POINTS
 UNSPACED_SCRIPTS = ("CJK ", "HIRAGANA", "KATAKANA", "IDEOGRAPHIC", "THAI", "LAO ", "KHMER", "MYANMAR", "YI ")

@@ -6,24 +6,27 @@ from itertools import chain, islice
 from types import GeneratorType
 from typing import Any, TypeVar
 
-from streamhier.errors import OptionError
-from streamhier.options.checks import has_no_effect
-from streamhier.options.naming import Option, option
-from streamhier.options.reading import ReadOptions
-from streamhier.options.taxonomy import TaxonomyOptions
-from streamhier.options.training import METHODS_USING, FeatureOptions, LearningOptions, TrainingOptions
-from streamhier.options.verbs import TAKEN
+from streamhier.core.errors import OptionError
+from streamhier.core.options.checks import has_no_effect
+from streamhier.core.options.declaring import Declaration
+from streamhier.core.options.naming import Option, option
+from streamhier.core.options.reading import ReadOptions
+from streamhier.core.options.resources import Resources
+from streamhier.core.options.taxonomy import TaxonomyOptions
+from streamhier.core.options.training import METHODS_USING, FeatureOptions, LearningOptions, TrainingOptions
+from streamhier.core.options.verbs import TAKEN
 
 Options = TypeVar("Options")
+_FOR_TESTS = {"sizes": Declaration(None, "", "", kind=Resources)}  # See core/sizes.py.
 
 
 class Keywords:
     """Sorts a verb's keyword arguments into option classes. It refuses any that is unknown or would have no effect."""
 
     def __init__(self, verb: str, given: Mapping[str, Any]) -> None:
-        self._taken = TAKEN[verb]
+        self._taken = TAKEN[verb] | _FOR_TESTS
         if unknown := sorted(given.keys() - self._taken.keys()):
-            raise OptionError(f"{verb} has no option {unknown[0]}; its options are {', '.join(sorted(self._taken))}")
+            raise OptionError(f"{verb} has no option {unknown[0]}; its options are {', '.join(sorted(TAKEN[verb]))}")
         self._given = {name: value for name, value in given.items() if value is not None}
         kinds = dict.fromkeys(one.kind for one in self._taken.values())
         self._made = {kind: kind(**self.given(kind)) for kind in kinds}

@@ -1,4 +1,4 @@
-"""The types of each call's keyword arguments, for editors and type checkers, which cannot read `options/verbs.py`.
+"""The types of each call's keyword arguments, for editors and type checkers, which cannot read `core/options/verbs.py`.
 
 Defaults, help and checks are in the option classes. A test holds the names here equal to those.
 """
@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, TypedDict
 
-from streamhier.results import Summary
+from streamhier.core.results import Summary
 
 PathLike = str | os.PathLike[str]
 # The name of a model on the Hugging Face hub, a folder, or a function from a list of texts to a row for each.

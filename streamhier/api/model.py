@@ -15,6 +15,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, Unpack, cast
 
 from streamhier.api.arguments import Keywords, paths_listed, twice_readable
+from streamhier.api.commands.evaluate import evaluate
+from streamhier.api.commands.predict import predict, predict_frame
+from streamhier.api.commands.rollback import rollback
 from streamhier.api.keywords import (
     EncoderLike,
     EvaluateKeywords,
@@ -29,27 +32,22 @@ from streamhier.api.keywords import (
     UpdateKeywords,
 )
 from streamhier.api.runner import Runner
-from streamhier.commands.evaluate import evaluate
-from streamhier.commands.predict import predict, predict_frame
-from streamhier.commands.rollback import rollback
-from streamhier.errors import OptionError
-from streamhier.evaluation.comparison import Rival
-from streamhier.evaluation.requirements import insist
-from streamhier.inspection.summary import summary
-from streamhier.labelling.run import Labelling
-from streamhier.options.checks import has_no_effect, whole
-from streamhier.options.labelling import PREVIOUS, TAU, EvaluationOptions, OutputOptions, SearchOptions
-from streamhier.options.naming import option
-from streamhier.options.reading import ReadOptions
-from streamhier.options.resources import Resources
-from streamhier.options.taxonomy import TaxonomyOptions
-from streamhier.options.training import FeatureOptions, LearningOptions, PruningOptions, UpdateOptions, check_method
-from streamhier.options.verbs import TAKEN
-from streamhier.prediction.explanation import WORDS_SHOWN
-from streamhier.reading.frames import is_columns
-from streamhier.reading.source import Source
-from streamhier.reading.values import shown
-from streamhier.results import (
+from streamhier.core.errors import OptionError
+from streamhier.core.options.checks import has_no_effect, whole
+from streamhier.core.options.labelling import PREVIOUS, TAU, EvaluationOptions, OutputOptions, SearchOptions
+from streamhier.core.options.naming import option
+from streamhier.core.options.reading import ReadOptions
+from streamhier.core.options.resources import Resources
+from streamhier.core.options.taxonomy import TaxonomyOptions
+from streamhier.core.options.training import (
+    FeatureOptions,
+    LearningOptions,
+    PruningOptions,
+    UpdateOptions,
+    check_method,
+)
+from streamhier.core.options.verbs import TAKEN
+from streamhier.core.results import (
     Evaluation,
     ExplanationStep,
     Inspection,
@@ -59,16 +57,24 @@ from streamhier.results import (
     UpdateReport,
     Verification,
 )
-from streamhier.state.encoding import open_snapshot, read_snapshot, store_errors
-from streamhier.state.snapshot import Snapshot
-from streamhier.writing.earlier import check_replaceable, is_corrections, is_export
-from streamhier.writing.targets import check_target, places
+from streamhier.evaluation.comparison import ComparedModel
+from streamhier.evaluation.inspection.summary import summary
+from streamhier.evaluation.requirements import insist
+from streamhier.model.encoding import open_snapshot, read_snapshot, store_errors
+from streamhier.model.labelling.explanation import WORDS_SHOWN
+from streamhier.model.labelling.run import Labelling
+from streamhier.model.snapshot import Snapshot
+from streamhier.model.writing.earlier import check_replaceable, is_corrections, is_export
+from streamhier.model.writing.targets import check_target, places
+from streamhier.reading.formats.frames import is_columns
+from streamhier.reading.source import Source
+from streamhier.reading.values import shown
 from streamhier_store.versions import Version, open_previous
 
 if TYPE_CHECKING:
     from scipy import sparse
 
-    from streamhier.state.session import WriteSession
+    from streamhier.model.session import WriteSession
 
 log = logging.getLogger("streamhier")
 Frame = TypeVar("Frame")
@@ -91,8 +97,9 @@ def train(
     validation: documents to measure and calibrate on, in place of held-out ones. They are never learned.
     force: replace a model that is already there.
     """
-    from streamhier.commands.train import train as run
-    from streamhier.state.session import write_session
+    from streamhier.api.commands.train import train as run
+    from streamhier.model.session import write_session
+    from streamhier.training.request import Request
 
     if not isinstance(model, str | os.PathLike):
         raise OptionError(
@@ -108,7 +115,8 @@ def train(
         source, validation = paths_listed(source), paths_listed(validation)
         rules = keywords[UpdateOptions].rules
         session.writer.made_from(places(source, validation, keywords[TaxonomyOptions].taxonomy, rules))
-        run(source, validation, rules, training, pruning, session)
+        more = {"validation": validation, "options": UpdateOptions(rules=rules), "pruning": pruning}
+        run(Request.to_train(source, training, **more), session)
     encoder = options.get("encoder")
     return Model(model, encoder=encoder if callable(encoder) else None, **keywords.given(Resources))
 
@@ -192,8 +200,8 @@ class Model:
 
     def evaluate(self, source: Any, **options: Unpack[EvaluateKeywords]) -> Evaluation:
         """Accuracy and the other figures on labelled documents, as fractions."""
-        with store_errors(), self._measuring("evaluate", source, options) as (labelling, rival, asked):
-            figures = evaluate(self._snapshot, labelling, rival, asked)
+        with store_errors(), self._measuring("evaluate", source, options) as (labelling, compared, asked):
+            figures = evaluate(self._snapshot, labelling, compared, asked)
         insist(figures, figures)
         return figures
 
@@ -201,15 +209,15 @@ class Model:
         self, source: Any, output: PathLike, *, force: bool = False, **options: Unpack[ReportKeywords]
     ) -> Evaluation:
         """Write one HTML page on how the model does on labelled documents. Returns the figures of `evaluate`."""
-        from streamhier.commands.report import report
+        from streamhier.api.commands.report import report
 
-        with store_errors(), self._measuring("report", source, options) as (labelling, rival, asked):
-            return report(self._snapshot, labelling, rival, asked, Path(output), force)
+        with store_errors(), self._measuring("report", source, options) as (labelling, compared, asked):
+            return report(self._snapshot, labelling, compared, asked, Path(output), force)
 
     def update(self, source: Any = None, **options: Unpack[UpdateKeywords]) -> UpdateReport:
         """Learn more documents, `remove` some, move to a new `taxonomy`, or `refit`. Returns what was done."""
-        from streamhier.commands.update import learning_options, update
-        from streamhier.pipeline.revising import Update
+        from streamhier.api.commands.update import learning_options, update
+        from streamhier.training.request import Request
 
         with store_errors():
             keywords = self._keywords("update", options)
@@ -224,7 +232,7 @@ class Model:
                 source = paths_listed(source)
                 session.writer.made_from(places(source, keywords[TaxonomyOptions].taxonomy, change.rules))
                 before = open_snapshot(self.path)
-                asked = Update(
+                asked = Request(
                     data=source,
                     options=change,
                     reading=keywords[ReadOptions],
@@ -251,7 +259,7 @@ class Model:
         **options: Unpack[PruneKeywords],
     ) -> PruneReport:
         """Adapt the routing tree, and report what went and why. `output` gets the adapted tree, a path a line."""
-        from streamhier.commands.prune import prune
+        from streamhier.api.commands.prune import prune
 
         with store_errors():
             keywords = self._keywords("prune", {**options, "method": method})
@@ -295,7 +303,7 @@ class Model:
                 whole(option.depth, depth, 0)
             info = summary(snapshot, depth)
             if diagnostics or validation is not None:
-                from streamhier.inspection.diagnostics import diagnose  # SciPy takes long to import.
+                from streamhier.evaluation.inspection.diagnostics import diagnose  # SciPy takes long to import.
 
                 if validation is not None:
                     snapshot = replace(snapshot, spec=replace(snapshot.spec, recipe=self._runner.recipe()))
@@ -306,14 +314,14 @@ class Model:
 
     def weights(self, path: Sequence[str] = ()) -> NodeWeights:
         """The classifiers that tell one node's children apart, by default the root's. `weights` has a row for each."""
-        from streamhier.inspection.weights import node_weights
+        from streamhier.evaluation.inspection.weights import node_weights
 
         with store_errors():
             return node_weights(self._snapshot, [path] if isinstance(path, str) else path)
 
     def vectors(self, source: Any, **options: Unpack[ReadKeywords]) -> "sparse.csr_array":
         """Documents as the classifiers see them, a row each. The whole matrix is held in memory."""
-        from streamhier.inspection.weights import document_vectors
+        from streamhier.evaluation.inspection.weights import document_vectors
 
         with store_errors():
             reading = Keywords("vectors", options)[ReadOptions].following(self._snapshot.inputs.columns)
@@ -324,7 +332,7 @@ class Model:
 
     def verify(self, **resources: Unpack[ResourceKeywords]) -> Verification:
         """Check every byte of this version and the one kept for rollback. Raises ModelError if any is wrong."""
-        from streamhier.commands.verify import verify
+        from streamhier.api.commands.verify import verify
 
         with store_errors():
             return verify(self._snapshot, self._keywords("verify", resources)[Resources])
@@ -345,7 +353,7 @@ class Model:
         keep_rare: keep the features that only one document has, which show what it said.
         force: replace a file of other data.
         """
-        from streamhier.commands.export import export
+        from streamhier.api.commands.export import export
 
         with store_errors():
             check_replaceable(option.output, Path(output), is_export, force)
@@ -365,7 +373,7 @@ class Model:
         return f"<streamhier.Model {self.path}, version {self.version}>"
 
     def _repr_html_(self) -> str:
-        from streamhier.report.notebook import summary_html
+        from streamhier.evaluation.report.notebook import summary_html
 
         return summary_html(self.inspect(depth=1))
 
@@ -385,7 +393,7 @@ class Model:
 
     @contextmanager
     def _changing(self, resources: Resources) -> Iterator["WriteSession"]:
-        from streamhier.state.session import write_session
+        from streamhier.model.session import write_session
 
         self._runner.ready = None  # Its cache would count against the budget.
         with write_session(self.path, resources) as session:
@@ -395,18 +403,18 @@ class Model:
     @contextmanager
     def _measuring(
         self, verb: str, source: Any, options: Mapping[str, Any]
-    ) -> Iterator[tuple[Labelling, Rival | None, EvaluationOptions]]:
+    ) -> Iterator[tuple[Labelling, ComparedModel | None, EvaluationOptions]]:
         runner = self._runner
-        keywords, rival = runner.measuring_keywords(verb, options), None
+        keywords, compared = runner.measuring_keywords(verb, options), None
         asked = keywords[EvaluationOptions]
         asked.check_needs(keywords[SearchOptions])
         if asked.against is not None:
             source, runner.ready = twice_readable(source), None
-            rival = self._rival(asked.against).as_rival(source, verb, options)
+            compared = self._compared_with(asked.against).for_comparison(source, verb, options)
         with runner.labelling(source, keywords, labelled=True) as labelling:
-            yield labelling, rival, asked
+            yield labelling, compared, asked
 
-    def _rival(self, against: Any) -> Runner:
+    def _compared_with(self, against: Any) -> Runner:
         if isinstance(against, Model):
             return against._runner
         if against != PREVIOUS:
@@ -415,7 +423,7 @@ class Model:
             snapshot = read_snapshot(version)
         else:
             raise OptionError(f"{option.against(against)}: {self.path} keeps no earlier version; name another model")
-        is_same = snapshot.spec.recipe.encoder_record == self._snapshot.spec.recipe.encoder_record
+        is_same = snapshot.spec.recipe.encoder_info == self._snapshot.spec.recipe.encoder_info
         return Runner(
             snapshot, cast(Version, snapshot.version).path, self._encoder if is_same else None, self._resources
         )
@@ -426,12 +434,12 @@ class Model:
         options = {name: reading[name] for name in reading.keys() & TAKEN["evaluate"].keys()}
         options |= keywords.given(Resources) | {"scheduler": None, "against": PREVIOUS, "require": change.require}
         source, runner = twice_readable(change.validation), self._runner_of(after)
-        rival, measuring = (
-            self._runner_of(before).as_rival(source, "evaluate", options),
+        compared, measuring = (
+            self._runner_of(before).for_comparison(source, "evaluate", options),
             runner.measuring_keywords("evaluate", options),
         )
         with runner.labelling(source, measuring, labelled=True) as labelling:
-            return evaluate(after, labelling, rival, measuring[EvaluationOptions], gate=True)
+            return evaluate(after, labelling, compared, measuring[EvaluationOptions], gate=True)
 
 
 def _unpickled(path: str, version: int, identity: str, encoder: Any) -> Model:

@@ -1,3 +1,3 @@
 """The types of the results, where the manual says that they are. The commands that build them lie below the API."""
 
-from streamhier.results import *  # noqa: F403
+from streamhier.core.results import *  # noqa: F403

@@ -10,17 +10,17 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from streamhier.api.arguments import Keywords
-from streamhier.commands.predict import own_results
-from streamhier.evaluation.comparison import Rival
-from streamhier.features.recipe import Recipe
-from streamhier.labelling.run import Labelling, block_rows, cache_bytes
-from streamhier.options.labelling import EVALUATED_TOP_K, USUAL_THRESHOLD, OutputOptions, SearchOptions
-from streamhier.options.reading import ReadOptions
-from streamhier.options.resources import Resources
-from streamhier.prediction.predictor import Predictor
+from streamhier.api.commands.predict import own_results
+from streamhier.core.options.labelling import EVALUATED_TOP_K, USUAL_THRESHOLD, OutputOptions, SearchOptions
+from streamhier.core.options.reading import ReadOptions
+from streamhier.core.options.resources import Resources
+from streamhier.core.runtime.workers import Workers
+from streamhier.corpus.features.recipe import Recipe
+from streamhier.evaluation.comparison import ComparedModel
+from streamhier.model.labelling.predictor import Predictor
+from streamhier.model.labelling.run import Labelling, block_rows, cache_bytes
+from streamhier.model.snapshot import Snapshot
 from streamhier.reading.source import Source
-from streamhier.runtime.workers import Workers
-from streamhier.state.snapshot import Snapshot
 
 log = logging.getLogger("streamhier")
 _preparing: dict[int, threading.Lock] = {}  # by process
@@ -63,15 +63,15 @@ class Runner:
             usual["threshold"] = self.snapshot.calibration.set_threshold
         return self.keywords(verb, {**options, **{name: usual[name] for name in usual if options.get(name) is None}})
 
-    def as_rival(self, data: Any, verb: str, options: Mapping[str, Any]) -> Rival:
+    def for_comparison(self, data: Any, verb: str, options: Mapping[str, Any]) -> ComparedModel:
         """A precision has no bearing on which answers are right, and this model may be unable to hold it."""
         keywords = self.measuring_keywords(
             verb, {name: options[name] for name in options.keys() - {"precision", "level"}}
         )
         with self.labelling(data, keywords, labelled=True) as labelling:
-            rival = Rival(labelling)
+            compared = ComparedModel(labelling)
         self.ready = None
-        return rival
+        return compared
 
     @contextmanager
     def labelling(

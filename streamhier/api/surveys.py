@@ -5,11 +5,11 @@ from typing import Any, Unpack
 
 from streamhier.api.arguments import Keywords, paths_listed
 from streamhier.api.keywords import AuditKeywords, CheckKeywords, CompareKeywords
-from streamhier.options.labelling import SearchOptions
-from streamhier.options.naming import option
-from streamhier.options.resources import Resources
-from streamhier.options.training import LEARNERS, AuditOptions, BaselineOptions, LearningOptions, PruningOptions
-from streamhier.results import AuditReport, CheckReport, ComparisonRow
+from streamhier.core.options.labelling import SearchOptions
+from streamhier.core.options.naming import option
+from streamhier.core.options.resources import Resources
+from streamhier.core.options.training import LEARNERS, AuditOptions, BaselineOptions, LearningOptions, PruningOptions
+from streamhier.core.results import AuditReport, CheckReport, ComparisonRow
 
 
 def check(source: Any = None, **options: Unpack[CheckKeywords]) -> CheckReport:
@@ -17,7 +17,7 @@ def check(source: Any = None, **options: Unpack[CheckKeywords]) -> CheckReport:
 
     Each of the `problems` has a `kind`, a `count`, `examples`, and says whether it `stops_training`.
     """
-    from streamhier.commands.check import check as run
+    from streamhier.api.commands.check import check as run
 
     keywords = Keywords("check", options)
     return run(paths_listed(source), keywords.training(), keywords[Resources])
@@ -28,7 +28,7 @@ def audit(source: Any, **options: Unpack[AuditKeywords]) -> AuditReport:
 
     With `output`, the suspects are also written as a table to correct. Other options are those of `train`.
     """
-    from streamhier.commands.audit import audit as run
+    from streamhier.review.audit import audit as run
 
     keywords = Keywords("audit", options)
     return run(paths_listed(source), keywords.training(), keywords[AuditOptions], keywords[Resources])
@@ -47,8 +47,8 @@ def compare(
     method: those of `prune`, lomtree and filtertree. Either list may be "all". Other options are those of `train`, with
     `beam` and `baseline_trials`.
     """
-    from streamhier.commands.compare import USUAL_METHODS
-    from streamhier.commands.compare import compare as run
+    from streamhier.api.commands.compare import USUAL_METHODS
+    from streamhier.api.commands.compare import compare as run
 
     learners = _listed(learner, (LearningOptions.learner,), LEARNERS)
     methods = _listed(method, USUAL_METHODS, (*USUAL_METHODS, "levels:1,3", "validation", "auto"))

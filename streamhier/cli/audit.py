@@ -6,8 +6,8 @@ from typing import Any
 import streamhier
 from streamhier.cli import flags
 from streamhier.cli.console import say, say_json, say_list
-from streamhier.options.verbs import TAKEN
-from streamhier.wording import counted, path_text, percent
+from streamhier.core.options.verbs import TAKEN
+from streamhier.core.wording import counted, path_text, percent
 
 
 @flags.verb("products.csv --output suspects.xlsx")

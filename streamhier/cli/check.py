@@ -8,8 +8,8 @@ import click
 import streamhier
 from streamhier.cli import flags
 from streamhier.cli.console import say, say_json, say_list, say_table
-from streamhier.options.resources import MB
-from streamhier.wording import counted, path_text, size
+from streamhier.core.options.resources import MB
+from streamhier.core.wording import counted, path_text, size
 
 Result = Mapping[str, Any]
 _PROBLEMS = {

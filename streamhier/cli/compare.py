@@ -8,8 +8,8 @@ import click
 import streamhier
 from streamhier.cli import console, flags
 from streamhier.cli.diagnostics import figure
-from streamhier.options.training import LEARNERS, METHODS, LearningOptions
-from streamhier.wording import percent, size
+from streamhier.core.options.training import LEARNERS, METHODS, LearningOptions
+from streamhier.core.wording import percent, size
 
 Row = Mapping[str, Any]
 Column = tuple[str, str, Callable[[Any], str]]  # heading, key, spelling

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from streamhier.cli.console import say, say_table
-from streamhier.wording import counted, path_text, percent
+from streamhier.core.wording import counted, path_text, percent
 
 Result = Mapping[str, Any]
 _LISTED = 10

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from streamhier.cli.console import LISTED, say, say_table
-from streamhier.wording import compared, counted, path_text, percent
+from streamhier.core.wording import compared, counted, path_text, percent
 
 Result = Mapping[str, Any]
 _CHANGES = 5  # classes, of those that gained and of those that lost

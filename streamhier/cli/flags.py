@@ -8,9 +8,9 @@ from typing import Any
 import click
 
 from streamhier.cli.process import import_quickly
-from streamhier.options.declaring import Declaration
-from streamhier.options.naming import Option
-from streamhier.options.verbs import TAKEN
+from streamhier.core.options.declaring import Declaration
+from streamhier.core.options.naming import Option
+from streamhier.core.options.verbs import TAKEN
 
 _COMMON = "Common options"
 
@@ -62,7 +62,7 @@ def of_options(options: Mapping[str, Declaration]) -> Decorator:
     def apply(command: Callable[..., None]) -> Any:
         @wraps(command)
         def run(**parameters: Any) -> None:
-            from streamhier.kernels import precompiling
+            from streamhier.core.kernels import precompiling
 
             import_quickly()
             precompiling.enable(parameters["memory"], parameters["workers"])

@@ -16,11 +16,11 @@ from streamhier.cli.check import check
 from streamhier.cli.compare import compare
 from streamhier.cli.flags import flag, given, verb
 from streamhier.cli.process import Verbs, run_process
-from streamhier.options.checks import has_no_effect
-from streamhier.options.labelling import TAU
-from streamhier.options.naming import option
-from streamhier.options.training import METHODS, PruningOptions
-from streamhier.wording import compared, counted, percent, size
+from streamhier.core.options.checks import has_no_effect
+from streamhier.core.options.labelling import TAU
+from streamhier.core.options.naming import option
+from streamhier.core.options.training import METHODS, PruningOptions
+from streamhier.core.wording import compared, counted, percent, size
 
 _INSPECTED_DEPTH = 2
 
@@ -160,7 +160,7 @@ def verify(model: str, **options: Any) -> None:
 @flag("undo", "", "Bring back the version that the last rollback left.")
 def rollback(model: str, undo: bool | None) -> None:
     """Return to the version before the last change."""
-    from streamhier.commands.rollback import rollback as roll_back
+    from streamhier.api.commands.rollback import rollback as roll_back
 
     version, change = roll_back(Path(model), undo=bool(undo))
     console.say(change, f"The model is back at version {version}")

@@ -19,8 +19,8 @@ import click
 
 import streamhier
 from streamhier.cli import console
-from streamhier.errors import OptionError, RequirementError, StreamhierError
-from streamhier.options.naming import spell, spelt_as_flags
+from streamhier.core.errors import OptionError, RequirementError, StreamhierError
+from streamhier.core.options.naming import spell, spelt_as_flags
 from streamhier_store import scratch
 
 FAILURE, USER_ERROR, NOT_MET = 1, 2, 3

@@ -2,7 +2,7 @@
 
 from streamhier.cli.console import LISTED, say, say_list, say_table
 from streamhier.cli.evaluations import Result, show_comparison
-from streamhier.wording import counted, path_text, percent, size, with_margin
+from streamhier.core.wording import counted, path_text, percent, size, with_margin
 
 _NOTABLE_VARIANTS = 0.1
 

@@ -4,12 +4,12 @@ from functools import partial
 
 import numpy as np
 
+from streamhier.core.runtime.workers import Workers
 from streamhier.corpus import records
+from streamhier.corpus.features.embeddings import directions
+from streamhier.corpus.features.terms import DENSE, FAMILY_SHIFT, FEATURES
 from streamhier.corpus.records import COLUMNS, LENGTH, TERMS, RecordFilter
 from streamhier.corpus.shards import EVERYTHING, ShardSet
-from streamhier.features.embeddings import directions
-from streamhier.features.terms import DENSE, FAMILY_SHIFT, FEATURES
-from streamhier.runtime.workers import Workers
 
 _SHARDS_A_TASK = 32
 _SHARDS_A_MEAN = 8

@@ -4,11 +4,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamhier.core.kernels.runs import run_positions
 from streamhier.corpus.records import CLASS, HEADER, KEY, KEY_LOW, LABELS, find_starts
 
-CANDIDATES = 3
+LISTED_SUCCESSORS = 3
 CHOICE = np.dtype(
-    [("mark", "<u8"), ("key", "<u8"), ("old", "<i4"), ("new", "<i4", CANDIDATES), ("scores", "<f4", CANDIDATES)]
+    [
+        ("mark", "<u8"),
+        ("key", "<u8"),
+        ("old", "<i4"),
+        ("new", "<i4", LISTED_SUCCESSORS),
+        ("scores", "<f4", LISTED_SUCCESSORS),
+    ]
 )
 _SURE = 0.8
 
@@ -33,7 +40,7 @@ class Choices(NamedTuple):
         """In shard records, replace each old class by `offset` plus the best new one."""
         starts = find_starts(data)
         counts = data[starts + LABELS].astype(np.int64)
-        labels = np.repeat(starts + HEADER - (np.cumsum(counts) - counts), counts) + np.arange(counts.sum())
+        labels = run_positions(starts + HEADER, counts)
         places, keys = np.concatenate([starts + CLASS, labels]), keys_at(data, starts)
         marks = _marks(np.concatenate([keys, np.repeat(keys, counts)]), data[places])
         found = self.table[np.minimum(self.table["mark"].searchsorted(marks), len(self.table) - 1)]

@@ -7,17 +7,17 @@ from pathlib import Path
 
 import numpy as np
 
+from streamhier.core.kernels.strings import Strings
+from streamhier.core.runtime.workers import Workers
+from streamhier.corpus.features.encoders.encoder import Encoder, spooled_texts
+from streamhier.corpus.features.encoders.head import Head
+from streamhier.corpus.features.recipe import TOKENISER_VERSION
+from streamhier.corpus.features.terms import DENSE, FAMILY_SHIFT, MAX_COUNT
+from streamhier.corpus.features.tokeniser import text_keys
 from streamhier.corpus.records import BATCH, CLASS, KEY, LENGTH, TERMS, TITLE, TITLE_KEYS, find_starts
 from streamhier.corpus.sharding import rewritten
 from streamhier.corpus.shards import Records
 from streamhier.corpus.stored import Corpus
-from streamhier.features.encoders.encoder import Encoder, spooled_texts
-from streamhier.features.encoders.head import Head
-from streamhier.features.recipe import TOKENISER_VERSION
-from streamhier.features.terms import DENSE, FAMILY_SHIFT, MAX_COUNT
-from streamhier.features.tokeniser import text_keys
-from streamhier.kernels.strings import Strings
-from streamhier.runtime.workers import Workers
 from streamhier_store.writer import Outbox
 
 

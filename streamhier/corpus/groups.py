@@ -8,13 +8,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from streamhier.core.kernels.strings import Strings
+from streamhier.core.runtime.workers import Workers
 from streamhier.corpus.census import count_features
+from streamhier.corpus.features.terms import FEATURE_SHIFT, GROUP, KINDS, Terms
 from streamhier.corpus.records import KEY, hash_ids
 from streamhier.corpus.shards import ShardSet
-from streamhier.features.terms import FEATURE_SHIFT, GROUP, KINDS, Terms
-from streamhier.kernels.strings import Strings
 from streamhier.reading.batch import Batch
-from streamhier.runtime.workers import Workers
 
 
 def group_terms(batch: Batch, column: str | None, keys: np.ndarray) -> np.ndarray:

@@ -12,12 +12,12 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from streamhier.core.kernels.strings import Strings
+from streamhier.core.runtime.workers import Workers
 from streamhier.corpus import records
 from streamhier.corpus.records import COLUMNS, hash_ids
 from streamhier.corpus.sharding import Relabelling, rewritten
 from streamhier.corpus.shards import ENTRY, Records, Shard, ShardSet
-from streamhier.kernels.strings import Strings
-from streamhier.runtime.workers import Workers
 from streamhier_store.writer import Outbox
 
 # How a model came by its column of ids. A guessed one that turned out to repeat is ignored from then on.

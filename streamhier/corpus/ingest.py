@@ -9,13 +9,22 @@ from itertools import chain, pairwise
 
 import numpy as np
 
+from streamhier.core.errors import InputError
+from streamhier.core.kernels.strings import Strings
+from streamhier.core.options.naming import option
+from streamhier.core.options.reading import ReadOptions
+from streamhier.core.options.training import FeatureOptions
+from streamhier.core.runtime.workers import Workers
+from streamhier.core.wording import counted
+from streamhier.corpus.features.encoders.encoder import Encoder
+from streamhier.corpus.features.recipe import NO_FAMILIES, SAMPLE_BYTES, VECTORS, Recipe
 from streamhier.corpus.origins import DRAWN, MARK, PICKED
 from streamhier.corpus.row_order import RowOrder
 from streamhier.corpus.sharding import Relabelling, Sharding
 from streamhier.corpus.shards import Shard
 from streamhier.corpus.spool import (
     BINS,
-    Samples,
+    KeyRanges,
     Spooled,
     SpoolFile,
     Values,
@@ -26,22 +35,13 @@ from streamhier.corpus.spool import (
     spool_titles,
 )
 from streamhier.corpus.texts import TextFile
-from streamhier.errors import InputError
-from streamhier.features.encoders.encoder import Encoder
-from streamhier.features.recipe import NO_FAMILIES, SAMPLE_BYTES, VECTORS, Recipe
-from streamhier.kernels.strings import Strings
-from streamhier.options.naming import option
-from streamhier.options.reading import ReadOptions
-from streamhier.options.training import FeatureOptions
-from streamhier.reading.batch import Batch, Block, Label, Reject
+from streamhier.reading.batch import Batch, InputBlock, Label, Reject
 from streamhier.reading.builder import ReadyBlock
+from streamhier.reading.formats.own_tables import are_fair
 from streamhier.reading.rejects import Rejects
-from streamhier.reading.reviews import are_fair
 from streamhier.reading.source import Source
-from streamhier.runtime.workers import Workers
 from streamhier.taxonomy.lookup import Lookup, unify
 from streamhier.taxonomy.tree import Taxonomy, check_size
-from streamhier.wording import counted
 from streamhier_store.writer import Outbox
 
 log = logging.getLogger("streamhier")
@@ -82,7 +82,7 @@ class Ingest:
     _branches: dict[int, tuple[int, str]] = field(default_factory=dict)  # for new labels: a node, and a path below it
     _uses: Counter[int] = field(default_factory=Counter)  # of the new labels; and of all, for waiting texts
 
-    def read(self, source: Source, blocks: Iterator[Block], options: ReadOptions, number: int) -> None:
+    def read(self, source: Source, blocks: Iterator[InputBlock], options: ReadOptions, number: int) -> None:
         """Spool the blocks as batch `number`."""
         lookup, partly = Lookup(self.taxonomy, codes=bool(options.code_levels)), 0
         with Rejects(options) as rejects, self.workers.stage("Reading", source.size, "B") as advance:
@@ -132,7 +132,7 @@ class Ingest:
 
     def add_titles(self, texts: Mapping[int, str]) -> None:
         """Spool one document for each of these nodes."""
-        has_text = self.recipe.encoder_record or self.recipe.features not in (VECTORS, NO_FAMILIES)
+        has_text = self.recipe.encoder_info or self.recipe.features not in (VECTORS, NO_FAMILIES)
         nodes = [node for node, text in texts.items() if text.strip()] if has_text else []
         hashes = [label_hash(Label(("", "title", str(node)))) for node in nodes]
         self._classes.update(zip(hashes, nodes, strict=True))
@@ -149,7 +149,7 @@ class Ingest:
                 self._add(block)
                 advance(stop - start)
 
-    def sampled(self, samples: Samples, classes: np.ndarray | None = None) -> "Ingest":
+    def sampled(self, samples: KeyRanges, classes: np.ndarray | None = None) -> "Ingest":
         """Another spool, of some of the waiting texts. `classes` (bool, by node) are those to take; by default all."""
         other = replace(self, digest=0, _files=[], _bins=np.zeros(BINS))
         hashes = [one for one, node in self._classes.items() if node >= 0 and (classes is None or classes[node])]
@@ -163,7 +163,7 @@ class Ingest:
         while self.texts:
             self.texts.pop().remove()
 
-    def _tokenise(self, samples: Samples, labels: np.ndarray | None) -> None:
+    def _tokenise(self, samples: KeyRanges, labels: np.ndarray | None) -> None:
         with self.workers.stage("Tokenising", len(self.texts), " blocks") as advance:
             for spooled in self.workers.map(partial(spool_texts, self.outbox, samples, labels), self.texts):
                 for written in spooled:
@@ -289,9 +289,9 @@ class Ingest:
         self._classes.update(zip(hashes, nodes, strict=True))
 
 
-def sample_recipe(
-    blocks: Iterator[Block], options: FeatureOptions, encoder: Encoder | None = None
-) -> tuple[Recipe, list[Batch], Iterator[Block]]:
+def guess_recipe(
+    blocks: Iterator[InputBlock], options: FeatureOptions, encoder: Encoder | None = None
+) -> tuple[Recipe, list[Batch], Iterator[InputBlock]]:
     """Choose features from the first blocks; returns those as a sample too, and all the blocks again."""
     parsed: list[ReadyBlock] = []
     size = 0

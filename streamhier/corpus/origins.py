@@ -23,7 +23,7 @@ _NO_ENTRIES = np.empty(0, ENTRY)
 NO_CLASS = -1  # The class that the person gave has been split, or has gone.
 
 
-class Arrival(NamedTuple):
+class IncomingBatch(NamedTuple):
     """A batch, and how it meets the stored documents."""
 
     sent: ShardSet
@@ -83,9 +83,9 @@ class Origins:
         found, known = with_keys(sent.shards, keys), with_keys(stored.shards, keys)
         return Selection.of(sent.shards, found[~among(hashed(found, "key", "labels"), hashed(known, "key", "labels"))])
 
-    def after(self, arrival: Arrival) -> "Origins":
+    def after(self, incoming: IncomingBatch) -> "Origins":
         """A row that takes the place of a checked one, with the same text, is a later word on that text."""
-        sent, marks, learned, replaced = arrival
+        sent, marks, learned, replaced = incoming
         kept = self.without(replaced)
         succeeded = self.checked["key"][among(hashed(self.checked, "key", "id"), hashed(replaced, "key", "id"))]
         found = with_keys(sent.shards, np.union1d(marks["key"], succeeded))

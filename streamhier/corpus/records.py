@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamhier.features.terms import FEATURE_SHIFT, KINDS
-from streamhier.kernels.compiling import allocating_kernel, callee, kernel
-from streamhier.kernels.lanes import prefetch
+from streamhier.core.kernels.compiling import allocating_kernel, callee, kernel
+from streamhier.core.kernels.lanes import prefetch
+from streamhier.corpus.features.terms import FEATURE_SHIFT, KINDS
 
 # The header. KEY and its low half are a hash of the text: duplicates share it, and any range of it is a fair sample.
 LENGTH, CLASS, LABELS, TERMS, BATCH, KEY, KEY_LOW, ID, ID_LOW, HEADER = range(10)

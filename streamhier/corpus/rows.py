@@ -5,13 +5,13 @@ from functools import partial
 
 import numpy as np
 
+from streamhier.core.options.naming import option
+from streamhier.core.runtime.workers import Workers
 from streamhier.corpus import records
 from streamhier.corpus.identities import Ids, count_ids, distinct
 from streamhier.corpus.records import BATCH, CLASS, HEADER, ID, ID_LOW, KEY, KEY_LOW, LABELS, LENGTH
 from streamhier.corpus.sharding import Relabelling, rewritten
 from streamhier.corpus.shards import Shard, ShardSet
-from streamhier.options.naming import option
-from streamhier.runtime.workers import Workers
 from streamhier_store.writer import Outbox
 
 log = logging.getLogger("streamhier")

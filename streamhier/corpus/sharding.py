@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamhier.core.runtime.workers import Workers, checkpoint
 from streamhier.corpus import records
 from streamhier.corpus.choices import Choices
 from streamhier.corpus.records import KEY, RecordFilter
-from streamhier.corpus.shards import SHARD_INTS, Shard, ShardSet, write_shard
+from streamhier.corpus.shards import Shard, ShardSet, write_shard
 from streamhier.corpus.spool import BIN_KEYS, BINS, SpoolFile
-from streamhier.runtime.workers import Workers, checkpoint
 from streamhier_store.writer import Outbox
 
 _SHARD_COPIES = 3  # of its records that a task holds at its peak
@@ -47,21 +47,21 @@ class Sharding:
 
     def run(self, bins: np.ndarray, workers: Workers) -> list[Shard]:
         """`bins` holds the 32-bit integers to expect in each bin of keys. The shards depend on nothing else."""
-        total = np.cumsum(bins)
-        count = int(-(-total[-1] // SHARD_INTS))
+        total, full = np.cumsum(bins), workers.sizes.shard
+        count = int(-(-total[-1] // full))
         ends = np.searchsorted(total, total[-1] * np.arange(1, count) / count) + 1
         cuts = np.unique([0, *ends, BINS]).tolist()
-        at_once = workers.share() // (4 * SHARD_INTS * _SHARD_COPIES) - 1
+        at_once = workers.share() // (4 * full * _SHARD_COPIES) - 1
         at_once = max(1, min(at_once, _MOST_SHARDS, count // (2 * workers.count)))
         shards = []
         with workers.stage("Sorting", 4 * total[-1], "B") as advance:
-            for made in workers.map(self.fill, _tasks(cuts, bins, at_once)):
+            for made in workers.map(partial(self.fill, full), _tasks(cuts, bins, at_once, full)):
                 shards += made
                 advance(4 * sum(shard.size for shard in made))
         return shards
 
-    def fill(self, cuts: Sequence[int]) -> list[Shard]:
-        """The shards between consecutive `cuts`, which are keys."""
+    def fill(self, full: int, cuts: Sequence[int]) -> list[Shard]:
+        """The shards between consecutive `cuts`, which are keys. `full` is the usual size of one."""
         shards: list[Shard] = []
         pieces, size = [], 0
         for data in self._read(cuts[0], cuts[-1]):
@@ -70,7 +70,7 @@ class Sharding:
                 self.choices.apply(data, len(self.ranks))
             pieces.append(records.refile(data, spooled, *self.relabelling))
             size += len(pieces[-1])
-            if len(cuts) == 2 and size > 2 * SHARD_INTS:  # Only a mass of duplicates can crowd one range so.
+            if len(cuts) == 2 and size > 2 * full:  # Only a mass of duplicates can crowd one range so.
                 shards += self._write(pieces, cuts)
                 size = 0
         return shards + self._write(pieces, cuts)
@@ -134,11 +134,11 @@ def _rewrite(outbox: Outbox, edit: Callable[[np.ndarray], np.ndarray], one: Shar
     return [write_shard(outbox, data, records.find_starts(data), one.ranks, shard.low, shard.high)] if len(data) else []
 
 
-def _tasks(cuts: list[int], bins: np.ndarray, at_once: int) -> Iterator[list[int]]:
+def _tasks(cuts: list[int], bins: np.ndarray, at_once: int, full: int) -> Iterator[list[int]]:
     """Consecutive shards for each task. A crowded range has a task to itself."""
     task = [cuts[0]]
     for low, high in pairwise(cuts):
-        crowded = bins[low:high].sum() > 1.5 * SHARD_INTS
+        crowded = bins[low:high].sum() > 1.5 * full
         if crowded and len(task) > 1:
             yield [cut * BIN_KEYS for cut in task]
             task = [low]

@@ -14,7 +14,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamhier.core.kernels.runs import run_positions
+from streamhier.core.runtime.workers import checkpoint
 from streamhier.corpus import records
+from streamhier.corpus.features.recipe import Recipe
+from streamhier.corpus.features.weighting import Weighted, Weighting
 from streamhier.corpus.records import (
     BATCH,
     CLASS,
@@ -26,14 +30,10 @@ from streamhier.corpus.records import (
     TERMS,
     RecordFilter,
 )
-from streamhier.features.recipe import Recipe
-from streamhier.features.weighting import Weighted, Weighting
-from streamhier.runtime.workers import checkpoint
 from streamhier_store.errors import Damaged
 from streamhier_store.segment import Segment
 from streamhier_store.writer import Outbox
 
-SHARD_INTS = 1 << 21
 FENCE = np.dtype([("rank", "<u4"), ("start", "<u4")])
 COPY = np.dtype([("class", "<u4"), ("start", "<u4"), ("length", "<u4")])
 # A row of a shard's index. `labels` is a hash of all the document's labels, and `place` is that of this record's class
@@ -240,14 +240,13 @@ class Records(NamedTuple):
         """The offsets and the classes of each record's labels."""
         counts = self.field(LABELS).astype(np.int64)
         offsets = np.concatenate([[0], np.cumsum(counts)])
-        positions = np.repeat(self.starts + HEADER - offsets[:-1], counts) + np.arange(offsets[-1])
+        positions = run_positions(self.starts + HEADER, counts)
         return offsets, self.data[positions].astype(np.int32)
 
     def terms(self) -> np.ndarray:
         """Of all the records, end to end."""
         counts = self.field(TERMS).astype(np.int64)
-        firsts = self.starts + HEADER + self.field(LABELS) - (np.cumsum(counts) - counts)
-        return np.asarray(self.data[np.repeat(firsts, counts) + np.arange(counts.sum())])
+        return np.asarray(self.data[run_positions(self.starts + HEADER + self.field(LABELS), counts)])
 
     def weighed(self, weighting: Weighting) -> Weighted:
         starts = self.starts + HEADER + self.field(LABELS)
@@ -321,10 +320,10 @@ class ShardSet:
             raise Damaged(shard.segment.path, _INVALID)
         return kept[:size]
 
-    def layers(self) -> list["ShardSet"]:
-        """Usually just this set. But where a mass of duplicates fills several shards, each is read by itself."""
+    def layers(self, full: int) -> list["ShardSet"]:
+        """Usually just this set. But where duplicates fill several shards beyond `full`, each is read by itself."""
         first: dict[tuple[int, int], Shard] = {}
-        crowded = [s for s in self.shards if first.setdefault((s.low, s.high), s) is not s and s.size > SHARD_INTS]
+        crowded = [s for s in self.shards if first.setdefault((s.low, s.high), s) is not s and s.size > full]
         return [self.holding([s for s in self.shards if s not in crowded]), *(self.holding([s]) for s in crowded)]
 
     def one_by_one(self, record_filter: RecordFilter = EVERYTHING) -> list["ShardSet"]:

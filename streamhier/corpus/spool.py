@@ -10,15 +10,15 @@ from typing import NamedTuple
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
+from streamhier.core.kernels.strings import Strings
 from streamhier.corpus import records
+from streamhier.corpus.features.recipe import Recipe
+from streamhier.corpus.features.terms import Terms
+from streamhier.corpus.features.tokeniser import text_keys
 from streamhier.corpus.groups import group_terms, with_groups
 from streamhier.corpus.records import KEY, KEYS, LABELS, LENGTH, TITLE
 from streamhier.corpus.texts import TextFile, Texts
-from streamhier.features.recipe import Recipe
-from streamhier.features.terms import Terms
-from streamhier.features.tokeniser import text_keys
-from streamhier.kernels.strings import Strings
-from streamhier.reading.batch import DRAW, Block, Label, Reject
+from streamhier.reading.batch import DRAW, InputBlock, Label, Reject
 from streamhier_store.writer import Outbox
 
 BIN_BITS = 12
@@ -27,7 +27,7 @@ BIN_KEYS = KEYS // BINS
 CHECKED_ROW = np.dtype([("key", "<u8"), ("id", "<u8"), *DRAW.descr])
 _TRIED_IDS = 200
 _NUMBERED = re.compile(r"(.{0,100}?)([0-9]{1,18})")
-Samples = dict[Recipe, list[tuple[int, int]]]  # the ranges of keys that each recipe is to tokenise
+KeyRanges = dict[Recipe, list[tuple[int, int]]]  # the ranges of keys that each recipe is to tokenise
 
 
 class SpoolFile(NamedTuple):
@@ -97,7 +97,7 @@ def label_hash(label: Label) -> int:
     return xxh3_64_intdigest("\0".join(label.parts).encode("utf-8", "replace"), label.bare)
 
 
-def spool(outbox: Outbox, recipe: Recipe, number: int, id_prefix: str, as_texts: bool, block: Block) -> Spooled:
+def spool(outbox: Outbox, recipe: Recipe, number: int, id_prefix: str, as_texts: bool, block: InputBlock) -> Spooled:
     """`number` is the batch that the documents belong to. `as_texts`: they are to be tokenised later."""
     batch = block.parse()
     hashes = np.fromiter(map(label_hash, batch.labels), np.uint64, len(batch.labels))
@@ -138,7 +138,7 @@ def _ids_beyond(ids: Strings) -> list[str]:
     return [f"{start}{number:0{len(digits)}}" for number in (min(numbers) - ids.size, max(numbers) + ids.size)]
 
 
-def spool_texts(outbox: Outbox, samples: Samples, labels: np.ndarray | None, file: TextFile) -> list[Written]:
+def spool_texts(outbox: Outbox, samples: KeyRanges, labels: np.ndarray | None, file: TextFile) -> list[Written]:
     """`labels` are the hashes of those that the samples are of; None stands for the whole file."""
     whole, written = file.read(), []
     for recipe, ranges in samples.items():

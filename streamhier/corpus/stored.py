@@ -34,7 +34,7 @@ class Corpus:
     changed: int = 0  # documents added or removed since the last full fit
     changed_before: int = 0  # and before that fit, since the settings were chosen
     # The classes that have lost a document to a correction. Their nodes may still have weights that came from it.
-    lapsed: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
+    corrected_classes: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
     origins: Origins = field(default_factory=Origins)
     reviewed: int = 0  # the new documents that have come from reviews since the last full fit
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamhier.kernels.strings import Strings
+from streamhier.core.kernels.strings import Strings
 
 
 class Texts(NamedTuple):

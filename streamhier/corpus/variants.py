@@ -13,15 +13,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamhier.core.kernels.compiling import allocating_kernel, callee
+from streamhier.core.runtime.workers import Workers
+from streamhier.corpus.features.weighting import TFIDF, Weighting, idf_of
 from streamhier.corpus.records import KEY, RecordFilter, position
-from streamhier.corpus.shards import EVERYTHING, SHARD_INTS, Records, ShardSet
-from streamhier.features.weighting import TFIDF, Weighting, idf_of
-from streamhier.kernels.compiling import allocating_kernel, callee
-from streamhier.runtime.workers import Workers
+from streamhier.corpus.shards import EVERYTHING, Records, ShardSet
 
 _INDEXED_TERMS = 8
 _MOST_COMPARED = 1000  # A term of more documents than this is not indexed, which bounds the time.
 _SURELY_FEW = 20  # documents fewer than would be expected
+_TERMS_AT_ONCE = 1 << 20  # that are indexed together
 _TABLE = 1 << 20  # bytes that rule out most terms without a search
 
 
@@ -122,7 +123,7 @@ def _in_runs(parts: Iterable[_Vectors]) -> Iterator[_Vectors]:
     run = list[_Vectors]()
     for part in parts:
         run.append(part)
-        if sum(len(one.features) for one in run) > SHARD_INTS // 2:
+        if sum(len(one.features) for one in run) > _TERMS_AT_ONCE:
             yield _joined(run)
             run = []
     if run:

@@ -9,14 +9,14 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, check_consistent_length
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from streamhier.errors import InputError
+from streamhier.core.errors import InputError
+from streamhier.core.options.labelling import SearchOptions
+from streamhier.core.options.taxonomy import TaxonomyOptions
+from streamhier.core.options.training import FeatureOptions, LearningOptions
 from streamhier.estimator.documents import as_texts, batches
 from streamhier.estimator.targets import Classes, Targets, check_alike, path_of
 from streamhier.estimator.temporary import TemporaryModel
-from streamhier.options.labelling import SearchOptions
-from streamhier.options.taxonomy import TaxonomyOptions
-from streamhier.options.training import FeatureOptions, LearningOptions
-from streamhier.state.encoding import open_snapshot
+from streamhier.model.encoding import open_snapshot
 from streamhier.taxonomy.lookup import Lookup
 
 _TRAINING = (

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from streamhier.errors import InputError
-from streamhier.features.encoders.encoder import BLOCK_BYTES
-from streamhier.kernels.strings import Strings
+from streamhier.core.errors import InputError
+from streamhier.core.kernels.strings import Strings
+from streamhier.corpus.features.encoders.encoder import BLOCK_BYTES
 from streamhier.reading.batch import MAX_BLOCK_ROWS, Batch, Label, Vectors
 from streamhier.reading.builder import no_ids
 from streamhier.reading.values import as_text, is_missing, joined_texts

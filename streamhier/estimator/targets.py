@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.utils import assert_all_finite, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
-from streamhier.errors import InputError
+from streamhier.core.errors import InputError
 from streamhier.reading.batch import Label
 from streamhier.reading.labels import LabelSyntax
 from streamhier.reading.values import SEQUENCES, BadRow, OverLimit

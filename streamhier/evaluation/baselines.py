@@ -12,7 +12,7 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 import orjson
 
-from streamhier.errors import InputError, OptionError, StreamhierError
+from streamhier.core.errors import InputError, OptionError, StreamhierError
 
 log = logging.getLogger("streamhier")
 

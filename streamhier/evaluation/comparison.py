@@ -7,11 +7,11 @@ from typing import IO
 
 import numpy as np
 
-from streamhier.errors import InputError
+from streamhier.core.errors import InputError
+from streamhier.core.options.naming import option
+from streamhier.core.results import ChangedAnswer, ClassChange, Comparison
 from streamhier.evaluation.measurement import Measured, Measurement
-from streamhier.labelling.run import Labelling
-from streamhier.options.naming import option
-from streamhier.results import ChangedAnswer, ClassChange, Comparison
+from streamhier.model.labelling.run import Labelling
 
 _OUTCOME = np.dtype([("line", "<i8"), ("answer", "<i4"), ("right", "?")])
 _LISTED, _EXAMPLES, _MOST_EXAMPLES = 10, 3, 20_000
@@ -27,7 +27,7 @@ class _Changes:
     examples: list[ChangedAnswer] = field(default_factory=list)
 
 
-class Rival:
+class ComparedModel:
     """The older model reads the documents first, in its own way, and its outcomes wait in a file."""
 
     def __init__(self, labelling: Labelling) -> None:

@@ -7,16 +7,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamhier.core.errors import InputError
+from streamhier.core.results import ClassResult, Evaluation
+from streamhier.core.wording import counted, path_text
 from streamhier.corpus.identities import are_stored
 from streamhier.corpus.stored import Corpus
-from streamhier.errors import InputError
-from streamhier.evaluation.matching import Matches, Truth, TruthReader, match_answers
 from streamhier.evaluation.tally import Tally
-from streamhier.labelling.run import Labelled, Labelling
-from streamhier.prediction.records import FIRST_RULE, Answers
+from streamhier.model.labelling.records import FIRST_RULE, Answers
+from streamhier.model.labelling.run import Labelled, Labelling
+from streamhier.model.scores.matching import Matches, Truth, TruthReader, match_answers
 from streamhier.reading.batch import Batch
-from streamhier.results import ClassResult, Evaluation
-from streamhier.wording import counted, path_text
 
 log = logging.getLogger("streamhier")
 _KEYS_AT_ONCE = 500_000

@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from streamhier.errors import RequirementError
-from streamhier.options.requirements import Requirement
-from streamhier.results import Evaluation, RequirementResult
+from streamhier.core.errors import RequirementError
+from streamhier.core.options.requirements import Requirement
+from streamhier.core.results import Evaluation, RequirementResult
 
 
 def judged(figures: Mapping[str, Any], requirements: Sequence[Requirement]) -> list[RequirementResult]:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamhier.evaluation.matching import common_ancestors
+from streamhier.model.scores.matching import common_ancestors
 from streamhier.taxonomy.tree import ROOT, Taxonomy
 
 _ERRORS = 1.96  # standard errors, for 95%

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import stats
 
-from streamhier.errors import InputError
+from streamhier.core.errors import InputError
 
 
 def sign_test(right_a: np.ndarray, right_b: np.ndarray) -> float:

@@ -4,11 +4,11 @@ from collections import Counter
 
 import numpy as np
 
+from streamhier.core.results import ClassShare, Summary
 from streamhier.evaluation.shares import LEAST_SAMPLES, estimated_shares
-from streamhier.labelling.run import Labelled, Labelling
-from streamhier.prediction.drift import BatchSample
-from streamhier.prediction.records import CHECKED, DECISIONS, FIRST_RULE, MODEL
-from streamhier.results import ClassShare, Summary
+from streamhier.model.labelling.records import CHECKED, DECISIONS, FIRST_RULE, MODEL
+from streamhier.model.labelling.run import Labelled, Labelling
+from streamhier.model.scores.drift import BatchSample
 from streamhier.taxonomy.tree import ROOT
 
 _DECIMALS = 6

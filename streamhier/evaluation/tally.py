@@ -4,10 +4,10 @@ from collections import Counter
 
 import numpy as np
 
-from streamhier.evaluation.matching import Matches, Truth
-from streamhier.options.labelling import SearchOptions
-from streamhier.prediction.records import DECISIONS, Answers
-from streamhier.results import Evaluation
+from streamhier.core.options.labelling import SearchOptions
+from streamhier.core.results import Evaluation
+from streamhier.model.labelling.records import DECISIONS, Answers
+from streamhier.model.scores.matching import Matches, Truth
 from streamhier.taxonomy.tree import ROOT, Taxonomy
 
 CALIBRATION_BINS = 15

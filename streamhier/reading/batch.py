@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from streamhier.kernels.strings import Strings
+from streamhier.core.kernels.strings import Strings
 
 MAX_BLOCK_ROWS = 16_384
 USUAL_BLOCK_BYTES = 2 << 20
@@ -99,7 +99,7 @@ class Batch:
         self.rejects = sorted(self.rejects + rejects)
 
 
-class Block(Protocol):
+class InputBlock(Protocol):
     """A piece of a source that any thread or process can parse."""
 
     @property

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import orjson
 
-from streamhier.errors import InputError
-from streamhier.kernels.strings import Strings
-from streamhier.options.limits import MAX_ROW_BYTES
-from streamhier.options.naming import option
+from streamhier.core.errors import InputError
+from streamhier.core.kernels.strings import Strings
+from streamhier.core.options.limits import MAX_ROW_BYTES
+from streamhier.core.options.naming import option
 from streamhier.reading.batch import Batch, Label, Reject, Vectors
 from streamhier.reading.labels import Labels
 from streamhier.reading.values import BadRow, OverLimit

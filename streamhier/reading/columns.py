@@ -5,8 +5,8 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from streamhier.options.naming import Option, option
-from streamhier.options.reading import ReadOptions
+from streamhier.core.options.naming import Option, option
+from streamhier.core.options.reading import ReadOptions
 from streamhier.reading.column_cells import Cells, FirstRows
 from streamhier.reading.labels import TICKS
 from streamhier.reading.values import shown

@@ -4,12 +4,12 @@ import re
 from contextlib import suppress
 from dataclasses import replace
 
-from streamhier.errors import InputError
-from streamhier.options.limits import MAX_COLUMNS
-from streamhier.options.naming import option
-from streamhier.options.reading import ColumnSchema, ReadOptions
+from streamhier.core.errors import InputError
+from streamhier.core.options.limits import MAX_COLUMNS
+from streamhier.core.options.naming import option
+from streamhier.core.options.reading import ColumnSchema, ReadOptions
 from streamhier.reading.columns import UnknownColumns, find_columns
-from streamhier.reading.dialects import DELIMITERS, evenness, likely_dialects
+from streamhier.reading.formats.dialects import DELIMITERS, evenness, likely_dialects
 from streamhier.reading.labels import URI
 from streamhier.reading.streams import Stream, plain_suffix
 

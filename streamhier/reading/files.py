@@ -6,34 +6,34 @@ from typing import Any
 
 import numpy as np
 
-from streamhier.errors import InputError
-from streamhier.options.reading import Encodings
-from streamhier.reading.batch import Block
+from streamhier.core.errors import InputError
+from streamhier.core.options.reading import Encodings
+from streamhier.reading.batch import InputBlock
 from streamhier.reading.builder import BatchBuilder, Contents, ReadyBlock
-from streamhier.reading.delimited import Delimited
 from streamhier.reading.detection import binary_format, text_format
+from streamhier.reading.formats.delimited import Delimited
+from streamhier.reading.formats.sentences import Annif, FastText, PlainText
 from streamhier.reading.lines import Chunk, ChunkBlock, Parser, TextStream
 from streamhier.reading.request import Reading, Request, settled_namespace
-from streamhier.reading.sentences import Annif, FastText, PlainText
 from streamhier.reading.streams import STDIN, Stream, open_stream
 
 
-def file_blocks(name: str, request: Request) -> Iterator[Block]:
+def file_blocks(name: str, request: Request) -> Iterator[InputBlock]:
     with open_stream(name, live=not request.labelled) as stream:
         kind = binary_format(stream, request.options)
         if kind == "xlsx":
-            from streamhier.reading.workbooks import workbook_blocks
+            from streamhier.reading.formats.workbooks import workbook_blocks
 
             yield from workbook_blocks(stream, request)
         elif kind == "parquet":
-            from streamhier.reading.parquet import parquet_blocks
+            from streamhier.reading.formats.parquet import parquet_blocks
 
             yield from parquet_blocks(stream, request)
         else:
             yield from _text_blocks(stream, request)
 
 
-def _text_blocks(stream: Stream, request: Request) -> Iterator[Block]:
+def _text_blocks(stream: Stream, request: Request) -> Iterator[InputBlock]:
     options, blanks = request.options, b""
     for lines in stream.early_blanks():
         if options.format in (None, "text") and not (options.keeping or options.text):  # So far it is plain text.
@@ -70,14 +70,14 @@ def _text_blocks(stream: Stream, request: Request) -> Iterator[Block]:
 def _parser_maker(kind: str) -> Callable[..., Parser]:
     """Imported late, because two of them bring in numba."""
     if kind == "jsonl":
-        from streamhier.reading.jsonl import JsonLines
+        from streamhier.reading.formats.jsonl import JsonLines
 
         return JsonLines.of
     if kind == "svmlight":
-        from streamhier.reading.svmlight import Svmlight
+        from streamhier.reading.formats.svmlight import Svmlight
 
         return Svmlight.of
-    from streamhier.reading.vowpal import VowpalWabbit
+    from streamhier.reading.formats.vowpal import VowpalWabbit
 
     others: dict[str, Any] = {"fasttext": FastText, "annif": Annif, "text": PlainText, "vw": VowpalWabbit}
     return others.get(kind, Delimited).of

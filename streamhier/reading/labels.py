@@ -9,9 +9,9 @@ from functools import lru_cache
 from itertools import accumulate, repeat
 from typing import Any, NamedTuple
 
-from streamhier.options.limits import MAX_DEPTH
-from streamhier.options.naming import option
-from streamhier.options.reading import ReadOptions
+from streamhier.core.options.limits import MAX_DEPTH
+from streamhier.core.options.naming import option
+from streamhier.core.options.reading import ReadOptions
 from streamhier.reading.batch import Label
 from streamhier.reading.values import SEQUENCES, BadRow, OverLimit, as_name, composed, shown
 

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from streamhier.errors import InputError
-from streamhier.options.limits import MAX_ROW_BYTES
-from streamhier.options.naming import option
-from streamhier.options.reading import Encodings
+from streamhier.core.errors import InputError
+from streamhier.core.options.limits import MAX_ROW_BYTES
+from streamhier.core.options.naming import option
+from streamhier.core.options.reading import Encodings
 from streamhier.reading.batch import Batch
 from streamhier.reading.builder import BatchBuilder, Contents, Row
 from streamhier.reading.request import Reading

@@ -5,15 +5,15 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from streamhier.errors import InputError
-from streamhier.options.reading import Encodings
+from streamhier.core.errors import InputError
+from streamhier.core.options.reading import Encodings
 from streamhier.reading.batch import MAX_BLOCK_ROWS, USUAL_BLOCK_BYTES
 from streamhier.reading.columns import ID_NAMES, plain_name
-from streamhier.reading.delimited import records
-from streamhier.reading.dialects import Dialect
+from streamhier.reading.formats.delimited import records
+from streamhier.reading.formats.dialects import Dialect
+from streamhier.reading.formats.own_tables import is_ours
 from streamhier.reading.formulas import unguarded
 from streamhier.reading.lines import TextStream, whole_text
-from streamhier.reading.reviews import is_ours
 from streamhier.reading.streams import open_stream
 
 

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from streamhier.errors import InputError
-from streamhier.options.naming import option
-from streamhier.options.reading import ReadOptions
+from streamhier.core.errors import InputError
+from streamhier.core.options.naming import option
+from streamhier.core.options.reading import ReadOptions
 from streamhier.reading.builder import Contents, Row
 from streamhier.reading.columns import LABEL_KEYS, Columns, UnknownColumns, find_columns, plain_name
+from streamhier.reading.formats.own_tables import review_options
 from streamhier.reading.labels import Labels, LabelSyntax
 from streamhier.reading.memo import shared_memo
-from streamhier.reading.reviews import review_options
 from streamhier.reading.values import BadRow, as_embedding, as_name, as_text, as_vector, joined_texts, shown
 
 

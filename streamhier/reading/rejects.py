@@ -8,12 +8,12 @@ from typing import Self, TextIO
 
 import numpy as np
 
-from streamhier.errors import InputError, MostlySkipped, OptionError
-from streamhier.options.naming import option
-from streamhier.options.reading import USUAL_REJECTS, ReadOptions
+from streamhier.core.errors import InputError, MostlySkipped, OptionError
+from streamhier.core.options.naming import option
+from streamhier.core.options.reading import USUAL_REJECTS, ReadOptions
+from streamhier.core.wording import counted
 from streamhier.reading.batch import Reject
 from streamhier.reading.streams import STDIN
-from streamhier.wording import counted
 from streamhier_store.access import Access
 
 log = logging.getLogger("streamhier")

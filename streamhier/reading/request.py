@@ -5,9 +5,9 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import NamedTuple
 
-from streamhier.errors import InputError
-from streamhier.options.naming import option
-from streamhier.options.reading import ReadOptions
+from streamhier.core.errors import InputError
+from streamhier.core.options.naming import option
+from streamhier.core.options.reading import ReadOptions
 from streamhier.reading.batch import MAX_BLOCK_ROWS
 from streamhier.reading.columns import Columns, plain_name
 from streamhier.reading.values import shown

@@ -9,14 +9,14 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from streamhier.errors import InputError
-from streamhier.options.reading import ColumnSchema, ReadOptions
-from streamhier.reading.batch import MAX_BLOCK_ROWS, USUAL_BLOCK_BYTES, Block
+from streamhier.core.errors import InputError
+from streamhier.core.options.reading import ColumnSchema, ReadOptions
+from streamhier.reading.batch import MAX_BLOCK_ROWS, USUAL_BLOCK_BYTES, InputBlock
 from streamhier.reading.columns import LABEL_KEYS
-from streamhier.reading.frames import frame_blocks, items_of
-from streamhier.reading.objects import few_texts, object_blocks
+from streamhier.reading.formats.frames import frame_blocks, items_of
+from streamhier.reading.formats.objects import few_texts, object_blocks
+from streamhier.reading.formats.own_tables import checked_rows, is_ours
 from streamhier.reading.request import Partition, Reading, Request
-from streamhier.reading.reviews import checked_rows, is_ours
 
 
 class Source:
@@ -60,7 +60,7 @@ class Source:
         """For messages."""
         return ", ".join(map(str, self.files)) or "the input"
 
-    def blocks(self) -> Iterator[Block]:
+    def blocks(self) -> Iterator[InputBlock]:
         if self._names is not None:
             return self._stored_blocks(self._names)
         if block := few_texts(self._data, self._request):
@@ -92,10 +92,10 @@ class Source:
         schema = replace(schema, class_names=columns.class_names, one_hot=columns.one_hot)
         return replace(schema, text=options.text or columns.text_names, label=options.label or label)
 
-    def _sifted(self, blocks: Iterator[Block]) -> Iterator[Block]:
+    def _sifted(self, blocks: Iterator[InputBlock]) -> Iterator[InputBlock]:
         return checked_rows(blocks, self._request)
 
-    def _iterated_blocks(self) -> Iterator[Block]:
+    def _iterated_blocks(self) -> Iterator[InputBlock]:
         items = items_of(self._data)
         first = list(islice(items, 1))
         if first and isinstance(first[0], os.PathLike):  # such as Path.glob gives
@@ -104,7 +104,7 @@ class Source:
             yield from self._sifted(object_blocks(chain(first, items), self._request))
 
     def _locate(self, paths: Iterable[Any]) -> list[str]:
-        from streamhier.reading.folders import corpus_files, tree_size
+        from streamhier.reading.formats.folders import corpus_files, tree_size
 
         matches = [match for path in paths for match in _matches(path)]
         found = [file for match in matches for file in corpus_files(match, self.passed_over) or [(match, {})]]
@@ -121,9 +121,9 @@ class Source:
             )
         return self._names
 
-    def _stored_blocks(self, names: list[str]) -> Iterator[Block]:
+    def _stored_blocks(self, names: list[str]) -> Iterator[InputBlock]:
         from streamhier.reading.files import file_blocks
-        from streamhier.reading.folders import tree_blocks
+        from streamhier.reading.formats.folders import tree_blocks
 
         for name in names:
             read = tree_blocks if name != "-" and os.path.isdir(name) else file_blocks

@@ -4,7 +4,7 @@ from itertools import chain
 
 import numpy as np
 
-from streamhier.kernels.compiling import kernel
+from streamhier.core.kernels.compiling import kernel
 from streamhier.reading.batch import Label
 from streamhier.reading.labels import Labels, LabelSyntax
 from streamhier.reading.memo import Interpreter, shared_memo

@@ -12,9 +12,9 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from streamhier.errors import InputError
-from streamhier.options.limits import MAX_ROW_BYTES
-from streamhier.reading.arrivals import Arrivals
+from streamhier.core.errors import InputError
+from streamhier.core.options.limits import MAX_ROW_BYTES
+from streamhier.reading.live_input import Arrivals
 from streamhier_store.scratch import Scratch
 
 HEAD_BYTES = 256 << 10

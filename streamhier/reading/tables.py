@@ -7,17 +7,17 @@ from operator import length_hint
 from statistics import multimode
 from typing import Any, NamedTuple
 
-from streamhier.errors import InputError
-from streamhier.options.naming import option
-from streamhier.options.reading import ReadOptions
+from streamhier.core.errors import InputError
+from streamhier.core.options.naming import option
+from streamhier.core.options.reading import ReadOptions
 from streamhier.reading.batch import Batch, Label
 from streamhier.reading.builder import BatchBuilder, Contents, Row
 from streamhier.reading.column_cells import FirstRows
 from streamhier.reading.columns import Columns, UnknownColumns, find_columns, plain_name
+from streamhier.reading.formats.own_tables import is_ours, review_options
 from streamhier.reading.formulas import unguarded
 from streamhier.reading.labels import Labels, LabelSyntax
 from streamhier.reading.memo import shared_memo
-from streamhier.reading.reviews import is_ours, review_options
 from streamhier.reading.values import as_embedding, as_name, as_text, joined_texts
 
 _HEADER_SEARCH_ROWS = 40

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 import orjson
 
-from streamhier.options.limits import MAX_DIMENSIONS
-from streamhier.options.naming import option
+from streamhier.core.options.limits import MAX_DIMENSIONS
+from streamhier.core.options.naming import option
 
 
 class BadRow(Exception):

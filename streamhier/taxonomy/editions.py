@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamhier.errors import InputError
+from streamhier.core.errors import InputError
 from streamhier.reading.batch import Label
 from streamhier.taxonomy.lookup import Lookup, spelling
 from streamhier.taxonomy.outline import Outline

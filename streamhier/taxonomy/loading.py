@@ -6,9 +6,9 @@ from functools import partial
 from itertools import product
 from typing import Any
 
-from streamhier.errors import InputError
-from streamhier.options.reading import ReadOptions
-from streamhier.options.taxonomy import TaxonomyLayout
+from streamhier.core.errors import InputError
+from streamhier.core.options.reading import ReadOptions
+from streamhier.core.options.taxonomy import TaxonomyLayout
 from streamhier.reading.labels import LabelSyntax
 from streamhier.taxonomy.files.layouts import read_content
 from streamhier.taxonomy.files.nested import read_objects

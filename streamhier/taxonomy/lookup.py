@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
-from streamhier.options.naming import option
+from streamhier.core.options.naming import option
 from streamhier.reading.batch import Label
 from streamhier.taxonomy.tree import ROOT, Taxonomy
 

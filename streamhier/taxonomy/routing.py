@@ -42,6 +42,9 @@ class Shape:
     def routings(self) -> dict[tuple[Taxonomy, bytes], "Routing"]:
         return {}
 
+    def ungrouped(self) -> "Shape":
+        return replace(self, groups=self.groups[:0])
+
     def pruning(self, nodes: list[int] | np.ndarray) -> "Shape":
         return replace(self, pruned=np.union1d(self.pruned, np.asarray(nodes, np.int32)))
 

@@ -7,12 +7,12 @@ from functools import cached_property
 import numpy as np
 from xxhash import xxh3_64
 
-from streamhier.errors import InputError
-from streamhier.kernels.strings import Strings
-from streamhier.options.limits import MAX_DEPTH, MAX_NODES
-from streamhier.options.naming import option
+from streamhier.core.errors import InputError
+from streamhier.core.kernels.strings import Strings
+from streamhier.core.options.limits import MAX_DEPTH, MAX_NODES
+from streamhier.core.options.naming import option
+from streamhier.core.wording import path_text
 from streamhier.taxonomy.outline import Outline
-from streamhier.wording import path_text
 
 ROOT = 0
 RETIRED = -1  # as a parent: the node left the taxonomy, and its id is not used again

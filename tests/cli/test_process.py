@@ -186,8 +186,8 @@ def test_a_cold_cache_is_explained_and_ctrl_c_stops_the_compiler(stock, tmp_path
 def test_a_cap_on_the_heap_leaves_room_for_what_is_mapped_but_not_resident():
     script = (
         "import resource\n"
-        "from streamhier.options.resources import Resources\n"
-        "from streamhier.runtime.workers import Workers\n"
+        "from streamhier.core.options.resources import Resources\n"
+        "from streamhier.core.runtime.workers import Workers\n"
         "print(Workers(Resources(memory='512MB')).spare)\n"
         "resource.setrlimit(resource.RLIMIT_DATA, (512 << 20, 512 << 20))\n"
         "print(Workers(Resources(memory='512MB')).spare, Workers(Resources(memory='2GB')).spare)\n"

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import streamhier
-from streamhier.options.resources import LEAST_MEMORY, MB
+from streamhier.core.options.resources import LEAST_MEMORY, MB
 from tests import corpora
 from tests.systems import linux_only
 from tools import word_vectors

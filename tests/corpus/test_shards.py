@@ -1,10 +1,13 @@
+import math
 import random
+from functools import partial
 
 import numpy as np
 import pytest
 
 import streamhier
-from streamhier.corpus import sharding, shards, upkeep
+from streamhier.core.sizes import Sizes
+from streamhier.corpus import editing, shards
 from streamhier.corpus.records import KEYS, LENGTH, RecordFilter
 from streamhier_store.errors import Damaged
 from streamhier_store.segment import write_segment
@@ -41,12 +44,12 @@ def listed(shard_set, classes=None, record_filter=shards.EVERYTHING):
 
 @pytest.fixture
 def plain_and_compact(tmp_path, monkeypatch):
-    monkeypatch.setattr(sharding, "SHARD_INTS", 8000)
     monkeypatch.setattr(shards, "_FENCE_INTS", 32)
     rows = with_labels(documents(1200))
-    plain = streamhier.train(rows, tmp_path / "plain", features="words")
-    monkeypatch.setattr(upkeep, "SHARD_INTS", 2)
-    return plain, streamhier.train(rows, tmp_path / "compact", features="words")
+    train = partial(streamhier.train, rows, features="words", sizes=Sizes(shard=8000))
+    compact = train(tmp_path / "compact")
+    monkeypatch.setattr(editing, "MANY_LABELS", math.inf)
+    return train(tmp_path / "plain"), compact
 
 
 def test_compact_shards_give_the_same_records_from_less_room(plain_and_compact):

@@ -1,8 +1,8 @@
 from contextlib import nullcontext
 
 import streamhier
-from streamhier.features.recipe import Recipe
-from streamhier.runtime.workers import Workers
+from streamhier.core.runtime.workers import Workers
+from streamhier.corpus.features.recipe import Recipe
 
 
 def test_titles_are_read_in_blocks_of_bytes_and_counted_once(tmp_path, monkeypatch):

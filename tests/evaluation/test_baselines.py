@@ -4,7 +4,7 @@ import re
 import numpy as np
 import pytest
 
-from streamhier.errors import InputError, OptionError, StreamhierError
+from streamhier.core.errors import InputError, OptionError, StreamhierError
 from streamhier.evaluation import baselines
 from streamhier.evaluation.baselines import BASELINES, Baselines, LabelledVectors
 

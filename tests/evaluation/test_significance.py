@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from streamhier.errors import InputError
+from streamhier.core.errors import InputError
 from streamhier.evaluation.significance import macro_t_test, sign_test
 
 

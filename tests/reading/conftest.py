@@ -3,8 +3,8 @@ from dataclasses import dataclass, field
 import numpy as np
 import pytest
 
-from streamhier.kernels.strings import Strings
-from streamhier.options.reading import ReadOptions
+from streamhier.core.kernels.strings import Strings
+from streamhier.core.options.reading import ReadOptions
 from streamhier.reading.source import Source
 
 

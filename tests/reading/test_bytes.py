@@ -4,7 +4,7 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
-from streamhier.errors import InputError
+from streamhier.core.errors import InputError
 from streamhier.reading.lists import read_ids
 
 pytestmark = pytest.mark.usefixtures("flags")

@@ -11,7 +11,7 @@ import openpyxl
 import pandas
 import pytest
 
-from streamhier.options.reading import ReadOptions
+from streamhier.core.options.reading import ReadOptions
 from streamhier.reading.source import Source
 
 

@@ -4,10 +4,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from streamhier.errors import InputError
-from streamhier.options.reading import ReadOptions
-from streamhier.reading import jsonl, memo
+from streamhier.core.errors import InputError
+from streamhier.core.options.reading import ReadOptions
+from streamhier.reading import memo
 from streamhier.reading.batch import Label
+from streamhier.reading.formats import jsonl
 from streamhier.reading.source import Source
 
 FIRST = b'{"id": 1, "text": "a", "path": ["A"]}\n'

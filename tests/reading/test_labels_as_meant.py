@@ -7,7 +7,7 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
-from streamhier.errors import InputError
+from streamhier.core.errors import InputError
 
 pytestmark = pytest.mark.usefixtures("flags")
 

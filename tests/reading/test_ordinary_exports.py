@@ -6,7 +6,7 @@ import openpyxl
 import pytest
 
 import streamhier
-from streamhier.errors import InputError
+from streamhier.core.errors import InputError
 
 CELLS = {
     "date": lambda at: f"2026-03-{at + 1:02}",

@@ -13,8 +13,8 @@ import pyarrow.parquet
 import pytest
 import zstandard
 
-from streamhier.errors import InputError
-from streamhier.options.reading import ReadOptions
+from streamhier.core.errors import InputError
+from streamhier.core.options.reading import ReadOptions
 from streamhier.reading.batch import MAX_BLOCK_ROWS
 from streamhier.reading.source import Source
 

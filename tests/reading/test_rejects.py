@@ -3,8 +3,8 @@ import json
 import numpy as np
 import pytest
 
-from streamhier.errors import InputError, OptionError
-from streamhier.options.reading import ReadOptions
+from streamhier.core.errors import InputError, OptionError
+from streamhier.core.options.reading import ReadOptions
 from streamhier.reading.batch import Reject
 from streamhier.reading.rejects import Rejects
 

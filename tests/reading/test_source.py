@@ -15,9 +15,9 @@ import pandas
 import pytest
 import zstandard
 
-from streamhier.errors import InputError
-from streamhier.options.limits import MAX_DEPTH, MAX_ROW_BYTES
-from streamhier.options.reading import ReadOptions
+from streamhier.core.errors import InputError
+from streamhier.core.options.limits import MAX_DEPTH, MAX_ROW_BYTES
+from streamhier.core.options.reading import ReadOptions
 from streamhier.reading.batch import MAX_BLOCK_ROWS, Label
 from streamhier.reading.source import Source
 
@@ -203,7 +203,7 @@ def test_a_missing_extra_names_its_command(write, read, monkeypatch):
 
 def test_imports_are_light():
     script = """
-import sys, streamhier.options.reading, streamhier.taxonomy.files
+import sys, streamhier.core.options.reading, streamhier.taxonomy.files
 assert "numpy" not in sys.modules
 import streamhier.reading.source
 assert not {"numba", "pandas", "pyarrow", "python_calamine", "rdflib"} & set(sys.modules)

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from streamhier.errors import InputError
+from streamhier.core.errors import InputError
 from streamhier.reading.batch import Label
 
 pytestmark = pytest.mark.usefixtures("flags")

@@ -63,7 +63,7 @@ def test_stray_cells_far_away_take_no_memory(tmp_path, read):
     path = saved(tmp_path / "a.xlsx", change=stray)
     result = read(path)
     assert result.lines == [2, 3, 900] and list(result.rejects) == [3, 900]
-    code = f"""import streamhier.reading.workbooks as books, streamhier.reading.streams as streams
+    code = f"""import streamhier.reading.formats.workbooks as books, streamhier.reading.streams as streams
 with streams.open_stream({str(path)!r}) as stream, books.open_sheets(stream, None) as sheets:
     list(next(sheets).rows())
 print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])"""

@@ -1,7 +1,7 @@
 """Reading a taxonomy with short keywords, and looking at what was read."""
 
-from streamhier.options.reading import ReadOptions
-from streamhier.options.taxonomy import TaxonomyLayout
+from streamhier.core.options.reading import ReadOptions
+from streamhier.core.options.taxonomy import TaxonomyLayout
 from streamhier.taxonomy import loading
 
 SYNTAX = ("separator", "code_levels", "code_separator", "padded_codes", "skip_empty_levels")

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from streamhier.errors import InputError, OptionError
-from streamhier.options.limits import MAX_DEPTH
+from streamhier.core.errors import InputError, OptionError
+from streamhier.core.options.limits import MAX_DEPTH
 from streamhier.taxonomy.files import draft
 from tests.taxonomy.reading import read_taxonomy, routes
 

@@ -6,8 +6,8 @@ import shlex
 
 import pytest
 
-from streamhier.checking.misreadings import outline_signs
-from streamhier.errors import InputError
+from streamhier.core.errors import InputError
+from streamhier.training.screening.misreadings import outline_signs
 from tests.taxonomy.reading import read_taxonomy, routes
 
 pytestmark = pytest.mark.usefixtures("flags")

@@ -6,12 +6,12 @@ import re
 import openpyxl
 import pytest
 
-from streamhier.checking.misreadings import outline_signs
-from streamhier.errors import InputError, OptionError
+from streamhier.core.errors import InputError, OptionError
 from streamhier.reading.batch import Label
 from streamhier.taxonomy.files.mapping import read_mapping
 from streamhier.taxonomy.lookup import Lookup
 from streamhier.taxonomy.tree import Taxonomy
+from streamhier.training.screening.misreadings import outline_signs
 from tests.taxonomy.reading import read_taxonomy, routes
 
 pytestmark = pytest.mark.usefixtures("flags")

@@ -5,13 +5,13 @@ import tracemalloc
 
 import pytest
 
-from streamhier.checking.screening import Screening
-from streamhier.errors import OptionError
-from streamhier.options.reading import ReadOptions
-from streamhier.options.resources import MB, Resources
-from streamhier.options.taxonomy import TaxonomyOptions
-from streamhier.pipeline.reading_checks import read_outline
-from streamhier.runtime.workers import Workers
+from streamhier.core.errors import OptionError
+from streamhier.core.options.reading import ReadOptions
+from streamhier.core.options.resources import MB, Resources
+from streamhier.core.options.taxonomy import TaxonomyOptions
+from streamhier.core.runtime.workers import Workers
+from streamhier.training.screening.reading_checks import read_outline
+from streamhier.training.screening.screening import Screening
 
 
 @pytest.mark.parametrize(("start", "entry"), [("", "top > n{}\n"), ("[", '"n{}",')])

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from sklearn.linear_model import LogisticRegression
 
 import streamhier
-from streamhier.features.encoders.encoder import Encoder
+from streamhier.corpus.features.encoders.encoder import Encoder
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 SIZES = (0, 1, 5, 20)

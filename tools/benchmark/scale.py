@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 
-from streamhier.options.resources import Resources
+from streamhier.core.options.resources import Resources
 from tools.benchmark.measure import MEGABYTE, Measurement, measure
 from tools.corpora.synthetic import Directory
 

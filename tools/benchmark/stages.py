@@ -4,7 +4,7 @@ import logging
 import sys
 
 from streamhier.cli.main import run
-from streamhier.runtime.progress import timings
+from streamhier.core.runtime.progress import timings
 
 if __name__ == "__main__":
     timings.addHandler(logging.FileHandler(sys.argv.pop(1), "w"))

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs ARM64 Linux Python under qemu-user, on this checkout: `tools/platforms/arm64.sh -m pytest tests/features`.
+# Runs ARM64 Linux Python under qemu-user, on this checkout: `tools/platforms/arm64.sh -m pytest tests/corpus/features`.
 # It needs Debian 12, its qemu-user, and pip. The first run installs into build/arm64, and changes nothing outside it.
 set -euo pipefail
 cd "$(dirname "$0")/../.."

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from enum import IntEnum
 from typing import NamedTuple
 
-from streamhier.errors import InputError
-from streamhier.options.naming import Option
+from streamhier.core.errors import InputError
+from streamhier.core.options.naming import Option
 from streamhier.reading.values import shown
 from streamhier.taxonomy.outline import Outline
 

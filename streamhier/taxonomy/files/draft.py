@@ -6,14 +6,14 @@ from contextlib import contextmanager
 from itertools import chain, filterfalse
 from typing import NamedTuple
 
-from streamhier.errors import InputError
-from streamhier.options.limits import MAX_DEPTH, MAX_NODES
-from streamhier.options.naming import option
+from streamhier.core.errors import InputError
+from streamhier.core.options.limits import MAX_DEPTH, MAX_NODES
+from streamhier.core.options.naming import option
 from streamhier.reading.values import BadRow, OverLimit, composed, shown
 from streamhier.taxonomy.files.rows import CELL_ERROR
 from streamhier.taxonomy.outline import Outline
 
-ROOT = -1
+NO_PARENT = -1
 _MOST_WARNINGS = 5
 
 
@@ -80,7 +80,7 @@ class Draft:
         return position
 
     def path(self, names: Iterable[str]) -> int:
-        node = ROOT
+        node = NO_PARENT
         for name in names:
             node = self.child(node, name)
         return node
@@ -112,18 +112,20 @@ class Draft:
             raise self.fault(f"the taxonomy has no nodes; check the file, or name its {option.taxonomy_format}")
         self._check_characters(root)
         self._positions.clear()
-        alone = {parent: (ROOT if parent is None else parent,) for parent in set(self._parent)}  # shared by siblings
+        alone = {
+            parent: (NO_PARENT if parent is None else parent,) for parent in set(self._parent)
+        }  # shared by siblings
         parents: list[tuple[int, ...]] = [alone[parent] for parent in self._parent]
         for node, further in self._further_parents.items():
             parents[node] += tuple(further)
-        tops = [node for node, own in enumerate(parents) if ROOT in own]
+        tops = [node for node, own in enumerate(parents) if NO_PARENT in own]
         rooted = single_top_is_root and len(tops) == 1 and len(parents) > 1
         self._check_descent(parents, MAX_DEPTH + rooted)
         if rooted:
             top = tops[0]
             root = self.names[top]
             del self.names[top], self.titles[top], self.descriptions[top], parents[top]
-            moved = {own: tuple(ROOT if at == top else at - (at > top) for at in own) for own in set(parents)}
+            moved = {own: tuple(NO_PARENT if at == top else at - (at > top) for at in own) for own in set(parents)}
             parents = [moved[own] for own in parents]
             self.other_names = {at - (at > top): names for at, names in self.other_names.items() if at != top}
             self.aliases = {alias: at - (at > top) for alias, at in self.aliases.items() if at != top}
@@ -165,7 +167,7 @@ class Draft:
             for parent in own:
                 children.setdefault(parent, []).append(node)
         waiting = list(map(len, parents))
-        level, depth = [ROOT], 0
+        level, depth = [NO_PARENT], 0
         while level:
             if depth > deepest:
                 self.line = self._parent_line[level[0]]
@@ -186,7 +188,7 @@ class Draft:
         steps: dict[int, int] = {}
         node = next(node for node, count in enumerate(waiting) if count)
         while node not in steps:
-            steps[node] = next(parent for parent in parents[node] if parent != ROOT and waiting[parent])
+            steps[node] = next(parent for parent in parents[node] if parent != NO_PARENT and waiting[parent])
             node = steps[node]
         cycle = list(steps)[list(steps).index(node) :]
         self.line = max(self._further_parents.get(at, {}).get(steps[at], self._parent_line[at]) for at in cycle)

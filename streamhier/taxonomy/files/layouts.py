@@ -7,10 +7,10 @@ from functools import partial
 from itertools import takewhile
 from statistics import median_low
 
-from streamhier.errors import InputError
-from streamhier.options.naming import option
-from streamhier.options.taxonomy import TaxonomyLayout
-from streamhier.reading.dialects import ONE_COLUMN, Dialect, evenness, likely_dialects
+from streamhier.core.errors import InputError
+from streamhier.core.options.naming import option
+from streamhier.core.options.taxonomy import TaxonomyLayout
+from streamhier.reading.formats.dialects import ONE_COLUMN, Dialect, evenness, likely_dialects
 from streamhier.reading.labels import LabelSyntax
 from streamhier.reading.values import shown
 from streamhier.taxonomy.codes import fits, is_code, listed_parents

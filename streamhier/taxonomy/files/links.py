@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Iterator
 from functools import partial
 
-from streamhier.options.naming import option
+from streamhier.core.options.naming import option
 from streamhier.reading.labels import LabelSyntax
 from streamhier.reading.values import shown
 from streamhier.taxonomy.files.contest import Evidence, Layout
-from streamhier.taxonomy.files.draft import ROOT, Draft, Entry
+from streamhier.taxonomy.files.draft import NO_PARENT, Draft, Entry
 from streamhier.taxonomy.files.paths import read_entries, stepped
 from streamhier.taxonomy.files.rows import Lines, Rows
 from streamhier.taxonomy.outline import Outline
@@ -95,12 +95,14 @@ def read_parents(draft: Draft, rows: Iterable[Entry], reading: str, *, pairs: bo
     unknown = {parent: line for line, _, parent in reversed(links) if draft.find(parent) is None}
     blank_tops = any(parent.lower() in ("", *_NO_PARENT) for parent in unknown)
     unknown |= {"": 0} if any(parent == draft.names[node] for _, node, parent in links) else {}
-    stand_ins = {"": ROOT} if pairs else _stand_ins(draft, dict(reversed(unknown.items())))
+    stand_ins = {"": NO_PARENT} if pairs else _stand_ins(draft, dict(reversed(unknown.items())))
     for draft.line, node, parent in links:
         if (is_own := parent == draft.names[node]) and blank_tops:  # Otherwise that is how the table marks its tops.
             draft.warn(f"{shown(parent)} is its own parent, and is read as a top-level class; if not, correct it")
-        draft.link(ROOT if is_own else stand_ins[parent] if parent in stand_ins else draft.node(parent), node)
-    roots = [name for name, node in stand_ins.items() if node == ROOT and name and name.lower() not in _NO_PARENT[1:-1]]
+        draft.link(NO_PARENT if is_own else stand_ins[parent] if parent in stand_ins else draft.node(parent), node)
+    roots = [
+        name for name, node in stand_ins.items() if node == NO_PARENT and name and name.lower() not in _NO_PARENT[1:-1]
+    ]
     return draft.finish(reading, single_top_is_root=not (roots or tiered), root=roots[0] if roots else "")
 
 
@@ -113,7 +115,7 @@ def _stand_ins(draft: Draft, unknown: dict[str, int]) -> dict[str, int]:
     stand_ins = {}
     for parent, draft.line in unknown.items():
         if not parent or parent.lower() in _NO_PARENT or len(unknown) == 1:
-            stand_ins[parent] = ROOT
+            stand_ins[parent] = NO_PARENT
         elif len(titled.get(parent, ())) == 1:
             stand_ins[parent] = titled[parent][0]
         elif parent in titled:

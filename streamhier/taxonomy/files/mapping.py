@@ -8,18 +8,18 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import permutations
 from typing import Any
 
-from streamhier.errors import InputError
-from streamhier.options.naming import option
-from streamhier.options.taxonomy import TaxonomyLayout
+from streamhier.core.errors import InputError
+from streamhier.core.options.naming import option
+from streamhier.core.options.taxonomy import TaxonomyLayout
+from streamhier.core.wording import counted
 from streamhier.reading.batch import Label
 from streamhier.reading.columns import plain_name
-from streamhier.reading.dialects import likely_dialects
+from streamhier.reading.formats.dialects import likely_dialects
 from streamhier.reading.labels import bare_uri
 from streamhier.reading.values import shown
 from streamhier.taxonomy.editions import Move
 from streamhier.taxonomy.files.rows import MAX_FILE_BYTES, Rows, cell, load, text_lines, text_rows, trimmed
 from streamhier.taxonomy.lookup import Lookup
-from streamhier.wording import counted
 
 log = logging.getLogger("streamhier")
 _HEADER_SEARCH_ROWS = 10

@@ -4,15 +4,15 @@ import json
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from streamhier.errors import InputError
-from streamhier.options.limits import MAX_DEPTH
-from streamhier.options.naming import option
-from streamhier.options.taxonomy import TaxonomyLayout
+from streamhier.core.errors import InputError
+from streamhier.core.options.limits import MAX_DEPTH
+from streamhier.core.options.naming import option
+from streamhier.core.options.taxonomy import TaxonomyLayout
 from streamhier.reading.labels import LabelSyntax
 from streamhier.reading.values import SEQUENCES, BadRow, as_name, as_text, shown
 from streamhier.taxonomy.codes import code_paths
 from streamhier.taxonomy.files.contest import winner
-from streamhier.taxonomy.files.draft import ROOT, Draft, Entry
+from streamhier.taxonomy.files.draft import NO_PARENT, Draft, Entry
 from streamhier.taxonomy.files.headings import is_usual_header, usual
 from streamhier.taxonomy.files.links import read_links
 from streamhier.taxonomy.files.paths import read_entries
@@ -260,7 +260,7 @@ def _read_nested(source: str, value: Any, reading: str) -> Outline:
         members = list(_members(tops[0][1])) if rooted else tops
         has_ids = any(isinstance(node, Mapping) and _first(node, _ID_KEYS) is not None for node, _ in members)
         draft = Draft(source, has_ids=has_ids)
-        open_levels = [(ROOT, iter(members))]
+        open_levels = [(NO_PARENT, iter(members))]
         while open_levels:
             parent, rest = open_levels[-1]
             if (member := next(rest, None)) is None:

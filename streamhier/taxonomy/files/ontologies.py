@@ -9,9 +9,9 @@ from io import BytesIO, StringIO
 from typing import Any
 from xml.etree.ElementTree import ParseError, iterparse
 
-from streamhier.errors import InputError
-from streamhier.options.naming import option
-from streamhier.options.taxonomy import TaxonomyLayout
+from streamhier.core.errors import InputError
+from streamhier.core.options.naming import option
+from streamhier.core.options.taxonomy import TaxonomyLayout
 from streamhier.reading.values import shown
 from streamhier.taxonomy.files.draft import Draft, Entry
 from streamhier.taxonomy.lookup import uri_end

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from streamhier.reading.labels import LabelSyntax, checked_path
 from streamhier.reading.values import shown
 from streamhier.taxonomy.codes import is_code
-from streamhier.taxonomy.files.draft import ROOT, Draft, Entry
+from streamhier.taxonomy.files.draft import NO_PARENT, Draft, Entry
 from streamhier.taxonomy.files.rows import Lines, Rows
 from streamhier.taxonomy.outline import Outline
 
@@ -65,7 +65,7 @@ def read_entries(draft: Draft, entries: Iterable[Entry], reading: str, syntax: L
 
 def read_identified(draft: Draft, entries: Iterable[Entry], reading: str) -> Outline:
     """Paths of names, where each node has an entry with its id. Keyed as strings, paths take far less memory."""
-    nodes, links = {"": ROOT}, []
+    nodes, links = {"": NO_PARENT}, []
     with draft.locating():
         for entry in entries:
             draft.line = entry.line
@@ -133,7 +133,7 @@ def read_indented(source: str, lines: Lines) -> Outline:
             closed = above.pop()[0]
         if closed != indent:
             raise draft.fault(f"{shown(name)} is not in line with any level above it; correct its indentation")
-        above.append((indent, draft.child(above[-1][1] if above else ROOT, re.sub(r"^[-*+•] +", "", name))))
+        above.append((indent, draft.child(above[-1][1] if above else NO_PARENT, re.sub(r"^[-*+•] +", "", name))))
     return draft.finish("an indented outline")
 
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence, Set
 from itertools import pairwise
 from typing import NamedTuple
 
-from streamhier.options.naming import Option, option
-from streamhier.options.taxonomy import COLUMN_ROLES
+from streamhier.core.options.naming import Option, option
+from streamhier.core.options.taxonomy import COLUMN_ROLES
 from streamhier.reading.labels import LabelSyntax
 from streamhier.taxonomy.files.tables import NEARLY_ALL, Column, Table
 

@@ -5,13 +5,13 @@ from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-from streamhier.errors import InputError
-from streamhier.options.naming import option
-from streamhier.options.reading import Encodings, ReadOptions
-from streamhier.options.taxonomy import TaxonomyLayout
-from streamhier.reading.delimited import records
+from streamhier.core.errors import InputError
+from streamhier.core.options.naming import option
+from streamhier.core.options.reading import Encodings, ReadOptions
+from streamhier.core.options.taxonomy import TaxonomyLayout
 from streamhier.reading.detection import binary_format
-from streamhier.reading.dialects import Dialect
+from streamhier.reading.formats.delimited import records
+from streamhier.reading.formats.dialects import Dialect
 from streamhier.reading.labels import bare_uri
 from streamhier.reading.lines import whole_text, with_line_feeds
 from streamhier.reading.streams import open_stream, plain_suffix
@@ -37,7 +37,7 @@ def load(name: str, layout: TaxonomyLayout, most_bytes: int = MAX_FILE_BYTES) ->
     with open_stream(name) as stream:
         source, binary = stream.name, binary_format(stream, ReadOptions())
         if binary == "xlsx":
-            from streamhier.reading.workbooks import open_sheets
+            from streamhier.reading.formats.workbooks import open_sheets
 
             with open_sheets(stream, layout.taxonomy_sheet, option.taxonomy_sheet) as sheets:
                 tables = [_texts(one.rows(), 0 if layout.named else one.empty_columns) for one in sheets]

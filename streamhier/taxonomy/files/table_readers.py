@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import repeat
 
-from streamhier.options.naming import option
+from streamhier.core.options.naming import option
+from streamhier.core.wording import counted
 from streamhier.reading.columns import level_columns
 from streamhier.reading.labels import LabelSyntax
 from streamhier.reading.values import shown
@@ -18,7 +19,6 @@ from streamhier.taxonomy.files.pointers import parents_in
 from streamhier.taxonomy.files.roles import Roles
 from streamhier.taxonomy.files.tables import Column, Table
 from streamhier.taxonomy.outline import Outline
-from streamhier.wording import counted
 
 _DASHES = re.compile(r"(?:[-–]\s*)*")
 

@@ -7,8 +7,8 @@ from functools import cached_property
 from itertools import islice, zip_longest
 from typing import NamedTuple
 
-from streamhier.errors import InputError
-from streamhier.options.taxonomy import TaxonomyLayout
+from streamhier.core.errors import InputError
+from streamhier.core.options.taxonomy import TaxonomyLayout
 from streamhier.reading.labels import URI, bare_uri
 from streamhier.taxonomy.codes import is_code
 from streamhier.taxonomy.files.headings import is_usual_header, plain, usual

@@ -1,0 +1,144 @@
+"""The best classes of each document: the search finds them, and the second stage adjusts their order."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from streamhier.classifier.search.beam import EMPTY, VISITS, Documents, Frontier
+from streamhier.classifier.search.confidence import confidence_features
+from streamhier.classifier.search.searcher import Searcher
+from streamhier.classifier.search.second_stage import RERANKED_LEAVES, SecondStage, reranked
+from streamhier.corpus.features.encoders.head import Head
+from streamhier.corpus.features.weighting import Weighted
+from streamhier.taxonomy.tree import ROOT
+
+_NO_SECOND_STAGE = SecondStage()
+
+
+class Candidates(NamedTuple):
+    leaves: np.ndarray  # int32, (documents, K): routing nodes, best first; -1 where there are no more
+    classes: np.ndarray  # the same, as taxonomy nodes
+    scores: np.ndarray  # float32: log-scores, which differ as they do with the second stage's bonuses
+    confidence: np.ndarray  # the confidence features of the best path
+    visits: np.ndarray  # the nodes scored for each document
+    known: np.ndarray  # as in `Weighted`
+    terms: np.ndarray
+
+    @property
+    def evidence(self) -> np.ndarray:
+        """Whether each document has a feature that the model knows."""
+        return self.known > 0
+
+    @classmethod
+    def joined(cls, parts: Sequence["Candidates"]) -> "Candidates":
+        return parts[0] if len(parts) == 1 else cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+class Ranker:
+    """Safe to share among threads. Neither the first candidates nor their scores depend on how many are asked for."""
+
+    def __init__(
+        self,
+        searcher: Searcher,
+        second_stage: SecondStage = _NO_SECOND_STAGE,
+        *,
+        several_labels: bool = False,
+        head: Head | None = None,
+    ) -> None:
+        self.searcher, self.second_stage, self.head = searcher, second_stage, head if second_stage.head else None
+        self._no_bonuses = self._bonuses = np.zeros(len(searcher.routing), np.float32)
+        if second_stage.shapes_search:
+            self._bonuses = second_stage.expected_bonuses(searcher.routing, searcher.tree_model.statistics["records"])
+        for bonuses in self._bonuses, self._no_bonuses:  # The leaf of documents without labels only teaches the others.
+            bonuses[(searcher.routing.nodes == ROOT) & (searcher.routing.widths == 0)] = EMPTY
+        # The labels of one document may lie on more paths than the beam has.
+        self._paths_a_leaf = 2 if several_labels else 0
+
+    def candidates(
+        self,
+        documents: Weighted,
+        beam: int,
+        top_k: int,
+        starts: np.ndarray | None = None,
+        allowed: np.ndarray | None = None,
+    ) -> Candidates:
+        """starts: the routing node under which each document is searched; by default the root.
+
+        allowed: the only routing nodes that may be taken; by default all.
+        """
+        count, top_k = len(documents.squares), min(top_k, self.searcher.leaves)
+        starts = np.zeros(count, np.int32) if starts is None else starts
+        step, parts = self.searcher.rows_at_once(self._width(beam, top_k)), []
+        for at in range(0, max(count, 1), step):
+            part = Documents(documents.offsets[at : at + step + 1], documents.features, documents.values)
+            parts.append(
+                self._find(part, documents.embeddings[at : at + step], starts[at : at + step], beam, top_k, allowed)
+            )
+        return Candidates.joined(parts)._replace(known=documents.known, terms=documents.terms)
+
+    def _find(
+        self,
+        documents: Documents,
+        embeddings: np.ndarray,
+        starts: np.ndarray,
+        beam: int,
+        top_k: int,
+        allowed: np.ndarray | None,
+    ) -> Candidates:
+        """A beam of 1 is the top-down rule of the papers, which has no second stage."""
+        searcher, stage = self.searcher, self.second_stage if beam > 1 else _NO_SECOND_STAGE
+        first = min(beam, RERANKED_LEAVES, searcher.leaves) if stage.centroid or stage.head else 1
+        bonuses = self._bonuses if stage.shapes_search else self._no_bonuses
+        if allowed is not None:
+            bonuses, own = np.full_like(bonuses, EMPTY), bonuses[allowed]
+            bonuses[allowed] = own
+        frontier = searcher.start(starts, bonuses, stage.last_step, beam, self._width(beam, top_k), max(top_k, first))
+        searcher.advance(documents, frontier, first)
+        leaves, scores = frontier.leaves, frontier.leaf_scores
+        if first > 1:
+            rivals = reranked(
+                leaves[:, :first], scores[:, :first], self.products(documents, embeddings, leaves[:, :first]).sum(0)
+            )
+            leaves[:, :first], scores[:, :first] = rivals
+        else:
+            rivals = frontier.nodes, _within_beam(frontier, beam)
+        # With one label, calibration is surest from the answer's score by the classifiers alone, and its leads.
+        shift = np.float32(0) if self._paths_a_leaf or not stage.shapes_search else bonuses[leaves[:, :1]]
+        best = (scores[:, :1] - shift)[:, 0]
+        confidence = confidence_features(
+            searcher, leaves[:, 0], best, rivals[0], rivals[1] - shift if stage.shapes_search else rivals[1]
+        )
+        if top_k > first:
+            searcher.advance(documents, frontier, top_k, self._paths_a_leaf)
+        leaves, scores = np.ascontiguousarray(leaves[:, :top_k]), np.ascontiguousarray(scores[:, :top_k])
+        if stage != _NO_SECOND_STAGE:
+            np.minimum.accumulate(np.minimum(scores - shift, 0), axis=1, out=scores)
+        return Candidates(
+            leaves, searcher.classes[leaves], scores, confidence, frontier.state[:, VISITS], best[:0], best[:0]
+        )
+
+    def products(self, documents: Documents, embeddings: np.ndarray, leaves: np.ndarray) -> np.ndarray:
+        """float32, (2, documents, leaves): the second stage's terms of the centroids, and of the head."""
+        stage, terms = self.second_stage, np.zeros((2, *leaves.shape), np.float32)
+        if stage.centroid:
+            terms[0] = np.float32(stage.centroid) * self.searcher.centroid_margins(documents, leaves)
+        if self.head:
+            terms[1] = np.float32(stage.head) * self.head.cosines(embeddings, self.searcher.classes[leaves])
+        return terms
+
+    def _width(self, beam: int, top_k: int) -> int:
+        """The most nodes that the search may take from one depth."""
+        return max(beam, top_k, self._paths_a_leaf * (top_k - 1))
+
+
+def _within_beam(frontier: Frontier, beam: int) -> np.ndarray:
+    """The frontier's scores, without those that it holds only because more leaves than the beam were asked for."""
+    crowded = [(start, stop) for start, stop in pairwise(frontier.slot_starts.tolist()) if stop - start > beam + 1]
+    scores = frontier.scores.copy() if crowded else frontier.scores
+    for start, stop in crowded:
+        level, spare = scores[:, start:stop], stop - start - beam - 1
+        nodes = frontier.nodes[:, start:stop]
+        np.put_along_axis(level, np.lexsort((np.minimum(nodes, ~nodes), level))[:, :spare], EMPTY, 1)
+    return scores

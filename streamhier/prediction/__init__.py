@@ -1,1 +1,0 @@
-"""From documents to answers, in stages: search, candidates, second stage, calibration, records."""

@@ -1,0 +1,1 @@
+"""A reader for each kind of input. `reading/files.py` chooses among them."""

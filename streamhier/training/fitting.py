@@ -1,0 +1,127 @@
+"""The one way to fit: learn the stale nodes, and meanwhile measure weights on documents that they have not learned.
+
+For an update those are the old weights and the batch. Otherwise they are the weights of a fold and its held-out
+documents, which are then learned too.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TypeVar
+
+from streamhier.classifier.learning.staleness import Change, Plan
+from streamhier.classifier.search.candidates import Ranker
+from streamhier.classifier.search.second_stage import SecondStage
+from streamhier.classifier.tree_model import TreeModel
+from streamhier.core.runtime.workers import Workers
+from streamhier.core.sizes import Sizes
+from streamhier.corpus.identities import Selection
+from streamhier.corpus.records import KEYS, LATE, RECORDS, RecordFilter
+from streamhier.model.scores.calibration import MOST_SAMPLES
+from streamhier.model.scores.promises import LEAST_SAMPLES
+from streamhier.model.session import WriteSession
+from streamhier.model.snapshot import Snapshot
+from streamhier.model.spec import TrainingSpec
+from streamhier.training.selection.allowance import MORE_VISITS, MORE_VISITS_IF_LARGE, PROBES, with_allowance
+from streamhier.training.selection.folds import Fold
+from streamhier.training.selection.holdout import Holdout, evaluate
+from streamhier.training.selection.trials import Trial, judge_trials, learn_trials
+
+Measured = TypeVar("Measured")
+_STAGE_DOCUMENTS = 2000  # The second stage has five weights, and more documents would hardly move them.
+
+
+def fit(
+    spec: TrainingSpec,
+    change: Change,
+    stored: TreeModel | None,
+    session: WriteSession,
+    name: str,
+    measure: Callable[[Workers], Measured],
+) -> tuple[TreeModel, Plan, Measured]:
+    """`stored` has learned all but the change, with the same settings and idf. `name` is shown with the progress."""
+
+    def learn(workers: Workers) -> tuple[TreeModel, Plan]:
+        return replace(session.trainer(spec), workers=workers).train(spec.routing(), change, stored, name)
+
+    learned, measured = session.workers.both(learn, measure)
+    return *learned, measured
+
+
+def fit_on_folds(
+    before: Snapshot, trial: Trial, session: WriteSession, stored: TreeModel | None = None
+) -> tuple[Snapshot, Plan]:
+    """`stored`, if given, has learned all the documents with these settings, and just its stale nodes are learned."""
+    trial = fit_stage_on_folds(trial, session)
+    spec = trial.spec if trial.second_stage.centroid else trial.spec.with_settings(centroid_length=0.0)
+    learning, change, name = spec, Change(spec.corpus.census, RecordFilter()), "Training"
+    if stored is None and trial.folds:
+        stored, fold = trial.tree_models[0], trial.folds[0]
+        lacks_some = spec.corpus.census[:, RECORDS].sum() > fold.change.census[:, RECORDS].sum()
+        if lacks_some and not spec.is_cheap(session.workers.sizes):
+            learning = spec.with_corpus(shard_set=fold.withheld.late_in(spec.corpus.shard_set))
+            change, name = _held_out_as_fresh(spec, fold), "Learning the held-out documents"
+    if stored and not trial.second_stage.centroid:
+        stored = stored.without_centroids()
+    tree_model, plan, after = fit(
+        learning, change, stored, session, name, lambda workers: _measure(replace(before, spec=spec), trial, workers)
+    )
+    return replace(after, tree_model=tree_model), plan
+
+
+def fit_stage_on_folds(trial: Trial, session: WriteSession) -> Trial:
+    """Learned in its folds, as far as it is not yet, and with the second stage fitted there."""
+    (trial,), workers = learn_trials([trial], session, "Training"), session.workers
+    folds = []
+    if trial.spec.settings.second_stage:
+        folds = [_thinned(fold, trial.spec.corpus.documents, workers.sizes) for fold in trial.folds]
+    (judged,) = judge_trials([replace(trial, folds=folds, tree_models=trial.tree_models[: len(folds)])], workers)
+    return replace(trial, second_stage=judged.second_stage)
+
+
+def _held_out_as_fresh(spec: TrainingSpec, fold: Fold) -> Change:
+    """The change by which the fold's weights take in the documents that it held out."""
+    census, (low, high, *_) = spec.corpus.census, fold.change.record_filter
+    fresh = RecordFilter(fresh_low=low, fresh_high=high, fresh_batch=LATE if fold.withheld else -1, replay_low=high)
+    return Change(census, fresh, census - fold.change.census, adjust_only=True)
+
+
+def _thinned(fold: Fold, documents: int, sizes: Sizes) -> Fold:
+    """With just enough held-out documents for the second stage, where searching them all would add much to the time."""
+    keys = fold.holdout.record_filter
+    if documents >= sizes.large_corpus or not fold.change.record_filter.skip_high or len(fold.holdout.uncounted):
+        return fold
+    high = min(keys.fresh_high, keys.fresh_low + KEYS * _STAGE_DOCUMENTS // documents)
+    return fold._replace(holdout=replace(fold.holdout, record_filter=keys._replace(fresh_high=high)))
+
+
+def _measure(before: Snapshot, trial: Trial, workers: Workers) -> Snapshot:
+    """With the trial's second stage, and the scores and the estimate that its held-out documents give."""
+    (stage, rankers), corpus = _rankers(trial, workers), trial.spec.corpus
+    results = evaluate(rankers, workers)
+    after = replace(
+        before.calibrated_on(results.samples.latest(MOST_SAMPLES)),
+        second_stage=stage,
+        # Where each class has one text, however often, holding that out takes the class away and measures nothing.
+        held_out=results.summary() if results.right.any() or corpus.validation else None,
+    )
+    if corpus.batches not in corpus.origins.unfair_batches:  # The folds have measured the last batch too.
+        after = replace(after, contradicted_by=None)
+    has_fewer = after.calibration.documents < min(LEAST_SAMPLES, before.calibration.documents)
+    if has_fewer and not after.calibration.calibrated:
+        return replace(after, calibration=before.calibration, stored_samples=before.samples)
+    return after
+
+
+def _rankers(trial: Trial, workers: Workers) -> tuple[SecondStage, list[tuple[Holdout, Ranker]]]:
+    """The second stage with its allowance; and for each fold, the documents that can measure it, and its ranker."""
+    spec, stage, rankers = trial.spec, trial.second_stage, list[tuple[Holdout, Ranker]]()
+    for (_, holdout, _), tree_model in zip(trial.folds, trial.tree_models, strict=True):
+        searcher = holdout.searcher(tree_model, workers, len(trial.folds))
+        if not rankers and stage.shapes_search and (part := next(holdout.parts(), None)):
+            probes = part.subset(slice(PROBES)).weighed(holdout.weighting)
+            more = MORE_VISITS_IF_LARGE if spec.corpus.documents >= workers.sizes.large_corpus else MORE_VISITS
+            stage = with_allowance(stage, searcher, probes, more)
+        if spec.corpus.has_quotas and not spec.corpus.validation:  # Only the rows that reviews have drawn can measure.
+            holdout = replace(holdout, record_filter=RecordFilter.only(), members=Selection())
+        rankers.append((holdout, Ranker(searcher, stage, several_labels=spec.several_labels, head=holdout.head)))
+    return stage, rankers

@@ -1,0 +1,1 @@
+"""Signs that an input was misread or mislabelled, for which a training or an update is refused."""
