@@ -17,14 +17,15 @@ import pytest
 
 import streamhier
 from tests import corpora
+from tools import make_reference
 
 ROOT = Path(__file__).parent.parent
-TUTORIAL = ROOT / "docs" / "tutorial.md"
+TUTORIAL = ROOT / "docs" / "guides" / "no-labels.md"
 PAGES = [
     ROOT / "README.md",
     ROOT / "CONTRIBUTING.md",
     ROOT / "store" / "FORMAT.md",
-    *sorted((ROOT / "docs").glob("*.md")),
+    *sorted((ROOT / "docs").rglob("*.md")),
 ]
 # What each verb must print for the files below, which a sound model gets nearly all right.
 PRINTED = {
@@ -37,11 +38,15 @@ PRINTED = {
     "audit": r"Judged 240 documents.*Wrote \d+ suspect rows?",
     "check": r"Documents +240 of 240 rows.*Nothing looks wrong",
     "report": r"Wrote report.html .*: (100|[89]\d)\.\d% right of 60 documents",
-    "inspect": r"Documents +240\n.*18 classes",
+    "inspect": r"Documents +2[456]0\n.*18 classes",
     "verify": r"The model is sound",
     "rollback": r"The model is back at version \d",
     "export": r"Exported to model.h5",
 }
+
+
+def name_of(page):
+    return page.relative_to(ROOT).as_posix()
 
 
 def blocks(page, language):
@@ -70,12 +75,10 @@ def write_examples(tmp_path):
     return train
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if commands(page) and page != TUTORIAL], ids=lambda page: page.name
-)
+@pytest.mark.parametrize("page", [page for page in PAGES if commands(page) and page != TUTORIAL], ids=name_of)
 def test_the_commands_run(page, cli, tmp_path):
     train = write_examples(tmp_path)
-    if commands(page)[0][0] != "train":
+    if ["--model", "model/"] not in [one[2:4] for one in commands(page) if one[0] == "train"]:
         streamhier.train(train, tmp_path / "model")
     for arguments in commands(page):
         if arguments[:2] == ["update", "review.xlsx"]:
@@ -89,7 +92,7 @@ def test_the_commands_run(page, cli, tmp_path):
 @pytest.mark.skipif(sys.platform == "win32", reason="the job is a script for bash")
 def test_the_nightly_job_updates_labels_and_raises_its_alarms(tmp_path):
     streamhier.train(write_examples(tmp_path), tmp_path / "model")
-    (script,) = blocks(ROOT / "docs" / "nightly.md", "bash")
+    (script,) = blocks(ROOT / "docs" / "guides" / "nightly-job.md", "bash")
     command = f'streamhier() {{ {shlex.quote(sys.executable)} -m streamhier "$@"; }}\n{script}'
 
     def night():
@@ -109,7 +112,7 @@ def rows_of(sheet):
 
 
 def test_the_tutorial_goes_as_it_says(cli, tmp_path):
-    shutil.copytree(TUTORIAL.with_name("shop"), tmp_path, dirs_exist_ok=True)
+    shutil.copytree(ROOT / "docs" / "shop", tmp_path, dirs_exist_ok=True)
     said, answers = [], {row["sku"]: row["answer"] for row in corpora.read_table(tmp_path / "products.csv")}
     for arguments in commands(TUTORIAL):
         if "review.xlsx" in arguments[:2]:
@@ -130,7 +133,7 @@ def test_the_tutorial_goes_as_it_says(cli, tmp_path):
 def test_the_web_service_answers(tmp_path, monkeypatch, stock):
     monkeypatch.chdir(tmp_path)
     stock.export("model.h5")
-    (code,) = blocks(ROOT / "docs" / "python.md", "py")
+    (code,) = blocks(ROOT / "docs" / "reference" / "python.md", "py")
     names = {"__name__": "service"}
     exec(code, names)
     with ThreadingHTTPServer(("127.0.0.1", 0), names["Labeller"]) as server, ThreadPoolExecutor(5) as pool:
@@ -147,7 +150,7 @@ def test_the_web_service_answers(tmp_path, monkeypatch, stock):
             server.shutdown()
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=name_of)
 def test_the_python_runs(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     code = "\n".join(blocks(page, "python"))
@@ -157,10 +160,27 @@ def test_the_python_runs(page, tmp_path, monkeypatch, capsys):
     assert expected or "assert " in code  # An example shows its result one way or the other.
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_the_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
         linked = page.parent / target if target else page
         assert linked.exists()
         headings = re.findall(r"^#+ (.*)", linked.read_text(encoding="utf-8"), re.MULTILINE) if anchor else []
         assert not anchor or anchor in [re.sub(r"[^\w -]", "", name).lower().replace(" ", "-") for name in headings]
+
+
+def test_the_quick_start_runs_on_the_shops_files(cli, tmp_path):
+    shutil.copytree(ROOT / "docs" / "shop", tmp_path, dirs_exist_ok=True)
+    said = "".join(cli(*arguments).output for arguments in commands(ROOT / "docs" / "quick-start.md"))
+    assert re.search(r"Nothing looks wrong.*Accuracy +(100|[89]\d)\.\d%.*Labelled 100 rows", said, re.DOTALL)
+
+
+def test_the_generated_reference_is_up_to_date():
+    for path, text in make_reference.pages().items():
+        assert path.read_text("utf-8") == text, "run python -m tools.make_reference"
+
+
+def test_the_architecture_names_files_that_exist():
+    named = re.findall(r"`([\w/]+(?:\.py|/))`", (ROOT / "docs" / "internals" / "architecture.md").read_text("utf-8"))
+    known = [path.as_posix() for part in ("streamhier", "tests", "store") for path in (ROOT / part).rglob("*")]
+    assert not [name for name in named if not any(f"/{name}" in f"{path}/" for path in known)]

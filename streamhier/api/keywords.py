@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, TypedDict
 
-from streamhier.core.results import Summary
+from streamhier.core.results.labelling import Summary
 
 PathLike = str | os.PathLike[str]
 # The name of a model on the Hugging Face hub, a folder, or a function from a list of texts to a row for each.

@@ -47,16 +47,10 @@ from streamhier.core.options.training import (
     check_method,
 )
 from streamhier.core.options.verbs import TAKEN
-from streamhier.core.results import (
-    Evaluation,
-    ExplanationStep,
-    Inspection,
-    NodeWeights,
-    Prediction,
-    PruneReport,
-    UpdateReport,
-    Verification,
-)
+from streamhier.core.results.evaluation import Evaluation
+from streamhier.core.results.inspection import Inspection, NodeWeights, Verification
+from streamhier.core.results.labelling import ExplanationStep, Prediction
+from streamhier.core.results.training import PruneReport, UpdateReport
 from streamhier.evaluation.comparison import ComparedModel
 from streamhier.evaluation.inspection.summary import summary
 from streamhier.evaluation.requirements import insist

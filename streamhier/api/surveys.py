@@ -9,7 +9,7 @@ from streamhier.core.options.labelling import SearchOptions
 from streamhier.core.options.naming import option
 from streamhier.core.options.resources import Resources
 from streamhier.core.options.training import LEARNERS, AuditOptions, BaselineOptions, LearningOptions, PruningOptions
-from streamhier.core.results import AuditReport, CheckReport, ComparisonRow
+from streamhier.core.results.surveys import AuditReport, CheckReport, ComparisonRow
 
 
 def check(source: Any = None, **options: Unpack[CheckKeywords]) -> CheckReport:

@@ -9,8 +9,8 @@ _EPOCHS = {"sdca": 30, "adagrad": 10, "counting": 1}
 # Each costs about 0.2 points or less. Pairs and n-grams spread a word's weight over several features.
 _CUTOFFS = {"words": (0.025, 0.125), "vectors": (0.02, 0.1)}
 _GRAM_CUTOFFS = (0.02, 0.06)
-TUNED_C_EXPONENT = 0.4
-_USUAL_NODE = 1000
+C_STEP = 3.0  # between the values of C that are tried. A smaller change hardly shows in accuracy.
+TUNED_C_EXPONENT, _USUAL_NODE = 0.4, 1000  # see `at_node`
 _TOLERANCE = 0.25  # loose, because a pass measures the gap as it was before that pass
 
 

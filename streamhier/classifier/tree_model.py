@@ -49,8 +49,8 @@ STATISTICS = np.dtype(
 )
 _PLACE, _BASE = ("segment", "start", "stop"), ("base_segment", "base_start", "base_stop")
 SEGMENT_INTS = 1 << 21
-_LEAST_LIVE = 0.75
-_MOST_SMALL_SEGMENTS = 8
+_LEAST_LIVE = 0.75  # A file of weights with less than this still in use is written again.
+_MOST_SMALL_SEGMENTS = 8  # More are merged, so that a reader opens few files.
 
 
 class Piece(NamedTuple):

@@ -13,20 +13,25 @@ from streamhier.core.options.naming import Option
 from streamhier.core.options.verbs import TAKEN
 
 _COMMON = "Common options"
+_ALL_OPTIONS = "streamhier.all_options"
 
 Decorator = Callable[[Callable[..., Any]], Any]
 
 
 class Flag(click.Option):
-    def __init__(self, *names: Any, heading: str = _COMMON, **more: Any) -> None:
+    def __init__(self, *names: Any, group: str = "General", common: bool = True, **more: Any) -> None:
         super().__init__(*names, **more)
-        self.heading = heading
+        self.group, self.common = group, common
 
 
 class Verb(click.Command):
     def __init__(self, *arguments: Any, example: str, **more: Any) -> None:
         super().__init__(*arguments, **more)
         self.example = f"streamhier {self.name} {example}"
+        if any(isinstance(one, Flag) and not one.common for one in self.params):
+            help = "Show all the options."
+            more = {"is_flag": True, "is_eager": True, "expose_value": False, "callback": _show_all_options}
+            self.params.append(click.Option(["--help-all"], help=help, **more))
 
     def format_help_text(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         formatter.write(f"\n  $ {self.example}\n")
@@ -36,10 +41,20 @@ class Verb(click.Command):
         groups: dict[str, list[tuple[str, str]]] = {_COMMON: []}
         for parameter in self.get_params(ctx):
             if isinstance(parameter, click.Option) and (record := parameter.get_help_record(ctx)):
-                groups.setdefault(getattr(parameter, "heading", _COMMON), []).append(record)
+                if not isinstance(parameter, Flag) or parameter.common:
+                    groups[_COMMON].append(record)
+                elif ctx.meta.get(_ALL_OPTIONS):
+                    groups.setdefault(parameter.group, []).append(record)
         for heading, records in groups.items():
             with formatter.section(heading):
                 formatter.write_dl(records)
+
+
+def _show_all_options(context: click.Context, parameter: click.Parameter, is_given: bool) -> None:
+    if is_given:
+        context.meta[_ALL_OPTIONS] = True
+        click.echo(context.get_help())
+        context.exit()
 
 
 def verb(example: str) -> Decorator:
@@ -87,7 +102,8 @@ def _flag(name: str, declared: Declaration, *, required: bool = False) -> Decora
         spelling,
         name,
         cls=Flag,
-        heading=_COMMON if declared.common else declared.kind.GROUP,
+        group=getattr(declared.kind, "GROUP", "General"),
+        common=declared.common,
         help=declared.help + (f"  [default: {shown}]" if shown is not False and shown not in (None, (), "") else ""),
         metavar=declared.metavar or None,
         callback=partial(_number_or_word, declared.number) if declared.number else None,
@@ -111,4 +127,4 @@ data = click.argument("data", nargs=-1, required=True)
 model = flag("model", "DIR", "The model's folder.", required=True)
 encoder = flag("encoder", "NAME|FOLDER", "Where the model's encoder is, if it has moved or is yet to be downloaded.")
 force = flag("force", "", "Replace a file that holds other data.")
-as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+as_json = click.option("--json", "as_json", cls=Flag, is_flag=True, help="Print the result as JSON.")

@@ -79,7 +79,7 @@ def _shown(run: Callable[[], Any], show: Callable[[Any], None]) -> None:
 @flags.model
 @flags.of_verb("predict")
 @flags.encoder
-@click.option("--json", "as_json", is_flag=True, help="Print an error as JSON.")
+@click.option("--json", "as_json", cls=flags.Flag, is_flag=True, help="Print an error as JSON.")
 def predict(data: tuple[str, ...], model: str, encoder: str | None, as_json: bool, **options: Any) -> None:
     """Label documents: one record out for each record in."""
     if options["output"] in (None, "-", "/dev/stdout"):
@@ -128,19 +128,23 @@ def prune(model: str, as_json: bool, **options: Any) -> None:
 @verb("--model model/ --depth 3")
 @flags.model
 @flag("depth", "N", "The levels of the tree to show.", shown=f"{_INSPECTED_DEPTH}; all with --json", number=int)
+@flag("diagnostics", "", "Add the figures of the papers on pruning.")
 @flag("validation", "FILE", "Labelled documents that the model has not learned, for each node's confusion.")
 @flag("tau", "X", "Two scores within twice this are confused.", shown=str(TAU), number=float)
 @flags.of_verb("inspect")
 @flags.encoder
 @flags.as_json
 def inspect(model: str, encoder: str | None, depth: int | None, as_json: bool, **options: Any) -> None:
-    """Show what a model is, its history, its tree, and the papers' diagnostics."""
+    """Show what a model is, how well it does, its history and its tree."""
     depth = _INSPECTED_DEPTH if depth is None and not as_json else depth
-    info = streamhier.load(model, encoder=encoder).inspect(depth=depth, diagnostics=True, **given(options))
+    if as_json or options["tau"] is not None:
+        options["diagnostics"] = True
+    info = streamhier.load(model, encoder=encoder).inspect(depth=depth, **given(options))
     if as_json:
         console.say_json(info)
-    else:
-        summaries.inspected(info, depth)
+        return
+    summaries.inspected(info, depth)
+    if "diagnostics" in info:
         diagnostics.show(info["diagnostics"])
 
 

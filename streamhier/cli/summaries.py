@@ -205,16 +205,18 @@ def inspected(info: Result, depth: int | None) -> None:
     say("", "History" + (f" (the last {LISTED}; --json has all)" if len(info["history"]) > LISTED else ""))
     say_table(map(_event, info["history"][-LISTED:]), left=4)
     if info["tree"]:
-        say("")
-        say_table(
-            [
-                ("Node", "State", "Documents", "Own", "Children", "f*", "|w|", "C(v)", "Passes"),
-                *map(_node, info["tree"]),
-            ],
-            left=2,
-        )
-        if depth is not None and depth < info["depth"]:
-            say(f"Levels below {depth} are not shown; --depth {info['depth']} shows all.")
+        _tree(info, depth)
+
+
+def _tree(info: Result, depth: int | None) -> None:
+    rows = [("Node", "State", "Documents", "Own", "Children"), *map(_node, info["tree"])]
+    if "diagnostics" in info:
+        fits = [("f*", "|w|", "C(v)", "Passes"), *map(_fit, info["tree"])]
+        rows = [(*row, *fit) for row, fit in zip(rows, fits, strict=True)]
+    say("")
+    say_table(rows, left=2)
+    if depth is not None and depth < info["depth"]:
+        say(f"Levels below {depth} are not shown; --depth {info['depth']} shows all.")
 
 
 def _event(event: Result) -> tuple[object, ...]:
@@ -233,8 +235,12 @@ def _event(event: Result) -> tuple[object, ...]:
 def _node(node: Result) -> tuple[object, ...]:
     name = "  " * (len(node["path"]) - 1) + f"{node['path'][-1]} {node['title']}".strip()[:60]
     counts = [f"{node[count]:,}" for count in ("documents", "own_documents", "children")]
+    return name, node["state"], *counts
+
+
+def _fit(node: Result) -> tuple[object, ...]:
     figures = ["" if node[figure] is None else f"{node[figure]:.1f}" for figure in ("objective", "norm", "distance")]
-    return name, node["state"], *counts, *figures, node["epochs"] or ""
+    return *figures, node["epochs"] or ""
 
 
 def _reranking(result: Result) -> str:

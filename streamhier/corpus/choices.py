@@ -17,7 +17,7 @@ CHOICE = np.dtype(
         ("scores", "<f4", LISTED_SUCCESSORS),
     ]
 )
-_SURE = 0.8
+_SURE = 0.8  # A document whose best successor scores less is offered for review.
 
 
 class Choices(NamedTuple):

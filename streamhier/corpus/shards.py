@@ -41,7 +41,7 @@ COPY = np.dtype([("class", "<u4"), ("start", "<u4"), ("length", "<u4")])
 ENTRY = np.dtype(
     [("id", "<u8"), ("key", "<u8"), ("labels", "<u4"), ("place", "<u4"), ("start", "<u4"), ("stop", "<u4")]
 )
-_FENCE_INTS = 2048
+_FENCE_INTS = 2048  # 8 kB, which is half a page of the store: finer fences would save no reading
 _INVALID = "the file is damaged: a record in it is not valid"
 EVERYTHING = RecordFilter()
 ALL_KINDS = np.empty(0, bool)

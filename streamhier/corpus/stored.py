@@ -1,23 +1,18 @@
-"""The record of a model's stored documents, and the ranges of keys that are held out from them."""
+"""The record of a model's stored documents."""
 
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from streamhier.corpus.held_out import AMPLE_HELD_OUT, MOST_HELD_OUT, USUAL_HELD_OUT, fold_ranges
 from streamhier.corpus.origins import Origins
-from streamhier.corpus.records import DOCUMENTS, KEYS, SIZE, documents_by_class, mean_labels
+from streamhier.corpus.records import DOCUMENTS, SIZE, documents_by_class, mean_labels
 from streamhier.corpus.shards import Shard, ShardSet
 
-MOST_HELD_OUT = 10_000
-USUAL_HELD_OUT, _AMPLE_HELD_OUT = 3000, 5000
 # The share of the documents that may have changed since every node was last learned, and since the settings were last
 # chosen. These are growth by a fifth and a doubling, which cost about six trainings over a model's life.
 _UNFITTED, _UNCHOSEN = 1 / 6, 1 / 2
 _UNMEASURED = 0.01  # Reviews' rows teach much and measure little, so so few of them outdate the estimates.
-_LEAST_SHARE, _USUAL_SHARE, _MOST_SHARE = 0.05, 0.1, 0.2  # of the documents, in one fold
-_LEAST_DOCUMENTS = 40
-_INTS_A_DOCUMENT = 1400  # The folds together may train on this much for each held-out document that is wanted.
-_MOST_FOLDS = 5
 _AMPLE_QUOTA = 6  # documents a class. From so many on, the loss of one lies within the margin of an estimate.
 _AFTER_REVIEWS = 10  # times as much work may go into the folds: a person has spent far longer on those rows
 
@@ -77,19 +72,5 @@ class Corpus:
         """There are none if the user gave validation documents."""
         size = self.size
         if len(self.origins.checked):
-            wanted, size = max(wanted, _AMPLE_HELD_OUT), size // _AFTER_REVIEWS + 1
+            wanted, size = max(wanted, AMPLE_HELD_OUT), size // _AFTER_REVIEWS + 1
         return [] if self.validation else fold_ranges(self.documents, size, wanted, most)
-
-
-def fold_ranges(
-    documents: int, size: int, wanted: int = USUAL_HELD_OUT, most: int = MOST_HELD_OUT
-) -> list[tuple[int, int]]:
-    """One range of keys, with about `most` documents at most; or, while that is cheap, as many as give `wanted`."""
-    if documents < _LEAST_DOCUMENTS:
-        return []
-    count = int(
-        np.clip(min(np.ceil(wanted / (_USUAL_SHARE * documents)), _INTS_A_DOCUMENT * wanted // size), 1, _MOST_FOLDS)
-    )
-    usual = np.clip(_AMPLE_HELD_OUT / (count * documents), _LEAST_SHARE, _USUAL_SHARE)
-    share = min(np.clip(wanted / (count * documents), usual, _MOST_SHARE), most / documents)
-    return [(int(KEYS * share) * fold, int(KEYS * share) * (fold + 1)) for fold in range(count)]

@@ -19,7 +19,7 @@ from streamhier.corpus.features.weighting import TFIDF, Weighting, idf_of
 from streamhier.corpus.records import KEY, RecordFilter, position
 from streamhier.corpus.shards import EVERYTHING, Records, ShardSet
 
-_INDEXED_TERMS = 8
+_INDEXED_TERMS = 8  # of each document. A variant has nearly all its terms, so it has one of these.
 _MOST_COMPARED = 1000  # A term of more documents than this is not indexed, which bounds the time.
 _SURELY_FEW = 20  # documents fewer than would be expected
 _TERMS_AT_ONCE = 1 << 20  # that are indexed together

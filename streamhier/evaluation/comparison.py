@@ -9,7 +9,7 @@ import numpy as np
 
 from streamhier.core.errors import InputError
 from streamhier.core.options.naming import option
-from streamhier.core.results import ChangedAnswer, ClassChange, Comparison
+from streamhier.core.results.evaluation import ChangedAnswer, ClassChange, Comparison
 from streamhier.evaluation.measurement import Measured, Measurement
 from streamhier.model.labelling.run import Labelling
 

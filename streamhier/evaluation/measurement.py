@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamhier.core.errors import InputError
-from streamhier.core.results import ClassResult, Evaluation
+from streamhier.core.results.evaluation import ClassResult, Evaluation
 from streamhier.core.wording import counted, path_text
 from streamhier.corpus.identities import are_stored
 from streamhier.corpus.stored import Corpus

@@ -5,7 +5,7 @@ from typing import Any
 
 from streamhier.core.errors import RequirementError
 from streamhier.core.options.requirements import Requirement
-from streamhier.core.results import Evaluation, RequirementResult
+from streamhier.core.results.evaluation import Evaluation, RequirementResult
 
 
 def judged(figures: Mapping[str, Any], requirements: Sequence[Requirement]) -> list[RequirementResult]:

@@ -16,7 +16,7 @@ from streamhier.taxonomy.tree import ROOT, Taxonomy
 _ERRORS = 1.96  # standard errors, for 95%
 _ROUNDS = 10
 _IMAGINED = 3  # samples of each node, that are like those of its parent
-LEAST_SAMPLES = 30
+LEAST_SAMPLES = 30  # With fewer, the correction adds more noise than it takes away.
 
 
 class Shares(NamedTuple):

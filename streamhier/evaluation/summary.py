@@ -4,7 +4,7 @@ from collections import Counter
 
 import numpy as np
 
-from streamhier.core.results import ClassShare, Summary
+from streamhier.core.results.labelling import ClassShare, Summary
 from streamhier.evaluation.shares import LEAST_SAMPLES, estimated_shares
 from streamhier.model.labelling.records import CHECKED, DECISIONS, FIRST_RULE, MODEL
 from streamhier.model.labelling.run import Labelled, Labelling

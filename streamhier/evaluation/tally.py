@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 
 from streamhier.core.options.labelling import SearchOptions
-from streamhier.core.results import Evaluation
+from streamhier.core.results.evaluation import Evaluation
 from streamhier.model.labelling.records import DECISIONS, Answers
 from streamhier.model.scores.matching import Matches, Truth
 from streamhier.taxonomy.tree import ROOT, Taxonomy

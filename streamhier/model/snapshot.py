@@ -11,7 +11,7 @@ from streamhier.classifier.search.second_stage import SecondStage
 from streamhier.classifier.tree_model import TreeModel
 from streamhier.core.options.reading import ColumnSchema
 from streamhier.core.options.taxonomy import TaxonomyLayout
-from streamhier.core.results import Estimate, HeldOutEstimate
+from streamhier.core.results.training import Estimate, HeldOutEstimate
 from streamhier.corpus.features.recipe import Recipe
 from streamhier.corpus.identities import Ids
 from streamhier.corpus.origins import Origins

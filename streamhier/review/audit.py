@@ -14,7 +14,7 @@ from streamhier.core.kernels.strings import Strings
 from streamhier.core.options.naming import option
 from streamhier.core.options.resources import MB, Resources
 from streamhier.core.options.training import AuditOptions, TrainingOptions
-from streamhier.core.results import AuditReport, Suspect
+from streamhier.core.results.surveys import AuditReport, Suspect
 from streamhier.corpus.records import hash_ids
 from streamhier.model.session import write_session
 from streamhier.model.writing.earlier import check_replaceable, is_corrections

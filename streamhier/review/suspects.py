@@ -30,7 +30,7 @@ from streamhier.model.spec import TrainingSpec
 from streamhier.taxonomy.tree import ROOT
 from streamhier.training.selection.holdout import Holdout
 
-FOLDS = 5
+FOLDS = 5  # Each model then lacks only a fifth of the documents.
 _FOLDS_IF_AMPLE, _AMPLE_A_CLASS = 3, 50  # In a large corpus with large classes, two thirds teach nearly as much.
 # `claims` are those of the given class and of the suggested one.
 SUSPECT = np.dtype(

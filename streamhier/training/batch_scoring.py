@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from streamhier.core.results import BatchScore, HeldOutEstimate
+from streamhier.core.results.training import BatchScore, HeldOutEstimate
 from streamhier.core.runtime.workers import Workers
 from streamhier.core.wording import counted
 from streamhier.corpus.records import labels_in

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from streamhier.classifier.learning.staleness import Change, Plan
 from streamhier.core.options.training import LearningOptions, PruningOptions
-from streamhier.core.results import BatchScore, FineTuning, Pruning
+from streamhier.core.results.training import BatchScore, FineTuning, Pruning
 from streamhier.core.wording import counted
 from streamhier.corpus.identities import are_stored
 from streamhier.corpus.records import RecordFilter

@@ -50,7 +50,7 @@ def test_every_option_that_a_message_names_exists():
 
 
 def test_every_flag_in_the_manuals_commands_exists():
-    pages = "".join(path.read_text("utf-8") for path in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")])
+    pages = "".join(path.read_text("utf-8") for path in [ROOT / "README.md", *(ROOT / "docs").rglob("*.md")])
     commands = re.findall(rf"streamhier ({'|'.join(main.commands)}) ([^`|\n]*)", pages)
     assert len(commands) > 20
     for verb, rest in commands:

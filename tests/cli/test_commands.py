@@ -34,6 +34,7 @@ def test_a_models_life(cli, tmp_path, data):
     assert "now at version 3" in cli("prune", *model, "--method", "flat").stdout
     shown = cli("inspect", *model).stdout
     assert re.search(r"train +180 added\n.*update +36 added, .* right before learning\n.*prune +flat", shown)
+    assert "C(v)" not in shown and "Mean C(v)" in cli("inspect", *model, "--diagnostics").stdout
     assert "sound" in cli("verify", *model).stdout
     assert "version 2" in cli("rollback", *model).stdout
     assert "m.h5" in cli("export", *model, "--output", "m.h5").stdout
@@ -130,8 +131,10 @@ def test_an_enormous_k_or_beam_is_just_all_of_the_classes(cli, stock, data, verb
 @pytest.mark.parametrize("verb", list(main.commands))
 def test_every_flag_has_help(cli, verb):
     flags = [flag for flag in main.commands[verb].params if flag.param_type_name == "option"]
-    shown = cli(verb, "--help").stdout
+    common = cli(verb, "--help").stdout
+    shown = cli(verb, "--help-all").stdout if "--help-all" in common else common
     assert all(flag.help and flag.opts[0] in shown for flag in flags)
+    assert len(re.findall(r"^  -", common, re.MULTILINE)) <= 20
 
 
 def test_each_verbs_help_starts_with_an_example_that_runs(cli, tmp_path):

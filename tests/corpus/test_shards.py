@@ -48,8 +48,9 @@ def plain_and_compact(tmp_path, monkeypatch):
     rows = with_labels(documents(1200))
     train = partial(streamhier.train, rows, features="words", sizes=Sizes(shard=8000))
     compact = train(tmp_path / "compact")
-    monkeypatch.setattr(editing, "MANY_LABELS", math.inf)
-    return train(tmp_path / "plain"), compact
+    with monkeypatch.context() as patch:
+        patch.setattr(editing, "MANY_LABELS", math.inf)
+        return train(tmp_path / "plain"), compact
 
 
 def test_compact_shards_give_the_same_records_from_less_room(plain_and_compact):

@@ -42,9 +42,7 @@ def test_on_adjusted_nodes_it_ends_as_accurate_as_one_training(tmp_path):
     rows, test = documents(4600, noise=0.45), documents(6000, seed=1, noise=0.45)
     model = grown(rows[:4000], tmp_path / "grown", features="words")
     before = model.evaluate(test)
-    reports = [
-        model.update(rows[at : at + 150], sizes=Sizes(cheap_corpus=50_000)) for at in range(4000, len(rows), 150)
-    ]
+    reports = [model.update(rows[at : at + 150], sizes=Sizes(cheap_corpus=1)) for at in range(4000, len(rows), 150)]
     assert all(one["nodes_adjusted"] == one["classifiers"] for one in reports)
     fresh = streamhier.train(rows, tmp_path / "fresh", features="words")
     assert model.evaluate(test)["accuracy"] > max(before["accuracy"], fresh.evaluate(test)["accuracy"] - 0.005)

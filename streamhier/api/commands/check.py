@@ -9,7 +9,7 @@ from streamhier.core.errors import NothingToLearn, OptionError
 from streamhier.core.options.naming import option
 from streamhier.core.options.resources import Resources
 from streamhier.core.options.training import TrainingOptions
-from streamhier.core.results import CheckReport, Problem
+from streamhier.core.results.surveys import CheckReport, Problem
 from streamhier.corpus.features.encoders.encoder import Encoder
 from streamhier.corpus.features.recipe import NO_FAMILIES
 from streamhier.corpus.identities import count_ids

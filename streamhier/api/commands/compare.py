@@ -19,7 +19,7 @@ from streamhier.core.options.naming import option
 from streamhier.core.options.reading import ReadOptions
 from streamhier.core.options.resources import Resources
 from streamhier.core.options.training import LearningOptions, PruningOptions, TrainingOptions
-from streamhier.core.results import ComparisonRow
+from streamhier.core.results.surveys import ComparisonRow
 from streamhier.core.wording import counted
 from streamhier.corpus.features.terms import Terms
 from streamhier.corpus.features.weighting import RAW, TFIDF, Weighted

@@ -6,7 +6,7 @@ from pathlib import Path
 from streamhier.core.errors import OptionError
 from streamhier.core.options.labelling import EvaluationOptions
 from streamhier.core.options.naming import option
-from streamhier.core.results import ClassResult, Evaluation
+from streamhier.core.results.evaluation import ClassResult, Evaluation
 from streamhier.evaluation.comparison import ComparedModel
 from streamhier.evaluation.measurement import Measured, Measurement
 from streamhier.evaluation.requirements import judged

@@ -15,7 +15,7 @@ import orjson
 from streamhier.core.errors import OptionError
 from streamhier.core.options.labelling import OutputOptions
 from streamhier.core.options.naming import option
-from streamhier.core.results import Summary
+from streamhier.core.results.labelling import Summary
 from streamhier.core.wording import counted, percent
 from streamhier.evaluation.summary import BatchTally
 from streamhier.model.labelling.records import DECISIONS, SHOWN_CANDIDATES, OutputBlock, OutputRecord

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from streamhier.core.options.naming import option
 from streamhier.core.options.training import PruningOptions
-from streamhier.core.results import PruneReport
+from streamhier.core.results.training import PruneReport
 from streamhier.model.session import WriteSession
 from streamhier.model.snapshot import Snapshot
 from streamhier.model.spec import TrainingSpec

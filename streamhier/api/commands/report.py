@@ -8,7 +8,7 @@ from streamhier.core.errors import OptionError
 from streamhier.core.options.labelling import EvaluationOptions
 from streamhier.core.options.naming import option
 from streamhier.core.options.resources import MB
-from streamhier.core.results import Evaluation
+from streamhier.core.results.evaluation import Evaluation
 from streamhier.evaluation.comparison import ComparedModel
 from streamhier.evaluation.measurement import Measurement
 from streamhier.evaluation.report.findings import Findings

@@ -8,7 +8,8 @@ from typing import Any
 from streamhier.core.errors import OptionError
 from streamhier.core.options.naming import option
 from streamhier.core.options.training import LearningOptions
-from streamhier.core.results import Evaluation, UpdateReport
+from streamhier.core.results.evaluation import Evaluation
+from streamhier.core.results.training import UpdateReport
 from streamhier.evaluation.requirements import insist
 from streamhier.model.session import WriteSession
 from streamhier.model.snapshot import Snapshot

@@ -8,7 +8,7 @@ from typing import cast
 import numpy as np
 
 from streamhier.core.options.resources import Resources
-from streamhier.core.results import Verification
+from streamhier.core.results.inspection import Verification
 from streamhier.core.runtime.workers import Workers
 from streamhier.corpus.census import take_census
 from streamhier.corpus.records import DIGEST

@@ -15,8 +15,8 @@ from streamhier.classifier.settings import Settings
 from streamhier.core.kernels.compiling import allocating_kernel, callee, kernel
 from streamhier.core.kernels.lanes import LANES, load, root, spread, store
 
-WARM_EPOCHS = 5
-_RATE = 0.3
+WARM_EPOCHS = 5  # for weights that are adjusted: half of a fresh fit
+_RATE = 0.3  # for documents of unit length
 _LEARN, _MEASURE, _RECALL = range(3)
 
 

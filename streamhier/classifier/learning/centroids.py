@@ -12,7 +12,7 @@ from streamhier.classifier.learning.bayes import add_by_child
 from streamhier.classifier.learning.examples import Examples
 from streamhier.classifier.learning.panel import padded, zero_rows
 
-_CUTOFF = 0.01
+_CUTOFF = 0.01  # of a centroid's length. Smaller entries are most of its size, and little of any cosine.
 
 
 def block_of(examples: Examples, first: int, leaves: np.ndarray, width: int, lanes: int, length: float) -> np.ndarray:

@@ -7,8 +7,8 @@ import numpy as np
 from streamhier.classifier.tree_model import WeightBlock
 from streamhier.corpus.records import RecordFilter
 
-NODE_WORK = 20_000
-PANEL_CHILDREN = 16
+NODE_WORK = 20_000  # what the Python around one node's fit costs, in the units of `Job.work`
+PANEL_CHILDREN = 16  # Their weights for one feature fill a cache line.
 
 
 @dataclass(frozen=True, eq=False)

@@ -30,7 +30,7 @@ from streamhier.corpus.features.weighting import IDF_STEPS, Numbering
 from streamhier_store.segment import Segment
 from streamhier_store.writer import Outbox
 
-_MOST_PARTS = 8
+_MOST_PARTS = 8  # More would cost accuracy.
 _LEAST_A_PART = 100  # documents of a small child
 _LEAST_PANELS = 2  # in a share of the children, for which all the documents are read again
 _COMMON = 32  # documents in each part, at which a feature is about two thirds of the way from rare to common

@@ -28,7 +28,7 @@ from streamhier.classifier.settings import Settings
 from streamhier.core.kernels.compiling import allocating_kernel, callee, kernel
 from streamhier.core.kernels.lanes import LANES, above, larger, load, prefetch, spread, store
 
-WARM_EPOCHS = 2
+WARM_EPOCHS = 2  # for weights that are adjusted, which start near their optimum
 _CAUTIOUS_STEPS = (0.5, 0.3)
 _EPOCHS_A_CALL = 32  # keeps a kernel call well under a second
 _DUAL, _GAP = range(2)

@@ -24,13 +24,13 @@ from streamhier.corpus.records import DIGEST, KEYS, RECORDS, SIZE, RecordFilter
 from streamhier.taxonomy.routing import Routing
 
 REPLAYED = 4  # old documents for each fresh one
-_LEAST_REPLAYED = 32
+_LEAST_REPLAYED = 32  # so that a node's other children are heard when one document comes
 _AMPLE_CORPUS = 2.8  # times a cheap one. A smaller corpus can afford a least replay that is so many times larger.
 # A node is learned afresh when this share of its documents came after its last full fit. Adjusting gains about half of
 # what a document can teach where classes are small, so in a corpus that is cheap to learn again it is the lesser share.
 _DEBT = 0.02, 0.2
 _NEGLIGIBLE = 0.005  # of a node's documents
-_MOST_BLOCKS = 10
+_MOST_BLOCKS = 10  # that a node may gain for new children, since each slows the search
 _FEW_RECORDS = 64  # so few that adjusting saves nothing
 
 

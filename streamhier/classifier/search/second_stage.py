@@ -20,7 +20,7 @@ import numpy as np
 
 from streamhier.taxonomy.routing import Routing
 
-RERANKED_LEAVES = 10
+RERANKED_LEAVES = 10  # as many as the usual beam holds
 
 
 @dataclass(frozen=True)

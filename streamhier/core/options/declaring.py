@@ -14,7 +14,7 @@ class Declaration:
     shown: str = ""  # the default in words, where its value would not tell
     number: type[int] | type[float] | None = None  # A flag's value is read as this, if it is not a word such as auto.
     many: bool = False  # the flag may be repeated
-    common: bool = False  # `--help` lists it first, and the others under the GROUP of their class
+    common: bool = False  # `--help` lists it; `--help-all` lists the others too, under the GROUP of their class
     needs: tuple[Option, ...] = ()  # It has no effect without one of these.
     kind: Any = None  # its class
 

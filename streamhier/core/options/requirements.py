@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, get_args, get_origin, get_type_hints
 
 from streamhier.core.errors import OptionError
 from streamhier.core.options.naming import option
-from streamhier.core.results import Evaluation
+from streamhier.core.results.evaluation import Evaluation
 
 PAIRED = ("mended", "broken", "p_value")  # figures of a comparison
 AT_A_PRECISION = ("precision", "coverage", "exact_coverage", "mean_depth", "accepted", "backed_off", "abstained")

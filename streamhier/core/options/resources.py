@@ -25,6 +25,7 @@ class Resources:
         "SIZE",
         f"The most resident memory to use, {LEAST_MEMORY // MB}MB or more.",
         shown=f"{USUAL_MEMORY >> 30}GB, or half of what there is",
+        common=True,
     )
     workers: int | None = declared(None, "N", "Threads.", shown="all cores", number=int)
     scheduler: Any = declared(None, "ADDRESS", "Run on this Dask cluster, over a shared folder.")  # or a Client

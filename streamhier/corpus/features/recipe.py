@@ -25,7 +25,7 @@ from streamhier_store.segment import Segment
 VECTORS, NO_FAMILIES = "vectors", "none"
 TOKENISER_VERSION = 3  # of the rules that turn text into terms. A model keeps those that it was trained with.
 SAMPLE_BYTES = 1 << 20
-_SHORT_TEXT_WORDS = 40
+_SHORT_TEXT_WORDS = 40  # Under this, pairs and n-grams nearly always pay, and cost little.
 _SEQUENCE_LETTERS, _MOST_LETTERS = 40, 27  # in a run without spaces, and in the alphabet
 _STORED = "features", "kept", "is_open", "ignored", "tokeniser", "dimensions", "declined", "group"
 _UNSPACED_FROM = 0x0E00  # Thai, and the East Asian scripts after it

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from streamhier.core.options.reading import ReadOptions
-from streamhier.core.results import SampleDocument
+from streamhier.core.results.surveys import SampleDocument
 from streamhier.corpus.spool import Spooled
 from streamhier.evaluation.checking.preview import first_documents
 from streamhier.reading.batch import Batch, Label, Reject

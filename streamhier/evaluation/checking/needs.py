@@ -10,8 +10,8 @@ from streamhier.classifier.settings import Settings
 from streamhier.core.runtime.workers import BASE_BYTES, NODE_BYTES, WORKER_BYTES, Workers, least_budget
 from streamhier.core.sizes import Sizes
 from streamhier.corpus.editing import MANY_LABELS
+from streamhier.corpus.held_out import fold_ranges
 from streamhier.corpus.spool import BINS
-from streamhier.corpus.stored import fold_ranges
 from streamhier.taxonomy.routing import Routing
 
 _INT_BYTES = 4

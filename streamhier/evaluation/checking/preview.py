@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import islice
 
 from streamhier.core.kernels.strings import Strings
-from streamhier.core.results import SampleDocument, SampleNode
+from streamhier.core.results.surveys import SampleDocument, SampleNode
 from streamhier.reading.batch import Batch
 from streamhier.taxonomy.lookup import Lookup
 from streamhier.taxonomy.tree import Taxonomy

@@ -25,7 +25,7 @@ from streamhier.core.errors import InputError, OptionError
 from streamhier.core.options.naming import option
 from streamhier.core.options.reading import ReadOptions
 from streamhier.core.options.resources import Resources
-from streamhier.core.results import BoundTerms, Diagnostics
+from streamhier.core.results.inspection import BoundTerms, Diagnostics
 from streamhier.core.runtime.workers import Workers
 from streamhier.corpus.features.recipe import Recipe
 from streamhier.corpus.features.terms import Terms

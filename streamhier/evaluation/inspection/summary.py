@@ -6,7 +6,8 @@ from typing import cast
 import numpy as np
 
 from streamhier.classifier.search.second_stage import SecondStage
-from streamhier.core.results import Embedding, Inspection, TreeNode, Tuning
+from streamhier.core.results.inspection import Embedding, Inspection, TreeNode
+from streamhier.core.results.training import Tuning
 from streamhier.corpus.features.weighting import MODES
 from streamhier.corpus.records import RECORDS, documents_by_class
 from streamhier.model.migrations import SCHEMA_VERSION, schema_of

@@ -9,7 +9,7 @@ from scipy import sparse
 from streamhier.classifier import blocks
 from streamhier.core.errors import OptionError
 from streamhier.core.options.reading import ReadOptions
-from streamhier.core.results import NodeWeights
+from streamhier.core.results.inspection import NodeWeights
 from streamhier.core.wording import path_text
 from streamhier.corpus.features.recipe import Recipe
 from streamhier.corpus.features.terms import FEATURE_BITS, FEATURES

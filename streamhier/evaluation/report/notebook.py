@@ -1,6 +1,6 @@
 """A model's summary, for a notebook to show."""
 
-from streamhier.core.results import Inspection
+from streamhier.core.results.inspection import Inspection
 from streamhier.evaluation.report.markup import tag
 from streamhier.evaluation.report.structure import facts
 

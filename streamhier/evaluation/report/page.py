@@ -4,7 +4,8 @@ from base64 import b64encode
 from hashlib import sha256
 from importlib.resources import files
 
-from streamhier.core.results import Evaluation, Inspection
+from streamhier.core.results.evaluation import Evaluation
+from streamhier.core.results.inspection import Inspection
 from streamhier.core.wording import counted
 from streamhier.evaluation.inspection.summary import summary
 from streamhier.evaluation.report import results, structure

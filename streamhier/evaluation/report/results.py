@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamhier.core.results import ClassChange, Evaluation
+from streamhier.core.results.evaluation import ClassChange, Evaluation
 from streamhier.core.wording import compared, path_text, percent
 from streamhier.evaluation.report.charts import Axis, Chart, Point
 from streamhier.evaluation.report.findings import PRECISIONS, SCORE_BINS, Findings, Mistakes

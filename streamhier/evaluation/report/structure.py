@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from streamhier.core.results import Estimate, Inspection
+from streamhier.core.results.inspection import Inspection
+from streamhier.core.results.training import Estimate
 from streamhier.core.wording import counted, percent, with_margin
 from streamhier.evaluation.report.charts import Axis, Chart, Point
 from streamhier.evaluation.report.markup import Html, joined, note, table, tag

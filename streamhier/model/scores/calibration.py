@@ -14,13 +14,15 @@ import numpy as np
 from streamhier.classifier.search.candidates import Candidates
 from streamhier.classifier.search.confidence import ANSWER, INSIDE, OUTSIDE, PREFIX, RIVAL
 from streamhier.core.kernels.compiling import allocating_kernel
+from streamhier.core.newton import minimise
 from streamhier.core.options.labelling import FULL, USUAL_THRESHOLD
+from streamhier.corpus.held_out import AMPLE_HELD_OUT
 from streamhier.model.scores.promises import LEAST_SAMPLES, NEVER, Promises
 from streamhier.model.scores.samples import ALTERNATIVE, CLASS, KINDS, LEVEL, Samples, claims_of
 
 _AMPLE_DOCUMENTS = 1000  # If so many samples prove no cut-off, it is the model that falls short.
 USUAL_PRECISION = 0.9  # by which a model's progress is told
-MOST_SAMPLES = 5000
+MOST_SAMPLES = AMPLE_HELD_OUT
 TERMS = 12
 _SHARE = 1  # the term that is the log-odds of the claim's share of the frontier
 _SHORTFALL, _PREFIX = 2, 3  # how far the answer's margins fall short of 1, and those of its path down to the claim
@@ -120,8 +122,9 @@ class Calibration:
             self.coefficients.copy(),
         )
         for kind in range(KINDS):
-            signs = _SIGNS * (np.arange(TERMS) != _PREFIX if kind == ALTERNATIVE else 1)  # There it is the answer's.
-            rows = kinds == kind
+            signs, rows = _SIGNS.copy(), kinds == kind
+            if kind == ALTERNATIVE:  # There the path is the answer's, so it may count either way.
+                signs[_PREFIX] = 0
             prior = coefficients[kind if rows.any() else CLASS]
             coefficients[kind] = _logistic_fit(terms[rows], samples.claims["right"][rows], prior, signs)
         return replace(fitted, coefficients=coefficients)
@@ -151,38 +154,27 @@ def _sigmoid(logits: np.ndarray) -> np.ndarray:
 
 
 def _logistic_fit(terms: np.ndarray, right: np.ndarray, prior: np.ndarray, signs: np.ndarray) -> np.ndarray:
-    """Newton's method, under a normal prior. A weight that would lose its sign stays at 0 while that is best."""
+    """Under a normal prior, and with the weights keeping their signs."""
 
     def loss(weights: np.ndarray) -> float:
         logits = np.einsum("it,t->i", terms, weights)
         return float((np.logaddexp(0, logits) - right * logits).sum() + _FIRMNESS @ (weights - prior) ** 2 / 2)
 
-    weights, least = prior.copy(), loss(prior)
-    for _ in range(50):
+    def derivatives(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         chances = _sigmoid(np.einsum("it,t->i", terms, weights))
-        descent = np.einsum("it,i->t", terms, right - chances) - _FIRMNESS * (weights - prior)
+        gradient = np.einsum("it,i->t", terms, chances - right) + _FIRMNESS * (weights - prior)
         hessian = np.einsum("it,iu->tu", terms * (chances * (1 - chances))[:, None], terms) + np.diag(_FIRMNESS)
-        at_bound, step = (weights == 0) & (signs != 0), np.zeros(TERMS)
-        held = at_bound & (descent * signs <= 0)
-        for _ in range(TERMS):
-            step[:], step[~held] = 0, np.linalg.solve(hessian[~held][:, ~held], descent[~held])
-            if not (crossing := at_bound & (step * signs < 0)).any():
-                break
-            held |= crossing
-        if step @ descent < 1e-3:
-            break
-        room = np.where((weights + step) * signs < 0, -weights / np.where(step, step, 1), 1)
-        size = room.min()
-        while (
-            reached := loss(moved := np.where(room <= size if size < 1 else False, 0, weights + size * step))
-        ) > least:
-            size /= 2
-        weights, least = moved, reached
-    return weights
+        return gradient, hessian
+
+    return minimise(loss, derivatives, prior, signs)[0]
 
 
 def _threshold(claims: np.ndarray, chances: np.ndarray, labels_a_document: float) -> float:
-    """The one with the best micro-F1. A claim counts as half its outcome and half its probability, for steadiness."""
+    """The one with the best micro-F1.
+
+    F1 is nearly flat around its top, so the outcomes alone would move the threshold far at each update. They are
+    averaged with the probabilities, which estimate the same count of right labels smoothly.
+    """
     answers = claims["kind"] != LEVEL
     rows = np.cumsum(claims["kind"][answers] == CLASS)
     falling = np.minimum.accumulate(chances[answers] - 2 * rows) + 2 * rows  # within each document, as scores are given

@@ -17,7 +17,7 @@ from streamhier.model.scores.promises import LEAST_SAMPLES
 from streamhier.taxonomy.tree import Taxonomy
 
 LEAST_ROWS = 20  # Fewer are not judged unasked.
-SAMPLED_TEXTS = 4000
+SAMPLED_TEXTS = 4000  # about as many as the fair rows that they are held against
 TEXT = np.dtype([("key", "<u8"), ("score", "<f4"), ("known", "<f4"), ("terms", "<u4"), ("answer", "<i4")])
 # What is measured. The first three are means over the sampled texts, and the last is a share of all the rows.
 _SCORE, _KNOWN, _LENGTH, _EMPTY = range(4)
@@ -144,7 +144,7 @@ class Reference:
         return means, np.maximum(spreads, _LEAST_SPREADS), counts
 
     def _mix(self, answers: np.ndarray) -> list[str]:
-        """A chi-square test at each level.
+        """A chi-square test at each level, by its normal approximation: labelling does not wait for SciPy to load.
 
         The samples were answered by models that had learned other documents. How often a model gives a class varies
         with the documents that it has of it, which adds as much noise as a third sample of that size.

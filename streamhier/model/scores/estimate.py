@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from streamhier.core.options.labelling import FULL
-from streamhier.core.results import Estimate
+from streamhier.core.results.training import Estimate
 from streamhier.model.labelling.overrides import Rule, proven_precisions
 from streamhier.model.scores.calibration import USUAL_PRECISION, Calibration
 from streamhier.model.scores.promises import DECIMALS, NEVER
 from streamhier.model.scores.samples import Samples, likely_gains
 
 _ERRORS = 1.96  # standard errors, for a confidence of 95%
-_LEAST_SAMPLES = 10
+_LEAST_SAMPLES = 10  # With fewer, the margin would span most of the scale.
 
 
 def estimated(

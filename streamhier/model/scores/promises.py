@@ -16,7 +16,7 @@ import numpy as np
 from streamhier.core.options.labelling import FULL
 from streamhier.model.scores.samples import ALTERNATIVE, CLASS, LEVEL
 
-LEAST_SAMPLES = 100
+LEAST_SAMPLES = 100  # With fewer, the scores are mostly their prior.
 NEVER = 2.0
 DECIMALS = 5  # of a score, as it is shown and as it is held against a cut-off
 RISK = 0.1  # that a bound is wrong

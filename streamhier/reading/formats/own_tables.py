@@ -34,7 +34,7 @@ _ANSWERS = ("paths", "labels", "path")  # The first of these that a table has is
 _READ = re.compile(rf"checked|draw|paths?|labels|titles|meanings|given_path|(candidate|meaning)_\d|{MARK}")
 _YES = ("x", "yes", "y", "true", "1", "1.0", "ok", "done", "checked", "v", "✓", "✔", "✅", "☑")
 _NO = ("no", "n", "false", "0", "0.0", "-", "☐")
-_NEARLY_ALL = 0.95
+_NEARLY_ALL = 0.95  # So few missing rows cannot move an estimate past its margin.
 _MOST_DEVIATION = 1.28  # in standard errors. One fair part in five is turned down, so that few unfair ones pass.
 
 

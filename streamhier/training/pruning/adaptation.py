@@ -13,7 +13,7 @@ from streamhier.core.errors import OptionError
 from streamhier.core.options.labelling import SearchOptions
 from streamhier.core.options.naming import option
 from streamhier.core.options.training import PruningOptions
-from streamhier.core.results import Pruning
+from streamhier.core.results.training import Pruning
 from streamhier.core.wording import counted
 from streamhier.corpus.records import RecordFilter
 from streamhier.model.session import WriteSession

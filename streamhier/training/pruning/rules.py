@@ -14,8 +14,8 @@ from streamhier.classifier.tree_model import TreeModel
 from streamhier.taxonomy.routing import Routing
 from streamhier.taxonomy.tree import Taxonomy
 
-TOP_LEVELS = 2
-RANDOM_NODES = 4
+TOP_LEVELS = 2  # as in Babbar et al. 2016
+RANDOM_NODES = 4  # the same
 
 Reasons = dict[int, str]
 

@@ -11,7 +11,7 @@ from streamhier.core.options.naming import option
 from streamhier.core.options.reading import ReadOptions
 from streamhier.core.options.taxonomy import TaxonomyOptions
 from streamhier.core.options.training import UpdateOptions
-from streamhier.core.results import EditionReport
+from streamhier.core.results.training import EditionReport
 from streamhier.core.runtime.workers import Workers
 from streamhier.core.wording import counted
 from streamhier.corpus import editing

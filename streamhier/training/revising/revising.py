@@ -9,7 +9,7 @@ import numpy as np
 from streamhier.classifier.learning.staleness import Change
 from streamhier.core.errors import InputError
 from streamhier.core.options.naming import option
-from streamhier.core.results import EditionReport, RevisionReport
+from streamhier.core.results.training import EditionReport, RevisionReport
 from streamhier.corpus.census import widened
 from streamhier.corpus.identities import Ids
 from streamhier.corpus.ingest import Ingest

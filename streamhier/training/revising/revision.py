@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from streamhier.classifier.learning.staleness import Change
-from streamhier.core.results import RevisionReport
+from streamhier.core.results.training import RevisionReport
 from streamhier.corpus.features.encoders.encoder import Encoder
 from streamhier.corpus.row_order import RowOrder
 from streamhier.model.snapshot import InputSchema

@@ -10,10 +10,11 @@ from streamhier.corpus.records import KEYS
 from streamhier.model.scores.calibration import MOST_SAMPLES
 from streamhier.model.session import WriteSession
 from streamhier.model.spec import TrainingSpec
+from streamhier.training.selection.choice import SLOWER, choose
 from streamhier.training.selection.folds import folds_of
 from streamhier.training.selection.settings import survey_again
 from streamhier.training.selection.trials import Trial, discard, measure
-from streamhier.training.selection.tuning import SLOWER, with_centroids
+from streamhier.training.selection.tuning import with_centroids
 
 log = logging.getLogger("streamhier")
 
@@ -29,7 +30,7 @@ def choose_encoder(spec: TrainingSpec, session: WriteSession) -> TrainingSpec:
     words = with_centroids(replace(words, settings=replace(spec.settings, centroid_length=0.0)), session.workers.sizes)
     ranges = corpus.origins.untuned(corpus.fold_ranges(most=MOST_SAMPLES))
     both, alone = measure([Trial(one, folds_of(one, ranges, session.workers)) for one in (spec, words)], session)
-    if not len(both.reciprocal_ranks) or both.merit - alone.merit > SLOWER:
+    if not len(both.reciprocal_ranks) or choose(alone, [both], SLOWER, beyond_noise=False) is both:
         discard([alone], [both], session)
         session.writer.discard(shard.segment for shard in (*narrowed.shard_set.shards, *narrowed.validation))
         return spec

@@ -18,6 +18,7 @@ from streamhier.corpus import editing
 from streamhier.corpus.census import take_census
 from streamhier.corpus.features.recipe import Recipe
 from streamhier.corpus.features.terms import KINDS, MAX_COUNT
+from streamhier.corpus.held_out import held_out_share
 from streamhier.corpus.ingest import Ingest
 from streamhier.corpus.records import KEYS, RecordFilter, documents_by_class
 from streamhier.corpus.shards import ShardSet
@@ -26,6 +27,7 @@ from streamhier.model.session import WriteSession
 from streamhier.model.spec import TrainingSpec
 from streamhier.taxonomy.routing import Routing, Shape, ranks_of, route
 from streamhier.training.pruning.regrouping import regroup
+from streamhier.training.selection.choice import SLOWER, choose
 from streamhier.training.selection.folds import (
     DOCUMENTS_A_CLASS,
     LEAST_TO_CHOOSE,
@@ -34,14 +36,13 @@ from streamhier.training.selection.folds import (
     runs_of_classes,
 )
 from streamhier.training.selection.settings import survey, survey_again
-from streamhier.training.selection.trials import Trial, choose, measure_pilots
-from streamhier.training.selection.tuning import SLOWER, new_record, with_first_cost
+from streamhier.training.selection.trials import Trial, measure_pilots
+from streamhier.training.selection.tuning import new_record, with_first_cost
 
 _SAMPLE_SHARE = 0.02  # of the corpus, unless that is less than `Sizes.feature_sample`
 _GRAM_SAMPLE = 0.25  # of that, since n-grams make a text several times as large
 _BYTES_A_WORD = 10  # of text, for each different word
 _MEASURED = 500  # documents of a shard
-_HELD_SHARE = 0.35
 # N-grams make everything several times as slow. They also do most where documents are few, so a sample flatters them,
 # and they must gain more for each halving of the corpus.
 _GRAM_MARGIN = 0.004
@@ -74,7 +75,7 @@ class _Samples(NamedTuple):
 
         def sample(share: float) -> _Sample:
             keys = min(1.0, max(share, 2 * LEAST_TO_CHOOSE / documents) / taken)
-            held = int(KEYS * min(_HELD_SHARE * keys, PILOT_HELD_OUT / documents / taken))
+            held = int(KEYS * keys * held_out_share(keys * taken * documents, PILOT_HELD_OUT, PILOT_HELD_OUT))
             return _Sample(held, held + int(KEYS * (1 - keys)), keys * taken)
 
         return cls(classes, sample(wanted), sample(wanted * _GRAM_SAMPLE))

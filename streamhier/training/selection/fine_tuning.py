@@ -13,7 +13,7 @@ import numpy as np
 from streamhier.core.errors import InputError
 from streamhier.core.options.naming import option
 from streamhier.core.options.resources import MB
-from streamhier.core.results import FineTuning
+from streamhier.core.results.training import FineTuning
 from streamhier.core.runtime import heap
 from streamhier.core.wording import counted, percent
 from streamhier.corpus.embedded import Embeddings, as_titles, embedded, keyed_texts
@@ -21,6 +21,7 @@ from streamhier.corpus.features.embeddings import directions
 from streamhier.corpus.features.encoders.encoder import Encoder, EncoderInfo
 from streamhier.corpus.features.encoders.files import Files, array_name
 from streamhier.corpus.features.encoders.head import Head
+from streamhier.corpus.held_out import AMPLE_HELD_OUT, held_out_share
 from streamhier.corpus.identities import among
 from streamhier.corpus.origins import DRAWN
 from streamhier.corpus.records import BATCH, HEADER, KEY, KEYS, LENGTH, RECORDS, TITLE
@@ -28,6 +29,7 @@ from streamhier.corpus.stored import Corpus
 from streamhier.model.session import WriteSession
 from streamhier.model.spec import TrainingSpec
 from streamhier.training.pruning.regrouping import regroup
+from streamhier.training.selection.choice import choose
 from streamhier.training.selection.folds import LEAST_TO_CHOOSE, folds_of
 from streamhier.training.selection.settings import survey_again
 from streamhier.training.selection.trials import Trial, discard, measure
@@ -40,10 +42,10 @@ if TYPE_CHECKING:
 log = logging.getLogger("streamhier")
 _MOST_TEXTS, _LETTERS = 100_000, 1000  # that are learned from; and of each, which is more than its tokens have
 _TEXTS_SEEN, _LEAST_EPOCHS, _MOST_EPOCHS = 40_000, 2, 6  # A small corpus is gone through more often.
-_HELD_OUT, _LEAST_SHARE, _MOST_SHARE, _MOST_HELD_OUT = 1200, 0.05, 0.2, 5000
+_HELD_OUT = 1200  # fewer than usual, since the encoder never learns them
 _MOST_ACTIVATIONS = 600 * MB  # More would not be faster.
 _EXPORTER_BYTES = 150 * MB  # of libraries, which stay loaded
-_PROBES = 50
+_PROBES = 50  # texts, on which the ONNX copy must give the same vectors
 
 
 def fine_tune(spec: TrainingSpec, base: Encoder, session: WriteSession) -> tuple[TrainingSpec, FineTuning]:
@@ -55,7 +57,7 @@ def fine_tune(spec: TrainingSpec, base: Encoder, session: WriteSession) -> tuple
             f"{option.fine_tune(True)} needs at least {LEAST_TO_CHOOSE} documents, to tell whether it has helped, and "
             f"there are {corpus.documents}; leave it out"
         )
-    share = min(np.clip(_HELD_OUT / corpus.documents, _LEAST_SHARE, _MOST_SHARE), _MOST_HELD_OUT / corpus.documents)
+    share = held_out_share(corpus.documents, _HELD_OUT, AMPLE_HELD_OUT)
     held = min(corpus.origins.untuned_keys, (0 if corpus.validation else int(KEYS * share)))
     unseen = replace(corpus, origins=replace(corpus.origins, untuned_keys=held))
     name = spec.fingerprint("fine-tuning", asdict(base.record), held)
@@ -78,7 +80,7 @@ def fine_tune(spec: TrainingSpec, base: Encoder, session: WriteSession) -> tuple
     ]
     before, after = measure([Trial(one, folds_of(one, [(0, held)], session.workers)) for one in specs], session)
     discard([before, after], [], session)
-    is_kept = after.merit > before.merit  # It has been paid for, so it need not win by more than noise.
+    is_kept = choose(before, [after], beyond_noise=False) is after
     log.info(
         "Fine-tuning took held-out accuracy from %s to %s, so the encoder %s",
         *(percent(before.accuracy), percent(after.accuracy), "is the tuned one" if is_kept else "stays as it was"),

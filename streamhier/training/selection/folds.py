@@ -17,11 +17,11 @@ from streamhier.classifier.learning.jobs import NODE_WORK, PANEL_CHILDREN
 from streamhier.classifier.learning.staleness import Change
 from streamhier.core.runtime.workers import Workers
 from streamhier.corpus.census import count_features, take_census
+from streamhier.corpus.held_out import MOST_HELD_OUT, MOST_SHARE, USUAL_HELD_OUT, held_out_share
 from streamhier.corpus.identities import Selection, with_keys
 from streamhier.corpus.origins import DRAWN, PICKED
 from streamhier.corpus.records import DOCUMENTS, KEYS, RECORDS, SIZE, TITLE_KEYS, RecordFilter, labels_in, texts_in
 from streamhier.corpus.shards import ShardSet
-from streamhier.corpus.stored import MOST_HELD_OUT, USUAL_HELD_OUT
 from streamhier.model.scores.calibration import MOST_SAMPLES
 from streamhier.model.spec import TrainingSpec
 from streamhier.taxonomy.routing import Routing
@@ -29,10 +29,10 @@ from streamhier.training.selection.holdout import Holdout
 from streamhier.training.selection.relatives import Split, by_groups, by_ranges, of_validation
 
 LEAST_TO_CHOOSE = 400  # With fewer, held-out documents cannot tell one setting from another.
-PILOT_HELD_OUT = 4000
-PILOT_HELD_SHARE, _MOST_PILOT_FOLDS = 0.25, 2
+PILOT_HELD_OUT = 4000  # With these, a gain of about half a point is beyond noise.
+_MOST_PILOT_FOLDS = 2  # for a small corpus, whose one fold would hold out too few
 DOCUMENTS_A_CLASS = 25  # that a sample keeps, if it can
-_LEAST_CLASSES, _RUNS = 200, 16
+_LEAST_CLASSES, _RUNS = 200, 16  # of a sample: enough to be as hard as the whole, and to meet every large branch
 _SCORING_WORK = 3.0  # for each term of a held-out document, at each level of the tree
 
 
@@ -74,7 +74,7 @@ def folds_of(
     splits = _splits(spec, ranges, workers, learned_from, classes, most)
     for number, split in enumerate(splits):
         if len(drawn):
-            keys = drawn[number :: len(splits)][: min(most, int(PILOT_HELD_SHARE * corpus.documents))]
+            keys = drawn[number :: len(splits)][: min(most, int(MOST_SHARE * corpus.documents))]
             own = Selection.of(shards, with_keys(shards, keys))
             holdout = replace(split.holdout, drawn=own, drawn_from=corpus.shard_set)
             split = Split(split.learned, holdout, split.withheld | own)
@@ -142,7 +142,7 @@ def pilot_folds(spec: TrainingSpec, work: float, workers: Workers) -> Folds:
     documents = max(1, min(corpus.documents, int(census[:, RECORDS].sum())))
     fixed, passes, scoring = _work(routing, census)
     held = float(np.clip(work / 3 / scoring, PILOT_HELD_OUT / 4, PILOT_HELD_OUT))
-    held = held if corpus.validation else min(held, PILOT_HELD_SHARE * documents)
+    held = held if corpus.validation else documents * held_out_share(documents, held, held)
     share = max(max(work - fixed - held * scoring, work / 4) / passes, LEAST_TO_CHOOSE / documents)
     count = min(work // (fixed + passes + held * scoring), PILOT_HELD_OUT / held, _MOST_PILOT_FOLDS)
     step = int(KEYS * held / documents)
@@ -176,8 +176,8 @@ def _sampled_classes(spec: TrainingSpec, work: float) -> np.ndarray:
     routing, census = spec.routing(), spec.corpus.census
     records = census[routing.classes, RECORDS].astype(float)
     fixed, passes, scoring = _work(routing, census)
-    thinned = min(1 - PILOT_HELD_SHARE, DOCUMENTS_A_CLASS / records.mean())
-    held = min(PILOT_HELD_OUT, PILOT_HELD_SHARE * records.sum()) * scoring
+    thinned = min(1 - MOST_SHARE, DOCUMENTS_A_CLASS / records.mean())
+    held = records.sum() * held_out_share(records.sum(), PILOT_HELD_OUT, PILOT_HELD_OUT) * scoring
     return runs_of_classes(routing, census[:, RECORDS], max(work - held, work * 2 / 3) / (fixed + passes * thinned))
 
 

@@ -15,15 +15,15 @@ from streamhier.classifier.search.second_stage import RERANKED_LEAVES, SecondSta
 from streamhier.classifier.tree_model import TreeModel
 from streamhier.core.options.labelling import SearchOptions
 from streamhier.core.options.resources import MB
-from streamhier.core.results import HeldOutEstimate
+from streamhier.core.results.training import HeldOutEstimate
 from streamhier.core.runtime.workers import WORKER_BYTES, Workers
 from streamhier.corpus.features.encoders.head import Head
 from streamhier.corpus.features.weighting import Weighting
+from streamhier.corpus.held_out import MOST_HELD_OUT
 from streamhier.corpus.identities import Selection, among
 from streamhier.corpus.origins import DRAWN, Origins
 from streamhier.corpus.records import KEY, KEYS, LENGTH, RecordFilter
 from streamhier.corpus.shards import Records, ShardSet
-from streamhier.corpus.stored import MOST_HELD_OUT
 from streamhier.model.scores.calibration import Calibration
 from streamhier.model.scores.matching import Truth, match_answers
 from streamhier.model.scores.samples import Samples
@@ -33,7 +33,7 @@ from streamhier.training.selection.second_stage import Shortlist
 _ROWS_A_TASK, _LEAST_ROWS, _INTS_A_TASK = 1500, 300, 200_000
 _SAMPLES_A_TASK = 30_000
 _MOST_RANKS = 250
-_LEAST_EXPECTED_RIGHT = 3
+_LEAST_EXPECTED_RIGHT = 3  # If so many should be right, none is by chance one time in twenty.
 _EVALUATION_BYTES = 60 * MB  # the shards being read, and the results
 
 

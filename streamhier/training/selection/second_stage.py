@@ -12,10 +12,14 @@ from typing import NamedTuple
 import numpy as np
 
 from streamhier.classifier.search.second_stage import SecondStage
+from streamhier.core.newton import minimise
+from streamhier.training.selection.choice import choose
 
 _SCORE, _LOG_SIZE, _INVERSE_SIZE, _CENTROID, _LAST_STEP, _HEAD = range(6)
+# The terms are tried in this order. Centroids favour large classes, so sometimes neither they nor the sizes pay alone.
+_TRIED = [_HEAD], [_LOG_SIZE, _INVERSE_SIZE], [_CENTROID], [_LOG_SIZE, _INVERSE_SIZE, _CENTROID], [_LAST_STEP]
 _LOWEST = -30.0  # log-score; far less would only upset the fit
-_LEAST_DOCUMENTS = 100
+_LEAST_DOCUMENTS = 100  # twenty for each weight
 # The prior is on the weights of terms that are scaled to unit spread, but by no more than this. Sizes that hardly
 # differ must not get a huge weight, which would then meet sizes that do.
 _LEAST_SPREADS = np.array([0.05, 0.5, 0.05, 0.05, 0.05, 0.05])
@@ -82,40 +86,44 @@ def unrevealing_sizes(learned: np.ndarray, whole: np.ndarray) -> np.ndarray:
     return merged
 
 
+class _Fit(NamedTuple):
+    stage: SecondStage
+    used: list[int]  # its terms
+    likelihood: float
+    reciprocal_ranks: np.ndarray
+
+
 def fit_second_stage(shortlist: Shortlist, unfitted: SecondStage | None = None) -> SecondStage:
     """With just the terms that pay; or `unfitted`, if the documents are too few to tell."""
-    best, rows = SecondStage(), shortlist.right.any(1)
+    rows = shortlist.right.any(1)
     if np.count_nonzero(rows) < _LEAST_DOCUMENTS:
-        return unfitted or best
+        return unfitted or SecondStage()
     present, right = shortlist.classes[rows] >= 0, shortlist.right[rows]
-    least = max(1.0, float(np.quantile(shortlist.sizes[rows][right], 0.002)))
-    sizes = np.maximum(shortlist.sizes[rows], least)
+    least_size = max(1.0, float(np.quantile(shortlist.sizes[rows][right], 0.002)))
+    sizes = np.maximum(shortlist.sizes[rows], least_size)
     scores, last_steps = (np.maximum(values[rows], _LOWEST) for values in (shortlist.scores, shortlist.last_steps))
     terms = np.stack(
         [scores, np.log(sizes), 1 / sizes, shortlist.centroids[rows], last_steps, shortlist.heads[rows]], 2
     )
-    used, quality = [_SCORE], shortlist.reciprocal_ranks(best).mean()
-    likelihood = _softmax_fit(terms, used, right, present)[1]
-    by_size = [_LOG_SIZE, _INVERSE_SIZE]
-    by_centroid = [_CENTROID] if shortlist.centroids.any() else []
-    # Centroids favour large classes, so sometimes neither they nor the sizes pay without the other.
-    by_head, by_step = ([_HEAD] if shortlist.heads.any() else []), ([_LAST_STEP] if last_steps.any() else [])
-    for tried in by_head, by_size, by_centroid, by_size + by_centroid, by_step:
-        if not (more := [term for term in tried if term not in used]):
+    likelihood = _softmax_fit(terms, [_SCORE], right, present)[1]
+    best = _Fit(SecondStage(), [_SCORE], likelihood, shortlist.reciprocal_ranks(SecondStage()))
+    for tried in _TRIED:
+        more = [term for term in tried if term not in best.used]
+        if not more or not all(terms[:, :, term].any() for term in more):  # A term that is not kept is all zero.
             continue
-        least_gain = len(shortlist.right) * sum(_LEAST_GAINS.get(term, 0) for term in more)
-        weights = np.zeros(terms.shape[2])
-        weights[used + more], found = _softmax_fit(terms, used + more, right, present)
-        if found - likelihood < max(_LEAST_EVIDENCE, least_gain) or weights[_SCORE] <= 0 or weights[_LAST_STEP] < 0:
-            continue
-        _, log_size, inverse_size, centroid, step, head = (
-            float(f"{weight:.3g}") for weight in weights / weights[_SCORE]
-        )
-        stage = SecondStage(log_size, inverse_size, least, centroid, step, head=head)
-        reached = shortlist.reciprocal_ranks(stage).mean()
-        if reached > quality:
-            best, used, quality, likelihood = stage, used + more, reached, found
-    return best
+        weights, used = np.zeros(terms.shape[2]), best.used + more
+        weights[used], likelihood = _softmax_fit(terms, used, right, present)
+        least_gain = max(_LEAST_EVIDENCE, len(shortlist.right) * sum(_LEAST_GAINS.get(term, 0) for term in more))
+        if likelihood - best.likelihood >= least_gain and weights[_SCORE] > 0 and weights[_LAST_STEP] >= 0:
+            stage = _stage_of(weights, least_size)
+            # The likelihood has shown that the gain is no noise.
+            best = choose(best, [_Fit(stage, used, likelihood, shortlist.reciprocal_ranks(stage))], beyond_noise=False)
+    return best.stage
+
+
+def _stage_of(weights: np.ndarray, least_size: float) -> SecondStage:
+    _, log_size, inverse_size, centroid, step, head = (float(f"{weight:.3g}") for weight in weights / weights[_SCORE])
+    return SecondStage(log_size, inverse_size, least_size, centroid, step, head=head)
 
 
 def _softmax_fit(
@@ -130,24 +138,22 @@ def _softmax_fit(
     terms = np.where(present[:, :, None], terms / spread, 0)
     wanted = np.einsum("ik,ikt->t", right / right.sum(1, keepdims=True), terms)
 
-    def measured(weights: np.ndarray) -> tuple[float, np.ndarray]:
+    def odds_of(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Relative to each document's greatest logit, which comes second."""
         logits = np.where(present, np.einsum("ikt,t->ik", terms, weights), -np.inf)
         top = logits.max(1, keepdims=True)
-        odds = np.exp(logits - top)
-        totals = odds.sum(1, keepdims=True)
-        return float(wanted @ weights - (top + np.log(totals)).sum() - weights @ weights / 2), odds / totals
+        return np.exp(logits - top), top
 
-    weights = np.zeros(terms.shape[2])
-    likelihood, chances = measured(weights)
-    for _ in range(30):
-        weighted = terms * chances[:, :, None]
+    def loss(weights: np.ndarray) -> float:
+        odds, top = odds_of(weights)
+        return float(top.sum() + np.log(odds.sum(1)).sum() - wanted @ weights + weights @ weights / 2)
+
+    def derivatives(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        odds, _ = odds_of(weights)
+        weighted = terms * (odds / odds.sum(1, keepdims=True))[:, :, None]
         means = weighted.sum(1)
         hessian = np.einsum("ikt,iku->tu", weighted, terms) - np.einsum("it,iu->tu", means, means)
-        step = np.linalg.solve(hessian + np.eye(len(weights)), wanted - means.sum(0) - weights)
-        while (trial := measured(weights + step))[0] < likelihood - 1e-6:
-            step /= 2
-        weights, gain = weights + step, trial[0] - likelihood
-        likelihood, chances = trial
-        if gain < 0.01:
-            break
-    return weights / spread, likelihood
+        return means.sum(0) - wanted + weights, hessian + np.eye(len(weights))
+
+    weights, least = minimise(loss, derivatives, np.zeros(len(used)))
+    return weights / spread, -least

@@ -22,10 +22,10 @@ from streamhier.model.spec import TrainingSpec
 from streamhier.taxonomy.routing import Shape
 from streamhier.taxonomy.tree import Taxonomy
 
-USUAL_DENSE_SHARE = 0.25
+USUAL_DENSE_SHARE = 0.25  # where the search for it starts
 _DENSE_SHARE_IF_FEW, _FEW_A_CLASS = 0.5, 3  # With so few documents, most words are unknown.
 _DENSE = 0.25  # the share of all the features that a dense document has
-_FEW_FEATURES, _LARGE_COUNT = 1000, 10
+_FEW_FEATURES, _LARGE_COUNT = 1000, 10  # see `_are_measurements`
 
 
 def survey(

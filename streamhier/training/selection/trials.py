@@ -1,6 +1,5 @@
-"""The one way to choose: `measure` some specs on folds, and `choose` among the trials."""
+"""Trials: specs that are learned on folds and measured on their held-out documents, for `choose` to compare."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -28,7 +27,7 @@ _PILOT_BEAM = 4  # It orders trials as the usual beam does, for half the search.
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    """A spec on some folds. It is `learn_trials`, and then `judge_trials`."""
+    """A spec on some folds. `learn_trials` gives it weights, and `judge_trials` its ranks."""
 
     spec: TrainingSpec
     folds: Folds
@@ -85,20 +84,6 @@ def measure_pilots(trials: Sequence[Trial], session: WriteSession) -> list[Trial
         session.writer.remember(name, outcome)
         found.append(replace(trial, reciprocal_ranks=outcome[0].read("ranks", np.float64)))
     return found
-
-
-def choose(incumbent: Trial, trials: Sequence[Trial], margin: float = 0.0) -> Trial:
-    """The best of those that beat the incumbent on the same documents, by the margin and by more than noise.
-
-    Noise is one standard error of the difference. Among several, one would do that by luck too often, so it is more.
-    """
-
-    def beats(trial: Trial) -> bool:
-        gains = trial.reciprocal_ranks - incumbent.reciprocal_ranks
-        errors = 1 + math.log(len(trials)) / 2
-        return len(gains) > 0 and bool(gains.mean() - margin > errors * gains.std() / math.sqrt(len(gains)))
-
-    return max(filter(beats, trials), key=lambda trial: trial.merit, default=incumbent)
 
 
 def learn_trials(trials: Sequence[Trial], session: WriteSession, name: str, *, resumable: bool = True) -> list[Trial]:

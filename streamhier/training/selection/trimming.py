@@ -19,13 +19,13 @@ from streamhier.corpus.stored import Corpus
 from streamhier.model.session import WriteSession
 from streamhier.model.snapshot import Snapshot
 from streamhier.model.spec import TrainingSpec
+from streamhier.training.selection.choice import SLOWER, choose
 from streamhier.training.selection.folds import LEAST_TO_CHOOSE, Fold, pilot_folds
 from streamhier.training.selection.trials import Trial, discard, judge_trials, learn_trials
 
 log = logging.getLogger("streamhier")
 _RARE = 10  # documents
 _PILOT_WORK = 4e8  # Single documents count for more in a sample than in the whole corpus, so it overstates a loss.
-_NO_LOSS = 0.002  # of merit
 
 
 def trim_features(snapshot: Snapshot, session: WriteSession, *, keep_rare: bool) -> Snapshot:
@@ -40,7 +40,7 @@ def trim_features(snapshot: Snapshot, session: WriteSession, *, keep_rare: bool)
     cost = "There are too few documents to measure what that costs"
     if trials := _trials(spec, exempt, session):
         whole, chosen, lesser = trials
-        if chosen.merit - lesser.merit < _NO_LOSS:
+        if choose(lesser, [chosen], SLOWER, beyond_noise=False) is lesser:
             kept, chosen = fewer, lesser
         cost = f"In a trial, that takes accuracy from {percent(whole.accuracy)} to {percent(chosen.accuracy)}"
     if singles := int(np.count_nonzero((frequencies == 1) & ~exempt)):

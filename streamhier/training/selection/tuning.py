@@ -1,42 +1,32 @@
 """Choosing C, the embedding's share and the tree by pilot trainings, for a part of what the training itself costs.
 
-Each is a ladder of changes to the spec. One step tries the next rung of every ladder at once, and a ladder goes on for
-as long as its rung wins.
+Each choice has a series of ever larger changes to the spec, which `search` follows for as long as they gain.
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from itertools import takewhile
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from streamhier.classifier.settings import TUNED_C_EXPONENT
+from streamhier.classifier.settings import C_STEP, TUNED_C_EXPONENT
 from streamhier.core.options.training import USUAL_COSTS
 from streamhier.core.sizes import Sizes
 from streamhier.corpus.records import RECORDS, TITLES
 from streamhier.model.session import WriteSession
 from streamhier.model.spec import TrainingSpec
-from streamhier.training.pruning import rules
+from streamhier.training.pruning.tree_search import flattened_to
+from streamhier.training.selection.choice import SLOWER, Series, search
 from streamhier.training.selection.folds import LEAST_TO_CHOOSE, pilot_folds, training_work
-from streamhier.training.selection.trials import Trial, choose, measure_pilots
+from streamhier.training.selection.trials import Trial, measure_pilots
 
-C_STEP = 3.0
-SLOWER = 0.002  # the merit that a choice must add, if it makes the model slower
-WIDTHS = (32, 128, 512, 2000)
 _LEAST_PILOT_WORK, _PILOT_SHARE = 2.5e7, 0.05  # of a trial: under a second, or this share of the training's own
 _LEAST_BEND = 0.006  # in merit, of three trials of C. A flatter curve says little of where its top is.
 _MOST_TREE_WORK = 2.0  # times that of the given tree
-_DENSE_SHARES = (0.02, 0.1, 0.25, 0.5, 0.9)
-_NEGATIVE_CUTOFF, _SHORT_DOCUMENT = 2.0, 200
-
-
-class Ladder(NamedTuple):
-    choice: str
-    rungs: list[tuple[str, Callable[[TrainingSpec], TrainingSpec]]]  # the name of a trial's tree, and the change
-    margin: float = 0.0
+_DENSE_SHARES = (0.02, 0.1, 0.25, 0.5, 0.9)  # Their odds are three to ten times apart.
+_NEGATIVE_CUTOFF, _SHORT_DOCUMENT = 2.0, 200  # See `_has_many_small_negatives`. The second is in integers.
 
 
 def choose_settings(spec: TrainingSpec, session: WriteSession) -> TrainingSpec:
@@ -51,8 +41,8 @@ def choose_settings(spec: TrainingSpec, session: WriteSession) -> TrainingSpec:
         spec = spec.with_settings(negative_cutoff=_NEGATIVE_CUTOFF)
     work = max(_LEAST_PILOT_WORK, _PILOT_SHARE * training_work(spec, corpus.census))
     start = Trial(spec, pilot_folds(spec, work, session.workers))
-    ladders = [*_cost_ladders(spec), *_share_ladders(spec), *_tree_ladders(start)] if start.folds else []
-    trials, winners = _climbed(start, ladders, session)
+    series = [*_costs(start), *_dense_shares(start), *_trees(start)] if start.folds else []
+    trials, winners = search(start, series, partial(measure_pilots, session=session))
     if "C" in winners:
         spec = spec.with_settings(C=_top_cost(winners["C"], trials))
     if "dense_share" in winners:
@@ -80,44 +70,15 @@ def with_first_cost(spec: TrainingSpec) -> TrainingSpec:
     return spec.with_settings(C=0.75 * USUAL_COSTS[spec.settings.learner], C_exponent=TUNED_C_EXPONENT)
 
 
-def flattened_to(spec: TrainingSpec) -> dict[str, rules.Cut]:
-    """Ever flatter trees, from the top down, each different from the one before."""
-    routing, cuts = spec.routing(), {0: ("given", rules.Cut({}))}
-    records = routing.totals(spec.corpus.census[:, RECORDS])
-    if routing.prunable.any():
-        for width in WIDTHS:
-            cut = rules.within_width(routing, rules.to_width(routing, records, width), math.inf)
-            cuts.setdefault(len(cut.reasons), (f"width:{width}", cut))
-    return dict(list(cuts.values())[1:])
-
-
-def _climbed(start: Trial, ladders: list[Ladder], session: WriteSession) -> tuple[list[Trial], dict[str, Trial]]:
-    """All the trials, and the winner of each choice."""
-    trials, winners = list[Trial](), dict[str, Trial]()
-    while ladders := [ladder for ladder in ladders if ladder.rungs]:
-        rungs = [Trial(change(start.spec), start.folds, name) for name, change in (one.rungs[0] for one in ladders)]
-        found = measure_pilots(([] if trials else [start]) + rungs, session)
-        if not len(found[0].reciprocal_ranks):
-            break
-        trials += found
-        won = []
-        for ladder, trial in zip(ladders, found[-len(rungs) :], strict=True):
-            best = winners.setdefault(ladder.choice, trials[0])
-            if choose(best, [trial], ladder.margin) is trial:
-                winners[ladder.choice] = trial
-                won.append((ladder._replace(rungs=ladder.rungs[1:]), trial))
-        ladders = [ladder for ladder, trial in won if winners[ladder.choice] is trial]
-    return trials, winners
-
-
-def _cost_ladders(spec: TrainingSpec) -> list[Ladder]:
+def _costs(start: Trial) -> list[Series[Trial]]:
     """A larger C trains more slowly."""
+    spec = start.spec
 
-    def rungs(step: float) -> list[Any]:
-        costs = [float(f"{spec.settings.C * step**power:.2g}") for power in range(1, 5)]
-        return [("given", partial(TrainingSpec.with_settings, C=cost)) for cost in costs]
+    def steps(factor: float) -> list[Trial]:
+        costs = [float(f"{spec.settings.C * factor**power:.2g}") for power in range(1, 5)]
+        return [replace(start, spec=spec.with_settings(C=cost)) for cost in costs]
 
-    return [Ladder("C", rungs(1 / C_STEP)), Ladder("C", rungs(C_STEP), SLOWER)] if spec.options.C is None else []
+    return [Series("C", steps(1 / C_STEP)), Series("C", steps(C_STEP), SLOWER)] if spec.options.C is None else []
 
 
 def _top_cost(winner: Trial, trials: list[Trial]) -> float:
@@ -135,24 +96,27 @@ def _top_cost(winner: Trial, trials: list[Trial]) -> float:
     return float(f"{cost * C_STEP ** np.clip(top, -0.5, furthest_up):.2g}")
 
 
-def _share_ladders(spec: TrainingSpec) -> list[Ladder]:
+def _dense_shares(start: Trial) -> list[Series[Trial]]:
     """Of the embedding in a document's length."""
+    spec, now = start.spec, start.spec.vocabulary.dense_share
+    if not 0 < now < 1:
+        return []
 
-    def with_share(share: float, spec: TrainingSpec) -> TrainingSpec:
-        return replace(spec, vocabulary=replace(spec.vocabulary, dense_share=share))
+    def with_share(share: float) -> Trial:
+        return replace(start, spec=replace(spec, vocabulary=replace(spec.vocabulary, dense_share=share)))
 
-    start = spec.vocabulary.dense_share
-    sides = [one for one in _DENSE_SHARES if one > start], [one for one in _DENSE_SHARES[::-1] if one < start]
-    ladders = [Ladder("dense_share", [("given", partial(with_share, one)) for one in side], SLOWER) for side in sides]
-    return ladders if 0 < start < 1 else []
+    larger = [with_share(share) for share in _DENSE_SHARES if share > now]
+    smaller = [with_share(share) for share in reversed(_DENSE_SHARES) if share < now]
+    return [Series("dense_share", larger, SLOWER), Series("dense_share", smaller, SLOWER)]
 
 
-def _tree_ladders(start: Trial) -> list[Ladder]:
+def _trees(start: Trial) -> list[Series[Trial]]:
     spec, census = start.spec, start.folds[0].change.census
+    if spec.shape.fixed:
+        return []
     most = _MOST_TREE_WORK * training_work(spec, census)
-    changes = {name: partial(TrainingSpec.pruned, nodes=list(cut.reasons)) for name, cut in flattened_to(spec).items()}
-    affordable = takewhile(lambda rung: training_work(rung[1](spec), census) <= most, changes.items())
-    return [] if spec.shape.fixed else [Ladder("tree", list(affordable), SLOWER)]
+    trees = (replace(start, name=name, spec=spec.pruned(list(cut.reasons))) for name, cut in flattened_to(spec).items())
+    return [Series("tree", list(takewhile(lambda tree: training_work(tree.spec, census) <= most, trees)), SLOWER)]
 
 
 def _has_many_small_negatives(spec: TrainingSpec, sizes: Sizes) -> bool:

@@ -63,7 +63,7 @@ def test_documents_with_several_labels_are_divided_into_fewer_parts(tmp_path, di
 
 def test_a_node_with_small_children_is_divided_by_children_and_keeps_its_weights(tmp_path, divided):
     rows = corpora.documents(4000, [[f"c{number}"] for number in range(70)], noise=0.2)
-    whole = train(rows, tmp_path / "whole", Sizes()).weights()["weights"]
+    whole = train(rows, tmp_path / "whole", SMALL).weights()["weights"]
     found = train(rows, tmp_path / "divided").weights()["weights"]
     assert [(job.first, job.count, job.parts) for job in divided[0]] == [(0, 32, 1), (32, 32, 1), (64, 6, 1)]
     assert np.sqrt((found - whole).power(2).sum() / whole.power(2).sum()) < 0.1

@@ -54,14 +54,14 @@ def test_each_chunk_is_a_fair_sample_even_when_the_recent_shards_are_of_one_clas
 
     def watched(chunks, *more, **named):
         shares.extend(np.mean(chunks[index].targets == 1) for index in range(len(chunks)))
-        assert chunks.documents == 5441
+        assert chunks.documents == 5480
         fit(chunks, *more, **named)
 
     monkeypatch.setattr(sdca, "fit", watched)
-    model.update([*second[1000:1440], {"text": "new", "path": ["c"]}])
+    model.update([*second[1000:1440], *corpora.documents(40, [["c"]], seed=1)])
     assert model._snapshot.spec.corpus.recent
     assert len(shares) > 5
-    assert shares == pytest.approx([1440 / 5441] * len(shares), abs=0.07)
+    assert shares == pytest.approx([1440 / 5480] * len(shares), abs=0.07)
 
 
 def test_a_mass_of_duplicates_is_learned_in_shards_of_bounded_size(tmp_path):
