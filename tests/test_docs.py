@@ -21,6 +21,7 @@ from tools import make_reference
 
 ROOT = Path(__file__).parent.parent
 TUTORIAL = ROOT / "docs" / "guides" / "no-labels.md"
+EDITION = TUTORIAL.with_name("new-edition.md")
 PAGES = [
     ROOT / "README.md",
     ROOT / "CONTRIBUTING.md",
@@ -68,14 +69,14 @@ def write_examples(tmp_path):
     corpora.write_table(tmp_path / "new.csv", [{"text": row["text"], "sector": row["path"][0]} for row in test])
     taxonomy = "".join(" > ".join(path) + "\n" for path in corpora.PATHS)
     (tmp_path / "taxonomy.txt").write_text(taxonomy)
-    (tmp_path / "edition-2.txt").write_text(taxonomy.replace("aaa", "first"))
-    (tmp_path / "changes.txt").write_text("aaa -> first\n")
     (tmp_path / "rules.csv").write_text("phrase,class\nunheard of,aaa\n")
     (tmp_path / "ids.txt").write_text("0-1\n")
     return train
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if commands(page) and page != TUTORIAL], ids=name_of)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if commands(page) and page not in (TUTORIAL, EDITION)], ids=name_of
+)
 def test_the_commands_run(page, cli, tmp_path):
     train = write_examples(tmp_path)
     if ["--model", "model/"] not in [one[2:4] for one in commands(page) if one[0] == "train"]:
@@ -169,10 +170,16 @@ def test_the_links_lead_somewhere(page):
         assert not anchor or anchor in [re.sub(r"[^\w -]", "", name).lower().replace(" ", "-") for name in headings]
 
 
-def test_the_quick_start_runs_on_the_shops_files(cli, tmp_path):
+def test_the_quick_start_and_the_guides_run_on_the_shops_files(cli, tmp_path):
     shutil.copytree(ROOT / "docs" / "shop", tmp_path, dirs_exist_ok=True)
     said = "".join(cli(*arguments).output for arguments in commands(ROOT / "docs" / "quick-start.md"))
     assert re.search(r"Nothing looks wrong.*Accuracy +(100|[89]\d)\.\d%.*Labelled 100 rows", said, re.DOTALL)
+    assert "Rules: 3 given" in cli("update", "--rules", "rules.csv", "--model", "model").output
+    cli("rollback", "--model", "model")  # One of them is for the class that is split.
+    assert blocks(EDITION, "text") == [(tmp_path / "changes.txt").read_text()]
+    first, second = (cli(*arguments).output for arguments in commands(EDITION))
+    assert "would be refused" in first and "Split: 1 node" in second and (tmp_path / "unsure.xlsx").exists()
+    assert "a new edition" in cli("rollback", "--model", "model").output
 
 
 def test_the_generated_reference_is_up_to_date():

@@ -5,6 +5,7 @@ from streamhier.cli.evaluations import Result, show_comparison
 from streamhier.core.wording import counted, path_text, percent, size, with_margin
 
 _NOTABLE_VARIANTS = 0.1
+_TO_REVIEW_SPLITS = ". They are listed only if this update itself has --review; `rollback` lets you make it again"
 
 
 def trained(info: Result, model: str, seconds: float) -> None:
@@ -100,7 +101,7 @@ def updated(report: Result, dry_run: bool, erase: bool) -> None:
         unsure = report["unsure_documents"]
         say(
             f"In classes that were split: {counted(report['split_documents'], 'stored document')}, "
-            f"each moved to its likeliest successor; {unsure:,} unsure" + (", which --review lists" if unsure else "")
+            f"each moved to its likeliest successor; {unsure:,} unsure" + (_TO_REVIEW_SPLITS if unsure else "")
         )
     if report.get("accuracy_before") is not None:
         new = f"; {percent(report['in_new_classes'])} are in new classes" if report["in_new_classes"] else ""
@@ -131,6 +132,8 @@ def updated(report: Result, dry_run: bool, erase: bool) -> None:
         say(f"Validation: {percent(figures['accuracy'])} right of {counted(figures['documents'], 'document')}")
         show_comparison(figures["against"])
     _standing(report["estimate"])
+    if report.get("vanished_documents") or report.get("split_documents") or report.get("edition", {}).get("merged"):
+        say("Rows that were answered under the old edition still count in those figures, until the next refit")
     _outcome(report, dry_run)
     if report.get("removed_in_rollback") and not dry_run:
         say(
@@ -221,7 +224,7 @@ def _tree(info: Result, depth: int | None) -> None:
 
 def _event(event: Result) -> tuple[object, ...]:
     notes = [f"{event[count]:,} {count}" for count in ("added", "replaced", "removed") if event.get(count)]
-    notes += [f"{count:,} nodes {change}" for change, count in event.get("edition", {}).items() if count]
+    notes += [f"{counted(count, 'node')} {change}" for change, count in event.get("edition", {}).items() if count]
     if event["action"] == "prune":
         notes.append(
             f"{event['chosen']}: {counted(event['nodes_pruned'], 'node')} pruned, "

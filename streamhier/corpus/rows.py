@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from streamhier.core.kernels.runs import run_positions
 from streamhier.core.options.naming import option
 from streamhier.core.runtime.workers import Workers
 from streamhier.corpus import records
@@ -60,7 +61,7 @@ def _joined(classes: int, data: np.ndarray) -> np.ndarray:
     begins = starts + HEADER * ~is_first
     sizes = np.where(is_last, starts + data[starts + LENGTH], starts + HEADER + labels) - begins
     places = np.cumsum(sizes) - sizes
-    joined = data[np.repeat(begins - places, sizes) + np.arange(sizes.sum())]
+    joined = data[run_positions(begins, sizes)]
     firsts = np.flatnonzero(is_first)
     joined[places[firsts] + LENGTH] = np.add.reduceat(sizes, firsts)
     joined[places[firsts] + LABELS] = np.add.reduceat(labels, firsts)

@@ -98,7 +98,8 @@ class Measurement:
         if examples:
             counts = counted(len(tally.unseen), "class", "classes"), counted(tally.unseen.total(), "document")
             log.warning(
-                'Training never saw %s here, such as "%s"; that makes errors of %s', counts[0], examples[0], counts[1]
+                'The model lacks %s of this file, such as "%s"; that makes errors of %s',
+                *(counts[0], examples[0], counts[1]),
             )
         figures = tally.figures(predictor.version, predictor.identity, examples)
         if self._shards:  # An export cannot tell.

@@ -17,6 +17,8 @@ from streamhier.reading.lines import Chunk, ChunkBlock, Parser, TextStream
 from streamhier.reading.request import Reading, Request, settled_namespace
 from streamhier.reading.streams import STDIN, Stream, open_stream
 
+_WITH_COLUMNS = "jsonl", "csv", "tsv"  # of the text formats
+
 
 def file_blocks(name: str, request: Request) -> Iterator[InputBlock]:
     with open_stream(name, live=not request.labelled) as stream:
@@ -50,7 +52,7 @@ def _text_blocks(stream: Stream, request: Request) -> Iterator[InputBlock]:
             yield ReadyBlock(nothing.finish(), stream.stored_bytes_read)
         return
     kind = text_format(text.name, text.head, options, labelled=request.labelled)
-    if options.keeping and kind not in ("jsonl", "csv", "tsv"):
+    if options.keeping and kind not in _WITH_COLUMNS:
         raise InputError(f"{text.name}:1: the {kind} format has no columns to keep; leave out {options.keeping}")
     if kind == "vw" and options.vw_namespace is None:
         options = replace(options, vw_namespace=settled_namespace(request.readings))
@@ -80,4 +82,4 @@ def _parser_maker(kind: str) -> Callable[..., Parser]:
     from streamhier.reading.formats.vowpal import VowpalWabbit
 
     others: dict[str, Any] = {"fasttext": FastText, "annif": Annif, "text": PlainText, "vw": VowpalWabbit}
-    return others.get(kind, Delimited).of
+    return (others | {"csv": Delimited, "tsv": Delimited})[kind].of

@@ -74,7 +74,11 @@ class Chunk:
 
 
 class Parser(Protocol):
-    """One text format, set up for one file. It pickles. If its records span lines, it has `record_ends`."""
+    """One text format, set up for one file. It pickles.
+
+    Its class makes it with `of(text, options, *, labelled)`, from the start of the file. If its records span lines, it
+    has `record_ends`; and if it must see the chunks in order, `watched`. `formats/delimited.py` has both.
+    """
 
     def reading(self, source: str) -> Reading: ...
 

@@ -4,6 +4,7 @@ If the first kind could be any rows, each review would leave an easier input for
 of the texts, told by their keys, are set aside for draws. A text that repeats may be taken either way.
 """
 
+import logging
 import pickle
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
@@ -17,11 +18,13 @@ from xxhash import xxh3_64_intdigest
 
 from streamhier.core.kernels.strings import Strings
 from streamhier.core.options.naming import option
+from streamhier.core.wording import counted
 from streamhier.model.labelling.predictor import Predictor
 from streamhier.model.labelling.records import MODEL, SHOWN_CANDIDATES, Answers
 from streamhier.reading.batch import Batch
 from streamhier.review.table import ReviewRow, write_review
 
+log = logging.getLogger("streamhier")
 _LEAST_POOL, _POOL = 10_000, 2  # rows to choose from, and as a multiple of those wanted
 _POOL_BYTES = 16 << 20  # that may be added before it is thinned again
 _HELD_CHARACTERS = 1000  # The rest of a long row waits in a file.
@@ -64,12 +67,13 @@ class ReviewPool:
         for rank, key in enumerate(sorted(drawn, key=lambda key: (-self._rows[key].scores[0], key)), 1):
             self._rows[key].draw = f"{rank} of {len(drawn)}"
 
-        def doubts() -> Iterator[ReviewRow]:
+        def rows() -> Iterator[ReviewRow]:
             return map(self._in_full, chosen)
 
         taxonomy = self._predictor.taxonomy
         with self._file or nullcontext():
-            write_review(option.review, path, taxonomy, doubts, self.threshold, self._most, sources=sources)
+            write_review(option.review, path, taxonomy, rows, self.threshold, self._most, sources=sources)
+        log.info("Wrote %s to check into %s", counted(len(chosen), "row"), path)
 
     def _chosen(self) -> tuple[list[int], list[int]]:
         """The review's rows, and those that are drawn, which are spread evenly for a person who stops early."""
@@ -92,9 +96,12 @@ class ReviewPool:
 
         keys.sort()
         rows = [self._rows[key] for key in keys]
-        doubts, occurrences = np.array([(1 - row.scores[0], row.occurrences) for row in rows]).reshape(-1, 2).T
+        uncertainties, occurrences = np.array([(1 - row.scores[0], row.occurrences) for row in rows]).reshape(-1, 2).T
         texts, answers = [row.text for row in rows], [row.classes[0] for row in rows]
-        return [keys[at] for at in most_instructive(texts, doubts, occurrences, answers, self._predictor.recipe, count)]
+        return [
+            keys[at]
+            for at in most_instructive(texts, uncertainties, occurrences, answers, self._predictor.recipe, count)
+        ]
 
     def _drawn(self, count: int) -> list[int]:
         """A text's chance goes with its occurrences. Each version of the model draws anew."""

@@ -67,7 +67,7 @@ def test_classes_that_training_never_saw_are_errors_and_are_reported(holdout, ca
     figures = model.evaluate(files)
     assert (figures["unseen_classes"], figures["unseen_documents"]) == (3, sum(path in UNSEEN for path in truth))
     assert sorted(figures["unseen_examples"]) == sorted(" > ".join(path) for path in UNSEEN)
-    assert "never saw" in caplog.text
+    assert "The model lacks" in caplog.text
     assert model.evaluate([(typical(UNEVEN[0]), path) for path in UNSEEN])["accuracy"] == 0
 
 

@@ -30,5 +30,7 @@ def _described(folder: Path, number: int) -> str:
     except StoreError:
         return f"version {number}, which is damaged"
     counts = [f"{event[name]:,} {name}" for name in ("added", "replaced", "removed") if event.get(name)]
+    if "edition" in event:
+        counts.append("a new edition of the taxonomy")
     change = f"{', '.join(counts) or 'none added or removed'}; {counted(event['documents'], 'document')} in all"
     return f"version {number}, the {event['action']} of {event['time'][:19].replace('T', ' ')} UTC ({change})"

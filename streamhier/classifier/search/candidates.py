@@ -47,7 +47,7 @@ class Ranker:
         several_labels: bool = False,
         head: Head | None = None,
     ) -> None:
-        self.searcher, self.second_stage, self.head = searcher, second_stage, head if second_stage.head else None
+        self.searcher, self.second_stage, self.head = searcher, second_stage, head
         self._no_bonuses = self._bonuses = np.zeros(len(searcher.routing), np.float32)
         if second_stage.shapes_search:
             self._bonuses = second_stage.expected_bonuses(searcher.routing, searcher.tree_model.statistics["records"])
@@ -72,16 +72,13 @@ class Ranker:
         starts = np.zeros(count, np.int32) if starts is None else starts
         step, parts = self.searcher.rows_at_once(self._width(beam, top_k)), []
         for at in range(0, max(count, 1), step):
-            part = Documents(documents.offsets[at : at + step + 1], documents.features, documents.values)
-            parts.append(
-                self._find(part, documents.embeddings[at : at + step], starts[at : at + step], beam, top_k, allowed)
-            )
+            part = documents.rows(at, at + step)
+            parts.append(self._find(part, starts[at : at + step], beam, top_k, allowed))
         return Candidates.joined(parts)._replace(known=documents.known, terms=documents.terms)
 
     def _find(
         self,
-        documents: Documents,
-        embeddings: np.ndarray,
+        weighted: Weighted,
         starts: np.ndarray,
         beam: int,
         top_k: int,
@@ -89,7 +86,10 @@ class Ranker:
     ) -> Candidates:
         """A beam of 1 is the top-down rule of the papers, which has no second stage."""
         searcher, stage = self.searcher, self.second_stage if beam > 1 else _NO_SECOND_STAGE
-        first = min(beam, RERANKED_LEAVES, searcher.leaves) if stage.centroid or stage.head else 1
+        documents, first = (
+            Documents(*weighted[:3]),
+            min(beam, RERANKED_LEAVES, searcher.leaves) if stage.reranking else 1,
+        )
         bonuses = self._bonuses if stage.shapes_search else self._no_bonuses
         if allowed is not None:
             bonuses, own = np.full_like(bonuses, EMPTY), bonuses[allowed]
@@ -98,9 +98,9 @@ class Ranker:
         searcher.advance(documents, frontier, first)
         leaves, scores = frontier.leaves, frontier.leaf_scores
         if first > 1:
-            rivals = reranked(
-                leaves[:, :first], scores[:, :first], self.products(documents, embeddings, leaves[:, :first]).sum(0)
-            )
+            nothing = np.zeros((len(leaves), first), np.float32)
+            products = sum(self.products(weighted, leaves[:, :first]).values(), nothing)
+            rivals = reranked(leaves[:, :first], scores[:, :first], products)
             leaves[:, :first], scores[:, :first] = rivals
         else:
             rivals = frontier.nodes, _within_beam(frontier, beam)
@@ -119,14 +119,19 @@ class Ranker:
             leaves, searcher.classes[leaves], scores, confidence, frontier.state[:, VISITS], best[:0], best[:0]
         )
 
-    def products(self, documents: Documents, embeddings: np.ndarray, leaves: np.ndarray) -> np.ndarray:
-        """float32, (2, documents, leaves): the second stage's terms of the centroids, and of the head."""
-        stage, terms = self.second_stage, np.zeros((2, *leaves.shape), np.float32)
-        if stage.centroid:
-            terms[0] = np.float32(stage.centroid) * self.searcher.centroid_margins(documents, leaves)
-        if self.head:
-            terms[1] = np.float32(stage.head) * self.head.cosines(embeddings, self.searcher.classes[leaves])
-        return terms
+    def products(self, documents: Weighted, leaves: np.ndarray) -> dict[str, np.ndarray]:
+        """What each of the second stage's reranking terms adds to the log-scores of these leaves."""
+        weights = self.second_stage.reranking
+        values = {name: self.values(name, documents, leaves) for name in weights}
+        return {name: np.float32(weights[name]) * one for name, one in values.items() if one is not None}
+
+    def values(self, term: str, documents: Weighted, leaves: np.ndarray) -> np.ndarray | None:
+        """float32, (documents, leaves): of one of the RERANKING_TERMS. None if the model lacks what it takes."""
+        if term == "centroid" and self.searcher.tree_model.has_centroids:
+            return self.searcher.centroid_margins(Documents(*documents[:3]), leaves)
+        if term == "head" and self.head:
+            return self.head.cosines(documents.embeddings, self.searcher.classes[leaves])
+        return None
 
     def _width(self, beam: int, top_k: int) -> int:
         """The most nodes that the search may take from one depth."""

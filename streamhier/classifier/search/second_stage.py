@@ -13,7 +13,7 @@ reorder the best RERANKED_LEAVES once the search has found those.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -21,6 +21,8 @@ import numpy as np
 from streamhier.taxonomy.routing import Routing
 
 RERANKED_LEAVES = 10  # as many as the usual beam holds
+# The terms that reorder those leaves. Each is a weight of `SecondStage`, and `Ranker.values` gives what it multiplies.
+RERANKING_TERMS = ("centroid", "head")
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,14 @@ class SecondStage:
     @property
     def shapes_search(self) -> bool:
         return bool(self.log_size or self.inverse_size or self.last_step)
+
+    @property
+    def reranking(self) -> dict[str, float]:
+        """Those of the RERANKING_TERMS that have a weight."""
+        return {name: weight for name in RERANKING_TERMS if (weight := getattr(self, name))}
+
+    def without_reranking(self) -> "SecondStage":
+        return replace(self, **dict.fromkeys(RERANKING_TERMS, 0.0))
 
     def size_bonuses(self, sizes: np.ndarray) -> np.ndarray:
         sizes = np.maximum(sizes, self.least_size)

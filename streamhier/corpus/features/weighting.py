@@ -38,6 +38,11 @@ class Weighted(NamedTuple):
     unknown: np.ndarray  # (documents): how many of those were left out
     embeddings: np.ndarray  # float32, (documents, dimensions): at unit length, or 0. A learner gets no dimensions.
 
+    def rows(self, start: int, stop: int) -> "Weighted":
+        """Without copying, so its offsets need not start at 0."""
+        by_row = (one[start:stop] for one in self[3:])
+        return Weighted(self.offsets[start : stop + 1], self.features, self.values, *by_row)
+
     def subset(self, rows: np.ndarray) -> "Weighted":
         lengths = np.diff(self.offsets)[rows]
         offsets = np.concatenate([[0], np.cumsum(lengths)])

@@ -49,7 +49,7 @@ def summary(snapshot: Snapshot, depth: int | None = 0) -> Inspection:
         "seed": settings.seed,
         "second_stage": None
         if stage == SecondStage()
-        else {name: getattr(stage, name) for name in (*_SECOND_STAGE_TERMS, *(["head"] if stage.head else []))},
+        else {name: getattr(stage, name) for name in _SECOND_STAGE_TERMS} | stage.reranking,
         "threshold": snapshot.calibration.threshold,
         "tuning": cast(Tuning | None, spec.tuning),
         "held_out": snapshot.held_out,

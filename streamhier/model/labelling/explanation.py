@@ -48,7 +48,7 @@ def _second_stage_shares(
     rivals = np.where(best.classes[:, 0] == answers.classes[:, 0], best.leaves[:, -1], best.leaves[:, 0])
     pairs = np.column_stack([answers.leaves, rivals])
     sizes = stage.size_bonuses(predictor.tree_model.statistics["records"][pairs])
-    centroids, heads = predictor.ranker.products(vectors, documents.embeddings, pairs)
+    products = {"centroid": np.zeros(pairs.shape)} | predictor.ranker.products(documents, pairs)
     steps = stage.last_step * searcher.last_steps(vectors, pairs) if stage.last_step else np.zeros(pairs.shape)
     plain = searcher.log_scores(vectors, np.repeat(np.arange(len(pairs)), 2), np.maximum(pairs, 0).ravel())
     for row, (leaf, rival) in enumerate(pairs.tolist()):
@@ -59,9 +59,8 @@ def _second_stage_shares(
             "against": predictor.taxonomy.path(searcher.classes[rival]),
             "classifiers": round(float(plain[2 * row] - plain[2 * row + 1]), 6),
             "class_size": round(float(sizes[row, 0] - sizes[row, 1]), 6),
-            "centroid": round(float(centroids[row, 0] - centroids[row, 1]), 6),
+            **{name: round(float(one[row, 0] - one[row, 1]), 6) for name, one in products.items()},
             "last_step": round(float(steps[row, 0] - steps[row, 1]), 6),
-            **({"head": round(float(heads[row, 0] - heads[row, 1]), 6)} if stage.head else {}),
         }
 
 

@@ -104,4 +104,4 @@ def _refuse(message: str, options: UpdateOptions) -> None:
     """A dry run goes on to show its plan."""
     if not options.dry_run:
         raise InputError(message)
-    log.warning("%s", message)
+    log.warning("This update would be refused, because %s", message)

@@ -18,7 +18,7 @@ _NEGATIVE_ALLOWANCES = (0.1, 0.2, 0.35, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0, 4.0)  # i
 
 def with_allowance(stage: SecondStage, searcher: Searcher, probes: Weighted, more: float) -> SecondStage:
     """The search is made as thorough as it can be, for `more` times the visits that it makes with no second stage."""
-    leaves = RERANKED_LEAVES if stage.centroid or stage.head else 1
+    leaves = RERANKED_LEAVES if stage.reranking else 1
 
     def visits(probed: SecondStage) -> int:
         return int(Ranker(searcher, probed).candidates(probes, SearchOptions.beam, leaves).visits.sum())
@@ -28,6 +28,6 @@ def with_allowance(stage: SecondStage, searcher: Searcher, probes: Weighted, mor
     tried = [spread * factor for factor in _ALLOWANCES] + [-stage.last_step * factor for factor in _NEGATIVE_ALLOWANCES]
     steps = list(dict.fromkeys(float(f"{allowance:.3g}") for allowance in tried))
     first = bisect_left(
-        steps[:-1], True, key=lambda step: visits(replace(stage, centroid=0.0, head=0.0, allowance=step)) <= most
+        steps[:-1], True, key=lambda step: visits(replace(stage.without_reranking(), allowance=step)) <= most
     )
     return replace(stage, allowance=steps[first])

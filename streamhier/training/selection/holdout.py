@@ -11,7 +11,7 @@ import numpy as np
 from streamhier.classifier.search.beam import Documents
 from streamhier.classifier.search.candidates import Ranker
 from streamhier.classifier.search.searcher import Searcher
-from streamhier.classifier.search.second_stage import RERANKED_LEAVES, SecondStage
+from streamhier.classifier.search.second_stage import RERANKED_LEAVES, RERANKING_TERMS, SecondStage
 from streamhier.classifier.tree_model import TreeModel
 from streamhier.core.options.labelling import SearchOptions
 from streamhier.core.options.resources import MB
@@ -167,14 +167,15 @@ class Holdout:
 
         sizes: by class.
         """
-        vectors, tree_model = documents.weighed(self.weighting), searcher.tree_model
-        found = Ranker(searcher).candidates(vectors, beam, min(RERANKED_LEAVES, beam))
+        vectors, ranker = documents.weighed(self.weighting), Ranker(searcher, head=self.head)
+        found = ranker.candidates(vectors, beam, min(RERANKED_LEAVES, beam))
         right = match_answers(self.taxonomy, found.classes, Truth.of(*documents.labels(), self.taxonomy)).right
-        pairs, zeros = (Documents(*vectors[:3]), found.leaves), np.zeros_like(found.scores)
-        centroids = searcher.centroid_margins(*pairs) if tree_model.has_centroids else zeros
-        steps = searcher.last_steps(*pairs) if beam >= RERANKED_LEAVES and len(searcher.routing.inner) > 1 else zeros
-        cosines = self.head.cosines(vectors.embeddings, found.classes) if self.head else zeros
-        return Shortlist(found.classes, right, found.scores, sizes[found.classes], centroids, steps, cosines)
+        values = {
+            name: one for name in RERANKING_TERMS if (one := ranker.values(name, vectors, found.leaves)) is not None
+        }
+        if beam >= RERANKED_LEAVES and len(searcher.routing.inner) > 1:
+            values["last_step"] = searcher.last_steps(Documents(*vectors[:3]), found.leaves)
+        return Shortlist(found.classes, right, found.scores, sizes[found.classes], values)
 
     def _ranks_to_calibrate(self, truth: Truth) -> int:
         """With several labels, far enough past the usual set for the fit to see where the labels end."""

@@ -6,7 +6,7 @@ The bonus is linear in its terms, so the log-likelihood is concave, and Newton's
 with no right leaf among their candidates say nothing, and one with several shares its weight among them.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,18 +15,19 @@ from streamhier.classifier.search.second_stage import SecondStage
 from streamhier.core.newton import minimise
 from streamhier.training.selection.choice import choose
 
-_SCORE, _LOG_SIZE, _INVERSE_SIZE, _CENTROID, _LAST_STEP, _HEAD = range(6)
-# The terms are tried in this order. Centroids favour large classes, so sometimes neither they nor the sizes pay alone.
-_TRIED = [_HEAD], [_LOG_SIZE, _INVERSE_SIZE], [_CENTROID], [_LOG_SIZE, _INVERSE_SIZE, _CENTROID], [_LAST_STEP]
+# The terms are named as their weights in `SecondStage` are, and are tried in this order. Centroids favour large
+# classes, so sometimes neither they nor the sizes pay alone.
+_SIZES = "log_size", "inverse_size"
+_TRIED = [("head",), _SIZES, ("centroid",), (*_SIZES, "centroid"), ("last_step",)]
 _LOWEST = -30.0  # log-score; far less would only upset the fit
 _LEAST_DOCUMENTS = 100  # twenty for each weight
 # The prior is on the weights of terms that are scaled to unit spread, but by no more than this. Sizes that hardly
 # differ must not get a huge weight, which would then meet sizes that do.
-_LEAST_SPREADS = np.array([0.05, 0.5, 0.05, 0.05, 0.05, 0.05])
+_LEAST_SPREAD, _LEAST_SPREAD_OF_LOG_SIZE = 0.05, 0.5
 _LEAST_EVIDENCE = 4.0  # the log-likelihood that terms must add; by chance, two add this much one time in fifty
 # Centroids make labelling two or three times as slow, and weighing the last step makes the search open more nodes. So
 # those must also add this much for each document.
-_LEAST_GAINS = {_CENTROID: 0.015, _LAST_STEP: 0.01}
+_LEAST_GAINS = {"centroid": 0.015, "last_step": 0.01}
 
 
 class Shortlist(NamedTuple):
@@ -36,23 +37,24 @@ class Shortlist(NamedTuple):
     right: np.ndarray
     scores: np.ndarray
     sizes: np.ndarray  # see `unrevealing_sizes`
-    centroids: np.ndarray  # the document's product with the class's centroid; 0 if none are kept
-    last_steps: np.ndarray  # the part of the score that is the leaf's own; 0 if it was not asked for
-    heads: np.ndarray  # the cosine to the class's direction in a fine-tuning's head; 0 if there is none
+    values: dict[str, np.ndarray]  # of the other terms, as far as the model has them
 
     @classmethod
     def joined(cls, parts: Sequence["Shortlist"]) -> "Shortlist":
         width = max(part.classes.shape[1] for part in parts)
 
-        def padded(array: np.ndarray, filler: int) -> np.ndarray:
-            return np.pad(array, ((0, 0), (0, width - array.shape[1])), constant_values=filler)
+        def joined(arrays: Iterable[np.ndarray], filler: int = 0) -> np.ndarray:
+            padded = [np.pad(one, ((0, 0), (0, width - one.shape[1])), constant_values=filler) for one in arrays]
+            return np.concatenate(padded)
 
-        columns = zip(zip(*parts, strict=True), (-1, 0, 0, 1, 0, 0, 0), strict=True)
-        return cls(*(np.concatenate([padded(array, filler) for array in arrays]) for arrays, filler in columns))
+        classes, right, scores, sizes, values = zip(*parts, strict=True)
+        names = dict.fromkeys(name for some in values for name in some)
+        by_name = {name: joined(part.values.get(name, np.zeros_like(part.scores)) for part in parts) for name in names}
+        return cls(joined(classes, -1), joined(right), joined(scores), joined(sizes, 1), by_name)
 
     def order(self, stage: SecondStage) -> np.ndarray:
-        totals = self.scores + stage.size_bonuses(self.sizes) + stage.centroid * self.centroids
-        totals += stage.last_step * self.last_steps + stage.head * self.heads
+        totals = self.scores + stage.size_bonuses(self.sizes)
+        totals += sum(getattr(stage, name) * values for name, values in self.values.items())
         return np.argsort(np.where(self.classes >= 0, -totals, np.inf), axis=1, kind="stable")
 
     def reciprocal_ranks(self, stage: SecondStage) -> np.ndarray:
@@ -88,7 +90,7 @@ def unrevealing_sizes(learned: np.ndarray, whole: np.ndarray) -> np.ndarray:
 
 class _Fit(NamedTuple):
     stage: SecondStage
-    used: list[int]  # its terms
+    used: list[str]  # its terms
     likelihood: float
     reciprocal_ranks: np.ndarray
 
@@ -101,40 +103,38 @@ def fit_second_stage(shortlist: Shortlist, unfitted: SecondStage | None = None) 
     present, right = shortlist.classes[rows] >= 0, shortlist.right[rows]
     least_size = max(1.0, float(np.quantile(shortlist.sizes[rows][right], 0.002)))
     sizes = np.maximum(shortlist.sizes[rows], least_size)
-    scores, last_steps = (np.maximum(values[rows], _LOWEST) for values in (shortlist.scores, shortlist.last_steps))
-    terms = np.stack(
-        [scores, np.log(sizes), 1 / sizes, shortlist.centroids[rows], last_steps, shortlist.heads[rows]], 2
-    )
-    likelihood = _softmax_fit(terms, [_SCORE], right, present)[1]
-    best = _Fit(SecondStage(), [_SCORE], likelihood, shortlist.reciprocal_ranks(SecondStage()))
+    terms = {name: values[rows] for name, values in shortlist.values.items()}
+    terms |= {"score": shortlist.scores[rows], "log_size": np.log(sizes), "inverse_size": 1 / sizes}
+    terms |= {name: np.maximum(terms[name], _LOWEST) for name in terms.keys() & {"score", "last_step"}}
+    likelihood = _softmax_fit(terms, ["score"], right, present)[1]
+    best = _Fit(SecondStage(), ["score"], likelihood, shortlist.reciprocal_ranks(SecondStage()))
     for tried in _TRIED:
-        more = [term for term in tried if term not in best.used]
-        if not more or not all(terms[:, :, term].any() for term in more):  # A term that is not kept is all zero.
+        more = [name for name in tried if name not in best.used]
+        if not more or not terms.keys() >= set(more):
             continue
-        weights, used = np.zeros(terms.shape[2]), best.used + more
-        weights[used], likelihood = _softmax_fit(terms, used, right, present)
-        least_gain = max(_LEAST_EVIDENCE, len(shortlist.right) * sum(_LEAST_GAINS.get(term, 0) for term in more))
-        if likelihood - best.likelihood >= least_gain and weights[_SCORE] > 0 and weights[_LAST_STEP] >= 0:
-            stage = _stage_of(weights, least_size)
+        used = best.used + more
+        fitted, likelihood = _softmax_fit(terms, used, right, present)
+        least_gain = max(_LEAST_EVIDENCE, len(shortlist.right) * sum(_LEAST_GAINS.get(name, 0) for name in more))
+        if likelihood - best.likelihood < least_gain or fitted[0] <= 0:
+            continue
+        weights = {name: float(f"{weight / fitted[0]:.3g}") for name, weight in zip(used[1:], fitted[1:], strict=True)}
+        if weights.get("last_step", 0) >= 0:  # The search needs scores that only fall along a path.
+            stage = SecondStage(least_size=least_size, **weights)
             # The likelihood has shown that the gain is no noise.
             best = choose(best, [_Fit(stage, used, likelihood, shortlist.reciprocal_ranks(stage))], beyond_noise=False)
     return best.stage
 
 
-def _stage_of(weights: np.ndarray, least_size: float) -> SecondStage:
-    _, log_size, inverse_size, centroid, step, head = (float(f"{weight:.3g}") for weight in weights / weights[_SCORE])
-    return SecondStage(log_size, inverse_size, least_size, centroid, step, head=head)
-
-
 def _softmax_fit(
-    terms: np.ndarray, used: list[int], right: np.ndarray, present: np.ndarray
+    values: dict[str, np.ndarray], used: list[str], right: np.ndarray, present: np.ndarray
 ) -> tuple[np.ndarray, float]:
     """The weights and their log-likelihood, under a standard normal prior on the weights of terms of unit spread.
 
-    terms: (documents, candidates, terms). The sums use no BLAS, whose results would depend on its threads.
+    Each array is (documents, candidates). The sums use no BLAS, whose results would depend on its threads.
     """
-    terms = terms[:, :, used]
-    spread = np.maximum(terms[present].std(0), _LEAST_SPREADS[used])
+    terms = np.stack([values[name] for name in used], 2, dtype=float)
+    least = [_LEAST_SPREAD_OF_LOG_SIZE if name == "log_size" else _LEAST_SPREAD for name in used]
+    spread = np.maximum(terms[present].std(0), least)
     terms = np.where(present[:, :, None], terms / spread, 0)
     wanted = np.einsum("ik,ikt->t", right / right.sum(1, keepdims=True), terms)
 
@@ -155,5 +155,5 @@ def _softmax_fit(
         hessian = np.einsum("ikt,iku->tu", weighted, terms) - np.einsum("it,iu->tu", means, means)
         return means.sum(0) - wanted + weights, hessian + np.eye(len(weights))
 
-    weights, least = minimise(loss, derivatives, np.zeros(len(used)))
-    return weights / spread, -least
+    weights, lowest = minimise(loss, derivatives, np.zeros(len(used)))
+    return weights / spread, -lowest

@@ -33,7 +33,11 @@ def shortlist(stage, sizes, documents=3000):
     totals = scores + stage.size_bonuses(sizes) + stage.centroid * cosines + stage.last_step * steps
     totals += random.gumbel(size=shape)
     return Shortlist(
-        np.zeros(shape, int), totals == totals.max(1, keepdims=True), scores, sizes, cosines, steps, 0 * steps
+        np.zeros(shape, int),
+        totals == totals.max(1, keepdims=True),
+        scores,
+        sizes,
+        {"centroid": cosines, "last_step": steps},
     )
 
 
