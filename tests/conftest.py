@@ -78,14 +78,14 @@ def interrupt(monkeypatch):
     def after(count):
         done = []
 
-        def interrupted(self, tasks, finished, *more):
+        def interrupted(self, tasks, finished, **more):
             def counted(position, result):
                 finished(position, result)
                 done.append(position)
                 if len(done) == count:
                     raise KeyboardInterrupt
 
-            run(self, tasks, counted, *more)
+            run(self, tasks, counted, **more)
 
         monkeypatch.setattr(Workers, "run", interrupted)
         return done

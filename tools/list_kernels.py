@@ -33,6 +33,7 @@ def use_every_verb(folder: Path) -> None:
     model = streamhier.train(file, folder / "model", encoder=_lengths)
     model.update(more, id_prefix="more/")
     model.predict(more, top_k=3, precision=0.9, explain=True, output=folder / "out.csv", review=folder / "review.csv")
+    model.predict(more, precision=0.9, output=folder / "plain.csv", keep="text")
     model.report(more, folder / "report.html")
     model.prune("bound", dry_run=True)
     model.prune("meta", dry_run=True)

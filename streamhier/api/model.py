@@ -1,6 +1,6 @@
 """`train`, `load`, and the verbs of a `Model`. Options have the names of the command line's flags.
 
-A command that changes a model is imported when it is called, so that labelling does not wait for the learners.
+Each command but `predict` is imported when it is called, so that labelling does not wait for the others.
 """
 
 import glob
@@ -15,9 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, Unpack, cast
 
 from streamhier.api.arguments import Keywords, paths_listed, twice_readable
-from streamhier.api.commands.evaluate import evaluate
 from streamhier.api.commands.predict import predict, predict_frame
-from streamhier.api.commands.rollback import rollback
 from streamhier.api.keywords import (
     EncoderLike,
     EvaluateKeywords,
@@ -51,9 +49,6 @@ from streamhier.core.results.evaluation import Evaluation
 from streamhier.core.results.inspection import Inspection, NodeWeights, Verification
 from streamhier.core.results.labelling import ExplanationStep, Prediction
 from streamhier.core.results.training import PruneReport, UpdateReport
-from streamhier.evaluation.comparison import ComparedModel
-from streamhier.evaluation.inspection.summary import summary
-from streamhier.evaluation.requirements import insist
 from streamhier.model.encoding import open_snapshot, read_snapshot, store_errors
 from streamhier.model.labelling.explanation import WORDS_SHOWN
 from streamhier.model.labelling.run import Labelling
@@ -68,6 +63,7 @@ from streamhier_store.versions import Version, open_previous
 if TYPE_CHECKING:
     from scipy import sparse
 
+    from streamhier.evaluation.comparison import ComparedModel
     from streamhier.model.session import WriteSession
 
 log = logging.getLogger("streamhier")
@@ -194,6 +190,9 @@ class Model:
 
     def evaluate(self, source: Any, **options: Unpack[EvaluateKeywords]) -> Evaluation:
         """Accuracy and the other figures on labelled documents, as fractions."""
+        from streamhier.api.commands.evaluate import evaluate
+        from streamhier.evaluation.requirements import insist
+
         with store_errors(), self._measuring("evaluate", source, options) as (labelling, compared, asked):
             figures = evaluate(self._snapshot, labelling, compared, asked)
         insist(figures, figures)
@@ -286,6 +285,8 @@ class Model:
 
         diagnostics: add those of the papers; with `validation` documents, each node's confusion too.
         """
+        from streamhier.evaluation.inspection.summary import summary
+
         with store_errors():
             snapshot, keywords = self._snapshot, self._keywords("inspect", options)
             if validation is None:
@@ -333,6 +334,8 @@ class Model:
 
     def rollback(self, *, undo: bool = False) -> int:
         """Return to the version before the last change, or `undo` that. Returns the version's number."""
+        from streamhier.api.commands.rollback import rollback
+
         with store_errors():
             number, change = rollback(self.path, undo=undo)
             log.info("%s", change)
@@ -397,7 +400,7 @@ class Model:
     @contextmanager
     def _measuring(
         self, verb: str, source: Any, options: Mapping[str, Any]
-    ) -> Iterator[tuple[Labelling, ComparedModel | None, EvaluationOptions]]:
+    ) -> Iterator[tuple[Labelling, "ComparedModel | None", EvaluationOptions]]:
         runner = self._runner
         keywords, compared = runner.measuring_keywords(verb, options), None
         asked = keywords[EvaluationOptions]
@@ -424,6 +427,8 @@ class Model:
 
     def _validated(self, before: Snapshot, keywords: Keywords, after: Snapshot) -> Evaluation:
         """The figures of an update that is yet to be committed. Only this machine can read its files."""
+        from streamhier.api.commands.evaluate import evaluate
+
         change, reading = keywords[UpdateOptions], keywords.given(ReadOptions)
         options = {name: reading[name] for name in reading.keys() & TAKEN["evaluate"].keys()}
         options |= keywords.given(Resources) | {"scheduler": None, "against": PREVIOUS, "require": change.require}

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from streamhier.api.arguments import Keywords
 from streamhier.api.commands.predict import own_results
@@ -16,11 +16,13 @@ from streamhier.core.options.reading import ReadOptions
 from streamhier.core.options.resources import Resources
 from streamhier.core.runtime.workers import Workers
 from streamhier.corpus.features.recipe import Recipe
-from streamhier.evaluation.comparison import ComparedModel
 from streamhier.model.labelling.predictor import Predictor
 from streamhier.model.labelling.run import Labelling, block_rows, cache_bytes
 from streamhier.model.snapshot import Snapshot
 from streamhier.reading.source import Source
+
+if TYPE_CHECKING:
+    from streamhier.evaluation.comparison import ComparedModel
 
 log = logging.getLogger("streamhier")
 _preparing: dict[int, threading.Lock] = {}  # by process
@@ -63,8 +65,10 @@ class Runner:
             usual["threshold"] = self.snapshot.calibration.set_threshold
         return self.keywords(verb, {**options, **{name: usual[name] for name in usual if options.get(name) is None}})
 
-    def for_comparison(self, data: Any, verb: str, options: Mapping[str, Any]) -> ComparedModel:
+    def for_comparison(self, data: Any, verb: str, options: Mapping[str, Any]) -> "ComparedModel":
         """A precision has no bearing on which answers are right, and this model may be unable to hold it."""
+        from streamhier.evaluation.comparison import ComparedModel
+
         keywords = self.measuring_keywords(
             verb, {name: options[name] for name in options.keys() - {"precision", "level"}}
         )

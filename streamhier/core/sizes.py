@@ -11,8 +11,8 @@ from dataclasses import dataclass
 class Sizes:
     # 8 MB. A node with more than this is learned a chunk of this size at a time.
     shard: int = 1 << 21
-    # A node with several times this much work, which takes about half a second, is learned in parts.
-    part_work: int = 20_000_000
+    # A node with several times this much work, which takes about a quarter of a second, is learned in parts.
+    part_work: int = 10_000_000
     # A corpus that takes a second or two to learn. Up to here, learning afresh is preferred to adjusting.
     cheap_corpus: int = 12_000_000
     # In documents. From here on, the speed of labelling comes before a last fraction of accuracy.

@@ -1,5 +1,6 @@
 """Counting what shards hold: by class, and by feature."""
 
+import math
 from functools import partial
 
 import numpy as np
@@ -37,7 +38,10 @@ def _survey(
     shard_set: ShardSet, workers: Workers, record_filter: RecordFilter, features: int
 ) -> tuple[np.ndarray, np.ndarray]:
     shards = shard_set.taking(record_filter).shards
-    count = max(1, min(len(shards), workers.count), len(shards) // _SHARDS_A_TASK)
+    # Adding up a task's frequencies takes about as long as counting half a shard.
+    size = sum(shard.size for shard in shards) // workers.sizes.shard
+    worthwhile = 1 + math.isqrt(2 * size) if features else len(shards)
+    count = max(1, min(len(shards), workers.count, worthwhile), len(shards) // _SHARDS_A_TASK)
     results = workers.map(
         partial(_tally, record_filter, features), [shard_set.holding(shards[at::count]) for at in range(count)]
     )

@@ -6,6 +6,7 @@ Shards' indexes are compared a part of the ids or keys at a time, so that memory
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import compress
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -205,16 +206,18 @@ class IdCounts(NamedTuple):
     repeated: np.ndarray  # some of those ids
 
 
-def count_ids(shards: Sequence[Shard]) -> IdCounts:
-    documents, repeats, repeated = 0, 0, np.empty(0, np.uint64)
-    for bounds in _ranges(shards):
-        found = _gather(shards, "id", bounds)
-        texts = len(distinct(hashed(found, "id", "key")))
-        documents, repeats = documents + texts, repeats + texts - len(distinct(found["id"]))
-        if repeats and not len(repeated):
-            ids = np.unique(found[["id", "key"]])["id"]
-            repeated = distinct(ids[1:][ids[1:] == ids[:-1]])
-    return IdCounts(documents, repeats, repeated)
+def count_ids(shards: Sequence[Shard], workers: Workers) -> IdCounts:
+    parts = list(workers.map(partial(_count_ids, shards), _ranges(shards), here=True))
+    repeated = next((part.repeated for part in parts if part.repeats), np.empty(0, np.uint64))
+    return IdCounts(sum(part.documents for part in parts), sum(part.repeats for part in parts), repeated)
+
+
+def _count_ids(shards: Sequence[Shard], bounds: tuple[int, int]) -> IdCounts:
+    found = _gather(shards, "id", bounds)
+    texts = len(distinct(hashed(found, "id", "key")))
+    repeats = texts - len(distinct(found["id"]))
+    ids = np.unique(found[["id", "key"]])["id"] if repeats else found["id"][:0]
+    return IdCounts(texts, repeats, distinct(ids[1:][ids[1:] == ids[:-1]]))
 
 
 def by_shard(shards: Sequence[Shard], found: np.ndarray) -> Iterator[tuple[Shard, np.ndarray]]:

@@ -1,11 +1,11 @@
 """From a source to spool files, with every label placed in the taxonomy."""
 
 import logging
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import chain, pairwise
+from itertools import chain, pairwise, repeat
 
 import numpy as np
 
@@ -45,10 +45,11 @@ from streamhier.taxonomy.tree import Taxonomy, check_size
 from streamhier_store.writer import Outbox
 
 log = logging.getLogger("streamhier")
-_UNKNOWN, _NEW = -1, -2
+_UNKNOWN, _NEW, _UNSEEN = -1, -2, -3
 _LEAST_TITLE_BYTES = 128  # A short title takes as much room as this, in its record and its embedding.
 _SUGGESTIONS = 3  # for each block, as they are slow
 _READINGS_SHOWN = 3
+_BLOCKS_A_SUM = 32
 _BYTES_A_STORED_INT = 18  # of one document, at the peak of sorting and learning it
 
 Watch = Callable[[Spooled, list[Reject]], None]  # takes each block, with its rows whose labels are unknown
@@ -80,7 +81,7 @@ class Ingest:
     _bins: np.ndarray = field(default_factory=lambda: np.zeros(BINS))
     _classes: dict[int, int] = field(default_factory=dict)  # by the hash of a label
     _branches: dict[int, tuple[int, str]] = field(default_factory=dict)  # for new labels: a node, and a path below it
-    _uses: Counter[int] = field(default_factory=Counter)  # of the new labels; and of all, for waiting texts
+    _uses: "_Uses" = field(default_factory=lambda: _Uses())
 
     def read(self, source: Source, blocks: Iterator[InputBlock], options: ReadOptions, number: int) -> None:
         """Spool the blocks as batch `number`."""
@@ -105,7 +106,7 @@ class Ingest:
         if not (options.text and options.label):
             for reading in [one for one in source.readings if one.columns and one.columns.unused][:_READINGS_SHOWN]:
                 log.info("Read %s", reading)
-        if respelled := lookup.respelled | unify(self._branches, self._uses):
+        if respelled := lookup.respelled | unify(self._branches, self._uses.counts()):
             message = f'Took "%s" for "%s" (%s in all); a {option.taxonomy} that lists both keeps them apart'
             log.info(message, *min(respelled.items()), counted(len(respelled), "such spelling"))
         self._grow()
@@ -184,7 +185,8 @@ class Ingest:
     def class_sizes(self) -> np.ndarray:
         """Of the waiting texts, by node."""
         sizes = np.zeros(len(self.taxonomy) + 1, np.int64)
-        np.add.at(sizes, [self._classes[one] for one in self._uses], list(self._uses.values()))
+        uses = self._uses.counts()
+        np.add.at(sizes, [self._classes[one] for one in uses], list(uses.values()))
         return sizes[:_UNKNOWN]
 
     def sharded(self, ranks: np.ndarray) -> list[Shard]:
@@ -198,26 +200,25 @@ class Ingest:
         while self._files:
             self._files.pop().remove()
         self._classes.clear()
-        self._uses.clear()
+        self._uses = _Uses()
         label_hash.cache_clear()
 
     def _place(self, block: Spooled, lookup: Lookup) -> np.ndarray:
         """Find the block's labels, and return the positions of those that the taxonomy cannot take."""
         hashes = block.hashes.tolist()
-        classes = list(map(self._classes.get, hashes))
-        if None in classes:
-            for code in [code for code, found in enumerate(classes) if found is None]:
-                place = lookup.find(block.labels[code])
-                is_new = lookup.may_be_new(block.labels[code], place)
-                found = place.node if place.found else _NEW if is_new else _UNKNOWN
-                classes[code] = self._classes[hashes[code]] = found
-                if found == _NEW:
-                    self._branches[hashes[code]] = place.node, "\0".join(place.rest)
+        classes = np.fromiter(map(self._classes.get, hashes, repeat(_UNSEEN)), np.int64, len(hashes))
+        for code in np.flatnonzero(classes == _UNSEEN).tolist():
+            place = lookup.find(block.labels[code])
+            if place.found:
+                classes[code] = self._classes[hashes[code]] = place.node
+            elif lookup.may_be_new(block.labels[code], place):
+                classes[code] = self._classes[hashes[code]] = _NEW
+                self._branches[hashes[code]] = place.node, "\0".join(place.rest)
+            else:
+                classes[code] = self._classes[hashes[code]] = _UNKNOWN
         check_size(len(self._branches))
-        uses = np.bincount(block.label_codes, minlength=len(hashes)) * (self.as_texts | (np.array(classes) == _NEW))
-        for code in np.flatnonzero(uses).tolist():
-            self._uses[hashes[code]] += uses.item(code)
-        return np.flatnonzero(np.array(classes) == _UNKNOWN) if _UNKNOWN in classes else np.empty(0, np.int64)
+        self._uses.add(block.hashes, np.bincount(block.label_codes, minlength=len(hashes)))
+        return np.flatnonzero(classes == _UNKNOWN)
 
     def _refuse(
         self, block: Spooled, unknown: np.ndarray, lookup: Lookup, options: ReadOptions
@@ -287,6 +288,27 @@ class Ingest:
         branches = map(self._branches.pop, hashes)
         self.taxonomy, nodes = self.taxonomy.grown((node, path.split("\0")) for node, path in branches)
         self._classes.update(zip(hashes, nodes, strict=True))
+
+
+class _Uses:
+    """How many documents have each label, by its hash. A loop over every block's labels would hold up the reading."""
+
+    def __init__(self) -> None:
+        self._hashes, self._counts = [np.empty(0, np.uint64)], [np.empty(0, np.int64)]
+
+    def add(self, hashes: np.ndarray, counts: np.ndarray) -> None:
+        self._hashes.append(hashes)
+        self._counts.append(counts)
+        if len(self._hashes) > _BLOCKS_A_SUM:
+            self._sum()
+
+    def counts(self) -> dict[int, int]:
+        self._sum()
+        return dict(zip(self._hashes[0].tolist(), self._counts[0].tolist(), strict=True))
+
+    def _sum(self) -> None:
+        hashes, places = np.unique(np.concatenate(self._hashes), return_inverse=True)
+        self._hashes, self._counts = [hashes], [np.bincount(places, np.concatenate(self._counts)).astype(np.int64)]
 
 
 def guess_recipe(

@@ -2,6 +2,7 @@
 
 import logging
 from functools import partial
+from itertools import compress
 
 import numpy as np
 
@@ -25,7 +26,10 @@ def as_documents(rows: ShardSet, ids: Ids, outbox: Outbox, workers: Workers) -> 
 
     A guessed column whose values repeat with other texts is no column of ids, and is ignored.
     """
-    documents, repeats, _ = count_ids(rows.shards)
+    counts, are_split = workers.both(
+        lambda on: count_ids(rows.shards, on), lambda on: list(on.map(_has_split_document, rows.shards, here=True))
+    )
+    (documents, repeats, _), split = counts, set(compress(rows.shards, are_split))
     if ids == "guessed" and repeats > _STRAY_REPEATS * documents:
         log.info(
             f"The column that looked like ids repeats with different texts, so it is not used; {option.id} insists"
@@ -33,7 +37,7 @@ def as_documents(rows: ShardSet, ids: Ids, outbox: Outbox, workers: Workers) -> 
         ids = "ignored"
     if ids == "ignored" and documents:
         return rewritten(rows, lambda shard: True, outbox, workers, _without_ids), ids
-    return rewritten(rows, _has_split_document, outbox, workers, partial(_joined, len(rows.ranks))), ids
+    return rewritten(rows, split.__contains__, outbox, workers, partial(_joined, len(rows.ranks))), ids
 
 
 def _without_ids(data: np.ndarray) -> np.ndarray:

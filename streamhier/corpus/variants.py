@@ -9,6 +9,7 @@ with the least hash is its *leader*, so that any sample of the documents has a f
 
 from collections.abc import Iterable, Iterator
 from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -85,9 +86,11 @@ def find_variants(
     for vectors in _in_runs(_Vectors.of(part, weighting) for part in wanted):
         index = _index(vectors, idf, least_idf, least_cosine)
         compare = partial(_compared, vectors, index, least_cosine, weighting, record_filter, classes)
+        # The first shard mostly settles it, so the others wait for that.
+        results = chain(map(compare, shards[:1]), workers.map(compare, shards[1:], here=True))
         has_variant, agrees, follows = np.zeros((3, len(vectors.keys)), bool)
         owners, others = np.empty(0, np.int64), np.empty(0, np.uint64)
-        for done, found in zip(searched, workers.map(compare, shards, here=True), strict=True):
+        for done, found in zip(searched, results, strict=True):
             agrees = np.where(has_variant, agrees, found[1])
             has_variant, follows = has_variant | found[0], follows | found[2]
             owners, others = np.append(owners, found[3]), np.append(others, found[4])

@@ -174,6 +174,7 @@ def _state(snapshot: Snapshot, tree: str, vocabulary: str, weights: list[str]) -
             "threshold": calibration.threshold,
             "familiar": calibration.familiar,
             "known_scale": calibration.known_scale,
+            "waiting": calibration.waiting,
         },
         "held_out": snapshot.held_out,
         "contradicted_by": snapshot.contradicted_by,
@@ -258,6 +259,7 @@ def _read_calibration(tree: TreeArrays, state: State) -> Calibration:
         state["threshold"],
         Promises(cutoffs.reshape(-1, 2), levels.reshape(-1, PRECISIONS), lacking),
         float(state["known_scale"]),
+        int(state["waiting"]),
     )
 
 

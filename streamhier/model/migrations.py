@@ -27,6 +27,7 @@ from streamhier_store.versions import Version
 
 SCHEMA_VERSION = 4
 IDENTITY_LENGTH = 12
+_ALL_WAITING = 1 << 30  # samples, so that the next batch has the cut-offs fitted by the present rules
 
 State = dict[str, Any]
 _GUESSED = "words", "words,pairs,chars:4", "words,chars:3"
@@ -127,7 +128,8 @@ def _from_3(state: State, arrays: TreeArrays) -> tuple[State, TreeArrays]:
     state = state | {
         "recipe": state["recipe"] | {"group": None},
         "rules": [[phrase, node, 0, 0, 0] for phrase, node in state["rules"]],
-        "calibration": state["calibration"] | {"familiar": [*state["calibration"]["familiar"], 0.0]},
+        "calibration": state["calibration"]
+        | {"familiar": [*state["calibration"]["familiar"], 0.0], "waiting": _ALL_WAITING},
         "second_stage": stage,
         "contradicted_by": None,
     }

@@ -30,6 +30,10 @@ class WriteSession:
     def outbox(self) -> Outbox:
         return self.writer.outbox
 
+    def on(self, workers: Workers) -> "WriteSession":
+        """For one of several jobs that run together."""
+        return replace(self, workers=workers)
+
     def make_room(self, taxonomy: Taxonomy, settings: Settings, size: int) -> None:
         """Refuse a taxonomy that leaves no memory for learning. `size` is that of the corpus, or a guess."""
         self.workers.hold(len(taxonomy))

@@ -74,14 +74,16 @@ class Batch:
 
     def subset(self, rows: np.ndarray) -> "Batch":
         """rows: bool. The batch must be one of texts."""
+        from streamhier.core.kernels import text_columns  # It brings in numba, which `metrics` does without.
+
         assert isinstance(self.content, Strings)
         counts, places, taken = np.diff(self.label_offsets), np.cumsum(rows) - 1, np.flatnonzero(rows).tolist()
         used, codes = np.unique(self.label_codes[np.repeat(rows, counts)], return_inverse=True)
         return Batch(
             self.source,
             self.lines[rows],
-            Strings.of(map(self.content.get, taken)),
-            Strings.of(map(self.ids.get, taken)),
+            text_columns.taken(self.content, np.flatnonzero(rows)),
+            text_columns.taken(self.ids, np.flatnonzero(rows)),
             [self.labels[code] for code in used.tolist()],
             np.append(0, np.cumsum(counts[rows])),
             codes.astype(np.int32),

@@ -5,6 +5,8 @@ import re
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
 # After a sign, a digit starts no name of a cell or a function. With no operator either, there is nothing to run.
 _NUMBER = re.compile(r"[+-][.,]?\d[\w .,]*")
+# In UTF-8, every cell that is guarded starts with one of these: an apostrophe, a sign or a space, of any width.
+FIRST_BYTES = bytes(range(ord(" ") + 1)) + b"'=+-@\xc2\xe1\xe2\xe3\xef"
 
 
 def guarded(cell: str) -> str:

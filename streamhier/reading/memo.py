@@ -45,4 +45,4 @@ class Memo(dict[Any, Labels]):
         return labels
 
 
-shared_memo = lru_cache(maxsize=2)(Memo)
+shared_memo = lru_cache(maxsize=3)(Memo)

@@ -5,6 +5,7 @@ from itertools import chain
 import numpy as np
 
 from streamhier.core.kernels.compiling import kernel
+from streamhier.core.kernels.runs import run_positions
 from streamhier.reading.batch import Label
 from streamhier.reading.labels import Labels, LabelSyntax
 from streamhier.reading.memo import Interpreter, shared_memo
@@ -86,5 +87,4 @@ class SpelledLabels:
         sizes = np.fromiter(map(len, self._meanings), np.int64, len(self._meanings))
         counts = sizes[self._codes]
         offsets = np.append(0, counts.cumsum())
-        shifts = (sizes.cumsum() - sizes)[self._codes] - offsets[:-1]
-        return list(distinct), offsets, flat_codes[np.repeat(shifts, counts) + np.arange(offsets[-1])]
+        return list(distinct), offsets, flat_codes[run_positions((sizes.cumsum() - sizes)[self._codes], counts)]

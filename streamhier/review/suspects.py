@@ -44,7 +44,7 @@ SUSPECT = np.dtype(
     ]
 )
 _POWER = 0.6
-_TASK_SCALE = 6  # Weights that do not fit in memory are read again by each task.
+_TASK_SCALE = 12  # Weights that do not fit in memory are read again by each task.
 _MOST_LABELS = 20  # of a document, that the search looks past for a class to suggest
 _MOST_PAIRS = 1_000_000
 _LEAST_JUDGED, _LEAST_CONFUSED = 4, 5

@@ -132,16 +132,21 @@ def route(taxonomy: Taxonomy, has_documents: np.ndarray, shape: Shape) -> Routin
 
 def _route(taxonomy: Taxonomy, has_documents: np.ndarray, shape: Shape) -> Routing:
     unfolding = _Unfolding(taxonomy, has_documents, shape)
-    queue: list[Branch] = [unfolding.collapse(ROOT)]
-    nodes, first_child = [ROOT], []
+    queue: list[Branch] = [unfolding.collapsed[ROOT]]
+    owners, first_child = [ROOT], []  # A group takes the node whose children it holds.
     for at, branch in enumerate(queue):
         first_child.append(len(queue))
-        if isinstance(branch, int):
-            nodes[at] = max(branch, ~branch)
-            branch = unfolding.branches(branch) if branch >= 0 else []
-        queue += branch
-        nodes += [nodes[at]] * len(branch)
-    return Routing(np.array([*first_child, len(queue)], np.int32), np.array(nodes, np.int32))
+        if isinstance(branch, list):
+            owner, children = owners[at], branch
+        elif branch >= 0:
+            owner, children = branch, unfolding.branches(branch)
+        else:
+            continue
+        queue += children
+        owners += [owner] * len(children)
+    pairs = zip(queue, owners, strict=True)
+    nodes = np.array([owner if isinstance(branch, list) else branch for branch, owner in pairs], np.int32)
+    return Routing(np.array([*first_child, len(queue)], np.int32), np.maximum(nodes, ~nodes))
 
 
 def ranks_of(routing: Routing, classes: int) -> np.ndarray:
@@ -182,44 +187,50 @@ class _Unfolding:
         while not populated[parents := edges[populated[edges[:, 0]], 1]].all():
             populated[parents] = True
         edges = edges[populated[edges[:, 0]]]
-        self._children: dict[int, list[int]] = {}
-        for node, parent in edges[np.argsort(edges[:, 0], kind="stable")].tolist():
-            self._children.setdefault(parent, []).append(node)
-        self._has_documents = has_documents.tolist()
-        self._flat, self._pruned, self._groups = shape.flat, set(shape.pruned.tolist()), shape.groups.tolist()
-
-    def collapse(self, node: int) -> int:
-        """Follow a single-child chain to its end."""
-        while len(children := self._children.get(node, ())) == 1 and not self._has_documents[node]:
-            node = self._children[node][0]
-        return node if children else ~node
+        nodes, parents = edges[np.lexsort(edges.T)].T
+        widths = np.bincount(parents, minlength=len(has_documents))
+        starts, ends = np.append(0, np.cumsum(widths)), np.arange(len(has_documents))
+        in_chain = (widths == 1) & ~has_documents
+        while len(going := np.flatnonzero(in_chain[ends])):
+            ends[going] = nodes[starts[ends[going]]]
+        collapsed = np.where(widths[ends] > 0, ends, ~ends)
+        self.collapsed: list[int] = collapsed.tolist()  # by node: the end of its single-child chain, as a branch
+        self._children, self._starts = collapsed[nodes].tolist(), starts.tolist()
+        self._has_documents, self._flat, self._pruned = has_documents.tolist(), shape.flat, set(shape.pruned.tolist())
+        self._groups = np.append(shape.groups, np.full(max(0, len(widths) - len(shape.groups)), NO_GROUP))
 
     def branches(self, node: int) -> list[Branch]:
-        members: dict[int, None] = {}
-        pending, seen = [node], set()
+        members = self._own_branches(node)
+        if self._flat or not self._pruned.isdisjoint(members):
+            members = self._without_pruned(members)
+        members = list(dict.fromkeys(members))
+        if self._flat or len(members) <= FEW:
+            return list(members)
+        numbers = self._groups[np.maximum(members, ~np.array(members))]
+        # A sample of a grouped node's children keeps their groups, so that a pilot learns as the model will.
+        is_grouped = len(members) > WIDE or 2 * np.count_nonzero(numbers != NO_GROUP) > len(members)
+        return self._grouped(members, numbers.tolist()) if is_grouped else list(members)
+
+    def _own_branches(self, node: int) -> list[int]:
+        children: list[int] = self._children[self._starts[node] : self._starts[node + 1]]
+        return [~node, *children] if self._has_documents[node] else children
+
+    def _without_pruned(self, branches: list[int]) -> list[int]:
+        """With each pruned node replaced by its own branches."""
+        members, pending, seen = [], branches[::-1], set()
         while pending:
             branch = pending.pop()
-            if branch < 0 or not (branch == node or self._flat or branch in self._pruned):
-                members[branch] = None
+            if branch < 0 or not (self._flat or branch in self._pruned):
+                members.append(branch)
             elif branch not in seen:
                 seen.add(branch)
-                pending += [self.collapse(child) for child in reversed(self._children[branch])]
-                if self._has_documents[branch]:
-                    pending.append(~branch)
-        # A sample of a grouped node's children keeps their groups, so that a pilot learns as the model will.
-        grouped = len(members) > FEW and 2 * sum(self._group_of(member) != NO_GROUP for member in members) > len(
-            members
-        )
-        return self._grouped(list(members)) if not self._flat and (grouped or len(members) > WIDE) else list(members)
+                pending += reversed(self._own_branches(branch))
+        return members
 
-    def _group_of(self, member: int) -> int:
-        node = max(member, ~member)
-        return int(self._groups[node]) if node < len(self._groups) else NO_GROUP
-
-    def _grouped(self, members: list[int]) -> list[Branch]:
+    def _grouped(self, members: list[int], numbers: list[int]) -> list[Branch]:
         groups: dict[int, list[Branch]] = defaultdict(list)
-        for member in members:
-            groups[self._group_of(member)].append(member)
+        for member, number in zip(members, numbers, strict=True):
+            groups[number].append(member)
         loose = groups.pop(NO_GROUP, [])
         while True:
             made = {number: group if len(group) > 1 else group[0] for number, group in sorted(groups.items())}

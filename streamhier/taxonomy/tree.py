@@ -156,15 +156,16 @@ class Taxonomy:
         names: list[str] = []
         ends: list[int] = []
         trail: list[tuple[int, str, int]] = []  # the parent, name and id of each step of the path before
+        size = len(self)
         for node, path in branches:
             for depth, name in enumerate(path):
                 if depth >= len(trail) or trail[depth][:2] != (node, name):
-                    trail[depth:] = [(node, name, len(self) + len(parents))]
+                    trail[depth:] = [(node, name, size + len(parents))]
                     parents.append(node)
                     names.append(name)
                 node = trail[depth][2]
             ends.append(node)
-            check_size(len(self) + len(parents))
+            check_size(size + len(parents))
         if not parents:
             return self, ends
         grown = np.concatenate([self.parents, np.array(parents, np.int32)])

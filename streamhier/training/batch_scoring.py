@@ -1,6 +1,7 @@
 """How a model does on a batch before learning it: the user's view of drift, and fresh samples for its calibration."""
 
 import logging
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -23,6 +24,7 @@ from streamhier.training.selection.relatives import MANY, MOST, variants_in, wit
 log = logging.getLogger("streamhier")
 _MOST_UNKNOWN = 0.2  # A batch with more of its documents in new classes says little about calibration.
 _LEAST_KEPT = 2500  # samples, which is about what a training has. With fewer, the cut-offs would jump.
+_WAITING_SHARE = 0.1  # of the samples. So few new ones would move the scores by less than their own noise.
 _FAR_SHORT = 0.8  # of the right answers that the scores promise
 _RISK = 0.005  # of finding a difference by chance. Each update looks for one, so it must be small.
 
@@ -64,7 +66,11 @@ def score_batch(before: Snapshot, revision: Revision, force: bool, workers: Work
         return replace(after, spec=spec.with_corpus(origins=unfair)), figures
     most = int(np.clip(spec.corpus.documents // 5, _LEAST_KEPT, MOST_SAMPLES))
     samples = Samples.joined([before.samples, results.samples]).latest(most)
-    return after.calibrated_on(samples), figures
+    waiting = calibration.waiting + len(results.samples.documents)
+    is_news = after.contradicted_by or results.samples.documents["drawn"].any() or not calibration.calibrated
+    if is_news or waiting >= _WAITING_SHARE * len(samples.documents):
+        return after.calibrated_on(samples), figures
+    return replace(after, calibration=replace(calibration, waiting=waiting), stored_samples=samples), figures
 
 
 def _independent(unseen: Holdout, results: Results, before: Snapshot, spec: TrainingSpec, workers: Workers) -> Holdout:
@@ -92,15 +98,21 @@ def _are_unusually_many(found: Variants, model: Snapshot) -> bool:
     texts that are merely alike. So then just the variants that give a class away are counted here."""
     usual = model.held_out.get("variants") if model.held_out else None
     if usual and not usual["left_out"]:
-        return bool(lower_bound(found.has_variant.sum(), len(found.keys), _RISK) > usual["share"] + MANY)
-    return bool(lower_bound(found.agrees.sum(), len(found.keys), _RISK) > MANY)
+        return _is_proven_above(usual["share"] + MANY, int(found.has_variant.sum()), len(found.keys))
+    return _is_proven_above(MANY, int(found.agrees.sum()), len(found.keys))
 
 
 def _contradiction(before: Snapshot, results: Results) -> HeldOutEstimate | None:
     """The batch, if it is proven to fall under the estimate's margin. An earlier one stands until as many agree."""
     estimate, count, earlier = before.estimate, len(results.right), before.contradicted_by
     if estimate["accuracy"] is not None and estimate["margin"] is not None:
-        at_most = 1 - lower_bound(count - int(results.right.sum()), count, _RISK)
-        if at_most < estimate["accuracy"] - estimate["margin"]:
+        least_errors = 1 - (estimate["accuracy"] - estimate["margin"])
+        if _is_proven_above(least_errors, count - int(results.right.sum()), count):
             return {"documents": count, "accuracy": float(results.right.mean())}
     return earlier if earlier and count < earlier["documents"] else None
+
+
+def _is_proven_above(share: float, hits: int, count: int) -> bool:
+    """Within two standard errors no proof is possible, which spares most updates the loading of SciPy."""
+    is_far = share < 1 and hits - share * count > 2 * math.sqrt(max(share, 0) * (1 - share) * count)
+    return is_far and bool(lower_bound(hits, count, _RISK) > share)

@@ -51,8 +51,11 @@ def fit_on_folds(
     before: Snapshot, trial: Trial, session: WriteSession, stored: TreeModel | None = None
 ) -> tuple[Snapshot, Plan]:
     """`stored`, if given, has learned all the documents with these settings, and just its stale nodes are learned."""
-    trial = fit_stage_on_folds(trial, session)
-    spec = trial.spec if trial.second_stage.centroid else trial.spec.with_settings(centroid_length=0.0)
+    (trial,) = learn_trials([trial], session, "Training")
+    spec, is_staged = trial.spec, trial.spec.settings.centroid_length > 0
+    if is_staged:  # Whether the centroids are kept must be known first. Otherwise the stage is fitted meanwhile.
+        trial = with_fitted_stage(trial, session.workers)
+        spec = spec if trial.second_stage.centroid else spec.with_settings(centroid_length=0.0)
     learning, change, name = spec, Change(spec.corpus.census, RecordFilter()), "Training"
     if stored is None and trial.folds:
         stored, fold = trial.tree_models[0], trial.folds[0]
@@ -60,17 +63,18 @@ def fit_on_folds(
         if lacks_some and not spec.is_cheap(session.workers.sizes):
             learning = spec.with_corpus(shard_set=fold.withheld.late_in(spec.corpus.shard_set))
             change, name = _held_out_as_fresh(spec, fold), "Learning the held-out documents"
-    if stored and not trial.second_stage.centroid:
+    if stored and not spec.settings.centroid_length:
         stored = stored.without_centroids()
-    tree_model, plan, after = fit(
-        learning, change, stored, session, name, lambda workers: _measure(replace(before, spec=spec), trial, workers)
-    )
+
+    def measure(workers: Workers) -> Snapshot:
+        return _measure(replace(before, spec=spec), trial if is_staged else with_fitted_stage(trial, workers), workers)
+
+    tree_model, plan, after = fit(learning, change, stored, session, name, measure)
     return replace(after, tree_model=tree_model), plan
 
 
-def fit_stage_on_folds(trial: Trial, session: WriteSession) -> Trial:
-    """Learned in its folds, as far as it is not yet, and with the second stage fitted there."""
-    (trial,), workers = learn_trials([trial], session, "Training"), session.workers
+def with_fitted_stage(trial: Trial, workers: Workers) -> Trial:
+    """With the second stage fitted on its folds, which it has learned."""
     folds = []
     if trial.spec.settings.second_stage:
         folds = [_thinned(fold, trial.spec.corpus.documents, workers.sizes) for fold in trial.folds]

@@ -4,6 +4,7 @@
 """
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Literal, NamedTuple
 
 from streamhier.classifier.learning.staleness import Change, Plan
@@ -163,9 +164,18 @@ def _choose_and_fit(before: Snapshot, revision: Revision, request: Request, sess
     if request.pruning:
         after, report = _prune_and_fit(before, spec, request.pruning, session)
         return Outcome(after, fine_tuning=fine_tuning, pruning=report)
-    spec = make_choices(spec, session)
-    after, _ = fit_on_folds(before, Trial(spec, usual_folds(spec, session.workers)), session)
+    after, _ = fit_on_folds(before, _chosen_trial(spec, session), session)
     return Outcome(after, fine_tuning=fine_tuning)
+
+
+def _chosen_trial(spec: TrainingSpec, session: WriteSession) -> Trial:
+    """The choices, on the usual folds. Unless there is an embedding to weigh, those depend on the features alone, and
+    are made while the settings are tried."""
+    if spec.recipe.dimensions:
+        spec = make_choices(spec, session)
+        return Trial(spec, usual_folds(spec, session.workers))
+    spec = choose_features(regroup(spec, session), session)
+    return Trial(*session.workers.both(lambda on: choose_settings(spec, session.on(on)), partial(usual_folds, spec)))
 
 
 def _keeps_settings(old: LearningOptions, new: LearningOptions) -> bool:

@@ -1,5 +1,6 @@
 import json
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -119,3 +120,22 @@ def test_the_scanner_agrees_with_orjson(write, gather, drawn, labelled):
     source = Source(path, ReadOptions(encoding="utf-8"), labelled=labelled, block_bytes=len(FIRST) * 1000)
     for block in list(source.blocks())[1:]:
         assert gather([block.parse()]) == gather([block.parser.parse_in_python(block.chunk)])
+
+
+@pytest.mark.parametrize(
+    "last",
+    [["x"], ["a", "a"], ["a", " a "], ["0", "1", "0"], ["1"], [], [""], ["é\\", "b"], [["a", "b"]], ["a > b", 7], "a"],
+    ids=str,
+)
+def test_lists_of_labels_and_kept_columns_are_scanned_as_python_reads_them(tmp_path, last):
+    lists = [["a", "b > c"], ["b > c"], ["d", "a", "e"], last]
+    rows = [{"text": f"t{at}", "labels": labels, "shop": f"é\t{at}", "n": "1"} for at, labels in enumerate(lists)]
+    rows[-1] |= {"n": 5} if last == ["1"] else {}
+    (tmp_path / "a.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    (block,) = Source(tmp_path / "a.jsonl", ReadOptions(keep=("shop", "text", "n")), labelled=True).blocks()
+
+    def read(batch):
+        labels = [[batch.labels[code] for code in codes] for codes in np.split(batch.label_codes, batch.label_offsets)]
+        return labels, batch.kept, batch.rejects
+
+    assert read(block.parse()) == read(block.parser.parse_in_python(block.chunk))

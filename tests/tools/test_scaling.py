@@ -7,26 +7,35 @@ pytest.importorskip("resource")
 
 from tests import corpora
 from tools.benchmark import scaling
+from tools.benchmark.replay import replay
 
 
-@pytest.mark.parametrize(("workers", "seconds"), [(1, 12), (2, 3 + 5 + 1), (100, 3 + 4 + 1)])
-def test_a_replay_shares_out_each_round_of_tasks_and_keeps_the_rest_sequential(workers, seconds):
-    rounds = [("task", 3), ("task", 1), ("task", 4), ("end of tasks", 0), ("Training", 8), ("task", 1)]
-    assert scaling.replayed([*rounds, ("end of tasks", 0)], 12, workers) == seconds
+def event(kind, by, at, number=0, after=()):
+    return {"event": kind, "by": by, "at": at, "number": number, "after": list(after)}
 
 
-@pytest.mark.parametrize(("workers", "seconds"), [(1, 12), (2, 3 + 4.5), (100, 3 + 4)])
-def test_two_jobs_at_once_take_as_long_as_the_longer_or_as_their_shared_work(workers, seconds):
-    first = [("first of two", 0), ("task", 2), ("task", 3), ("end of tasks", 0)]
-    second = [("second of two", 0), ("task", 1), ("end of tasks", 0), ("task", 3), ("end of tasks", 0)]
-    assert scaling.replayed([*first, *second, ("end of two", 0)], 12, workers) == seconds
+def tasks(by, at, seconds, after=()):
+    """Given out at once, and waited for. `seconds` are by number."""
+    given = [event("task", by, at, number, after) for number in seconds]
+    return [*given, *(event("end", number, took) for number, took in seconds.items())]
 
 
-def test_it_gives_a_row_for_each_job(tmp_path):
-    file = str(corpora.write_jsonl(tmp_path / "train.jsonl", corpora.documents(36)))
-    output = CliRunner().invoke(scaling.main, [file, file, "--rounds", "1"], catch_exceptions=False).output
-    assert re.findall(r"^\| (\w+)[^|]*\| [\d.]+ \| [\d.]+ \| [\d.]+ \|", output, re.MULTILINE) == [
-        "Training",
-        "Labelling",
-    ]
-    assert re.search(r"critical path is \d+% of the training's work.*100 workers \d", output)
+@pytest.mark.parametrize(("cores", "seconds"), [(1, 12), (2, 2 + 5 + 1 + 1), (100, 2 + 4 + 1 + 1)])
+def test_a_replay_shares_out_the_tasks_and_keeps_what_waits_for_them_sequential(cores, seconds):
+    events = [*tasks(0, 2, {1: 3, 2: 1, 3: 4}), *tasks(0, 2, {4: 1}, after=[1, 2, 3])]
+    assert replay([*events, event("wait", 0, 2, after=[4]), event("end", 0, 3)], cores)[0] == pytest.approx(seconds)
+
+
+@pytest.mark.parametrize(("cores", "seconds"), [(1, 9), (100, 1 + 4)])
+def test_two_drivers_take_as_long_as_the_longer_or_as_their_shared_work(cores, seconds):
+    first = [event("driver", 0, 1, 9), *tasks(0, 1, {1: 2, 2: 2}), event("wait", 0, 1, after=[1, 2, 9])]
+    second = [*tasks(9, 1, {3: 3}), event("wait", 9, 1, after=[3]), event("end", 9, 1)]
+    assert replay([*first, *second, event("end", 0, 1)], cores)[0] == pytest.approx(seconds)
+
+
+def test_it_gives_a_row_for_each_job_and_replays_a_real_trace(tmp_path):
+    file = str(corpora.write_jsonl(tmp_path / "train.jsonl", corpora.documents(300)))
+    flags = ["--rounds", "1", "--simulate", "2"]
+    output = CliRunner().invoke(scaling.main, [file, file, *flags], catch_exceptions=False).output
+    assert re.findall(r"^\| ([^|]*) \| [\d.]+ \| [\d.]+ \| [\d.]+ \|", output, re.MULTILINE) == list(scaling.JOBS)
+    assert 1 < float(re.search(r"2 workers (\d\.\d+)", output)[1]) <= 2

@@ -298,3 +298,15 @@ def test_an_update_of_long_similar_documents_does_not_swell_the_weights_of_rare_
     before = model.inspect()["weight_bytes"]
     assert model.update(rows[-100:], defer=True)["nodes_adjusted"] == 1
     assert model.inspect()["weight_bytes"] < 1.2 * before
+
+
+def test_a_few_documents_wait_for_more_before_the_scores_are_fitted_again(model):
+    def fitted():
+        return model._snapshot.calibration.coefficients.tobytes(), model.inspect()["calibrated_on"]
+
+    first, samples = fitted(), model.inspect()["estimate"]["documents"]
+    report = model.update(documents(30, seed=1, noise=0.3))
+    assert fitted() == first and report["estimate"]["documents"] > samples
+    for seed in range(2, 9):
+        model.update(documents(30, seed=seed, noise=0.3))
+    assert fitted()[0] != first[0] and fitted()[1] > first[1] + 150

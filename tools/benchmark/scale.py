@@ -42,7 +42,7 @@ def write_corpus(folder: Path, documents: int) -> None:
 
 @click.command(context_settings={"show_default": True})
 @click.option("--documents", type=click.IntRange(min=1), multiple=True, default=(2_000_000, 10_000_000))
-@click.option("--workers", type=click.IntRange(min=1), multiple=True, default=(2, 8))
+@click.option("--workers", type=click.IntRange(min=1), multiple=True, default=(2, 16))
 @click.option("--memory", default="512MB")
 def main(documents: tuple[int, ...], workers: tuple[int, ...], memory: str) -> None:
     """Exit with status 1 if any job's peak resident size is over --memory.

@@ -36,14 +36,15 @@ def files(model: Path) -> dict[Path, int]:
     return {path: path.stat().st_size for path in model.rglob("*") if path.is_file()}
 
 
-def series(model: Path, batches: Iterator[list[bytes]], flags: list[str]) -> list[tuple[float, float, float]]:
-    """For each batch in turn: the seconds, the peak MB, and the MB of new files."""
+def series(model: Path, batches: Iterator[list[bytes]], flags: list[str]) -> list[tuple[float, float, float, float]]:
+    """For each batch: the seconds, the peak MB, the MB of new files, and the time over that of labelling it."""
     costs, file = [], model.with_name("batch.jsonl")
     for batch in batches:
         file.write_bytes(b"".join(batch))
-        before = files(model)
-        cost = run("update", file, "--model", model, *flags)
-        costs.append((*cost, sum(size for path, size in files(model).items() if path not in before) / _MB))
+        before, (labelling, _) = files(model), run("predict", file, "--model", model, *flags)
+        seconds, peak = run("update", file, "--model", model, *flags)
+        written = sum(size for path, size in files(model).items() if path not in before) / _MB
+        costs.append((seconds, peak, written, seconds / labelling))
     return costs
 
 
@@ -75,7 +76,8 @@ def main(data: Path, documents: int, rounds: int, kinds: list[str], memory: str)
             f"Training: {training:.1f} s, peak {peak:.0f} MB; {len(sizes)} files, {sum(sizes.values()) / _MB:.0f} MB"
         )
         click.echo(
-            "| Update | Median, s | Share | Mean, s | Share | Last 5, s | Written, MB | Peak, MB | Files | Folder, MB |"
+            "| Update | Median, s | Share | Mean, s | Share | Over labelling "
+            "| Last 5, s | Written, MB | Peak, MB | Files | Folder, MB |"
         )
         for kind in kinds or ("100", "1%", "corrections"):
             shutil.rmtree(model, ignore_errors=True)
@@ -85,9 +87,10 @@ def main(data: Path, documents: int, rounds: int, kinds: list[str], memory: str)
                 corrections(stored, size, chance) if kind == "corrections" else more[at * size : (at + 1) * size]
                 for at in range(rounds)
             )
-            seconds, peaks, written = zip(*series(model, batches, flags), strict=True)
+            seconds, peaks, written, ratios = zip(*series(model, batches, flags), strict=True)
             middle, mean, sizes = statistics.median(seconds), statistics.mean(seconds), files(model)
             times = f"{middle:.2f} | {middle / training:.1%} | {mean:.2f} | {mean / training:.1%}"
+            times += f" | {statistics.median(ratios):.2f}"
             disk = f"{max(peaks):.0f} | {len(sizes)} | {sum(sizes.values()) / _MB:.0f}"
             output = f"{statistics.median(written):.0f}, mean {statistics.mean(written):.0f}"
             click.echo(f"| {kind} | {times} | {statistics.median(seconds[-5:]):.2f} | {output} | {disk} |")

@@ -10,6 +10,7 @@ from streamhier.core.options.naming import option
 from streamhier.core.options.resources import Resources
 from streamhier.core.options.training import TrainingOptions
 from streamhier.core.results.surveys import CheckReport, Problem
+from streamhier.core.runtime.workers import Workers
 from streamhier.corpus.features.encoders.encoder import Encoder
 from streamhier.corpus.features.recipe import NO_FAMILIES
 from streamhier.corpus.identities import count_ids
@@ -43,8 +44,10 @@ def check(source: Any, options: TrainingOptions, resources: Resources) -> CheckR
         try:
             spec = first_revision(Request.to_train(source, _without_slow_steps(options)), session, findings).spec
         except NothingToLearn:
-            return _report(findings, Taxonomy.of(findings.outline) if findings.outline else Taxonomy.empty(), None)
-        report = _report(findings, spec.taxonomy, spec)
+            return _report(
+                findings, Taxonomy.of(findings.outline) if findings.outline else Taxonomy.empty(), None, session.workers
+            )
+        report = _report(findings, spec.taxonomy, spec, session.workers)
         report["needs"] = _workload(spec, options, findings.blocks).needs(session.workers)
         return report
 
@@ -57,7 +60,7 @@ def _without_slow_steps(options: TrainingOptions) -> TrainingOptions:
     return replace(options, features=features, learning=replace(options.learning, tune=False))
 
 
-def _report(findings: Findings, taxonomy: Taxonomy, spec: TrainingSpec | None) -> CheckReport:
+def _report(findings: Findings, taxonomy: Taxonomy, spec: TrainingSpec | None, workers: Workers) -> CheckReport:
     """`spec` is None if there are no documents."""
     assert findings.source is not None
     reading, outline = findings.reading, findings.outline
@@ -70,7 +73,7 @@ def _report(findings: Findings, taxonomy: Taxonomy, spec: TrainingSpec | None) -
         lookup = Lookup(taxonomy, codes=bool(reading.code_levels))
         of_documents = [
             _problem("conflicting_labels", conflicting_labels(counts, findings, lookup)),
-            _problem("repeated_ids", repeated_ids(spec.corpus.shard_set, findings)),
+            _problem("repeated_ids", repeated_ids(spec.corpus.shard_set, findings, workers)),
         ]
     problems = [
         _signs("misreadings", findings.signs["misreadings"], as_is=reading.as_is),
@@ -90,7 +93,7 @@ def _report(findings: Findings, taxonomy: Taxonomy, spec: TrainingSpec | None) -
         "first_nodes": first_nodes(taxonomy),
         "rows": findings.rows,
         "documents": spec.corpus.documents if spec else 0,
-        "with_ids": count_ids(spec.corpus.shard_set.shards).documents if spec else 0,
+        "with_ids": count_ids(spec.corpus.shard_set.shards, workers).documents if spec else 0,
         "with_several_labels": counts.with_several_labels,
         "duplicates": counts.duplicates,
         "features": spec.recipe.features if spec else NO_FAMILIES,

@@ -34,7 +34,7 @@ from streamhier.model.scores.matching import Truth, match_answers
 from streamhier.model.session import WriteSession, write_session
 from streamhier.model.spec import TrainingSpec
 from streamhier.taxonomy.routing import Shape
-from streamhier.training.fitting import fit_stage_on_folds
+from streamhier.training.fitting import with_fitted_stage
 from streamhier.training.pruning.adaptation import NEED_TRIALS, Adaptation, check_method, decide
 from streamhier.training.pruning.regrouping import regroup
 from streamhier.training.request import Request
@@ -42,7 +42,7 @@ from streamhier.training.revising.revising import first_revision
 from streamhier.training.selection.features import choose_features
 from streamhier.training.selection.folds import usual_folds
 from streamhier.training.selection.settings import survey_again
-from streamhier.training.selection.trials import Trial, discard
+from streamhier.training.selection.trials import Trial, discard, learn_trials
 from streamhier.training.selection.tuning import choose_settings
 from streamhier_store.scratch import Scratch
 from streamhier_store.segment import Segment
@@ -274,7 +274,7 @@ class _Learner:
         """Fitted as `train` would fit it, on held-out documents."""
         self.session.writer.begin(secrets.token_hex(8))
         folds = usual_folds(spec, self.session.workers) if spec.settings.second_stage else []
-        trial = fit_stage_on_folds(Trial(spec, folds), self.session)
+        trial = with_fitted_stage(learn_trials([Trial(spec, folds)], self.session, "Training")[0], self.session.workers)
         discard([trial], [], self.session)
         return trial.second_stage
 

@@ -13,6 +13,7 @@ from streamhier.training.revising.revising import revise
 def train(request: Request, session: WriteSession) -> None:
     if request.pruning:
         check_method(request.pruning, request.learning.learner)
+    session.workers.preload("dask.threaded", "scipy.special")
     empty, intake = first_intake(request, session)
     revision = revise(empty, intake, request, session)
     del intake  # Its tables of labels would count against the budget.

@@ -1,6 +1,7 @@
 """A job: some children of one node, to be learned from some of its documents."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -30,11 +31,11 @@ class Job:
     parts: int = 1
     corrected: np.ndarray | None = None  # see `Change`
 
-    @property
+    @cached_property
     def old_size(self) -> int:
         return sum(block.size for block in self.old_blocks)
 
-    @property
+    @cached_property
     def work(self) -> int:
         """In 32-bit integers read by a pass, counting the preparation as one panel more and a little for the call."""
         return self.size * (1 + -(-self.count // PANEL_CHILDREN)) + self.old_size + NODE_WORK

@@ -53,6 +53,8 @@ def in_parts(job: Job, settings: Settings, labels: float, sizes: Sizes) -> list[
     if not job.old_blocks:
         count = min(count, job.small_child // _LEAST_A_PART)
     step = PANEL_CHILDREN * max(_LEAST_PANELS, -(-job.count // (PANEL_CHILDREN * wanted)))
+    if count < 2:  # A node that cannot be divided otherwise is at least halved.
+        step = min(step, LANES * -(-job.count // (2 * LANES)))
     if not job.old_blocks and count < -(-job.count // step):
         stop = job.first + job.count
         return [replace(job, first=first, count=min(step, stop - first)) for first in range(job.first, stop, step)]

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from itertools import groupby
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,30 +27,44 @@ _TASK_WORK = 12  # at most, in passes over a shard
 _LEAST_TASKS = 8
 
 
+class Bundle(NamedTuple):
+    """Consecutive jobs, in depth-first order, whose documents are read together."""
+
+    jobs: list[Job]
+    size: int  # of the records of all their classes
+
+    @property
+    def work(self) -> int:
+        return sum(job.work for job in self.jobs)
+
+
 @dataclass(frozen=True, eq=False)
 class NodeTask:
     """Its output is segments with `weights`, and `blocks` whose node is a position in `jobs`; the last one also has
     the `statistics` of all the jobs' children. A block that is stored in less than its size is a patch."""
 
-    jobs: Sequence[Job]
+    bundles: Sequence[Bundle]
     shard_set: ShardSet
-    class_sizes: int  # of the records of all the jobs' classes
     settings: Settings
     vocabulary: Vocabulary
     outbox: Outbox
     sizes: Sizes
     memory: int = 0
 
+    @cached_property
+    def jobs(self) -> list[Job]:
+        return [job for bundle in self.bundles for job in bundle.jobs]
+
     @property
     def work(self) -> int:
-        return sum(job.work for job in self.jobs)
+        return sum(bundle.work for bundle in self.bundles)
 
     def needs(self) -> tuple[int, int]:
         """The least memory that will do, and the most that is of use."""
-        features = self.vocabulary.distinct_among(max(job.size for job in self.jobs))
-        least = max(least_for_node(self.settings, min(features, job.size), job.width) for job in self.jobs)
+        size, width = max(job.size for job in self.jobs), max(job.width for job in self.jobs)
+        least = least_for_node(self.settings, min(self.vocabulary.distinct_among(size), size), width)
         least += OLD_INT_BYTES * max(job.old_size for job in self.jobs)
-        return least, least + to_keep(max(job.size for job in self.jobs), self.sizes)
+        return least, least + to_keep(size, self.sizes)
 
     def run(self, *outputs: Sequence[Segment]) -> list[Segment]:
         segments = self._learned(*outputs)
@@ -58,8 +73,16 @@ class NodeTask:
         return segments
 
     def _learned(self, *outputs: Sequence[Segment]) -> list[Segment]:
-        output, shared = _Output(self.outbox), self._read_once()
-        for _, group in groupby(enumerate(self.jobs), lambda item: item[1].node):
+        output, first = _Output(self.outbox), 0
+        for bundle in self.bundles:
+            self._learn(bundle, first, output)
+            first += len(bundle.jobs)
+        return output.finish()
+
+    def _learn(self, bundle: Bundle, first: int, output: "_Output") -> None:
+        """`first` is the position of its first job among the task's."""
+        shared = self._read_once(bundle)
+        for _, group in groupby(enumerate(bundle.jobs, first), lambda item: item[1].node):
             jobs = list(group)
             job = jobs[0][1]
             examples = self._examples(job, [lambda: shared] if shared is not None else self._chunks(job))
@@ -69,7 +92,6 @@ class NodeTask:
                     output.add(index, block, fit.patch(block))
                 output.statistics.append(fit.statistics)
             del examples, fit
-        return output.finish()
 
     def _examples(self, job: Job, sources: list[Callable[[], Records]], factors: np.ndarray = NO_FACTORS) -> Examples:
         room = partial(self._room_for_chunks, job, self.memory - WORKING_BYTES)
@@ -82,12 +104,12 @@ class NodeTask:
         """Leaves a quarter for the duals, which are cheaper to keep than chunks."""
         return (spare - panel_bytes(self.settings, features, job.width) - OLD_INT_BYTES * job.old_size) * 3 // 4
 
-    def _read_once(self) -> Records | None:
-        if self.jobs[0].size > self.sizes.shard:
+    def _read_once(self, bundle: Bundle) -> Records | None:
+        if bundle.jobs[0].size > self.sizes.shard:
             return None
-        classes = np.concatenate([job.classes for job in self.jobs])
-        choice = max((job.record_filter for job in self.jobs), key=lambda choice: choice.replay_width)
-        return self.shard_set.read(classes, choice, min(self.class_sizes, self.sizes.shard) + (1 << 15))
+        classes = np.concatenate([job.classes for job in bundle.jobs])
+        choice = max((job.record_filter for job in bundle.jobs), key=lambda choice: choice.replay_width)
+        return self.shard_set.read(classes, choice, min(bundle.size, self.sizes.shard) + (1 << 15))
 
     def _chunks(self, job: Job) -> list[Callable[[], Records]]:
         """Each is a fair sample of the job's documents, however they came to be in their shards."""
@@ -141,8 +163,7 @@ class CombiningTask(NodeTask):
         return output.finish()
 
 
-def bundles(jobs: Sequence[Job], class_sizes: np.ndarray, chunk: int) -> Iterator[tuple[list[Job], int]]:
-    """Consecutive jobs, in depth-first order, whose documents can be read together; and the size of those."""
+def bundles(jobs: Sequence[Job], class_sizes: np.ndarray, chunk: int) -> Iterator[Bundle]:
     most_work = min(_TASK_WORK * chunk, max(sum(job.work for job in jobs) // _LEAST_TASKS, chunk))
     counted = np.full(len(class_sizes), -1)
     bundle: list[Job] = []
@@ -150,14 +171,30 @@ def bundles(jobs: Sequence[Job], class_sizes: np.ndarray, chunk: int) -> Iterato
     for job in jobs:
         more = int(class_sizes[job.classes[counted[job.classes] != number]].sum())
         if bundle and (size + more > chunk or job.size > chunk or work + job.work > most_work):
-            yield bundle, size
+            yield Bundle(bundle, size)
             bundle, size, work, number = [], 0, 0, number + 1
             more = int(class_sizes[job.classes].sum())
         bundle.append(job)
         counted[job.classes] = number
         size, work = max(size + more, job.size), work + job.work
     if bundle:
-        yield bundle, size
+        yield Bundle(bundle, size)
+
+
+def shared_out(bundles: Sequence[Bundle], sizes: Sizes) -> Iterator[list[Bundle]]:
+    """The bundles of each task. Those that are little work share one, since every task writes a file."""
+    most_work = min(sum(bundle.work for bundle in bundles) // (2 * _LEAST_TASKS), sizes.part_work)
+    some: list[Bundle] = []
+    work = 0
+    for bundle in bundles:
+        is_streamed = bundle.jobs[0].size > sizes.shard
+        if some and (is_streamed or work + bundle.work > most_work):
+            yield some
+            some, work = [], 0
+        some.append(bundle)
+        work += most_work if is_streamed else bundle.work
+    if some:
+        yield some
 
 
 class _Output:

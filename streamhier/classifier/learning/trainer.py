@@ -10,7 +10,7 @@ import numpy as np
 from streamhier.classifier.learning.memory import allot
 from streamhier.classifier.learning.parts import in_parts
 from streamhier.classifier.learning.staleness import Change, Plan, plan
-from streamhier.classifier.learning.tasks import CombiningTask, NodeTask, PartTask, bundles
+from streamhier.classifier.learning.tasks import CombiningTask, NodeTask, PartTask, bundles, shared_out
 from streamhier.classifier.settings import Settings
 from streamhier.classifier.tree_model import BLOCK, STATISTICS, TreeModel
 from streamhier.core.kernels.runs import run_positions
@@ -22,6 +22,8 @@ from streamhier.taxonomy.routing import Routing
 from streamhier_store.segment import Segment
 from streamhier_store.versions import fingerprint
 from streamhier_store.writer import Writer
+
+_BRIEF_WORK = 100_000_000  # a second or so, as most of it is then the copying of old blocks
 
 
 @dataclass(frozen=True)
@@ -47,13 +49,16 @@ class Trainer:
         sizes, documents = self.workers.sizes, int(change.census[:, DOCUMENTS].sum())
         common = self.settings, self.vocabulary, self.writer.outbox, sizes
         labels = max(1.0, mean_labels(change.census))
-        for jobs, size in bundles(todo.jobs, change.census[:, SIZE], sizes.shard):
-            parts = in_parts(jobs[0], self.settings, labels, sizes)
+        for some in shared_out(list(bundles(todo.jobs, change.census[:, SIZE], sizes.shard)), sizes):
+            parts = in_parts(some[0].jobs[0], self.settings, labels, sizes)
             if len(parts) == 1:
-                tasks[NodeTask(jobs, self.shard_set, size, *common)] = []
+                tasks[NodeTask(some, self.shard_set, *common)] = []
             else:
-                whole = CombiningTask(jobs, self.shard_set, size, *common, documents=documents, count=parts[0].parts)
-                tasks[whole] = [PartTask([part], self.shard_set, size, *common, documents=documents) for part in parts]
+                whole = CombiningTask(some, self.shard_set, *common, documents=documents, count=parts[0].parts)
+                tasks[whole] = [
+                    PartTask([some[0]._replace(jobs=[part])], self.shard_set, *common, documents=documents)
+                    for part in parts
+                ]
         return tasks
 
 
@@ -119,7 +124,7 @@ def _run(
             advance(work[position])
 
         if waiting:
-            workers.run(list(map(granted, waiting, grants)), finished)
+            workers.run(list(map(granted, waiting, grants)), finished, is_brief=sum(work) < _BRIEF_WORK)
     return outputs
 
 

@@ -15,7 +15,11 @@ class Strings(NamedTuple):
 
     @classmethod
     def of(cls, strings: Iterable[str]) -> "Strings":
-        encoded = [string.encode("utf-8", "replace") for string in strings]
+        return cls.of_bytes([string.encode("utf-8", "replace") for string in strings])
+
+    @classmethod
+    def of_bytes(cls, strings: Iterable[bytes]) -> "Strings":
+        encoded = list(strings)
         offsets = np.zeros(len(encoded) + 1, np.int64)
         np.cumsum(np.fromiter(map(len, encoded), np.int64, len(encoded)), out=offsets[1:])
         return cls(np.frombuffer(bytearray().join(encoded), np.uint8), offsets)

@@ -89,19 +89,36 @@ class Cluster:
             raise self._error(fault)
         return pickle.loads(content)
 
-    def run(self, tasks: Sequence[Callable[[], Any]], finished: Callable[[int, Any], object]) -> None:
+    def run(
+        self,
+        tasks: Sequence[Callable[..., Any]],
+        after: Sequence[Sequence[int]],
+        finished: Callable[[int, Any], object],
+    ) -> None:
+        """Task i is sent as soon as those at after[i] have ended, and is given their results, which name files."""
         done: queue.SimpleQueue[Future[Any]] = queue.SimpleQueue()
-        positions: dict[Future[Any], int] = {}
-        try:
-            for position, task in enumerate(tasks):
-                positions[future := self.submit(task, -position)] = position
+        positions, results = dict[Future[Any], int](), dict[int, Any]()
+        followers = {earlier: position for position, some in enumerate(after) for earlier in some}
+
+        def send(position: int) -> None:
+            if all(earlier in results for earlier in after[position]):
+                future = self.submit(partial(tasks[position], *map(results.get, after[position])), -position)
+                positions[future] = position
                 future.add_done_callback(done.put)
+
+        try:
+            for position in range(len(tasks)):
+                send(position)
             while positions:
                 for _ in self._waiting(len(positions)):
                     with contextlib.suppress(queue.Empty):
                         future = done.get(timeout=POLL_SECONDS)
                         break
-                finished(positions.pop(future), self.result(future))
+                position = positions.pop(future)
+                results[position] = self.result(future)
+                finished(position, results[position])
+                if position in followers:
+                    send(followers[position])
         finally:
             for future in positions:
                 self.cancel(future)

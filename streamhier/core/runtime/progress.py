@@ -5,41 +5,22 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
+
+from streamhier.core.runtime import trace
 
 log = logging.getLogger("streamhier")
-timings = logging.getLogger("streamhier.timings")
 _LINE_SECONDS = 15.0
 
-Result = TypeVar("Result")
 Advance = Callable[[float], object]
 
 
 @contextmanager
 def stage(name: str, total: float | None, unit: str, *, quiet: bool) -> Iterator[Advance]:
     """Yields the function that reports work done."""
-    with timed(name), _shown(name, total, unit, quiet) as advance:
+    trace.record("stage", name=name)
+    with _shown(name, total, unit, quiet) as advance:
         yield advance
-
-
-@contextmanager
-def timed(name: str) -> Iterator[None]:
-    started = time.perf_counter()
-    yield
-    timings.debug("%s: %.4f", name, time.perf_counter() - started)
-
-
-def as_task(function: Callable[[], Result], *, follows: bool = False) -> Result:
-    """Run it, and log the processor time of this thread. `follows`: it has waited for other tasks."""
-    started = time.thread_time()
-    result = function()
-    timings.debug("%s: %.4f", "later task" if follows else "task", time.thread_time() - started)
-    return result
-
-
-def mark(place: str) -> None:
-    """Log which of the tasks depend on each other, for the benchmark to replay them."""
-    timings.debug("%s: %.4f", place, 0)
+    trace.record("stage done", name=name)
 
 
 @contextmanager

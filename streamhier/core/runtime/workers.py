@@ -8,16 +8,17 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Self, TypeVar, cast
 
 from streamhier.core.errors import OptionError
 from streamhier.core.kernels.compiling import has_compiled
 from streamhier.core.options.naming import option
 from streamhier.core.options.resources import LEAST_MEMORY, MB, Resources
-from streamhier.core.runtime import heap
-from streamhier.core.runtime.progress import Advance, as_task, mark, stage
+from streamhier.core.runtime import heap, trace
+from streamhier.core.runtime.progress import Advance, stage
 
 if TYPE_CHECKING:
     from streamhier.core.runtime.cluster import Cluster
@@ -33,7 +34,7 @@ _MAPPED_BYTES = 56 * MB  # stacks and freed blocks, which count against a cap on
 _BUDGET_STEP = 16 * MB
 NODE_BYTES = 600
 WORKER_BYTES = 75 * MB  # the least that keeps a worker busy
-_PAIRED_BYTES = 800 * MB  # so that each of two jobs at once has room for a node with all the features
+_JOB_BYTES = 400 * MB  # so that each of several jobs at once has room for a node with all the features
 _thread = threading.local()
 
 
@@ -41,6 +42,30 @@ class Task(NamedTuple):
     run: Callable[..., Any]  # can be pickled, and run twice
     memory: int = 0
     after: tuple[int, ...] = ()  # the positions of the tasks whose results it is given; those wait for no others
+
+
+@dataclass(frozen=True)
+class Pending(Generic[Result]):
+    """The future of a task or a job, wherever it runs."""
+
+    _future: Future[Any]
+    _number: int  # in the trace
+    _cluster: "Cluster | None" = None
+
+    def done(self) -> bool:
+        return self._future.done()
+
+    def result(self) -> Result:
+        if self._cluster:
+            return cast(Result, self._cluster.result(self._future))
+        trace.awaited(self._number)
+        return cast(Result, self._future.result())
+
+    def cancel(self) -> None:
+        if self._cluster:
+            self._cluster.cancel(self._future)
+        else:
+            self._future.cancel()
 
 
 class _Stopped(Exception):
@@ -51,6 +76,10 @@ def checkpoint() -> None:
     """Long tasks call this between kernels, so that Ctrl-C or another task's failure stops them."""
     if (stopping := getattr(_thread, "stopping", None)) and stopping.is_set():
         raise _Stopped
+
+
+def thread_pool(threads: int, start: Callable[[], None]) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(threads, "streamhier", initializer=start)
 
 
 def least_budget(needed: int) -> int:
@@ -154,76 +183,101 @@ class Workers:
 
         The result of an `urgent` item is given before the next item is asked for.
         """
-        cluster = None if here else self._cluster
-        submit = cluster.submit if cluster else lambda task: self._executor().submit(as_task, task)
-        result = cluster.result if cluster else Future.result
-        pending: deque[Future[Result]] = deque()
+        pending: deque[Pending[Result]] = deque()
         try:
             for item in items:
-                if self._stopping.is_set():
-                    raise _Stopped
-                pending.append(submit(partial(function, item)))
-                count = self.count if cluster else self.threads  # Workers may join a cluster at any time.
+                pending.append(self.submit(partial(function, item), here=here))
+                count = self.threads if here else self.count  # Workers may join a cluster at any time.
                 waiting = max(2, count // 2) if count > 1 else 0  # so that no worker is idle between two items
                 most = 0 if urgent(item) else count + waiting
                 while pending and (len(pending) >= most or pending[0].done()):
-                    yield result(pending.popleft())
+                    yield pending.popleft().result()
                     self._check_process()
             while pending:
-                yield result(pending.popleft())
+                yield pending.popleft().result()
                 self._check_process()
-            mark("end of tasks")
             heap.release()
         finally:
             if os.getpid() == self._process:
-                for future in pending:
-                    cluster.cancel(future) if cluster else future.cancel()
+                for one in pending:
+                    one.cancel()
 
-    def run(self, tasks: Sequence[Task], finished: Callable[[int, Any], object]) -> None:
-        """Run them as one Dask graph, roughly in order; call finished(position, result) for each."""
+    def submit(self, task: Callable[[], Result], *, here: bool = False) -> "Pending[Result]":
+        """`here` keeps the work in this process."""
+        if self._stopping.is_set():
+            raise _Stopped
+        if self._cluster and not here:
+            return Pending(self._cluster.submit(task), 0, self._cluster)
+        number = trace.given("task")
+        return Pending(self._executor().submit(trace.run, number, task), number)
+
+    def run(self, tasks: Sequence[Task], finished: Callable[[int, Any], object], *, is_brief: bool = False) -> None:
+        """Run them as one Dask graph, roughly in order; call finished(position, result) for each.
+
+        is_brief: they take about as long as importing Dask. Unless some follow others, they then do without it.
+        """
+        limit = _MemoryLimit(self.spare)
         if self._cluster:
-            _run_on(self._cluster, tasks, finished)
-            return
+            self._cluster.run([task.run for task in tasks], [task.after for task in tasks], finished)
+        elif is_brief and not any(task.after for task in tasks):
+            for position, result in enumerate(self.map(limit.admit, tasks)):
+                finished(position, result)
+        else:
+            self._run_graph(tasks, limit, finished)
+
+    def _run_graph(self, tasks: Sequence[Task], limit: "_MemoryLimit", finished: Callable[[int, Any], object]) -> None:
         from dask.threaded import get
 
-        limit = _MemoryLimit(self.spare)
+        numbers = dict[int, int]()
+        for at in sorted(range(len(tasks)), key=lambda at: bool(tasks[at].after)):
+            numbers[at] = trace.given("task", [numbers[earlier] for earlier in tasks[at].after])
         # Of independent tasks, Dask starts the one with the greatest key first.
         keys = [f"{len(tasks) - at:012d}" for at in range(len(tasks))]
         graph = {
-            key: (partial(limit.admit, task), *(keys[at] for at in task.after))
-            for key, task in zip(keys, tasks, strict=True)
+            keys[at]: (partial(trace.run, numbers[at], limit.admit, task), *(keys[earlier] for earlier in task.after))
+            for at, task in enumerate(tasks)
         }
 
         def after(key: str, result: Any, *_: object) -> None:
             finished(len(tasks) - int(key), result)
 
         get(graph, list(graph), pool=self._executor(), callbacks=[(None, None, None, after, None)], chunksize=1)
-        mark("end of tasks")
+        trace.awaited(*numbers.values())
         heap.release()
 
-    def both(self, first: Callable[["Workers"], Result], second: Callable[["Workers"], Other]) -> tuple[Result, Other]:
-        """Two jobs that give out tasks of their own, each with half the memory; or in turn, where that is too little.
+    def together(self, jobs: Sequence[Callable[["Workers"], Result]], least: int = _JOB_BYTES) -> list[Result]:
+        """Jobs that give out tasks of their own. They run at once, so that the tasks of one fill the gaps of another.
 
-        The rounds of a short job have too few tasks to keep all the threads busy.
+        Each has an even share of the memory. If that would be under `least`, they take turns.
         """
-        if self._cluster or self.threads == 1 or self.spare < _PAIRED_BYTES:
-            mark("first of two")
-            result = first(self)
-            mark("second of two")
-            results = result, second(self)
-            mark("end of two")
-            return results
+        if self.count == 1 or len(jobs) < 2 or self.spare < least * len(jobs):
+            return [job(self) for job in jobs]
         self._executor()
-        one, other = copy.copy(self), copy.copy(self)
-        one._usable = other._usable = self._usable - self.spare // 2
-        other.resources = replace(self.resources, quiet=True)
-        with ThreadPoolExecutor(1, "streamhier-driver") as driver:
-            later = driver.submit(second, other)
+        shares = [copy.copy(self) for _ in jobs]
+        for number, share in enumerate(shares):
+            share._usable = self._usable - self.spare + self.spare // len(jobs)
+            share.resources = replace(self.resources, quiet=self.resources.quiet or number > 0)
+        with ThreadPoolExecutor(len(jobs) - 1, "streamhier-driver") as drivers:
+            others: list[Pending[Result]] = []
+            for job, share in zip(jobs[1:], shares[1:], strict=True):
+                number = trace.given("driver")
+                others.append(Pending(drivers.submit(trace.run, number, job, share), number))
             try:
-                return first(one), later.result()
+                return [jobs[0](shares[0]), *(other.result() for other in others)]
             except BaseException:
-                self._stopping.set()  # Otherwise Ctrl-C would wait for the second job.
+                self._stopping.set()  # Otherwise Ctrl-C would wait for the other jobs.
                 raise
+
+    def both(self, first: Callable[["Workers"], Result], second: Callable[["Workers"], Other]) -> tuple[Result, Other]:
+        """`together`, for two jobs whose results are of different types."""
+        jobs: list[Callable[[Workers], Any]] = [first, second]
+        one, other = self.together(jobs)
+        return one, other
+
+    def preload(self, *modules: str) -> None:
+        """Have a worker import what a later step will need, unless memory is too tight to hold it meanwhile."""
+        if self.threads > 1 and self.spare >= 2 * _JOB_BYTES:
+            self.submit(lambda: [import_module(name) for name in modules], here=True)
 
     def _check_process(self) -> None:
         if os.getpid() != self._process:
@@ -233,22 +287,8 @@ class Workers:
         if self._pool is None:
             heap.release()
             start = partial(setattr, _thread, "stopping", self._stopping)
-            self._pool = ThreadPoolExecutor(self.threads, "streamhier", initializer=start)
+            self._pool = thread_pool(self.threads, start)
         return self._pool
-
-
-def _run_on(cluster: "Cluster", tasks: Sequence[Task], finished: Callable[[int, Any], object]) -> None:
-    """In two rounds. The results are names of files, so nothing is lost by passing them through the driver."""
-    results: dict[int, Any] = {}
-
-    def keep(positions: list[int], at: int, result: Any) -> None:
-        results[positions[at]] = result
-        finished(positions[at], result)
-
-    for later in (False, True):
-        positions = [at for at, task in enumerate(tasks) if bool(task.after) == later]
-        ready = [partial(tasks[at].run, *map(results.get, tasks[at].after)) for at in positions]
-        cluster.run(ready, partial(keep, positions))
 
 
 class _MemoryLimit:
@@ -261,7 +301,7 @@ class _MemoryLimit:
     def admit(self, task: Task, *results: Any) -> Any:
         with self._holding(task.memory):
             checkpoint()
-            return as_task(partial(task.run, *results), follows=len(results) > 0)
+            return task.run(*results)
 
     @contextmanager
     def _holding(self, memory: int) -> Iterator[None]:

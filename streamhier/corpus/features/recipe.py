@@ -262,5 +262,5 @@ def _for_sequences(joined: str) -> str:
 
 
 def _is_unspaced(text: str) -> bool:
-    letters = list(filter(str.isalpha, text[:100_000]))
-    return sum(ord(letter) >= _UNSPACED_FROM for letter in letters) > len(letters) / 2
+    letters = {letter: count for letter, count in Counter(text[:100_000]).items() if letter.isalpha()}
+    return sum(count for letter, count in letters.items() if ord(letter) >= _UNSPACED_FROM) > sum(letters.values()) / 2

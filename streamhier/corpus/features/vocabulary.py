@@ -20,9 +20,11 @@ class Vocabulary:
 
     @classmethod
     def write(cls, weighting: Weighting, outbox: Outbox) -> "Vocabulary":
-        return cls(
-            outbox.write("vocabulary", arrays_of(weighting)), weighting.mode, weighting.scale, weighting.dense_share
-        )
+        segment = outbox.write("vocabulary", arrays_of(weighting))
+        written = cls(segment, weighting.mode, weighting.scale, weighting.dense_share)
+        if weighting.dense_share or not len(weighting.dense_mean):  # It would be read back just as it is.
+            written._keep(weighting)
+        return written
 
     @cached_property
     def size(self) -> int:
@@ -39,17 +41,22 @@ class Vocabulary:
 
     @cached_property
     def _counts_by_idf(self) -> np.ndarray:
-        idf = self.weighting.idf
-        return np.asarray(sum(np.bincount(part[part > 0], minlength=256) for part in np.split(idf, 16)))
+        """Going by a sixteenth of the features, which are hashed."""
+        part = self.weighting.idf[::16]
+        return np.asarray(16 * np.bincount(part[part > 0], minlength=256))
 
     @property
     def weighting(self) -> Weighting:
-        key = self.segment.checksum, self.mode, self.scale, self.dense_share
-        if (weighting := _last_loaded.get(key)) is None:
-            weighting = self._read()
-            for old in list(_last_loaded)[:-1]:  # Two are kept, for two trials at once.
-                _last_loaded.pop(old, None)
-            _last_loaded[key] = weighting
+        return _last_loaded.get(self._key) or self._keep(self._read())
+
+    @property
+    def _key(self) -> tuple[str, int, float, float]:
+        return self.segment.checksum, self.mode, self.scale, self.dense_share
+
+    def _keep(self, weighting: Weighting) -> Weighting:
+        for old in list(_last_loaded)[:-1]:  # Two are kept, for two trials at once.
+            _last_loaded.pop(old, None)
+        _last_loaded[self._key] = weighting
         return weighting
 
     def _read(self) -> Weighting:

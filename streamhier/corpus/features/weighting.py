@@ -24,6 +24,7 @@ _FAMILY = np.array([1, 0.55, 0.6, 1], np.float32)
 _TF_OF_TERM = np.outer(_FAMILY, _TF).ravel()  # by a term's low bits
 _LARGEST = 1e6
 _AHEAD = 32
+_TABLED = 10_000  # documents. Next to all features are in fewer, and their idf is looked up.
 _NO_IDF = np.zeros(1, np.uint8)
 _NO_MEAN = np.empty(0, np.float32)
 NO_FACTORS = np.empty(0, np.float32)
@@ -118,11 +119,12 @@ class Weighting:
 
     def extended(self, frequencies: np.ndarray, documents: int) -> "Weighting":
         """With an idf for each feature that is new in `frequencies`. The others keep theirs."""
-        met = np.flatnonzero(frequencies != 0)
-        if not len(new := met[self.idf[met] == 0]):
+        idf, table = self.idf.copy(), idf_of(np.arange(min(documents, _TABLED) + 1), documents)
+        if not _fill_idf(frequencies, table, idf):
             return self
-        idf = self.idf.copy()
-        idf[new] = idf_of(frequencies[new], documents)
+        common = np.flatnonzero(frequencies >= len(table))
+        common = common[self.idf[common] == 0]
+        idf[common] = idf_of(frequencies[common], documents)
         return replace(self, idf=idf)
 
     def only(self, kept: np.ndarray) -> "Weighting":
@@ -168,6 +170,17 @@ class Weighting:
             embeddings[rows] = directions(terms, stops[rows], len(self.dense_mean))
         counts = np.maximum(sizes - len(self.dense_mean), unknown), unknown
         return Weighted(offsets, features, weights, squares, *counts, embeddings)
+
+
+@kernel
+def _fill_idf(frequencies: np.ndarray, table: np.ndarray, idf: np.ndarray) -> int:
+    """Each feature that has no idf takes the table's for its frequency, unless that is 0. Returns how many did."""
+    filled, last = 0, np.uint32(len(table) - 1)
+    for feature in range(np.uint64(len(idf))):
+        is_new = (idf[feature] == 0) & (frequencies[feature] != 0)
+        idf[feature] |= table[min(frequencies[feature], last)] * np.uint8(is_new)
+        filled += is_new
+    return filled
 
 
 def idf_of(frequencies: np.ndarray, documents: int) -> np.ndarray:

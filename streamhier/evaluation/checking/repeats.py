@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from streamhier.core.runtime.workers import Workers
 from streamhier.corpus.identities import among, count_ids, distinct
 from streamhier.corpus.records import BATCH, KEY, LABELS, TERMS, TITLE
 from streamhier.corpus.shards import ShardSet
@@ -53,8 +54,8 @@ def conflicting_labels(counts: TextCounts, findings: Findings, lookup: Lookup) -
     )
 
 
-def repeated_ids(shard_set: ShardSet, findings: Findings) -> Cases:
-    ids = count_ids(shard_set.shards)
+def repeated_ids(shard_set: ShardSet, findings: Findings, workers: Workers) -> Cases:
+    ids = count_ids(shard_set.shards, workers)
     pairs = _first_pairs(findings, "id", ids.repeated[:EXAMPLES], lambda place: int(place["key"]))
     return Cases(ids.repeats, [" and ".join(map(findings.where, pair)) for pair in pairs])
 

@@ -46,10 +46,8 @@ class Answers(NamedTuple):
 class OutputBlock(NamedTuple):
     """The records of one block of the input."""
 
-    records: list[OutputRecord] | bytes  # or their JSON Lines
+    records: list[OutputRecord] | bytes  # or those as they are to be written
     rows: int
-    source: str
-    kept: list[str]  # the names of the input's columns in these records
     decisions: Counter[str]
 
 

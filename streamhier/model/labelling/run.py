@@ -1,6 +1,7 @@
 """Running a model over a source: blocks go to the workers, and their answers come back in order."""
 
 import logging
+import string
 import threading
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, field, replace
@@ -15,6 +16,7 @@ import numpy as np
 from streamhier.classifier.tree_model import TreeModel
 from streamhier.core.errors import ModelError, OptionError
 from streamhier.core.kernels.strings import Strings
+from streamhier.core.kernels.text_columns import starting_with
 from streamhier.core.options.labelling import SearchOptions
 from streamhier.core.options.naming import option
 from streamhier.core.options.reading import ReadOptions
@@ -43,6 +45,10 @@ _DRIVER_BYTES = 20 * MB
 _NODE_BYTES = 320  # the trees, and finding the labels of a labelled source in them
 _RECORDS_BYTES = 12 * MB  # of one block, as Python objects and again as text
 _ANSWER_BYTES, _LEVEL_BYTES, _STEP_BYTES = 450, 50, 12_000  # the last for an explanation, of which several blocks wait
+# The first bytes in UTF-8 of ASCII's letters and digits, and of ranges that hold next to nothing but letters.
+_LETTER_BYTES = (string.ascii_letters + string.digits).encode() + bytes(
+    [*range(0xC3, 0xCB), *range(0xD0, 0xD5), *range(0xE4, 0xEE)]
+)
 _NO_TEXTS = Strings.of([])
 Result = TypeVar("Result")
 
@@ -55,6 +61,7 @@ class Labelled(NamedTuple):
     keys: np.ndarray  # see `Recipe.keys`
     empty: np.ndarray  # bool: the rows that have no text
     sample: BatchSample  # of the rows that were read
+    is_awaited: bool = False  # It is the only block, or the next may not come until it has been answered.
 
 
 @dataclass(frozen=True)
@@ -136,7 +143,8 @@ class Labelling:
         live = any(map(_is_before_pause, first))
         first += islice(blocks, 0 if live else 1)
         label = partial(self._job(self.options).label, verdict, self.words_shown, content)
-        results = self._results(label, chain(first, blocks), is_small=not live and len(first) < 2)
+        is_small = not live and len(first) < 2
+        results = self._results(label, chain(first, blocks), is_small=is_small)
         with (
             Rejects(self.reading) as rejects,
             self.workers.stage("Labelling", self.source.size, "B", quiet=len(first) < 2) as advance,
@@ -144,7 +152,7 @@ class Labelling:
             advance(passed)
             for labelled in results:
                 rejects.take(labelled.batch.source, labelled.batch.lines, ([] if rehearsal else labelled.batch.rejects))
-                yield labelled
+                yield labelled._replace(is_awaited=True) if is_small else labelled
                 advance(labelled.size)
 
     def _results(self, function: Callable[[Any], Result], items: Iterator[Any], *, is_small: bool) -> Iterator[Result]:
@@ -252,16 +260,15 @@ class _Job:
             pairs = zip(explanations, answers.sources.tolist(), strict=False)
             explanations = [steps if source == MODEL else [] for steps, source in pairs]
         batch = batch if content else replace(batch, content=_NO_TEXTS)
-        return Labelled(batch, block.size, answers, explanations, keys, empty, sample)
+        return Labelled(batch, block.size, answers, explanations, keys, empty, sample, _is_before_pause(block))
 
     def sample(self, last_key: int, block: InputBlock) -> tuple[int, BatchSample]:
         """The block's size, and its texts with keys up to `last_key`."""
         predictor, batch = self._predictor(), block.parse()
         within = self.known_nodes.nodes(batch, predictor.lookup) if self.known_nodes else np.zeros(len(batch), np.int32)
         rows = len(batch) - len(batch.rejects)
-        if predictor.recipe.encoder and isinstance(batch.content, Strings):  # It is too slow to give it every text.
-            is_blank = np.array([not text.strip() for text in batch.content.tolist()], bool)
-            needed = (predictor.recipe.keys(batch) <= last_key) | is_blank
+        if isinstance(batch.content, Strings):  # Just those that may be drawn, or may have no terms, are tokenised.
+            needed = (predictor.recipe.keys(batch) <= last_key) | ~_start_with_words(batch.content)
             batch, within = batch.subset(needed), within[needed]
         documents, keys, are_read = _weighed(predictor, batch)
         empty = are_read & documents.are_empty
@@ -276,6 +283,11 @@ class _Job:
             return self.model
         with _opening:
             return _reopen(self.model)
+
+
+def _start_with_words(texts: Strings) -> np.ndarray:
+    """bool. Most do, and those have a term. Some others may too."""
+    return starting_with(texts, _LETTER_BYTES)
 
 
 def _weighed(predictor: Predictor, batch: Batch) -> tuple[Weighted, np.ndarray, np.ndarray]:

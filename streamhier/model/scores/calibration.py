@@ -51,6 +51,7 @@ class Calibration:
     threshold: float | None = None  # The labels that score this much are the sets with the best F1.
     promises: Promises = field(default_factory=Promises)
     known_scale: float = 1.0  # of the terms that were known when it was fitted, the share that an export still knows
+    waiting: int = 0  # the samples that have come since it was fitted
 
     @classmethod
     def fit(cls, samples: Samples, exclusive: bool, labels_a_document: float) -> "Calibration":

@@ -36,6 +36,15 @@ def lower_bound(right: np.ndarray | float, count: np.ndarray | float, risk: floa
     return np.where(right > 0, betaincinv(np.maximum(right, 1e-9), count - right + 1, risk), 0)
 
 
+def _are_proven(precisions: np.ndarray, right: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Whether `lower_bound` reaches each precision. Where all differ, that is ten times as quick to tell directly."""
+    from scipy.special import betainc
+
+    if right.ndim == 1:
+        return np.asarray(lower_bound(right, counts) >= precisions)
+    return np.asarray((right > 0) & (betainc(np.maximum(right, 1e-9), counts - right + 1, precisions) <= RISK))
+
+
 @dataclass(frozen=True, eq=False)
 class Promises:
     """Each array has a place for each precision, or is empty if the model is not calibrated."""
@@ -126,7 +135,7 @@ def _passed(counts: np.ndarray, right: np.ndarray, expected: np.ndarray) -> np.n
     # The standard errors by which the count is expected to pass, up to a factor, with a correction for continuity.
     margins = np.where(counts >= _fewest(wanted), (expected - 0.5 - wanted * counts) / np.sqrt(counts + 1e-9), -np.inf)
     started = np.arange(counts.shape[-1]) >= margins.argmax(1)[:, None]
-    return np.asarray(started & np.logical_and.accumulate(~started | (lower_bound(right, counts) >= wanted), axis=1))
+    return np.asarray(started & np.logical_and.accumulate(~started | _are_proven(wanted, right, counts), axis=1))
 
 
 def _accepted(chances: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -153,13 +162,14 @@ def _cutoffs(claims: np.ndarray, chances: np.ndarray) -> np.ndarray:
     each = np.array([np.ones(len(order)), covers[answers][order], chances[answers][order]])
     whole = np.cumsum(np.pad(each, ((0, 0), (1, 0))), axis=1)[:, accepted]
     shortened = np.zeros((3, PRECISIONS, len(_CUTS)))
+    ranks = np.argsort(order)[rows[levels]]  # of each level's answer, in falling order
+    stops, places = np.unique(accepted, return_inverse=True)
     for at, cut in enumerate(_CUTS):
-        passing = levels[chances[levels] >= cut]
-        deepest = passing[np.diff(rows[passing], prepend=-1) > 0]  # Levels are listed from the answer upwards.
-        each = np.zeros((3, len(order)))
-        each[:, rows[deepest]] = np.ones(len(deepest)), covers[deepest], chances[deepest]
-        from_the_last = np.cumsum(np.pad(each[:, order[::-1]], ((0, 0), (1, 0))), axis=1)
-        shortened[:, :, at] = from_the_last[:, len(order) - accepted]
+        passing = np.flatnonzero(chances[levels] >= cut)
+        deepest = passing[np.diff(ranks[passing], prepend=-1) != 0]  # Levels are listed from the answer upwards.
+        bins = stops.searchsorted(ranks[deepest], "right")  # It is shortened wherever fewer than so many are accepted.
+        for sums, values in zip(shortened, (None, covers[levels[deepest]], chances[levels[deepest]]), strict=True):
+            sums[:, at] = np.cumsum(np.bincount(bins, values, len(stops) + 1)[::-1])[::-1][places + 1]
     reached = shortened[1] >= _PRECISIONS[:, None] * np.maximum(shortened[0], 1)
     passed = _passed(*(whole[:, :, None] + shortened)) & reached
     cuts = np.maximum(_CUTS, chances[levels].min(initial=1))

@@ -5,6 +5,7 @@ import gzip
 import os
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO, Self
 
@@ -15,6 +16,7 @@ from streamhier.core.errors import MostlySkipped, OptionError
 from streamhier.core.options.naming import option
 from streamhier.model.labelling.records import OutputBlock
 from streamhier.model.writing.earlier import is_predictions, set_aside_if_edited
+from streamhier.model.writing.rendering import Renderer, Rows
 from streamhier.model.writing.tables import OutputColumns, delimited, json_lines
 from streamhier.model.writing.targets import access_for, destination, drafted, put_in_place
 from streamhier.model.writing.workbooks import check_fit, write_workbook
@@ -32,7 +34,8 @@ _FORMATS = {
     ".xlsx": "xlsx",
     ".parquet": "parquet",
 }
-_TABLES = ("csv", "tsv", "xlsx")
+_DELIMITERS = {"csv": ",", "tsv": "\t"}
+_TABLES = (*_DELIMITERS, "xlsx")
 
 
 class OutputFile:
@@ -59,7 +62,6 @@ class OutputFile:
             raise OptionError(
                 f"{option.output(path)}: end the name in .jsonl, .csv or .tsv (then .gz if you like), .xlsx or .parquet"
             )
-        self.takes_lines = self._format == "jsonl"
         self._convert = _convert_to_workbook if self._format == "xlsx" else None
         if self._format == "parquet":
             self._convert = _parquet().convert_to_parquet
@@ -91,7 +93,7 @@ class OutputFile:
         try:
             with self._file:
                 if kind is None and not self.rows and self._format in _TABLES:
-                    self._append(self._table([self._columns.header(self._kept)]))
+                    self._append(self._compressed(self._table([self._columns.header(self._kept)])))
             if kind is None and self._convert:
                 with drafted(self._path, self._sources()) as draft:
                     self._convert(self._partial, draft)
@@ -109,22 +111,22 @@ class OutputFile:
             with contextlib.suppress(OSError):
                 os.unlink(self._lock.lock_file)
 
-    def write(self, block: OutputBlock) -> None:
-        if block.rows and not self.rows:
-            self._kept, self._access = block.kept, access_for(self._path, self._sources())
+    def encoder(self, renderer: Renderer, rows: Rows) -> Callable[[], bytes]:
+        """A task that gives these rows as they are to be written. It must be asked for in the order of the blocks."""
+        if rows.size and not rows.before:
+            self._kept, self._access = list(rows.kept), access_for(self._path, self._sources())
             self._access.give(self._partial)
-        if isinstance(block.records, bytes):
-            self._append(block.records)
-        elif block.rows and (late := [name for name in block.kept if name not in self._kept]):
+        late = [name for name in rows.kept if name not in self._kept]
+        if late and rows.size and self._format != "jsonl":
             raise OptionError(
-                f"{block.source} has the column {shown(late[0])}, which the first file lacks; "
+                f"{rows.labelled.batch.source} has the column {shown(late[0])}, which the first file lacks; "
                 f"label each file by itself, or end {option.output} in .jsonl"
             )
-        elif self._format in _TABLES:
-            header = [self._columns.header(self._kept)] if block.rows and not self.rows else []
-            self._append(self._table(header + [self._columns.row(record, self._kept) for record in block.records]))
-        elif block.rows:
-            self._append(_parquet().arrow_stream(block.records, self._kept))
+        return partial(self._encoded, renderer, rows, self._kept)
+
+    def write(self, block: OutputBlock) -> None:
+        assert isinstance(block.records, bytes)
+        self._append(block.records)
         self.blocks, self.rows = self.blocks + 1, self.rows + block.rows
         self.decisions += block.decisions
         if self._job:
@@ -136,14 +138,28 @@ class OutputFile:
     def _beside(self, ending: str) -> Path:
         return self._path.with_name(f".{self._path.name}.{ending}")
 
-    def _table(self, rows: Sequence[Sequence[Any]]) -> bytes:
+    def _encoded(self, renderer: Renderer, rows: Rows, kept: list[str]) -> bytes:
+        header = [self._columns.header(kept)] if rows.size and not rows.before else []
+        if self._format == "jsonl":
+            data = renderer.json_lines(rows)
+        elif self._format == "parquet":
+            data = _parquet().arrow_stream(renderer.records(rows), kept) if rows.size else b""
+        elif self._format == "xlsx":
+            data = self._table(header + [self._columns.row(one, kept) for one in renderer.records(rows)], rows.before)
+        else:
+            data = self._table(header) + renderer.table(rows, kept, _DELIMITERS[self._format])
+        return self._compressed(data)
+
+    def _table(self, rows: Sequence[Sequence[Any]], before: int = 0) -> bytes:
         if self._format == "xlsx":
-            check_fit(f"{option.output(self._path)}", rows, self.rows + bool(self.rows))
+            check_fit(f"{option.output(self._path)}", rows, before + 1 if before else 0)
             return json_lines(rows)
-        return delimited(rows, "\t" if self._format == "tsv" else ",")
+        return delimited(rows, _DELIMITERS[self._format])
+
+    def _compressed(self, data: bytes) -> bytes:
+        return gzip.compress(data, 3, mtime=0) if self._zipped else data
 
     def _append(self, data: bytes) -> None:
-        data = gzip.compress(data, 3, mtime=0) if self._zipped else data
         self._digest.update(data)
         self._file.write(data)
 

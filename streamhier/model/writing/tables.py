@@ -45,6 +45,8 @@ def cell(value: Any) -> Any:
     """Text that a spreadsheet would run as a formula gets the apostrophe that marks it as text."""
     if isinstance(value, list | dict):
         return json_bytes(value).decode()
+    if type(value) is float and 1e-5 <= value < 1e-4:
+        return _number(value)
     return guarded(value) if isinstance(value, str) else value
 
 
@@ -125,17 +127,27 @@ class OutputColumns:
             if "skipped" in record
             else ("no evidence" if "no_evidence" in record else "")
         )
-        row += [_LEVELS.join(map(str, record["level_scores"])), note, record["model_version"], *map(record.get, kept)]
+        row += [
+            _LEVELS.join(map(_number, record["level_scores"])),
+            note,
+            record["model_version"],
+            *map(record.get, kept),
+        ]
         if self._has_decisions:
             row += [record["decision"], *self._several(record["candidates"])]
         return [*row, *map(record.get, self._sources), record.get(MARK) or mark_of(record)]
 
     def _several(self, choices: Sequence[OutputRecord]) -> list[str]:
-        cells = [paths_cell([one["path"] for one in choices]), "; ".join(str(one["score"]) for one in choices)]
+        cells = [paths_cell([one["path"] for one in choices]), "; ".join(_number(one["score"]) for one in choices)]
         return cells + ([paths_cell([one["titles"] for one in choices])] if "titles" in self._fields else [])
 
     def _choice(self, choice: OutputRecord) -> list[Any]:
         return [choice[name] if name == "score" else path_cell(choice.get(name, ())) for name in self._fields]
+
+
+def _number(score: float) -> str:
+    """As in JSON: 0.00001, and not 1e-05."""
+    return orjson.dumps(score).decode()
 
 
 def _reason(step: OutputRecord) -> str:

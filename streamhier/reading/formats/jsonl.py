@@ -13,12 +13,14 @@ import orjson
 
 from streamhier.core.errors import InputError
 from streamhier.core.kernels.strings import Strings
+from streamhier.core.kernels.text_columns import replaced
 from streamhier.core.options.limits import MAX_ROW_BYTES
 from streamhier.core.options.reading import ReadOptions
 from streamhier.reading.batch import Batch
 from streamhier.reading.builder import BatchBuilder, Row, no_labels
 from streamhier.reading.columns import LABEL_KEYS, UnknownColumns, plain_name
 from streamhier.reading.formats import jsonl_scanner as scanner
+from streamhier.reading.formats.jsonl_lists import listed_labels
 from streamhier.reading.labels import Labels, LabelSyntax
 from streamhier.reading.lines import Chunk, RecordEnds, TextStream
 from streamhier.reading.records import RecordLayout
@@ -27,6 +29,7 @@ from streamhier.reading.spellings import SpelledLabels
 from streamhier.reading.values import BadRow, decoded
 
 _SAMPLED_LINES = 1000
+_MOST_SCANNED = 4  # kept columns. Each takes a scan of its own, and with more orjson is as quick.
 _BETWEEN = re.compile(r"[\s,[\]]*(?=\{)")
 _WRAPPER = re.compile(r"\s*\{(?:[^][{}]|\{[^][{}]*\}){1,2000}?(?=\[\s*\{)")
 _INEXACT = re.compile(rb"\d{19}|\\u[dD][89a-fA-F]")  # orjson rounds a long integer, and we replace half a character
@@ -77,7 +80,7 @@ class JsonLines:
         layout = self.layout
         keys = [*layout.text, layout.id, *(key for key, _ in layout.labels)]
         ordinary = len(layout.text) == 1 and len(set(keys)) == len(keys) and layout.columns.dense is None
-        if ordinary and not (layout.keep or layout.levels or layout.shape.vectors):
+        if ordinary and not (len(layout.keep) > _MOST_SCANNED or layout.levels or layout.shape.vectors):
             return self._scan(chunk, keys)
         return self.parse_in_python(chunk)
 
@@ -93,35 +96,42 @@ class JsonLines:
 
     def _scan(self, chunk: Chunk, keys: list[str]) -> Batch:
         data, line_count = chunk.terminated()
-        spelled_keys = bytearray().join(key.encode("utf-8", "replace") + bytes([scanner.KEY_END]) for key in keys)
-        out = np.empty(3 * len(data), np.uint8)
-        table = np.zeros((scanner.FIELDS, line_count), np.int64)
-        table = table[:, : scanner.scan(data, np.frombuffer(spelled_keys, np.uint8), out, table)]
+        table, texts, ids = _scanned(data, line_count, keys)
         lines = table[scanner.LINE] + chunk.first_line
-        texts, ids = _strings(out, table[scanner.TEXT_END]), _strings(out[len(data) :], table[scanner.ID_END])
-        unsure, labels = table[scanner.UNSURE] > 0, None
-        if self.layout.shape.labelled:
-            spans = table[scanner.LABEL_START], table[scanner.LABEL_END]
-            labels = SpelledLabels(data, *spans, _interpret_label, self.layout.syntax)
-            unsure |= labels.unlabelled()
+        unsure = table[scanner.UNSURE] > 0
         if self.layout.known is not None and table[scanner.OTHER_KEYS].any():
             _, firsts, key_sets = np.unique(table[scanner.OTHER_KEYS], return_index=True, return_inverse=True)
             examples = (data[start:end].tobytes() for start, end in table[[scanner.START, scanner.END]].T[firsts])
             late = [bool(self.layout.late_key(_keys([line.decode("utf-8", "replace")]))) for line in examples]
             unsure |= np.array(late)[key_sets]
+        kept: dict[str, list[Any]] = {}
+        for name, key in zip(self.layout.shape.keep, self.layout.keep, strict=True):
+            # A row in which it is not a string is unsure, as it would be for the text.
+            other, values, _ = (table, texts, ids) if key == keys[0] else _scanned(data, line_count, [key, "\0"])
+            kept[name], unsure = values.tolist(), unsure | (other[scanner.UNSURE] > 0)
+        labels, arrays = None, no_labels(len(lines))
+        if self.layout.shape.labelled:
+            spans = table[scanner.LABEL_START], table[scanner.LABEL_END]
+            if not unsure.any() and (listed := listed_labels(data, *spans, self.layout.syntax)):
+                arrays = listed
+            else:
+                labels = SpelledLabels(data, *spans, _interpret_label, self.layout.syntax)
+                unsure |= labels.unlabelled()
         again = BatchBuilder(chunk.source, self.layout.shape, self._fill)
         rows = np.flatnonzero(unsure).tolist()
         for row in rows:
             again.add(int(lines[row]), data[table[scanner.START, row] : table[scanner.END, row]].tobytes())
         if rows:
-            texts = _replaced(texts, rows, [str(row.content or "") for row in again.rows])
-            ids = _replaced(ids, rows, [row.id for row in again.rows])
+            texts = replaced(texts, rows, Strings.of(str(row.content or "") for row in again.rows))
+            ids = replaced(ids, rows, Strings.of(row.id for row in again.rows))
+            for at, cells in enumerate(kept.values()):
+                for row, read in zip(rows, again.rows, strict=True):
+                    cells[row] = read.kept[at] if read.kept else None
             if labels:
                 labels.replace(rows, [row.labels for row in again.rows])
         rejects = [reject._replace(row=rows[reject.row]) for reject in again.rejects]
         ids = ids._replace(data=ids.data.copy())  # so as not to pin a buffer the size of the chunk
-        arrays = labels.arrays() if labels else no_labels(len(lines))
-        return Batch(chunk.source, lines, texts, ids, *arrays, {}, rejects)
+        return Batch(chunk.source, lines, texts, ids, *(labels.arrays() if labels else arrays), dict(kept), rejects)
 
 
 def _layout(text: TextStream, start: str, options: ReadOptions, *, labelled: bool, loose: bool) -> RecordLayout:
@@ -213,14 +223,9 @@ def _strings(data: np.ndarray, ends: np.ndarray) -> Strings:
     return Strings(data[: offsets[-1]], offsets)
 
 
-def _replaced(strings: Strings, rows: list[int], replacements: list[str]) -> Strings:
-    data, offsets = strings.data.data, strings.offsets.tolist()
-    lengths = np.diff(strings.offsets)
-    joined, copied = bytearray(), 0
-    for row, replacement in zip(rows, replacements, strict=True):
-        encoded = replacement.encode("utf-8", "replace")
-        joined += data[copied : offsets[row]]
-        joined += encoded
-        lengths[row], copied = len(encoded), offsets[row + 1]
-    joined += data[copied:]
-    return _strings(np.frombuffer(joined, np.uint8), lengths.cumsum())
+def _scanned(data: np.ndarray, line_count: int, keys: list[str]) -> tuple[np.ndarray, Strings, Strings]:
+    """The scanner's table, and the values of the first two keys."""
+    spelled_keys = bytearray().join(key.encode("utf-8", "replace") + bytes([scanner.KEY_END]) for key in keys)
+    out, table = np.empty(3 * len(data), np.uint8), np.zeros((scanner.FIELDS, line_count), np.int64)
+    table = table[:, : scanner.scan(data, np.frombuffer(spelled_keys, np.uint8), out, table)]
+    return table, _strings(out, table[scanner.TEXT_END]), _strings(out[len(data) :], table[scanner.ID_END])

@@ -9,11 +9,14 @@ tokenised with every family, before the rest is tokenised with those that won.
 
 import math
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from streamhier.core.options.resources import MB
 from streamhier.core.options.training import LearningOptions
+from streamhier.core.runtime.workers import Workers
 from streamhier.corpus import editing
 from streamhier.corpus.census import take_census
 from streamhier.corpus.features.recipe import Recipe
@@ -42,6 +45,7 @@ from streamhier.training.selection.tuning import new_record, with_first_cost
 _SAMPLE_SHARE = 0.02  # of the corpus, unless that is less than `Sizes.feature_sample`
 _GRAM_SAMPLE = 0.25  # of that, since n-grams make a text several times as large
 _BYTES_A_WORD = 10  # of text, for each different word
+_SURVEY_BYTES = 150 * MB  # to count a sample, and to search it for variants
 _MEASURED = 500  # documents of a shard
 # N-grams make everything several times as slow. They also do most where documents are few, so a sample flatters them,
 # and they must gain more for each halving of the corpus.
@@ -142,8 +146,9 @@ def _best(
     if grams:
         steps.append((first + plain, grams, samples.grams, _GRAM_MARGIN * (1 - math.log2(samples.grams.share))))
     wanted = dict.fromkeys((tuple(one), sample) for base, more, sample, _ in steps for one in (base, base + more))
-    pilots = {key: _pilot(spec, *key, samples.classes, session) for key in wanted}
-    pilots = {key: pilot for key, pilot in pilots.items() if pilot.folds}
+    jobs = [partial(_pilot, spec, *key, samples.classes, session) for key in wanted]
+    made = session.workers.together(jobs, _SURVEY_BYTES)
+    pilots = {key: pilot for key, pilot in zip(wanted, made, strict=True) if pilot.folds}
     trials = dict(zip(pilots, measure_pilots(list(pilots.values()), session), strict=True))
     chosen = list(first)
     for base, more, sample, margin in steps:
@@ -157,12 +162,17 @@ def _best(
 
 
 def _pilot(
-    spec: TrainingSpec, families: tuple[str, ...], sample: _Sample, classes: np.ndarray, session: WriteSession
+    spec: TrainingSpec,
+    families: tuple[str, ...],
+    sample: _Sample,
+    classes: np.ndarray,
+    session: WriteSession,
+    workers: Workers,
 ) -> Trial:
     """An embedding plays no part. In a small sample it would hide what words gain in the whole corpus."""
     recipe = replace(spec.recipe.using(families), dimensions=0, encoder_info=None, encoder=None)
     keys = RecordFilter(0 if spec.corpus.validation else sample.held, sample.learned)
-    corpus = replace(spec.corpus, changed=0)
+    corpus, session = replace(spec.corpus, changed=0), session.on(workers)
     spec = survey(spec.taxonomy, spec.shape, recipe, spec.options, corpus, session, sample=keys, embedded=False)
     folds = folds_of(
         spec, [(0, sample.held)], session.workers, learned_from=sample.learned, classes=classes, most=PILOT_HELD_OUT

@@ -30,8 +30,8 @@ from streamhier.model.scores.samples import Samples
 from streamhier.taxonomy.tree import Taxonomy
 from streamhier.training.selection.second_stage import Shortlist
 
-_ROWS_A_TASK, _LEAST_ROWS, _INTS_A_TASK = 1500, 300, 200_000
-_SAMPLES_A_TASK = 30_000
+_ROWS_A_TASK, _LEAST_ROWS, _INTS_A_TASK = 750, 300, 100_000  # so that the usual held-out documents occupy eight workers
+_SAMPLES_A_TASK = 15_000
 _MOST_RANKS = 250
 _LEAST_EXPECTED_RIGHT = 3  # If so many should be right, none is by chance one time in twenty.
 _EVALUATION_BYTES = 60 * MB  # the shards being read, and the results

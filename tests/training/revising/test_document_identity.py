@@ -113,9 +113,9 @@ def test_stored_texts_under_new_ids_are_no_test(model, stock_documents):
 
 def test_one_replaced_id_does_not_stop_the_others_from_calibrating(model, stock_documents):
     before = model.inspect()["calibrated_on"]
-    batch = [*documents(100, seed=3, noise=0.3), stock_documents[0] | {"path": PATHS[5]}]
-    assert model.update(batch)["scored"] == 100
-    assert model.inspect()["calibrated_on"] == before + 100
+    batch = [*documents(250, seed=3, noise=0.3), stock_documents[0] | {"path": PATHS[5]}]
+    assert model.update(batch)["scored"] == 250
+    assert model.inspect()["calibrated_on"] == before + 250
 
 
 def test_learned_validation_documents_are_left_out(tmp_path):
