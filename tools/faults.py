@@ -238,7 +238,8 @@ class Rig:
             if _refused(updated):
                 require(noticed, "verify must find what update finds", verified)
             else:
-                answers = [json.loads(line) for line in self._predict(model).output.splitlines()]
+                lines = self._predict(model).output.splitlines()
+                answers = [json.loads(line) for line in lines if not line.startswith("warning: ")]
                 same = [(one["path"], one["score"]) for one in answers] == self.jobs[-1].new.answers
                 require(same, "an update of the damaged model gave other answers with no error")
         return "same answers, found by verify" if noticed else "same answers, harmless"
