@@ -22,6 +22,7 @@ from tools import make_reference
 ROOT = Path(__file__).parent.parent
 TUTORIAL = ROOT / "docs" / "guides" / "no-labels.md"
 EDITION = TUTORIAL.with_name("new-edition.md")
+WEAK = TUTORIAL.with_name("weak-labels.md")
 PAGES = [
     ROOT / "README.md",
     ROOT / "CONTRIBUTING.md",
@@ -75,7 +76,7 @@ def write_examples(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if commands(page) and page not in (TUTORIAL, EDITION)], ids=name_of
+    "page", [page for page in PAGES if commands(page) and page not in (TUTORIAL, EDITION, WEAK)], ids=name_of
 )
 def test_the_commands_run(page, cli, tmp_path):
     train = write_examples(tmp_path)
@@ -129,6 +130,21 @@ def test_the_tutorial_goes_as_it_says(cli, tmp_path):
     right = [row["code"].value == answers[row["id"].value] for row in accepted]
     assert len(accepted) > 0.8 * sum(row["source"].value != "checked" for row in rows) and sum(right) > 0.9 * len(right)
     assert {row["source"].value for row in rows} == {"model", "checked", "rule"}
+
+
+def test_the_loop_with_a_language_model_needs_only_the_call(cli, tmp_path):
+    write_examples(tmp_path)
+    truth = {row["text"]: row["path"] for row in corpora.read_jsonl(tmp_path / "test.jsonl")}
+    train, predict, answered, checked = commands(WEAK)
+    assert re.search(r"Weak labels of sellers: 20 rows.*Unlabelled: 60 rows", cli(*train).output, re.DOTALL)
+    cli(*predict)
+    (code,) = blocks(WEAK, "py")
+    exec(code, {"ask": lambda text, candidates: truth[text][-1] if len(candidates) == 3 else None})
+    asked, drawn = corpora.read_jsonl(tmp_path / "answers.jsonl"), corpora.read_table(tmp_path / "ask-drawn.csv")
+    assert asked and drawn and len({row["text"] for row in asked + drawn}) == 30
+    assert "--weak" in cli("update", "answers.jsonl", "--model", "model", status=2).output
+    assert f"Weak labels of llm: {len(asked)} rows" in cli(*answered).output
+    assert f"Documents: {len(drawn)} added" in cli(*checked).output
 
 
 def test_the_web_service_answers(tmp_path, monkeypatch, stock):

@@ -30,6 +30,12 @@ def use_every_verb(folder: Path) -> None:
     streamhier.train(((f"w{n} v{n // 9}", f"c{n}") for n in range(2100)), folder / "wide", tune=False)
     for learner in ("logistic", "bayes"):
         streamhier.train(more, folder / learner, learner=learner).update(file)
+    streamhier.train(
+        ((f"w{n % 7} v{n % 50}", f"c{n % 7}") for n in range(500)),
+        folder / "weak",
+        weak=[("w1", "c1")],
+        unlabelled=more,
+    )
     model = streamhier.train(file, folder / "model", encoder=_lengths)
     model.update(more, id_prefix="more/")
     model.predict(more, top_k=3, precision=0.9, explain=True, output=folder / "out.csv", review=folder / "review.csv")

@@ -100,6 +100,8 @@ class CheckKeywords(_Training, _Learner, total=False):
 
 
 class _Lasting(TypedDict, total=False):
+    weak: Any  # a source of documents; a list of files, each a source; or a dict from names to sources
+    unlabelled: Any
     fine_tune: bool
     rules: PathLike | Mapping[str, Any] | Iterable[Any] | None
 

@@ -103,10 +103,11 @@ def train(
     training, pruning = keywords.training(), replace(keywords[PruningOptions], method=prune) if prune else None
     with write_session(Path(model), keywords[Resources], create=True, replace=force) as session:
         source, validation = paths_listed(source), paths_listed(validation)
-        rules = keywords[UpdateOptions].rules
-        session.writer.made_from(places(source, validation, keywords[TaxonomyOptions].taxonomy, rules))
-        more = {"validation": validation, "options": UpdateOptions(rules=rules), "pruning": pruning}
-        run(Request.to_train(source, training, **more), session)
+        request = Request.to_train(
+            source, training, validation=validation, options=keywords[UpdateOptions], pruning=pruning
+        )
+        session.writer.made_from(places(*request.inputs))
+        run(request, session)
     encoder = options.get("encoder")
     return Model(model, encoder=encoder if callable(encoder) else None, **keywords.given(Resources))
 
@@ -219,11 +220,11 @@ class Model:
                 check_replaceable(option.review, Path(change.review), is_corrections, change.force)
             elif keywords.asks_for("keep"):
                 raise has_no_effect("keep", option.review)
-            if change.id_prefix and source is change.remove is change.review is None:
+            with_ids = source, change.remove, change.review, change.weak, change.unlabelled
+            if change.id_prefix and all(one is None for one in with_ids):
                 raise has_no_effect("id_prefix", "documents", option.remove)
             with self._changing(keywords[Resources]) as session:
                 source = paths_listed(source)
-                session.writer.made_from(places(source, keywords[TaxonomyOptions].taxonomy, change.rules))
                 before = open_snapshot(self.path)
                 asked = Request(
                     data=source,
@@ -233,6 +234,7 @@ class Model:
                     learning=learning_options(before.spec.options, keywords.given(LearningOptions)),
                     encoder=self._encoder,
                 )
+                session.writer.made_from(places(*asked.inputs))
                 keywords.check_learner(asked.learning.learner)
                 gate = None if change.validation is None else partial(self._validated, before, keywords)
                 report = update(before, asked, session, gate)

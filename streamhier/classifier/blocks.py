@@ -171,10 +171,8 @@ def add_entries(entries: np.ndarray, scales: np.ndarray, first: int, weights: np
 
 
 @allocating_kernel
-def harvest(
-    weights: np.ndarray, met: np.ndarray, first: int, cutoffs: np.ndarray, scales: np.ndarray, negative: float
-) -> np.ndarray:
-    """Entries for the weights above their child's cutoff, or below -`negative` times it.
+def harvest(weights: np.ndarray, met: np.ndarray, first: int, cutoffs: np.ndarray, scales: np.ndarray) -> np.ndarray:
+    """Entries for the weights that are larger than their child's cutoff, of either sign.
 
     cutoffs, scales: float32, one for each lane.
     """
@@ -188,7 +186,7 @@ def harvest(
             entries = grown
         for lane in range(0, width, LANES):
             found = load(weights, row * width + lane)
-            mask = above(larger(found, spread(-1 / negative) * found), load(cutoffs, lane))
+            mask = above(larger(found, spread(-1) * found), load(cutoffs, lane))
             while mask:
                 child = lane + lowest_bit(mask)
                 mask &= mask - 1

@@ -27,7 +27,6 @@ class Settings:
     cutoff_cap: float
     centroid_length: float = 0.0  # at which the classes' centroids are kept; 0 for none
     C_exponent: float = 0.0  # see `at_node`
-    negative_cutoff: float = 1.0  # A negative weight must be this many times the cutoff. They matter less.
     second_stage: bool = False  # it is fitted; otherwise there is none, or just the centroids' products as they are
 
     @property

@@ -5,14 +5,17 @@ from streamhier.cli.evaluations import Result, show_comparison
 from streamhier.core.wording import counted, path_text, percent, size, with_margin
 
 _NOTABLE_VARIANTS = 0.1
+_HABITS_SHOWN = 3
 _TO_REVIEW_SPLITS = ". They are listed only if this update itself has --review; `rollback` lets you make it again"
 
 
 def trained(info: Result, model: str, seconds: float) -> None:
     counts = counted(info["documents"], "document"), counted(info["classes"], "class", "classes")
-    learned = f"{counts[0]} in {counts[1]}" if info["documents"] else f"the titles of {counts[1]}"
+    others = "weak labels in" if info["sources"] else "the titles of"
+    learned = f"{counts[0]} in {counts[1]}" if info["documents"] else f"{others} {counts[1]}"
     say(f"Trained on {learned}, in {seconds:.1f} s: {model} ({size(info['bytes'])}; {_features(info)})")
     say(*_chosen(info))
+    _sources(info["sources"])
     if pruning := info["history"][-1].get("pruning"):
         say(f"Pruned {counted(pruning['nodes_pruned'], 'node')} ({pruning['chosen']})")
     _estimate(info)
@@ -35,6 +38,7 @@ def _chosen(info: Result) -> list[str]:
         weights = {
             "sizes": stage["log_size"] or stage["inverse_size"],
             "centroids": stage["centroid"],
+            "second opinion": stage.get("opinion"),
             "own classifiers": stage["last_step"],
             "fine-tuned directions": stage.get("head"),
         }
@@ -43,6 +47,22 @@ def _chosen(info: Result) -> list[str]:
     if info["several_labels"] and info["threshold"] is not None:
         lines.append(f"Threshold for sets of labels: {info['threshold']:g}")
     return lines
+
+
+def _sources(sources: list[Result]) -> None:
+    for source in sources:
+        use = "left out, since they did not help" if source["use"] == "left out" else source["use"]
+        if source["use"] == "answered":
+            use = f"the model's {source['learned']:,} surest answers are learned"
+        right = "" if source["seems_right"] is None else f"; about {source['seems_right']:.0%} seem right"
+        kind = f"Weak labels of {source['name']}" if source["has_labels"] else "Unlabelled"
+        say(f"{kind}: {counted(source['rows'], 'row')}, {use}{right}")
+        say_list(
+            [
+                f"{path_text(habit['path'])} is called {path_text(habit['labelled'])} {habit['share']:.0%} of the time"
+                for habit in source["habits"][:_HABITS_SHOWN]
+            ]
+        )
 
 
 def _features(info: Result) -> str:
@@ -71,6 +91,8 @@ def _estimate(info: Result) -> None:
         say("Held-out accuracy: not measured, because too few documents can be held out")
     if not info["calibrated"]:
         say("Scores are not calibrated: too few documents. They rank answers, but are not probabilities.")
+        if info["sources"]:
+            say("Weak labels cannot measure a model. Have a person check a review: `predict --review review.xlsx`.")
 
 
 def _standing(estimate: Result) -> None:
@@ -128,6 +150,7 @@ def updated(report: Result, dry_run: bool, erase: bool) -> None:
     if "C" in report:
         tree = f"{counted(report['nodes_pruned'], 'node')} pruned" if report["nodes_pruned"] else "no node pruned"
         say(f"The idf and the scores are fitted afresh, with {report['features']}; C = {report['C']:g}; {tree}")
+    _sources(report.get("sources", []))
     if figures := report.get("validation"):
         say(f"Validation: {percent(figures['accuracy'])} right of {counted(figures['documents'], 'document')}")
         show_comparison(figures["against"])
@@ -199,6 +222,7 @@ def inspected(info: Result, depth: int | None) -> None:
     ]
     say_table(rows, left=2)
     say(*_chosen(info))
+    _sources(info["sources"])
     _estimate(info)
     if info["estimate"]:
         _standing(info["estimate"])

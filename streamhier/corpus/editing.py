@@ -18,6 +18,7 @@ from streamhier.corpus.records import DOCUMENTS, RECORDS, find_starts, sift
 from streamhier.corpus.sharding import resharded, rewritten
 from streamhier.corpus.shards import EVERYTHING, Shard, ShardSet, write_shard
 from streamhier.corpus.stored import Corpus
+from streamhier.corpus.weak import WeakSource, weak_census
 from streamhier.taxonomy.routing import Routing, ranks_of
 from streamhier_store.writer import Outbox
 
@@ -38,13 +39,32 @@ def relabelled(
     if altered.any():
         corpus = replace(corpus, origins=corpus.origins.relabelled(known))
         validation = resharded(stored.holding(corpus.validation), stored.ranks, outbox, workers, known)
-        corpus = replace(corpus, validation=tuple(validation))
+        corpus = with_sources_edited(
+            replace(corpus, validation=tuple(validation)),
+            lambda shards: resharded(stored.holding(shards), stored.ranks, outbox, workers, known),
+        )
     if not corpus.census[altered, RECORDS].any():
         return corpus
     shard_set = stored.holding(resharded(stored, stored.ranks, outbox, workers, classes, choices))
-    census = take_census(shard_set, workers)
+    census = take_census(shard_set, workers) + weak_census(corpus.weak, workers)
     lost = corpus.documents - int(census[:, DOCUMENTS].sum())
     return replace(corpus, shard_set=shard_set, census=census, recent=0, changed=corpus.changed + lost)
+
+
+def with_sources(corpus: Corpus, sources: Sequence[WeakSource], workers: Workers) -> Corpus:
+    """In place of those that it has."""
+    changed = replace(corpus, sources=tuple(sources))
+    return replace(
+        changed, census=corpus.census - weak_census(corpus.weak, workers) + weak_census(changed.weak, workers)
+    )
+
+
+def with_sources_edited(corpus: Corpus, edit: Callable[[Sequence[Shard]], Sequence[Shard]]) -> Corpus:
+    """The census is left to the caller."""
+    if not corpus.sources:
+        return corpus
+    sources = (one.with_given(edit(one.given)).learning(one.use, edit(one.learned)) for one in corpus.sources)
+    return replace(corpus, sources=tuple(source for source in sources if source.given))
 
 
 def without(corpus: Corpus, leaving: Selection, outbox: Outbox, workers: Workers) -> Corpus:
@@ -92,7 +112,9 @@ def with_batch(
     both, ranks, main = stored.holding(stored.shards + batch), stored.ranks, len(stored.shards) - corpus.recent
     kept = len(stored.shards)
     if both.holding(both.shards[main:]).size > _MOST_RECENT * both.size:
-        kept, main, ranks = 0, 0, ranks_of(routing_of(census[:, RECORDS] > 0), len(census))
+        kept, main = 0, 0
+        if not (corpus.sources or corpus.validation):  # Those would have to be sorted again too.
+            ranks = ranks_of(routing_of(census[:, RECORDS] > 0), len(census))
     # Shards that were sorted together are a run over all the keys.
     for start in (
         at for at in range(kept - 1, main - 1, -1) if at == main or both.shards[at].low <= both.shards[at - 1].low
@@ -130,9 +152,12 @@ def narrowed(corpus: Corpus, recipe: Recipe, outbox: Outbox, workers: Workers) -
     kinds = recipe.kinds(recipe.kept.split(","), embedded=recipe.dimensions > 0)
     kinds[GROUP] = True
     edit = partial(_with_kinds, kinds, len(corpus.census))
-    parts = corpus.shard_set, corpus.shard_set.holding(corpus.validation)
-    stored, validation = (rewritten(part, lambda shard: True, outbox, workers, edit) for part in parts)
-    return replace(corpus, shard_set=stored, validation=validation.shards)
+
+    def edited(shards: Sequence[Shard]) -> tuple[Shard, ...]:
+        return rewritten(corpus.shard_set.holding(shards), lambda shard: True, outbox, workers, edit).shards
+
+    stored = corpus.shard_set.holding(edited(corpus.shard_set.shards))
+    return replace(with_sources_edited(corpus, edited), shard_set=stored, validation=edited(corpus.validation))
 
 
 def _with_kinds(kinds: np.ndarray, classes: int, data: np.ndarray) -> np.ndarray:

@@ -183,6 +183,11 @@ def with_keys(shards: Sequence[Shard], keys: np.ndarray) -> np.ndarray:
     return _gather(shards, "key", (0, (1 << 64) - 1), keys)
 
 
+def with_keys_between(shards: Sequence[Shard], low: int, high: int) -> np.ndarray:
+    """FOUND, for the documents in this range of keys."""
+    return _gather(shards if low < high else (), "key", (low << 32, (high << 32) - 1))
+
+
 def are_stored(shards: Sequence[Shard], keys: np.ndarray) -> np.ndarray:
     """Whether a document has each of these keys."""
     wanted = distinct(keys)

@@ -67,6 +67,8 @@ class Ingest:
     id_prefix: str = ""
     as_texts: bool = False  # They wait as they are, until `settle` is given their features.
     watch: Watch | None = None  # It takes the place of the file of rejects.
+    is_weak: bool = False  # A label that is missing or unknown is then just counted.
+    no_class: int = 0
     order: RowOrder = field(default_factory=RowOrder)
     ids_beyond: list[int] = field(default_factory=list)  # as in `Spooled`, of all the blocks
     texts: list[TextFile] = field(default_factory=list)
@@ -90,6 +92,8 @@ class Ingest:
             spooled = partial(spool, self.outbox, self.recipe.storing, number, self.id_prefix, self.as_texts)
             for block in self.workers.map(spooled, blocks):
                 unknown = self._place(block, lookup)
+                if self.is_weak:
+                    unknown, block.rejects = unknown[:0], self._without_unanswered(block.rejects)
                 refused, kept = self._refuse(block, unknown, lookup, options) if len(unknown) else ([], 0)
                 if self.watch:
                     self.watch(block, refused)
@@ -111,6 +115,17 @@ class Ingest:
             log.info(message, *min(respelled.items()), counted(len(respelled), "such spelling"))
         self._grow()
         self.order.settle(self._classes)
+
+    def refuse_all_but(self, is_class: np.ndarray) -> None:
+        """For weak labels. is_class: bool, by node."""
+        for hash_, uses in self._uses.counts().items():
+            if (node := self._classes[hash_]) < 0 or not is_class[node]:
+                self._classes[hash_], self.no_class = _UNKNOWN, self.no_class + uses
+
+    def _without_unanswered(self, rejects: list[Reject]) -> list[Reject]:
+        others = [reject for reject in rejects if not reject.is_of_label]
+        self.no_class += len(rejects) - len(others)
+        return others
 
     def marks(self) -> np.ndarray:
         """MARK, for the rows that a person has checked."""
@@ -209,6 +224,8 @@ class Ingest:
         classes = np.fromiter(map(self._classes.get, hashes, repeat(_UNSEEN)), np.int64, len(hashes))
         for code in np.flatnonzero(classes == _UNSEEN).tolist():
             place = lookup.find(block.labels[code])
+            if self.is_weak and len(block.labels[code].parts) == 1 and not place.found:  # a class's name alone
+                place = lookup.find(block.labels[code]._replace(bare=True))
             if place.found:
                 classes[code] = self._classes[hashes[code]] = place.node
             elif lookup.may_be_new(block.labels[code], place):

@@ -121,10 +121,12 @@ def rewritten(
     outbox: Outbox,
     workers: Workers,
     edit: Callable[[np.ndarray], np.ndarray] = np.asarray,
+    *,
+    here: bool = False,
 ) -> ShardSet:
     """With each shard that is `due` written again, without its replaced records and with the others edited."""
     touched = list(filter(due, shard_set.shards))
-    made = workers.map(partial(_rewrite, outbox, edit), [shard_set.holding([shard]) for shard in touched])
+    made = workers.map(partial(_rewrite, outbox, edit), [shard_set.holding([shard]) for shard in touched], here=here)
     new = dict(zip(touched, list(made), strict=True))
     return shard_set.holding([one for shard in shard_set.shards for one in new.get(shard, [shard])])
 

@@ -229,6 +229,10 @@ class Records(NamedTuple):
     def subset(self, rows: np.ndarray | slice) -> "Records":
         return self._replace(starts=self.starts[rows], classes=self.classes[rows])
 
+    def gathered(self) -> np.ndarray:
+        """A copy of just these records, end to end."""
+        return np.asarray(records.gather(self.data, self.starts))
+
     def field(self, field: int) -> np.ndarray:
         return self.data[self.starts + field]
 
@@ -314,11 +318,23 @@ class ShardSet:
 
     def documents_at(self, shard: Shard, entries: np.ndarray) -> np.ndarray:
         """The records of these entries of one of the shards, in the order given."""
-        data, wanted = shard.spans(entries), np.ones(len(self.ranks), bool)
-        kept = np.empty_like(data)
-        if (size := records.sift(data, wanted, EVERYTHING.array(), self.vectors, self.kinds, kept, 0)) < 0:
+        if (data := self._sifted(shard.spans(entries))) is None:
             raise Damaged(shard.segment.path, _INVALID)
-        return kept[:size]
+        return data
+
+    def in_use(self, data: np.ndarray) -> np.ndarray:
+        """Whole records that have been read, with just the terms that this set reads."""
+        kept = self._sifted(data)
+        assert kept is not None
+        return kept
+
+    def written(self, rows: Records, outbox: Outbox) -> Shard:
+        return write_shard(outbox, rows.data, rows.starts, self.ranks, 0, records.KEYS)
+
+    def _sifted(self, data: np.ndarray) -> np.ndarray | None:
+        kept, wanted = np.empty_like(data), np.ones(len(self.ranks), bool)
+        size = records.sift(data, wanted, EVERYTHING.array(), self.vectors, self.kinds, kept, 0)
+        return None if size < 0 else kept[:size]
 
     def layers(self, full: int) -> list["ShardSet"]:
         """Usually just this set. But where duplicates fill several shards beyond `full`, each is read by itself."""

@@ -6,8 +6,9 @@ import numpy as np
 
 from streamhier.corpus.held_out import AMPLE_HELD_OUT, MOST_HELD_OUT, USUAL_HELD_OUT, fold_ranges
 from streamhier.corpus.origins import Origins
-from streamhier.corpus.records import DOCUMENTS, SIZE, documents_by_class, mean_labels
+from streamhier.corpus.records import DOCUMENTS, SIZE, TITLES, documents_by_class, mean_labels, texts_in
 from streamhier.corpus.shards import Shard, ShardSet
+from streamhier.corpus.weak import WeakSource
 
 # The share of the documents that may have changed since every node was last learned, and since the settings were last
 # chosen. These are growth by a fifth and a doubling, which cost about six trainings over a model's life.
@@ -32,6 +33,40 @@ class Corpus:
     corrected_classes: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
     origins: Origins = field(default_factory=Origins)
     reviewed: int = 0  # the new documents that have come from reviews since the last full fit
+    sources: tuple[WeakSource, ...] = ()  # The census has what is learned of them, and `shard_set` has not.
+    has_new_weak: bool = False  # They have rows whose use has yet to be chosen.
+
+    @property
+    def weak(self) -> ShardSet:
+        """What is learned of the weak sources."""
+        return self.shard_set.holding([shard for source in self.sources for shard in source.learned])
+
+    @property
+    def all_learned(self) -> ShardSet:
+        return self.shard_set.holding(self.shard_set.shards + self.weak.shards)
+
+    @property
+    def with_labels(self) -> tuple[Shard, ...]:
+        """What is learned with a label that came with it. Such texts cannot test the model."""
+        return self.shard_set.shards + tuple(shard for one in self.sources if one.has_labels for shard in one.learned)
+
+    @property
+    def all_shards(self) -> list[Shard]:
+        return [*self.shard_set.shards, *self.validation, *(shard for one in self.sources for shard in one.shards)]
+
+    @property
+    def weak_texts(self) -> ShardSet:
+        """The rows of the sources that are in use, whose words are part of the vocabulary."""
+        return self.shard_set.holding([shard for one in self.sources if one.use != "left out" for shard in one.given])
+
+    @property
+    def texts(self) -> int:
+        """On which the idf was last counted."""
+        if not self.sources:
+            return texts_in(self.census, self.changed)
+        rows = sum(source.rows for source in self.sources if source.use != "left out")
+        titles = int(self.census[:, TITLES].sum()) - sum(source.learned_rows for source in self.sources)
+        return max(self.documents - self.changed + rows, titles if not rows else 0)
 
     @property
     def documents(self) -> int:
@@ -48,13 +83,12 @@ class Corpus:
 
     @property
     def refit_due(self) -> bool:
-        return (
-            self.changed > _UNFITTED * self.documents or self.reviewed > _UNMEASURED * self.documents or self.choice_due
-        )
+        is_outdated = self.changed > _UNFITTED * self.documents or self.reviewed > _UNMEASURED * self.documents
+        return is_outdated or self.choice_due
 
     @property
     def choice_due(self) -> bool:
-        return self.changed + self.changed_before >= max(1, _UNCHOSEN * self.documents)
+        return self.has_new_weak or self.changed + self.changed_before >= max(1, _UNCHOSEN * self.documents)
 
     @property
     def has_quotas(self) -> bool:

@@ -41,7 +41,7 @@ class Measurement:
         """`unlearned_only`: rows whose texts are in the corpus are left out, and not just counted."""
         taxonomy = labelling.predictor.taxonomy
         self.tally = Tally(taxonomy, labelling.predictor.is_class > 0, labelling.options)
-        self._labelling, self._shards = labelling, corpus.shard_set.shards if corpus else ()
+        self._labelling, self._shards = labelling, corpus.with_labels if corpus else ()
         self._waiting: list[tuple[np.ndarray, np.ndarray]] = []  # keys, and whether their answers were right
         self._unlearned = self._unlearned_right = self._left_out = 0
         self._truths = TruthReader(taxonomy, codes=bool(labelling.reading.code_levels))

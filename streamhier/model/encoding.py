@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from streamhier.classifier.opinion import Opinion
 from streamhier.classifier.search.second_stage import SecondStage
 from streamhier.classifier.settings import Settings
 from streamhier.classifier.tree_model import BLOCK, TreeModel
@@ -27,11 +28,13 @@ from streamhier.corpus.origins import CHECKED, Origins
 from streamhier.corpus.records import COLUMNS, DIGEST
 from streamhier.corpus.shards import Shard, ShardSet
 from streamhier.corpus.stored import Corpus
+from streamhier.corpus.weak import WeakSource
 from streamhier.model.labelling.overrides import Rule
 from streamhier.model.migrations import SCHEMA_VERSION, State, TreeArrays, migrated
 from streamhier.model.scores.calibration import TERMS, Calibration
 from streamhier.model.scores.promises import PRECISIONS, Promises
 from streamhier.model.scores.samples import CLAIM, KINDS, TESTED, Samples
+from streamhier.model.scores.weak_texts import WeakTexts
 from streamhier.model.snapshot import InputSchema, Snapshot
 from streamhier.model.spec import TrainingSpec
 from streamhier.taxonomy.routing import Routing, Shape
@@ -66,12 +69,15 @@ def write_version(snapshot: Snapshot, writer: Writer, event: dict[str, Any]) -> 
         "checked": corpus.origins.checked,
     }
     arrays["tested"], arrays[_SAMPLES] = snapshot.samples
+    arrays |= {f"weak_keys_{number}": texts.keys for number, texts in enumerate(snapshot.weak_texts)}
     tree = writer.outbox.write("tree", arrays)
     stamp = {"version": writer.manifest.latest + 1, "time": datetime.now(UTC).isoformat(timespec="seconds")}
     vocabulary = snapshot.spec.vocabulary.segment
     state = _state(snapshot, tree.name, vocabulary.name, [segment.name for segment in tree_model.segments])
     tuned = snapshot.spec.recipe.tuned
     state["tuned_encoder"] = tuned and tuned.name
+    opinion = snapshot.opinion.segment if snapshot.opinion else None
+    state["opinion"], state["weak_texts"] = opinion and opinion.name, [one.seems_right for one in snapshot.weak_texts]
     state["history"] = [
         *snapshot.history,
         stamp | event | {"documents": corpus.documents, "estimate": snapshot.estimate},
@@ -84,9 +90,11 @@ def write_version(snapshot: Snapshot, writer: Writer, event: dict[str, Any]) -> 
         "checked": len(corpus.origins.checked),
         "unfair_batches": corpus.origins.unfair_batches,
         "untuned_keys": corpus.origins.untuned_keys,
+        "sources": [_source_entry(source) for source in corpus.sources],
+        "has_new_weak": corpus.has_new_weak,
     }
-    shards = [shard.segment for shard in (*corpus.shard_set.shards, *corpus.validation)]
-    return writer.commit(state, [tree, vocabulary, *tree_model.segments, *shards, *filter(None, [tuned])])
+    shards = [shard.segment for shard in corpus.all_shards]
+    return writer.commit(state, [tree, vocabulary, *tree_model.segments, *shards, *filter(None, [tuned, opinion])])
 
 
 def write_export(snapshot: Snapshot, path: Path) -> None:
@@ -102,6 +110,9 @@ def write_export(snapshot: Snapshot, path: Path) -> None:
         **_arrays(snapshot, table, statistics, census),
         **arrays_of(snapshot.spec.vocabulary.weighting),
     }
+    state["opinion"], state["weak_texts"] = snapshot.opinion and "", []
+    if snapshot.opinion:
+        arrays |= snapshot.opinion.arrays()
     if recipe.tuned and record:
         arrays |= {name: recipe.tuned.read(name, np.uint8) for name in map(array_name, range(len(record.files)))}
         arrays |= Head.read(recipe.tuned).arrays()
@@ -135,6 +146,10 @@ def _inconsistency_as_damage(path: Path) -> Iterator[None]:
 
 def _shard_entry(shard: Shard) -> list[Any]:
     return [shard.segment.name, shard.low, shard.high, shard.size, shard.last_batch, len(shard.gone)]
+
+
+def _source_entry(source: WeakSource) -> dict[str, Any]:
+    return vars(source) | {part: list(map(_shard_entry, getattr(source, part))) for part in ("given", "learned")}
 
 
 def _state(snapshot: Snapshot, tree: str, vocabulary: str, weights: list[str]) -> State:
@@ -229,6 +244,11 @@ def _read(version: Version, state: State, tree: TreeArrays) -> Snapshot:
         spec=spec,
         tree_model=tree_model,
         second_stage=SecondStage(**state["second_stage"]),
+        opinion=None if state["opinion"] is None else Opinion(version.segment(state["opinion"])),
+        weak_texts=[
+            WeakTexts(tree.read(f"weak_keys_{number}", np.uint32), float(seems_right))
+            for number, seems_right in enumerate(state["weak_texts"])
+        ],
         calibration=_read_calibration(tree, state["calibration"]),
         stored_samples=partial(_read_samples, tree),
         held_out=state["held_out"],
@@ -326,12 +346,17 @@ def _read_corpus(version: Version, state: State, tree: TreeArrays, classes: int,
         corrected_classes = (
             np.intersect1d(tree.read("lapsed", np.int64), np.arange(classes)) if listed["lapsed"] else np.arange(0)
         )
-        counts = {name: int(listed[name]) for name in _COUNTS}
+        counts: dict[str, Any] = {name: int(listed[name]) for name in _COUNTS}
         checked = tree.read("checked", CHECKED) if listed["checked"] else Origins().checked
         origins = Origins(checked, tuple(map(int, listed["unfair_batches"])), int(listed["untuned_keys"]))
-        return Corpus(
-            shard_set, census, validation=validation, corrected_classes=corrected_classes, origins=origins, **counts
+        sources = tuple(
+            WeakSource(
+                **entry | {part: tuple(_read_shards(version, tree, entry[part])) for part in ("given", "learned")}
+            )
+            for entry in listed["sources"]
         )
+        corpus = Corpus(shard_set, census, validation=validation, corrected_classes=corrected_classes, origins=origins)
+        return replace(corpus, sources=sources, has_new_weak=bool(listed["has_new_weak"]), **counts)
 
 
 def _read_shards(version: Version, tree: TreeArrays, entries: list[list[Any]]) -> Iterator[Shard]:

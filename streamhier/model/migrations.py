@@ -78,8 +78,7 @@ def _from_1(state: State, arrays: TreeArrays) -> tuple[State, TreeArrays]:
         "taxonomy": state["taxonomy"] | {"aliases": False},
         "taxonomy_layout": {},
         "options": state["options"] | {"tune": True},
-        "settings": {"reranking": 0.0, "C_exponent": 0.0, "negative_cutoff": 1.0, "second_stage": False}
-        | state["settings"],
+        "settings": {"reranking": 0.0, "C_exponent": 0.0, "second_stage": False} | state["settings"],
         "tuning": None,
         "second_stage": {"centroid": 1.0} if state["settings"]["reranking"] else {},
         "calibration": {"documents": state["calibrated_on"], "threshold": None, "samples": "claims"},
@@ -131,7 +130,11 @@ def _from_3(state: State, arrays: TreeArrays) -> tuple[State, TreeArrays]:
         "calibration": state["calibration"]
         | {"familiar": [*state["calibration"]["familiar"], 0.0], "waiting": _ALL_WAITING},
         "second_stage": stage,
+        "settings": {name: value for name, value in state["settings"].items() if name != "negative_cutoff"},
         "contradicted_by": None,
+        "corpus": state["corpus"] and state["corpus"] | {"sources": [], "has_new_weak": False},
+        "opinion": None,
+        "weak_texts": [],
     }
     return state, arrays.replacing(
         tested=partial(_with_all_fields, arrays, "tested", TESTED, 8),

@@ -46,7 +46,7 @@ class WriteSession:
         return replace(encoder, kept=self.outbox.kept).on(self.workers.threads, self.workers.resources.device)
 
     def trainer(self, spec: TrainingSpec) -> Trainer:
-        return Trainer(spec.corpus.shard_set, spec.vocabulary, spec.settings, self.writer, self.workers)
+        return Trainer(spec.corpus.all_learned, spec.vocabulary, spec.settings, self.writer, self.workers)
 
     def commit(self, snapshot: Snapshot, event: dict[str, Any]) -> int:
         """Make this the current version, with `event` added to its history."""

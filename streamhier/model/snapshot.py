@@ -1,12 +1,13 @@
 """All that one version of a model holds."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from xxhash import xxh3_64_hexdigest
 
+from streamhier.classifier.opinion import Opinion
 from streamhier.classifier.search.second_stage import SecondStage
 from streamhier.classifier.tree_model import TreeModel
 from streamhier.core.options.reading import ColumnSchema
@@ -23,6 +24,7 @@ from streamhier.model.scores.calibration import TERMS, Calibration
 from streamhier.model.scores.drift import Profile
 from streamhier.model.scores.estimate import estimated
 from streamhier.model.scores.samples import KINDS, Samples, likely_gains
+from streamhier.model.scores.weak_texts import WeakTexts
 from streamhier.model.spec import TrainingSpec
 from streamhier_store.versions import Version
 
@@ -44,6 +46,7 @@ class Snapshot:
     spec: TrainingSpec
     tree_model: TreeModel
     second_stage: SecondStage
+    opinion: Opinion | None = None  # if the second stage has a weight for one
     calibration: Calibration
     stored_samples: Samples | Callable[[], Samples]  # A loaded model reads them only to calibrate again.
     held_out: HeldOutEstimate | None  # the last estimate of accuracy on documents that had not been learned
@@ -51,6 +54,7 @@ class Snapshot:
     inputs: InputSchema
     history: list[dict[str, Any]]
     checked: np.ndarray = field(default_factory=lambda: Origins().checked)  # for labelling, which reads no corpus
+    weak_texts: Sequence[WeakTexts] = ()  # the same
     stored_identity: str | None = None  # None for one that has yet to be committed
     version: Version | None = None  # Holding it keeps its files on the disk.
 
@@ -140,7 +144,9 @@ class Snapshot:
             vocabulary=self.spec.vocabulary,
             tree_model=self.tree_model,
             second_stage=self.second_stage,
+            opinion=self.opinion,
             calibration=self.calibration,
+            weak_texts=self.weak_texts,
             overrides=Overrides(self.spec.taxonomy, self.checked, self.inputs.rules, self.spec.several_labels),
             several_labels=self.spec.several_labels,
             cache_bytes=cache_bytes,

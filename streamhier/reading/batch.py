@@ -44,6 +44,7 @@ class Reject(NamedTuple):
     row: int  # within the batch
     reason: str  # cause and remedy, without the file and line
     content: str  # the row as it was written
+    is_of_label: bool = False  # All else in the row is sound.
 
 
 @dataclass

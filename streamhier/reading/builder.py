@@ -14,7 +14,7 @@ from streamhier.core.options.limits import MAX_ROW_BYTES
 from streamhier.core.options.naming import option
 from streamhier.reading.batch import Batch, Label, Reject, Vectors
 from streamhier.reading.labels import Labels
-from streamhier.reading.values import BadRow, OverLimit
+from streamhier.reading.values import BadLabel, BadRow, OverLimit
 
 NO_LABEL = "the row has no label; give it one"
 TOO_LONG = f"this document is over the limit of {MAX_ROW_BYTES >> 20} MB; shorten or split it"
@@ -70,14 +70,14 @@ class BatchBuilder:
                 if row.kept:
                     _check_kept(row)
             if self._shape.labelled and not row.labels:
-                raise BadRow(NO_LABEL)
+                raise BadLabel(NO_LABEL)
             self.weight += _weight(row.content)
             if row.dense is not None:
                 self._embedded[len(self.rows)] = record
                 self.weight += row.dense.nbytes
         except BadRow as fault:
             row.content, row.dense, row.labels = None, None, ()
-            self.rejects.append(Reject(len(self.rows), str(fault), self._written(record)))
+            self.rejects.append(Reject(len(self.rows), str(fault), self._written(record), isinstance(fault, BadLabel)))
             self.weight += len(self.rejects[-1].content)
         except OverLimit as fault:
             raise InputError(f"{self._source}:{line}: {fault}") from None

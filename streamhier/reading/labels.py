@@ -13,7 +13,7 @@ from streamhier.core.options.limits import MAX_DEPTH
 from streamhier.core.options.naming import option
 from streamhier.core.options.reading import ReadOptions
 from streamhier.reading.batch import Label
-from streamhier.reading.values import SEQUENCES, BadRow, OverLimit, as_name, composed, shown
+from streamhier.reading.values import SEQUENCES, BadLabel, BadRow, OverLimit, as_name, composed, shown
 
 Labels = tuple[Label, ...]  # of one document, distinct
 
@@ -32,7 +32,7 @@ RANGE = re.compile(r"(\w+)\s?[-–]\s?(\w+)")
 
 
 class LabelSyntax(NamedTuple):
-    """The options that bear on labels. Methods raise BadRow, and give no labels for an empty value."""
+    """The options that bear on labels. Methods raise BadLabel, and give no labels for an empty value."""
 
     separator: str | None = None
     label_separator: str | None = None
@@ -71,7 +71,7 @@ class LabelSyntax(NamedTuple):
         if mark and cell != self.nowhere:
             return self.from_names(cell.split(mark))
         if name in _PLURAL_FIELDS and (mark := next((m for m in ";|" if m in cell and m != self.separator), None)):
-            raise BadRow(f"{shown(cell)} looks like several labels; if so, give {option.label_separator(mark)}")
+            raise BadLabel(f"{shown(cell)} looks like several labels; if so, give {option.label_separator(mark)}")
         return self.from_names([cell])
 
     def _items(self, name: str, cell: str) -> list[Any] | None:
@@ -103,7 +103,7 @@ class LabelSyntax(NamedTuple):
     def _ticked(self, names: Iterable[str], values: Iterable[Any]) -> Labels:
         cells = {name: as_name(value, "label") for name, value in zip(names, values, strict=True)}
         if odd := [name for name, cell in cells.items() if cell.lower() not in TICKS]:
-            raise BadRow(
+            raise BadLabel(
                 f"{shown(odd[0])} is {shown(cells[odd[0]])}, among columns that each mark a class; give 0 or 1"
             )
         return self.from_names(name for name, cell in cells.items() if TICKS[cell.lower()]) or (Label(()),)
@@ -117,7 +117,7 @@ class LabelSyntax(NamedTuple):
         if "<" in path and bare_uri(path) != path:
             return (bare_uri(path),)
         if "://" in path and self.separator is None and re.search(r"<\w+://\S+>", path):
-            raise BadRow(
+            raise BadLabel(
                 f"{shown(path)} has a URI among other text; give it alone, or name the {option.label_separator}"
             )
         if self.separator is None and path.rfind(">") == 0:  # ">50K" is a name
@@ -138,7 +138,7 @@ class LabelSyntax(NamedTuple):
         """A code's path: the codes of its ancestors, and its own."""
         if self.code_separator:
             if not all(pieces := code.split(self.code_separator)):
-                raise BadRow(f"the code {shown(code)} has an empty part; correct it, or {option.code_separator}")
+                raise BadLabel(f"the code {shown(code)} has an empty part; correct it, or {option.code_separator}")
             return tuple(accumulate(checked_path(pieces), lambda above, piece: f"{above}{self.code_separator}{piece}"))
         lengths = self.code_levels[-1:] if self.padded_codes else self.code_levels
         if self.padded_codes and re.fullmatch(r"-\d", code[lengths[0] :]):  # a check digit
@@ -154,7 +154,7 @@ class LabelSyntax(NamedTuple):
                 if re.fullmatch(r"\d+0-\d", code)
                 else hint
             )
-            raise BadRow(f"the label {shown(code)} is not a code that fits {option.code_levels(levels)}; {hint}")
+            raise BadLabel(f"the label {shown(code)} is not a code that fits {option.code_levels(levels)}; {hint}")
         if self.padded_codes:
             prefixes = list(dict.fromkeys(prefix + re.sub(r"\w", "0", code[len(prefix) :]) for prefix in prefixes))
         return checked_path(prefixes)
@@ -222,7 +222,7 @@ class LabelSyntax(NamedTuple):
             return True
         if self.separator is not None or "path" in name:
             return False
-        raise BadRow(
+        raise BadLabel(
             f"the list in {shown(name)} could be one path or several labels; "
             f"give {option.separator('>')} for a path, or {option.label_separator(',')} for several labels"
         )
@@ -245,8 +245,8 @@ def checked_path(parts: list[str]) -> tuple[str, ...]:
     if len(parts) > MAX_DEPTH:
         raise OverLimit(f"the path has {len(parts):,} levels, over the limit of {MAX_DEPTH}; check {option.separator}")
     if "\0" in (joined := "".join(parts)):
-        raise BadRow(f"the label {shown(' > '.join(parts))} holds a NUL character; remove it")
+        raise BadLabel(f"the label {shown(' > '.join(parts))} holds a NUL character; remove it")
     if "" in parts:
         cause = f"level {parts.index('') + 1} of the path {shown(' > '.join(parts))} is empty"
-        raise BadRow(f"{cause}; fill it in, or give {option.skip_empty_levels(True)}")
+        raise BadLabel(f"{cause}; fill it in, or give {option.skip_empty_levels(True)}")
     return tuple(parts) if joined.isascii() else tuple(map(composed, parts))

@@ -19,6 +19,10 @@ class BadRow(Exception):
     """This row cannot be used. The message is the cause and the remedy."""
 
 
+class BadLabel(BadRow):
+    """The row is sound but for its label, which is missing or malformed."""
+
+
 class OverLimit(Exception):
     """This row is past a stated limit, which stops the run even when bad rows are skipped."""
 

@@ -18,7 +18,7 @@ from streamhier.reading.formulas import guarded
 Row = dict[str, Any]
 _PIECE = re.compile(rf".{{1,{MOST_CHARACTERS // 2 - 1}}}(?:\s|\Z)|.{{{MOST_CHARACTERS // 2}}}", re.DOTALL)
 # The columns by which such a table is known and read when it comes back.
-_RESERVED = {
+RESERVED = {
     "id",
     "draw",
     "text",
@@ -27,6 +27,7 @@ _RESERVED = {
     "checked",
     "occurrences",
     "candidate_1",
+    "candidates",
     "given_path",
     "suggested_path",
     "labels",
@@ -49,7 +50,7 @@ def write_corrections(
     sources: Sequence[Path] = (),
 ) -> None:
     """Each row is its cells by column, and the input's cells that come along. One at a time is in memory."""
-    taken, is_workbook = _RESERVED.union(header), path.suffix.lower() == ".xlsx"
+    taken, is_workbook = RESERVED.union(header), path.suffix.lower() == ".xlsx"
     columns, pieces = dict[str, None](), 1
     for own, kept in rows():
         columns |= dict.fromkeys(kept)

@@ -6,9 +6,10 @@ of the texts, told by their keys, are set aside for draws. A text that repeats m
 
 import logging
 import pickle
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, Any
@@ -22,6 +23,7 @@ from streamhier.core.wording import counted
 from streamhier.model.labelling.predictor import Predictor
 from streamhier.model.labelling.records import MODEL, SHOWN_CANDIDATES, Answers
 from streamhier.reading.batch import Batch
+from streamhier.review.questions import drawn_rows_of, is_for_a_program, write_questions
 from streamhier.review.table import ReviewRow, write_review
 
 log = logging.getLogger("streamhier")
@@ -63,22 +65,30 @@ class ReviewPool:
 
     def write(self, path: Path, sources: Sequence[Path]) -> None:
         self._keep()
-        chosen, drawn = self._chosen()
+        chosen, drawn = self._chosen(drawn_whole=not is_for_a_program(path))
         for rank, key in enumerate(sorted(drawn, key=lambda key: (-self._rows[key].scores[0], key)), 1):
             self._rows[key].draw = f"{rank} of {len(drawn)}"
 
-        def rows() -> Iterator[ReviewRow]:
-            return map(self._in_full, chosen)
-
-        taxonomy = self._predictor.taxonomy
         with self._file or nullcontext():
-            write_review(option.review, path, taxonomy, rows, self.threshold, self._most, sources=sources)
+            if is_for_a_program(path):
+                picked = [key for key in chosen if not self._rows[key].draw]
+                rows, several = map(self._in_full, picked), self.threshold is not None
+                write_questions(path, self._predictor.taxonomy, rows, sources, several_labels=several)
+                log.info("Wrote %s to ask about into %s", counted(len(picked), "row"), path)
+                path, chosen = drawn_rows_of(path), [key for key in chosen if self._rows[key].draw]
+            table = partial(map, self._in_full, chosen)
+            write_review(
+                option.review, path, self._predictor.taxonomy, table, self.threshold, self._most, sources=sources
+            )
         log.info("Wrote %s to check into %s", counted(len(chosen), "row"), path)
 
-    def _chosen(self) -> tuple[list[int], list[int]]:
-        """The review's rows, and those that are drawn, which are spread evenly for a person who stops early."""
-        rows, size = self._rows, self._size
-        if len(rows) <= size:
+    def _chosen(self, *, drawn_whole: bool) -> tuple[list[int], list[int]]:
+        """The review's rows, and those that are drawn, which are spread evenly for a person who stops early.
+
+        drawn_whole: an input that fits in the review counts as one draw.
+        """
+        rows, size = self._rows, min(self._size, len(self._rows))
+        if len(rows) == size and drawn_whole:
             return self._most_instructive(list(rows), size), list(rows) if self._is_whole else self._drawn(size)
         if size < _LEAST_WITH_DRAWS:
             return self._most_instructive(list(rows), size), []

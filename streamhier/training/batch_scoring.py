@@ -35,8 +35,10 @@ def score_batch(before: Snapshot, revision: Revision, force: bool, workers: Work
     after, origins = replace(before, spec=spec, inputs=revision.inputs), spec.corpus.origins
     if unseen is None:
         return after, {}
-    unseen = replace(unseen, learned=labels_in(before.spec.corpus.census), head=spec.recipe.head())
-    ranker = unseen.ranker(before.tree_model, before.second_stage, workers)
+    unseen = replace(
+        unseen, learned=labels_in(before.spec.corpus.census), head=spec.recipe.head(), opinion=before.opinion
+    )
+    ranker = unseen.ranker(unseen.searcher(before.tree_model, workers), before.second_stage)
     results = evaluate([(unseen, ranker)], workers)
     if not len(results.right):
         return after, {"accuracy_before": None}

@@ -13,9 +13,8 @@ from streamhier.classifier.search.candidates import Ranker
 from streamhier.classifier.search.second_stage import SecondStage
 from streamhier.classifier.tree_model import TreeModel
 from streamhier.core.runtime.workers import Workers
-from streamhier.core.sizes import Sizes
 from streamhier.corpus.identities import Selection
-from streamhier.corpus.records import KEYS, LATE, RECORDS, RecordFilter
+from streamhier.corpus.records import LATE, RECORDS, RecordFilter
 from streamhier.model.scores.calibration import MOST_SAMPLES
 from streamhier.model.scores.promises import LEAST_SAMPLES
 from streamhier.model.session import WriteSession
@@ -24,10 +23,10 @@ from streamhier.model.spec import TrainingSpec
 from streamhier.training.selection.allowance import MORE_VISITS, MORE_VISITS_IF_LARGE, PROBES, with_allowance
 from streamhier.training.selection.folds import Fold
 from streamhier.training.selection.holdout import Holdout, evaluate
+from streamhier.training.selection.opinions import is_worth_trying, opinion_of_all, with_opinions
 from streamhier.training.selection.trials import Trial, judge_trials, learn_trials
 
 Measured = TypeVar("Measured")
-_STAGE_DOCUMENTS = 2000  # The second stage has five weights, and more documents would hardly move them.
 
 
 def fit(
@@ -51,33 +50,49 @@ def fit_on_folds(
     before: Snapshot, trial: Trial, session: WriteSession, stored: TreeModel | None = None
 ) -> tuple[Snapshot, Plan]:
     """`stored`, if given, has learned all the documents with these settings, and just its stale nodes are learned."""
-    (trial,) = learn_trials([trial], session, "Training")
-    spec, is_staged = trial.spec, trial.spec.settings.centroid_length > 0
-    if is_staged:  # Whether the centroids are kept must be known first. Otherwise the stage is fitted meanwhile.
+    trial = _learned(trial, session)
+    spec, is_staged = trial.spec, trial.spec.settings.centroid_length > 0 or _has_opinion(trial)
+    if is_staged:  # What is to be learned depends on the second stage. Otherwise that is fitted meanwhile.
         trial = with_fitted_stage(trial, session.workers)
         spec = spec if trial.second_stage.centroid else spec.with_settings(centroid_length=0.0)
     learning, change, name = spec, Change(spec.corpus.census, RecordFilter()), "Training"
     if stored is None and trial.folds:
         stored, fold = trial.tree_models[0], trial.folds[0]
         lacks_some = spec.corpus.census[:, RECORDS].sum() > fold.change.census[:, RECORDS].sum()
-        if lacks_some and not spec.is_cheap(session.workers.sizes):
+        if lacks_some and not (spec.is_cheap(session.workers.sizes) or spec.corpus.sources):
             learning = spec.with_corpus(shard_set=fold.withheld.late_in(spec.corpus.shard_set))
             change, name = _held_out_as_fresh(spec, fold), "Learning the held-out documents"
     if stored and not spec.settings.centroid_length:
         stored = stored.without_centroids()
 
     def measure(workers: Workers) -> Snapshot:
-        return _measure(replace(before, spec=spec), trial if is_staged else with_fitted_stage(trial, workers), workers)
+        after = replace(before, spec=spec, opinion=None)
+        if trial.second_stage.opinion:
+            after = replace(after, opinion=opinion_of_all(spec, session.on(workers)))
+        return _measure(after, trial if is_staged else with_fitted_stage(trial, workers), workers)
 
     tree_model, plan, after = fit(learning, change, stored, session, name, measure)
     return replace(after, tree_model=tree_model), plan
 
 
+def _learned(trial: Trial, session: WriteSession) -> Trial:
+    """In its folds, as far as it is not yet; and with their second opinions, where those are worth trying."""
+    if not is_worth_trying(trial.spec, session.workers):
+        return learn_trials([trial], session, "Training")[0]
+    folds, learned = session.workers.both(
+        lambda on: with_opinions(trial.spec, trial.folds, session.on(on)),
+        lambda on: learn_trials([trial], session.on(on), "Training")[0],
+    )
+    return replace(learned, folds=folds)
+
+
+def _has_opinion(trial: Trial) -> bool:
+    return any(fold.holdout.opinion for fold in trial.folds)
+
+
 def with_fitted_stage(trial: Trial, workers: Workers) -> Trial:
     """With the second stage fitted on its folds, which it has learned."""
-    folds = []
-    if trial.spec.settings.second_stage:
-        folds = [_thinned(fold, trial.spec.corpus.documents, workers.sizes) for fold in trial.folds]
+    folds = trial.folds if trial.spec.settings.second_stage else []
     (judged,) = judge_trials([replace(trial, folds=folds, tree_models=trial.tree_models[: len(folds)])], workers)
     return replace(trial, second_stage=judged.second_stage)
 
@@ -87,15 +102,6 @@ def _held_out_as_fresh(spec: TrainingSpec, fold: Fold) -> Change:
     census, (low, high, *_) = spec.corpus.census, fold.change.record_filter
     fresh = RecordFilter(fresh_low=low, fresh_high=high, fresh_batch=LATE if fold.withheld else -1, replay_low=high)
     return Change(census, fresh, census - fold.change.census, adjust_only=True)
-
-
-def _thinned(fold: Fold, documents: int, sizes: Sizes) -> Fold:
-    """With just enough held-out documents for the second stage, where searching them all would add much to the time."""
-    keys = fold.holdout.record_filter
-    if documents >= sizes.large_corpus or not fold.change.record_filter.skip_high or len(fold.holdout.uncounted):
-        return fold
-    high = min(keys.fresh_high, keys.fresh_low + KEYS * _STAGE_DOCUMENTS // documents)
-    return fold._replace(holdout=replace(fold.holdout, record_filter=keys._replace(fresh_high=high)))
 
 
 def _measure(before: Snapshot, trial: Trial, workers: Workers) -> Snapshot:
@@ -119,7 +125,7 @@ def _measure(before: Snapshot, trial: Trial, workers: Workers) -> Snapshot:
 def _rankers(trial: Trial, workers: Workers) -> tuple[SecondStage, list[tuple[Holdout, Ranker]]]:
     """The second stage with its allowance; and for each fold, the documents that can measure it, and its ranker."""
     spec, stage, rankers = trial.spec, trial.second_stage, list[tuple[Holdout, Ranker]]()
-    for (_, holdout, _), tree_model in zip(trial.folds, trial.tree_models, strict=True):
+    for (_, holdout, *_), tree_model in zip(trial.folds, trial.tree_models, strict=True):
         searcher = holdout.searcher(tree_model, workers, len(trial.folds))
         if not rankers and stage.shapes_search and (part := next(holdout.parts(), None)):
             probes = part.subset(slice(PROBES)).weighed(holdout.weighting)
@@ -127,5 +133,5 @@ def _rankers(trial: Trial, workers: Workers) -> tuple[SecondStage, list[tuple[Ho
             stage = with_allowance(stage, searcher, probes, more)
         if spec.corpus.has_quotas and not spec.corpus.validation:  # Only the rows that reviews have drawn can measure.
             holdout = replace(holdout, record_filter=RecordFilter.only(), members=Selection())
-        rankers.append((holdout, Ranker(searcher, stage, several_labels=spec.several_labels, head=holdout.head)))
+        rankers.append((holdout, holdout.ranker(searcher, stage)))
     return stage, rankers

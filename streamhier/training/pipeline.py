@@ -13,6 +13,7 @@ from streamhier.core.results.training import BatchScore, FineTuning, Pruning
 from streamhier.core.wording import counted
 from streamhier.corpus.identities import are_stored
 from streamhier.corpus.records import RecordFilter
+from streamhier.model.scores.weak_texts import WeakTexts
 from streamhier.model.session import WriteSession
 from streamhier.model.snapshot import Snapshot
 from streamhier.model.spec import TrainingSpec
@@ -28,9 +29,11 @@ from streamhier.training.selection.encoder_use import choose_encoder
 from streamhier.training.selection.features import choose_features
 from streamhier.training.selection.fine_tuning import fine_tune
 from streamhier.training.selection.folds import usual_folds
+from streamhier.training.selection.opinions import opinion_of_all
 from streamhier.training.selection.settings import survey_again
 from streamhier.training.selection.trials import Trial
 from streamhier.training.selection.tuning import choose_settings, with_centroids
+from streamhier.training.weak.uses import choose_uses, pooled, with_own_labels
 
 
 class Due(NamedTuple):
@@ -56,6 +59,8 @@ def what_is_due(before: Snapshot, revision: Revision, request: Request) -> Due:
         return Due("choose", reason)
     if is_deferred or not corpus.refit_due:
         return Due("adjust" if revision.change else "nothing")
+    if corpus.has_new_weak:
+        return Due("choose", "the use of new weak or unlabelled rows has to be chosen")
     if corpus.choice_due:
         count, since = corpus.changed + corpus.changed_before, "the settings were chosen"
     else:
@@ -85,6 +90,9 @@ def next_version(before: Snapshot, revision: Revision, request: Request, session
     if options.dry_run:
         return outcome
     after = _without_removed_keys(outcome.after) if revision.report["removed"] else outcome.after
+    is_outdated = work == "refit" or revision.report["removed"] or "edition" in revision.report
+    if after.opinion and after.opinion is before.opinion and is_outdated:
+        after = replace(after, opinion=opinion_of_all(after.spec, session))
     return replace(outcome, after=_finished(after))
 
 
@@ -96,7 +104,17 @@ def pruned_version(before: Snapshot, trial: Trial, report: Pruning, session: Wri
 def make_choices(spec: TrainingSpec, session: WriteSession) -> TrainingSpec:
     """A freshly surveyed spec, with its wide nodes grouped and all that the user left open chosen."""
     spec = choose_features(regroup(spec, session), session)
-    return choose_encoder(choose_settings(spec, session), session)
+    chosen = choose_settings(spec, session)
+    if spec.corpus.sources:  # Noisy labels want another C, so it is chosen for them pooled, and again if they are not.
+        chosen = choose_uses(chosen, session)
+        if any(source.use != "pooled" for source in chosen.corpus.sources):
+            again = survey_again(replace(chosen, shape=spec.shape), spec.options, session)
+            chosen = choose_settings(replace(again, tuning=spec.tuning), session)
+    return choose_encoder(chosen, session)
+
+
+def _on_usual_folds(spec: TrainingSpec, session: WriteSession) -> Trial:
+    return Trial(spec, with_own_labels(spec, usual_folds(spec, session.workers), session))
 
 
 def _reason_to_choose(before: Snapshot, spec: TrainingSpec, request: Request) -> str | None:
@@ -143,7 +161,7 @@ def _refit(before: Snapshot, session: WriteSession) -> Snapshot:
         return replace(before, spec=spec, tree_model=tree_model)
     if spec.tuning:
         spec = with_centroids(spec, session.workers.sizes)
-    return fit_on_folds(before, Trial(spec, usual_folds(spec, session.workers)), session)[0]
+    return fit_on_folds(before, _on_usual_folds(spec, session), session)[0]
 
 
 def _nothing(_: object) -> None:
@@ -153,10 +171,13 @@ def _nothing(_: object) -> None:
 def _choose_and_fit(before: Snapshot, revision: Revision, request: Request, session: WriteSession) -> Outcome:
     """An update ends as a training on the same documents would, apart from what the user has fixed."""
     old, spec, fine_tuning = before.spec, before.spec, None
-    if not before.is_empty:  # A first batch has just been surveyed.
+    if old.corpus.sources:
+        old = pooled(old, session)
+    if not before.is_empty or old.corpus.sources:  # A first batch has just been surveyed.
         keeps_tree = old.shape.fixed or not request.learning.tunes
         shape = old.shape.ungrouped() if keeps_tree else Shape()
         spec = survey_again(replace(old, shape=shape), request.learning, session)
+        spec = replace(spec, tuning=old.tuning) if before.is_empty else spec
     if revision.encoder:
         spec, fine_tuning = fine_tune(spec, revision.encoder, session)
     if _keeps_settings(old.options, request.learning):
@@ -169,11 +190,10 @@ def _choose_and_fit(before: Snapshot, revision: Revision, request: Request, sess
 
 
 def _chosen_trial(spec: TrainingSpec, session: WriteSession) -> Trial:
-    """The choices, on the usual folds. Unless there is an embedding to weigh, those depend on the features alone, and
-    are made while the settings are tried."""
-    if spec.recipe.dimensions:
-        spec = make_choices(spec, session)
-        return Trial(spec, usual_folds(spec, session.workers))
+    """The choices, on the usual folds. With no embedding or weak labels to weigh, those depend on the features alone,
+    and are made while the settings are tried."""
+    if spec.recipe.dimensions or spec.corpus.sources:
+        return _on_usual_folds(make_choices(spec, session), session)
     spec = choose_features(regroup(spec, session), session)
     return Trial(*session.workers.both(lambda on: choose_settings(spec, session.on(on)), partial(usual_folds, spec)))
 
@@ -208,4 +228,5 @@ def _without_removed_keys(snapshot: Snapshot) -> Snapshot:
 
 
 def _finished(after: Snapshot) -> Snapshot:
-    return replace(with_rule_outcomes(after), stored_identity=None, checked=after.spec.corpus.origins.checked)
+    corpus, after = after.spec.corpus, with_rule_outcomes(after)
+    return replace(after, stored_identity=None, checked=corpus.origins.checked, weak_texts=WeakTexts.of(corpus.sources))

@@ -129,7 +129,7 @@ def test_an_interrupted_training_skips_its_finished_tasks_and_gives_the_same_mod
         train(stock_documents, features="words")
     rest = interrupt(None)
     assert answers(train(stock_documents, features="words")) == unbroken
-    assert len(rest) == 2
+    assert len(rest) <= 2 < len(tasks) // 2  # One that ran beside the interrupted one may have finished too.
 
 
 def test_predicting_never_writes_to_the_model(model, stock, tmp_path):

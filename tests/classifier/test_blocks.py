@@ -25,7 +25,7 @@ def block_of(weights, features, cutoff=0.0, first=0):
     rows[1:, :count] = weights
     lanes = np.full((2, padded(count)), np.inf, np.float32)
     lanes[:, :count] = [[cutoff], [16]]
-    entries = blocks.harvest(rows, np.append(0, features).astype(np.uint32), first, *lanes, 1.0)
+    entries = blocks.harvest(rows, np.append(0, features).astype(np.uint32), first, *lanes)
     return entries, blocks.pack(entries, first, 0, np.array([[16] * count, range(count), [0] * count], np.float32))
 
 

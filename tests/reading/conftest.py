@@ -62,7 +62,7 @@ def check_batch(batch):
         assert (np.diff(offsets) >= 0).all()
     assert len(set(batch.labels)) == len(batch.labels)
     assert set(batch.label_codes.tolist()) == set(range(len(batch.labels)))
-    for row, _, _ in batch.rejects:
+    for row, *_ in batch.rejects:
         assert batch.label_offsets[row] == batch.label_offsets[row + 1]
         assert batch.content.offsets[row] == batch.content.offsets[row + 1]
 

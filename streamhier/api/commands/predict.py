@@ -36,6 +36,7 @@ from streamhier.model.writing.rendering import Renderer, Rows
 from streamhier.model.writing.targets import check_result_target, destination, drafted
 from streamhier.review.corrections import check_name
 from streamhier.review.pool import ReviewPool
+from streamhier.review.questions import drawn_rows_of, is_for_a_program
 
 log = logging.getLogger("streamhier")
 Render = Callable[[], list[OutputRecord] | bytes]
@@ -118,7 +119,9 @@ def _summarise(summary: Summary, target: Any, labelling: Labelling) -> None:
 
 def own_results(outputs: OutputOptions) -> frozenset[Path]:
     """What earlier runs have left under the names that this one writes. In a folder of input, they are no documents."""
-    targets = (outputs.output, is_predictions), (outputs.review, is_corrections), (outputs.summary, is_summary)
+    targets = [(outputs.output, is_predictions), (outputs.review, is_corrections), (outputs.summary, is_summary)]
+    if outputs.review is not None and is_for_a_program(Path(outputs.review)):
+        targets.append((drawn_rows_of(Path(outputs.review)), is_corrections))
     return frozenset(
         path
         for name, is_earlier in targets
@@ -130,7 +133,10 @@ def own_results(outputs: OutputOptions) -> frozenset[Path]:
 def _check_targets(labelling: Labelling, outputs: OutputOptions) -> None:
     named = {option.output: outputs.output, option.review: outputs.review, option.summary: outputs.summary}
     paths = {flag: Path(name) for flag, name in named.items() if isinstance(name, str | PathLike)}
-    for (first, path), (second, other) in combinations(paths.items(), 2):
+    files = list(paths.items())
+    if option.review in paths and is_for_a_program(paths[option.review]):
+        files.append((option.review, drawn_rows_of(paths[option.review])))
+    for (first, path), (second, other) in combinations(files, 2):
         if path.resolve() == other.resolve():
             raise OptionError(f"{second} and {first} name the same file; give each its own")
     if option.summary in paths:
@@ -206,9 +212,11 @@ def _review(labelling: Labelling, outputs: OutputOptions) -> ReviewPool | None:
     predictor, path = labelling.predictor, Path(outputs.review)
     if predictor.recipe.vectors or labelling.reading.vector_length:
         raise OptionError(f"{option.review} writes texts as a table, so it needs a model of text alone; leave it out")
-    check_name(option.review, path, outputs.review_size)
-    check_result_target(option.review, path, labelling)
-    check_replaceable(option.review, path, is_corrections, outputs.force)
+    table = drawn_rows_of(path) if is_for_a_program(path) else path
+    check_name(option.review, table, outputs.review_size)
+    for target in path, table:
+        check_result_target(option.review, target, labelling)
+        check_replaceable(option.review, target, is_corrections, outputs.force)
     options, usual = labelling.options, predictor.calibration.set_threshold
     threshold = (usual if options.threshold is None else options.threshold) if predictor.several_labels else None
     return ReviewPool(predictor, outputs.review_size, threshold, options.max_labels)

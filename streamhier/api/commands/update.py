@@ -10,6 +10,7 @@ from streamhier.core.options.naming import option
 from streamhier.core.options.training import LearningOptions
 from streamhier.core.results.evaluation import Evaluation
 from streamhier.core.results.training import UpdateReport
+from streamhier.evaluation.inspection.summary import described_source
 from streamhier.evaluation.requirements import insist
 from streamhier.model.session import WriteSession
 from streamhier.model.snapshot import Snapshot
@@ -19,7 +20,7 @@ from streamhier.training.revising.intake import next_intake
 from streamhier.training.revising.revising import revise
 from streamhier.training.revising.revision import Revision
 
-_NOT_IN_HISTORY = "taxonomy", "new_classes", "version", "changed", "refit_due", "model_id", "validation"
+_NOT_IN_HISTORY = "taxonomy", "new_classes", "version", "changed", "refit_due", "model_id", "validation", "sources"
 
 
 def update(
@@ -45,6 +46,8 @@ def update(
         if due.work == "choose":
             report |= {"C": after.spec.settings.C, "features": after.spec.recipe.features}
             report |= {"nodes_pruned": len(after.spec.shape.pruned), "held_out": after.held_out}
+            if after.spec.corpus.sources:
+                report["sources"] = list(map(described_source, after.spec.corpus.sources))
         event = {name: value for name, value in report.items() if name not in _NOT_IN_HISTORY}
         report["version"], report["model_id"] = session.commit(after, event), after.identity
     return report
@@ -100,9 +103,8 @@ def _check(before: Snapshot, request: Request) -> None:
             f"{option.defer(True)} puts a refit off, and {option.refit(True)} or a learning option asks for one; give "
             "one or the other"
         )
-    if all(one is None for one in (request.data, taxonomy, options.remove, options.rules)) and not (
-        refits or options.erase or before.spec.corpus.refit_due
-    ):
+    given = request.data, taxonomy, options.remove, options.rules, options.weak, options.unlabelled
+    if all(one is None for one in given) and not (refits or options.erase or before.spec.corpus.refit_due):
         raise OptionError(
             f"there is nothing to update with; give documents, {option.taxonomy}, {option.remove} or "
             f"{option.refit(True)}"

@@ -12,6 +12,7 @@ from streamhier.core.results.inspection import Verification
 from streamhier.core.runtime.workers import Workers
 from streamhier.corpus.census import take_census
 from streamhier.corpus.records import DIGEST
+from streamhier.corpus.weak import weak_census
 from streamhier.model.encoding import read_snapshot
 from streamhier.model.snapshot import Snapshot
 from streamhier_store.errors import Damaged, as_previous
@@ -49,7 +50,9 @@ def _check_parts(path: Path, snapshot: Snapshot, workers: Workers) -> None:
     for row in tree_model.distinct_blocks()[0]:
         tree_model.block(row).read()
     learned = np.array_equal(tree_model.routing.totals(corpus.census[:, DIGEST]), tree_model.statistics["digest"])
-    if not learned or (
-        corpus.shard_set.shards and not np.array_equal(take_census(corpus.shard_set, workers), corpus.census)
-    ):
+    if learned and corpus.all_shards:
+        learned = np.array_equal(
+            take_census(corpus.shard_set, workers) + weak_census(corpus.weak, workers), corpus.census
+        )
+    if not learned:
         raise Damaged(path, "the model was edited or damaged: its weights are not those of its documents")

@@ -26,7 +26,7 @@ def block_of(examples: Examples, first: int, leaves: np.ndarray, width: int, lan
         lengths = np.sqrt(np.einsum("fc,fc->c", sums[1:], sums[1:])) + np.float32(1e-20)
         cutoffs = np.full(len(lengths), np.inf, np.float32)
         cutoffs[: len(wanted)][wanted] = _CUTOFF * lengths[: len(wanted)][wanted]
-        entries.append(blocks.harvest(sums, examples.numbering.met, width + first + start, cutoffs, 2 * lengths, 1.0))
+        entries.append(blocks.harvest(sums, examples.numbering.met, width + first + start, cutoffs, 2 * lengths))
     constants = np.zeros((3, len(leaves)), np.float32)
     constants[0] = 2 * length
     return blocks.pack(np.concatenate(entries), width + first, 0, constants)

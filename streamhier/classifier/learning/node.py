@@ -101,7 +101,7 @@ class BlockMaker(ABC):
             found["objective"], found["norm"], found["cutoff"] = panel.objectives, norms, cutoffs
             found["features"], found["epochs"] = self._features - 1, panel.epochs
             constants[:, at:stop] = scales, panel.weights[0, : panel.count] * settings.bias, panel.slopes
-            entries.append(self._harvest(panel, cutoffs, scales, settings.negative_cutoff))
+            entries.append(self._harvest(panel, cutoffs, scales))
             del panel
             if stop == job.count or sum(map(len, entries)) > _BLOCK_ENTRIES:
                 joined, entries = entries[0] if len(entries) == 1 else np.concatenate(entries), []
@@ -127,7 +127,7 @@ class BlockMaker(ABC):
         for panel in self._solved(first, count, room, numbered, constants):
             part = slice(panel.first - first, panel.first - first + panel.count)
             constants[1, part] = panel.weights[0, : panel.count] * self.settings.bias
-            entries.append(self._harvest(panel, cutoffs[part], constants[0, part], self.settings.negative_cutoff))
+            entries.append(self._harvest(panel, cutoffs[part], constants[0, part]))
             del panel
         joined, few = np.concatenate(entries), len(numbered) + self._features <= patches.MOST_SHARE * len(old)
         if self._changed is not None:
@@ -153,10 +153,10 @@ class BlockMaker(ABC):
             while panels:
                 yield panels.pop(0)
 
-    def _harvest(self, panel: Panel, cutoffs: np.ndarray, scales: np.ndarray, negative: float) -> np.ndarray:
+    def _harvest(self, panel: Panel, cutoffs: np.ndarray, scales: np.ndarray) -> np.ndarray:
         lanes = np.full((2, panel.width), np.inf, np.float32)
         lanes[:, : panel.count] = cutoffs, scales
-        return blocks.harvest(panel.weights, self._met, panel.first, lanes[0], lanes[1], negative)
+        return blocks.harvest(panel.weights, self._met, panel.first, lanes[0], lanes[1])
 
 
 class NodeFit(BlockMaker):

@@ -6,8 +6,7 @@ K models, which suits a common feature: every part learns the same of it. With Ï
 one: each part learns something else. So Ïƒ rises from 1 to K with the number of documents that have the feature.
 
 A mean underrates a child with only a few documents in each part. So a node with such children is divided by children
-instead, which changes no weight. With several labels a document, each doubling of the parts costs a little accuracy,
-so those parts are made larger.
+instead, which changes no weight. So is any node where documents have several labels, since a mean costs accuracy there.
 
 To adjust stored weights, every part starts from them, and the changes are added up.
 """
@@ -40,17 +39,15 @@ _ENTRIES_AT_ONCE = 1 << 19
 _BELOW_FEATURE = (1 << 40) - 1
 
 
-def in_parts(job: Job, settings: Settings, labels: float, sizes: Sizes) -> list[Job]:
-    """`labels`: the mean for a document of the corpus.
-
-    The number of parts depends on the data alone, and so the model does not depend on the workers.
-    """
+def in_parts(job: Job, settings: Settings, sizes: Sizes, *, several_labels: bool) -> list[Job]:
+    """The number of parts depends on the data alone, and so the model does not depend on the workers."""
     wanted = min(job.work // sizes.part_work, _MOST_PARTS)
     if wanted < 2 or settings.solver != "sdca" or not job.count:
         return [job]
-    # The work counts a document once for each label, so this makes a part's documents `labels` times as many.
-    count = min(wanted, int(job.work / labels**2) // sizes.part_work, job.size // (sizes.shard + 1))
-    if not job.old_blocks:
+    count = min(wanted, job.size // (sizes.shard + 1))
+    if several_labels:
+        count = 1
+    elif not job.old_blocks:
         count = min(count, job.small_child // _LEAST_A_PART)
     step = PANEL_CHILDREN * max(_LEAST_PANELS, -(-job.count // (PANEL_CHILDREN * wanted)))
     if count < 2:  # A node that cannot be divided otherwise is at least halved.
@@ -97,7 +94,7 @@ class PartFit(NodeFit):
                 panel.weights[0, : panel.count] -= constants[1, lanes] / self.settings.bias
                 scale_rows(panel.weights, self._inverses)
             arrays = {
-                "entries": self._harvest(panel, np.maximum(cutoffs / _FINER, scales * blocks.SMALLEST), scales, 1.0),
+                "entries": self._harvest(panel, np.maximum(cutoffs / _FINER, scales * blocks.SMALLEST), scales),
                 "scales": scales.astype(np.float32),
                 "biases": panel.weights[0, : panel.count].copy(),
                 "objectives": panel.objectives,

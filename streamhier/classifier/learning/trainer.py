@@ -25,6 +25,8 @@ from streamhier_store.writer import Writer
 
 _BRIEF_WORK = 100_000_000  # a second or so, as most of it is then the copying of old blocks
 
+_SEVERAL_LABELS = 1.25  # for a document, on average. A few with two make no difference to how a node is divided.
+
 
 @dataclass(frozen=True)
 class Trainer:
@@ -38,19 +40,25 @@ class Trainer:
         return plan(routing, change, stored, self.settings, self.workers.sizes)
 
     def train(
-        self, routing: Routing, change: Change, stored: TreeModel | None = None, name: str = "Training"
+        self,
+        routing: Routing,
+        change: Change,
+        stored: TreeModel | None = None,
+        name: str = "Training",
+        *,
+        resumable: bool = True,
     ) -> tuple[TreeModel, Plan]:
         """`stored` must have been learned with the same settings and idf."""
-        return train_together([Training(self, routing, change, stored)], name)[0]
+        return train_together([Training(self, routing, change, stored)], name, resumable=resumable)[0]
 
     def tasks(self, todo: Plan, change: Change) -> dict[NodeTask, list[NodeTask]]:
         """Those whose outputs make up the model, each with the tasks of the parts that it combines, if any."""
         tasks = dict[NodeTask, list[NodeTask]]()
         sizes, documents = self.workers.sizes, int(change.census[:, DOCUMENTS].sum())
         common = self.settings, self.vocabulary, self.writer.outbox, sizes
-        labels = max(1.0, mean_labels(change.census))
+        several_labels = mean_labels(change.census) > _SEVERAL_LABELS
         for some in shared_out(list(bundles(todo.jobs, change.census[:, SIZE], sizes.shard)), sizes):
-            parts = in_parts(some[0].jobs[0], self.settings, labels, sizes)
+            parts = in_parts(some[0].jobs[0], self.settings, sizes, several_labels=several_labels)
             if len(parts) == 1:
                 tasks[NodeTask(some, self.shard_set, *common)] = []
             else:

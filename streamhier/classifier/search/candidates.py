@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamhier.classifier.opinion import Opinion
 from streamhier.classifier.search.beam import EMPTY, VISITS, Documents, Frontier
 from streamhier.classifier.search.confidence import confidence_features
 from streamhier.classifier.search.searcher import Searcher
@@ -46,7 +47,9 @@ class Ranker:
         *,
         several_labels: bool = False,
         head: Head | None = None,
+        opinion: Opinion | None = None,
     ) -> None:
+        self.opinion = opinion
         self.searcher, self.second_stage, self.head = searcher, second_stage, head
         self._no_bonuses = self._bonuses = np.zeros(len(searcher.routing), np.float32)
         if second_stage.shapes_search:
@@ -131,6 +134,8 @@ class Ranker:
             return self.searcher.centroid_margins(Documents(*documents[:3]), leaves)
         if term == "head" and self.head:
             return self.head.cosines(documents.embeddings, self.searcher.classes[leaves])
+        if term == "opinion" and self.opinion:
+            return self.opinion.scores(documents, self.searcher.classes[leaves])
         return None
 
     def _width(self, beam: int, top_k: int) -> int:

@@ -2,6 +2,7 @@
 
     bonus = log_size × ln n  +  inverse_size / n  +  centroid × (the document's product with the class's centroid)
             +  last_step × (the log-score of the leaf's own classifier)  +  head × (a fine-tuning's cosine)
+            +  opinion × (the second opinion's score)
 
 n is the number of the class's documents. Classifiers that learn one child against the rest undervalue a small class,
 and a path's score comes from classifiers that never saw each other's documents; these terms make up for both. Where
@@ -22,7 +23,7 @@ from streamhier.taxonomy.routing import Routing
 
 RERANKED_LEAVES = 10  # as many as the usual beam holds
 # The terms that reorder those leaves. Each is a weight of `SecondStage`, and `Ranker.values` gives what it multiplies.
-RERANKING_TERMS = ("centroid", "head")
+RERANKING_TERMS = ("centroid", "head", "opinion")
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class SecondStage:
     last_step: float = 0.0
     allowance: float = 0.0  # see `expected_bonuses`
     head: float = 0.0
+    opinion: float = 0.0
 
     def __post_init__(self) -> None:
         finite = all(abs(number) < math.inf for number in vars(self).values())

@@ -28,7 +28,10 @@ class OutputOptions:
         None, "FILE", "A .jsonl, .csv, .tsv, .xlsx or .parquet.", shown="JSON Lines on standard output", common=True
     )
     review: Any = declared(
-        None, "FILE", "A .csv or .xlsx for the rows most worth checking, to pass to `update`.", common=True
+        None,
+        "FILE",
+        "A .csv or .xlsx of the rows most worth checking, for `update`; or a .jsonl for a program.",
+        common=True,
     )
     review_size: int = declared(500, "N", "How many rows to review.", number=int, needs=(option.review,))
     # From Python, it may also be a function, which is given the summary.

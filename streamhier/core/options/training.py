@@ -75,6 +75,14 @@ class UpdateOptions:
     rules: Any = declared(
         None, "FILE", "A table of phrase and class, to keep: a match outranks the model.", common=True
     )
+    weak: Any = declared(
+        None,
+        "[NAME=]FILE",
+        "Labels that may be wrong: they are learned, and never measure. Repeatable.",
+        many=True,
+        common=True,
+    )
+    unlabelled: Any = declared(None, "FILE", "Rows with no labels, to learn from if that helps.", many=True)
     erase: bool = switch("Also drop the version kept for rollback, which still has what was removed.")
     refit: bool = switch("Choose the settings again and retrain every node, whether or not that is due.", common=True)
     fine_tune: bool = switch("Tune the encoder again, on the texts of DATA and --originals.")

@@ -23,11 +23,11 @@ _LEARNING = options_of(LearningOptions)
 _TRAINING = _READING | _AS_IS | options_of(TaxonomyOptions) | options_of(FeatureOptions, but=("fine_tune",)) | _LEARNING
 _MEASURING = options_of(SearchOptions, but=("explain",)) | _READING | _RESOURCES
 _GROUP = options_of(ReadOptions, "group")
-_RULES = options_of(UpdateOptions, "rules")
+_FURTHER_INPUTS = options_of(UpdateOptions, "rules", "weak", "unlabelled")
 _NEW_EDITION = options_of(TaxonomyOptions, but=("titles",))
 
 TAKEN = {
-    "train": _TRAINING | _GROUP | options_of(FeatureOptions, "fine_tune") | _RULES | _PRUNING | _RESOURCES,
+    "train": _TRAINING | _GROUP | options_of(FeatureOptions, "fine_tune") | _FURTHER_INPUTS | _PRUNING | _RESOURCES,
     "check": _TRAINING | _GROUP | _RESOURCES,
     "audit": options_of(AuditOptions) | _KEEP | _TRAINING | _RESOURCES,
     "compare": _TRAINING | _PRUNING | _BEAM | options_of(BaselineOptions) | _RESOURCES,

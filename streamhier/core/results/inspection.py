@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any, Literal, NotRequired, TypedDict
 
 from streamhier.core.results.labelling import NodePath
-from streamhier.core.results.training import Estimate, HeldOutEstimate, Tuning
+from streamhier.core.results.training import Estimate, HeldOutEstimate, Source, Tuning
 
 if TYPE_CHECKING:
     import numpy as np
@@ -92,6 +92,7 @@ class Inspection(TypedDict):
     estimate: Estimate | None  # Where it stands now.
     curve: list[Estimate]  # Where it has stood, as rows were checked.
     rules: int  # How many it has.
+    sources: list[Source]  # Of `--weak` and `--unlabelled`. An export lists none.
     calibrated: bool  # Whether its scores are probabilities.
     calibrated_on: int  # The fair rows that they rest on.
     refit_due: bool  # Whether a refit was put off.

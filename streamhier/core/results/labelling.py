@@ -28,6 +28,7 @@ class SecondStageShares(TypedDict):
     class_size: float  # The bonus for the number of a class's documents.
     centroid: float  # The bonus for the cosine to a class's centroid.
     last_step: float  # The further weight of a class's own classifier.
+    opinion: NotRequired[float]  # The bonus from the second opinion.
     head: NotRequired[float]  # The bonus from a fine-tuning.
 
 

@@ -58,6 +58,27 @@ class Tuning(TypedDict):
     trials: list[TuningTrial]  # All that were made.
 
 
+class Habit(TypedDict):
+    """A class whose rows a weak source often gives one other label."""
+
+    path: NodePath  # The class, going by the model's sure answers.
+    labelled: NodePath  # What the source calls it.
+    share: float  # Of that class's rows.
+
+
+class Source(TypedDict):
+    """A source of weak labels, or the unlabelled rows."""
+
+    name: str  # Its file's, unless you gave another.
+    has_labels: bool  # It is false for the unlabelled rows.
+    rows: int  # Those that are stored.
+    no_class: int  # Its answers that named no class, and were left out.
+    use: Literal["pooled", "mended", "answered", "left out"]  # What the trusted rows chose.
+    learned: int  # The rows of it that the model has learned.
+    seems_right: float | None  # An estimate. It is null if there are too few trusted rows.
+    habits: list[Habit]  # The commonest first.
+
+
 class EditionReport(TypedDict, total=False):
     """What a new edition of the taxonomy has changed."""
 
@@ -114,6 +135,7 @@ class UpdateReport(RevisionReport, BatchScore):
     validation: NotRequired[Evaluation]  # With `--validation`: the new version, against the old.
     fine_tuning: NotRequired[FineTuning]  # With `--fine-tune`.
     removed_in_rollback: NotRequired[bool]  # Whether the version kept for rollback still has what was removed.
+    sources: NotRequired[list[Source]]  # If it chose again, and there are weak or unlabelled rows.
     held_out: NotRequired[HeldOutEstimate | None]  # If it chose again: the new estimate of accuracy.
     C: NotRequired[float]  # What it chose.
     features: NotRequired[str]  # What it chose.

@@ -71,9 +71,9 @@ class Findings(Screening):
             return f"{block.source}:{block.lines[row]}"
 
         self.rows, self.blocks = self.rows + len(block.lines), self.blocks + 1
-        self.bad_rows.add(len(block.rejects), (f"{where(row)}: {reason}" for row, reason, _ in block.rejects))
+        self.bad_rows.add(len(block.rejects), (f"{where(row)}: {reason}" for row, reason, *_ in block.rejects))
         self.unknown.count += len(unknown)
-        for row, reason, label in unknown:
+        for row, reason, label, _ in unknown:
             if label not in self.unknown_labels:
                 self.unknown_labels.add(label)
                 self.unknown.add(0, [f"{where(row)}: {reason}"])

@@ -112,7 +112,9 @@ def measured_bound(spec: TrainingSpec, tree_model: TreeModel, workers: Workers) 
         with_repeats=True,
     )
     error = 1 - float(
-        evaluate([(holdout, holdout.ranker(tree_model, SecondStage(), workers))], workers, 1).right.mean()
+        evaluate(
+            [(holdout, holdout.ranker(holdout.searcher(tree_model, workers), SecondStage()))], workers, 1
+        ).right.mean()
     )
     if spec.settings.learner == "bayes":
         return {**bound_terms(spec, tree_model, None), "training_error": error, "bound_confidence": None}

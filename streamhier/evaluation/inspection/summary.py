@@ -7,9 +7,10 @@ import numpy as np
 
 from streamhier.classifier.search.second_stage import SecondStage
 from streamhier.core.results.inspection import Embedding, Inspection, TreeNode
-from streamhier.core.results.training import Tuning
+from streamhier.core.results.training import Source, Tuning
 from streamhier.corpus.features.weighting import MODES
 from streamhier.corpus.records import RECORDS, documents_by_class
+from streamhier.corpus.weak import WeakSource
 from streamhier.model.migrations import SCHEMA_VERSION, schema_of
 from streamhier.model.snapshot import Snapshot
 from streamhier.model.spec import TrainingSpec
@@ -27,7 +28,7 @@ def summary(snapshot: Snapshot, depth: int | None = 0) -> Inspection:
         "version": snapshot.number,
         "model_id": snapshot.identity,
         "format": schema_of(version.state) if version else SCHEMA_VERSION,
-        "exported": not corpus.shard_set.shards,
+        "exported": not corpus.all_shards,
         "documents": corpus.documents,
         "classes": int(np.count_nonzero(np.unique(routing.classes))),
         "nodes": len(taxonomy.nodes),
@@ -60,6 +61,7 @@ def summary(snapshot: Snapshot, depth: int | None = 0) -> Inspection:
             }.values()
         ),
         "rules": len(snapshot.inputs.rules),
+        "sources": [described_source(source) for source in corpus.sources],
         "calibrated": snapshot.calibration.calibrated,
         "calibrated_on": snapshot.calibration.documents,
         "refit_due": corpus.refit_due,
@@ -99,6 +101,19 @@ def tree(snapshot: Snapshot, depth: int | None = None) -> Iterator[TreeNode]:
             "distance": _rounded(fit, "distance"),
             "epochs": None if fit is None else int(fit["epochs"]),
         }
+
+
+def described_source(source: WeakSource) -> Source:
+    return {
+        "name": source.name,
+        "has_labels": source.has_labels,
+        "rows": source.rows,
+        "no_class": source.no_class,
+        "use": source.use,
+        "learned": source.learned_rows,
+        "seems_right": source.findings.get("seems_right"),
+        "habits": source.findings.get("habits", []),
+    }
 
 
 def _embedding(spec: TrainingSpec) -> Embedding:

@@ -1,11 +1,12 @@
 """A model ready to label: it runs the stages of prediction up to the calibrated answers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from streamhier.classifier.opinion import Opinion
 from streamhier.classifier.search.branches import Branches
 from streamhier.classifier.search.candidates import Candidates, Ranker
 from streamhier.classifier.search.searcher import Searcher
@@ -28,6 +29,7 @@ from streamhier.model.labelling.records import (
 from streamhier.model.scores.calibration import Calibration, Probabilities
 from streamhier.model.scores.drift import TEXT, Profile, Verdict
 from streamhier.model.scores.promises import DECIMALS
+from streamhier.model.scores.weak_texts import WeakTexts
 from streamhier.reading.batch import Batch
 from streamhier.taxonomy.lookup import Lookup
 from streamhier.taxonomy.tree import Taxonomy
@@ -49,19 +51,29 @@ class Predictor:
     vocabulary: Vocabulary
     tree_model: TreeModel
     second_stage: SecondStage
+    opinion: Opinion | None
     calibration: Calibration
     overrides: Overrides
+    weak_texts: Sequence[WeakTexts]
     several_labels: bool
     cache_bytes: int
 
     def __post_init__(self) -> None:
         # Here rather than on first use, when several threads would each do it.
-        _ = self.ranker, self._tree, self.weighting
+        _ = self.ranker, self._tree, self.weighting, self.opinion and self.opinion.loaded
 
     @cached_property
     def ranker(self) -> Ranker:
-        searcher = Searcher(self.tree_model, self.taxonomy, self.cache_bytes)
-        return Ranker(searcher, self.second_stage, several_labels=self.several_labels, head=self.recipe.head())
+        searcher = Searcher(
+            self.tree_model, self.taxonomy, self.cache_bytes - (self.opinion.size if self.opinion else 0)
+        )
+        return Ranker(
+            searcher,
+            self.second_stage,
+            several_labels=self.several_labels,
+            head=self.recipe.head(),
+            opinion=self.opinion,
+        )
 
     @cached_property
     def weighting(self) -> Weighting:
@@ -106,8 +118,10 @@ class Predictor:
         options: SearchOptions,
         within: np.ndarray | None = None,
         verdict: Verdict = _ORDINARY,
+        most: np.ndarray | None = None,
     ) -> Answers:
         """within: the taxonomy node under which each document is known to lie. verdict: on the whole run.
+        most: the greatest score that each may have.
 
         With a threshold, a document is searched again for more labels while its last one still reaches it. So is one
         whose answer falls short of the precision, for its candidates.
@@ -115,11 +129,13 @@ class Predictor:
 
         def more(rows: np.ndarray, wanted: int) -> Answers:
             part = self._answers(documents.subset(rows), options, wanted, None if within is None else within[rows])
-            return answers.extended(rows, part)
+            return answers.extended(rows, part if most is None else part.capped(most[rows]))
 
         threshold = options.search_down_to if options.threshold is None else options.threshold
         wanted = max(options.top_k, 1 if threshold is None else _FIRST_SET if threshold else _SET_OF_ALL)
         answers = self._answers(documents, options, wanted, within)
+        if most is not None:
+            answers = answers.capped(most)
         if options.precision is not None:
             answers = self._decided(answers, options, verdict.precision_for(options.precision))
         while threshold and wanted < min(self.ranker.searcher.leaves, options.max_labels):

@@ -36,6 +36,12 @@ class Answers(NamedTuple):
         classes, scores = np.pad(self.classes, more, constant_values=-1), np.pad(self.scores, more)
         return self._replace(classes=classes, scores=scores, levels=np.pad(self.levels, deeper))
 
+    def capped(self, most: np.ndarray) -> "Answers":
+        """With no score above its row's `most`."""
+        return self._replace(
+            scores=np.minimum(self.scores, most[:, None]), levels=np.minimum(self.levels, most[:, None])
+        )
+
     def extended(self, rows: np.ndarray, more: "Answers") -> "Answers":
         """With the longer lists of `more` for those rows."""
         answers = self.widened(more.classes.shape[1], 0)

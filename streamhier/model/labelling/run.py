@@ -31,6 +31,7 @@ from streamhier.model.labelling.records import MODEL, Answers
 from streamhier.model.labelling.within import KnownNodes, branch_node
 from streamhier.model.scores.drift import LEAST_ROWS, SAMPLED_TEXTS, BatchSample, Verdict
 from streamhier.model.scores.promises import NEVER
+from streamhier.model.scores.weak_texts import greatest_scores
 from streamhier.model.snapshot import Snapshot
 from streamhier.reading.batch import MAX_BLOCK_ROWS, Batch, InputBlock
 from streamhier.reading.labels import LabelSyntax
@@ -250,7 +251,8 @@ class _Job:
         predictor, options, batch = self._predictor(), self.options, block.parse()
         within = self.known_nodes.nodes(batch, predictor.lookup) if self.known_nodes else None
         documents, keys, are_read = _weighed(predictor, batch)
-        answers, explanations = predictor.answers(documents, options, within, verdict), []
+        most = greatest_scores(predictor.weak_texts, keys)
+        answers, explanations = predictor.answers(documents, options, within, verdict, most), []
         empty, texts = are_read & documents.are_empty, predictor.described(documents, answers, keys)
         sample = BatchSample(int(are_read.sum()), int(empty.sum()), texts[are_read & ~empty])
         if options.explain:

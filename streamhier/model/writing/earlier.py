@@ -107,7 +107,8 @@ def is_predictions(path: Path) -> bool:
 def is_corrections(path: Path) -> bool:
     """A review or an audit, even if a person has worked on it."""
     fields = _fields(path) or set()
-    return fields >= {"text", "checked"} or not fields.isdisjoint({"candidate_1", "suggested_path"})
+    is_review = fields >= {"text", "checked"} or fields >= {"candidates", "occurrences"}
+    return is_review or not fields.isdisjoint({"candidate_1", "suggested_path"})
 
 
 def is_class_table(path: Path) -> bool:

@@ -28,7 +28,8 @@ from streamhier.reading.values import SEQUENCES, BadRow, is_missing, shown
 log = logging.getLogger("streamhier")
 MORE_TEXT = "text_continued_"  # and a number: the rest of a text that is too long for a spreadsheet's cell
 MARK = "model_mark"  # an output's column, with a hash of each answer
-_TO_CHECK = ({"candidate_1", "draw"}, {"candidate_1", "checked"}, {"given_path"})  # reviews and audits
+_FOR_A_PROGRAM = {"candidates", "occurrences"}  # a review as JSON Lines
+_TO_CHECK = ({"candidate_1", "draw"}, {"candidate_1", "checked"}, _FOR_A_PROGRAM, {"given_path"})  # reviews and audits
 _OUTPUTS = ({MARK}, {"level_scores", "model_version"})
 _ANSWERS = ("paths", "labels", "path")  # The first of these that a table has is the one to correct.
 _READ = re.compile(rf"checked|draw|paths?|labels|titles|meanings|given_path|(candidate|meaning)_\d|{MARK}")
@@ -101,6 +102,11 @@ def checked_rows(blocks: Iterator[InputBlock], request: Request) -> Iterator[Inp
         taken, rows = taken + len(checked), rows + len(batch)
         yield ReadyBlock(checked, block.size)
     source, remedy = request.readings[entry].source, f"If every row was checked, give {option.all_checked(True)}"
+    if rows and not taken and _has(columns.names, [_FOR_A_PROGRAM]):
+        raise InputError(
+            f"{source}: this review was for a program, whose answers may be wrong; give it with {option.weak}. If a "
+            f"person has checked every row, give {option.all_checked(True)}"
+        )
     if rows and not taken:
         raise InputError(
             f"{source}: no row is known to be corrected, or is marked with an x in a column `checked`, so its labels "

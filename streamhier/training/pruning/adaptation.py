@@ -25,6 +25,7 @@ from streamhier.training.pruning.rules import Cut
 from streamhier.training.pruning.tree_search import TreeSearch
 from streamhier.training.selection.folds import usual_folds
 from streamhier.training.selection.trials import Trial, measure
+from streamhier.training.weak.uses import with_own_labels
 
 log = logging.getLogger("streamhier")
 _WANTED = 8000  # held-out documents, for a choice between trees
@@ -51,6 +52,7 @@ class Adaptation:
             self.folds = usual_folds(spec, session.workers, _WANTED)
         else:
             self.folds = usual_folds(spec, session.workers)
+        self.folds = with_own_labels(spec, self.folds, session)
         self.search = TreeSearch(session, options, beam)
 
     def choose(self) -> tuple[Trial, Pruning]:

@@ -40,7 +40,7 @@ def describing(
     words_only = not recipe.vectors and "words" in recipe.features.split(",")
     sizes = corpus.census[:, SIZE].astype("int64")
     counts = count_terms(
-        corpus.shard_set,
+        corpus.all_learned,
         routing,
         sizes,
         session.writer.outbox,

@@ -1,12 +1,15 @@
 """Keeping very wide nodes grouped, as training, updates and pruning make them."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from streamhier.corpus.editing import with_sources_edited
 from streamhier.corpus.records import SIZE
 from streamhier.corpus.sharding import resharded
+from streamhier.corpus.shards import Shard
 from streamhier.model.session import WriteSession
 from streamhier.model.spec import TrainingSpec
 from streamhier.taxonomy.routing import FEW, NO_GROUP, WIDE, ranks_of
@@ -29,7 +32,7 @@ def regroup(spec: TrainingSpec, session: WriteSession, *, quiet: bool = False) -
     groups[: len(spec.shape.groups)] = spec.shape.groups
     routing = replace(spec, shape=replace(spec.shape, groups=groups[:0])).routing()
     held_out = max([high for _, high in corpus.fold_ranges()], default=0)
-    grouper = Grouper(corpus.shard_set, spec.vocabulary, corpus.census[:, SIZE].astype(np.int64), held_out)
+    grouper = Grouper(corpus.all_learned, spec.vocabulary, corpus.census[:, SIZE].astype(np.int64), held_out)
     for node in np.flatnonzero((routing.widths > FEW) & np.isin(routing.nodes, due)).tolist():
         log.log(
             logging.DEBUG if quiet else logging.INFO,
@@ -40,5 +43,10 @@ def regroup(spec: TrainingSpec, session: WriteSession, *, quiet: bool = False) -
         groups[routing.nodes[routing.children(node)]] = grouper.groups(routing, node, session.workers)
     spec = replace(spec, shape=replace(spec.shape, groups=groups))
     ranks = ranks_of(spec.routing(), len(groups))
-    shards = resharded(corpus.shard_set, ranks, session.writer.outbox, session.workers)
-    return spec.with_corpus(shard_set=replace(corpus.shard_set, shards=tuple(shards), ranks=ranks), recent=0)
+
+    def in_order(shards: Sequence[Shard]) -> tuple[Shard, ...]:
+        return tuple(resharded(corpus.shard_set.holding(shards), ranks, session.outbox, session.workers))
+
+    shard_set = replace(corpus.shard_set, shards=in_order(corpus.shard_set.shards), ranks=ranks)
+    corpus = replace(with_sources_edited(corpus, in_order), validation=in_order(corpus.validation))
+    return replace(spec, stored_corpus=replace(corpus, shard_set=shard_set, recent=0))

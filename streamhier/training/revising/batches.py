@@ -16,7 +16,7 @@ from streamhier.corpus.features.vocabulary import Vocabulary
 from streamhier.corpus.identities import IdList, Ids, find_overlap, with_ids, with_texts_of
 from streamhier.corpus.ingest import Ingest
 from streamhier.corpus.origins import DRAWN, PICKED, IncomingBatch
-from streamhier.corpus.records import DOCUMENTS, KEY, RECORDS, texts_in
+from streamhier.corpus.records import DOCUMENTS, KEY, RECORDS
 from streamhier.corpus.rows import as_documents
 from streamhier.corpus.shards import ShardSet
 from streamhier.model.session import WriteSession
@@ -24,6 +24,7 @@ from streamhier.model.snapshot import InputSchema, Snapshot
 from streamhier.model.spec import TrainingSpec
 from streamhier.taxonomy.tree import ROOT
 from streamhier.training.revising.intake import Intake, into_shards
+from streamhier.training.revising.weak_intake import superseded, without_weak_ids
 from streamhier.training.screening.batches import refuse_reused_ids, refuse_slips, refuse_unrelated_labels
 from streamhier.training.selection.holdout import Holdout
 from streamhier.training.selection.settings import scale_for, survey
@@ -90,6 +91,8 @@ def with_batch(
     leaving = overlap.replaced | with_texts_of(corpus.validation, batch.shards)
     kept = editing.without(corpus, leaving, outbox, workers) if leaving else corpus
     lost, (fresh, frequencies) = corpus.census - kept.census, count_features(batch, workers)
+    kept, weak_lost = superseded(kept, batch.shards, session)
+    lost, weakly_learned = lost + weak_lost, with_texts_of(sent.shards, corpus.weak.shards)
     known, replaced = overlap.unchanged | overlap.learned, overlap.replaced.entries(corpus.shard_set)
     origins = corpus.origins.after(IncomingBatch(sent, marks, known.entries(sent), replaced))
     count, corrected = int(fresh[:, DOCUMENTS].sum()), np.unique(replaced["key"]).astype(np.uint32)
@@ -105,7 +108,11 @@ def with_batch(
         )
     new = count + unchanged - known.documents(sent)
     unseen = Holdout(
-        known.removed_from(sent), Holdout.sample(new, _MOST_SCORED), spec.taxonomy, weighting, spec.several_labels
+        (known | weakly_learned).removed_from(sent),
+        Holdout.sample(new, _MOST_SCORED),
+        spec.taxonomy,
+        weighting,
+        spec.several_labels,
     )
     if count - new > min(_MANY_CORRECTED, _LARGE_SHARE * corpus.documents) and not force:
         sample = replace(unseen, shard_set=batch, record_filter=Holdout.sample(count, _MOST_SCORED))
@@ -118,7 +125,7 @@ def with_batch(
     )
     kept = replace(kept, origins=origins, reviewed=corpus.reviewed + min(new, len(marks)))
     corpus = editing.with_batch(kept, batch.shards, fresh, spec.routing, outbox, workers)
-    extended = weighting.extended(frequencies, texts_in(corpus.census))
+    extended = weighting.extended(frequencies, replace(corpus, changed=0).texts)
     vocabulary = spec.vocabulary if extended is weighting else Vocabulary.write(extended, outbox)
     return Addition(
         replace(spec, stored_corpus=corpus, vocabulary=vocabulary),
@@ -135,7 +142,9 @@ def without_ids(spec: TrainingSpec, ids: IdList, session: WriteSession) -> tuple
     corpus = spec.corpus
     everything = corpus.shard_set.holding(corpus.shard_set.shards + corpus.validation)
     leaving, present = with_ids(everything.shards, ids.hashes)
-    if not leaving and not corpus.has_ids():
+    corpus, weak_rows, is_weak = without_weak_ids(corpus, ids.hashes, session)
+    present |= is_weak
+    if not present.any() and not corpus.has_ids():
         raise InputError(
             "the model's documents have no ids, so none can be removed by one; train again without them, naming a "
             f"column of ids with {option.id}"
@@ -144,13 +153,14 @@ def without_ids(spec: TrainingSpec, ids: IdList, session: WriteSession) -> tuple
         log.warning("The model does not have %s to remove, such as %s", counted(int((~present).sum()), "id"), missing)
     corpus = editing.without(corpus, leaving, session.outbox, session.workers) if leaving else corpus
     corpus = replace(corpus, origins=corpus.origins.without(leaving.entries(everything)))
-    return replace(spec, stored_corpus=corpus), leaving.documents(everything)
+    return replace(spec, stored_corpus=corpus), leaving.documents(everything) + weak_rows
 
 
 def without_traces(spec: TrainingSpec, session: WriteSession) -> TrainingSpec:
     """Without the records that shards only pass over, or the words that no document has any more."""
     corpus = editing.purged(spec.corpus, session.outbox, session.workers)
-    weighting = spec.vocabulary.weighting.only(count_features(corpus.shard_set, session.workers)[1] > 0)
+    texts = corpus.shard_set.holding(corpus.shard_set.shards + corpus.weak_texts.shards)
+    weighting = spec.vocabulary.weighting.only(count_features(texts, session.workers)[1] > 0)
     return replace(spec, stored_corpus=corpus, vocabulary=Vocabulary.write(weighting, session.outbox))
 
 

@@ -27,10 +27,12 @@ from streamhier.taxonomy.tree import Taxonomy
 from streamhier.training.request import Request
 from streamhier.training.revising.intake import Intake
 from streamhier.training.revising.titles import add_titles, named_text
+from streamhier.training.revising.weak_intake import WeakBatch, WeakInput, read_weak, weak_inputs
 from streamhier.training.screening.misreadings import sample_labels, text_signs
 from streamhier.training.screening.reading_checks import read_outline
 from streamhier.training.screening.screening import Screening
 from streamhier.training.selection.features import choose_features_of_texts
+from streamhier.training.selection.fine_tuning import not_with_weak
 from streamhier.training.selection.settings import bayes_needs_counts
 
 FIRST_BATCH = 1
@@ -63,7 +65,9 @@ def first_intake(
 
 def check_options(request: Request) -> None:
     has_titles = request.structure.taxonomy is not None and request.structure.titles and not request.reading.vector
-    if request.data is None and not has_titles:
+    if request.features.fine_tune and (request.weak or request.unlabelled is not None):
+        raise not_with_weak()
+    if request.data is None and not (has_titles or request.weak):
         raise OptionError(
             f"give documents to learn from; or, to start from the classes' titles alone, just {option.taxonomy}"
         )
@@ -79,21 +83,32 @@ class _FirstReader:
 
     def read(self, through: BlockFilter) -> tuple[Snapshot, Intake]:
         request, structure = self.request, self.request.structure
-        source = self._source([] if request.data is None else request.data, request.reading)
-        encoder = self._encoder()
-        beginning = self._begin(source, encoder)
+        source, encoder = self._source([] if request.data is None else request.data, request.reading), self._encoder()
+        if request.data is None and request.weak:  # The first weak source then shows how to read, and the features.
+            first, *others = weak_inputs(request, request.reading, self._block_bytes)
+            beginning = self._begin(first.source, encoder)
+            weak, schema = [first._replace(blocks=beginning.blocks), *others], first.source.schema(beginning.reading)
+            beginning = beginning._replace(blocks=iter(()))
+        else:
+            beginning = self._begin(source, encoder)
+            schema = source.schema(beginning.reading)
+            weak = weak_inputs(request, replace(beginning.reading, remembered=schema), self._block_bytes)
         documents, validation = self._spool(source, beginning._replace(blocks=through(beginning.blocks)))
-        tuning = self._settle_features(documents, validation) if beginning.as_texts else None
+        tuning = self._settle_features(documents, validation, weak) if beginning.as_texts else None
         self._add_titles(beginning.outline, documents, source)
+        weak_batches = self._read_weak(weak, documents, beginning.reading)
         inputs = InputSchema(
-            columns=source.schema(beginning.reading),
+            columns=schema if request.data is None else source.schema(beginning.reading),
             taxonomy=structure.lasting(),
             titles=structure.titles,
             names_teach=request.data is None,
             ids="named" if request.reading.id else "guessed",
         )
         taxonomy = documents.taxonomy
-        ranks = ranks_of(route(taxonomy, documents.classes(), Shape()), len(taxonomy))
+        classes = documents.classes()
+        for batch in weak_batches:
+            classes[1 : len(batch.rows.taxonomy)] |= batch.rows.classes()[1:]
+        ranks = ranks_of(route(taxonomy, classes, Shape()), len(taxonomy))
         spec = TrainingSpec.empty(taxonomy, ranks, documents.recipe, request.learning, self.session.outbox)
         return Snapshot.empty(replace(spec, tuning=tuning), inputs), Intake(
             documents=documents,
@@ -101,12 +116,28 @@ class _FirstReader:
             inputs=inputs,
             screening=self.screening,
             validation=validation,
+            weak=weak_batches,
             to_tune=encoder if request.features.fine_tune else None,
         )
 
+    @property
+    def _block_bytes(self) -> int:
+        return USUAL_BLOCK_BYTES if self.request.features.encoder is None else BLOCK_BYTES
+
     def _source(self, data: Any, reading: ReadOptions) -> Source:
-        block_bytes = USUAL_BLOCK_BYTES if self.request.features.encoder is None else BLOCK_BYTES
-        return Source(data, reading, labelled=True, block_bytes=block_bytes)
+        return Source(data, reading, labelled=True, block_bytes=self._block_bytes)
+
+    def _read_weak(self, inputs: list[WeakInput], documents: Ingest, reading: ReadOptions) -> list[WeakBatch]:
+        """With no documents and no taxonomy, the first source's labels make one."""
+        batches = []
+        for one in inputs:
+            taxonomy = documents.taxonomy
+            batches.append(read_weak(one, taxonomy, documents.classes(), documents.recipe, reading, "", self.session))
+            if len(taxonomy) == 1:
+                documents.taxonomy = batches[-1].rows.taxonomy
+        if not documents.size and not any(batch.has_labels and batch.rows.size for batch in batches) and inputs:
+            raise NothingToLearn(f"{inputs[0].source.name}: there are no labels to learn from")
+        return batches
 
     def _encoder(self) -> Encoder | None:
         features, session = self.request.features, self.session
@@ -135,12 +166,12 @@ class _FirstReader:
             needs_text=recipe.features != NO_FAMILIES,
         )
         texts = [batch.content for batch in sample]
-        if request.data is None and outline and recipe.is_open:
+        if not texts and outline and recipe.is_open:
             titles = Strings.of(named_text(outline, at) for at in range(min(len(outline.names), _SAMPLED_TITLES)))
             recipe, texts = recipe.suited_to([titles]), [titles]
         if not request.learning.tunes:
             return _Beginning(blocks, recipe, outline, reading, as_texts=False)
-        as_texts = request.data is not None and recipe.is_open and recipe.features == "words"
+        as_texts = bool(sample) and recipe.is_open and recipe.features == "words"
         return _Beginning(blocks, recipe.with_spares(texts, columns=len(reading.text) > 1), outline, reading, as_texts)
 
     def _spool(self, source: Source, beginning: _Beginning) -> tuple[Ingest, Ingest]:
@@ -166,11 +197,16 @@ class _FirstReader:
             documents.taxonomy = validation.taxonomy
         return documents, validation
 
-    def _settle_features(self, documents: Ingest, validation: Ingest) -> dict[str, Any] | None:
-        """Tokenise the waiting texts. If they are too many to get every family, the families are chosen first."""
+    def _settle_features(self, documents: Ingest, validation: Ingest, weak: list[WeakInput]) -> dict[str, Any] | None:
+        """Tokenise the waiting texts. If they are too many to get every family, the families are chosen first.
+
+        Many weak rows of long texts rule out n-grams, which would make them several times as large.
+        """
         recipe, tuning = documents.recipe, None
         if documents.text_bytes > self.session.workers.sizes.spare_features:
             recipe, tuning = choose_features_of_texts(documents, validation, self.request.learning, self.session)
+        if sum(one.source.size or 0 for one in weak) > self.session.workers.sizes.spare_features and not tuning:
+            recipe = recipe.keeping(family for family in recipe.kept.split(",") if "chars" not in family)
         documents.settle(recipe)
         validation.settle(recipe)
         return tuning
@@ -184,7 +220,7 @@ class _FirstReader:
             raise InputError(
                 f"{source.name}: no document has a label, so there is nothing to learn; give some that have"
             )
-        if outline and not documents.size:
+        if outline and not documents.size and not self.request.weak:
             raise InputError(
                 f"{outline.source}: the classes have ids but no titles, so there is nothing to learn from; "
                 "give documents, or a taxonomy with titles"

@@ -1,6 +1,7 @@
 """Reading what an update brings: a batch of documents, a new edition of the taxonomy, and ids to remove."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from streamhier.corpus.features.recipe import TOKENISER_VERSION, Recipe
 from streamhier.corpus.features.weighting import SCALED
 from streamhier.corpus.identities import IdList
 from streamhier.corpus.ingest import Ingest, guess_recipe
+from streamhier.corpus.records import RECORDS
 from streamhier.corpus.shards import Shard
 from streamhier.model.session import WriteSession
 from streamhier.model.snapshot import InputSchema, Snapshot
@@ -28,6 +30,7 @@ from streamhier.taxonomy.tree import ROOT
 from streamhier.training.request import Request
 from streamhier.training.revising.editions import Move, planned_move
 from streamhier.training.revising.titles import add_titles
+from streamhier.training.revising.weak_intake import WeakBatch, read_weak, weak_inputs
 from streamhier.training.screening.reading_checks import with_texts_checked
 from streamhier.training.screening.screening import Screening
 
@@ -43,6 +46,7 @@ class Intake:
     inputs: InputSchema
     screening: Screening
     validation: Ingest | None = None
+    weak: Sequence[WeakBatch] = ()
     move: Move | None = None
     removed: IdList | None = None
     to_tune: Encoder | None = None  # Its spool has the texts.
@@ -53,6 +57,7 @@ class Intake:
         found: list[object] = [self.documents.digest, self.documents.taxonomy.digest, self.documents.recipe.stored()]
         if self.validation:
             found.append(self.validation.digest)
+        found += [(batch.name, batch.rows.digest) for batch in self.weak]
         if self.move:
             found += [sorted(self.move.edition.splits.items()), self.move.classes.tolist()]
         if self.removed:
@@ -70,8 +75,13 @@ def next_intake(before: Snapshot, request: Request, session: WriteSession) -> In
         removed = IdList(listed, options.id_prefix, session.outbox.scratch())
     if options.fine_tune:
         to_tune = _with_originals(before, request, reading, session)
+    documents = _read(before, request, move, to_tune.spool if to_tune else None, session)
+    classes = documents.classes()
+    classes[: len(before.spec.taxonomy)] |= before.spec.corpus.census[:, RECORDS] > 0
+    common = documents.taxonomy, classes, documents.recipe, reading, options.id_prefix, session
     return Intake(
-        documents=_read(before, request, move, to_tune.spool if to_tune else None, session),
+        documents=documents,
+        weak=[read_weak(one, *common) for one in weak_inputs(request, reading, documents.recipe.block_bytes)],
         reading=reading,
         inputs=inputs,
         screening=Screening(reading),
@@ -119,7 +129,8 @@ def _read(before: Snapshot, request: Request, move: Move | None, spool: Path | N
     if (nowhere := request.reading.nowhere) and not Lookup(taxonomy).find(Label((nowhere,))).found:
         taxonomy = taxonomy.grown([(ROOT, [nowhere])])[0]
     recipe = _with_features(spec.recipe, options.features)
-    if (request.data is not None or move) and (encoder := recipe.with_encoder(request.encoder).encoder):
+    has_texts = request.data is not None or move or request.weak or request.unlabelled is not None
+    if has_texts and (encoder := recipe.with_encoder(request.encoder).encoder):
         encoder = replace(encoder, spool=spool) if spool else session.with_room(encoder)
         recipe = replace(recipe, encoder=replace(encoder, kept=None) if options.dry_run else encoder)
     ingest = Ingest(taxonomy, recipe, session.outbox, session.workers, id_prefix=options.id_prefix)

@@ -29,6 +29,7 @@ from streamhier.training.revising.intake import Intake, into_shards
 from streamhier.training.revising.revision import Revision
 from streamhier.training.revising.rule_trials import refuse_contradicted, try_rules
 from streamhier.training.revising.rules import moved_rules, read_rules
+from streamhier.training.revising.weak_intake import with_weak
 from streamhier.training.screening.misreadings import label_signs
 from streamhier.training.screening.screening import Screening
 from streamhier.training.screening.slips import slips_within
@@ -63,6 +64,8 @@ def revise(before: Snapshot, intake: Intake, request: Request, session: WriteSes
         raise InputError("this update would leave the model with no documents; train a new one instead")
     if is_emptied:
         spec, removal = before.spec, removal._replace(documents=0)
+    if intake.weak:
+        spec = replace(spec, stored_corpus=with_weak(spec.corpus, intake.weak, session))
     spec, report = _with_kind_of_labels(spec), _report(before, spec, removal, addition)
     inputs = replace(inputs, rules=_tried(inputs.rules, spec, report, request, session))
     if ids == "ignored":
@@ -142,12 +145,14 @@ def _documents(spec: TrainingSpec, ingest: Ingest, ids: Ids, session: WriteSessi
 
 
 def _teaches(spec: TrainingSpec, names_teach: bool) -> bool:
-    census = spec.corpus.census
-    return bool(documents_by_class(census)[1:].any() or (names_teach and census[:, TITLES].any()))
+    census, others_teach = spec.corpus.census, names_teach or spec.corpus.sources
+    return bool(documents_by_class(census)[1:].any() or (others_teach and census[:, TITLES].any()))
 
 
 def _with_kind_of_labels(spec: TrainingSpec) -> TrainingSpec:
     """A model gives sets of labels for as long as any of its documents has one."""
+    if spec.corpus.sources and not spec.corpus.documents:
+        return spec
     several = has_sets(spec.corpus.census)
     if several and not spec.several_labels:
         log.warning(
@@ -187,6 +192,8 @@ def _tried(
 
 def _differs(before: Snapshot, spec: TrainingSpec, report: RevisionReport) -> bool:
     if report["added"] or report["replaced"] or report["removed"] or "split_documents" in report:
+        return True
+    if spec.corpus.sources is not before.spec.corpus.sources:
         return True
     return spec.taxonomy.digest != before.spec.taxonomy.digest or spec.corpus.origins is not before.spec.corpus.origins
 

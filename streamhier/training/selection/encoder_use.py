@@ -30,7 +30,7 @@ def choose_encoder(spec: TrainingSpec, session: WriteSession) -> TrainingSpec:
     words = with_centroids(replace(words, settings=replace(spec.settings, centroid_length=0.0)), session.workers.sizes)
     ranges = corpus.origins.untuned(corpus.fold_ranges(most=MOST_SAMPLES))
     both, alone = measure([Trial(one, folds_of(one, ranges, session.workers)) for one in (spec, words)], session)
-    if not len(both.reciprocal_ranks) or choose(alone, [both], SLOWER, beyond_noise=False) is both:
+    if not len(both.reciprocal_ranks) or choose(alone, [both], SLOWER) is both:
         discard([alone], [both], session)
         session.writer.discard(shard.segment for shard in (*narrowed.shard_set.shards, *narrowed.validation))
         return spec

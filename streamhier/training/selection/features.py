@@ -169,10 +169,10 @@ def _pilot(
     session: WriteSession,
     workers: Workers,
 ) -> Trial:
-    """An embedding plays no part. In a small sample it would hide what words gain in the whole corpus."""
+    """An embedding plays no part: in a small sample it would hide what words gain in the whole. Nor do weak labels."""
     recipe = replace(spec.recipe.using(families), dimensions=0, encoder_info=None, encoder=None)
     keys = RecordFilter(0 if spec.corpus.validation else sample.held, sample.learned)
-    corpus, session = replace(spec.corpus, changed=0), session.on(workers)
+    corpus, session = replace(spec.corpus, changed=0, sources=()), session.on(workers)
     spec = survey(spec.taxonomy, spec.shape, recipe, spec.options, corpus, session, sample=keys, embedded=False)
     folds = folds_of(
         spec, [(0, sample.held)], session.workers, learned_from=sample.learned, classes=classes, most=PILOT_HELD_OUT

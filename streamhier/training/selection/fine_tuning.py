@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from streamhier.core.errors import InputError
+from streamhier.core.errors import InputError, OptionError
 from streamhier.core.options.naming import option
 from streamhier.core.options.resources import MB
 from streamhier.core.results.training import FineTuning
@@ -52,6 +52,8 @@ def fine_tune(spec: TrainingSpec, base: Encoder, session: WriteSession) -> tuple
     """The spool of `base` has the texts of the stored documents."""
     corpus, spool = spec.corpus, base.spool
     assert spool is not None
+    if corpus.sources:
+        raise not_with_weak()
     if corpus.documents < LEAST_TO_CHOOSE:
         raise InputError(
             f"{option.fine_tune(True)} needs at least {LEAST_TO_CHOOSE} documents, to tell whether it has helped, and "
@@ -164,3 +166,10 @@ def _tuning_set(corpus: Corpus, dimensions: int, spool: Path, seed: int) -> tupl
         [texts[key] for key in keys], [places[sorted(labels[key])].tolist() for key in keys], epochs, seed
     )
     return tuning_set, known[taught], sums[taught]
+
+
+def not_with_weak() -> OptionError:
+    return OptionError(
+        f"{option.fine_tune(True)} cannot encode again the rows of {option.weak} or {option.unlabelled}; tune on "
+        "the trusted rows first, and give the others to `update`"
+    )

@@ -7,7 +7,7 @@ The rows that reviews drew at random are few, and the most like the user's input
 whatever their keys. Nor do variants and the user's groups follow the keys: see `relatives.py`.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -18,10 +18,11 @@ from streamhier.classifier.learning.staleness import Change
 from streamhier.core.runtime.workers import Workers
 from streamhier.corpus.census import count_features, take_census
 from streamhier.corpus.held_out import MOST_HELD_OUT, MOST_SHARE, USUAL_HELD_OUT, held_out_share
-from streamhier.corpus.identities import Selection, with_keys
+from streamhier.corpus.identities import Selection, with_keys, with_keys_between
 from streamhier.corpus.origins import DRAWN, PICKED
-from streamhier.corpus.records import DOCUMENTS, KEYS, RECORDS, SIZE, TITLE_KEYS, RecordFilter, labels_in, texts_in
-from streamhier.corpus.shards import ShardSet
+from streamhier.corpus.records import DOCUMENTS, KEYS, RECORDS, SIZE, TITLE_KEYS, RecordFilter, labels_in
+from streamhier.corpus.shards import Shard, ShardSet
+from streamhier.corpus.weak import weak_census
 from streamhier.model.scores.calibration import MOST_SAMPLES
 from streamhier.model.spec import TrainingSpec
 from streamhier.taxonomy.routing import Routing
@@ -40,10 +41,11 @@ class Fold(NamedTuple):
     change: Change  # what is learned
     holdout: Holdout
     withheld: Selection  # These are not learned, whatever their keys.
+    weak: tuple[Shard, ...] = ()  # what it learns of the weak sources
 
     def learned(self, shard_set: ShardSet) -> ShardSet:
-        """The documents that its change is to filter."""
-        return self.withheld.removed_from(shard_set)
+        """The records that its change is to filter, given the trusted ones."""
+        return shard_set.holding(self.withheld.removed_from(shard_set).shards + self.weak)
 
 
 Folds = list[Fold]
@@ -52,7 +54,16 @@ Folds = list[Fold]
 def usual_folds(spec: TrainingSpec, workers: Workers, wanted: int = USUAL_HELD_OUT) -> Folds:
     """Calibration uses no more than its MOST_SAMPLES. A choice between trees wants all that it can get."""
     most = MOST_HELD_OUT if wanted > MOST_SAMPLES else MOST_SAMPLES
-    return folds_of(spec, spec.corpus.fold_ranges(wanted, most), workers)
+    folds, weak = folds_of(spec, spec.corpus.fold_ranges(wanted, most), workers), spec.corpus.weak.shards
+    return [with_weak_labels(spec, fold, weak, workers) for fold in folds] if weak else folds
+
+
+def with_weak_labels(spec: TrainingSpec, fold: Fold, weak: Sequence[Shard], workers: Workers) -> Fold:
+    """In place of those that it has. It learns them all, so its own documents are withheld one by one, not by range."""
+    stored, (low, high, *_) = spec.corpus.shard_set, fold.change.record_filter
+    withheld = fold.withheld | Selection.of(stored.shards, with_keys_between(stored.shards, low, high))
+    census = take_census(withheld.removed_from(stored), workers) + weak_census(stored.holding(weak), workers)
+    return Fold(Change(census, RecordFilter()), fold.holdout, withheld, tuple(weak))
 
 
 def folds_of(
@@ -84,7 +95,7 @@ def folds_of(
             census = census * classes[:, None]
         if holds_some and census[1:, DOCUMENTS if corpus.documents else RECORDS].any():
             holdout = replace(holdout, learned=labels_in(census))
-            folds.append(Fold(Change(census, split.learned), holdout, split.withheld))
+            folds.append(Fold(Change(census, split.learned), holdout, split.withheld, corpus.weak.shards))
     return folds
 
 
@@ -112,7 +123,7 @@ def _splits(
         sample = Holdout.sample(int(take_census(shard_set, workers)[:, DOCUMENTS].sum()), most)
         held = of_validation(spec, replace(held, shard_set=shard_set, record_filter=sample), workers)
         return [Split(RecordFilter(0, learned_from), held, Selection())]
-    held = replace(held, weighting=held.weighting.without_singletons(texts_in(corpus.census, corpus.changed)))
+    held = replace(held, weighting=held.weighting.without_singletons(corpus.texts))
     ranges = corpus.origins.untuned(ranges) if spec.recipe.dimensions else list(ranges)
     if len(corpus.origins.keys(DRAWN, PICKED)) >= corpus.documents > 0:  # A range would hold out nothing fair.
         ranges = [(0, 0) for _ in ranges]
@@ -124,6 +135,8 @@ def _counted(spec: TrainingSpec, split: Split, workers: Workers) -> tuple[np.nda
     """The census of what is learned; and the holdout, to which the words of withheld relatives alone are unknown."""
     corpus, (learned, holdout, withheld) = spec.corpus, split
     shard_set = withheld.removed_from(corpus.shard_set)
+    if corpus.sources:
+        return take_census(shard_set, workers, learned) + weak_census(corpus.weak, workers, learned), holdout
     if holdout.members or len(holdout.withheld_variants):
         census, frequencies = count_features(shard_set, workers, learned)
         return census, replace(holdout, weighting=spec.vocabulary.weighting.only(frequencies > 0))

@@ -1,13 +1,14 @@
 """Measuring a tree model on stored documents that it has not learned."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from operator import call
 from typing import NamedTuple
 
 import numpy as np
 
+from streamhier.classifier.opinion import Opinion
 from streamhier.classifier.search.beam import Documents
 from streamhier.classifier.search.candidates import Ranker
 from streamhier.classifier.search.searcher import Searcher
@@ -89,6 +90,7 @@ class Holdout:
     classes: np.ndarray | None = None  # if given, just the documents that have one of these
     origins: Origins = field(default_factory=Origins)
     head: Head | None = None
+    opinion: Opinion | None = None  # of the model to be measured
     learned: int = 0  # the documents' labels that the model to be measured has learned
     drawn: Selection | None = None  # If given, these are its documents from reviews' draws, whatever their keys.
     drawn_from: ShardSet | None = None
@@ -120,6 +122,11 @@ class Holdout:
             for start in range(0, len(documents.starts), rows):
                 yield documents.subset(slice(start, start + rows))
 
+    def whole_parts(self) -> Iterator[Records]:
+        """With the families of features that are stored and not used."""
+        drawn_from = self.drawn_from and self.drawn_from.whole()
+        return replace(self, shard_set=self.shard_set.whole(), drawn_from=drawn_from).parts(scale=4)
+
     def _documents(self) -> Iterator[Records]:
         left_out = _NO_KEYS if self.drawn is None else self.origins.keys(DRAWN)
         for shard_set in self.shard_set.one_by_one(self.record_filter):
@@ -138,8 +145,8 @@ class Holdout:
         room = workers.spare - workers.threads * WORKER_BYTES * 2 // 3 - _EVALUATION_BYTES
         return Searcher(tree_model, self.taxonomy, room // among)
 
-    def ranker(self, tree_model: TreeModel, stage: SecondStage, workers: Workers) -> Ranker:
-        return Ranker(self.searcher(tree_model, workers), stage, several_labels=self.several_labels, head=self.head)
+    def ranker(self, searcher: Searcher, stage: SecondStage) -> Ranker:
+        return Ranker(searcher, stage, several_labels=self.several_labels, head=self.head, opinion=self.opinion)
 
     def results(self, ranker: Ranker, beam: int, documents: Records) -> Results:
         truth = Truth.of(*documents.labels(), self.taxonomy)
@@ -167,7 +174,7 @@ class Holdout:
 
         sizes: by class.
         """
-        vectors, ranker = documents.weighed(self.weighting), Ranker(searcher, head=self.head)
+        vectors, ranker = documents.weighed(self.weighting), Ranker(searcher, head=self.head, opinion=self.opinion)
         found = ranker.candidates(vectors, beam, min(RERANKED_LEAVES, beam))
         right = match_answers(self.taxonomy, found.classes, Truth.of(*documents.labels(), self.taxonomy)).right
         values = {
@@ -175,7 +182,8 @@ class Holdout:
         }
         if beam >= RERANKED_LEAVES and len(searcher.routing.inner) > 1:
             values["last_step"] = searcher.last_steps(Documents(*vectors[:3]), found.leaves)
-        return Shortlist(found.classes, right, found.scores, sizes[found.classes], values)
+        given_away = int(np.count_nonzero(among(documents.pair(KEY), self.uncounted)))
+        return Shortlist(found.classes, right, found.scores, sizes[found.classes], values, given_away)
 
     def _ranks_to_calibrate(self, truth: Truth) -> int:
         """With several labels, far enough past the usual set for the fit to see where the labels end."""

@@ -10,7 +10,7 @@ import numpy as np
 from streamhier.core.runtime.workers import Workers
 from streamhier.corpus.groups import group_sizes, groups_in
 from streamhier.corpus.identities import Selection, among, distinct, with_keys
-from streamhier.corpus.records import KEY, KEYS, RecordFilter, texts_in
+from streamhier.corpus.records import KEY, KEYS, RecordFilter
 from streamhier.corpus.shards import EVERYTHING, ShardSet
 from streamhier.corpus.variants import Variants, find_variants
 from streamhier.model.spec import TrainingSpec
@@ -120,7 +120,7 @@ def _variants(
 ) -> Variants:
     """By words, which pass over product numbers. If that finds many, then by all the features too, which pass over
     misspellings, and whichever finds more."""
-    families, documents = spec.recipe.features.split(","), texts_in(spec.corpus.census, spec.corpus.changed)
+    families, documents = spec.recipe.features.split(","), spec.corpus.texts
 
     def by(used: list[str], cosine: float) -> Variants:
         kinds = spec.recipe.kinds(used, embedded=False)

@@ -13,21 +13,20 @@ import numpy as np
 
 from streamhier.classifier.search.second_stage import SecondStage
 from streamhier.core.newton import minimise
-from streamhier.training.selection.choice import choose
+from streamhier.training.selection.choice import SLOWER, choose
 
-# The terms are named as their weights in `SecondStage` are, and are tried in this order. Centroids favour large
-# classes, so sometimes neither they nor the sizes pay alone.
+# The terms are named as their weights in `SecondStage` are, and are tried in this order. Centroids and the last
+# step favour large classes, so the sizes may pay only beside those.
 _SIZES = "log_size", "inverse_size"
-_TRIED = [("head",), _SIZES, ("centroid",), (*_SIZES, "centroid"), ("last_step",)]
+_TRIED = [("head",), ("opinion",), _SIZES, ("centroid",), (*_SIZES, "centroid"), ("last_step",), _SIZES]
 _LOWEST = -30.0  # log-score; far less would only upset the fit
 _LEAST_DOCUMENTS = 100  # twenty for each weight
 # The prior is on the weights of terms that are scaled to unit spread, but by no more than this. Sizes that hardly
 # differ must not get a huge weight, which would then meet sizes that do.
 _LEAST_SPREAD, _LEAST_SPREAD_OF_LOG_SIZE = 0.05, 0.5
 _LEAST_EVIDENCE = 4.0  # the log-likelihood that terms must add; by chance, two add this much one time in fifty
-# Centroids make labelling two or three times as slow, and weighing the last step makes the search open more nodes. So
-# those must also add this much for each document.
-_LEAST_GAINS = {"centroid": 0.015, "last_step": 0.01}
+# Each of these makes the search open more nodes, so each must also add this much for every document.
+_COSTLY, _LEAST_GAIN = {"centroid", "opinion", "last_step"}, 0.01
 
 
 class Shortlist(NamedTuple):
@@ -38,6 +37,7 @@ class Shortlist(NamedTuple):
     scores: np.ndarray
     sizes: np.ndarray  # see `unrevealing_sizes`
     values: dict[str, np.ndarray]  # of the other terms, as far as the model has them
+    given_away: int = 0  # the documents that have a learned variant, and so are right with any second stage
 
     @classmethod
     def joined(cls, parts: Sequence["Shortlist"]) -> "Shortlist":
@@ -47,10 +47,10 @@ class Shortlist(NamedTuple):
             padded = [np.pad(one, ((0, 0), (0, width - one.shape[1])), constant_values=filler) for one in arrays]
             return np.concatenate(padded)
 
-        classes, right, scores, sizes, values = zip(*parts, strict=True)
+        classes, right, scores, sizes, values, given_away = zip(*parts, strict=True)
         names = dict.fromkeys(name for some in values for name in some)
         by_name = {name: joined(part.values.get(name, np.zeros_like(part.scores)) for part in parts) for name in names}
-        return cls(joined(classes, -1), joined(right), joined(scores), joined(sizes, 1), by_name)
+        return cls(joined(classes, -1), joined(right), joined(scores), joined(sizes, 1), by_name, sum(given_away))
 
     def order(self, stage: SecondStage) -> np.ndarray:
         totals = self.scores + stage.size_bonuses(self.sizes)
@@ -108,20 +108,26 @@ def fit_second_stage(shortlist: Shortlist, unfitted: SecondStage | None = None) 
     terms |= {name: np.maximum(terms[name], _LOWEST) for name in terms.keys() & {"score", "last_step"}}
     likelihood = _softmax_fit(terms, ["score"], right, present)[1]
     best = _Fit(SecondStage(), ["score"], likelihood, shortlist.reciprocal_ranks(SecondStage()))
+    documents = len(shortlist.right) - shortlist.given_away  # on which a term has to pay
+    seen: list[list[str]] = []
     for tried in _TRIED:
         more = [name for name in tried if name not in best.used]
-        if not more or not terms.keys() >= set(more):
-            continue
         used = best.used + more
+        if not more or not terms.keys() >= set(more) or used in seen:
+            continue
+        seen.append(used)
         fitted, likelihood = _softmax_fit(terms, used, right, present)
-        least_gain = max(_LEAST_EVIDENCE, len(shortlist.right) * sum(_LEAST_GAINS.get(name, 0) for name in more))
+        least_gain = max(_LEAST_EVIDENCE, documents * _LEAST_GAIN * len(_COSTLY.intersection(more)))
         if likelihood - best.likelihood < least_gain or fitted[0] <= 0:
             continue
         weights = {name: float(f"{weight / fitted[0]:.3g}") for name, weight in zip(used[1:], fitted[1:], strict=True)}
         if weights.get("last_step", 0) >= 0:  # The search needs scores that only fall along a path.
             stage = SecondStage(least_size=least_size, **weights)
-            # The likelihood has shown that the gain is no noise.
-            best = choose(best, [_Fit(stage, used, likelihood, shortlist.reciprocal_ranks(stage))], beyond_noise=False)
+            # The likelihood has shown that the terms are no noise, but a few wild errors can raise it while the order
+            # gets worse. So the first terms, which make the search slower, must also show in the ranks.
+            other = _Fit(stage, used, likelihood, shortlist.reciprocal_ranks(stage))
+            margin = SLOWER * documents / len(shortlist.right) if best.stage == SecondStage() else 0.0
+            best = choose(best, [other], margin, beyond_noise=False)
     return best.stage
 
 

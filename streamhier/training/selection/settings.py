@@ -13,10 +13,11 @@ from streamhier.corpus.features.recipe import NO_FAMILIES, Recipe
 from streamhier.corpus.features.terms import FEATURES
 from streamhier.corpus.features.vocabulary import Vocabulary
 from streamhier.corpus.features.weighting import RAW, SCALED, TFIDF, Weighting
-from streamhier.corpus.records import DOCUMENTS, RECORDS, RecordFilter, has_sets, texts_in
+from streamhier.corpus.records import DOCUMENTS, RECORDS, RecordFilter, has_sets, mean_labels, texts_in
 from streamhier.corpus.shards import EVERYTHING, ShardSet
 from streamhier.corpus.spool import Values
 from streamhier.corpus.stored import Corpus
+from streamhier.corpus.weak import weak_census
 from streamhier.model.session import WriteSession
 from streamhier.model.spec import TrainingSpec
 from streamhier.taxonomy.routing import Shape
@@ -48,14 +49,21 @@ def survey(
         raise bayes_needs_counts()
     shard_set = corpus.shard_set.reading(recipe, embedded=embedded)
     census, frequencies = count_features(shard_set, session.workers, sample)
-    documents = max(1, texts_in(census))
+    corpus = replace(corpus, shard_set=shard_set, changed=0, changed_before=0, reviewed=0)
+    several_labels = has_sets(census)
+    if corpus.sources:
+        weak, more_frequencies = count_features(corpus.weak_texts, session.workers)
+        several_labels |= not census[:, DOCUMENTS].any() and mean_labels(weak) > 1
+        census, frequencies = census + weak_census(corpus.weak, session.workers), frequencies + more_frequencies
+    corpus = replace(corpus, census=census, corrected_classes=corpus.corrected_classes[:0])
+    documents = max(1, corpus.texts)
     few = int(census[:, DOCUMENTS].sum()) < _FEW_A_CLASS * np.count_nonzero(census[:, RECORDS])
     share = 1.0 if recipe.features == NO_FAMILIES else _DENSE_SHARE_IF_FEW if few else USUAL_DENSE_SHARE
     weighting = Weighting(
         SCALED if scale else RAW if options.learner == "bayes" else TFIDF,
         np.zeros(FEATURES, np.uint8),
         scale or 1.0,
-        mean_embedding(shard_set, recipe.dimensions),
+        mean_embedding(corpus.all_learned, recipe.dimensions),
         (share if recipe.dimensions else 0.0),
     )
     vocabulary = Vocabulary.write(weighting.extended(frequencies, documents), session.outbox)
@@ -67,16 +75,8 @@ def survey(
         vocabulary=vocabulary,
         options=options,
         settings=Settings.choose(options, features=recipe.features, dense=terms > _DENSE * vocabulary.size),
-        several_labels=has_sets(census),
-        stored_corpus=replace(
-            corpus,
-            shard_set=shard_set,
-            census=census,
-            changed=0,
-            changed_before=0,
-            reviewed=0,
-            corrected_classes=corpus.corrected_classes[:0],
-        ),
+        several_labels=several_labels,
+        stored_corpus=corpus,
     )
 
 

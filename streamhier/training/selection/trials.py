@@ -14,7 +14,7 @@ from streamhier.classifier.tree_model import TreeModel
 from streamhier.core.options.labelling import SearchOptions
 from streamhier.core.runtime.workers import Workers
 from streamhier.core.sizes import Sizes
-from streamhier.corpus.records import DOCUMENTS, RECORDS, SIZE
+from streamhier.corpus.records import DOCUMENTS, RECORDS, SIZE, documents_by_class
 from streamhier.model.session import WriteSession
 from streamhier.model.spec import TrainingSpec
 from streamhier.taxonomy.routing import Routing
@@ -90,7 +90,7 @@ def learn_trials(trials: Sequence[Trial], session: WriteSession, name: str, *, r
     """Every spec on every fold, as one graph of tasks."""
     trainings = [
         Training(
-            session.trainer(trial.spec.with_corpus(shard_set=fold.learned(trial.spec.corpus.shard_set))),
+            session.trainer(trial.spec.with_corpus(shard_set=fold.learned(trial.spec.corpus.shard_set), sources=())),
             fold_routing(trial.spec, fold.change.census, session.workers.sizes),
             fold.change,
             base,
@@ -108,10 +108,10 @@ def judge_trials(trials: Sequence[Trial], workers: Workers, beam: int = SearchOp
 
     def searches() -> Iterator[tuple[int, partial[Shortlist]]]:
         for number, trial in enumerate(trials):
-            for (change, holdout, _), tree_model in zip(trial.folds, trial.tree_models, strict=True):
+            for (change, holdout, *_), tree_model in zip(trial.folds, trial.tree_models, strict=True):
                 weighting = replace(holdout.weighting, dense_share=trial.spec.vocabulary.dense_share)
                 holdout = replace(holdout, weighting=weighting)
-                sizes = unrevealing_sizes(change.census[:, RECORDS], trial.spec.corpus.census[:, RECORDS])
+                sizes = _sizes(trial.spec, change.census)
                 search = partial(holdout.shortlist, holdout.searcher(tree_model, workers, searchers), sizes, beam)
                 yield from ((number, partial(search, part)) for part in holdout.parts())
 
@@ -130,6 +130,12 @@ def judge_trials(trials: Sequence[Trial], workers: Workers, beam: int = SearchOp
     for number, shortlist in workers.map(lambda search: (search[0], search[1]()), searches(), here=True):
         shortlists[number].append(shortlist)
     return list(workers.map(ranked, zip(trials, shortlists, strict=True), here=True))
+
+
+def _sizes(spec: TrainingSpec, learned: np.ndarray) -> np.ndarray:
+    """By class, for a fold with that census. Its weak labels may differ from the model's, and are never held out."""
+    held_out = documents_by_class(spec.corpus.census) - documents_by_class(learned)
+    return unrevealing_sizes(learned[:, RECORDS], learned[:, RECORDS] + held_out)
 
 
 def discard(trials: Sequence[Trial], kept: Sequence[Trial], session: WriteSession) -> None:

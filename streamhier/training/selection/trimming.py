@@ -16,6 +16,7 @@ from streamhier.corpus.features.terms import FEATURE_SHIFT, FEATURES
 from streamhier.corpus.features.vocabulary import Vocabulary
 from streamhier.corpus.records import KEYS, RecordFilter
 from streamhier.corpus.stored import Corpus
+from streamhier.corpus.weak import rows_in
 from streamhier.model.session import WriteSession
 from streamhier.model.snapshot import Snapshot
 from streamhier.model.spec import TrainingSpec
@@ -32,11 +33,14 @@ def trim_features(snapshot: Snapshot, session: WriteSession, *, keep_rare: bool)
     """Without the features of one document, unless those are to be kept; and without the rare ones that have no weight,
     if no loss shows."""
     spec, workers = snapshot.spec, session.workers
-    if not spec.corpus.shard_set.shards or spec.corpus.documents < LEAST_TO_CHOOSE:
+    learned = spec.corpus.all_learned
+    if not learned.shards or spec.corpus.documents + rows_in(spec.corpus.weak.shards) < LEAST_TO_CHOOSE:
         return snapshot
     exempt = np.ones(FEATURES, bool) if keep_rare else _of_titles(spec.corpus)
-    frequencies = count_features(spec.corpus.shard_set, workers)[1]
+    frequencies = count_features(learned, workers)[1]
     kept, fewer = _choices(frequencies, snapshot.tree_model, exempt, workers)
+    if snapshot.opinion:  # Its features have weights too.
+        fewer[snapshot.opinion.loaded.rows.features] = kept[snapshot.opinion.loaded.rows.features]
     cost = "There are too few documents to measure what that costs"
     if trials := _trials(spec, exempt, session):
         whole, chosen, lesser = trials
@@ -58,7 +62,11 @@ def trim_features(snapshot: Snapshot, session: WriteSession, *, keep_rare: bool)
 def _trials(spec: TrainingSpec, exempt: np.ndarray, session: WriteSession) -> list[Trial]:
     """A pilot with all its features, and with each of the `_choices`; or none, if nothing can be held out."""
     workers = session.workers
-    if not len(spec.routing().inner) or not (folds := pilot_folds(spec, _PILOT_WORK, workers)):
+    if (
+        not len(spec.routing().inner)
+        or spec.corpus.documents < LEAST_TO_CHOOSE
+        or not (folds := pilot_folds(spec, _PILOT_WORK, workers))
+    ):
         return []
     (whole,) = learn_trials([Trial(spec, folds)], session, "Finding rare features", resumable=False)
     sides = list[Fold](), list[Fold]()
@@ -89,7 +97,7 @@ def _still_known(spec: TrainingSpec, kept: np.ndarray, frequencies: np.ndarray, 
 
     A stored document stands in for it, with itself taken out of the frequencies.
     """
-    documents, whole = spec.corpus.shard_set.one_by_one()[0].read().documents(), spec.vocabulary.weighting
+    documents, whole = spec.corpus.all_learned.one_by_one()[0].read().documents(), spec.vocabulary.weighting
     before, after = (
         documents.weighed(whole.only(known)).known.sum() for known in (frequencies > 1, kept & (frequencies > least))
     )

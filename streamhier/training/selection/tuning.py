@@ -14,7 +14,7 @@ import numpy as np
 from streamhier.classifier.settings import C_STEP, TUNED_C_EXPONENT
 from streamhier.core.options.training import USUAL_COSTS
 from streamhier.core.sizes import Sizes
-from streamhier.corpus.records import RECORDS, TITLES
+from streamhier.corpus.records import TITLES
 from streamhier.model.session import WriteSession
 from streamhier.model.spec import TrainingSpec
 from streamhier.training.pruning.tree_search import flattened_to
@@ -26,7 +26,6 @@ _LEAST_PILOT_WORK, _PILOT_SHARE = 2.5e7, 0.05  # of a trial: under a second, or 
 _LEAST_BEND = 0.006  # in merit, of three trials of C. A flatter curve says little of where its top is.
 _MOST_TREE_WORK = 2.0  # times that of the given tree
 _DENSE_SHARES = (0.02, 0.1, 0.25, 0.5, 0.9)  # Their odds are three to ten times apart.
-_NEGATIVE_CUTOFF, _SHORT_DOCUMENT = 2.0, 200  # See `_has_many_small_negatives`. The second is in integers.
 
 
 def choose_settings(spec: TrainingSpec, session: WriteSession) -> TrainingSpec:
@@ -37,8 +36,6 @@ def choose_settings(spec: TrainingSpec, session: WriteSession) -> TrainingSpec:
         few_labels = spec.recipe.dimensions or corpus.census[:, TITLES].sum() > corpus.documents
         return spec.with_settings(centroid_length=1.0) if spec.options.tunes and few_labels else spec
     spec = with_first_cost(spec.with_settings(centroid_length=0.0))
-    if _has_many_small_negatives(spec, session.workers.sizes):
-        spec = spec.with_settings(negative_cutoff=_NEGATIVE_CUTOFF)
     work = max(_LEAST_PILOT_WORK, _PILOT_SHARE * training_work(spec, corpus.census))
     start = Trial(spec, pilot_folds(spec, work, session.workers))
     series = [*_costs(start), *_dense_shares(start), *_trees(start)] if start.folds else []
@@ -117,10 +114,3 @@ def _trees(start: Trial) -> list[Series[Trial]]:
     most = _MOST_TREE_WORK * training_work(spec, census)
     trees = (replace(start, name=name, spec=spec.pruned(list(cut.reasons))) for name, cut in flattened_to(spec).items())
     return [Series("tree", list(takewhile(lambda tree: training_work(tree.spec, census) <= most, trees)), SLOWER)]
-
-
-def _has_many_small_negatives(spec: TrainingSpec, sizes: Sizes) -> bool:
-    """Then they are most of a large model. In a long document they add up, and dropping them costs half a point."""
-    terms = spec.corpus.size / int(spec.corpus.census[:, RECORDS].sum())
-    large = spec.several_labels and spec.corpus.documents >= sizes.large_corpus
-    return large and spec.settings.learner == "svm" and terms < _SHORT_DOCUMENT

@@ -14,8 +14,8 @@ def divided(monkeypatch):
     """The parts of each job that was divided."""
     made = []
 
-    def watched(*arguments):
-        found = parts.in_parts(*arguments)
+    def watched(*arguments, **keywords):
+        found = parts.in_parts(*arguments, **keywords)
         made.extend([found] * (len(found) > 1))
         return found
 
@@ -48,17 +48,17 @@ def test_parts_of_the_documents_are_as_accurate_and_do_not_depend_on_the_workers
     assert one.evaluate(TEST)["accuracy"] == pytest.approx(whole, abs=0.02)
 
 
-def test_documents_with_several_labels_are_divided_into_fewer_parts(tmp_path, divided):
+def test_documents_with_several_labels_are_never_divided(tmp_path, divided):
     sizes = Sizes(shard=10_000, part_work=50_000)
     train(ROWS, tmp_path / "one", sizes)
-    with_one = divided[0][0].parts
+    assert divided[0][0].parts > 1
     divided.clear()
     rows = [
         {"text": row["text"], "labels": [row["path"], ROWS[at - 1]["path"], ROWS[at - 2]["path"]]}
         for at, row in enumerate(ROWS)
     ]
     train(rows, tmp_path / "several", sizes)
-    assert 1 < divided[0][0].parts < with_one
+    assert all(job.parts == 1 for jobs in divided for job in jobs)
 
 
 def test_a_node_with_small_children_is_divided_by_children_and_keeps_its_weights(tmp_path, divided):

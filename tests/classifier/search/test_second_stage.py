@@ -113,7 +113,7 @@ def test_explanations_account_for_it(staged, last_step):
         assert shares["against"] != record["path"]
         overturned += shares["classifiers"] < 0
         assert bool(shares["last_step"]) == bool(last_step)
-        assert shares["classifiers"] + shares["class_size"] + shares["centroid"] + shares["last_step"] > -1e-4
+        assert sum(share for name, share in shares.items() if name != "against") > -1e-4
     assert overturned
 
 

@@ -18,12 +18,12 @@ def gone(model):
 
 
 def weights(model):
-    """Each classifier's weights, by the classes under each of its children."""
+    """Each classifier's weights, by the classes under each of its children. Centroids are the second stage's."""
     tree_model = open_snapshot(model.path).tree_model
     routing = tree_model.routing
     return {
         tuple(tuple(routing.classes_of(child).tolist()) for child in routing.children(node)): [
-            block.read().tobytes() for block in tree_model.blocks_of(node)
+            block.read().tobytes() for block in tree_model.blocks_of(node) if block.first < routing.widths[node]
         ]
         for node in routing.inner
     }

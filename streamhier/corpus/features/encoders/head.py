@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamhier.core.kernels.compiling import kernel
 from streamhier.corpus.features.embeddings import quantised
 from streamhier_store.segment import Segment
 
@@ -26,15 +27,27 @@ class Head(NamedTuple):
     def arrays(self) -> dict[str, np.ndarray]:
         return dict(zip(ARRAYS, (self.classes, self.rows.ravel()), strict=True))
 
-    def cosines(self, embeddings: np.ndarray, candidates: np.ndarray) -> np.ndarray:
-        """float32, for each document's candidates, which are classes, best first.
+    def cosines(self, embeddings: np.ndarray, candidates: np.ndarray, lengths: np.ndarray | None = None) -> np.ndarray:
+        """float32, for each document's candidates, which are classes, best first; times their `lengths`, if any.
 
         A class that came after the tuning has the cosine of the best one that did not, so that it neither gains nor
         loses against that.
         """
         places = np.minimum(self.classes.searchsorted(candidates), len(self.classes) - 1)
         known, cosines = self.classes[places] == candidates, np.empty(candidates.shape, np.float32)
-        for rank in range(candidates.shape[1]):
-            rows = self.rows[places[:, rank]].astype(np.float32)
-            cosines[:, rank] = np.einsum("id,id->i", rows, embeddings) / np.maximum(np.linalg.norm(rows, axis=1), 1)
+        _cosines(embeddings, self.rows, places, cosines)
+        if lengths is not None:
+            cosines *= lengths[places]
         return np.where(known, cosines, np.take_along_axis(cosines * known, known.argmax(1)[:, None], 1))
+
+
+@kernel
+def _cosines(embeddings: np.ndarray, rows: np.ndarray, places: np.ndarray, cosines: np.ndarray) -> None:
+    """cosines[i, k] = embeddings[i] · rows[places[i, k]] at unit length"""
+    for document in range(len(places)):
+        for rank in range(places.shape[1]):
+            product, square, row = np.float32(0), 0, places[document, rank]
+            for at in range(min(rows.shape[1], embeddings.shape[1])):
+                product += embeddings[document, at] * np.float32(rows[row, at])
+                square += int(rows[row, at]) ** 2
+            cosines[document, rank] = product / max(np.sqrt(square), 1)

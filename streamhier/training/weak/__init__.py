@@ -1,0 +1,1 @@
+"""What to learn of weak labels and of unlabelled rows, as the trusted rows choose."""
