@@ -10,7 +10,7 @@ from streamhier.classifier.opinion import Opinion
 from streamhier.classifier.search.beam import EMPTY, VISITS, Documents, Frontier
 from streamhier.classifier.search.confidence import confidence_features
 from streamhier.classifier.search.searcher import Searcher
-from streamhier.classifier.search.second_stage import RERANKED_LEAVES, SecondStage, reranked
+from streamhier.classifier.search.second_stage import SecondStage, reranked
 from streamhier.corpus.features.encoders.head import Head
 from streamhier.corpus.features.weighting import Weighted
 from streamhier.taxonomy.tree import ROOT
@@ -89,10 +89,7 @@ class Ranker:
     ) -> Candidates:
         """A beam of 1 is the top-down rule of the papers, which has no second stage."""
         searcher, stage = self.searcher, self.second_stage if beam > 1 else _NO_SECOND_STAGE
-        documents, first = (
-            Documents(*weighted[:3]),
-            min(beam, RERANKED_LEAVES, searcher.leaves) if stage.reranking else 1,
-        )
+        documents, first = Documents(*weighted[:3]), min(beam, stage.leaves, searcher.leaves)
         bonuses = self._bonuses if stage.shapes_search else self._no_bonuses
         if allowed is not None:
             bonuses, own = np.full_like(bonuses, EMPTY), bonuses[allowed]

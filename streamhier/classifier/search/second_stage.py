@@ -10,7 +10,7 @@ inner nodes are loose groups, the last step says more than the others. The weigh
 leaves of held-out documents: see `training/selection/second_stage.py`.
 
 The search adds the terms of size and the last step as it goes. The others need a product for each leaf, so they
-reorder the best RERANKED_LEAVES once the search has found those.
+reorder the best few once the search has found those.
 """
 
 import math
@@ -22,6 +22,7 @@ import numpy as np
 from streamhier.taxonomy.routing import Routing
 
 RERANKED_LEAVES = 10  # as many as the usual beam holds
+_LEAVES_FOR_AN_OPINION = 4  # It seldom lifts one from further down, and finding ten doubles the search.
 # The terms that reorder those leaves. Each is a weight of `SecondStage`, and `Ranker.values` gives what it multiplies.
 RERANKING_TERMS = ("centroid", "head", "opinion")
 
@@ -50,6 +51,13 @@ class SecondStage:
     def reranking(self) -> dict[str, float]:
         """Those of the RERANKING_TERMS that have a weight."""
         return {name: weight for name in RERANKING_TERMS if (weight := getattr(self, name))}
+
+    @property
+    def leaves(self) -> int:
+        """How many the search must find for this stage to choose among."""
+        if self.centroid or self.head:
+            return RERANKED_LEAVES
+        return _LEAVES_FOR_AN_OPINION if self.opinion else 1
 
     def without_reranking(self) -> "SecondStage":
         return replace(self, **dict.fromkeys(RERANKING_TERMS, 0.0))

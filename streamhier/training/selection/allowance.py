@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from streamhier.classifier.search.candidates import Ranker
 from streamhier.classifier.search.searcher import Searcher
-from streamhier.classifier.search.second_stage import RERANKED_LEAVES, SecondStage
+from streamhier.classifier.search.second_stage import SecondStage
 from streamhier.core.options.labelling import SearchOptions
 from streamhier.corpus.features.weighting import Weighted
 
@@ -18,10 +18,9 @@ _NEGATIVE_ALLOWANCES = (0.1, 0.2, 0.35, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0, 4.0)  # i
 
 def with_allowance(stage: SecondStage, searcher: Searcher, probes: Weighted, more: float) -> SecondStage:
     """The search is made as thorough as it can be, for `more` times the visits that it makes with no second stage."""
-    leaves = RERANKED_LEAVES if stage.reranking else 1
 
     def visits(probed: SecondStage) -> int:
-        return int(Ranker(searcher, probed).candidates(probes, SearchOptions.beam, leaves).visits.sum())
+        return int(Ranker(searcher, probed).candidates(probes, SearchOptions.beam, stage.leaves).visits.sum())
 
     most = visits(SecondStage()) * more
     spread = float(stage.size_bonuses(searcher.tree_model.statistics["records"][searcher.routing.widths == 0]).std())
