@@ -10,18 +10,20 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from http.client import HTTPConnection
 from http.server import ThreadingHTTPServer
+from itertools import pairwise
 from pathlib import Path
 
 import openpyxl
 import pytest
 
 import streamhier
-from tests import corpora
+from tests import corpora, documents
 from tools import make_reference
 
 ROOT = Path(__file__).parent.parent
 TUTORIAL = ROOT / "docs" / "guides" / "no-labels.md"
 EDITION = TUTORIAL.with_name("new-edition.md")
+ANNIF = TUTORIAL.with_name("from-annif.md")
 WEAK = TUTORIAL.with_name("weak-labels.md")
 PAGES = [
     ROOT / "README.md",
@@ -76,7 +78,7 @@ def write_examples(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if commands(page) and page not in (TUTORIAL, EDITION, WEAK)], ids=name_of
+    "page", [page for page in PAGES if commands(page) and page not in (TUTORIAL, EDITION, WEAK, ANNIF)], ids=name_of
 )
 def test_the_commands_run(page, cli, tmp_path):
     train = write_examples(tmp_path)
@@ -145,6 +147,26 @@ def test_the_loop_with_a_language_model_needs_only_the_call(cli, tmp_path):
     assert "--weak" in cli("update", "answers.jsonl", "--model", "model", status=2).output
     assert f"Weak labels of llm: {len(asked)} rows" in cli(*answered).output
     assert f"Documents: {len(drawn)} added" in cli(*checked).output
+
+
+def test_annifs_files_go_in_and_its_figures_come_out(cli, tmp_path):
+    names = {f"http://example.org/{path[-1]}": corpora.jargon(path, 2)[:2] for path in corpora.PATHS}
+    corpora.write_table(
+        tmp_path / "subjects.csv", [{"uri": uri, "label_en": en, "label_de": de} for uri, (en, de) in names.items()]
+    )
+    for name, seed in ("corpus", 0), ("gold", 1):
+        rows = corpora.documents(601, seed=seed)
+        lines = [
+            f"{a['text']} {b['text']}\t" + " ".join(f"<http://example.org/{one['path'][-1]}>" for one in (a, b))
+            for a, b in pairwise(rows)
+        ]
+        (tmp_path / f"{name}.tsv").write_text("\n".join(lines))
+    (tmp_path / "new").mkdir()
+    (tmp_path / "new" / "1.pdf").write_bytes(documents.pdf(f"{rows[0]['text']} {rows[1]['text']}"))
+    assert re.search(r"F1 at 1 to 5 +6\d\.\d% +(100|9\d)", "".join(cli(*one).output for one in commands(ANNIF)))
+    (row,) = rows_of(openpyxl.load_workbook("subjects.xlsx").active)
+    given = zip(row["labels"].value.split("; "), row["label_titles"].value.split("; "), strict=True)
+    assert set(given) == {(uri, de) for uri, (_, de) in list(names.items())[:2]}
 
 
 def test_the_web_service_answers(tmp_path, monkeypatch, stock):

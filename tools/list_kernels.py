@@ -36,6 +36,7 @@ def use_every_verb(folder: Path) -> None:
         weak=[("w1", "c1")],
         unlabelled=more,
     )
+    streamhier.train(None, folder / "named", taxonomy=["Toys", "Books"]).predict(["toys &amp; dolls"], explain=True)
     model = streamhier.train(file, folder / "model", encoder=_lengths)
     model.update(more, id_prefix="more/")
     model.predict(more, top_k=3, precision=0.9, explain=True, output=folder / "out.csv", review=folder / "review.csv")

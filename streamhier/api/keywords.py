@@ -157,6 +157,8 @@ class PredictKeywords(_Searching, total=False):
     keep: str | Sequence[str] | None
     keep_all: bool
     code_column: str | None
+    uris: bool
+    language: str | None
     force: bool
 
 

@@ -68,7 +68,9 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("streamhier")
 Frame = TypeVar("Frame")
-_FILE_ENDING = re.compile(r"\.(jsonl?|ndjson|[ct]sv|txt|svm|vw|xlsx|ods|parquet|gz|bz2|xz|zst)$", re.IGNORECASE)
+_FILE_ENDING = re.compile(
+    r"\.(jsonl?|ndjson|[ct]sv|txt|svm|vw|xlsx|ods|parquet|pdf|docx|odt|pptx|html?|eml|gz|bz2|xz|zst)$", re.IGNORECASE
+)
 
 
 def train(

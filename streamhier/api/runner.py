@@ -104,4 +104,4 @@ class Runner:
                     ready = self.ready = _Ready(budget, predictor, threading.Semaphore(workers.threads))
             labelling = Labelling(ready.predictor, self._path, source, reading, options, workers, ready.turns)
             labelling.check_precision()
-            yield labelling
+            yield labelling.with_threshold_raised()

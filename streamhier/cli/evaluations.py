@@ -23,7 +23,7 @@ def show(figures: Result, *, by_class: bool = True) -> None:
     if "threshold" in figures:
         rows[-1] = (f"Macro-F1 at threshold {figures['threshold']:g}", percent(figures["macro_f1"]))
         rows.append((f"Micro-F1 at threshold {figures['threshold']:g}", percent(figures["micro_f1"])))
-        for name in ("Precision", "Recall", "nDCG"):
+        for name in ("Precision", "Recall", "F1", "nDCG"):
             values = "  ".join(map(percent, figures[f"{name.lower()}_at_k"]))
             rows.append((f"{name} at 1 to {figures['top_k']}", values))
     rows += [

@@ -34,16 +34,17 @@ def _chosen(info: Result) -> list[str]:
         choices["dense_share"] = f"{percent((info['embedding'] or {}).get('share'))} of the weight on the embedding"
         trials = counted(len(tuning["trials"]), "trial")
         lines.append(f"Chosen in {trials}: {'; '.join(choices[name] for name in tuning['chosen'])}")
-    if stage := info["second_stage"]:
-        weights = {
-            "sizes": stage["log_size"] or stage["inverse_size"],
-            "centroids": stage["centroid"],
-            "second opinion": stage.get("opinion"),
-            "own classifiers": stage["last_step"],
-            "fine-tuned directions": stage.get("head"),
-        }
-        terms = [name for name, weight in weights.items() if weight]
-        lines.append(f"Second stage: the classes' {' and '.join(terms)}")
+    stage = info["second_stage"] or {}
+    weights = {
+        "the classes' sizes": stage.get("log_size") or stage.get("inverse_size"),
+        "centroids": stage.get("centroid"),
+        "the last classifier on a path": stage.get("last_step"),
+        "fine-tuned directions": stage.get("head"),
+        "a second opinion": stage.get("opinion"),
+        "names in the text": info["names_in_text"],
+    }
+    if terms := [name for name, weight in weights.items() if weight]:
+        lines.append(f"Second stage: {'; '.join(terms)}")
     if info["several_labels"] and info["threshold"] is not None:
         lines.append(f"Threshold for sets of labels: {info['threshold']:g}")
     return lines

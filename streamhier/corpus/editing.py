@@ -12,7 +12,7 @@ from streamhier.core.wording import counted
 from streamhier.corpus.census import take_census
 from streamhier.corpus.choices import Choices
 from streamhier.corpus.features.recipe import Recipe
-from streamhier.corpus.features.terms import GROUP
+from streamhier.corpus.features.terms import GROUP, NAMED
 from streamhier.corpus.identities import Selection, with_texts_of
 from streamhier.corpus.records import DOCUMENTS, RECORDS, find_starts, sift
 from streamhier.corpus.sharding import resharded, rewritten
@@ -150,7 +150,7 @@ def with_validation(
 def narrowed(corpus: Corpus, recipe: Recipe, outbox: Outbox, workers: Workers) -> Corpus:
     """With just the families that the recipe keeps. The census is left for a survey to take again."""
     kinds = recipe.kinds(recipe.kept.split(","), embedded=recipe.dimensions > 0)
-    kinds[GROUP] = True
+    kinds[[GROUP, NAMED]] = True
     edit = partial(_with_kinds, kinds, len(corpus.census))
 
     def edited(shards: Sequence[Shard]) -> tuple[Shard, ...]:

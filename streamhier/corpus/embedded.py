@@ -11,7 +11,6 @@ from streamhier.core.kernels.strings import Strings
 from streamhier.core.runtime.workers import Workers
 from streamhier.corpus.features.encoders.encoder import Encoder, spooled_texts
 from streamhier.corpus.features.encoders.head import Head
-from streamhier.corpus.features.recipe import TOKENISER_VERSION
 from streamhier.corpus.features.terms import DENSE, FAMILY_SHIFT, MAX_COUNT
 from streamhier.corpus.features.tokeniser import text_keys
 from streamhier.corpus.records import BATCH, CLASS, KEY, LENGTH, TERMS, TITLE, TITLE_KEYS, find_starts
@@ -26,9 +25,9 @@ def as_titles(keys: np.ndarray) -> np.ndarray:
     return np.asarray(keys | np.uint64(TITLE_KEYS << 32))
 
 
-def keyed_texts(spool: Path) -> Iterator[tuple[np.ndarray, Strings]]:
+def keyed_texts(spool: Path, tokeniser: int) -> Iterator[tuple[np.ndarray, Strings]]:
     for texts in map(spooled_texts, sorted(spool.iterdir())):
-        yield as_titles(text_keys(texts, TOKENISER_VERSION)), texts
+        yield as_titles(text_keys(texts, tokeniser)), texts
 
 
 def embedded(records: Records, dimensions: int) -> Records:
@@ -47,9 +46,11 @@ class Embeddings:
     dimensions: int
 
     @classmethod
-    def of(cls, spool: Path, encoder: Encoder, outbox: Outbox, workers: Workers) -> "Embeddings":
+    def of(cls, spool: Path, tokeniser: int, encoder: Encoder, outbox: Outbox, workers: Workers) -> "Embeddings":
         path, parts, blocks = outbox.scratch(), [], len(list(spool.iterdir()))
-        encoded = workers.map(lambda block: (block[0], encoder.vectors(block[1])), keyed_texts(spool), here=True)
+        encoded = workers.map(
+            lambda block: (block[0], encoder.vectors(block[1])), keyed_texts(spool, tokeniser), here=True
+        )
         with open(path, "wb") as file, workers.stage("Encoding again", blocks, " blocks") as advance:
             for keys, vectors in encoded:
                 file.write(vectors.data)

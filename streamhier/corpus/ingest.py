@@ -17,6 +17,7 @@ from streamhier.core.options.training import FeatureOptions
 from streamhier.core.runtime.workers import Workers
 from streamhier.core.wording import counted
 from streamhier.corpus.features.encoders.encoder import Encoder
+from streamhier.corpus.features.names import NameFinder
 from streamhier.corpus.features.recipe import NO_FAMILIES, SAMPLE_BYTES, VECTORS, Recipe
 from streamhier.corpus.origins import DRAWN, MARK, PICKED
 from streamhier.corpus.row_order import RowOrder
@@ -35,7 +36,7 @@ from streamhier.corpus.spool import (
     spool_titles,
 )
 from streamhier.corpus.texts import TextFile
-from streamhier.reading.batch import Batch, InputBlock, Label, Reject
+from streamhier.reading.batch import Batch, InputBlock, Label, Reject, place_of
 from streamhier.reading.builder import ReadyBlock
 from streamhier.reading.formats.own_tables import are_fair
 from streamhier.reading.rejects import Rejects
@@ -88,8 +89,9 @@ class Ingest:
     def read(self, source: Source, blocks: Iterator[InputBlock], options: ReadOptions, number: int) -> None:
         """Spool the blocks as batch `number`."""
         lookup, partly = Lookup(self.taxonomy, codes=bool(options.code_levels)), 0
+        finder = None if self.as_texts else self._name_finder()
         with Rejects(options) as rejects, self.workers.stage("Reading", source.size, "B") as advance:
-            spooled = partial(spool, self.outbox, self.recipe.storing, number, self.id_prefix, self.as_texts)
+            spooled = partial(spool, self.outbox, self.recipe.storing, finder, number, self.id_prefix, self.as_texts)
             for block in self.workers.map(spooled, blocks):
                 unknown = self._place(block, lookup)
                 if self.is_weak:
@@ -98,7 +100,7 @@ class Ingest:
                 if self.watch:
                     self.watch(block, refused)
                 else:
-                    rejects.take(block.source, block.lines, sorted(block.rejects + refused))
+                    rejects.take(block, sorted(block.rejects + refused))
                     partly += kept
                 self._check_room(block)
                 self._count(block, len(refused) - kept)
@@ -179,9 +181,14 @@ class Ingest:
         while self.texts:
             self.texts.pop().remove()
 
+    def _name_finder(self) -> NameFinder | None:
+        """Weak labels measure nothing, so their texts need not be searched."""
+        return NameFinder(self.taxonomy, self.recipe.tokeniser) if self.recipe.has_names and not self.is_weak else None
+
     def _tokenise(self, samples: KeyRanges, labels: np.ndarray | None) -> None:
+        finder = self._name_finder() if labels is None and self.texts else None
         with self.workers.stage("Tokenising", len(self.texts), " blocks") as advance:
-            for spooled in self.workers.map(partial(spool_texts, self.outbox, samples, labels), self.texts):
+            for spooled in self.workers.map(partial(spool_texts, self.outbox, finder, samples, labels), self.texts):
                 for written in spooled:
                     self._add(written)
                 advance(1)
@@ -248,7 +255,7 @@ class Ingest:
         doubtful = lookup.find(block.labels[codes[rows[0]][0]]).ambiguous
         stops = options.on_error == "stop" and not self.watch
         if len(unknown) == len(block.labels) > 1 and not self.documents and stops and not doubtful:
-            raise InputError(f"{block.source}:{block.lines[rows[0]]}: {self._no_match(block, len(codes))}")
+            raise InputError(f"{place_of(block, rows[0])}: {self._no_match(block, len(codes))}")
         reasons, rejects, partly = dict[int, str](), [], 0
         for row, own in codes.items():
             if own[0] not in reasons:
@@ -273,8 +280,8 @@ class Ingest:
         )
 
     def _check_room(self, block: Spooled) -> None:
-        if len(block.lines) and (labels := np.diff(block.label_offsets)[row := block.stored_sizes.argmax()]) > 1:
-            what = f"{block.source}:{block.lines[row]}, a document with {labels:,} labels"
+        if len(block.lines) and (labels := np.diff(block.label_offsets)[row := int(block.stored_sizes.argmax())]) > 1:
+            what = f"{place_of(block, row)}, a document with {labels:,} labels"
             self.workers.require(_BYTES_A_STORED_INT * int(block.stored_sizes[row]), what)
 
     def _count(self, block: Spooled, refused: int) -> None:

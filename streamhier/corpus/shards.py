@@ -277,7 +277,7 @@ class ShardSet:
 
     def reading(self, recipe: Recipe, *, embedded: bool = True) -> "ShardSet":
         """Without the families that the recipe stores and does not use."""
-        all_used = recipe.features == recipe.kept and embedded and recipe.group is None
+        all_used = recipe.features == recipe.kept and embedded and recipe.group is None and not recipe.has_names
         return replace(
             self, kinds=ALL_KINDS if all_used else recipe.kinds(recipe.features.split(","), embedded=embedded)
         )

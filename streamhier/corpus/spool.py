@@ -2,6 +2,7 @@
 
 import operator
 import re
+from collections.abc import Sequence
 from dataclasses import astuple, dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -12,10 +13,12 @@ from xxhash import xxh3_64_intdigest
 
 from streamhier.core.kernels.strings import Strings
 from streamhier.corpus import records
+from streamhier.corpus.features.names import NameFinder
 from streamhier.corpus.features.recipe import Recipe
 from streamhier.corpus.features.terms import Terms
 from streamhier.corpus.features.tokeniser import text_keys
 from streamhier.corpus.groups import group_terms, with_groups
+from streamhier.corpus.named import name_terms
 from streamhier.corpus.records import KEY, KEYS, LABELS, LENGTH, TITLE
 from streamhier.corpus.texts import TextFile, Texts
 from streamhier.reading.batch import DRAW, InputBlock, Label, Reject
@@ -90,6 +93,7 @@ class Spooled:
     checked: np.ndarray  # CHECKED_ROW, if a person has checked these rows
     featureless: np.ndarray  # the rows without terms; none are known while texts wait to be tokenised
     ids_beyond: np.ndarray  # If its ids run in sequence: the hashes of those that lie as far again to either side.
+    files: Sequence[str]
 
 
 @lru_cache(1 << 16)
@@ -97,7 +101,15 @@ def label_hash(label: Label) -> int:
     return xxh3_64_intdigest("\0".join(label.parts).encode("utf-8", "replace"), label.bare)
 
 
-def spool(outbox: Outbox, recipe: Recipe, number: int, id_prefix: str, as_texts: bool, block: InputBlock) -> Spooled:
+def spool(
+    outbox: Outbox,
+    recipe: Recipe,
+    finder: NameFinder | None,
+    number: int,
+    id_prefix: str,
+    as_texts: bool,
+    block: InputBlock,
+) -> Spooled:
     """`number` is the batch that the documents belong to. `as_texts`: they are to be tokenised later."""
     batch = block.parse()
     hashes = np.fromiter(map(label_hash, batch.labels), np.uint64, len(batch.labels))
@@ -112,7 +124,12 @@ def spool(outbox: Outbox, recipe: Recipe, number: int, id_prefix: str, as_texts:
     else:
         terms = recipe.terms(batch, embeddings)
         keys = recipe.keys(batch, terms, embeddings)
-        output = _write(outbox.scratch(), terms, keys, *labelled, number, group_terms(batch, recipe.group, keys))
+        names = (
+            name_terms(recipe.readable(batch.content), finder)
+            if finder and isinstance(batch.content, Strings)
+            else None
+        )
+        output = _write(outbox.scratch(), terms, keys, *labelled, number, group_terms(batch, recipe.group, keys), names)
         sizes, values = np.diff(terms.offsets), _values(terms.values, int(np.count_nonzero(counts)))
         featureless = np.flatnonzero(sizes == 0)
     labels = batch.labels, hashes, batch.label_offsets, batch.label_codes
@@ -124,7 +141,16 @@ def spool(outbox: Outbox, recipe: Recipe, number: int, id_prefix: str, as_texts:
     text_bytes = int(batch.content.offsets[-1])
     beyond = records.hash_ids(*Strings.of(_ids_beyond(batch.ids)), Strings.of([id_prefix]).data)
     return Spooled(
-        output, block.size, *rows, values, text_bytes, counts * (counts + sizes), checked, featureless, beyond
+        output,
+        block.size,
+        *rows,
+        values,
+        text_bytes,
+        counts * (counts + sizes),
+        checked,
+        featureless,
+        beyond,
+        batch.files,
     )
 
 
@@ -138,13 +164,16 @@ def _ids_beyond(ids: Strings) -> list[str]:
     return [f"{start}{number:0{len(digits)}}" for number in (min(numbers) - ids.size, max(numbers) + ids.size)]
 
 
-def spool_texts(outbox: Outbox, samples: KeyRanges, labels: np.ndarray | None, file: TextFile) -> list[Written]:
+def spool_texts(
+    outbox: Outbox, finder: NameFinder | None, samples: KeyRanges, labels: np.ndarray | None, file: TextFile
+) -> list[Written]:
     """`labels` are the hashes of those that the samples are of; None stands for the whole file."""
     whole, written = file.read(), []
     for recipe, ranges in samples.items():
         texts = whole if labels is None else whole.within(ranges, labels)
         terms = recipe.storing.text_terms(texts.strings, texts.embeddings)
-        written.append(_write(outbox.scratch(), terms, *texts[2:6], file.batch, texts.groups))
+        names = name_terms(recipe.readable(texts.strings), finder) if finder else None
+        written.append(_write(outbox.scratch(), terms, *texts[2:6], file.batch, texts.groups, names))
     return written
 
 
@@ -166,9 +195,10 @@ def _write(
     labels: np.ndarray,
     number: int,
     groups: np.ndarray,
+    names: Terms | None = None,
 ) -> Written:
     empty = int(np.count_nonzero((np.diff(terms.offsets) == 0) & (np.diff(label_offsets) > 0)))
-    terms = with_groups(terms, groups)
+    terms = with_groups(names.followed_by(terms.offsets, terms.terms) if names else terms, groups)
     values = terms.values.view(np.uint32)
     data, starts = records.pack(terms.offsets, terms.terms, values, keys, ids, label_offsets, labels, number)
     bins = (data[starts + KEY] >> (32 - BIN_BITS)).astype(np.uint16)

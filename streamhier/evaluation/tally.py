@@ -55,7 +55,7 @@ class Tally:
         self._ranks = min(options.top_k, max(len(taxonomy), _USUAL_RANKS))
         self._hits = np.zeros(self._ranks)  # by rank
         self._found = np.zeros(self._ranks)  # documents with a hit at this rank or before
-        self._recall, self._ndcg = np.zeros((2, self._ranks))  # summed over documents, by rank
+        self._recall, self._f1, self._ndcg = np.zeros((3, self._ranks))  # summed over documents, by rank
         self._levels: Counter[tuple[int, int]] = Counter()  # (true depth, levels right)
 
     def add(self, answers: Answers, truth: Truth, matches: Matches) -> np.ndarray:
@@ -115,6 +115,7 @@ class Tally:
             "top_k_accuracy": float(self._found[-1] / documents),
             "precision_at_k": (np.cumsum(self._hits) / np.arange(1, len(self._hits) + 1) / documents).tolist(),
             "recall_at_k": (self._recall / documents).tolist(),
+            "f1_at_k": (self._f1 / documents).tolist(),
             "ndcg_at_k": (self._ndcg / documents).tolist(),
             "micro_f1": self.classes.micro_f1,
             "macro_f1": self.classes.macro_f1,
@@ -135,6 +136,9 @@ class Tally:
             figures["threshold"] = self.options.threshold
         if self.options.precision is not None:
             figures["precision"] = sums["covering"] / sums["answered"] if sums["answered"] else None
+            if self.options.threshold is not None:
+                hits, given, _ = self.classes.counts.sum(1).tolist()
+                figures["precision"] = hits / given if given else None
             figures["coverage"] = sums["answered"] / documents
             figures["exact_coverage"] = sums["exact"] / documents
             figures["mean_depth"] = sums["depth"] / max(sums["answered"], 1)
@@ -146,6 +150,7 @@ class Tally:
         discounts = 1 / np.log2(np.arange(self._ranks) + 2)
         most = np.cumsum(discounts)[np.minimum(np.arange(self._ranks), labels[:, None] - 1)]
         self._recall += (np.cumsum(right, axis=1) / labels[:, None]).sum(0)
+        self._f1 += (2 * np.cumsum(right, axis=1) / (labels[:, None] + np.arange(1, self._ranks + 1))).sum(0)
         self._ndcg += (np.cumsum(right * discounts, axis=1) / most).sum(0)
 
     def _by_level(self) -> list[float]:

@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 
 from streamhier.classifier.opinion import Opinion
+from streamhier.classifier.search.naming import TERMS as NAME_TERMS
+from streamhier.classifier.search.naming import Naming
 from streamhier.classifier.search.second_stage import SecondStage
 from streamhier.classifier.settings import Settings
 from streamhier.classifier.tree_model import BLOCK, TreeModel
@@ -169,6 +171,8 @@ def _state(snapshot: Snapshot, tree: str, vocabulary: str, weights: list[str]) -
             "has_ids": spec.taxonomy.has_ids,
             "given": spec.taxonomy.given,
             "aliases": bool(spec.taxonomy.aliases.size),
+            "wordings": bool(spec.taxonomy.wordings.size),
+            "languages": list(spec.taxonomy.translations),
         },
         "flat": spec.shape.flat,
         "tree_fixed": spec.shape.fixed,
@@ -184,6 +188,7 @@ def _state(snapshot: Snapshot, tree: str, vocabulary: str, weights: list[str]) -
         "taxonomy_layout": snapshot.inputs.taxonomy.given(),
         "tuning": spec.tuning,
         "second_stage": asdict(snapshot.second_stage),
+        "naming": snapshot.naming and dict(zip(NAME_TERMS, snapshot.naming.weights.tolist(), strict=True)),
         "calibration": {
             "documents": calibration.documents,
             "threshold": calibration.threshold,
@@ -210,6 +215,14 @@ def _arrays(
         "aliases": taxonomy.aliases.data,
         "alias_offsets": taxonomy.aliases.offsets,
         "alias_nodes": taxonomy.alias_nodes,
+        **_strings_as("wording", taxonomy.wordings),
+        "wording_nodes": taxonomy.wording_nodes,
+        **{
+            name: array
+            for number, titles in enumerate(taxonomy.translations.values())
+            for name, array in _strings_as(f"language_{number}_title", titles).items()
+        },
+        **({"name_counts": snapshot.naming.counts.ravel()} if snapshot.naming else {}),
         "pruned": shape.pruned,
         "groups": shape.groups,
         "first_child": routing.first_child,
@@ -220,6 +233,25 @@ def _arrays(
         "coefficients": snapshot.calibration.coefficients.ravel(),
         **{name: array.ravel() for name, array in vars(snapshot.calibration.promises).items()},
     }
+
+
+def _strings_as(name: str, strings: Strings) -> dict[str, np.ndarray]:
+    return {f"{name}s": strings.data, f"{name}_offsets": strings.offsets}
+
+
+def _read_strings(tree: TreeArrays, name: str) -> Strings:
+    strings = Strings(tree.read(f"{name}s", np.uint8), tree.read(f"{name}_offsets", np.int64))
+    if strings.offsets[0] or strings.offsets[-1] != len(strings.data) or (np.diff(strings.offsets) < 0).any():
+        raise ValueError(f"the {name}s are not valid")
+    return strings
+
+
+def _read_naming(tree: TreeArrays, weights: dict[str, float] | None) -> Naming | None:
+    if weights is None:
+        return None
+    return Naming(
+        np.array([float(weights[name]) for name in NAME_TERMS]), tree.read("name_counts", np.int32).reshape(-1, 2)
+    )
 
 
 def _read(version: Version, state: State, tree: TreeArrays) -> Snapshot:
@@ -245,6 +277,7 @@ def _read(version: Version, state: State, tree: TreeArrays) -> Snapshot:
         tree_model=tree_model,
         second_stage=SecondStage(**state["second_stage"]),
         opinion=None if state["opinion"] is None else Opinion(version.segment(state["opinion"])),
+        naming=_read_naming(tree, state["naming"]),
         weak_texts=[
             WeakTexts(tree.read(f"weak_keys_{number}", np.uint32), float(seems_right))
             for number, seems_right in enumerate(state["weak_texts"])
@@ -269,15 +302,15 @@ def _read(version: Version, state: State, tree: TreeArrays) -> Snapshot:
 
 
 def _read_calibration(tree: TreeArrays, state: State) -> Calibration:
-    cutoffs, levels, lacking = (tree.read(name, np.float64) for name in ("cutoffs", "level_cutoffs", "lacking"))
-    if not {len(cutoffs) / 2, len(lacking)} <= {0, PRECISIONS}:
+    cutoffs, levels, lacking, sets = (tree.read(name, np.float64) for name in vars(Promises()))
+    if not {len(cutoffs) / 2, len(lacking), len(sets)} <= {0, PRECISIONS}:
         raise ValueError("the cut-offs are not valid")
     return Calibration(
         tree.read("coefficients", np.float64).reshape(KINDS, TERMS),
         tuple(float(state["familiar"][at]) for at in range(3)),
         state["documents"],
         state["threshold"],
-        Promises(cutoffs.reshape(-1, 2), levels.reshape(-1, PRECISIONS), lacking),
+        Promises(cutoffs.reshape(-1, 2), levels.reshape(-1, PRECISIONS), lacking, sets),
         float(state["known_scale"]),
         int(state["waiting"]),
     )
@@ -315,7 +348,7 @@ def _read_columns(class_names: Sequence[str] = (), one_hot: bool = False, **opti
     return replace(ColumnSchema.of(ReadOptions(**options)), class_names=tuple(class_names), one_hot=one_hot)
 
 
-def _read_taxonomy(tree: TreeArrays, flags: dict[str, bool]) -> Taxonomy:
+def _read_taxonomy(tree: TreeArrays, flags: dict[str, Any]) -> Taxonomy:
     parents, others = tree.read("parents", np.int32), tree.read("other_parents", np.int32).reshape(-1, 2)
     names = Strings(tree.read("names", np.uint8), tree.read("name_offsets", np.int64))
     titles = Strings(tree.read("titles", np.uint8), tree.read("title_offsets", np.int64))
@@ -326,6 +359,13 @@ def _read_taxonomy(tree: TreeArrays, flags: dict[str, bool]) -> Taxonomy:
     if not names.size == titles.size == len(parents) or (parents[parents[parents != RETIRED]] == RETIRED).any():
         raise ValueError("the taxonomy is not valid")
     taxonomy = Taxonomy(parents, names, titles, others, flags["has_ids"], flags["given"])
+    translations = {name: _read_strings(tree, f"language_{at}_title") for at, name in enumerate(flags["languages"])}
+    taxonomy = replace(taxonomy, translations=translations)
+    if flags["wordings"]:
+        wordings, nodes = _read_strings(tree, "wording"), tree.read("wording_nodes", np.int32)
+        if wordings.size != len(nodes) or not 0 < nodes.min() <= nodes.max() < len(parents):
+            raise ValueError("a wording has no class")
+        taxonomy = replace(taxonomy, wordings=wordings, wording_nodes=nodes)
     if not flags["aliases"]:
         return taxonomy
     aliases = Strings(tree.read("aliases", np.uint8), tree.read("alias_offsets", np.int64))

@@ -125,7 +125,9 @@ def _from_2(state: State, arrays: TreeArrays) -> tuple[State, TreeArrays]:
 def _from_3(state: State, arrays: TreeArrays) -> tuple[State, TreeArrays]:
     stage = {"allowance" if name == "optimism" else name: weight for name, weight in state["second_stage"].items()}
     state = state | {
-        "recipe": state["recipe"] | {"group": None},
+        "recipe": state["recipe"] | {"group": None, "has_names": False},
+        "taxonomy": state["taxonomy"] | {"wordings": False, "languages": []},
+        "naming": None,
         "rules": [[phrase, node, 0, 0, 0] for phrase, node in state["rules"]],
         "calibration": state["calibration"]
         | {"familiar": [*state["calibration"]["familiar"], 0.0], "waiting": _ALL_WAITING},
@@ -138,6 +140,7 @@ def _from_3(state: State, arrays: TreeArrays) -> tuple[State, TreeArrays]:
     }
     return state, arrays.replacing(
         tested=partial(_with_all_fields, arrays, "tested", TESTED, 8),
+        set_cutoffs=partial(np.empty, 0),
         calibration_samples=partial(_or_empty, arrays, "calibration_samples", CLAIM),
     )
 

@@ -8,6 +8,7 @@ import numpy as np
 from xxhash import xxh3_64_hexdigest
 
 from streamhier.classifier.opinion import Opinion
+from streamhier.classifier.search.naming import Naming
 from streamhier.classifier.search.second_stage import SecondStage
 from streamhier.classifier.tree_model import TreeModel
 from streamhier.core.options.reading import ColumnSchema
@@ -47,6 +48,7 @@ class Snapshot:
     tree_model: TreeModel
     second_stage: SecondStage
     opinion: Opinion | None = None  # if the second stage has a weight for one
+    naming: Naming | None = None  # if the names of classes in a text are weighed
     calibration: Calibration
     stored_samples: Samples | Callable[[], Samples]  # A loaded model reads them only to calibrate again.
     held_out: HeldOutEstimate | None  # the last estimate of accuracy on documents that had not been learned
@@ -145,6 +147,7 @@ class Snapshot:
             tree_model=self.tree_model,
             second_stage=self.second_stage,
             opinion=self.opinion,
+            naming=self.naming,
             calibration=self.calibration,
             weak_texts=self.weak_texts,
             overrides=Overrides(self.spec.taxonomy, self.checked, self.inputs.rules, self.spec.several_labels),

@@ -1,6 +1,6 @@
 """What every reader produces."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
@@ -62,12 +62,13 @@ class Batch:
     rejects: list[Reject] = field(default_factory=list)
     dense: np.ndarray | None = None  # float32, (rows, dimensions): from --vector; zeros in a rejected row
     draws: np.ndarray = field(default_factory=lambda: np.empty(0, DRAW))  # by row, if a person has checked the rows
+    files: Sequence[str] = ()  # by row, if each is a file
 
     def __len__(self) -> int:
         return len(self.lines)
 
     def where(self, row: int) -> str:
-        return f"{self.source}:{self.lines[row]}"
+        return place_of(self, row)
 
     def excerpt(self, row: int) -> str:
         text = self.content.get(row) if isinstance(self.content, Strings) else ""
@@ -91,7 +92,19 @@ class Batch:
             {name: [cells[row] for row in taken] for name, cells in self.kept.items()},
             [reject._replace(row=int(places[reject.row])) for reject in self.rejects if rows[reject.row]],
             dense=None if self.dense is None else self.dense[rows],
+            files=[self.files[row] for row in taken] if self.files else (),
         )
+
+    def relabel(self, labels: Mapping[int, Sequence[Label]]) -> None:
+        """Give these rows other labels, unless they are bad rows."""
+        if not (rows := labels.keys() - {reject.row for reject in self.rejects}):
+            return
+        by_row = [codes.tolist() for codes in np.split(self.label_codes, self.label_offsets[1:-1])]
+        known = {label: code for code, label in enumerate(self.labels)}
+        for row in sorted(rows):
+            by_row[row] = [known.setdefault(label, len(known)) for label in labels[row]]
+        self.labels, self.label_offsets = list(known), np.cumsum([0, *map(len, by_row)])
+        self.label_codes = np.array([code for codes in by_row for code in codes], np.int32)
 
     def reject(self, rejects: list[Reject]) -> None:
         """Add rows that have turned out to be bad since they were read. They lose their labels."""
@@ -100,6 +113,18 @@ class Batch:
         self.label_codes = self.label_codes[np.repeat(good, counts)]
         self.label_offsets = np.append(0, np.cumsum(counts * good))
         self.rejects = sorted(self.rejects + rejects)
+
+
+class Placed(Protocol):
+    """Rows that know where they came from, as a `Batch` has it."""
+
+    source: str
+    lines: np.ndarray
+    files: Sequence[str]
+
+
+def place_of(rows: Placed, row: int) -> str:
+    return rows.files[row] if rows.files else f"{rows.source}:{rows.lines[row]}"
 
 
 class InputBlock(Protocol):

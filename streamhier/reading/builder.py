@@ -61,7 +61,8 @@ class BatchBuilder:
         self._embedded: dict[int, Any] = {}  # by row: the record, until its vector's length has been checked
         self._source, self._shape, self._fill, self._written = source, shape, fill, written
 
-    def add(self, line: int, record: Any) -> None:
+    def add(self, line: int, record: Any, file: str = "") -> None:
+        """file: the record's, if it is a whole one."""
         row = Row()
         try:
             try:
@@ -80,7 +81,8 @@ class BatchBuilder:
             self.rejects.append(Reject(len(self.rows), str(fault), self._written(record), isinstance(fault, BadLabel)))
             self.weight += len(self.rejects[-1].content)
         except OverLimit as fault:
-            raise InputError(f"{self._source}:{line}: {fault}") from None
+            place = file or f"{self._source}:{line}"
+            raise InputError(f"{place}: {fault}") from None
         self.rows.append(row)
         self._lines.append(line)
 

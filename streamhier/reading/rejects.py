@@ -6,13 +6,11 @@ import logging
 from pathlib import Path
 from typing import Self, TextIO
 
-import numpy as np
-
 from streamhier.core.errors import InputError, MostlySkipped, OptionError
 from streamhier.core.options.naming import option
 from streamhier.core.options.reading import USUAL_REJECTS, ReadOptions
 from streamhier.core.wording import counted
-from streamhier.reading.batch import Reject
+from streamhier.reading.batch import Placed, Reject, place_of
 from streamhier.reading.streams import STDIN
 from streamhier_store.access import Access
 
@@ -48,16 +46,14 @@ class Rejects:
                 "Skipped %s, written to %s. The first: %s", counted(self.count, "bad row"), self.path, self._first
             )
 
-    def take(self, batch_source: str, lines: np.ndarray, rejects: list[Reject]) -> None:
-        self._rows += len(lines)
-        for reject in rejects:
-            line = int(lines[reject.row])
-            self._first = self._first or f"{batch_source}:{line}: {reject.reason}"
+    def take(self, rows: Placed, rejects: list[Reject]) -> None:
+        self._rows += len(rows.lines)
+        for row, reason, content, _ in rejects:
+            self._first = self._first or f"{place_of(rows, row)}: {reason}"
             if not self._skip:
                 raise InputError(f"{self._first} ({option.on_error('skip')} sets such rows aside and goes on)")
-            self._write(
-                batch_source, {"file": batch_source, "line": line, "reason": reject.reason, "content": reject.content}
-            )
+            file, line = (rows.files[row], 1) if rows.files else (rows.source, int(rows.lines[row]))
+            self._write(rows.source, {"file": file, "line": line, "reason": reason, "content": content})
             self.count += 1
 
     def _write(self, source: str, record: dict[str, object]) -> None:

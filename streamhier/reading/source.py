@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sized
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,8 @@ from streamhier.reading.formats.frames import frame_blocks, items_of
 from streamhier.reading.formats.objects import few_texts, object_blocks
 from streamhier.reading.formats.own_tables import checked_rows, is_ours
 from streamhier.reading.request import Partition, Reading, Request
+
+_FILES_NAMED = 5
 
 
 class Source:
@@ -58,7 +60,8 @@ class Source:
     @property
     def name(self) -> str:
         """For messages."""
-        return ", ".join(map(str, self.files)) or "the input"
+        named = ", ".join(map(str, self.files[:_FILES_NAMED])) or "the input"
+        return named if len(self.files) <= _FILES_NAMED else f"{named} and {len(self.files) - _FILES_NAMED:,} more"
 
     def blocks(self) -> Iterator[InputBlock]:
         if self._names is not None:
@@ -123,11 +126,19 @@ class Source:
 
     def _stored_blocks(self, names: list[str]) -> Iterator[InputBlock]:
         from streamhier.reading.files import file_blocks
-        from streamhier.reading.formats.folders import tree_blocks
+        from streamhier.reading.formats.documents import is_document
+        from streamhier.reading.formats.folders import document_blocks, tree_blocks
 
-        for name in names:
-            read = tree_blocks if name != "-" and os.path.isdir(name) else file_blocks
-            yield from self._sifted(read(name, self._request._replace(partition=self._partitions[name])))
+        has_format = self._request.options.format is not None
+        for are_documents, run in groupby(
+            names, lambda name: is_document(name) and os.path.isfile(name) and not has_format
+        ):
+            if are_documents:
+                yield from document_blocks(list(run), self._request)
+                continue
+            for name in run:
+                read = tree_blocks if name != "-" and os.path.isdir(name) else file_blocks
+                yield from self._sifted(read(name, self._request._replace(partition=self._partitions[name])))
 
 
 def _matches(path: Any) -> list[str]:

@@ -25,6 +25,7 @@ from streamhier.model.labelling.records import MODEL, SHOWN_CANDIDATES, Answers
 from streamhier.reading.batch import Batch
 from streamhier.review.questions import drawn_rows_of, is_for_a_program, write_questions
 from streamhier.review.table import ReviewRow, write_review
+from streamhier.taxonomy.tree import Taxonomy
 
 log = logging.getLogger("streamhier")
 _LEAST_POOL, _POOL = 10_000, 2  # rows to choose from, and as a multiple of those wanted
@@ -63,7 +64,7 @@ class ReviewPool:
         if len(self._rows) > 2 * (self._wanted + self._size) or self._bytes > _POOL_BYTES:
             self._keep()
 
-    def write(self, path: Path, sources: Sequence[Path]) -> None:
+    def write(self, path: Path, taxonomy: Taxonomy, sources: Sequence[Path]) -> None:
         self._keep()
         chosen, drawn = self._chosen(drawn_whole=not is_for_a_program(path))
         for rank, key in enumerate(sorted(drawn, key=lambda key: (-self._rows[key].scores[0], key)), 1):
@@ -73,13 +74,11 @@ class ReviewPool:
             if is_for_a_program(path):
                 picked = [key for key in chosen if not self._rows[key].draw]
                 rows, several = map(self._in_full, picked), self.threshold is not None
-                write_questions(path, self._predictor.taxonomy, rows, sources, several_labels=several)
+                write_questions(path, taxonomy, rows, sources, several_labels=several)
                 log.info("Wrote %s to ask about into %s", counted(len(picked), "row"), path)
                 path, chosen = drawn_rows_of(path), [key for key in chosen if self._rows[key].draw]
             table = partial(map, self._in_full, chosen)
-            write_review(
-                option.review, path, self._predictor.taxonomy, table, self.threshold, self._most, sources=sources
-            )
+            write_review(option.review, path, taxonomy, table, self.threshold, self._most, sources=sources)
         log.info("Wrote %s to check into %s", counted(len(chosen), "row"), path)
 
     def _chosen(self, *, drawn_whole: bool) -> tuple[list[int], list[int]]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from streamhier.core.options.naming import Option
 from streamhier.model.labelling.records import SHOWN_CANDIDATES
 from streamhier.model.writing.tables import path_cell, paths_cell
+from streamhier.reading.formats.own_tables import MEANINGS_MARK, answer_mark
 from streamhier.review.corrections import Row, write_corrections
 from streamhier.taxonomy.tree import Taxonomy
 
@@ -44,6 +45,8 @@ def write_review(
         header += [f"candidate_{rank}", f"score_{rank}"]
         if titled:
             header.append(f"meaning_{rank}")
+    if titled and threshold is not None:
+        header.append(MEANINGS_MARK)
 
     def rows() -> Iterator[tuple[Row, Row]]:
         for doubt in doubts():
@@ -56,6 +59,7 @@ def write_review(
                 nodes = [best, *(node for node, score in others if node >= 0 and score >= threshold)][:most]
                 cells["paths"] = paths_cell(list(map(taxonomy.path, nodes)))
                 cells["meanings"] = "; ".join(map(meaning, nodes))
+                cells[MEANINGS_MARK] = answer_mark(cells["meanings"])
             for rank, (node, score) in enumerate(zip(doubt.classes[:SHOWN_CANDIDATES], doubt.scores, strict=False), 1):
                 if node >= 0:
                     cells[f"candidate_{rank}"], cells[f"score_{rank}"] = path_cell(taxonomy.path(node)), score

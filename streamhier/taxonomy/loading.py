@@ -2,11 +2,13 @@
 
 import os
 from collections.abc import Callable, Iterator, Set
-from functools import partial
+from dataclasses import replace
+from functools import partial, reduce
 from itertools import product
 from typing import Any
 
 from streamhier.core.errors import InputError
+from streamhier.core.options.naming import option
 from streamhier.core.options.reading import ReadOptions
 from streamhier.core.options.taxonomy import TaxonomyLayout
 from streamhier.reading.labels import LabelSyntax
@@ -28,6 +30,24 @@ def read_taxonomy(
     labels: some names that the taxonomy ought to have. remembered: how the last edition was read, which is tried
     first, along with `reading.remembered`.
     """
+    source = list(source) if isinstance(source, Iterator) else source
+    if not (languages := layout.language or (remembered and remembered.language)):
+        return _read(source, layout, reading, labels, remembered)
+    outlines = []
+    for language in dict.fromkeys(filter(None, map(str.strip, languages.split(",")))):
+        outline = _read(source, replace(layout, language=language), reading, labels, remembered)
+        outlines.append(replace(outline, translations={language: outline.titles}))
+        if outline.names != outlines[0].names:
+            raise InputError(
+                f"{outline.source}: its classes have no ids by which to join their names in several languages; add a "
+                f"column of ids, or give one {option.language}"
+            )
+    return reduce(Outline.with_translation, outlines)
+
+
+def _read(
+    source: Any, layout: TaxonomyLayout, reading: ReadOptions, labels: Set[str], remembered: TaxonomyLayout | None
+) -> Outline:
     ways = [(TaxonomyLayout(**layout.given()), LabelSyntax.of(reading))]
     if remembered is not None:
         syntaxes = LabelSyntax.of(reading.following(reading.remembered)), ways[0][1]
@@ -36,7 +56,7 @@ def read_taxonomy(
     if isinstance(source, str | os.PathLike):
         read = partial(read_content, load(os.fsdecode(source), layout), labels)
     else:
-        read = partial(read_objects, "<taxonomy>", list(source) if isinstance(source, Iterator) else source)
+        read = partial(read_objects, "<taxonomy>", source)
     found, faults = [], []
     for way in dict.fromkeys(ways):
         try:

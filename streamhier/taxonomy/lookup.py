@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from streamhier.core.options.naming import option
 from streamhier.reading.batch import Label
-from streamhier.taxonomy.tree import ROOT, Taxonomy
+from streamhier.taxonomy.tree import ROOT, Taxonomy, is_uri
 
 _SEVERAL = -1
 _SUGGEST_AMONG = 20_000
@@ -57,7 +57,8 @@ class Lookup:
         if place.found or place.ambiguous or not self.taxonomy.has_ids:
             return place
         # An id may hold the mark that was given as the separator of paths.
-        spellings = label.parts[-1:] if label.bare or self._codes else [mark.join(label.parts) for mark in "./-"]
+        is_whole = label.bare or self._codes or any(map(is_uri, label.parts[-1:]))
+        spellings = label.parts[-1:] if is_whole else [mark.join(label.parts) for mark in "./-"]
         return next((Match(node) for name in spellings if (node := self._other_ids.get(name, ROOT)) > ROOT), place)
 
     def _follow(self, label: Label, otherwise: Callable[[int | None, str], int | None]) -> Match:
@@ -140,20 +141,30 @@ class Lookup:
         return f'category "{label}" is not in {source}; did you mean "{meant}"?'
 
     @cached_property
+    def _all_titles(self) -> list[list[str]]:
+        """In each language. The model's own come last, and so outrank the others."""
+        others = [
+            self.taxonomy.titled_in(language).titles.tolist() for language in list(self.taxonomy.translations)[1:]
+        ]
+        return [*others, self._titles] if self.taxonomy.has_titles else []
+
+    @cached_property
     def _children(self) -> dict[tuple[int, str], int]:
         edges = self.taxonomy.edges().tolist()
         children: dict[tuple[int, str], int] = {}
-        if self.taxonomy.has_titles:
+        for titles in self._all_titles:
+            found: dict[tuple[int, str], int] = {}
             for node, parent in edges:
-                key = parent, self._titles[node]
-                children[key] = _SEVERAL if key in children else node
+                key = parent, titles[node]
+                found[key] = _SEVERAL if key in found else node
+            children.update(found)
         children.update(((parent, self._names[node]), node) for node, parent in edges)
         return children
 
     @cached_property
     def _named(self) -> dict[str, int]:
         named: dict[str, int] = {}
-        for spellings in (self._titles, self._names):  # An id outranks a title.
+        for spellings in (*self._all_titles, self._names):  # An id outranks a title.
             found: dict[str, int] = {}
             for node in self.taxonomy.nodes.tolist():
                 if spelling := spellings[node]:

@@ -1,8 +1,9 @@
 """The user's taxonomy. Nodes have permanent integer ids, and 0 is the root."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import zip_longest
 
 import numpy as np
 from xxhash import xxh3_64
@@ -28,6 +29,11 @@ class Taxonomy:
     given: bool = False  # it came from a file, so a label that is not in it is a mistake rather than a new class
     aliases: Strings = field(default_factory=lambda: Strings.of([]))  # further ids that a label may give
     alias_nodes: np.ndarray = field(default_factory=lambda: np.empty(0, np.int32))
+    wordings: Strings = field(
+        default_factory=lambda: Strings.of([])
+    )  # to look for in texts; a node's title comes first
+    wording_nodes: np.ndarray = field(default_factory=lambda: np.empty(0, np.int32))
+    translations: Mapping[str, Strings] = field(default_factory=dict)  # the titles, by language. Later nodes have none.
 
     @classmethod
     def empty(cls) -> "Taxonomy":
@@ -46,7 +52,17 @@ class Taxonomy:
         others = [(ids[at], ids[parent]) for at, above in enumerate(outline.parents) for parent in above[1:]]
         other_parents = np.array(others, np.int32).reshape(-1, 2)
         aliases = Strings.of(outline.aliases), np.array([ids[at] for at in outline.aliases.values()], np.int32)
-        return cls(parents, Strings.of(names), Strings.of(titles), other_parents, outline.has_ids, True, *aliases)
+        wordings = [outline.wordings(at) for at in range(len(outline.names))]
+        translations = {language: dict(zip(ids, own, strict=False)) for language, own in outline.translations.items()}
+        return cls(
+            *(parents, Strings.of(names), Strings.of(titles), other_parents, outline.has_ids, True, *aliases),
+            wordings=Strings.of(wording for own in wordings for wording in own),
+            wording_nodes=np.repeat(np.array(ids[:-1], np.int32), list(map(len, wordings))),
+            translations={
+                language: Strings.of(own.get(node, "") for node in range(size))
+                for language, own in translations.items()
+            },
+        )
 
     def __len__(self) -> int:
         """The number of ids in use or retired, the root's included."""
@@ -60,7 +76,13 @@ class Taxonomy:
     @property
     def digest(self) -> str:
         digest = xxh3_64()
-        for array in (self.parents, self.other_parents, *self.names, *self.titles, self.aliases.data, self.alias_nodes):
+        others = (
+            self.aliases.data,
+            self.alias_nodes,
+            self.wordings.data,
+            *(one.data for one in self.translations.values()),
+        )
+        for array in (self.parents, self.other_parents, *self.names, *self.titles, *others):
             digest.update(array.tobytes())
         return digest.hexdigest()
 
@@ -112,6 +134,19 @@ class Taxonomy:
     def title_path(self, node: int) -> list[str]:
         """With its name for a node that has no title."""
         return [self.titles.get(step) or self.names.get(step) for step in self.lineage(node)]
+
+    def titled_in(self, language: str) -> "Taxonomy":
+        """With its own title for a node that has none in that language."""
+        pairs = zip_longest(self.translations[language].tolist(), self.titles.tolist())
+        return replace(self, titles=Strings.of(translated or own for translated, own in pairs))
+
+    def named_by_uris(self) -> "Taxonomy":
+        """A node that has none keeps its name."""
+        names = self.names.tolist()
+        for alias, node in zip(self.aliases.tolist(), self.alias_nodes.tolist(), strict=True):
+            if is_uri(alias) and not is_uri(names[node]):
+                names[node] = alias
+        return replace(self, names=Strings.of(names))
 
     def describe(self, node: int) -> str:
         return path_text(self.path(node))
@@ -172,6 +207,10 @@ class Taxonomy:
         titles = _joined(self.titles, Strings.of([""] * len(names)))
         names_ = _joined(self.names, Strings.of(names))
         return replace(self, parents=grown, names=names_, titles=titles), ends
+
+
+def is_uri(name: str) -> bool:
+    return "://" in name or name.startswith("urn:")
 
 
 def check_size(nodes: int) -> None:

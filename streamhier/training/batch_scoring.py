@@ -38,7 +38,7 @@ def score_batch(before: Snapshot, revision: Revision, force: bool, workers: Work
     unseen = replace(
         unseen, learned=labels_in(before.spec.corpus.census), head=spec.recipe.head(), opinion=before.opinion
     )
-    ranker = unseen.ranker(unseen.searcher(before.tree_model, workers), before.second_stage)
+    ranker = unseen.ranker(unseen.searcher(before.tree_model, workers), before.second_stage).naming_by(before.naming)
     results = evaluate([(unseen, ranker)], workers)
     if not len(results.right):
         return after, {"accuracy_before": None}

@@ -6,6 +6,7 @@ documents, which are then learned too.
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import zip_longest
 from typing import TypeVar
 
 from streamhier.classifier.learning.staleness import Change, Plan
@@ -23,6 +24,7 @@ from streamhier.model.spec import TrainingSpec
 from streamhier.training.selection.allowance import MORE_VISITS, MORE_VISITS_IF_LARGE, PROBES, with_allowance
 from streamhier.training.selection.folds import Fold
 from streamhier.training.selection.holdout import Holdout, evaluate
+from streamhier.training.selection.naming import with_naming
 from streamhier.training.selection.opinions import is_worth_trying, opinion_of_all, with_opinions
 from streamhier.training.selection.trials import Trial, judge_trials, learn_trials
 
@@ -94,7 +96,7 @@ def with_fitted_stage(trial: Trial, workers: Workers) -> Trial:
     """With the second stage fitted on its folds, which it has learned."""
     folds = trial.folds if trial.spec.settings.second_stage else []
     (judged,) = judge_trials([replace(trial, folds=folds, tree_models=trial.tree_models[: len(folds)])], workers)
-    return replace(trial, second_stage=judged.second_stage)
+    return with_naming(replace(trial, second_stage=judged.second_stage), workers)
 
 
 def _held_out_as_fresh(spec: TrainingSpec, fold: Fold) -> Change:
@@ -111,6 +113,7 @@ def _measure(before: Snapshot, trial: Trial, workers: Workers) -> Snapshot:
     after = replace(
         before.calibrated_on(results.samples.latest(MOST_SAMPLES)),
         second_stage=stage,
+        naming=trial.naming,
         # Where each class has one text, however often, holding that out takes the class away and measures nothing.
         held_out=results.summary() if results.right.any() or corpus.validation else None,
     )
@@ -125,7 +128,7 @@ def _measure(before: Snapshot, trial: Trial, workers: Workers) -> Snapshot:
 def _rankers(trial: Trial, workers: Workers) -> tuple[SecondStage, list[tuple[Holdout, Ranker]]]:
     """The second stage with its allowance; and for each fold, the documents that can measure it, and its ranker."""
     spec, stage, rankers = trial.spec, trial.second_stage, list[tuple[Holdout, Ranker]]()
-    for (_, holdout, *_), tree_model in zip(trial.folds, trial.tree_models, strict=True):
+    for (_, holdout, *_), tree_model, naming in zip_longest(trial.folds, trial.tree_models, trial.fold_namings):
         searcher = holdout.searcher(tree_model, workers, len(trial.folds))
         if not rankers and stage.shapes_search and (part := next(holdout.parts(), None)):
             probes = part.subset(slice(PROBES)).weighed(holdout.weighting)
@@ -133,5 +136,5 @@ def _rankers(trial: Trial, workers: Workers) -> tuple[SecondStage, list[tuple[Ho
             stage = with_allowance(stage, searcher, probes, more)
         if spec.corpus.has_quotas and not spec.corpus.validation:  # Only the rows that reviews have drawn can measure.
             holdout = replace(holdout, record_filter=RecordFilter.only(), members=Selection())
-        rankers.append((holdout, holdout.ranker(searcher, stage)))
+        rankers.append((holdout, holdout.ranker(searcher, stage).naming_by(naming)))
     return stage, rankers

@@ -29,6 +29,7 @@ from streamhier.training.selection.encoder_use import choose_encoder
 from streamhier.training.selection.features import choose_features
 from streamhier.training.selection.fine_tuning import fine_tune
 from streamhier.training.selection.folds import usual_folds
+from streamhier.training.selection.naming import counts_of_all
 from streamhier.training.selection.opinions import opinion_of_all
 from streamhier.training.selection.settings import survey_again
 from streamhier.training.selection.trials import Trial
@@ -93,6 +94,8 @@ def next_version(before: Snapshot, revision: Revision, request: Request, session
     is_outdated = work == "refit" or revision.report["removed"] or "edition" in revision.report
     if after.opinion and after.opinion is before.opinion and is_outdated:
         after = replace(after, opinion=opinion_of_all(after.spec, session))
+    if after.naming and after.naming is before.naming and is_outdated:
+        after = replace(after, naming=after.naming._replace(counts=counts_of_all(after.spec, session.workers)))
     return replace(outcome, after=_finished(after))
 
 

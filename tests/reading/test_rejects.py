@@ -1,4 +1,5 @@
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -21,7 +22,7 @@ def in_empty_folder(tmp_path, monkeypatch):
 def run(rows, **options):
     with Rejects(ReadOptions(**options)) as rejects:
         for source in ("a.csv", "b.csv"):
-            rejects.take(source, np.array([4, 9]), rows)
+            rejects.take(SimpleNamespace(source=source, lines=np.array([4, 9]), files=()), rows)
     return rejects
 
 

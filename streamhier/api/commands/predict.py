@@ -50,7 +50,7 @@ def predict(labelling: Labelling, outputs: OutputOptions) -> Iterator[list[Outpu
             f"{option.label} does not guide the answers. To keep each under the node in a column, give "
             f"{option.within('COL')}"
         )
-    renderer = Renderer(labelling, outputs.code_column)
+    renderer = Renderer(labelling, outputs)
     if outputs.code_column and renderer.is_field(outputs.code_column):
         raise OptionError(
             f"{option.code_column(outputs.code_column)}: the output has that column already; give another name"
@@ -73,7 +73,7 @@ def predict(labelling: Labelling, outputs: OutputOptions) -> Iterator[list[Outpu
         shares = [f"{decisions[name]:,} {name} ({percent(decisions[name] / total)})" for name in DECISIONS]
         log.info("Of %s: %s", counted(total, "row"), ", ".join(shares))
     if run.review:
-        run.review.write(Path(outputs.review), labelling.sources())
+        run.review.write(Path(outputs.review), renderer.taxonomy, labelling.sources())
     if outputs.summary is not None:
         _summarise(run.tally.summary(), outputs.summary, labelling)
     sample = (run.has_resumed and labelling.sample) or run.tally.sample
@@ -100,7 +100,7 @@ def predict_frame(frame: Any, labelling: Labelling, outputs: OutputOptions) -> A
         raise OptionError(f"{option.output} takes the records to a file, and not to a frame; use `predict` for that")
     records = [record for block in predict(labelling, outputs) for record in block]
     read = labelling.source.readings[0].columns if labelling.source.readings else None
-    renderer = Renderer(labelling, outputs.code_column)
+    renderer = Renderer(labelling, outputs)
     carried = renderer.renamed(dict(zip(read.kept, read.keep, strict=True))) if read else {}
     columns, kept = renderer.columns, list(carried)
     carried |= {"id": read.id} if read and read.id is not None else {}
@@ -146,7 +146,7 @@ def _check_targets(labelling: Labelling, outputs: OutputOptions) -> None:
 
 class _Run:
     def __init__(self, labelling: Labelling, outputs: OutputOptions, renderer: Renderer) -> None:
-        self._labelling, self._code, self._renderer = labelling, outputs.code_column, renderer
+        self._labelling, self._outputs, self._renderer = labelling, outputs, renderer
         self.review, self.tally, self.has_resumed = _review(labelling, outputs), BatchTally(labelling), False
         self._can_resume = outputs.review is None and outputs.summary is None  # Those need all the rows.
 
@@ -154,7 +154,8 @@ class _Run:
         labelling, renderer = self._labelling, self._renderer
         check_result_target(option.output, path, labelling)
         kept = list(renderer.renamed(dict.fromkeys(labelling.reading.keep)))
-        job = labelling.fingerprint(self._code) if self._can_resume else None
+        shown = self._outputs.code_column, self._outputs.uris, self._outputs.language
+        job = labelling.fingerprint(*shown) if self._can_resume else None
         output = OutputFile(path, renderer.columns, job, kept, labelling.sources)
         check_replaceable(option.output, path, is_predictions, force)
         with output:

@@ -1,6 +1,7 @@
 """The best classes of each document: the search finds them, and the second stage adjusts their order."""
 
 from collections.abc import Sequence
+from copy import copy
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -9,13 +10,15 @@ import numpy as np
 from streamhier.classifier.opinion import Opinion
 from streamhier.classifier.search.beam import EMPTY, VISITS, Documents, Frontier
 from streamhier.classifier.search.confidence import confidence_features
+from streamhier.classifier.search.naming import Namer, Naming, Pool
 from streamhier.classifier.search.searcher import Searcher
-from streamhier.classifier.search.second_stage import SecondStage, reranked
+from streamhier.classifier.search.second_stage import RERANKED_LEAVES, SecondStage, reranked
 from streamhier.corpus.features.encoders.head import Head
 from streamhier.corpus.features.weighting import Weighted
 from streamhier.taxonomy.tree import ROOT
 
 _NO_SECOND_STAGE = SecondStage()
+_NAMED_AT_ONCE = 2048  # documents, each of which may have a hundred candidates
 
 
 class Candidates(NamedTuple):
@@ -40,6 +43,8 @@ class Candidates(NamedTuple):
 class Ranker:
     """Safe to share among threads. Neither the first candidates nor their scores depend on how many are asked for."""
 
+    _namer: Namer  # with a `naming`
+
     def __init__(
         self,
         searcher: Searcher,
@@ -50,6 +55,7 @@ class Ranker:
         opinion: Opinion | None = None,
     ) -> None:
         self.opinion = opinion
+        self.naming: Naming | None = None
         self.searcher, self.second_stage, self.head = searcher, second_stage, head
         self._no_bonuses = self._bonuses = np.zeros(len(searcher.routing), np.float32)
         if second_stage.shapes_search:
@@ -58,6 +64,18 @@ class Ranker:
             bonuses[(searcher.routing.nodes == ROOT) & (searcher.routing.widths == 0)] = EMPTY
         # The labels of one document may lie on more paths than the beam has.
         self._paths_a_leaf = 2 if several_labels else 0
+
+    def naming_by(self, naming: Naming | None, sizes: np.ndarray | None = None) -> "Ranker":
+        """A copy that weighs the names in texts. sizes: by class, if they are not to be the tree's own."""
+        if naming is None:
+            return self
+        searcher, other = self.searcher, copy(self)
+        is_leaf = searcher.routing.widths == 0
+        if sizes is None:
+            sizes = np.zeros(len(searcher.taxonomy))
+            sizes[searcher.routing.nodes[is_leaf]] = searcher.tree_model.statistics["records"][is_leaf]
+        other.naming, other._namer = naming, Namer(naming.counts, searcher.classes, is_leaf, sizes)
+        return other
 
     def candidates(
         self,
@@ -73,11 +91,48 @@ class Ranker:
         """
         count, top_k = len(documents.squares), min(top_k, self.searcher.leaves)
         starts = np.zeros(count, np.int32) if starts is None else starts
-        step, parts = self.searcher.rows_at_once(self._width(beam, top_k)), []
-        for at in range(0, max(count, 1), step):
-            part = documents.rows(at, at + step)
-            parts.append(self._find(part, starts[at : at + step], beam, top_k, allowed))
-        return Candidates.joined(parts)._replace(known=documents.known, terms=documents.terms)
+        step, find = self.searcher.rows_at_once(self._width(beam, top_k)), self._find
+        if self.naming and beam > 1:
+            step, find = min(step, _NAMED_AT_ONCE), self._find_named
+        parts = [
+            find(documents.rows(at, at + step), starts[at : at + step], beam, top_k, allowed)
+            for at in range(0, max(count, 1), step)
+        ]
+        known = documents.known
+        if find == self._find_named:  # A name is evidence, though its form may be a word that the model has never met.
+            known = np.maximum(known, documents.matches.any(1) / (documents.terms + 1), dtype=np.float32)
+        return Candidates.joined(parts)._replace(known=known, terms=documents.terms)
+
+    def pool(self, documents: Weighted, beam: int) -> Pool:
+        """What the names' weights are fitted on."""
+        found = self._find(documents, np.zeros(len(documents.squares), np.int32), beam, self._pooled(beam), None)
+        return self._namer.pool(found.leaves, found.scores, documents.matches, adding=True)
+
+    def _pooled(self, beam: int) -> int:
+        return min(beam, RERANKED_LEAVES, self.searcher.leaves)
+
+    def _find_named(
+        self, weighted: Weighted, starts: np.ndarray, beam: int, top_k: int, allowed: np.ndarray | None
+    ) -> Candidates:
+        """Within a part of the tree no class is added, since it may lie outside. Further leaves follow the pool."""
+        assert self.naming is not None
+        first, is_whole = self._pooled(beam), allowed is None and not starts.any()
+        found = self._find(weighted, starts, beam, max(top_k, first), allowed)
+        pool = self._namer.pool(found.leaves[:, :first], found.scores[:, :first], weighted.matches, adding=is_whole)
+        scores = pool.log_scores(self.naming.weights)
+        leaves, scores = _in_order(-scores, pool.leaves, scores)
+        confidence = confidence_features(self.searcher, leaves[:, 0], scores[:, 0], np.maximum(leaves, 0), scores)
+        if top_k > first:
+            further, classes = found.leaves[:, first:].copy(), found.classes[:, first:]
+            for added in self.searcher.classes[pool.leaves[:, first:]].T:
+                further[classes == added[:, None]] = -1
+            leaves, scores = np.hstack([leaves, further]), np.hstack([scores, found.scores[:, first:]])
+            leaves, scores = _in_order(leaves < 0, leaves, scores)
+            scores = np.minimum.accumulate(np.where(leaves < 0, EMPTY, scores), axis=1)
+        leaves, scores = np.ascontiguousarray(leaves[:, :top_k]), np.ascontiguousarray(scores[:, :top_k])
+        return found._replace(
+            leaves=leaves, classes=self.searcher.classes[leaves], scores=scores, confidence=confidence
+        )
 
     def _find(
         self,
@@ -138,6 +193,11 @@ class Ranker:
     def _width(self, beam: int, top_k: int) -> int:
         """The most nodes that the search may take from one depth."""
         return max(beam, top_k, self._paths_a_leaf * (top_k - 1))
+
+
+def _in_order(keys: np.ndarray, leaves: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    order = np.argsort(keys, axis=1, kind="stable")
+    return np.take_along_axis(leaves, order, 1), np.take_along_axis(scores, order, 1)
 
 
 def _within_beam(frontier: Frontier, beam: int) -> np.ndarray:

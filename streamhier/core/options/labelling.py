@@ -38,6 +38,10 @@ class OutputOptions:
     summary: Any = declared(None, "FILE.json", "Write the counts, the classes' shares, and any drift.", common=True)
     keep_all: bool = switch("Carry every column to the output.", common=True)
     code_column: str | None = declared(None, "NAME", "Add a column with just the last part of each path.")
+    uris: bool = switch("Write each class as its URI.")
+    language: str | None = declared(
+        None, "CODE", "Of the titles, if the taxonomy was read in several.", shown="the first"
+    )
     force: bool = switch("Replace a file that holds other data.", needs=(option.output, option.review, option.summary))
 
     def __post_init__(self) -> None:
@@ -85,10 +89,8 @@ class SearchOptions:
             between(option.threshold, self.threshold, 0, 1, ", or auto")
         if self.precision is not None:
             between(option.precision, self.precision, 0.01, 0.999)
-            if self.threshold is not None:
-                raise OptionError(
-                    f"{option.precision} gives one answer and {option.threshold} a set of them; give one or the other"
-                )
+        if self.level is not None and self.threshold is not None:
+            raise OptionError(f"{option.level} is for single answers, and {option.threshold} gives sets; leave one out")
         if self.level is not None:
             if self.level != FULL and not (isinstance(self.level, Integral) and 1 <= int(self.level) <= MAX_DEPTH):
                 raise OptionError(f"{option.level(self.level)}: give a level, from 1 at the top, or {FULL}")

@@ -34,14 +34,14 @@ class TaxonomyLayout:
     taxonomy_sheet: str | None = declared(None, "NAME", "As --sheet, for the taxonomy.")
     taxonomy_encoding: str | None = declared(None, "NAME", "As --encoding, for the taxonomy.")
     taxonomy_delimiter: str | None = declared(None, "CHAR", "As --delimiter, for the taxonomy.")
-    language: str | None = declared(None, "CODE", "Of the taxonomy's titles and other names, such as fi.")
+    language: str | None = declared(None, "CODES", "Of the taxonomy's titles and other names, such as fi or en,de.")
 
     def __post_init__(self) -> None:
         if self.taxonomy_format is not None and self.taxonomy_format not in TAXONOMY_FORMATS:
             choices = ", ".join(TAXONOMY_FORMATS)
             raise OptionError(f"{option.taxonomy_format} must be one of {choices}, not {self.taxonomy_format!r}")
         for name in (*(f"taxonomy_{role}" for role in COLUMN_ROLES), "language"):
-            if (value := getattr(self, name)) is not None and not (isinstance(value, str) and value.strip()):
+            if (value := getattr(self, name)) is not None and not (isinstance(value, str) and value.strip(", \t\n")):
                 raise OptionError(f"{Option(name)} must be text that is not empty, not {value!r}")
         settle(self, taxonomy_delimiter=checked_storage(self, "taxonomy_"))
         settle(self, taxonomy_level=column_names(option.taxonomy_level, self.taxonomy_level))

@@ -78,6 +78,7 @@ class Evaluation(TypedDict):
     top_k_accuracy: float  # The share with a true class among the best so many.
     precision_at_k: list[float]  # For k from 1, each the mean over documents.
     recall_at_k: list[float]  # The same.
+    f1_at_k: list[float]  # The same. It is the mean of the documents' own, as in Annif.
     ndcg_at_k: list[float]  # The same.
     micro_f1: float  # With several labels, of all the answers that reach the `threshold`.
     macro_f1: float  # The same, as a mean over the classes that are true or answered.

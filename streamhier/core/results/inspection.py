@@ -91,6 +91,7 @@ class Inspection(TypedDict):
     held_out: HeldOutEstimate | None  # From the last time that documents were held out.
     estimate: Estimate | None  # Where it stands now.
     curve: list[Estimate]  # Where it has stood, as rows were checked.
+    names_in_text: bool  # Whether the names of classes are looked for in texts.
     rules: int  # How many it has.
     sources: list[Source]  # Of `--weak` and `--unlabelled`. An export lists none.
     calibrated: bool  # Whether its scores are probabilities.

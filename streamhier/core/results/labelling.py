@@ -32,6 +32,14 @@ class SecondStageShares(TypedDict):
     head: NotRequired[float]  # The bonus from a fine-tuning.
 
 
+class NameMatch(TypedDict):
+    """Where a text names its answer."""
+
+    name: str  # The class's title, or another of its names.
+    text: str  # As the text has it.
+    count: int  # How often the text has any of its names.
+
+
 class ExplanationStep(TypedDict):
     """One choice on the answer's path. `bias`, the words' weights and `other_words` add up to `margin`."""
 
@@ -43,6 +51,7 @@ class ExplanationStep(TypedDict):
     other_words: float  # The weight of the rest.
     embedding: NotRequired[float]  # The part that comes from the embedding, if there is one.
     second_stage: NotRequired[SecondStageShares]  # At the last step, if the model has one.
+    match: NotRequired[NameMatch]  # At the last step, if the text names the answer. It is weighed after those shares.
 
 
 class Prediction(TypedDict):

@@ -15,6 +15,9 @@ _ACCENTS = range(0x300, 0x370)
 _TYPED_AS = {"b": "ƀɓ", "d": "đðɖɗ", "e": "əǝɛ", "g": "ǥ", "h": "ħ", "i": "ɨ", "k": "ƙ", "l": "łƚ"}
 _TYPED_AS |= {"n": "ŋɲ", "o": "øɔ", "t": "ŧ", "u": "ʉ", "y": "ƴ", "z": "ƶ"}
 _SAME_AS = {"ı": "i", "æ": "ae", "œ": "oe", "þ": "th"}
+# Arabic is mostly written without its vowel marks and tatweel, and often without hamza; Hebrew without its points.
+_OPTIONAL = [0x640, 0x670, *range(0x64B, 0x660), *range(0x6D6, 0x6DD), *range(0x5B0, 0x5BE), 0x5C1, 0x5C2, 0x5C7]
+_ARABIC_FORMS = {"ک": "ك", "ی": "ي", "ى": "ي", "ة": "ه", "ٱ": "ا"}  # Persian ones, and those that are typed alike
 
 
 @cache
@@ -22,12 +25,18 @@ def table(version: int) -> np.ndarray:
     """entry[code point] = folded code point << 3 | kind; with the kind EXPANDS, the position of three entries.
 
     From version 2 of the tokeniser on, the order of a character's marks makes no difference. From version 3 on,
-    accents are flagged, and a letter such as ł is a plain one with an accent.
+    accents are flagged, and a letter such as ł is a plain one with an accent. From version 4 on, the spellings of
+    an Arabic or Hebrew word are one.
     """
     with np.load(PATH) as stored:
         entries = np.cumsum(stored["steps"], dtype=np.uint32)
     if version >= 2:
         entries[entries & 7 == MARK] += UNORDERED_MARK - MARK
+    if version >= 4:
+        is_optional = np.isin(entries >> 3, _OPTIONAL) & (entries & 7 != EXPANDS)
+        entries[is_optional] = INVISIBLE
+        for form, usual in _ARABIC_FORMS.items():
+            entries[entries == _letter(form)] = _letter(usual)
     return _with_accents(entries) if version >= 3 else entries
 
 

@@ -17,17 +17,19 @@ from streamhier.corpus.features.columns import column_terms, locate_columns
 from streamhier.corpus.features.embeddings import dense_terms, quantised
 from streamhier.corpus.features.encoders.encoder import BLOCK_BYTES, Encoder, EncoderInfo
 from streamhier.corpus.features.encoders.head import Head
-from streamhier.corpus.features.terms import DENSE, GRAM, GROUP, MAX_COUNT, PAIR, WORD, Terms
+from streamhier.corpus.features.markup import without_markup
+from streamhier.corpus.features.terms import DENSE, GRAM, GROUP, MAX_COUNT, NAMED, PAIR, WORD, Terms
 from streamhier.corpus.features.tokeniser import hash_vectors, locate, term_keys, text_keys, tokenise
 from streamhier.reading.batch import USUAL_BLOCK_BYTES, Batch, Vectors
 from streamhier_store.segment import Segment
 
 VECTORS, NO_FAMILIES = "vectors", "none"
-TOKENISER_VERSION = 3  # of the rules that turn text into terms. A model keeps those that it was trained with.
+TOKENISER_VERSION = 4  # of the rules that turn text into terms. A model keeps those that it was trained with.
 SAMPLE_BYTES = 1 << 20
 _SHORT_TEXT_WORDS = 40  # Under this, pairs and n-grams nearly always pay, and cost little.
 _SEQUENCE_LETTERS, _MOST_LETTERS = 40, 27  # in a run without spaces, and in the alphabet
-_STORED = "features", "kept", "is_open", "ignored", "tokeniser", "dimensions", "declined", "group"
+_STORED = "features", "kept", "is_open", "ignored", "tokeniser", "dimensions", "declined", "group", "has_names"
+_FOR_UNSPACED = "words,chars:3"  # in short texts
 _UNSPACED_FROM = 0x0E00  # Thai, and the East Asian scripts after it
 
 
@@ -44,6 +46,7 @@ class Recipe:
     tuned: Segment | None = field(default=None, compare=False)  # with the files and the head of a fine-tuned encoder
     declined: bool = False  # The user gave an encoder, and words alone did as well.
     group: str | None = None  # the column of --group
+    has_names: bool = False  # The stored documents say which classes they name: see `corpus/named.py`.
 
     @classmethod
     def choose(cls, options: FeatureOptions, sample: list[Batch], encoder: Encoder | None = None) -> "Recipe":
@@ -99,17 +102,26 @@ class Recipe:
         if self.features == "words":
             texts = [one for one in sample if isinstance(one, Strings)]
             families += ["pairs", "chars:3" if _is_unspaced(_joined(texts)[0]) else "chars:4"]
-        return (
-            self.keeping(families + (["columns"] if columns and "words" in families else [])) if self.is_open else self
-        )
+        elif self.features == _FOR_UNSPACED:
+            families.append("pairs")
+        if columns and "words" in families:
+            families.append("columns")
+        return self.keeping(families) if self.is_open else self
 
     def first_families(self, words: float) -> list[str]:
         """Of those that are kept, the ones that need no trial, where a text has so many words."""
         kept = self.kept.split(",")
         # Each character of a script without spaces is a word, and so is each two of them.
-        is_long = "words" in kept and words >= _SHORT_TEXT_WORDS * (8 if "chars:3" in kept else 1)
-        first = ["words"] if is_long else [family for family in kept if family != "columns"]
+        is_long = "words" in kept and words >= _SHORT_TEXT_WORDS * (8 if self.is_unspaced else 1)
+        first = [family for family in kept if family != "columns"]
+        if is_long:
+            first = ["words", "pairs"] if self.is_unspaced else ["words"]
         return kept if self.is_inseparable else first
+
+    @property
+    def is_unspaced(self) -> bool:
+        """Its families are those that are tried for a script without spaces."""
+        return {"words", "pairs", "chars:3"} <= set(self.kept.split(","))
 
     @property
     def is_inseparable(self) -> bool:
@@ -132,8 +144,9 @@ class Recipe:
         """bool, by the low bits of a term: whether it is of one of these families, or of the embedding."""
         names, kinds = {family.partition(":")[0] for family in families}, np.zeros((4, MAX_COUNT + 1), bool)
         kinds[[WORD, PAIR, GRAM]] = [[name in names] for name in ("words", "pairs", "chars")]
+        kinds[PAIR] |= "words" in names and "pairs" not in self.kept  # Those of a script without spaces are words.
         kinds[:, 0], kinds[DENSE] = "columns" in names, embedded
-        kinds.flat[GROUP] = False
+        kinds.flat[[GROUP, NAMED]] = False
         return kinds.ravel()
 
     def keys(self, batch: Batch, terms: Terms | None = None, embeddings: np.ndarray | None = None) -> np.ndarray:
@@ -186,7 +199,11 @@ class Recipe:
         has, takes = ("text", VECTORS) if self.vectors else (VECTORS, "text")
         raise InputError(f"{batch.where(0)}: this is {has}, and the model takes {takes}; give input of one kind")
 
+    def readable(self, texts: Strings) -> Strings:
+        return without_markup(texts) if self.tokeniser >= 4 else texts
+
     def text_terms(self, texts: Strings, embeddings: np.ndarray) -> Terms:
+        texts = self.readable(texts)
         terms = tokenise(texts, *self.families)
         if "columns" in self.features:
             terms = terms.followed_by(*column_terms(texts, self.tokeniser))
@@ -248,7 +265,7 @@ def _suited_to(samples: list[Strings]) -> str:
         return "words,pairs,chars:4"
     if _is_unspaced(joined):
         if len(joined) / len(words) > 8:
-            return "words,chars:3" if len(joined) / texts < 4 * _SHORT_TEXT_WORDS else "words"
+            return _FOR_UNSPACED if len(joined) / texts < 4 * _SHORT_TEXT_WORDS else "words"
     elif len(joined) / len(words) > _SEQUENCE_LETTERS:
         return _for_sequences(joined) if len(set(joined)) <= _MOST_LETTERS else "words,chars:4"
     return "words,pairs,chars:4" if len(words) / texts < _SHORT_TEXT_WORDS else "words"

@@ -12,6 +12,7 @@ MAX_COUNT = 255
 WORD, PAIR, GRAM, DENSE = range(4)
 KINDS = 1 << FEATURE_SHIFT  # of a term: its low bits, which are its family and count
 GROUP = GRAM << FAMILY_SHIFT  # the kind of the term that names a stored document's group, since no n-gram counts 0
+NAMED = WORD << FAMILY_SHIFT  # that of the terms which record the names of classes in its text
 
 
 class Terms(NamedTuple):

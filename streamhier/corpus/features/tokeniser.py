@@ -75,7 +75,7 @@ def hash_vectors(vectors: Vectors, ignored: np.ndarray) -> Terms:
 
 
 @callee
-def _chain(state: np.uint64, value: np.uint64) -> np.uint64:
+def chained(state: np.uint64, value: np.uint64) -> np.uint64:
     state = (state ^ np.uint64(value)) * _STEP
     return state ^ (state >> np.uint64(29))
 
@@ -101,10 +101,10 @@ def _add_unit(
         return count
     if kind == MARK and units[count - 1] != _GAP:
         before = units[count - 1]
-        units[count - 1] = np.uint32(_chain(np.uint64(before) << np.uint64(32), entry) << np.uint64(3)) | (before & 7)
+        units[count - 1] = np.uint32(chained(np.uint64(before) << np.uint64(32), entry) << np.uint64(3)) | (before & 7)
         return count
     if kind == UNORDERED_MARK and units[count - 1] != _GAP:
-        units[count - 1] = np.uint32(units[count - 1] + (_chain(_SPREAD, entry) >> np.uint64(35) << np.uint64(3)))
+        units[count - 1] = np.uint32(units[count - 1] + (chained(_SPREAD, entry) >> np.uint64(35) << np.uint64(3)))
         return count
     units[count] = _GAP if kind == SPACE else entry
     if len(origins):
@@ -113,7 +113,7 @@ def _add_unit(
 
 
 @callee
-def _units(
+def fold_text(
     data: np.ndarray,
     start: int,
     end: int,
@@ -162,13 +162,13 @@ def _text_keys(data: np.ndarray, ends: np.ndarray, table: np.ndarray) -> np.ndar
     units, accents = np.empty(2 * longest + 5, np.uint32), np.empty(2 * longest + 4, np.int64)
     keys = np.empty(len(ends) - 1, np.uint64)
     for row in range(len(keys)):
-        count = _units(data, ends[row], ends[row + 1], table, units, accents[:0], accents)
+        count = fold_text(data, ends[row], ends[row + 1], table, units, accents[:0], accents)
         key, units[count] = _STEP, 0
         for at in range(np.uint64(0), np.uint64(count), np.uint64(2)):
-            key = _chain(key, np.uint64(units[at]) << np.uint64(32) | np.uint64(units[at + np.uint64(1)]))
+            key = chained(key, np.uint64(units[at]) << np.uint64(32) | np.uint64(units[at + np.uint64(1)]))
         for at in range(1, accents[0] + 1):
-            key += _chain(_SPREAD, accents[at])
-        keys[row] = _chain(_chain(key, 0), 0)
+            key += chained(_SPREAD, accents[at])
+        keys[row] = chained(chained(key, 0), 0)
     return keys
 
 
@@ -180,11 +180,11 @@ def _word_hashes(data: np.ndarray, ends: np.ndarray, table: np.ndarray) -> tuple
     units, accents = np.empty(2 * longest + 5, np.uint32), np.empty(2 * longest + 4, np.int64)
     offsets, words, size = np.zeros(len(ends), np.int64), np.empty(2 * len(data) + 1, np.uint64), 0
     for row in range(len(ends) - 1):
-        for at in range(1, _units(data, ends[row], ends[row + 1], table, units, accents[:0], accents)):
+        for at in range(1, fold_text(data, ends[row], ends[row + 1], table, units, accents[:0], accents)):
             if units[at] & 7 == LETTER and units[at - 1] & 7 == LETTER:
-                words[size - 1] = _chain(words[size - 1], units[at])
+                words[size - 1] = chained(words[size - 1], units[at])
             elif units[at] & 7 == LETTER or units[at] & 7 == UNSPACED:
-                words[size] = _chain(np.uint64(0), units[at])
+                words[size] = chained(np.uint64(0), units[at])
                 size += 1
         offsets[row + 1] = size
     return offsets, words[:size]
@@ -196,8 +196,8 @@ def _term_keys(offsets: np.ndarray, terms: np.ndarray, values: np.ndarray, unkey
     for row in range(len(keys)):
         key = _STEP
         for k in range(offsets[row], offsets[row + 1] - unkeyed):
-            key = _chain(key, np.uint64(values[k] if len(values) else 0) << np.uint64(32) | np.uint64(terms[k]))
-        keys[row] = _chain(key, 0)
+            key = chained(key, np.uint64(values[k] if len(values) else 0) << np.uint64(32) | np.uint64(terms[k]))
+        keys[row] = chained(key, 0)
     return keys
 
 
@@ -269,7 +269,7 @@ def _tokenise(
     terms = np.empty(len(data) // 4 * (1 + 4 * len(grams)) + 64, np.uint32)
     offsets[0] = size = 0
     for row in range(len(ends) - 1):
-        count = _units(data, ends[row], ends[row + 1], table, units, origins, accents)
+        count = fold_text(data, ends[row], ends[row + 1], table, units, origins, accents)
         most = min(FEATURES, count * (2 + len(grams)) + accents[0])
         if size + most > len(terms):
             grown = np.empty(2 * size + most, np.uint32)
@@ -279,11 +279,11 @@ def _tokenise(
         mask = _clear(slots, most)
         before, before_start, at, accent, last_accent = np.uint64(0), -1, 1, 1, accents[0]
         while at < count and (words or pairs):
-            start, kind, word = at, units[at] & 7, _chain(np.uint64(0), units[at])
+            start, kind, word = at, units[at] & 7, chained(np.uint64(0), units[at])
             at += 1
             if kind == LETTER:
                 while units[np.uint64(at)] & 7 == LETTER:
-                    word = _chain(word, units[np.uint64(at)])
+                    word = chained(word, units[np.uint64(at)])
                     at += 1
             elif kind != UNSPACED:
                 continue
@@ -291,13 +291,13 @@ def _tokenise(
                 size = _count(word, WORD, start, at, slots, mask, terms, spans, size)
                 written = word
                 while accent <= last_accent and accents[accent] >> 32 < at:
-                    written += _chain(_SPREAD, np.uint64(accents[accent] - (start << 32)))
+                    written += chained(_SPREAD, np.uint64(accents[accent] - (start << 32)))
                     accent += 1
                 if written != word:
                     size = _count(written, WORD, start, at, slots, mask, terms, spans, size)
             joined = kind == UNSPACED and units[start - 1] & 7 == UNSPACED
             if before_start >= 0 and (pairs or joined):
-                pair = _chain(before * _SPREAD, word)
+                pair = chained(before * _SPREAD, word)
                 size = _count(pair, PAIR, before_start, at, slots, mask, terms, spans, size)
             before, before_start = word, start
         for length in grams:
@@ -306,7 +306,7 @@ def _tokenise(
             for at in range(span):
                 rolled, power = (rolled + np.uint64(units[at])) * _STEP, power * _STEP
             for start in range(count - span + 1 if count > 1 else 0):
-                gram = _chain(rolled + np.uint64(length) * power, np.uint64(0))
+                gram = chained(rolled + np.uint64(length) * power, np.uint64(0))
                 size = _count(gram, GRAM, start, start + span, slots, mask, terms, spans, size)
                 rolled = (rolled - np.uint64(units[start]) * power + np.uint64(units[start + span])) * _STEP
         for k in range(offsets[row], size if len(spans) else 0):
@@ -331,7 +331,7 @@ def _hash_vectors(
                 wanted &= index != other
             if not wanted:
                 continue
-            feature = index * _INDEX_STEP % FEATURES if index < FEATURES else _feature(_chain(_SPREAD, index))
+            feature = index * _INDEX_STEP % FEATURES if index < FEATURES else _feature(chained(_SPREAD, index))
             slot = _slot(feature, slots, mask, terms)
             if slots[slot] < 0:
                 slots[slot], terms[size], values[size] = size, feature << FEATURE_SHIFT, 0

@@ -38,6 +38,7 @@ class Weighted(NamedTuple):
     terms: np.ndarray  # (documents): how many each had, apart from an embedding's
     unknown: np.ndarray  # (documents): how many of those were left out
     embeddings: np.ndarray  # float32, (documents, dimensions): at unit length, or 0. A learner gets no dimensions.
+    matches: np.ndarray  # int64, (documents, any): the names of classes in each, once they have been looked for
 
     def rows(self, start: int, stop: int) -> "Weighted":
         """Without copying, so its offsets need not start at 0."""
@@ -169,7 +170,7 @@ class Weighting:
             rows = rows[terms[stops[rows] - 1] >> FAMILY_SHIFT & 3 == DENSE]
             embeddings[rows] = directions(terms, stops[rows], len(self.dense_mean))
         counts = np.maximum(sizes - len(self.dense_mean), unknown), unknown
-        return Weighted(offsets, features, weights, squares, *counts, embeddings)
+        return Weighted(offsets, features, weights, squares, *counts, embeddings, np.zeros((len(sizes), 0), np.int64))
 
 
 @kernel

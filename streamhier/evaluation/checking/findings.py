@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from streamhier.core.options.reading import ReadOptions
 from streamhier.core.results.surveys import SampleDocument
 from streamhier.corpus.spool import Spooled
 from streamhier.evaluation.checking.preview import first_documents
-from streamhier.reading.batch import Batch, Label, Reject
+from streamhier.reading.batch import Batch, Label, Reject, place_of
 from streamhier.reading.source import Source
 from streamhier.taxonomy.lookup import Lookup
 from streamhier.taxonomy.misspellings import columns_that_name_labels, labels_in_texts
@@ -67,9 +68,7 @@ class Findings(Screening):
         self.signs[kind] += signs
 
     def _note(self, block: Spooled, unknown: list[Reject]) -> None:
-        def where(row: int) -> str:
-            return f"{block.source}:{block.lines[row]}"
-
+        where = partial(place_of, block)
         self.rows, self.blocks = self.rows + len(block.lines), self.blocks + 1
         self.bad_rows.add(len(block.rejects), (f"{where(row)}: {reason}" for row, reason, *_ in block.rejects))
         self.unknown.count += len(unknown)

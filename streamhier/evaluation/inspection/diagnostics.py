@@ -178,7 +178,7 @@ def read_labelled(
     truth_reader = TruthReader(spec.taxonomy, codes=bool(reading.code_levels))
     with Rejects(reading) as rejects:
         for batch, terms in workers.map(partial(_tokenised, spec.recipe), source.blocks(), here=True):
-            rejects.take(batch.source, batch.lines, batch.rejects)
+            rejects.take(batch, batch.rejects)
             rows, truth = truth_reader.truth(batch)
             if len(rows):
                 found = True

@@ -60,6 +60,7 @@ def summary(snapshot: Snapshot, depth: int | None = 0) -> Inspection:
                 event["estimate"]["checked"]: event["estimate"] for event in snapshot.history if "estimate" in event
             }.values()
         ),
+        "names_in_text": snapshot.naming is not None,
         "rules": len(snapshot.inputs.rules),
         "sources": [described_source(source) for source in corpus.sources],
         "calibrated": snapshot.calibration.calibrated,

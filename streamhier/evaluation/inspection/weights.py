@@ -45,7 +45,7 @@ def document_vectors(recipe: Recipe, weighting: Weighting, source: Source, readi
     matrices = []
     with Rejects(reading) as rejects:
         for batch in (block.parse() for block in source.blocks()):
-            rejects.take(batch.source, batch.lines, batch.rejects)
+            rejects.take(batch, batch.rejects)
             offsets, features, values, *_ = weighting.weigh(recipe.terms(batch))
             matrices.append(sparse.csr_array((values, features.view(np.int32), offsets), (len(batch), FEATURES)))
     return sparse.vstack(matrices, "csr") if matrices else sparse.csr_array((0, FEATURES), dtype=np.float32)

@@ -36,6 +36,11 @@ def explanations_of(
         for steps, shares in zip(found, _second_stage_shares(predictor, documents, answers, beam), strict=True):
             if steps and shares:
                 steps[-1]["second_stage"] = shares
+    if beam > 1 and (finder := predictor.name_finder) and isinstance(batch.content, Strings):
+        texts = predictor.recipe.readable(batch.content).tolist()
+        for steps, text, class_ in zip(found, texts, answers.classes[:, 0].tolist(), strict=True):
+            if steps and (match := finder.described(text, class_)):
+                steps[-1]["match"] = match
     return found
 
 
@@ -112,7 +117,7 @@ class _Owners(NamedTuple):
 
 def _owners(predictor: Predictor, batch: Batch, row: int, features: np.ndarray) -> _Owners:
     if isinstance(batch.content, Strings):
-        return _words_of(predictor, batch.content, row, features)
+        return _words_of(predictor, predictor.recipe.readable(Strings.of([batch.content.get(row)])), 0, features)
     offsets, indices, _ = batch.content
     indices = indices[offsets[row] : offsets[row + 1]].copy()
     each = predictor.recipe.hashed(Vectors(np.arange(len(indices) + 1), indices, np.ones(len(indices), np.float32)))

@@ -9,6 +9,7 @@ import numpy as np
 
 from streamhier.core.kernels.strings import Strings
 from streamhier.core.options.labelling import SearchOptions
+from streamhier.corpus.features.markup import without_markup
 from streamhier.corpus.features.phrases import Phrases
 from streamhier.corpus.identities import among, hashed
 from streamhier.corpus.origins import NO_CLASS
@@ -103,7 +104,7 @@ class Overrides:
     def _by_rules(self, batch: Batch) -> dict[int, tuple[int, list[int]]]:
         if not (self.rules and isinstance(batch.content, Strings)):
             return {}
-        rows, matches = self._phrases.longest_in(batch.content)
+        rows, matches = self._phrases.longest_in(without_markup(batch.content))
         pairs = zip(rows.tolist(), matches.tolist(), strict=True)
         return {row: (FIRST_RULE + match, [self.rules[match].node]) for row, match in pairs}
 

@@ -9,11 +9,15 @@ import numpy as np
 from streamhier.classifier.opinion import Opinion
 from streamhier.classifier.search.branches import Branches
 from streamhier.classifier.search.candidates import Candidates, Ranker
+from streamhier.classifier.search.naming import Naming
 from streamhier.classifier.search.searcher import Searcher
 from streamhier.classifier.search.second_stage import SecondStage
 from streamhier.classifier.tree_model import TreeModel
+from streamhier.core.kernels.strings import Strings
 from streamhier.core.options.labelling import SearchOptions
+from streamhier.corpus.features.names import NameFinder, by_document
 from streamhier.corpus.features.recipe import Recipe
+from streamhier.corpus.features.terms import Terms
 from streamhier.corpus.features.vocabulary import Vocabulary
 from streamhier.corpus.features.weighting import Weighted, Weighting
 from streamhier.model.labelling.overrides import Overrides
@@ -52,6 +56,7 @@ class Predictor:
     tree_model: TreeModel
     second_stage: SecondStage
     opinion: Opinion | None
+    naming: Naming | None
     calibration: Calibration
     overrides: Overrides
     weak_texts: Sequence[WeakTexts]
@@ -60,20 +65,20 @@ class Predictor:
 
     def __post_init__(self) -> None:
         # Here rather than on first use, when several threads would each do it.
-        _ = self.ranker, self._tree, self.weighting, self.opinion and self.opinion.loaded
+        _ = self.ranker, self._tree, self.weighting, self.name_finder, self.opinion and self.opinion.loaded
 
     @cached_property
     def ranker(self) -> Ranker:
-        searcher = Searcher(
-            self.tree_model, self.taxonomy, self.cache_bytes - (self.opinion.size if self.opinion else 0)
+        room = self.cache_bytes - (self.opinion.size if self.opinion else 0)
+        searcher, head = Searcher(self.tree_model, self.taxonomy, room), self.recipe.head()
+        ranker = Ranker(
+            searcher, self.second_stage, several_labels=self.several_labels, head=head, opinion=self.opinion
         )
-        return Ranker(
-            searcher,
-            self.second_stage,
-            several_labels=self.several_labels,
-            head=self.recipe.head(),
-            opinion=self.opinion,
-        )
+        return ranker.naming_by(self.naming)
+
+    @cached_property
+    def name_finder(self) -> NameFinder | None:
+        return NameFinder(self.taxonomy, self.recipe.tokeniser) if self.naming else None
 
     @cached_property
     def weighting(self) -> Weighting:
@@ -109,8 +114,14 @@ class Predictor:
     def lookup(self) -> Lookup:
         return Lookup(self.taxonomy)
 
-    def weigh(self, batch: Batch) -> Weighted:
-        return self.weighting.weigh(self.recipe.terms(batch))
+    def weigh(self, batch: Batch, terms: Terms | None = None) -> Weighted:
+        """`terms` are the batch's, if they are at hand."""
+        documents = self.weighting.weigh(self.recipe.terms(batch) if terms is None else terms)
+        if self.name_finder and isinstance(batch.content, Strings):
+            return documents._replace(
+                matches=by_document(*self.name_finder.matches(self.recipe.readable(batch.content)))
+            )
+        return documents
 
     def answers(
         self,
@@ -229,7 +240,11 @@ class Predictor:
         return np.asarray(steps == nodes)
 
     def _decided(self, answers: Answers, options: SearchOptions, precision: float) -> Answers:
-        """With as many levels of each answer as reach this precision."""
+        """With as many levels of each answer as reach this precision. For sets, the threshold has been raised to it."""
+        if options.threshold is not None:
+            has_any = (answers.scores[:, 0] >= options.threshold) & answers.evidence
+            decisions = np.where(has_any, ACCEPTED, ABSTAINED).astype(np.int8)
+            return answers._replace(depths=answers.depths * has_any, decisions=decisions)
         lengths, known, promises = answers.depths, self.taxonomy.depths[answers.within], self.calibration.promises
         # The ancestors of a class that was reached through a further parent may lie outside the known node.
         direct = self._on_path(answers.within, answers.classes[:, 0]) if known.any() else np.ones(len(known), bool)

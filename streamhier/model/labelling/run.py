@@ -81,7 +81,10 @@ class Labelling:
 
     def check_precision(self) -> None:
         calibration, precision = self.predictor.calibration, self.options.precision
-        if precision is None or calibration.promises.cutoff(precision, self.options.level) < NEVER:
+        if precision is None:
+            return
+        promises, is_for_sets = calibration.promises, self.options.threshold is not None
+        if (promises.set_cutoff(precision) if is_for_sets else promises.cutoff(precision, self.options.level)) < NEVER:
             return
         fair = calibration.promises.documents_lacking(precision, calibration.documents)
         reviewed = calibration.drawn_one_in * fair
@@ -99,6 +102,14 @@ class Labelling:
             option.precision(precision),
             remedy,
         )
+
+    def with_threshold_raised(self) -> "Labelling":
+        """To where the labels of sets have the precision, if both were asked for."""
+        options = self.options
+        if options.precision is None or options.threshold is None:
+            return self
+        cutoff = self.predictor.calibration.promises.set_cutoff(self.verdict.precision_for(options.precision))
+        return replace(self, options=replace(options, threshold=min(max(options.threshold, cutoff), 1.0)))
 
     def sources(self) -> list[Path]:
         """All that a result is made from."""
@@ -152,7 +163,7 @@ class Labelling:
         ):
             advance(passed)
             for labelled in results:
-                rejects.take(labelled.batch.source, labelled.batch.lines, ([] if rehearsal else labelled.batch.rejects))
+                rejects.take(labelled.batch, [] if rehearsal else labelled.batch.rejects)
                 yield labelled._replace(is_awaited=True) if is_small else labelled
                 advance(labelled.size)
 
@@ -296,4 +307,4 @@ def _weighed(predictor: Predictor, batch: Batch) -> tuple[Weighted, np.ndarray, 
     """The documents, their keys, and whether each row could be read."""
     terms, are_read = predictor.recipe.terms(batch), np.ones(len(batch), bool)
     are_read[[reject.row for reject in batch.rejects]] = False
-    return predictor.weighting.weigh(terms), predictor.recipe.keys(batch, terms), are_read
+    return predictor.weigh(batch, terms), predictor.recipe.keys(batch, terms), are_read

@@ -17,7 +17,7 @@ from streamhier.core.kernels.compiling import allocating_kernel
 from streamhier.core.newton import minimise
 from streamhier.core.options.labelling import FULL, USUAL_THRESHOLD
 from streamhier.corpus.held_out import AMPLE_HELD_OUT
-from streamhier.model.scores.promises import LEAST_SAMPLES, NEVER, Promises
+from streamhier.model.scores.promises import LEAST_SAMPLES, NEVER, Promises, set_scores
 from streamhier.model.scores.samples import ALTERNATIVE, CLASS, KINDS, LEVEL, Samples, claims_of
 
 _AMPLE_DOCUMENTS = 1000  # If so many samples prove no cut-off, it is the model that falls short.
@@ -176,12 +176,10 @@ def _threshold(claims: np.ndarray, chances: np.ndarray, labels_a_document: float
     F1 is nearly flat around its top, so the outcomes alone would move the threshold far at each update. They are
     averaged with the probabilities, which estimate the same count of right labels smoothly.
     """
-    answers = claims["kind"] != LEVEL
-    rows = np.cumsum(claims["kind"][answers] == CLASS)
-    falling = np.minimum.accumulate(chances[answers] - 2 * rows) + 2 * rows  # within each document, as scores are given
+    rows, falling, right = set_scores(claims, chances)
     order = np.argsort(-falling, kind="stable")
-    hits = np.cumsum((claims["right"][answers] + falling)[order]) / 2
-    best = np.argmax(hits / (np.arange(1, len(hits) + 1) + labels_a_document * rows[-1]))
+    hits = np.cumsum((right + falling)[order]) / 2
+    best = np.argmax(hits / (np.arange(1, len(hits) + 1) + labels_a_document * (rows[-1] + 1)))
     # For calibrated scores the best threshold is half the F1 that it gives, and so never more than one half.
     return float(np.clip(np.floor(1000 * falling[order[best]]) / 1000, 0.001, 0.5))
 

@@ -9,7 +9,7 @@ pass, going by the scores. The scores decide nothing else.
 """
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -53,6 +53,7 @@ class Promises:
     # For whole answers alone, and then for answers held at each level.
     level_cutoffs: np.ndarray = field(default_factory=lambda: np.empty((0, PRECISIONS)))
     lacking: np.ndarray = field(default_factory=lambda: np.empty(0))  # the fair documents that a cut-off still needs
+    set_cutoffs: np.ndarray = field(default_factory=lambda: np.empty(0))  # for each label of a set
 
     @classmethod
     def fit(cls, claims: np.ndarray, chances: np.ndarray) -> "Promises":
@@ -61,6 +62,7 @@ class Promises:
             np.maximum(_cutoffs(claims, chances), floor[:, None]),
             np.maximum(_level_cutoffs(claims, chances), floor),
             _lacking(chances[claims["kind"] == CLASS]),
+            np.maximum(_set_cutoffs(claims, chances), floor),
         )
 
     def with_variants(self, of_all: "Promises", claims: np.ndarray, chances: np.ndarray) -> "Promises":
@@ -75,7 +77,9 @@ class Promises:
         levels = np.maximum(of_all.level_cutoffs, max(answer, level))
         levels[0] = np.maximum(of_all.level_cutoffs[0], answer)
         levels[: len(self.level_cutoffs)] = np.minimum(levels[: len(self.level_cutoffs)], self.level_cutoffs)
-        return Promises(np.where(cutoffs[:, :1] < self.cutoffs[:, :1], cutoffs, self.cutoffs), levels, self.lacking)
+        return replace(
+            self, cutoffs=np.where(cutoffs[:, :1] < self.cutoffs[:, :1], cutoffs, self.cutoffs), level_cutoffs=levels
+        )
 
     def depths(self, scores: np.ndarray, levels: np.ndarray, lengths: np.ndarray, precision: float) -> np.ndarray:
         """How much of each best path to give, so that the answers reach this precision. 0 abstains."""
@@ -97,6 +101,10 @@ class Promises:
             return precision  # Each answer then reaches it by itself.
         row = 0 if level == FULL or int(level) >= len(self.level_cutoffs) else int(level)
         return float(self.level_cutoffs[row, _position_of(precision)])
+
+    def set_cutoff(self, precision: float) -> float:
+        """The least score of a label in a set."""
+        return float(self.set_cutoffs[_position_of(precision)]) if len(self.set_cutoffs) else NEVER
 
     def documents_lacking(self, precision: float, documents: int) -> int:
         """About how many more fair documents it takes to accept any answer, where there are so many."""
@@ -138,12 +146,17 @@ def _passed(counts: np.ndarray, right: np.ndarray, expected: np.ndarray) -> np.n
     return np.asarray(started & np.logical_and.accumulate(~started | _are_proven(wanted, right, counts), axis=1))
 
 
+def _tested_ends(scores: np.ndarray) -> np.ndarray:
+    """Of falling scores, the last that each cut-off accepts. None can part equal scores."""
+    ends = np.flatnonzero(np.append(scores[:-1] > scores[1:], True))
+    return np.asarray(ends[np.append(np.diff(np.floor(np.log(ends + 1) / _STEP)) > 0, True)])
+
+
 def _accepted(chances: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The answers in falling order; and for each precision, how many of them are accepted, and the cut-off."""
     order = np.argsort(-chances, kind="stable")
     scores = chances[order]
-    ends = np.flatnonzero(np.append(scores[:-1] > scores[1:], True))  # No cut-off can part equal scores.
-    ends = ends[np.append(np.diff(np.floor(np.log(ends + 1) / _STEP)) > 0, True)]
+    ends = _tested_ends(scores)
     passed = _passed(ends + 1, np.cumsum(right[order], dtype=float)[ends], np.cumsum(scores)[ends])
     # To ask for more never accepts more.
     accepted = np.minimum.accumulate((passed * (ends + 1)).max(1))
@@ -174,6 +187,26 @@ def _cutoffs(claims: np.ndarray, chances: np.ndarray) -> np.ndarray:
     passed = _passed(*(whole[:, :, None] + shortened)) & reached
     cuts = np.maximum(_CUTS, chances[levels].min(initial=1))
     return np.column_stack([whole_cutoffs, np.where(passed, cuts, NEVER).min(1)])
+
+
+def set_scores(claims: np.ndarray, chances: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Of the answers and alternatives: their documents, their scores as they are given, and whether they are right."""
+    are_labels = claims["kind"] != LEVEL
+    rows = np.cumsum(claims["kind"][are_labels] == CLASS) - 1
+    return rows, np.minimum.accumulate(chances[are_labels] - 2 * rows) + 2 * rows, claims["right"][are_labels]
+
+
+def _set_cutoffs(claims: np.ndarray, chances: np.ndarray) -> np.ndarray:
+    """The labels of one document may be right or wrong together. At worst, n of them are one outcome that counts n
+    times; so all the counts are divided by Σ n² / Σ n, the design effect of that (Kish, 1965)."""
+    rows, scores, right = set_scores(claims, chances)
+    ranks, scores = np.arange(len(rows)) - rows.searchsorted(rows), scores.round(DECIMALS)
+    order = np.argsort(-scores, kind="stable")
+    ends = _tested_ends(scores[order])
+    squares, hits, expected = (np.cumsum(one[order], dtype=float)[ends] for one in (2 * ranks + 1, right, scores))
+    effects = squares / (ends + 1)
+    passed = _passed((ends + 1) / effects, hits / effects, expected / effects)
+    return np.asarray(np.append(NEVER, scores[order])[np.minimum.accumulate((passed * (ends + 1)).max(1))])
 
 
 def _level_cutoffs(claims: np.ndarray, chances: np.ndarray) -> np.ndarray:

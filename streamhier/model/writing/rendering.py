@@ -7,13 +7,17 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from streamhier.core.errors import OptionError
 from streamhier.core.kernels.strings import Strings
 from streamhier.core.kernels.text_columns import replaced
-from streamhier.model.labelling.records import DECISIONS, Answers, OutputRecord
+from streamhier.core.options.labelling import OutputOptions
+from streamhier.core.options.naming import option
+from streamhier.model.labelling.records import DECISIONS, Answers, OutputRecord, RecordMaker
 from streamhier.model.labelling.run import Labelled, Labelling
 from streamhier.model.writing.by_columns import ColumnWriter
 from streamhier.model.writing.tables import OutputColumns, delimited, is_field, json_lines, kept_names, mark_of
 from streamhier.reading.formats.own_tables import MARK
+from streamhier.taxonomy.tree import Taxonomy, is_uri
 
 Value = TypeVar("Value")
 
@@ -31,9 +35,11 @@ class Rows(NamedTuple):
 
 
 class Renderer:
-    def __init__(self, labelling: Labelling, code: str | None) -> None:
-        """`code` names a column for the last part of each path."""
-        predictor, options = labelling.predictor, labelling.options
+    def __init__(self, labelling: Labelling, outputs: OutputOptions) -> None:
+        predictor, options, code = labelling.predictor, labelling.options, outputs.code_column
+        self.taxonomy = _as_shown(predictor.taxonomy, outputs)
+        is_usual = self.taxonomy is predictor.taxonomy
+        self._maker = predictor.record_maker if is_usual else RecordMaker(self.taxonomy, predictor.stamps)
         self._predictor, self._options, self._reading, self._code = predictor, options, labelling.reading, code
         bounded = replace(options, top_k=min(options.top_k, max(len(predictor.taxonomy), 100)))
         self.columns = OutputColumns(bounded, predictor.taxonomy.has_titles, code, bool(predictor.overrides))
@@ -63,10 +69,10 @@ class Renderer:
         labelled, answers, ids = rows.labelled, rows.labelled.answers, _ids(rows)
         if only is None:
             places: Sequence[int] = range(rows.size)
-            records = self._predictor.record_maker.records(answers, ids.tolist(), self._options)
+            records = self._maker.records(answers, ids.tolist(), self._options)
         else:
             places, answers = only.tolist(), Answers(*(array[only] for array in answers))
-            records = self._predictor.record_maker.records(answers, list(map(ids.get, places)), self._options)
+            records = self._maker.records(answers, list(map(ids.get, places)), self._options)
         reasons = {reject.row: reject.reason for reject in labelled.batch.rejects}
         if not (labelled.explanations or reasons or self._code or rows.kept):
             return records
@@ -122,9 +128,24 @@ class Renderer:
 
     def _column_writer(self) -> ColumnWriter:
         """Made on first use. Two threads may each make one, which does no harm."""
-        predictor = self._predictor
-        self._writer = self._writer or ColumnWriter(predictor.taxonomy, predictor.stamps, self._options, self._code)
+        self._writer = self._writer or ColumnWriter(self.taxonomy, self._predictor.stamps, self._options, self._code)
         return self._writer
+
+
+def _as_shown(taxonomy: Taxonomy, outputs: OutputOptions) -> Taxonomy:
+    if outputs.language is not None:
+        if outputs.language not in taxonomy.translations:
+            known = ", ".join(taxonomy.translations) or "one language, which was not named"
+            raise OptionError(
+                f"{option.language(outputs.language)}: the model's taxonomy was read in {known}; give it to `update` "
+                f"again, with {option.taxonomy} and each {option.language} that you want"
+            )
+        taxonomy = taxonomy.titled_in(outputs.language)
+    if outputs.uris:
+        taxonomy = taxonomy.named_by_uris()
+        if not any(map(is_uri, taxonomy.names.tolist())):
+            raise OptionError(f"{option.uris(True)}: the model's taxonomy has no URIs; leave it out")
+    return taxonomy
 
 
 def _ids(rows: Rows) -> Strings:

@@ -156,6 +156,8 @@ def _reason(step: OutputRecord) -> str:
         shown.append(("embedding:", step["embedding"]))
     words = ", ".join(f"{word} {weight:+.2f}" for word, weight in shown)
     reason = f"{''.join(step['path'][-1:])} over {''.join(step['against'][-1:])} ({words})"
+    if match := step.get("match"):
+        reason += f'; "{match["text"]}" matches the name "{match["name"]}"'
     if not (shares := step.get("second_stage")):
         return reason
     terms = [f"{name.replace('_', ' ')} {share:+.2f}" for name, share in shares.items() if name != "against" and share]

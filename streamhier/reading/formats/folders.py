@@ -1,30 +1,34 @@
-"""A folder tree of text files, a document each, whose folders are the classes.
+"""Files that are a document each: by themselves, or in a tree whose folders are the classes.
 
-As Annif has it, `x.txt` may instead have its subjects in `x.tsv` or `x.key` beside it.
+As Annif has it, `x.txt` or `x.pdf` may instead have its subjects in `x.tsv` or `x.key` beside it.
 """
 
 import os
-from collections.abc import Iterator, Set
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence, Set
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
 
 from streamhier.core.errors import InputError
-from streamhier.core.options.limits import MAX_DEPTH, MAX_ROW_BYTES
+from streamhier.core.options.limits import MAX_DEPTH, MAX_FILE_BYTES, MAX_ROW_BYTES
 from streamhier.core.options.reading import Encodings
 from streamhier.reading.batch import Batch, InputBlock, Label
-from streamhier.reading.builder import TOO_LONG, BatchBuilder, Contents, Row
+from streamhier.reading.builder import BatchBuilder, Contents, Row
 from streamhier.reading.detection import SUFFIXES
+from streamhier.reading.formats.documents import document_text, is_document
 from streamhier.reading.labels import Labels, LabelSyntax, bare_uri, checked_path
 from streamhier.reading.lines import whole_text
 from streamhier.reading.request import Partition, Reading, Request
 from streamhier.reading.streams import open_stream, plain_suffix
-from streamhier.reading.values import BadRow, OverLimit
+from streamhier.reading.values import BadLabel, BadRow, OverLimit
 from streamhier_store.versions import is_store
 
 _CLUTTER = ("Thumbs.db", "desktop.ini", "__MACOSX", "_SUCCESS", "_metadata", "_common_metadata")
 _SUBJECT_SUFFIXES = (".tsv", ".key")
+_FILES_A_BLOCK = 500  # Opening a file costs as much as reading many rows, so this keeps all the workers busy.
 
 Parts = tuple[str, ...]
 
@@ -68,17 +72,34 @@ def tree_blocks(name: str, request: Request) -> Iterator[InputBlock]:
     request.report(
         Reading(name, "a folder tree; each file is a document, labelled by its folders or its file of subjects")
     )
-    root, encoding = Path(name).resolve(), request.options.encodings
+    return _blocks(name, Path(name).resolve(), _walk(Path(name).resolve(), request.passed_over), request)
+
+
+def document_blocks(names: Sequence[str], request: Request) -> Iterator[InputBlock]:
+    """Of files that were named one by one. Their ids are those names."""
+    if request.options.keeping:
+        raise InputError(f"{names[0]}: a document has no columns to keep; leave out {request.options.keeping}")
+    request.report(Reading(names[0], "a document" if len(names) == 1 else f"the first of {len(names):,} documents"))
+
+    def file(name: str) -> tuple[_File, int]:
+        beside = (Path(name).with_suffix(suffix) for suffix in _SUBJECT_SUFFIXES)
+        return _File((name,), next((path.name for path in beside if path.is_file()), "")), os.path.getsize(name)
+
+    return _blocks(names[0], None, map(file, names), request)
+
+
+def _blocks(name: str, root: Path | None, found: Iterator[tuple[_File, int]], request: Request) -> Iterator[InputBlock]:
+    block = partial(_TreeBlock, name, root, Path.cwd(), request.labelled, request.options.encodings)
     files: list[_File] = []
     first, size = 1, 0
-    for file, file_size in _walk(root, request.passed_over):
-        if files and (size >= request.block_bytes or len(files) >= request.block_rows):
-            yield _TreeBlock(name, root, files, first, size, request.labelled, encoding)
+    for file, file_size in found:
+        if files and (size >= request.block_bytes or len(files) >= min(request.block_rows, _FILES_A_BLOCK)):
+            yield block(files, first, size)
             files, first, size = [], first + len(files), 0
         files.append(file)
         size += file_size
     if files:
-        yield _TreeBlock(name, root, files, first, size, request.labelled, encoding)
+        yield block(files, first, size)
 
 
 def _entries(folder: Path, passed_over: Set[Path]) -> list[os.DirEntry[str]]:
@@ -108,14 +129,14 @@ def _walk(
         raise InputError(f"{folder}: the folders nest deeper than the limit of {MAX_DEPTH}; flatten them")
     entries = _entries(folder, passed_over)
     names = {entry.name for entry in entries}
+    texts = {os.path.splitext(name)[0]: name for name in sorted(names) if is_document(name)}
+    texts |= {name.removesuffix(".txt"): name for name in names if name.endswith(".txt")}
     for entry in entries:
-        stem, suffix = os.path.splitext(entry.name)
-        subjects = (
-            next((stem + end for end in _SUBJECT_SUFFIXES if stem + end in names), "") if f"{stem}.txt" in names else ""
-        )
+        stem = os.path.splitext(entry.name)[0]
+        subjects = next((stem + end for end in _SUBJECT_SUFFIXES if stem + end in names), "") if stem in texts else ""
         if os.path.isdir(entry):
             yield from _walk(Path(entry), passed_over, (*parts, entry.name), (*above, real))
-        elif suffix == ".txt" or not subjects:  # The others of that name are its subjects and its original.
+        elif not subjects or entry.name == texts[stem]:  # The others of that name are its subjects and its original.
             yield _File((*parts, entry.name), subjects), entry.stat().st_size if os.path.isfile(entry) else 0
 
 
@@ -124,45 +145,59 @@ class _TreeBlock:
     """A document's id is its path within the tree, and its line is its number among the files."""
 
     source: str
-    root: Path
+    root: Path | None  # None if the files were named one by one
+    folder: Path  # the working one, which a cluster's worker does not share
+    labelled: bool
+    encoding: Encodings
     files: list[_File]
     first: int
     size: int
-    labelled: bool
-    encoding: Encodings
 
     def parse(self) -> Batch:
         builder = BatchBuilder(self.source, Contents(self.labelled), self._fill)
-        for number, file in enumerate(self.files, self.first):
-            builder.add(number, file)
-        return builder.finish()
+        places = [os.path.join(self.source, str(file)) if self.root else str(file) for file in self.files]
+        for number, (file, place) in enumerate(zip(self.files, places, strict=True), self.first):
+            builder.add(number, file, place)
+        return replace(builder.finish(), files=places)
 
     def _fill(self, row: Row, file: _File) -> None:
-        row.id, path = str(file), self.root.joinpath(*file.parts)
-        try:
-            if plain_suffix(path.name) in (".jsonl", ".ndjson", ".csv", ".tsv", ".svm", ".parquet"):
-                raise BadRow("this looks like many documents, not one; name such files themselves, not their folder")
-            row.content = self._text(path)
-            if self.labelled and file.subjects:
-                row.labels = _subjects(self._text(path.with_name(file.subjects)))
-            elif self.labelled:
-                row.labels = LabelSyntax().from_levels(file.parts[:-1])
-            if self.labelled and not row.labels:
-                raise BadRow("the file has no label; move it into the folder of its class, or list its subjects")
-        except (BadRow, OverLimit) as fault:
-            raise type(fault)(f"{row.id}: {fault}") from None
+        row.id, path = str(file), (self.root or self.folder).joinpath(*file.parts)
+        if plain_suffix(path.name) in (".jsonl", ".ndjson", ".csv", ".tsv", ".svm", ".parquet"):
+            raise BadRow("this looks like many documents, not one; name such files themselves, not their folder")
+        row.content = (
+            document_text(str(path), _bytes(path, MAX_FILE_BYTES)) if is_document(path.name) else self._text(path)
+        )
+        if self.labelled and file.subjects:
+            row.labels = _subjects(self._text(path.with_name(file.subjects)))
+        elif self.labelled:
+            row.labels = LabelSyntax().from_levels(file.parts[:-1])
+        if self.labelled and not row.labels:
+            raise BadLabel(
+                "the file has no label; give a folder that has it in a folder for its class, or list its subjects in a "
+                ".tsv of the same name"
+            )
 
     def _text(self, path: Path) -> str:
-        if not os.path.isfile(path):
-            raise BadRow("this is not a regular file; remove it")
-        try:
-            with open_stream(str(path)) as stream:
-                data = stream.head if stream.head_is_all else stream.read(MAX_ROW_BYTES + 1)
-            if len(data) > MAX_ROW_BYTES:
-                raise OverLimit(TOO_LONG)
-            return whole_text("", data, self.encoding)
-        except InputError as error:
-            raise BadRow(str(error).removeprefix(str(path)).partition(": ")[2]) from None
+        with _as_bad_row(path):
+            return whole_text("", _bytes(path, MAX_ROW_BYTES), self.encoding)
+
+
+def _bytes(path: Path, most: int) -> bytes:
+    if not os.path.isfile(path):
+        raise BadRow("this is not a regular file; remove it")
+    with _as_bad_row(path), open_stream(str(path)) as stream:
+        data = stream.head if stream.head_is_all else stream.read(most + 1)
+    if len(data) > most:
+        raise OverLimit(f"this document is over the limit of {most >> 20} MB; shorten or split it")
+    return data
+
+
+@contextmanager
+def _as_bad_row(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise BadRow(str(error).removeprefix(str(path)).partition(": ")[2]) from None
 
 
 def _subjects(text: str) -> Labels:

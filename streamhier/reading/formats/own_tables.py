@@ -22,17 +22,21 @@ from streamhier.reading.batch import DRAW, Batch, InputBlock, Reject
 from streamhier.reading.builder import ReadyBlock
 from streamhier.reading.columns import Columns, plain_name
 from streamhier.reading.formulas import unguarded
+from streamhier.reading.labels import Labels, LabelSyntax
 from streamhier.reading.request import Request
 from streamhier.reading.values import SEQUENCES, BadRow, is_missing, shown
 
 log = logging.getLogger("streamhier")
 MORE_TEXT = "text_continued_"  # and a number: the rest of a text that is too long for a spreadsheet's cell
 MARK = "model_mark"  # an output's column, with a hash of each answer
+MEANINGS_MARK = "meanings_mark"  # the same for the titles of a review's sets
 _FOR_A_PROGRAM = {"candidates", "occurrences"}  # a review as JSON Lines
 _TO_CHECK = ({"candidate_1", "draw"}, {"candidate_1", "checked"}, _FOR_A_PROGRAM, {"given_path"})  # reviews and audits
 _OUTPUTS = ({MARK}, {"level_scores", "model_version"})
 _ANSWERS = ("paths", "labels", "path")  # The first of these that a table has is the one to correct.
-_READ = re.compile(rf"checked|draw|paths?|labels|titles|meanings|given_path|(candidate|meaning)_\d|{MARK}")
+_READ = re.compile(
+    rf"checked|draw|paths?|labels|titles|meanings|given_path|(candidate|meaning)_\d|{MARK}|{MEANINGS_MARK}"
+)
 _YES = ("x", "yes", "y", "true", "1", "1.0", "ok", "done", "checked", "v", "✓", "✔", "✅", "☑")
 _NO = ("no", "n", "false", "0", "0.0", "-", "☐")
 _NEARLY_ALL = 0.95  # So few missing rows cannot move an estimate past its margin.
@@ -144,11 +148,16 @@ def are_fair(draws: np.ndarray) -> bool:
 def _checked(batch: Batch, all_checked: bool) -> Batch:
     columns = {own_name(name): cells for name, cells in batch.kept.items()}
     taken, draws, faults = np.zeros(len(batch), bool), np.zeros(len(batch), DRAW), dict[int, Reject]()
+    retitled = dict[int, Labels]()
     for row in range(len(batch)):
         cells = {name: _as_typed(column[row]) for name, column in columns.items()}
         drawn = re.fullmatch(r"(\d{1,9}) of (\d{1,9})", cells.get("draw", ""))
         try:
             corrected = _is_corrected(cells) or _differs_from_mark(columns, row)
+            if not corrected and (edited := _edited_titles(cells)) and cells.get("checked") not in _NO:
+                names = unguarded(str(columns[edited][row]))
+                retitled[row] = LabelSyntax().from_names(names.split(";") if edited == "meanings" else [names])
+                corrected = True
             taken[row] = _is_marked(cells["checked"]) if cells.get("checked") else corrected or all_checked
             draws[row] = (
                 *(map(int, drawn.groups()) if drawn else (0, 0)),
@@ -157,6 +166,7 @@ def _checked(batch: Batch, all_checked: bool) -> Batch:
             )
         except BadRow as fault:
             taken[row], faults[row] = True, Reject(row, str(fault), "\t".join(cells.values()))
+    batch.relabel({row: labels for row, labels in retitled.items() if row not in faults})
     batch.reject([faults[row] for row in faults.keys() - {one.row for one in batch.rejects}])
     return replace(batch.subset(taken), draws=draws[taken])
 
@@ -176,28 +186,39 @@ def _is_marked(mark: str) -> bool:
     return mark in _YES
 
 
+def _offered(cells: Mapping[str, str], kind: str) -> list[str]:
+    return [cells[name] for name in (f"{kind}_1", f"{kind}_2", f"{kind}_3") if name in cells]
+
+
 def _is_corrected(cells: Mapping[str, str]) -> bool:
     """As written, `path` held the first candidate or the given path, and `paths` the first few candidates."""
-    offered = [cells[name] for name in ("given_path", "candidate_1", "candidate_2", "candidate_3") if name in cells]
-    meanings = [cells[name] for name in ("meaning_1", "meaning_2", "meaning_3") if name in cells]
+    offered = [cells["given_path"]] if "given_path" in cells else _offered(cells, "candidate")
     if not offered:
         return False
-    if "paths" in cells:
-        given = [path.strip() for path in cells["paths"].split(";")]
-        if "given_path" in cells:  # It is the least likely of them.
-            return offered[0] not in given and not cells["paths"].startswith("[")
-        if not cells["paths"].startswith("[") and given[: len(offered)] != offered[: len(given)]:
-            return True
-        said = cells.get("meanings", "")
-        if any(meanings[len(given) :]) and said.startswith("; ".join(meanings[: len(given) + 1])):
-            return True  # The last label was deleted.
-        edited = "" if said.startswith("; ".join(meanings[: len(given)]).strip()) else "meanings"
-    elif cells.get("path", "") not in ("", offered[0]):
+    if "paths" not in cells:
+        return cells.get("path", "") not in ("", offered[0])
+    given, is_list = [path.strip() for path in cells["paths"].split(";")], cells["paths"].startswith("[")
+    if "given_path" in cells:  # It is the least likely of them.
+        return offered[0] not in given and not is_list
+    if not is_list and given[: len(offered)] != offered[: len(given)]:
         return True
-    else:
-        titles = cells.get("titles", "")
-        is_same = titles.endswith("".join(meanings[:1])) or titles.startswith("[")  # A list has its titles quoted.
-        edited = "" if is_same else "titles"
-    if cells.get(edited) and cells.get("checked") not in _NO:
-        raise BadRow(f"`{edited}` was changed, and is only there to be read; put the correction in the column of paths")
-    return False
+    meanings, said = _offered(cells, "meaning"), cells.get("meanings", "")
+    lacks_last = any(meanings[len(given) :]) and said.startswith("; ".join(meanings[: len(given) + 1]))
+    return lacks_last and not _edited_titles(cells)
+
+
+def _edited_titles(cells: Mapping[str, str]) -> str | None:
+    """The column of titles, if a person has changed it."""
+    meanings = _offered(cells, "meaning")
+    if cells.get("meanings") and "paths" in cells:
+        if MEANINGS_MARK in cells:
+            return None if answer_mark(cells["meanings"]) == cells[MEANINGS_MARK] else "meanings"
+        return (
+            None
+            if cells["meanings"].startswith("; ".join(meanings[: cells["paths"].count(";") + 1]).strip())
+            else "meanings"
+        )
+    titles = cells.get("titles", "")
+    if not (titles and meanings) or titles.startswith("["):  # A list has its titles quoted.
+        return None
+    return None if titles == meanings[0] or titles.endswith(f"> {meanings[0]}") else "titles"

@@ -90,7 +90,8 @@ def move_documents(
     if splits:
         from streamhier.training.revising.splitting import choose_successors  # SciPy takes long to import.
 
-        texts = class_texts(move.outline, move.edition.ids, ingest, named_text)
+        is_successor = np.isin(np.arange(len(ingest.taxonomy)), [node for new in splits.values() for node in new])
+        texts = class_texts(move.outline, move.edition.ids, is_successor, named_text)
         batch, spec = ingest.sharded(spec.corpus.shard_set.ranks), replace(spec, recipe=ingest.recipe)
         choices = choose_successors(spec, splits, move.classes, texts, batch)
         session.writer.discard(shard.segment for shard in batch)

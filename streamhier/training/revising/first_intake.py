@@ -26,7 +26,7 @@ from streamhier.taxonomy.routing import Shape, ranks_of, route
 from streamhier.taxonomy.tree import Taxonomy
 from streamhier.training.request import Request
 from streamhier.training.revising.intake import Intake
-from streamhier.training.revising.titles import add_titles, named_text
+from streamhier.training.revising.titles import add_titles, named_text, with_names_of
 from streamhier.training.revising.weak_intake import WeakBatch, WeakInput, read_weak, weak_inputs
 from streamhier.training.screening.misreadings import sample_labels, text_signs
 from streamhier.training.screening.reading_checks import read_outline
@@ -37,6 +37,7 @@ from streamhier.training.selection.settings import bayes_needs_counts
 
 FIRST_BATCH = 1
 _UNKNOWN_SIZE = 1 << 40  # A stream is taken to be as large as any corpus.
+_WEAK_BYTES_WITH_GRAMS = 40 << 20  # With more text than this, n-grams have not paid.
 _SAMPLED_TITLES = 2000  # enough to show their script and length
 
 BlockFilter = Callable[[Iterator[InputBlock]], Iterator[InputBlock]]
@@ -183,7 +184,7 @@ class _FirstReader:
             remembering = replace(reading, group=None, remembered=source.schema(reading))
             validation_source = self._source(request.validation, remembering)
         taxonomy, name = (Taxonomy.of(outline), outline.source) if outline else (Taxonomy.empty(), "")
-        common = recipe, session.outbox, session.workers, name
+        common = with_names_of(taxonomy, recipe, titles=request.structure.titles), session.outbox, session.workers, name
         documents = Ingest(taxonomy, *common, as_texts=as_texts, watch=self.screening.watch)
         likely = Settings.choose(request.learning, features=recipe.features, dense=False)
         session.make_room(taxonomy, likely, source.size or _UNKNOWN_SIZE)  # Compressed, a term takes about a byte.
@@ -205,7 +206,7 @@ class _FirstReader:
         recipe, tuning = documents.recipe, None
         if documents.text_bytes > self.session.workers.sizes.spare_features:
             recipe, tuning = choose_features_of_texts(documents, validation, self.request.learning, self.session)
-        if sum(one.source.size or 0 for one in weak) > self.session.workers.sizes.spare_features and not tuning:
+        if sum(one.source.size or 0 for one in weak) > _WEAK_BYTES_WITH_GRAMS and not tuning:
             recipe = recipe.keeping(family for family in recipe.kept.split(",") if "chars" not in family)
         documents.settle(recipe)
         validation.settle(recipe)

@@ -14,7 +14,7 @@ from streamhier.core.options.reading import ReadOptions
 from streamhier.core.options.training import FeatureOptions
 from streamhier.core.wording import counted
 from streamhier.corpus.features.encoders.encoder import Encoder, spool_texts
-from streamhier.corpus.features.recipe import TOKENISER_VERSION, Recipe
+from streamhier.corpus.features.recipe import Recipe
 from streamhier.corpus.features.weighting import SCALED
 from streamhier.corpus.identities import IdList
 from streamhier.corpus.ingest import Ingest, guess_recipe
@@ -29,7 +29,7 @@ from streamhier.taxonomy.lookup import Lookup
 from streamhier.taxonomy.tree import ROOT
 from streamhier.training.request import Request
 from streamhier.training.revising.editions import Move, planned_move
-from streamhier.training.revising.titles import add_titles
+from streamhier.training.revising.titles import add_titles, with_names_of
 from streamhier.training.revising.weak_intake import WeakBatch, read_weak, weak_inputs
 from streamhier.training.screening.reading_checks import with_texts_checked
 from streamhier.training.screening.screening import Screening
@@ -128,7 +128,7 @@ def _read(before: Snapshot, request: Request, move: Move | None, spool: Path | N
     taxonomy = move.edition.new if move else spec.taxonomy
     if (nowhere := request.reading.nowhere) and not Lookup(taxonomy).find(Label((nowhere,))).found:
         taxonomy = taxonomy.grown([(ROOT, [nowhere])])[0]
-    recipe = _with_features(spec.recipe, options.features)
+    recipe = with_names_of(taxonomy, _with_features(spec.recipe, options.features), titles=before.inputs.titles)
     has_texts = request.data is not None or move or request.weak or request.unlabelled is not None
     if has_texts and (encoder := recipe.with_encoder(request.encoder).encoder):
         encoder = replace(encoder, spool=spool) if spool else session.with_room(encoder)
@@ -141,7 +141,7 @@ def _read(before: Snapshot, request: Request, move: Move | None, spool: Path | N
         _read_batch(ingest, before, request)
         session.make_room(ingest.taxonomy, spec.settings, spec.corpus.size + ingest.size)
     if move and before.inputs.titles:
-        add_titles(move.outline, move.edition.ids, ingest, names=before.inputs.names_teach, since=len(move.edition.old))
+        add_titles(move.outline, move.edition.ids, ingest, names=before.inputs.names_teach, stored=spec.corpus.census)
     return ingest
 
 
@@ -149,7 +149,7 @@ def _read_batch(ingest: Ingest, before: Snapshot, request: Request) -> None:
     spec, recipe, reading = before.spec, ingest.recipe, request.reading.following(before.inputs.columns)
     source = Source(request.data, reading, labelled=True, block_bytes=recipe.block_bytes)
     blocks = with_texts_checked(source.blocks(), reading)
-    was_guessed_from_titles = recipe.is_open and not spec.corpus.documents and recipe.tokeniser == TOKENISER_VERSION
+    was_guessed_from_titles = recipe.is_open and not spec.corpus.documents and recipe.tokeniser >= 3
     if was_guessed_from_titles and request.learning.tunes:
         guess, sample, blocks = guess_recipe(blocks, FeatureOptions(), recipe.encoder)
         if guess.is_open and sample:

@@ -109,8 +109,11 @@ def _widened(spec: TrainingSpec, ingest: Ingest) -> TrainingSpec:
     """With the taxonomy and the features of the batch. New classes are ranked last."""
     corpus, size = spec.corpus, len(ingest.taxonomy)
     ranks = np.append(corpus.shard_set.ranks, np.arange(len(corpus.shard_set.ranks), size, dtype=np.int32))
+    shard_set = corpus.shard_set
+    if ingest.recipe.has_names and not spec.recipe.has_names:
+        shard_set = shard_set.reading(replace(spec.recipe, has_names=True))
     spec = replace(spec, taxonomy=ingest.taxonomy, recipe=replace(ingest.recipe, encoder=None))
-    return spec.with_corpus(shard_set=replace(corpus.shard_set, ranks=ranks), census=widened(corpus.census, size))
+    return spec.with_corpus(shard_set=replace(shard_set, ranks=ranks), census=widened(corpus.census, size))
 
 
 def _add(

@@ -50,6 +50,8 @@ _MEASURED = 500  # documents of a shard
 # N-grams make everything several times as slow. They also do most where documents are few, so a sample flatters them,
 # and they must gain more for each halving of the corpus.
 _GRAM_MARGIN = 0.004
+# In Chinese most words have two characters, so runs of three, and even single characters, may only add noise.
+_FEWER_IF_UNSPACED = ("words", "pairs"), ("pairs",)
 
 
 class _MeanDocument(NamedTuple):
@@ -146,14 +148,24 @@ def _best(
     if grams:
         steps.append((first + plain, grams, samples.grams, _GRAM_MARGIN * (1 - math.log2(samples.grams.share))))
     wanted = dict.fromkeys((tuple(one), sample) for base, more, sample, _ in steps for one in (base, base + more))
+    fewer = []
+    if spec.recipe.is_unspaced and "chars:3" in first and documents >= LEAST_TO_CHOOSE:
+        fewer = [(families, samples.grams) for families in (tuple(first), *_FEWER_IF_UNSPACED)]
+    wanted |= dict.fromkeys(fewer)
     jobs = [partial(_pilot, spec, *key, samples.classes, session) for key in wanted]
     made = session.workers.together(jobs, _SURVEY_BYTES)
     pilots = {key: pilot for key, pilot in zip(wanted, made, strict=True) if pilot.folds}
     trials = dict(zip(pilots, measure_pilots(list(pilots.values()), session), strict=True))
     chosen = list(first)
+    if fewer and all(key in trials for key in fewer):
+        chosen = choose(trials[fewer[0]], [trials[key] for key in fewer[1:]]).spec.recipe.features.split(",")
     for base, more, sample, margin in steps:
         before, after = trials.get((tuple(base), sample)), trials.get((tuple(base + more), sample))
-        if before and after and choose(before, [after], margin) is after:
+        if not (before and after):
+            continue
+        # The few trusted rows may be unable to show what a family gains with the weak ones, so then it has to lose.
+        winner = choose(after, [before]) if spec.corpus.sources else choose(before, [after], margin)
+        if winner is after:
             chosen += more
     spare = session.workers.sizes.spare_features
     kept = [family for family, size in sizes.terms.items() if family in chosen or size * documents <= spare]

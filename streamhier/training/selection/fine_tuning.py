@@ -21,6 +21,7 @@ from streamhier.corpus.features.embeddings import directions
 from streamhier.corpus.features.encoders.encoder import Encoder, EncoderInfo
 from streamhier.corpus.features.encoders.files import Files, array_name
 from streamhier.corpus.features.encoders.head import Head
+from streamhier.corpus.features.recipe import Recipe
 from streamhier.corpus.held_out import AMPLE_HELD_OUT, held_out_share
 from streamhier.corpus.identities import among
 from streamhier.corpus.origins import DRAWN
@@ -63,7 +64,9 @@ def fine_tune(spec: TrainingSpec, base: Encoder, session: WriteSession) -> tuple
     held = min(corpus.origins.untuned_keys, (0 if corpus.validation else int(KEYS * share)))
     unseen = replace(corpus, origins=replace(corpus.origins, untuned_keys=held))
     name = spec.fingerprint("fine-tuning", asdict(base.record), held)
-    segments = session.writer.recall(name) or [_tuned_encoder(unseen, base, spool, name, spec.settings.seed, session)]
+    segments = session.writer.recall(name) or [
+        _tuned_encoder(replace(spec, stored_corpus=unseen), base, spool, name, session)
+    ]
     session.writer.remember(name, segments)
     heap.release()
     record = replace(EncoderInfo.of(segments[0].attributes["record"]), base=base.record)
@@ -71,7 +74,7 @@ def fine_tune(spec: TrainingSpec, base: Encoder, session: WriteSession) -> tuple
     encoder = replace(Encoder.recorded(record, None, segments[0]), kept=session.outbox.kept)
     encoder = encoder.on(session.workers.threads, session.workers.resources.device)
     session.workers.reserve_more(encoder.memory + _EXPORTER_BYTES)
-    vectors = Embeddings.of(spool, encoder, session.outbox, session.workers)
+    vectors = Embeddings.of(spool, spec.recipe.tokeniser, encoder, session.outbox, session.workers)
     changed = vectors.put_into(unseen, Head.read(segments[0]), session.outbox, session.workers)
     tuned = replace(
         survey_again(replace(spec, recipe=recipe, stored_corpus=changed), spec.options, session), tuning=spec.tuning
@@ -96,13 +99,13 @@ def fine_tune(spec: TrainingSpec, base: Encoder, session: WriteSession) -> tuple
     return tuned if is_kept else spec, outcome
 
 
-def _tuned_encoder(corpus: Corpus, base: Encoder, spool: Path, name: str, seed: int, session: WriteSession) -> Segment:
+def _tuned_encoder(spec: TrainingSpec, base: Encoder, spool: Path, name: str, session: WriteSession) -> Segment:
     from streamhier.classifier.learning.transformer import Tuner, saved_as_onnx
     from streamhier.corpus.features.encoders.torch_models import TorchModel, with_threads
 
     assert isinstance(base.encode, TorchModel)
-    workers, folder = session.workers, session.outbox.scratch()
-    tuning_set, classes, centroids = _tuning_set(corpus, base.record.dimensions, spool, seed)
+    workers, folder, seed = session.workers, session.outbox.scratch(), spec.settings.seed
+    tuning_set, classes, centroids = _tuning_set(spec.corpus, spec.recipe, base.record.dimensions, spool, seed)
     model = base.encode.take()
     tuner, texts = Tuner(model, centroids), sum(map(len, tuning_set.texts)) + 200 * len(tuning_set.texts)
     workers.require(max(tuner.least_memory + texts, 4 * sum(base.encode.files.sizes())), "fine-tuning this encoder")
@@ -127,7 +130,9 @@ def _tuned_encoder(corpus: Corpus, base: Encoder, spool: Path, name: str, seed: 
     return session.outbox.write("encoder", arrays | head.arrays(), {"record": asdict(record)})
 
 
-def _tuning_set(corpus: Corpus, dimensions: int, spool: Path, seed: int) -> tuple["TuningSet", np.ndarray, np.ndarray]:
+def _tuning_set(
+    corpus: Corpus, recipe: Recipe, dimensions: int, spool: Path, seed: int
+) -> tuple["TuningSet", np.ndarray, np.ndarray]:
     """With the classes that it teaches, and their centroids. It has all the titles, and a fair sample of the rest."""
     from streamhier.classifier.learning.transformer import TuningSet
 
@@ -135,7 +140,7 @@ def _tuning_set(corpus: Corpus, dimensions: int, spool: Path, seed: int) -> tupl
     high = low + int(KEYS * min(1.0, _MOST_TEXTS / corpus.documents))
     known = np.flatnonzero(corpus.census[1:, RECORDS]) + 1
     sums, labels = np.zeros((len(known), dimensions), np.float32), dict[int, set[int]]()
-    at_hand, lacking = np.concatenate([keys for keys, _ in keyed_texts(spool)]), 0
+    at_hand, lacking = np.concatenate([keys for keys, _ in keyed_texts(spool, recipe.tokeniser)]), 0
     for shard in (*corpus.shard_set.shards, *corpus.validation):
         records = embedded(corpus.shard_set.holding([shard]).read(), dimensions)
         is_title, is_here = records.field(BATCH) == TITLE, among(as_titles(records.pair(KEY)), at_hand)
@@ -156,7 +161,7 @@ def _tuning_set(corpus: Corpus, dimensions: int, spool: Path, seed: int) -> tupl
         )
     texts = {
         key: block.get(row)[:_LETTERS]
-        for keys, block in keyed_texts(spool)
+        for keys, block in keyed_texts(spool, recipe.tokeniser)
         for row, key in enumerate(keys.tolist())
         if key in labels
     }

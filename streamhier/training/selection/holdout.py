@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from operator import call
 from typing import NamedTuple
 
@@ -19,9 +19,11 @@ from streamhier.core.options.resources import MB
 from streamhier.core.results.training import HeldOutEstimate
 from streamhier.core.runtime.workers import WORKER_BYTES, Workers
 from streamhier.corpus.features.encoders.head import Head
-from streamhier.corpus.features.weighting import Weighting
+from streamhier.corpus.features.names import by_document
+from streamhier.corpus.features.weighting import Weighted, Weighting
 from streamhier.corpus.held_out import MOST_HELD_OUT
 from streamhier.corpus.identities import Selection, among
+from streamhier.corpus.named import just_names, matches_of
 from streamhier.corpus.origins import DRAWN, Origins
 from streamhier.corpus.records import KEY, KEYS, LENGTH, RecordFilter
 from streamhier.corpus.shards import Records, ShardSet
@@ -140,6 +142,24 @@ class Holdout:
     def _of_its_classes(self, documents: Records) -> Records:
         return documents if self.classes is None else documents.subset(np.isin(documents.classes, self.classes))
 
+    def weighed(self, documents: Records, *, named: bool) -> Weighted:
+        """named: with the names of classes that they have."""
+        vectors = documents.weighed(self.weighting)
+        if not named:
+            return vectors
+        keys, matches = self._matches
+        return vectors._replace(matches=matches[keys.searchsorted(documents.pair(KEY))])
+
+    @cached_property
+    def _matches(self) -> tuple[np.ndarray, np.ndarray]:
+        """Its documents' keys in order, and the matches of each."""
+        drawn_from = self.drawn_from and just_names(self.drawn_from)
+        parts = list(replace(self, shard_set=just_names(self.shard_set), drawn_from=drawn_from).parts())
+        offsets, matches = zip(*map(matches_of, parts), strict=True)
+        ends = np.cumsum(np.concatenate([[0], *map(np.diff, offsets)]))
+        keys, firsts = np.unique(np.concatenate([part.pair(KEY) for part in parts]), return_index=True)
+        return keys, by_document(ends, np.concatenate(matches))[firsts]
+
     def searcher(self, tree_model: TreeModel, workers: Workers, among: int = 1) -> Searcher:
         """`among`: the searchers that share the memory."""
         room = workers.spare - workers.threads * WORKER_BYTES * 2 // 3 - _EVALUATION_BYTES
@@ -151,7 +171,7 @@ class Holdout:
     def results(self, ranker: Ranker, beam: int, documents: Records) -> Results:
         truth = Truth.of(*documents.labels(), self.taxonomy)
         ranks = self._ranks_to_calibrate(truth) if beam > 1 else 1
-        vectors = documents.weighed(self.weighting)
+        vectors = self.weighed(documents, named=ranker.naming is not None)
         found = ranker.candidates(vectors, beam, ranks)
         matches = match_answers(self.taxonomy, found.classes, truth)
         samples = Samples.of(found, self.taxonomy.depths, matches.right, matches.shared)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from streamhier.classifier.learning.trainer import Training, train_together
+from streamhier.classifier.search.naming import Naming
 from streamhier.classifier.search.second_stage import SecondStage
 from streamhier.classifier.tree_model import TreeModel
 from streamhier.core.options.labelling import SearchOptions
@@ -35,6 +36,8 @@ class Trial:
     tree_models: Sequence[TreeModel] = ()  # one for each fold; until it is learned, any whose nodes it may take over
     second_stage: SecondStage = field(default_factory=SecondStage)
     reciprocal_ranks: np.ndarray = field(default_factory=lambda: np.empty(0))
+    naming: Naming | None = None  # for the model; each fold has its own counts
+    fold_namings: Sequence[Naming] = ()
 
     @property
     def merit(self) -> float:
@@ -111,7 +114,7 @@ def judge_trials(trials: Sequence[Trial], workers: Workers, beam: int = SearchOp
             for (change, holdout, *_), tree_model in zip(trial.folds, trial.tree_models, strict=True):
                 weighting = replace(holdout.weighting, dense_share=trial.spec.vocabulary.dense_share)
                 holdout = replace(holdout, weighting=weighting)
-                sizes = _sizes(trial.spec, change.census)
+                sizes = fold_sizes(trial.spec, change.census)
                 search = partial(holdout.shortlist, holdout.searcher(tree_model, workers, searchers), sizes, beam)
                 yield from ((number, partial(search, part)) for part in holdout.parts())
 
@@ -132,7 +135,7 @@ def judge_trials(trials: Sequence[Trial], workers: Workers, beam: int = SearchOp
     return list(workers.map(ranked, zip(trials, shortlists, strict=True), here=True))
 
 
-def _sizes(spec: TrainingSpec, learned: np.ndarray) -> np.ndarray:
+def fold_sizes(spec: TrainingSpec, learned: np.ndarray) -> np.ndarray:
     """By class, for a fold with that census. Its weak labels may differ from the model's, and are never held out."""
     held_out = documents_by_class(spec.corpus.census) - documents_by_class(learned)
     return unrevealing_sizes(learned[:, RECORDS], learned[:, RECORDS] + held_out)
