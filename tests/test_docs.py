@@ -24,6 +24,7 @@ ROOT = Path(__file__).parent.parent
 TUTORIAL = ROOT / "docs" / "guides" / "no-labels.md"
 EDITION = TUTORIAL.with_name("new-edition.md")
 ANNIF = TUTORIAL.with_name("from-annif.md")
+ADVICE = TUTORIAL.with_name("improving-a-taxonomy.md")
 WEAK = TUTORIAL.with_name("weak-labels.md")
 PAGES = [
     ROOT / "README.md",
@@ -78,7 +79,9 @@ def write_examples(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if commands(page) and page not in (TUTORIAL, EDITION, WEAK, ANNIF)], ids=name_of
+    "page",
+    [page for page in PAGES if commands(page) and page not in (TUTORIAL, EDITION, WEAK, ANNIF, ADVICE)],
+    ids=name_of,
 )
 def test_the_commands_run(page, cli, tmp_path):
     train = write_examples(tmp_path)
@@ -132,6 +135,20 @@ def test_the_tutorial_goes_as_it_says(cli, tmp_path):
     right = [row["code"].value == answers[row["id"].value] for row in accepted]
     assert len(accepted) > 0.8 * sum(row["source"].value != "checked" for row in rows) and sum(right) > 0.9 * len(right)
     assert {row["source"].value for row in rows} == {"model", "checked", "rule"}
+
+
+def test_advice_is_ticked_applied_and_written_out(cli, tmp_path):
+    home, astray = corpora.PATHS[0], ["c", "cc", "aaa"]
+    rows = [row | {"path": astray} if row["path"] == home else row for row in write_examples(tmp_path)]
+    streamhier.train(rows, tmp_path / "model")
+    advise, update, export = commands(ADVICE)
+    cli(*advise)
+    book = openpyxl.load_workbook("advice.xlsx")
+    next(row for row in rows_of(book.active) if row["path"].value == "c > cc > aaa")["accept"].value = "x"
+    book.save("advice.xlsx")
+    cli(*update)
+    cli(*export)
+    assert home in [list(row.values()) for row in corpora.read_table(tmp_path / "taxonomy.csv")]
 
 
 def test_the_loop_with_a_language_model_needs_only_the_call(cli, tmp_path):

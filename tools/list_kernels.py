@@ -42,6 +42,7 @@ def use_every_verb(folder: Path) -> None:
     model.predict(more, top_k=3, precision=0.9, explain=True, output=folder / "out.csv", review=folder / "review.csv")
     model.predict(more, precision=0.9, output=folder / "plain.csv", keep="text")
     model.report(more, folder / "report.html")
+    model.advise(more)
     model.prune("bound", dry_run=True)
     model.prune("meta", dry_run=True)
     model.inspect(validation=more)

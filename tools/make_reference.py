@@ -15,7 +15,7 @@ from streamhier.cli.main import main as verbs
 
 ROOT = Path(__file__).parent.parent
 RESULTS = ROOT / "streamhier" / "core" / "results"
-_RESULT_FILES = "labelling", "evaluation", "training", "inspection", "surveys"
+_RESULT_FILES = "labelling", "evaluation", "training", "inspection", "advice", "surveys"
 _NOTICE = "<!-- Written by `python -m tools.make_reference`. To change it, change the source. -->"
 
 

@@ -162,6 +162,12 @@ class PredictKeywords(_Searching, total=False):
     force: bool
 
 
+class AdviseKeywords(ReadKeywords, ResourceKeywords, total=False):
+    output: PathLike | None
+    top: int
+    force: bool
+
+
 class UpdateKeywords(_Solving, _Learner, _Lasting, total=False):
     remove: PathLike | Iterable[str | int] | None
     erase: bool

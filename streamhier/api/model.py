@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, Unpack, cast
 from streamhier.api.arguments import Keywords, paths_listed, twice_readable
 from streamhier.api.commands.predict import predict, predict_frame
 from streamhier.api.keywords import (
+    AdviseKeywords,
     EncoderLike,
     EvaluateKeywords,
     InspectKeywords,
@@ -45,6 +46,7 @@ from streamhier.core.options.training import (
     check_method,
 )
 from streamhier.core.options.verbs import TAKEN
+from streamhier.core.results.advice import Advice
 from streamhier.core.results.evaluation import Evaluation
 from streamhier.core.results.inspection import Inspection, NodeWeights, Verification
 from streamhier.core.results.labelling import ExplanationStep, Prediction
@@ -53,7 +55,7 @@ from streamhier.model.encoding import open_snapshot, read_snapshot, store_errors
 from streamhier.model.labelling.explanation import WORDS_SHOWN
 from streamhier.model.labelling.run import Labelling
 from streamhier.model.snapshot import Snapshot
-from streamhier.model.writing.earlier import check_replaceable, is_corrections, is_export
+from streamhier.model.writing.earlier import check_replaceable, is_corrections
 from streamhier.model.writing.targets import check_target, places
 from streamhier.reading.formats.frames import is_columns
 from streamhier.reading.source import Source
@@ -255,7 +257,7 @@ class Model:
         force: bool = False,
         **options: Unpack[PruneKeywords],
     ) -> PruneReport:
-        """Adapt the routing tree, and report what went and why. `output` gets the adapted tree, a path a line."""
+        """Adapt the routing tree, and report what went and why. `output` gets the adapted tree."""
         from streamhier.api.commands.prune import prune
 
         with store_errors():
@@ -275,6 +277,13 @@ class Model:
                     before, pruning, session, beam=beam, seed=seed, dry_run=dry_run, output=target, force=force
                 )
         return report
+
+    def advise(self, source: Any = None, **options: Unpack[AdviseKeywords]) -> Advice:
+        """The changes to the taxonomy that are most worth making. In a `source` of new rows, new classes are sought."""
+        from streamhier.api.commands.advise import advise
+
+        with store_errors():
+            return advise(self._runner, self.path, _as_source(source), self._keywords("advise", options))
 
     def inspect(
         self,
@@ -349,7 +358,7 @@ class Model:
     def export(
         self, output: PathLike, *, keep_rare: bool = False, force: bool = False, **resources: Unpack[ResourceKeywords]
     ) -> None:
-        """Write one file for prediction only, with no documents or ids.
+        """Write one file for prediction only, with no documents or ids. A .csv, .tsv, .xlsx or .ttl gets the taxonomy.
 
         keep_rare: keep the features that only one document has, which show what it said.
         force: replace a file of other data.
@@ -357,13 +366,13 @@ class Model:
         from streamhier.api.commands.export import export
 
         with store_errors():
-            check_replaceable(option.output, Path(output), is_export, force)
             export(
                 self._snapshot,
                 self.path,
                 Path(output),
                 self._keywords("export", resources)[Resources],
                 keep_rare=keep_rare,
+                force=force,
             )
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -11,6 +11,7 @@ import click
 
 import streamhier
 from streamhier.cli import console, diagnostics, evaluations, flags, summaries
+from streamhier.cli.advise import advise
 from streamhier.cli.audit import audit
 from streamhier.cli.check import check
 from streamhier.cli.compare import compare
@@ -113,7 +114,7 @@ def evaluate(data: tuple[str, ...], model: str, encoder: str | None, as_json: bo
 @flags.model
 @flags.of_verb("prune")
 @flag("dry_run", "", "Report, and change nothing.")
-@flag("output", "FILE", "Write the adapted tree here, a path a line.")
+@flag("output", "FILE", "Write the adapted tree: as a .csv, .tsv, .xlsx or .ttl, or else a path a line.")
 @flags.force
 @flags.as_json
 def prune(model: str, as_json: bool, **options: Any) -> None:
@@ -174,12 +175,12 @@ def rollback(model: str, undo: bool | None) -> None:
 
 @verb("--model model/ --output model.h5")
 @flags.model
-@flag("output", "FILE.h5", "The file to write.", required=True)
+@flag("output", "FILE", "A .h5 for the model; or a .csv, .tsv, .xlsx or .ttl for its taxonomy.", required=True)
 @flag("keep_rare", "", "Keep the features that only one document has, which show what it said.")
 @flags.force
 @flags.of_verb("export")
 def export(model: str, output: str, keep_rare: bool | None, force: bool | None, **options: Any) -> None:
-    """Write one compact file for prediction only, with no documents or ids."""
+    """Write one compact file for prediction only, with no documents or ids; or write the taxonomy."""
     streamhier.load(model).export(output, keep_rare=bool(keep_rare), force=bool(force), **given(options))
     console.say(f"Exported to {output} ({size(Path(output).stat().st_size)})")
 
@@ -212,6 +213,7 @@ for command in (
     report,
     check,
     audit,
+    advise,
     compare,
     prune,
     inspect,

@@ -70,7 +70,7 @@ class Lookup:
             node = self._named.get(parts[-1]) or otherwise(None, parts[-1])
             if node == _SEVERAL:  # A top-level node has no longer path to go by.
                 node = self._children.get((ROOT, parts[-1])) or otherwise(ROOT, parts[-1]) or _SEVERAL
-            if node is not None:
+            if node is not None and (node != _SEVERAL or len(parts) == 1):  # A path of titles may say which it is.
                 return Match(ROOT, parts[-1:], ambiguous=True) if node == _SEVERAL else Match(node)
         node = ROOT
         for depth, part in enumerate(parts):

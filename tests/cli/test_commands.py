@@ -94,7 +94,6 @@ def test_quiet_keeps_warnings_and_drops_the_rest(cli, stock, tmp_path):
         ("update --model model --remove model", "model"),
         ("predict data.csv --model model --top-k 0", "--top-k"),
         ("predict data.csv --model model --precision 90", "--precision"),
-        ("predict data.csv --model model --precision 0.9 --threshold 0.5", "one or the other"),
         ("predict data.csv --model model --keep nothing", "nothing"),
         ("predict data.csv --model model --output data.csv", "also an input"),
         ("predict data.csv --model data.csv", "not a model"),

@@ -67,7 +67,7 @@ def test_it_can_be_exported_again_but_not_over_itself(exported, tmp_path):
         exported.export(exported.path)
 
 
-@pytest.mark.parametrize("name", ["data.csv", "model/inside.h5", "missing/model.h5"])
+@pytest.mark.parametrize("name", ["data.jsonl", "model/inside.h5", "missing/model.h5"])
 def test_a_name_that_cannot_be_right_is_refused(model, tmp_path, name):
     with pytest.raises(OptionError, match="output"):
         model.export(tmp_path / name)

@@ -18,6 +18,7 @@ class Read:
     lines: list = field(default_factory=list)
     kept: dict = field(default_factory=dict)
     rejects: dict = field(default_factory=dict)  # by line
+    places: dict = field(default_factory=dict, compare=False)  # of the rejects, by line
     reading: str = field(default="", compare=False)
 
     @property
@@ -40,6 +41,7 @@ class Read:
         for name, values in batch.kept.items():
             self.kept.setdefault(name, []).extend(values)
         self.rejects.update({int(batch.lines[reject.row]): reject for reject in batch.rejects})
+        self.places.update({int(batch.lines[reject.row]): batch.where(reject.row) for reject in batch.rejects})
         return self
 
 

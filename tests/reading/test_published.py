@@ -44,7 +44,7 @@ def test_a_folder_of_texts_with_files_of_subjects(tmp_path, read):
         (tmp_path / name).write_text(text)
     result = read(tmp_path)
     assert (result.contents, result.paths) == (["tea", "jam", ""], [[A, B], ["fruit > jam"], []])
-    assert "3.txt: the file has no label" in result.rejects[3].reason
+    assert result.places[3].endswith("3.txt") and "the file has no label" in result.rejects[3].reason
 
 
 @pytest.mark.parametrize(

@@ -148,7 +148,7 @@ def test_a_folder_tree(tmp_path, read):
         [],
         ["Arts"],
     ]
-    assert result.rejects[2].reason.startswith("Arts/a.png: ")
+    assert result.places[2].endswith("a.png") and "not text" in result.rejects[2].reason
 
 
 def test_strings_are_texts_when_labels_are_not_wanted(write, read):

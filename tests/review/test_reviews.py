@@ -198,13 +198,16 @@ def titled(tmp_path):
     return streamhier.train(rows, tmp_path / "model", taxonomy=tmp_path / "codes.csv", code_levels="1,3")
 
 
-@pytest.mark.parametrize(("text", "titles"), [("purr", "Pets > Other"), ("hamster", "Trees > Other")])
+@pytest.mark.parametrize(
+    ("text", "titles", "code"), [("purr", "Pets > Other", "N12"), ("hamster", "Trees > Other", "P11")]
+)
 @pytest.mark.parametrize("mark", ["x", ""])
-def test_a_correction_among_the_titles_is_an_error(titled, tmp_path, text, titles, mark):
+def test_a_correction_among_the_titles_is_taken(titled, tmp_path, text, titles, code, mark):
     (row,) = review(titled, tmp_path, [{"text": text + " too", "path": []}])
-    assert sent(titled, tmp_path, [as_written(row) | {"checked": "x"}], dry_run=True)["added"] == 1
-    with pytest.raises(InputError, match="`titles` was changed"):
-        sent(titled, tmp_path, [as_written(row) | {"titles": titles, "checked": mark}])
+    with pytest.raises(InputError, match='"Other" is ambiguous'):
+        sent(titled, tmp_path, [as_written(row) | {"titles": "Other", "checked": mark}])
+    assert sent(titled, tmp_path, [as_written(row) | {"titles": titles, "checked": mark}])["added"] == 1
+    assert titled.predict([text + " too"])[0]["path"][-1] == code
 
 
 def test_among_codes_a_label_may_be_a_title_or_in_another_case(titled):

@@ -94,7 +94,7 @@ def test_a_family_that_has_grown_large_without_paying_is_no_longer_stored(tmp_pa
                 ("".join(random.Random(n).choices("红色积木布娃娃侦探小说"[n % 3 :], k=12)), "abc"[n % 3])
                 for n in range(60)
             ],
-            "words,chars:3",
+            "words,pairs,chars:3",
         ),
         (long_texts(60), "words"),
     ],

@@ -6,14 +6,20 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from streamhier.core.options.naming import option
 from streamhier.core.options.training import PruningOptions
 from streamhier.core.results.training import PruneReport
+from streamhier.corpus.records import RECORDS
 from streamhier.model.session import WriteSession
 from streamhier.model.snapshot import Snapshot
 from streamhier.model.spec import TrainingSpec
 from streamhier.model.writing.earlier import check_replaceable
 from streamhier.model.writing.targets import drafted
+from streamhier.review.taxonomies import TAXONOMY_SUFFIXES, check_taxonomy_target, write_taxonomy
+from streamhier.taxonomy.reshaping import Reshaping
+from streamhier.taxonomy.tree import ROOT, Taxonomy
 from streamhier.training.pipeline import pruned_version
 from streamhier.training.pruning.adaptation import Adaptation, as_event
 from streamhier_store.versions import fingerprint
@@ -31,22 +37,35 @@ def prune(
     force: bool,
 ) -> PruneReport:
     """Returns the report. Unless it is a dry run, a tree that differs is committed."""
-    if output is not None:
+    is_lines = output is not None and output.suffix.lower() not in TAXONOMY_SUFFIXES
+    if output is not None and not is_lines:
+        check_taxonomy_target(output, force)
+    elif output is not None:
         check_replaceable(option.output, output, partial(_is_tree, before.spec), force)
     if not dry_run:
         session.writer.begin(fingerprint("prune", before.history[-1]))
     adaptation = Adaptation(before.spec, before.tree_model, options, session, beam, seed)
     trial, report = adaptation.choose()
-    if output is not None:
+    if output is not None and is_lines:
         check_replaceable(option.output, output, lambda path: not _loses_given_tree(trial.spec, path), force)
     version, changed = before.number, not dry_run and adaptation.alters(trial)
     if changed:
         after = pruned_version(before, trial, report, session)
         version = session.commit(after, as_event(report))
-    if output is not None:
+    if output is not None and not is_lines:
+        write_taxonomy(_adapted(trial.spec), output, [session.writer.folder])
+    elif output is not None:
         with drafted(output, [session.writer.folder]) as draft, open(draft, "w", encoding="utf-8") as file:
             file.writelines(_lines(trial.spec))
     return {**report, "version": version, "changed": changed}
+
+
+def _adapted(spec: TrainingSpec) -> Taxonomy:
+    """Without the pruned nodes."""
+    reshaping = Reshaping(spec.taxonomy, spec.corpus.census[:, RECORDS] > 0)
+    inner = np.unique(spec.taxonomy.edges()[:, 1])
+    reshaping.remove(inner[inner != ROOT] if spec.shape.flat else spec.shape.pruned)
+    return reshaping.edition("")[1].new
 
 
 def _is_tree(spec: TrainingSpec, path: Path) -> bool:
@@ -72,17 +91,7 @@ def _last_name(line: str) -> str:
 
 
 def _lines(spec: TrainingSpec) -> Iterator[str]:
-    """A path a line, without the pruned nodes. Where names are not ids, a promoted node carries its old parents'."""
-    taxonomy, routing = spec.taxonomy, spec.unpruned().routing()
-    gone = routing.nodes[routing.prunable] if spec.shape.flat else spec.shape.pruned
-    gone_set = set(taxonomy.nodes.tolist() if spec.shape.flat else gone.tolist())
-    for class_ in dict.fromkeys(routing.classes.tolist()):
-        steps, carried = [], ""
-        for node in taxonomy.lineage(class_):
-            name = " ".join(taxonomy.names.get(node).split())
-            if node in gone_set and node != class_:
-                carried += "" if taxonomy.has_ids else f"{name} / "
-            else:
-                steps.append(carried + name)
-                carried = ""
-        yield " > ".join(steps) + "\n"
+    """A path a line, without the pruned nodes."""
+    taxonomy = _adapted(spec)
+    for class_ in dict.fromkeys(spec.unpruned().routing().classes.tolist()):
+        yield " > ".join(" ".join(name.split()) for name in taxonomy.path(class_)) + "\n"

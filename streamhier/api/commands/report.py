@@ -3,12 +3,14 @@
 from dataclasses import replace
 from pathlib import Path
 
+from streamhier.api.commands.advise import stored_advice
 from streamhier.api.commands.evaluate import measure
 from streamhier.core.errors import OptionError
 from streamhier.core.options.labelling import EvaluationOptions
 from streamhier.core.options.naming import option
 from streamhier.core.options.resources import MB
 from streamhier.core.results.evaluation import Evaluation
+from streamhier.evaluation.advice.advising import can_advise
 from streamhier.evaluation.comparison import ComparedModel
 from streamhier.evaluation.measurement import Measurement
 from streamhier.evaluation.report.findings import Findings
@@ -20,6 +22,7 @@ from streamhier.model.writing.earlier import check_replaceable, is_report
 from streamhier.model.writing.targets import check_result_target, drafted
 
 _FINDINGS_BYTES = 16 * MB  # mostly the confusions' examples
+_ADVISED = 5  # changes of each kind
 _BYTES_A_NODE = 200  # for looking labels up, and for the counts
 
 
@@ -37,8 +40,9 @@ def report(
         raise OptionError(f"{option.output(output)}: the report is a web page; end the name in .html")
     check_replaceable(option.output, output, is_report, force)
     figures, tally, findings = _measure(snapshot, labelling, compared, options)
+    advice = stored_advice(snapshot, _ADVISED, labelling.workers.resources) if can_advise(snapshot.spec) else None
     with drafted(output, labelling.sources()) as draft:
-        draft.write_bytes(page_of(snapshot, labelling, figures, tally, findings).encode("utf-8", "replace"))
+        draft.write_bytes(page_of(snapshot, labelling, figures, tally, findings, advice).encode("utf-8", "replace"))
     return figures
 
 

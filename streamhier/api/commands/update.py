@@ -87,8 +87,6 @@ def learning_options(stored: LearningOptions, given: Mapping[str, Any]) -> Learn
 
 def _check(before: Snapshot, request: Request) -> None:
     options, taxonomy = request.options, request.structure.taxonomy
-    if options.mapping is not None and taxonomy is None:
-        raise OptionError(f"{option.mapping} needs the new edition; give it with {option.taxonomy}")
     if options.review is not None and (options.mapping is None or options.originals is None):
         raise OptionError(
             f"{option.review} lists the unsure documents of classes that a {option.mapping} splits. The model keeps "
@@ -103,7 +101,7 @@ def _check(before: Snapshot, request: Request) -> None:
             f"{option.defer(True)} puts a refit off, and {option.refit(True)} or a learning option asks for one; give "
             "one or the other"
         )
-    given = request.data, taxonomy, options.remove, options.rules, options.weak, options.unlabelled
+    given = request.data, taxonomy, options.mapping, options.remove, options.rules, options.weak, options.unlabelled
     if all(one is None for one in given) and not (refits or options.erase or before.spec.corpus.refit_due):
         raise OptionError(
             f"there is nothing to update with; give documents, {option.taxonomy}, {option.remove} or "

@@ -88,7 +88,9 @@ class UpdateOptions:
     fine_tune: bool = switch("Tune the encoder again, on the texts of DATA and --originals.")
     defer: bool = switch("Put off a refit that is due, for a job with a deadline.")
     features: Any = declared(None, "LIST", "Fix the features, among those that are stored; or auto.")
-    mapping: Any = declared(None, "FILE", "What each old class becomes, as a table or lines of `old -> new`.")
+    mapping: Any = declared(
+        None, "FILE", "What each old class becomes, as a table or lines of `old -> new`; or the table of `advise`."
+    )
     mapping_column: tuple[str, ...] = declared(
         (), "COL", "Give twice: the column of old classes, then of new.", many=True, needs=(option.mapping,)
     )
@@ -143,6 +145,16 @@ class UpdateOptions:
 class AuditOptions:
     output: Any = declared(None, "FILE", "A .csv, .tsv or .xlsx, to correct and pass to `update`.", common=True)
     top: int = declared(500, "N", "The most rows to list.", number=int, common=True)
+    force: bool = switch("Replace a file that holds other data.", common=True, needs=(option.output,))
+
+    def __post_init__(self) -> None:
+        whole(option.top, self.top, 1)
+
+
+@dataclass(frozen=True)
+class AdviceOptions:
+    output: Any = declared(None, "FILE", "A .csv, .tsv or .xlsx, to tick and pass to `update --mapping`.", common=True)
+    top: int = declared(20, "N", "The most changes of each kind.", number=int, common=True)
     force: bool = switch("Replace a file that holds other data.", common=True, needs=(option.output,))
 
     def __post_init__(self) -> None:

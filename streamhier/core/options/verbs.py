@@ -6,6 +6,7 @@ from streamhier.core.options.reading import ReadOptions
 from streamhier.core.options.resources import Resources
 from streamhier.core.options.taxonomy import TaxonomyOptions
 from streamhier.core.options.training import (
+    AdviceOptions,
     AuditOptions,
     BaselineOptions,
     FeatureOptions,
@@ -36,6 +37,7 @@ TAKEN = {
     "predict": options_of(OutputOptions) | options_of(SearchOptions) | _READING | _KEEP | _RESOURCES,
     "evaluate": options_of(EvaluationOptions) | _MEASURING,
     "report": options_of(EvaluationOptions, "against") | _MEASURING,
+    "advise": options_of(AdviceOptions) | _READING | _RESOURCES,
     "inspect": _READING | _RESOURCES,
     "vectors": _READING,
     "load": _RESOURCES,

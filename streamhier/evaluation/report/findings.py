@@ -55,6 +55,10 @@ class Confusions:
         if len(confusion.examples) < _EXAMPLES:
             confusion.examples.append(Example(batch.where(row), batch.excerpt(row)))
 
+    def at(self, fork: int) -> list[Mistakes]:
+        """The commonest first."""
+        return sorted((one for one in self._pairs.values() if one.fork == fork), key=lambda one: -one.count)
+
     def commonest(self, count: int) -> list[Mistakes]:
         return nlargest(count, self._pairs.values(), key=lambda confusion: confusion.count)
 

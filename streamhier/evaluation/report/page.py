@@ -4,11 +4,12 @@ from base64 import b64encode
 from hashlib import sha256
 from importlib.resources import files
 
+from streamhier.core.results.advice import Advice
 from streamhier.core.results.evaluation import Evaluation
 from streamhier.core.results.inspection import Inspection
 from streamhier.core.wording import counted
 from streamhier.evaluation.inspection.summary import summary
-from streamhier.evaluation.report import results, structure
+from streamhier.evaluation.report import branches, results, structure
 from streamhier.evaluation.report.findings import Findings
 from streamhier.evaluation.report.markup import Html, joined, note, tag
 from streamhier.evaluation.report.nodes import Nodes
@@ -17,15 +18,29 @@ from streamhier.model.labelling.run import Labelling
 from streamhier.model.snapshot import Snapshot
 
 _FILES_NAMED = 3
-_CONTENTS = {"taxonomy": "Taxonomy", "errors": "Errors", "coverage": "Scores", "model": "Model", "history": "History"}
+_CONTENTS = {
+    "taxonomy": "Taxonomy",
+    "errors": "Errors",
+    "advice": "Advice",
+    "coverage": "Scores",
+    "model": "Model",
+    "history": "History",
+}
 
 
-def page_of(snapshot: Snapshot, labelling: Labelling, figures: Evaluation, tally: Tally, findings: Findings) -> str:
+def page_of(
+    snapshot: Snapshot,
+    labelling: Labelling,
+    figures: Evaluation,
+    tally: Tally,
+    findings: Findings,
+    advice: Advice | None,
+) -> str:
     name, info, nodes = labelling.model.name, summary(snapshot), Nodes(snapshot)
     compared = (
         [_section("against", "Against the other model", results.comparison(figures))] if "against" in figures else []
     )
-    main = tag("main", results.headline(figures), *compared, *_sections(info, tally, findings, nodes))
+    main = tag("main", results.headline(figures), *compared, *_sections(info, tally, findings, nodes, advice))
     return _document(name, _header(name, info, figures, labelling), main, nodes.script(findings))
 
 
@@ -41,7 +56,7 @@ def _header(name: str, info: Inspection, figures: Evaluation, labelling: Labelli
     return tag("header", tag("div", tag("h1", name), about), tag("nav", *links))
 
 
-def _sections(info: Inspection, tally: Tally, findings: Findings, nodes: Nodes) -> list[Html]:
+def _sections(info: Inspection, tally: Tally, findings: Findings, nodes: Nodes, advice: Advice | None) -> list[Html]:
     facts = (tag("div", tag("dt", name), tag("dd", value)) for name, value in structure.facts(info))
     halves = [
         _section("coverage", "Precision against coverage", results.precision_and_coverage(findings)),
@@ -56,7 +71,9 @@ def _sections(info: Inspection, tally: Tally, findings: Findings, nodes: Nodes) 
     return [
         _section("taxonomy", "Taxonomy", structure.tree_frame()),
         _section("errors", "Where documents first go wrong", results.first_errors(findings, nodes)),
+        _section("flows", "Where errors flow between branches", branches.error_flows(findings)),
         _section("confusions", "The most confused siblings", results.confused_siblings(findings, nodes)),
+        _section("advice", "What to change", branches.advice_table(advice, findings.taxonomy)),
         tag("div", *halves, class_="halves"),
         _section("history", "History", structure.updates(info["history"])),
     ]

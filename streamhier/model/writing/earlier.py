@@ -111,6 +111,10 @@ def is_corrections(path: Path) -> bool:
     return is_review or not fields.isdisjoint({"candidate_1", "suggested_path"})
 
 
+def is_advice(path: Path) -> bool:
+    return (_fields(path) or set()) >= {"accept", "change", "evidence"}
+
+
 def is_class_table(path: Path) -> bool:
     return (_fields(path) or set()) >= {"path", "answered", "precision", "recall", "f1"}
 

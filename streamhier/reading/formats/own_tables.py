@@ -158,7 +158,7 @@ def _checked(batch: Batch, all_checked: bool) -> Batch:
                 names = unguarded(str(columns[edited][row]))
                 retitled[row] = LabelSyntax().from_names(names.split(";") if edited == "meanings" else [names])
                 corrected = True
-            taken[row] = _is_marked(cells["checked"]) if cells.get("checked") else corrected or all_checked
+            taken[row] = is_ticked(cells["checked"], "checked") if cells.get("checked") else corrected or all_checked
             draws[row] = (
                 *(map(int, drawn.groups()) if drawn else (0, 0)),
                 corrected,
@@ -180,9 +180,10 @@ def _as_typed(cell: Any) -> str:
     return "" if is_missing(cell) else unguarded(str(cell).strip()).casefold()
 
 
-def _is_marked(mark: str) -> bool:
+def is_ticked(mark: str, column: str) -> bool:
+    mark = mark.strip().casefold()
     if mark not in _YES + _NO:
-        raise BadRow(f"the mark {shown(mark)} in `checked` may mean yes or no; write x or no, or leave it empty")
+        raise BadRow(f"the mark {shown(mark)} in `{column}` may mean yes or no; write x or no, or leave it empty")
     return mark in _YES
 
 

@@ -12,6 +12,7 @@ from streamhier.core.options.taxonomy import TaxonomyLayout
 from streamhier.reading.detection import binary_format
 from streamhier.reading.formats.delimited import records
 from streamhier.reading.formats.dialects import Dialect
+from streamhier.reading.formulas import unguarded
 from streamhier.reading.labels import bare_uri
 from streamhier.reading.lines import whole_text, with_line_feeds
 from streamhier.reading.streams import open_stream, plain_suffix
@@ -67,7 +68,7 @@ def _texts(rows: Iterable[tuple[int, list[Any]]], start: int) -> Rows:
     def text(value: Any) -> str:
         if isinstance(value, CellError):
             return f"{CELL_ERROR}{value.cell} is {value}"
-        return composed(as_text(value).strip())
+        return unguarded(composed(as_text(value).strip()))
 
     return [(line, texts) for line, cells in rows if any(texts := list(map(text, cells[start:])))]
 
@@ -97,7 +98,7 @@ def text_rows(source: str, text: str, lines: Lines, dialect: Dialect, *, trim: b
             if wanted[line] and cells is None:
                 raise InputError(f'{source}:{line}: a cell has a stray quote; quote the cell and write it as ""')
             if wanted[line] and cells and (filled := trimmed(cells)):
-                yield line, (*filled, *[""] * (0 if trim else len(cells) - len(filled)))
+                yield line, (*map(unguarded, filled), *[""] * (0 if trim else len(cells) - len(filled)))
 
     return Numbered(rows(), list)
 

@@ -1,12 +1,13 @@
 """Moving the stored documents to a new edition of the taxonomy."""
 
 import logging
+import os
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from streamhier.core.errors import InputError
+from streamhier.core.errors import InputError, OptionError
 from streamhier.core.options.naming import option
 from streamhier.core.options.reading import ReadOptions
 from streamhier.core.options.taxonomy import TaxonomyOptions
@@ -22,6 +23,7 @@ from streamhier.model.session import WriteSession
 from streamhier.model.snapshot import Snapshot
 from streamhier.model.spec import TrainingSpec
 from streamhier.taxonomy.editions import GONE, Edition, match
+from streamhier.taxonomy.files.advice import advice_lines, advised_edition
 from streamhier.taxonomy.files.mapping import read_mapping
 from streamhier.taxonomy.lookup import Lookup
 from streamhier.taxonomy.outline import Outline
@@ -44,17 +46,16 @@ class Move(NamedTuple):
 def planned_move(
     before: Snapshot, structure: TaxonomyOptions, reading: ReadOptions, options: UpdateOptions, workers: Workers
 ) -> Move:
-    old, schema = before.spec.taxonomy, before.inputs.columns
-    known = {*old.names.tolist()[1:], *old.aliases.tolist()} - {""}
-    screening = Screening(replace(reading, remembered=schema))
-    outline = read_outline(structure, screening, known, workers, before.inputs.taxonomy)
-    assert outline is not None
-    moves = []
-    if options.mapping is not None:
-        sides = Lookup(old), Lookup(Taxonomy.of(outline))
-        separators = [reading.separator or ">", reading.separator or schema.separator or ">"]
-        moves = read_mapping(options.mapping, separators, *sides, options.mapping_column)
-    edition = match(old, outline, moves)
+    old, advice = before.spec.taxonomy, advice_lines(options.mapping)
+    if advice is None and structure.taxonomy is None:
+        raise OptionError(f"{option.mapping} needs the new edition; give it with {option.taxonomy}")
+    if advice is None:
+        outline, edition = _read_edition(before, structure, reading, options, workers)
+    elif structure.taxonomy is None:
+        with_documents = documents_by_class(before.spec.corpus.census) > 0
+        outline, edition = advised_edition(os.fsdecode(options.mapping), advice, old, with_documents)
+    else:
+        raise OptionError(f"the table of `advise` changes the model's own taxonomy; leave {option.taxonomy} out")
     documents, classes = documents_by_class(before.spec.corpus.census), edition.classes.copy()
     vanished = [node for node in edition.removed.tolist() if documents[node] and node not in edition.splits]
     if reused := [edition.reused[node] for node in vanished if node in edition.reused]:
@@ -78,6 +79,22 @@ def planned_move(
     counts = {change: len(nodes) for change, nodes in difference.items()}
     report = EditionReport(taxonomy=difference, edition=counts, vanished_documents=int(documents[vanished].sum()))
     return Move(outline, edition, classes, report)
+
+
+def _read_edition(
+    before: Snapshot, structure: TaxonomyOptions, reading: ReadOptions, options: UpdateOptions, workers: Workers
+) -> tuple[Outline, Edition]:
+    old, schema = before.spec.taxonomy, before.inputs.columns
+    known = {*old.names.tolist()[1:], *old.aliases.tolist()} - {""}
+    screening = Screening(replace(reading, remembered=schema))
+    outline = read_outline(structure, screening, known, workers, before.inputs.taxonomy)
+    assert outline is not None
+    moves = []
+    if options.mapping is not None:
+        sides = Lookup(old), Lookup(Taxonomy.of(outline))
+        separators = [reading.separator or ">", reading.separator or schema.separator or ">"]
+        moves = read_mapping(options.mapping, separators, *sides, options.mapping_column)
+    return outline, match(old, outline, moves)
 
 
 def move_documents(

@@ -68,7 +68,7 @@ class Intake:
 def next_intake(before: Snapshot, request: Request, session: WriteSession) -> Intake:
     options, reading = request.options, request.reading.following(before.inputs.columns)
     inputs, move, removed, to_tune = _inputs(before, request), None, None, None
-    if request.structure.taxonomy is not None:
+    if request.structure.taxonomy is not None or options.mapping is not None:
         move = planned_move(before, request.structure, request.reading, options, session.workers)
     if options.remove is not None:
         listed = read_ids(options.remove, reading.id or inputs.columns.id, reading.encoding)
