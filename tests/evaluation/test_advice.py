@@ -220,3 +220,9 @@ def test_the_nearest_rows_are_those_of_a_full_product():
     for side, allowed in zip(found, (are_related, ~are_related), strict=True):
         assert side.cosines == pytest.approx(-np.sort(-cosines * allowed)[:, :4], rel=1e-4)
         assert side.cosines == pytest.approx(np.take_along_axis(cosines, side.rows, 1), rel=1e-4)
+
+
+def test_short_texts_that_share_just_one_common_word_are_no_new_class(tmp_path):
+    rare = [{"text": f"item{number}x goods", "path": PATHS[number % 27]} for number in range(500)]
+    model = streamhier.train(corpora.documents(270, PATHS) + rare[:250], tmp_path / "model", features="words")
+    assert model.advise(corpora.documents(270, PATHS, seed=3) + rare[250:])["new_classes"] == []

@@ -30,8 +30,9 @@ def advice_on(spec: TrainingSpec, most: int, session: WriteSession) -> Advice:
         )
     session.workers.require(_SAMPLE_BYTES, "comparing the classes")
     taxonomy, sample = spec.taxonomy, ClassSample.of(spec)
-    near = nearest(sample.centroids(), _NEIGHBOURS, families_of(taxonomy, sample.classes), session.workers)
-    moved = list(islice(moves(taxonomy, sample, *near), most))
+    centroids = sample.centroids()
+    near = nearest(centroids, _NEIGHBOURS, families_of(taxonomy, sample.classes), session.workers)
+    moved = list(islice(moves(taxonomy, sample, centroids, *near), most))
     merged = list(islice(merges(taxonomy, sample, *near), most))
-    del sample
+    del sample, centroids
     return {"moves": moved, "merges": merged, "levels": levels(spec, session)[:most]}

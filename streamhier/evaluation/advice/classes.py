@@ -66,8 +66,8 @@ class ClassSample(NamedTuple):
 def _quotas(sizes: np.ndarray, terms_a_document: float) -> np.ndarray:
     """How many documents to take of each class: all, up to the highest limit that keeps the sample to its size."""
 
-    def terms(limit: int) -> float:
-        return float(np.minimum(sizes, limit).sum() * terms_a_document)
+    def terms(limit: int) -> int:
+        return int(np.minimum(sizes, limit).sum() * terms_a_document)
 
     limit = _FEWEST_DOCUMENTS + bisect_right(range(_FEWEST_DOCUMENTS, _MOST_DOCUMENTS), _SAMPLED_TERMS, key=terms)
     return np.asarray(np.minimum(sizes, limit))

@@ -12,11 +12,12 @@ from streamhier.evaluation.inspection.diagnostics import complexity
 from streamhier.model.session import WriteSession
 from streamhier.model.spec import TrainingSpec
 from streamhier.training.pruning import rules
-from streamhier.training.selection.choice import SLOWER, choose
+from streamhier.training.selection.choice import choose
 from streamhier.training.selection.folds import LEAST_TO_CHOOSE, pilot_folds, training_work
 from streamhier.training.selection.trials import Trial, judge_trials, learn_trials
 
 _LEVELS = 4  # that are tried, from the top, where a mistake costs most
+_LEAST_GAIN = 0.01  # in accuracy. A sample flatters the flatter tree, and the change is a large one.
 _SHARE = 0.3  # of a training's work, for all the trials
 
 
@@ -37,7 +38,7 @@ def levels(spec: TrainingSpec, session: WriteSession) -> list[LevelAdvice]:
     )
     found: list[LevelAdvice] = []
     for level, trial in zip(cuts, others, strict=True):
-        if given.accuracy is not None and trial.accuracy is not None and choose(given, [trial], SLOWER) is trial:
+        if given.accuracy is not None and trial.accuracy is not None and choose(given, [trial], _LEAST_GAIN) is trial:
             pairs = [complexity(one.spec.routing())[0] for one in (given, trial)]
             evidence = (
                 f"In a trial, choosing from the top down got {given.accuracy:.1%} right with it, and "

@@ -11,7 +11,7 @@ import numpy as np
 from streamhier.core.kernels.compiling import kernel
 from streamhier.core.results.advice import MergeAdvice
 from streamhier.evaluation.advice.classes import ClassSample
-from streamhier.evaluation.advice.neighbours import Neighbours
+from streamhier.evaluation.advice.neighbours import BY_CHANCE, Neighbours
 from streamhier.model.scores.promises import lower_bound
 from streamhier.taxonomy.tree import Taxonomy
 
@@ -32,15 +32,27 @@ def merges(taxonomy: Taxonomy, sample: ClassSample, *neighbours: Neighbours) -> 
     # Both classes count alike, or a small one that a large one swallows would hardly show. The smaller sets the noise.
     shares, counts = (confused / sizes[pairs]).mean(1), 4 / (1 / sizes[pairs]).sum(1)
     proven = lower_bound(np.minimum(shares, 0.5) * counts, counts)
-    for at in np.argsort(-proven, kind="stable")[: np.count_nonzero(proven >= _LEAST_CONFUSION)]:
-        pair, documents, wrong = pairs[at], int(sizes[pairs[at]].sum()), int(confused[at].sum())
+    found = np.flatnonzero(proven >= _LEAST_CONFUSION)
+    strengths = proven[found] * np.sqrt([_closeness(pair, neighbours) for pair in pairs[found]])
+    for at in found[np.argsort(-strengths, kind="stable")]:
+        order = np.argsort(sample.sizes[pairs[at]])
+        pair, wrong = pairs[at, order], confused[at, order]
         yield {
-            "paths": [taxonomy.path(int(node)) for node in sample.classes[pair[np.argsort(sample.sizes[pair])]]],
-            "documents": documents,
-            "confused": wrong,
-            "evidence": f"Of {documents:,} of their documents, {wrong:,} are more like the other class than their own. "
-            "If they were one class, about half would be",
+            "paths": [taxonomy.path(int(node)) for node in sample.classes[pair]],
+            "documents": int(sizes[pair].sum()),
+            "confused": int(wrong.sum()),
+            "evidence": f"{wrong[0]:,} of {sizes[pair[0]]:,} documents of the first, and {wrong[1]:,} of "
+            f"{sizes[pair[1]]:,} of the second, are more like the other class than their own. If they were one class, "
+            "about half would be",
         }
+
+
+def _closeness(pair: np.ndarray, neighbours: tuple[Neighbours, ...]) -> float:
+    """The cosine of the two, over that of each to its next nearest. A mixed class is confused with many alike."""
+    rows = np.hstack([one.rows[pair] for one in neighbours])
+    cosines = np.hstack([one.cosines[pair] for one in neighbours])
+    is_other = rows == pair[::-1, None]
+    return float(cosines[is_other].max() / (np.where(is_other, 0, cosines).max(1).mean() + BY_CHANCE))
 
 
 @kernel

@@ -8,6 +8,7 @@ from scipy import sparse
 from streamhier.core.kernels.compiling import kernel
 from streamhier.core.runtime.workers import Workers
 
+BY_CHANCE = 0.01  # is added to a cosine in a ratio, so that the ratio of two tiny ones says nothing
 _MOST_PRODUCTS = 6e8  # About two seconds. The commonest features, which say least, are left out to keep to it.
 _ROWS_A_TASK = 500
 

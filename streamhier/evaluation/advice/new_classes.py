@@ -85,7 +85,12 @@ def new_classes(snapshot: Snapshot, rows: list[NewRow], answer: Answerer, worker
     typical = snapshot.typical()["score"]
     for members in sorted(_groups(links, np.flatnonzero(excess >= _LEAST_EXCESS)), key=lambda one: -excess[one].sum()):
         centroid = matrix[members].sum(0)
-        members = members[np.argsort(-(matrix[members] @ centroid), kind="stable")]
+        likeness = matrix @ centroid
+        members = members[np.argsort(-likeness[members], kind="stable")]
+        # Short texts that share one common word are neighbours too, but as many stored documents are just as like them.
+        alike = np.flatnonzero(likeness >= np.median(likeness[members]))
+        if np.mean(alike < len(rows)) < usual + _LEAST_EXCESS * (1 - usual):
+            continue
         texts = [rows[at].text for at in members[:_ANSWERED]]
         classes, scores = answer(texts)
         if len(typical) and scores.mean() >= typical.mean():  # They are just many of a class that the model has.

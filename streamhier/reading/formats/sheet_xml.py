@@ -48,10 +48,11 @@ class Survey:
         self.shown = defaultdict[int, list[tuple[int, str | CellError]]](list)  # by line, in place of calamine's cells
         self.merges: list[tuple[int, int, int]] = []  # the first line, the column, and the last line
         self.lines, self._columns, self._cells = list[int](), set[int](), 0  # that hold anything
-        self._path, self._part = path, ""
+        self._path, self._part, self.is_ods = path, "", False
         if is_zipfile(path):
             with ZipFile(path) as archive:
                 if "content.xml" in archive.namelist():
+                    self.is_ods = True
                     self._read_ods(archive, name)
                 elif "xl/workbook.xml" in archive.namelist():
                     self._read_xlsx(archive, name)

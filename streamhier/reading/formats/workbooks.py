@@ -42,9 +42,9 @@ def _faults(name: str) -> Iterator[None]:
 class Sheet:
     def __init__(self, workbook: Any, path: Path, name: str, copy: Path) -> None:
         self.name, self._survey = name, Survey(path, name)
-        self._cells = (_opened(self._survey.packed(copy)) if self._survey.is_sparse else workbook).get_sheet_by_name(
-            name
-        )
+        if self._survey.is_sparse:
+            workbook = _opened(self._survey.packed(copy))
+        self._cells = workbook.get_sheet_by_name(name, load_merged_cells=not self._survey.is_ods)
         self.height, self.empty_columns = self._cells.height, (self._cells.start or (0, 0))[1]
 
     def rows(self) -> Iterator[tuple[int, list[Any]]]:

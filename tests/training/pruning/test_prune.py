@@ -128,7 +128,7 @@ def test_accuracy_is_of_documents_that_neither_model_has_learned(tmp_path):
 def test_the_adapted_tree_is_written(stock, cli, tmp_path):
     arguments = "--method", "levels:2", "--dry-run", "--output", "tree.txt", "--json"
     assert json.loads(cli("prune", "--model", stock.path, *arguments).stdout)["nodes_pruned"] == 9
-    assert sorted((tmp_path / "tree.txt").read_text().splitlines()) == [f"{a} > {b} / {c}" for a, b, c in PATHS]
+    assert sorted((tmp_path / "tree.txt").read_text().splitlines()) == [f"{a} > {c}" for a, _, c in PATHS]
 
 
 def test_the_width_cap_holds_and_is_announced(model, caplog):
