@@ -4,16 +4,23 @@ BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 # Modules are compiled as they are first used, which is much quicker than compiling all of PyTorch.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-encoders test-lowest test-windows test-arm64 faults scale clean
+.PHONY: demo test lint kernels test-encoders test-lowest test-windows test-arm64 faults scale clean
 
 demo: $(VENV)/.demo
 	$(BIN)/python -m tools.demo
 
 test: $(VENV)/.dev
+	$(MAKE) -j 2 lint kernels
+	$(BIN)/python -m pytest -n 3 --dist loadfile
+
+lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/python -m pytest -n 2 --dist loadfile
+
+# This compiles them once, so that each process of the tests need not.
+kernels: $(VENV)/.dev
+	$(BIN)/python -m tools.list_kernels --check
 
 test-encoders: $(VENV)/.dev
 	$(BIN)/python -m pytest tests/corpus/features/real_encoders.py

@@ -1,4 +1,4 @@
-"""Run every verb on small corpora, and list the kernels that they call in streamhier/kernels.json."""
+"""Run every verb on small corpora, and list the kernels that they call in kernels.json."""
 
 import inspect
 import json

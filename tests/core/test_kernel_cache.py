@@ -81,22 +81,17 @@ def test_the_quick_search_finds_every_import_that_a_parser_does():
         assert {name for name in names if name.startswith("streamhier") and name in sys.modules} <= {*sources(module)}
 
 
-def test_the_list_of_kernels_is_up_to_date_and_names_their_types():
-    command = [sys.executable, "-m", "tools.list_kernels", "--check"]
-    done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True, check=False)
-    assert done.returncode == 0, done.stderr
+def test_the_list_of_kernels_names_their_types():
     for signatures in json.loads(precompiling.LISTING.read_bytes()).values():
         for signature in signatures:
             assert [precompiling.spelled(precompiling.parsed(kind)) for kind in signature] == signature
 
 
 def test_a_missing_kernel_has_the_listed_ones_compiled_by_other_processes(tmp_path):
-    package = shutil.copytree(
-        precompiling.LISTING.parent, tmp_path / "streamhier", ignore=shutil.ignore_patterns("__pycache__")
-    )
+    copy = shutil.copytree(PACKAGE, tmp_path / "streamhier", ignore=shutil.ignore_patterns("__pycache__"))
     listed = json.loads(precompiling.LISTING.read_bytes())
     names = [f"streamhier.corpus.records:{name}" for name in ("find_starts", "gather")]
-    (package / "kernels.json").write_text(json.dumps({name: listed[name] for name in names}))
+    (copy / precompiling.LISTING.relative_to(PACKAGE)).write_text(json.dumps({name: listed[name] for name in names}))
     code = """
 import numpy as np
 from streamhier.core.kernels import compiling
@@ -106,7 +101,7 @@ precompiling.enable("2GB", 2)
 data = np.ones(3, np.uint32)
 print(len(gather(data, find_starts(data))), compiling.has_compiled())
 """
-    paths = os.pathsep.join([str(tmp_path), str(precompiling.LISTING.parents[1] / "store")])
+    paths = os.pathsep.join([str(tmp_path), str(PACKAGE.parent / "store")])
     environment = os.environ | {"PYTHONPATH": paths, "NUMBA_CACHE_DIR": str(tmp_path / "cache")}
     done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert done.stdout.split() == ["3", "False"], done.stderr

@@ -76,10 +76,15 @@ def test_both_kinds_of_shard_take_the_same_changes_and_end_compact(plain_and_com
     assert listed(shard_set_of(plain_and_compact[0])) == listed(shard_set_of(plain_and_compact[1]))
 
 
+@pytest.fixture(scope="module")
+def compact(tmp_path_factory):
+    return streamhier.train(with_labels(documents(1200)), tmp_path_factory.mktemp("compact") / "model", tune=False)
+
+
 @pytest.mark.parametrize("field", ["class", "start", "length"])
 @pytest.mark.parametrize("value", [1, 2**32 - 1])
-def test_a_false_table_of_copies_is_refused(plain_and_compact, tmp_path, field, value):
-    shard_set = shard_set_of(plain_and_compact[1])
+def test_a_false_table_of_copies_is_refused(compact, tmp_path, field, value):
+    shard_set = shard_set_of(compact)
     segment = shard_set.shards[0].segment
     kinds = {"records": np.uint32, "fences": shards.FENCE, "copies": shards.COPY}
     arrays = {name: segment.read(name, kind).copy() for name, kind in kinds.items()}

@@ -4,8 +4,9 @@
 export, and `format-1-vectors.h5` that of a logistic model of vectors. `format-1-kinds/` has a model of two versions for
 each other learner and solver, one with several labels, and one that `prune` chose to re-rank. `format-2/` has
 a model with a second stage and its export, one with several labels, and one with dense vectors. `format-3/` has one
-with checked rows and rules, its export, and the export of a fine-tuned one. All were made by the
-release that wrote that format. Never make them again: add new ones for a new format.
+with checked rows and rules, its export, and the export of a fine-tuned one. `format-4/` has one with weak labels, and
+exports with a second opinion and with names to find. All were made by the release that wrote that format.
+Never make them again: add new ones for a new format.
 """
 
 import json
@@ -25,7 +26,7 @@ RECORDED = json.loads((HERE / "format-1.json").read_text(encoding="utf-8"))
 KINDS = json.loads((HERE / "format-1-kinds" / "answers.json").read_text(encoding="utf-8"))
 LATER = {
     f"{folder}/{name}": recorded
-    for folder in ("format-2", "format-3")
+    for folder in ("format-2", "format-3", "format-4")
     for name, recorded in json.loads((HERE / folder / "answers.json").read_text(encoding="utf-8")).items()
 }
 
