@@ -4,14 +4,17 @@ BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 # Modules are compiled as they are first used, which is much quicker than compiling all of PyTorch.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint kernels test-encoders test-lowest test-windows test-arm64 faults scale clean
+.PHONY: demo test lint kernels test-slow test-encoders test-lowest test-windows test-arm64 faults scale clean
 
 demo: $(VENV)/.demo
 	$(BIN)/python -m tools.demo
 
 test: $(VENV)/.dev
 	$(MAKE) -j 2 lint kernels
-	$(BIN)/python -m pytest -n 3 --dist loadfile
+	$(BIN)/python -m pytest -n 2 --dist loadfile -m "not slow"
+
+test-slow: $(VENV)/.dev
+	$(BIN)/python -m pytest -n 2 --dist loadfile -m slow
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

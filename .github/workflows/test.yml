@@ -26,4 +26,4 @@ jobs:
           python-version: "3.11"
       - if: runner.os == 'Windows'
         run: choco install make --no-progress
-      - run: make test PYTHON=python
+      - run: make test test-slow PYTHON=python

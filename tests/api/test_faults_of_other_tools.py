@@ -158,6 +158,7 @@ def test_nodes_keep_their_identity_in_an_edition_in_another_order(model, stock):
     assert answers(model) == answers(stock)
 
 
+@pytest.mark.slow
 def test_after_a_hundred_updates_the_stores_size_follows_its_content(train, tmp_path):
     rows = documents(700, tree(2, 2), noise=0.3)
     model = train(rows[:200], features="words")

@@ -113,6 +113,7 @@ def test_no_scratch_files_outlast_a_signal_or_the_run_after_a_kill(tmp_path, mon
     assert not any(scratch.iterdir())
 
 
+@pytest.mark.slow
 def test_a_workbook_that_is_stopped_leaves_only_what_resumes_it(cli, stock, tmp_path, many_rows):
     command = "predict", many_rows, "--model", stock.path, "--output", tmp_path / "out.xlsx"
     with started(*command) as process:

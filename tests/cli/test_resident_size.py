@@ -50,9 +50,17 @@ COMMANDS = {
     "explain a text of 1 MB": "predict long.jsonl --model model --explain",
     "evaluate": "evaluate train.jsonl --model model --top-k 100",
     "report": "report train.jsonl --model model --output report.html",
+    "advise": "advise train.jsonl --model model --output advice.xlsx",
     "inspect": "inspect --model model --validation few.jsonl",
     "prune": "prune --model model --method bound --dry-run",
     "compare": "compare few.jsonl few.jsonl --method flat --no-tune",
+}
+SLOW = {
+    "update removing 3 million ids",
+    "update splitting a class",
+    "predict a low threshold",
+    "predict repeated texts in Parquet",
+    "workbooks",
 }
 
 
@@ -103,7 +111,9 @@ def measured(folder, command, memory=LEAST_MEMORY):
     return done, int(done.stderr.rpartition("VmHWM:")[2]) * 1024
 
 
-@pytest.mark.parametrize("name", COMMANDS)
+@pytest.mark.parametrize(
+    "name", [pytest.param(one, marks=pytest.mark.slow) if one in SLOW else one for one in COMMANDS]
+)
 def test_it_keeps_to_the_budget(folder, name):
     done, peak = measured(folder, COMMANDS[name])
     assert done.returncode == 0, done.stderr

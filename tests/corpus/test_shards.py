@@ -78,7 +78,8 @@ def test_both_kinds_of_shard_take_the_same_changes_and_end_compact(plain_and_com
 
 @pytest.fixture(scope="module")
 def compact(tmp_path_factory):
-    return streamhier.train(with_labels(documents(1200)), tmp_path_factory.mktemp("compact") / "model", tune=False)
+    folder = tmp_path_factory.mktemp("compact") / "model"
+    return streamhier.train(with_labels(documents(1200)), folder, features="words", sizes=Sizes(shard=8000))
 
 
 @pytest.mark.parametrize("field", ["class", "start", "length"])

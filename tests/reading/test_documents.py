@@ -80,3 +80,12 @@ def test_without_the_extra_the_error_names_it_even_if_rows_are_skipped(stock, tm
     (tmp_path / "a.pdf").write_bytes(documents.pdf("text"))
     with pytest.raises(streamhier.InputError, match=r"a\.pdf: .*streamhier\[documents\]"):
         stock.predict(tmp_path, on_error="skip")
+
+
+def test_lines_of_a_pdf_that_look_like_a_table_are_read_once(tmp_path, read):
+    text = (
+        "the play dress rag small blue in doll for children garden small doll play who rag at noon in garden "
+        "doll play garden to for bricks dress who at noon for garden rag in children red"
+    )
+    (tmp_path / "a.pdf").write_bytes(documents.pdf(text))
+    assert read(tmp_path, labelled=False).contents[0].split() == text.split()

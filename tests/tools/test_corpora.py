@@ -36,6 +36,7 @@ def test_synthetic_command_with_one_class():
     assert [len(json.loads(line)["path"]) for line in output.splitlines()] == [5, 5, 5]
 
 
+@pytest.mark.slow
 def test_icd10cm_paths_follow_its_taxonomy_and_no_code_is_on_both_sides(tmp_path):
     pytest.importorskip("simple_icd_10_cm")
     icd10cm.build(tmp_path)

@@ -1,11 +1,13 @@
 from dataclasses import replace
 
+import pytest
 from click.testing import CliRunner
 
 from tools.benchmark import scale
 from tools.benchmark.measure import MEGABYTE
 
 
+@pytest.mark.slow
 def test_it_measures_both_jobs_and_fails_over_the_budget(monkeypatch):
     arguments, measure = ["--documents", "300", "--workers", "2", "--memory", "1GB"], scale.measure
     monkeypatch.setattr(scale, "_BATCH", 20)

@@ -33,6 +33,7 @@ def test_two_drivers_take_as_long_as_the_longer_or_as_their_shared_work(cores, s
     assert replay([*first, *second, event("end", 0, 1)], cores)[0] == pytest.approx(seconds)
 
 
+@pytest.mark.slow
 def test_it_gives_a_row_for_each_job_and_replays_a_real_trace(tmp_path):
     file = str(corpora.write_jsonl(tmp_path / "train.jsonl", corpora.documents(300)))
     flags = ["--rounds", "1", "--simulate", "2"]

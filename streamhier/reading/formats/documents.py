@@ -64,8 +64,12 @@ def _extracted(name: str, data: bytes, media_type: str) -> str:
     kreuzberg = _library("kreuzberg", name)
     # By default it would keep each text in a cache on the disk, and fetch models for OCR.
     plainly = kreuzberg.ExtractionConfig(use_cache=False, disable_ocr=True, enable_quality_processing=False)
+    # A PDF's whole content repeats whatever looks like a table, and its pages do not.
+    by_page = media_type == _MEDIA_TYPES[".pdf"]
+    plainly.pages = kreuzberg.PageConfig(extract_pages=by_page)
     try:
-        return str(kreuzberg.extract_bytes_sync(data, media_type, plainly).content)
+        result = kreuzberg.extract_bytes_sync(data, media_type, plainly)
+        return "\n".join(page["content"] for page in result.pages or ()) if by_page else str(result.content)
     except (kreuzberg.KreuzbergError, RuntimeError, ValueError, OSError) as error:
         cause = (
             "is locked by a password" if "password" in str(error).lower() else f"is damaged or locked ({shown(error)})"

@@ -5,6 +5,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -16,13 +17,19 @@ from streamhier.corpus.features.encoders.head import Head
 from tests import corpora
 from tests.corpora import PROBES, answers, best, documents
 
-library = pytest.importorskip("sentence_transformers")
+pytestmark = pytest.mark.skipif(not find_spec("sentence_transformers"), reason="It needs the torch extra")
 word_vectors = pytest.importorskip("tools.word_vectors")
 
 ROWS, TEST = documents(1500, noise=0.3), documents(600, seed=5, noise=0.3)
 # A model that was never trained needs far larger steps than a real one. The words are left out so that it matters.
 SETUP = "import streamhier.classifier.learning.transformer as module; module._RATE = 0.01; module._SAVING_SECONDS = 0"
 OPTIONS = {"fine_tune": True, "features": "none", "workers": 1}
+
+
+@pytest.fixture(scope="module")
+def library():
+    """It takes long to import, so that is left to the one process that runs these tests."""
+    return pytest.importorskip("sentence_transformers")
 
 
 @pytest.fixture(scope="module")
@@ -47,14 +54,14 @@ def tuned(encoder, file, large_steps, tmp_path_factory):
     return streamhier.train(file, tmp_path_factory.mktemp("tuned") / "model", encoder=encoder, **OPTIONS)
 
 
-def test_the_vectors_are_the_librarys_own_with_its_prompt_and_modules(tmp_path):
+def test_the_vectors_are_the_librarys_own_with_its_prompt_and_modules(library, tmp_path):
     texts = [*corpora.texts(ROWS)[:40], " ".join(corpora.texts(ROWS))]
     folder = word_vectors.write_transformer(tmp_path / "tiny", texts, dense=True, prompt=f"{texts[0]} ")
     expected = library.SentenceTransformer(str(folder)).encode(texts)
     assert Encoder.named(folder).encode(texts) == pytest.approx(expected, abs=1e-5) and expected.shape[1] == 24
 
 
-def test_an_encoders_own_code_is_never_run(encoder, tmp_path):
+def test_an_encoders_own_code_is_never_run(library, encoder, tmp_path):
     folder = shutil.copytree(encoder, tmp_path / "own")
     (folder / "mine.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')\nclass Pooling: pass")
     modules = (folder / "modules.json").read_text()
@@ -73,6 +80,7 @@ def test_tuning_beats_the_frozen_encoder_and_stays_calibrated(tuned, encoder, fi
     assert tuned.inspect()["embedding"]["fine_tuned"] and tuned.verify()
 
 
+@pytest.mark.slow
 def test_a_tuning_that_does_not_help_is_not_kept(encoder, file, tmp_path, monkeypatch):
     monkeypatch.setattr("streamhier.classifier.learning.transformer._RATE", 10.0)
     model = streamhier.train(file, tmp_path / "model", encoder=encoder, **OPTIONS)
@@ -94,6 +102,7 @@ def test_an_export_needs_neither_pytorch_nor_the_first_encoder(tuned, encoder, t
     assert printed.strip() == str(best(tuned, PROBES[:30]))
 
 
+@pytest.mark.slow
 def test_updates_keep_the_weights_and_one_flag_tunes_again(tuned, file, large_steps, tmp_path):
     model = streamhier.load(shutil.copytree(tuned.path, tmp_path / "model"))
     text = " ".join(corpora.typical(path).split()[-1] for path in corpora.PATHS[::5])
@@ -109,6 +118,7 @@ def test_updates_keep_the_weights_and_one_flag_tunes_again(tuned, file, large_st
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="It has no SIGKILL")
+@pytest.mark.slow
 def test_a_killed_tuning_goes_on_from_where_it_was(tuned, encoder, file, tmp_path, monkeypatch):
     from streamhier.classifier.learning.transformer import Tuner
 
@@ -140,11 +150,11 @@ def test_what_cannot_be_tuned_is_refused(count, options, message, encoder, tmp_p
         streamhier.train(ROWS[:count], tmp_path / "model", **{"encoder": encoder, "fine_tune": True} | options)
 
 
-def in_half_precision(encoder, folder):
+def in_half_precision(library, encoder, folder):
     library.SentenceTransformer(str(encoder)).half().save(str(folder), create_model_card=False)
 
 
-def static(encoder, folder):
+def static(library, encoder, folder):
     from tokenizers import Tokenizer
 
     words = library.sentence_transformer.modules.StaticEmbedding(
@@ -154,8 +164,8 @@ def static(encoder, folder):
 
 
 @pytest.mark.parametrize("write", [in_half_precision, static])
-def test_other_kinds_of_encoder_can_be_tuned(write, encoder, large_steps, tmp_path):
-    write(encoder, tmp_path / "other")
+def test_other_kinds_of_encoder_can_be_tuned(write, library, encoder, large_steps, tmp_path):
+    write(library, encoder, tmp_path / "other")
     model = streamhier.train(ROWS[:600], tmp_path / "model", encoder=tmp_path / "other", **OPTIONS)
     tuning = model.inspect()["history"][-1]["fine_tuning"]
     assert tuning["accuracy_after"] > max(0.3, tuning["accuracy_before"] - 0.1)
