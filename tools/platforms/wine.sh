@@ -12,9 +12,9 @@ export WINEDLLOVERRIDES="ucrtbase=n,b;mscoree=;mshtml="
 if [ ! "$root/installed" -nt pyproject.toml ]; then
   [ -e "$root/python/python.exe" ] ||
     micromamba create --yes --quiet --prefix "$root/python" --platform win-64 --channel conda-forge python=3.11
-  # pip reads environment markers for this system, so what only Windows needs is named here.
+  # pip reads environment markers for this system, so what only Windows needs is named here, and PyTorch is left out.
   "${PYTHON:-python3}" -m pip install --quiet --upgrade --no-compile --target "$root/python/Lib/site-packages" \
-    --platform win_amd64 --python-version 3.11 --only-binary=:all: ".[dev]" colorama psutil tzdata
+    --platform win_amd64 --python-version 3.11 --only-binary=:all: ".[all,test]" colorama psutil tzdata
   rm -r "$root"/python/Lib/site-packages/streamhier{,_store}
   wine winecfg -v win10
   # Extensions written in Rust take random bytes from a library that Wine 8 lacks. This one passes the call on.
