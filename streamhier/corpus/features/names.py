@@ -47,24 +47,25 @@ class _Index(NamedTuple):
     letters: np.ndarray  # uint32: of all the names' words, end to end
     words: np.ndarray  # where each word starts, and their end
     names: np.ndarray  # the same for each name's words
-    stems: np.ndarray  # uint64, sorted: a hash of the start of each name's first word
+    stems: np.ndarray  # uint64, sorted: a hash of the start of each name's anchor
     owners: np.ndarray  # the name of each stem
     buckets: np.ndarray  # where the stems with the same high bits start
     classes: np.ndarray  # by name
+    anchors: np.ndarray  # by name: the position of the word by which it is looked up
 
 
 class NameFinder:
     def __init__(self, taxonomy: Taxonomy, tokeniser: int) -> None:
         self._names, self._tokeniser, self._nodes = taxonomy.wordings, tokeniser, len(taxonomy)
         letters, words, names, stems = _indexed(*self._names, characters.table(tokeniser))
-        owners = np.flatnonzero(np.diff(names))
-        owners = owners[np.argsort(stems[owners], kind="stable")]
-        buckets = (
-            (stems[owners] >> np.uint64(64 - _BUCKET_BITS))
-            .astype(np.int64)
-            .searchsorted(np.arange(1 + (1 << _BUCKET_BITS)))
-        )
-        self._index = _Index(letters, words, names, stems[owners], owners, buckets, taxonomy.wording_nodes)
+        owners, anchors = np.flatnonzero(np.diff(names)), np.zeros(len(names) - 1, np.int32)
+        chosen = _rarest_words(words, names, stems)[names[owners]]
+        anchors[owners] = chosen - names[owners]
+        order = np.argsort(stems[chosen], kind="stable")
+        stems, owners = stems[chosen][order], owners[order]
+        high_bits = (stems >> np.uint64(64 - _BUCKET_BITS)).astype(np.int64)
+        buckets = high_bits.searchsorted(np.arange(1 + (1 << _BUCKET_BITS)))
+        self._index = _Index(letters, words, names, stems, owners, buckets, taxonomy.wording_nodes, anchors)
         self._is_title = np.diff(taxonomy.wording_nodes, prepend=-1) != 0
 
     def matches(self, texts: Strings) -> tuple[np.ndarray, np.ndarray]:
@@ -90,6 +91,12 @@ class NameFinder:
 
     def _found(self, texts: Strings, *, locating: bool) -> tuple[np.ndarray, np.ndarray]:
         return _find(*texts, characters.table(self._tokeniser), self._index, np.zeros(self._nodes, np.int32), locating)
+
+
+def _rarest_words(words: np.ndarray, names: np.ndarray, stems: np.ndarray) -> np.ndarray:
+    """Each name's words, with the one that fewest names have first. Thousands may start with a word like "other"."""
+    _, places, counts = np.unique(stems, return_inverse=True, return_counts=True)
+    return np.lexsort((-np.diff(words), counts[places], np.repeat(np.arange(len(names) - 1), np.diff(names))))
 
 
 def _best(offsets: np.ndarray, found: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -126,18 +133,16 @@ def _indexed(
         longest = max(longest, ends[name + 1] - ends[name])
     units, accents = np.empty(2 * longest + 5, np.uint32), np.empty(2 * longest + 4, np.int64)
     letters, words = np.empty(2 * len(data) + 1, np.uint32), np.empty(2 * len(data) + 2, np.int32)
-    names, stems, firsts = (
-        np.zeros(len(ends), np.int32),
-        np.zeros(len(ends) - 1, np.uint64),
-        np.empty(len(words), np.int32),
-    )
+    names, firsts = np.zeros(len(ends), np.int32), np.empty(len(words), np.int32)
     words[0] = 0
-    for name in range(len(stems)):
+    for name in range(len(ends) - 1):
         count = fold_text(data, ends[name], ends[name + 1], table, units, accents[:0], accents)
-        first, names[name + 1] = names[name], _split(units, count, letters, words, names[name], firsts)
-        length = words[first + 1] - words[first] if names[name + 1] > first else 0
+        names[name + 1] = _split(units, count, letters, words, names[name], firsts)
+    stems = np.zeros(names[-1], np.uint64)
+    for word in range(len(stems)):
+        length = words[word + 1] - words[word]
         for at in range(min(length, max(_LEAST_COMMON, length - _MOST_ENDING), _LONGEST_STEM)):
-            stems[name] = chained(stems[name], letters[words[first] + at])
+            stems[word] = chained(stems[word], letters[words[word] + at])
     return letters[: words[names[-1]]], words[: names[-1] + 1], names, stems
 
 
@@ -172,15 +177,15 @@ def _hits(index: _Index, letters: np.ndarray, words: np.ndarray, size: int, hits
             bucket = np.int64(stem >> np.uint64(64 - _BUCKET_BITS))
             for entry in range(index.buckets[bucket], index.buckets[bucket + 1]):
                 name = index.owners[entry]
-                width = index.names[name + 1] - index.names[name]
-                if index.stems[entry] != stem or word + width > size or count == len(hits):
+                first, width = word - index.anchors[name], index.names[name + 1] - index.names[name]
+                if index.stems[entry] != stem or first < 0 or first + width > size or count == len(hits):
                     continue
-                in_common, differing = _compared(index, name, letters, words, word)
+                in_common, differing = _compared(index, name, letters, words, first)
                 if in_common:
-                    hits[count, _NAME], hits[count, _PLACE], hits[count, _WORDS] = name, word, width
+                    hits[count, _NAME], hits[count, _PLACE], hits[count, _WORDS] = name, first, width
                     hits[count, _LETTERS], hits[count, _DIFFERING] = in_common, differing
                     count += 1
-                    for covered in range(word, word + width):
+                    for covered in range(first, first + width):
                         best[covered] = max(best[covered], in_common - differing)
     return count
 
@@ -221,6 +226,7 @@ def _find(
                 found[row, _CLASS], found[row, _COUNT], found[row, _PLACE], found[row, _OUTDONE] = class_, 0, word, 1
                 size += 1
             found[row, _COUNT] += 1
+            found[row, _PLACE] = min(found[row, _PLACE], word)
             found[row, _OUTDONE] &= max(best[word], best[last]) > merit
             if is_new or merit > found[row, _LETTERS] - found[row, _DIFFERING]:
                 for column in range(_LETTERS, _NAME + 1):
