@@ -167,6 +167,7 @@ def test_the_loop_with_a_language_model_needs_only_the_call(cli, tmp_path):
 
 
 def test_annifs_files_go_in_and_its_figures_come_out(cli, tmp_path):
+    pytest.importorskip("kreuzberg", exc_type=ImportError)  # Its library does not load under Wine.
     names = {f"http://example.org/{path[-1]}": corpora.jargon(path, 2)[:2] for path in corpora.PATHS}
     corpora.write_table(
         tmp_path / "subjects.csv", [{"uri": uri, "label_en": en, "label_de": de} for uri, (en, de) in names.items()]

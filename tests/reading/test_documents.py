@@ -9,7 +9,7 @@ import pytest
 import streamhier
 from tests import corpora, documents
 
-pytest.importorskip("kreuzberg")
+pytest.importorskip("kreuzberg", exc_type=ImportError)
 TEXTS = [f"Café {text} {text}" for text in corpora.PROBES[:12]]
 
 

@@ -4,10 +4,11 @@ import posixpath
 import re
 import shutil
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import product
 from pathlib import Path
+from typing import Literal
 from xml.etree.ElementTree import Element, fromstring, iterparse, tostring
 from zipfile import ZipFile, is_zipfile
 
@@ -39,6 +40,12 @@ def _shown_number(value: float, code: str) -> str | None:
         return None
     more = len(digits) - len(pieces) + 1  # Digits beyond the format's stand before it.
     return digits[:more] + "".join(digit + piece for digit, piece in zip(digits[more:], pieces[1:], strict=True))
+
+
+def _parsed(archive: ZipFile, part: str, events: Sequence[Literal["start", "end"]]) -> Iterator[tuple[str, Element]]:
+    """`iterparse` would leave the file open, and Windows would then let no one replace it."""
+    with archive.open(part) as file:
+        yield from iterparse(file, events)
 
 
 class Survey:
@@ -92,7 +99,7 @@ class Survey:
     def _rows(self, archive: ZipFile) -> Iterator[tuple[int, list[tuple[int, Element]]]]:
         """The cells that hold anything. One that does not say where it is follows the last."""
         line = 0
-        for _, element in iterparse(archive.open(self._part)):
+        for _, element in _parsed(archive, self._part, ("end",)):
             if element.tag.endswith("}row"):
                 line, at, cells = int(element.get("r", line + 1)), -1, []
                 for cell in element:
@@ -107,7 +114,7 @@ class Survey:
 
     def _read_ods(self, archive: ZipFile, name: str) -> None:
         line, is_wanted = 1, False
-        for event, element in iterparse(archive.open("content.xml"), ("start", "end")):
+        for event, element in _parsed(archive, "content.xml", ("start", "end")):
             if element.tag.endswith("}table"):
                 is_wanted = event == "start" and _attributes(element).get("name") == name
             elif event == "end" and element.tag.endswith("}table-row"):

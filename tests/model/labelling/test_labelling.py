@@ -153,7 +153,7 @@ def test_every_format_holds_the_same_answers(stock, tmp_path, name):
     expected = stock.predict(data, **options)
     assert (expected[0]["price"], expected[0]["input_score"]) == ("0.50", "ü\n,")
     assert stock.predict(data, output=path, **options) == []
-    assert sorted(os.listdir(tmp_path)) == sorted(["in.csv", name])
+    assert files_in(tmp_path) == sorted(["in.csv", name])
     if name.endswith("parquet"):
         rows = pytest.importorskip("pyarrow.parquet").read_table(path).to_pylist()
         assert all(row["alternatives"][0].pop("titles") is None for row in rows)
@@ -248,7 +248,7 @@ def test_a_stopped_run_shows_nothing_and_then_resumes_to_the_same_file(stock, tm
     written = stop_after(None)
     stock.predict(parts, output=path)
     assert (written, path.read_bytes()) == ([30], whole.read_bytes())
-    assert sorted(os.listdir(tmp_path)) == ["in", name, whole.name]
+    assert files_in(tmp_path) == ["in", name, whole.name]
 
 
 @pytest.mark.parametrize("changed", ["input", "options", "model", "partial file"])
