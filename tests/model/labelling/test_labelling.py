@@ -25,6 +25,7 @@ from tests.corpora import (
     write_jsonl,
     write_table,
 )
+from tests.systems import files_in
 
 ROWS = documents(20, seed=1)
 
