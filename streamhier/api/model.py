@@ -243,6 +243,8 @@ class Model:
                 gate = None if change.validation is None else partial(self._validated, before, keywords)
                 report = update(before, asked, session, gate)
                 if change.erase and not change.dry_run:
+                    del before, gate  # Windows deletes no file that is open.
+                    self._open()
                     session.writer.erase()
                 if report["removed"]:
                     report["removed_in_rollback"] = not change.erase

@@ -14,6 +14,7 @@ import streamhier
 from streamhier import ModelError, OptionError
 from streamhier.corpus.features.encoders.encoder import Encoder
 from tests import corpora
+from tests.systems import posix_only
 
 word_vectors = pytest.importorskip("tools.word_vectors")
 onnx = pytest.importorskip("onnx")
@@ -67,6 +68,7 @@ def test_a_dense_module_and_a_classifier_are_refused(folder):
         Encoder.named(folder)
 
 
+@posix_only
 def test_weights_in_a_file_that_the_graph_names_are_in_the_checksum(folder):
     graph = onnx.load(folder / "model.onnx")
     onnx.save(graph, folder / "model.onnx", save_as_external_data=True, location="w.data", size_threshold=0)
