@@ -226,3 +226,10 @@ def test_short_texts_that_share_just_one_common_word_are_no_new_class(tmp_path):
     rare = [{"text": f"item{number}x goods", "path": PATHS[number % 27]} for number in range(500)]
     model = streamhier.train(corpora.documents(270, PATHS) + rare[:250], tmp_path / "model", features="words")
     assert model.advise(corpora.documents(270, PATHS, seed=3) + rare[250:])["new_classes"] == []
+
+
+def test_where_the_sample_is_thin_a_merge_rests_on_more_documents(trained, monkeypatch):
+    monkeypatch.setattr("streamhier.evaluation.advice.classes._SAMPLED_TERMS", 3000)
+    monkeypatch.setattr("streamhier.evaluation.advice.merges._SUSPECTS", 3)
+    (merge,) = trained.advise()["merges"]
+    assert merge["paths"] == [TWIN, WHOLE] and merge["documents"] > 30

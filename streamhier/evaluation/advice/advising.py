@@ -1,5 +1,6 @@
 """All the advice that the stored documents alone can give."""
 
+from functools import partial
 from itertools import islice
 
 from streamhier.core.errors import OptionError
@@ -33,6 +34,6 @@ def advice_on(spec: TrainingSpec, most: int, session: WriteSession) -> Advice:
     centroids = sample.centroids()
     near = nearest(centroids, _NEIGHBOURS, families_of(taxonomy, sample.classes), session.workers)
     moved = list(islice(moves(taxonomy, sample, centroids, *near), most))
-    merged = list(islice(merges(taxonomy, sample, *near), most))
+    merged = list(islice(merges(taxonomy, sample, partial(ClassSample.of, spec), *near), most))
     del sample, centroids
     return {"moves": moved, "merges": merged, "levels": levels(spec, session)[:most]}

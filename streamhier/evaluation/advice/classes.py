@@ -14,7 +14,7 @@ from streamhier.model.spec import TrainingSpec
 from streamhier.taxonomy.tree import ROOT
 
 _SAMPLED_TERMS = 3_000_000
-_FEWEST_DOCUMENTS, _MOST_DOCUMENTS = 4, 300  # of a class that has so many
+_FEWEST_DOCUMENTS, MOST_DOCUMENTS = 4, 300  # of a class that has so many
 _TERMS_A_DOCUMENT = 120  # at most: its strongest
 _TERMS_A_CENTROID = 1000
 
@@ -26,8 +26,8 @@ class ClassSample(NamedTuple):
     documents: sparse.csr_array
 
     @classmethod
-    def of(cls, spec: TrainingSpec) -> "ClassSample":
-        """In one pass. Each class gives the documents with the lowest keys. The model must have some."""
+    def of(cls, spec: TrainingSpec, classes: np.ndarray | None = None) -> "ClassSample":
+        """Of these classes or of all, in one pass. Each gives its documents with the lowest keys."""
         corpus, weighting, shard_set = spec.corpus, spec.vocabulary.weighting, spec.corpus.shard_set
         sizes = documents_by_class(corpus.census).astype(np.int64)
         sizes[ROOT] = 0  # Those have no label.
@@ -35,7 +35,10 @@ class ClassSample(NamedTuple):
         if spec.recipe.dimensions and spec.recipe.features != NO_FAMILIES:
             shard_set = shard_set.reading(spec.recipe, embedded=False)
             weighting = replace(weighting, dense_mean=weighting.dense_mean[:0], dense_share=0.0)
-        wanted = _quotas(sizes, min(_TERMS_A_DOCUMENT, corpus.size / sizes.sum()))
+        terms_a_document = min(_TERMS_A_DOCUMENT, corpus.size / sizes.sum())
+        if classes is not None:
+            sizes[np.isin(np.arange(len(sizes)), classes, invert=True)] = 0
+        wanted = _quotas(sizes, terms_a_document)
         terms = int(np.clip(_SAMPLED_TERMS // wanted.sum(), 1, _TERMS_A_DOCUMENT))
         parts, owners = [], []
         for part in shard_set.one_by_one():
@@ -69,5 +72,5 @@ def _quotas(sizes: np.ndarray, terms_a_document: float) -> np.ndarray:
     def terms(limit: int) -> int:
         return int(np.minimum(sizes, limit).sum() * terms_a_document)
 
-    limit = _FEWEST_DOCUMENTS + bisect_right(range(_FEWEST_DOCUMENTS, _MOST_DOCUMENTS), _SAMPLED_TERMS, key=terms)
+    limit = _FEWEST_DOCUMENTS + bisect_right(range(_FEWEST_DOCUMENTS, MOST_DOCUMENTS), _SAMPLED_TERMS, key=terms)
     return np.asarray(np.minimum(sizes, limit))
