@@ -5,6 +5,7 @@ import pytest
 import streamhier
 from streamhier import ModelError
 from tests.corpora import answers, documents
+from tests.systems import posix_only
 
 
 def test_a_rollback_says_what_it_undid_and_can_be_undone(cli, model):
@@ -21,6 +22,7 @@ def test_a_rollback_says_what_it_undid_and_can_be_undone(cli, model):
     assert (model.rollback(), model.rollback(undo=True)) == (1, 2)
 
 
+@posix_only
 def test_erasing_leaves_only_the_current_version_though_another_is_loaded(model):
     loaded, before = streamhier.load(model.path), answers(model)
     assert model.update(remove=["0-0"])["removed_in_rollback"]
