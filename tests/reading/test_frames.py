@@ -10,6 +10,7 @@ import pytest
 from streamhier.core.options.reading import ReadOptions
 from streamhier.reading.batch import MAX_BLOCK_ROWS
 from streamhier.reading.source import Source
+from tests.systems import WINDOWS
 
 
 def test_a_second_duckdb_source_does_not_end_the_first():
@@ -58,6 +59,7 @@ def test_the_folders_of_a_partitioned_table_are_columns(tmp_path, read):
     assert result.kept == {"year": ["1", "1", "2"]}
 
 
+@pytest.mark.skipif(WINDOWS, reason="it never ends under Wine")
 def test_a_shuffled_frame_waits_on_the_cluster_if_there_is_one(read):
     texts = [f"text {number}" for number in range(40)]
     with pytest.importorskip("distributed").Client(
