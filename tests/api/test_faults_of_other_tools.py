@@ -146,6 +146,7 @@ def test_predicting_never_writes_to_the_model(model, stock, tmp_path):
 
 
 @pytest.mark.parametrize("count", [0, 1, MAX_BLOCK_ROWS - 1, MAX_BLOCK_ROWS, MAX_BLOCK_ROWS + 1])
+@pytest.mark.slow
 def test_a_batch_of_any_size_is_learned_and_labelled(train, count):
     model, rows = train([("red", "a"), ("blue", "b")]), [(f"w{number}", "ab"[number % 2]) for number in range(count)]
     assert (model.update(rows)["added"], model.inspect()["documents"]) == (count, count + 2)
@@ -259,6 +260,7 @@ def test_nan_is_refused_with_its_line(train, tmp_path):
         train(tmp_path / "a.svm")
 
 
+@pytest.mark.slow
 def test_memory_follows_the_features_that_a_node_sees(train):
     chance = random.Random(0)
     rows = [{"vector": {str(chance.randrange(10**9)): 1 for _ in range(9)}, "path": path} for path in tree(10, 10, 10)]

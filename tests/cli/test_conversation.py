@@ -33,6 +33,7 @@ def test_each_line_is_answered_before_the_next_is_written(stock, header, line):
 @pytest.mark.parametrize(
     "stored", [str.encode, lambda text: text.encode("utf-16"), lambda text: gzip.compress(text.encode())]
 )
+@pytest.mark.slow
 def test_a_large_input_gives_the_answers_of_a_list(stock, stored):
     texts = [f"{text} é" for text in PROBES] * 150
     done = subprocess.run(command(stock), input=stored("\n".join(texts)), capture_output=True, check=True)

@@ -55,13 +55,7 @@ COMMANDS = {
     "prune": "prune --model model --method bound --dry-run",
     "compare": "compare few.jsonl few.jsonl --method flat --no-tune",
 }
-SLOW = {
-    "update removing 3 million ids",
-    "update splitting a class",
-    "predict a low threshold",
-    "predict repeated texts in Parquet",
-    "workbooks",
-}
+USUAL = {"train", "check", "update", "predict the best 100", "predict into Parquet", "report", "advise", "prune"}
 
 
 @pytest.fixture(scope="module")
@@ -112,7 +106,7 @@ def measured(folder, command, memory=LEAST_MEMORY):
 
 
 @pytest.mark.parametrize(
-    "name", [pytest.param(one, marks=pytest.mark.slow) if one in SLOW else one for one in COMMANDS]
+    "name", [one if one in USUAL else pytest.param(one, marks=pytest.mark.slow) for one in COMMANDS]
 )
 def test_it_keeps_to_the_budget(folder, name):
     done, peak = measured(folder, COMMANDS[name])

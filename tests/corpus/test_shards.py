@@ -65,6 +65,7 @@ def test_compact_shards_give_the_same_records_from_less_room(plain_and_compact):
             assert listed(compact, chosen, keys) == listed(plain, chosen, keys) != []
 
 
+@pytest.mark.slow
 def test_both_kinds_of_shard_take_the_same_changes_and_end_compact(plain_and_compact):
     for model in plain_and_compact:
         model.update(with_labels(documents(30, seed=1)), remove=["0-2", "0-5"])

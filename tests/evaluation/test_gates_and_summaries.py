@@ -154,6 +154,7 @@ def test_on_a_batch_that_has_drifted_a_precision_is_kept_or_declined(stock, rows
     assert (stock.evaluate(rows, precision=0.85, level="full")["precision"] or 1) > 0.83
 
 
+@pytest.mark.slow
 def test_shares_add_up_and_hold_the_truth_when_the_mix_has_changed(tmp_path):
     """Over several models. One model's shares all rest on the same 1,700 samples, whose noise at the top level is
     nearly as large as the bias of a plain count. So at one node of one model, the correction halves the error only

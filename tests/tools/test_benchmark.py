@@ -78,6 +78,7 @@ def test_a_peer_is_trained_measured_and_scored(raw, tmp_path):
     assert row.model_bytes > 0
 
 
+@pytest.mark.slow
 def test_several_labels_are_scored_by_precision_at_1_3_and_5(tmp_path):
     rows = [{"text": text, "labels": [*text.split(), "all"]} for text in TOPICS]
     for name, copies in [("train", 20), ("test", 1)]:

@@ -24,6 +24,7 @@ def test_growth_gives_the_gap_and_the_cost(tmp_path):
     assert re.search(r"branches, 2 updates: 100.00% \(\+0.00 points\), [\d.]+ times", output)
 
 
+@pytest.mark.slow
 def test_updates_gives_a_row_for_a_kind(tmp_path):
     file = str(corpora.write_jsonl(tmp_path / "train.jsonl", ROWS))
     arguments = [file, "--documents", "100", "--rounds", "1", "--kind", "100"]

@@ -31,6 +31,7 @@ def left_in_cycles(work):
 
 
 @pytest.mark.parametrize("verb", VERBS)
+@pytest.mark.slow
 def test_no_cache_of_weights_or_counts_waits_for_the_garbage_collector(verb, model):
     garbage = left_in_cycles(lambda: VERBS[verb](model))
     assert not [one for one in garbage if type(one).__name__ == "BlockCache"]

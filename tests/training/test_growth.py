@@ -37,6 +37,7 @@ def test_it_ends_as_the_model_of_one_training(tmp_path, rows):
     assert answers(model) == answers(fresh)
 
 
+@pytest.mark.slow
 def test_on_adjusted_nodes_it_ends_as_accurate_as_one_training(tmp_path):
     """Nodes as small as these would be retrained, since that is cheap."""
     rows, test = documents(4600, noise=0.45), documents(6000, seed=1, noise=0.45)
@@ -60,6 +61,7 @@ def test_the_command_says_what_it_did_and_why(cli, tmp_path):
     assert "Refitted, because" in said and "words,pairs,chars:4; C = 0." in said
 
 
+@pytest.mark.slow
 def test_what_the_user_fixed_stays_fixed_until_it_is_given_back(cli, tmp_path):
     model = grown(NOISY, tmp_path / "model", C=3, features="words", prune="levels:1")
     info = model.inspect()

@@ -284,6 +284,7 @@ def test_a_corpus_of_several_shards_takes_additions_corrections_and_removals(tmp
 
 
 @pytest.mark.parametrize("options", [{}, {"solver": "adagrad"}, {"learner": "logistic"}], ids=str)
+@pytest.mark.slow
 def test_an_update_of_long_similar_documents_does_not_swell_the_weights_of_rare_classes(tmp_path, options):
     rng = np.random.default_rng(0)
 

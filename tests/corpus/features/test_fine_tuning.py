@@ -164,6 +164,7 @@ def static(library, encoder, folder):
 
 
 @pytest.mark.parametrize("write", [in_half_precision, static])
+@pytest.mark.slow
 def test_other_kinds_of_encoder_can_be_tuned(write, library, encoder, large_steps, tmp_path):
     write(library, encoder, tmp_path / "other")
     model = streamhier.train(ROWS[:600], tmp_path / "model", encoder=tmp_path / "other", **OPTIONS)

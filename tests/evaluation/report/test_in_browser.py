@@ -63,6 +63,7 @@ def test_hostile_text_stays_text(browser, tmp_path):
     assert browser.texts("h1") == ["<img src=x>"] and browser.complaints == []
 
 
+@pytest.mark.slow
 def test_a_hundred_thousand_nodes_are_drawn_on_demand(browser, tmp_path):
     taxonomy = [["wide", f"Café {number}"] for number in range(100_000)] + [["narrow"]]
     rows = [("one", taxonomy[0]), ("two", taxonomy[-1])]

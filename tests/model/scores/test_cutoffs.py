@@ -23,6 +23,7 @@ def test_the_bound_is_clopper_and_pearsons(right, count):
 
 
 @pytest.mark.parametrize("truth", [0.88, 0.895])
+@pytest.mark.slow
 def test_scores_that_flatter_prove_a_precision_in_at_most_one_trial_of_ten(truth):
     random, trials = np.random.default_rng(0), 300
     found = [cutoff(random.uniform(0.85, 1, 400), random.random(400) < truth) for _ in range(trials)]

@@ -35,6 +35,7 @@ def of_sellers(count, seed):
 
 
 @pytest.mark.parametrize("ending", ENDINGS.values(), ids=list(ENDINGS))
+@pytest.mark.slow
 def test_a_catalogue_of_variants_is_measured_on_new_products(tmp_path, ending):
     model = streamhier.train(in_sets(documents(1200, noise=0.5), ending), tmp_path / "model")
     info, new = model.inspect(), in_sets(NEW, ending)[::3]
@@ -84,6 +85,7 @@ def test_withheld_documents_are_learned_afterwards_by_adjusting(tmp_path, option
     assert model.evaluate(rows)["accuracy"] > 0.99 and model.verify()
 
 
+@pytest.mark.slow
 def test_a_group_is_held_out_whole_and_is_no_feature(tmp_path):
     file, new = write_table(tmp_path / "rows.csv", of_sellers(2700, 0)), of_sellers(1800, 1)
     plain, grouped = (streamhier.train(file, tmp_path / str(group), group=group) for group in (None, "seller"))

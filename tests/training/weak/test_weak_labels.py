@@ -117,6 +117,7 @@ def test_unlabelled_rows_are_learned_only_if_they_help(tmp_path):
     assert accuracy(helped) > accuracy(unhelped) + 0.02
 
 
+@pytest.mark.slow
 def test_the_model_does_not_depend_on_the_workers(tmp_path):
     options = {"weak": with_habits(MANY[:900]), "unlabelled": corpora.texts(MANY[900:1500])}
     assert train(tmp_path / "a", workers=1, **options).id == train(tmp_path / "b", workers=4, **options).id
