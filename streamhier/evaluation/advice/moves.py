@@ -61,11 +61,16 @@ def moves(
     found = [mover.best_move(move.row, own) for move, own in zip(suspects, scores, strict=True)]
     for move in sorted(filter(None, found), reverse=True):
         like = " and ".join(named(taxonomy, one.node) for one in move.nearest_there)
+        evidence = (
+            f"Its documents are {move.likeness_there:.0%} like those of {like}, and {move.likeness_here:.0%} like the "
+            f"nearest under {named(taxonomy, move.family)}"
+        )
+        if _ratio(move.likeness_there, move.likeness_here) < _LEAST_RATIO:
+            evidence += ". Their telling words are those of the other branch"
         yield {
             "path": taxonomy.path(int(sample.classes[move.row])),
             "to": taxonomy.path(int(taxonomy.parents[move.nearest_there[0].node])),
-            "evidence": f"Its documents are {move.likeness_there:.0%} like those of {like}, and only "
-            f"{move.likeness_here:.0%} like the nearest under {named(taxonomy, move.family)}",
+            "evidence": evidence,
         }
 
 

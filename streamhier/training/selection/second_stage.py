@@ -121,7 +121,9 @@ def fit_second_stage(shortlist: Shortlist, unfitted: SecondStage | None = None) 
         if likelihood - best.likelihood < least_gain or fitted[0] <= 0:
             continue
         weights = {name: float(f"{weight / fitted[0]:.3g}") for name, weight in zip(used[1:], fitted[1:], strict=True)}
-        if weights.get("last_step", 0) >= 0:  # The search needs scores that only fall along a path.
+        # Evidence for a class cannot count against it. Where it seems to, it shows which classes lost their only
+        # document to the fold. The search also needs scores that only fall along a path.
+        if all(weight >= 0 for name, weight in weights.items() if name not in _SIZES):
             stage = SecondStage(least_size=least_size, **weights)
             # The likelihood has shown that the terms are no noise, but a few wild errors can raise it while the order
             # gets worse. So the first terms, which make the search slower, must also show in the ranks.
