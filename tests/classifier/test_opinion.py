@@ -9,8 +9,8 @@ from streamhier.corpus.features.weighting import Weighted
 from streamhier.model.encoding import open_snapshot
 from tests import corpora
 
-PATHS = corpora.tree(5, 5, 3)
-ROWS = corpora.documents(3000, PATHS, noise=0.5)
+PATHS = corpora.tree(3, 3, 3, 3)  # It pays where a search has many steps at which to go astray.
+ROWS = corpora.documents(3000, PATHS, noise=0.7)
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +33,7 @@ def test_a_score_is_the_product_of_the_classs_vector_and_the_sum_of_the_features
 
 def test_an_export_keeps_it_and_explanations_show_it(opinionated, tmp_path):
     opinionated.export(tmp_path / "model.h5", keep_rare=True)
-    probes = corpora.texts(corpora.documents(200, PATHS, seed=1, noise=0.5))
+    probes = corpora.texts(corpora.documents(200, PATHS, seed=1, noise=0.7))
     assert corpora.answers(streamhier.load(tmp_path / "model.h5"), probes) == corpora.answers(opinionated, probes)
     assert any(
         step["second_stage"].get("opinion")

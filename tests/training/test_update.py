@@ -283,18 +283,34 @@ def test_a_corpus_of_several_shards_takes_additions_corrections_and_removals(tmp
     assert (model.inspect()["classes"], model.verify()["versions"]) == (18, [2, 1])
 
 
-@pytest.mark.parametrize("options", [{}, {"solver": "adagrad"}, {"learner": "logistic"}], ids=str)
-@pytest.mark.slow
-def test_an_update_of_long_similar_documents_does_not_swell_the_weights_of_rare_classes(tmp_path, options):
+def genes(labels):
+    """Long documents that are all much alike, one for each of these numbers below 12."""
     rng = np.random.default_rng(0)
 
-    def mutated(genes, rate):
-        return np.where(rng.random(len(genes)) < rate, rng.integers(4, size=len(genes)), genes)
+    def mutated(bases, rate):
+        return np.where(rng.random(len(bases)) < rate, rng.integers(4, size=len(bases)), bases)
 
     ancestor = rng.integers(4, size=1400)
     kinds = [mutated(ancestor, 0.1) for _ in range(12)]
-    labels = [*range(2, 12), *[0, 1] * 800]
-    rows = [("".join("ACGT"[base] for base in mutated(kinds[label], 0.1)), [f"kind {label}"]) for label in labels]
+    return [("".join("ACGT"[base] for base in mutated(kinds[label], 0.1)), [f"kind {label}"]) for label in labels]
+
+
+def test_adjusting_to_long_documents_leaves_the_margins_on_which_the_scores_were_calibrated(tmp_path):
+    rows = genes([*range(4)] * 300)
+    model = streamhier.train(rows[:1000], tmp_path / "model", features="chars:8", C=10)
+
+    def margin():
+        return np.mean([model.explain(text)[0]["margin"] for text, _ in rows[-40:]])
+
+    before = margin()
+    assert model.update(rows[1000:1015], defer=True)["nodes_adjusted"] == 1
+    assert margin() == pytest.approx(before, abs=0.05)
+
+
+@pytest.mark.parametrize("options", [{}, {"solver": "adagrad"}, {"learner": "logistic"}], ids=str)
+@pytest.mark.slow
+def test_an_update_of_long_similar_documents_does_not_swell_the_weights_of_rare_classes(tmp_path, options):
+    rows = genes([*range(2, 12), *[0, 1] * 800])
     model = streamhier.train(rows[:-100], tmp_path / "model", features="chars:8", C=10, **options)
     before = model.inspect()["weight_bytes"]
     assert model.update(rows[-100:], defer=True)["nodes_adjusted"] == 1

@@ -56,6 +56,12 @@ def _leaves(job: Job) -> np.ndarray:
     return np.asarray(np.bincount(job.children)[job.first : job.first + job.count] == 1)
 
 
+def _likely_objectives(statistics: np.ndarray) -> np.ndarray:
+    """Those of the last full fit, in proportion to the documents that each child has gained since."""
+    growth = (statistics["records"] + 1.0) / (statistics["fitted"] + 1.0)
+    return np.asarray(statistics["objective"] * np.maximum(growth, 1), float)
+
+
 class BlockMaker(ABC):
     """Turns a job's panels into blocks. Iterate over `blocks()`; `statistics` is then complete."""
 
@@ -148,7 +154,7 @@ class BlockMaker(ABC):
                     scales, biases, _ = constants[:, start - first : start - first + size]
                     blocks.add_entries(old, scales, start, panels[-1].weights)
                     panels[-1].weights[0, :size] = biases / self.settings.bias
-                    panels[-1].objectives = self.statistics["objective"][start - self.job.first :][:size].astype(float)
+                    panels[-1].objectives = _likely_objectives(self.statistics[start - self.job.first :][:size])
             self._solve(panels, room - each * len(panels))
             while panels:
                 yield panels.pop(0)

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from streamhier.classifier.learning.panel import zero_rows
 from streamhier.classifier.opinion import DIMENSIONS, FeatureRows, Opinion
 from streamhier.core.kernels.compiling import callee, kernel
 from streamhier.core.kernels.lanes import LANES, load, prefetch, spread, store
@@ -24,6 +25,7 @@ _PASSES, _RATE = 6, 0.5
 _FIRST_VALUES = 0.02  # The features' vectors start at random, within this either way.
 _CONFUSED, _OTHERS = 16, 64  # classes that a document's own is set against
 _DROPPED_ONE_IN = 4
+_MAKE_UP = _DROPPED_ONE_IN / (_DROPPED_ONE_IN - 1)  # The features that are kept count this much more.
 _MOST_FEATURES = 1 << 16  # the commonest. More gain nothing, and a row then fits in two bytes.
 _CHUNK_INTS = 1 << 20
 _WORKING_BYTES = 25 * MB  # a chunk, as it is read and as it is weighed
@@ -52,9 +54,8 @@ class OpinionTask:
     def __call__(self) -> Opinion:
         rows, random = FeatureRows.of(self._features()), np.random.RandomState(self.seed % (1 << 32))
         classes = np.flatnonzero(self.census[:, RECORDS])
-        vectors = np.empty((len(rows.features), DIMENSIONS), np.float32)
+        vectors, class_vectors = zero_rows(len(rows.features), DIMENSIONS), zero_rows(len(classes), DIMENSIONS)
         _fill_at_random(vectors.ravel(), _FIRST_VALUES, self.seed % (1 << 62))
-        class_vectors = np.zeros((len(classes), DIMENSIONS), np.float32)
         confused = random.randint(len(classes), size=(len(classes), _CONFUSED)).astype(np.int32)
         seams = np.unique([shard.low for shard in self.shard_set.shards])
         chunks = self.record_filter.parts(-(-int(self.census[:, SIZE].sum()) // _CHUNK_INTS), seams)
@@ -66,9 +67,10 @@ class OpinionTask:
             chunk = kept.get(number) or self._chunk(chunks[number], rows, classes)
             if sum(array.nbytes for one in (chunk, *kept.values()) for array in one) <= _KEPT_BYTES:
                 kept[number] = chunk
-            shuffled, scratch = random.permutation(len(chunk[-1])), np.empty(_SCRATCH, np.float32)
-            model = vectors, class_vectors, confused, scratch, np.empty(1 + _OTHERS, np.int32)
-            _sweep(*chunk, shuffled, *model, rates[step], rates[step + 1], random.randint(1 << 31))
+            shuffled, longest = random.permutation(len(chunk[-1])), np.diff(chunk[0]).max(initial=0)
+            room = np.empty(_SCRATCH, np.float32), np.empty(1 + _OTHERS, np.int32), np.empty(longest, np.uint32)
+            model, seed = (vectors, class_vectors, confused), random.randint(1 << 31)
+            _sweep(*chunk, shuffled, *model, *room, rates[step], rates[step + 1], seed)
         return Opinion(self.outbox.write("opinion", Opinion.arrays_of(rows.features, vectors, classes, class_vectors)))
 
     def _features(self) -> np.ndarray:
@@ -117,10 +119,27 @@ def _score(class_vectors: np.ndarray, class_: int, scratch: np.ndarray) -> float
 
 
 @callee
-def _is_dropped(state: np.uint64, k: int) -> bool:
-    return bool(
-        _next(state + np.uint64(k) * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(32) < (1 << 32) // _DROPPED_ONE_IN
-    )
+def _add_up(
+    rows: np.ndarray, values: np.ndarray, places: np.ndarray, count: int, vectors: np.ndarray, scratch: np.ndarray
+) -> None:
+    """The sum of the features at the first `count` places, and a gradient of zero."""
+    for at in range(count):
+        for line in range(0, DIMENSIONS, 16):
+            prefetch(vectors, np.int64(rows[places[at]]) * DIMENSIONS + line)
+    for lane in range(0, DIMENSIONS, 4 * LANES):
+        first = second = third = fourth = spread(0)
+        for at in range(count):
+            value, start = spread(values[places[at]]), np.int64(rows[places[at]]) * DIMENSIONS + lane
+            first = first + value * load(vectors, start)
+            second = second + value * load(vectors, start + LANES)
+            third = third + value * load(vectors, start + 2 * LANES)
+            fourth = fourth + value * load(vectors, start + 3 * LANES)
+        store(scratch, _SUM + lane, spread(_MAKE_UP) * first)
+        store(scratch, _SUM + lane + LANES, spread(_MAKE_UP) * second)
+        store(scratch, _SUM + lane + 2 * LANES, spread(_MAKE_UP) * third)
+        store(scratch, _SUM + lane + 3 * LANES, spread(_MAKE_UP) * fourth)
+    for lane in range(0, DIMENSIONS, LANES):
+        store(scratch, _GRADIENT + lane, spread(0))
 
 
 @kernel
@@ -143,24 +162,21 @@ def _sweep(
     confused: np.ndarray,
     scratch: np.ndarray,
     sampled: np.ndarray,
+    places: np.ndarray,
     first_rate: float,
     last_rate: float,
     seed: int,
 ) -> None:
-    """A step for each document in `order`. confused: (classes, _CONFUSED)."""
-    state, kept = np.uint64(seed), _DROPPED_ONE_IN / (_DROPPED_ONE_IN - 1)
+    """A step for each document in `order`. confused: (classes, _CONFUSED). places: room for the longest document."""
+    state = np.uint64(seed)
     for place in range(len(order)):
         document, rate = order[place], first_rate + (last_rate - first_rate) * place / len(order)
-        start, stop, label, dropping = offsets[document], offsets[document + 1], labels[document], _next(state)
-        for at in range(2 * DIMENSIONS):
-            scratch[at] = 0
-        for k in range(start, stop):
-            if not _is_dropped(dropping, k):
-                for line in range(0, DIMENSIONS, 16):
-                    prefetch(vectors, np.int64(rows[k]) * DIMENSIONS + line)
-        for k in range(start, stop):
-            if not _is_dropped(dropping, k):
-                _add(scratch, _SUM, kept * values[k], vectors, np.int64(rows[k]) * DIMENSIONS)
+        label, kept = labels[document], 0
+        for k in range(offsets[document], offsets[document + 1]):
+            state = _next(state)
+            places[kept] = k
+            kept += state >> np.uint64(32) >= np.uint64((1 << 32) // _DROPPED_ONE_IN)
+        _add_up(rows, values, places, kept, vectors, scratch)
 
         sampled[0], count, best = label, 1, 0
         scratch[_SCORES] = _score(class_vectors, label, scratch)
@@ -188,6 +204,6 @@ def _sweep(
                 _add(scratch, _GRADIENT, rate * error, class_vectors, sampled[at] * DIMENSIONS)
                 _add(class_vectors, sampled[at] * DIMENSIONS, rate * error, scratch, _SUM)
         if 1 - scratch[_SCORES] / total > _SMALLEST_STEP:
-            for k in range(start, stop):
-                if not _is_dropped(dropping, k):
-                    _add(vectors, np.int64(rows[k]) * DIMENSIONS, kept * values[k], scratch, _GRADIENT)
+            for at in range(kept):
+                k = places[at]
+                _add(vectors, np.int64(rows[k]) * DIMENSIONS, _MAKE_UP * values[k], scratch, _GRADIENT)

@@ -13,7 +13,7 @@ keep the weights jittering. So a node of millions of documents gets a few passes
 
 At the optimum α = 2C max(0, 1 - y w·x). So duals are not stored: to adjust stored weights to fresh documents, the
 replayed old ones get their α back from their margins, and hold the weights in place wherever they are affected. The
-stored weights are thinned and rounded, so that is a guess, which `_limit_duals` keeps within bounds. Documents that
+stored weights are thinned and rounded, so that is a guess, which `_lower_aims` keeps within bounds. Documents that
 are not replayed hold nothing in place. Where C is too large for the labels' noise, whole steps would fit every fresh
 label, the wrong ones too, at their expense. So unless C was chosen to suit the data, an update takes shorter steps.
 
@@ -33,6 +33,7 @@ _CAUTIOUS_STEPS = (0.5, 0.3)
 _EPOCHS_A_CALL = 32  # keeps a kernel call well under a second
 _DUAL, _GAP = range(2)
 _MOST_DUALS = 4  # times the objective: at the optimum, the duals of all the documents add up to twice it
+_AIMING_STEPS, _LEAST_AIM = 4, 0.25  # see `_lower_aims`
 MOST_VISITS = 5_000_000  # of documents, by the passes over a node together; but it always gets the closing passes
 _CLOSING_STEPS = (0.5, 0.25, 0.1)
 _LOOSER_IN_PARTS = 1.5  # Adding the parts up evens out some of the jitter.
@@ -58,12 +59,13 @@ def fit(
     if tolerance and len(examples) > 1 and affordable < epochs:
         epochs, shares = affordable, dict(enumerate(_CLOSING_STEPS, affordable - len(_CLOSING_STEPS)))
     sums = {panel.first: np.zeros((2, panel.width)) for panel in panels}
+    aims = {panel.first: np.ones(panel.width, np.float32) for panel in panels}
 
     def sweep(active: list[Panel], index: int, shuffle: int, passes: int, whole: bool) -> None:
         chunk = examples[index]
         for panel in active:
             duals = kept.take((panel.first, index), chunk.documents * panel.width)
-            place = panel.weights, panel.first, panel.count, duals, sums[panel.first]
+            place = panel.weights, panel.first, panel.count, aims[panel.first], duals, sums[panel.first]
             share = shares.get(panel.epochs, 1.0)
             done = _sweep(*chunk, *place, settings.C, share, shuffle, passes, tolerance if whole else -1.0)
             if whole:
@@ -74,7 +76,7 @@ def fit(
         sweep(panels, index, 0, 0, whole=False)
     if warm:
         for panel in panels:
-            _limit_duals(panel, len(examples), kept)
+            _lower_aims(panel, aims[panel.first], settings.C, len(examples), kept)
     active, whole = panels, len(examples) == 1
     while active:
         epoch = active[0].epochs
@@ -88,20 +90,31 @@ def fit(
         active = [p for p in active if p.epochs < epochs and not _converged(sums[p.first], p.count, tolerance)]
 
 
-def _limit_duals(panel: Panel, chunks: int, kept: SolverState) -> None:
-    """Shrink the old documents' duals where they are more than the last full fit can have had.
+def _lower_aims(panel: Panel, aims: np.ndarray, cost: float, chunks: int, kept: SolverState) -> None:
+    """Lower a child's aim until the old documents' duals are no more than the last full fit can have had.
 
-    They are guessed from the documents' losses. On long documents, dropping many small weights raises every loss at
-    once. Such duals would hold the old documents to their spoilt margins while the fresh ones pull away, and the
-    weights would fill with noise to tell the two apart.
+    On long documents, dropping many small weights shrinks every margin at once. If fresh documents still aimed at 1,
+    the weights would fill with noise to tell them from the old ones. If all did, the margins would grow back, and the
+    scores, which were calibrated on the shrunken ones, would be too high.
+
+    Lowering the aim by δ / 2C takes δ from each dual. Newton's method finds δ, from below.
     """
-    keys = [(panel.first, index) for index in range(chunks)]
-    total = sum(kept.take(key, 0).reshape(-1, panel.width)[:, : panel.count].sum(0, float) for key in keys)
-    most = _MOST_DUALS * panel.objectives
-    if (total > most).any():
+    keys, most = [(panel.first, index) for index in range(chunks)], _MOST_DUALS * panel.objectives
+
+    def duals_of(key: tuple[int, int]) -> np.ndarray:
+        return kept.take(key, 0).reshape(-1, panel.width)[:, : panel.count]
+
+    for _ in range(_AIMING_STEPS):
+        totals = sum(duals_of(key).sum(0, float) for key in keys)
+        if (totals <= most).all():
+            return
+        positive = sum(np.count_nonzero(duals_of(key), axis=0) for key in keys)
+        lower = np.clip((totals - most) / np.maximum(positive, 1) / (2 * cost), 0, aims[: panel.count] - _LEAST_AIM)
+        aims[: panel.count] -= lower
         for key in keys:
             duals = kept.take(key, 0)
-            duals.reshape(-1, panel.width)[:, : panel.count] *= np.minimum(1, most / np.maximum(total, 1e-30))
+            own = duals.reshape(-1, panel.width)[:, : panel.count]
+            np.maximum(own - (2 * cost * lower).astype(np.float32), 0, out=own)
             kept.put(key, duals)
 
 
@@ -147,6 +160,7 @@ def _sweep(
     weights: np.ndarray,
     first: int,
     count: int,
+    aims: np.ndarray,
     duals: np.ndarray,
     sums: np.ndarray,
     cost: float,
@@ -157,9 +171,9 @@ def _sweep(
 ) -> int:
     """Shuffled passes over a chunk; returns how many. With no passes, set the old documents' duals instead.
 
-    weights: (features, 8 or 16). duals: (documents × width). sums: (2, width), D and the gap. A tolerance that is not
-    negative says that the chunk is the whole node, so the gap is that of the last pass and ends the passes. Each step
-    is this `share` of the best one.
+    weights: (features, 8 or 16). aims: by lane, the margin that stands for the 1 in the loss.
+    duals: (documents × width). sums: (2, width), D and the gap. A tolerance that is not negative says that the chunk
+    is the whole node, so the gap is that of the last pass and ends the passes. Each step is this `share` of the best.
     """
     documents, width = len(squares), weights.shape[1]
     order = np.empty(documents + 2, np.int32)
@@ -197,7 +211,7 @@ def _sweep(
             curvature = spread(squares[row]) + damping
             for lane in range(0, width, LANES):
                 sign, before = load(lanes, signs + lane), load(duals, row * width + lane)
-                slack = (one - sign * load(lanes, lane)) * load(lanes, live + lane)
+                slack = (load(aims, lane) - sign * load(lanes, lane)) * load(lanes, live + lane)
                 loss = larger(slack, zero)
                 if passes == 0:
                     store(duals, row * width + lane, zero if fresh[row] else loss / damping)
