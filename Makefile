@@ -9,9 +9,10 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: $(VENV)/.demo
 	$(BIN)/python -m tools.demo
 
+# Three processes keep two cores busy, since many tests wait for the disk.
 test: $(VENV)/.dev
 	$(MAKE) -j 2 lint kernels
-	$(BIN)/python -m pytest -n 2 --dist loadfile -m "not slow"
+	$(BIN)/python -m pytest -n 3 --dist loadfile -m "not slow"
 
 test-slow: $(VENV)/.dev
 	$(BIN)/python -m pytest -n 2 --dist loadfile -m slow

@@ -25,7 +25,12 @@ def train(rows, path, **options):
     return streamhier.train(rows, path, **{"features": "words", "sizes": SMALL} | options)
 
 
-@pytest.mark.parametrize("options", [{}, {"solver": "adagrad"}, {"learner": "logistic"}, {"learner": "bayes"}], ids=str)
+OTHER_LEARNERS = [{"solver": "adagrad"}, {"learner": "logistic"}, {"learner": "bayes"}]
+
+
+@pytest.mark.parametrize(
+    "options", [{}, *(pytest.param(one, marks=pytest.mark.slow) for one in OTHER_LEARNERS)], ids=str
+)
 def test_a_streamed_node_has_the_weights_of_one_in_memory(tmp_path, monkeypatch, options):
     streamed, spilled, stream, put = [], [], examples.Examples.streamed.fget, examples.SolverState.clear
     monkeypatch.setattr(
