@@ -23,7 +23,9 @@ from streamhier.training.selection.folds import Folds
 from streamhier.training.selection.second_stage import Shortlist, fit_second_stage, unrevealing_sizes
 
 USUAL_CENTROID_WEIGHT = 10.0  # Fits on corpora with few documents a class give 7 to 16.
-_PILOT_BEAM = 4  # It orders trials as the usual beam does, for half the search.
+# With one label a document, this beam orders trials as the usual one does, for half the search. With several, the
+# second stage reorders far more, and the best C depends on it, so their pilots need the usual beam.
+_PILOT_BEAM = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,9 +79,8 @@ def measure_pilots(trials: Sequence[Trial], session: WriteSession) -> list[Trial
     ]
     outcomes = [session.writer.recall(name) for name in names]
     waiting = [trial for trial, outcome in zip(trials, outcomes, strict=True) if not outcome]
-    made = judge_trials(
-        learn_trials(waiting, session, "Choosing settings", resumable=False), session.workers, _PILOT_BEAM
-    )
+    beam = SearchOptions.beam if any(trial.spec.several_labels for trial in trials) else _PILOT_BEAM
+    made = judge_trials(learn_trials(waiting, session, "Choosing settings", resumable=False), session.workers, beam)
     discard(made, [], session)
     found = []
     for trial, name, outcome in zip(trials, names, outcomes, strict=True):

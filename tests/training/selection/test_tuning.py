@@ -35,6 +35,17 @@ def test_the_choice_does_not_depend_on_workers_memory_or_order(chosen, tmp_path)
     assert engine.all_weights(other) == engine.all_weights(chosen)
 
 
+def test_with_several_labels_a_pilot_ranks_as_many_classes_as_the_second_stage_reorders(tmp_path):
+    """The texts say nothing, so a class's reciprocal rank is 0.29 on average among all ten, and 0.21 among four."""
+    chance = random.Random(0)
+    rows = [
+        {"text": row["text"], "labels": chance.sample("abcdefghij", 1 + (number % 50 == 0))}
+        for number, row in enumerate(corpora.documents(1500))
+    ]
+    trials = streamhier.train(rows, tmp_path / "model", features="words", force=True).inspect()["tuning"]["trials"]
+    assert trials[0]["reciprocal_rank"] == pytest.approx(0.29, abs=0.03)
+
+
 def test_given_options_are_obeyed(tmp_path):
     info = streamhier.train(NOISY, tmp_path / "model", C=7, features="pairs", prune="none").inspect()
     assert (info["C"], info["C_exponent"], info["features"], info["nodes_pruned"]) == (7, 0, "pairs", 0)
