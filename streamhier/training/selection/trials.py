@@ -23,9 +23,7 @@ from streamhier.training.selection.folds import Folds
 from streamhier.training.selection.second_stage import Shortlist, fit_second_stage, unrevealing_sizes
 
 USUAL_CENTROID_WEIGHT = 10.0  # Fits on corpora with few documents a class give 7 to 16.
-# With one label a document, this beam orders trials as the usual one does, for half the search. With several, the
-# second stage reorders far more, and the best C depends on it, so their pilots need the usual beam.
-_PILOT_BEAM = 4
+PILOT_BEAM = 4  # It mostly orders trials as the usual beam does, for half the search.
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,14 +70,13 @@ def measure(trials: Sequence[Trial], session: WriteSession, beam: int = SearchOp
     return judge_trials(learn_trials(trials, session, "Trying trees"), session.workers, beam)
 
 
-def measure_pilots(trials: Sequence[Trial], session: WriteSession) -> list[Trial]:
+def measure_pilots(trials: Sequence[Trial], session: WriteSession, beam: int = PILOT_BEAM) -> list[Trial]:
     """As `measure`, but only the outcomes are kept: on the disk too, so that a rerun need not make them again."""
     names = [
         trial.spec.fingerprint(trial.name, [fold.change.record_filter for fold in trial.folds]) for trial in trials
     ]
     outcomes = [session.writer.recall(name) for name in names]
     waiting = [trial for trial, outcome in zip(trials, outcomes, strict=True) if not outcome]
-    beam = SearchOptions.beam if any(trial.spec.several_labels for trial in trials) else _PILOT_BEAM
     made = judge_trials(learn_trials(waiting, session, "Choosing settings", resumable=False), session.workers, beam)
     discard(made, [], session)
     found = []

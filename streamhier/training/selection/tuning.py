@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from streamhier.classifier.settings import C_STEP, TUNED_C_EXPONENT
+from streamhier.core.options.labelling import SearchOptions
 from streamhier.core.options.training import USUAL_COSTS
 from streamhier.core.sizes import Sizes
 from streamhier.corpus.records import TITLES
@@ -20,7 +21,7 @@ from streamhier.model.spec import TrainingSpec
 from streamhier.training.pruning.tree_search import flattened_to
 from streamhier.training.selection.choice import SLOWER, Series, search
 from streamhier.training.selection.folds import LEAST_TO_CHOOSE, pilot_folds, training_work
-from streamhier.training.selection.trials import Trial, measure_pilots
+from streamhier.training.selection.trials import PILOT_BEAM, Trial, measure_pilots
 
 _LEAST_PILOT_WORK, _PILOT_SHARE = 2.5e7, 0.05  # of a trial: under a second, or this share of the training's own
 _LEAST_BEND = 0.006  # in merit, of three trials of C. A flatter curve says little of where its top is.
@@ -39,7 +40,8 @@ def choose_settings(spec: TrainingSpec, session: WriteSession) -> TrainingSpec:
     work = max(_LEAST_PILOT_WORK, _PILOT_SHARE * training_work(spec, corpus.census))
     start = Trial(spec, pilot_folds(spec, work, session.workers))
     series = [*_costs(start), *_dense_shares(start), *_trees(start)] if start.folds else []
-    trials, winners = search(start, series, partial(measure_pilots, session=session))
+    measure = partial(measure_pilots, session=session, beam=_beam(spec, session.workers.sizes))
+    trials, winners = search(start, series, measure)
     if "C" in winners:
         spec = spec.with_settings(C=_top_cost(winners["C"], trials))
     if "dense_share" in winners:
@@ -65,6 +67,12 @@ def with_first_cost(spec: TrainingSpec) -> TrainingSpec:
     if spec.options.C is not None:
         return spec
     return spec.with_settings(C=0.75 * USUAL_COSTS[spec.settings.learner], C_exponent=TUNED_C_EXPONENT)
+
+
+def _beam(spec: TrainingSpec, sizes: Sizes) -> int:
+    """With several labels and few documents, the second stage reorders so much that the best C depends on it. Only the
+    usual beam gives it all its candidates and terms."""
+    return SearchOptions.beam if spec.several_labels and spec.corpus.documents < sizes.large_corpus else PILOT_BEAM
 
 
 def _costs(start: Trial) -> list[Series[Trial]]:

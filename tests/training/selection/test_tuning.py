@@ -35,7 +35,7 @@ def test_the_choice_does_not_depend_on_workers_memory_or_order(chosen, tmp_path)
     assert engine.all_weights(other) == engine.all_weights(chosen)
 
 
-def test_with_several_labels_a_pilot_ranks_as_many_classes_as_the_second_stage_reorders(tmp_path):
+def test_a_small_corpus_with_several_labels_has_pilots_that_rank_all_that_the_second_stage_reorders(tmp_path):
     """The texts say nothing, so a class's reciprocal rank is 0.29 on average among all ten, and 0.21 among four."""
     chance = random.Random(0)
     rows = [
