@@ -4,6 +4,9 @@ Three small logistic regressions, fitted on fair documents that the model had no
 answer is right, that each level above it is, and that each alternative is. Each weight keeps the sign by which more
 evidence gives a higher score, and stays near a prior as far as the documents say nothing of it. So the scores are in
 order however few those are, and fall outside their range even if all of them were easy.
+
+A very short text may be a longer one that was cut, which no fair document shows. So that doubt is taken off the
+log-odds after the fit. Within the fit, the scores of all the other texts would rise to make up for it.
 """
 
 from dataclasses import dataclass, field, replace
@@ -35,6 +38,8 @@ _UNFAMILIAR = 0.01  # the share of the samples that lie beyond each of the famil
 # A sample of a few words is short because it needs no more, while such a text in use may be a longer one that was cut.
 # So among texts of under so many terms, a larger share of the shortest count as unfamiliar.
 _FEW_TERMS, _SHORTEST = 30, 0.1
+_CUT_POWER = 3  # A text of half the familiar length keeps an eighth of its odds.
+_MOST_CUT = 3  # One of under a third loses no more, so that a clear answer to a single word still stands.
 
 
 class Probabilities(NamedTuple):
@@ -91,7 +96,8 @@ class Calibration:
         return self.chances_of(samples.claims, _known(samples), _lengths(samples))
 
     def chances_of(self, claims: np.ndarray, known: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-        return _sigmoid(np.einsum("it,it->i", self._terms(claims, known, lengths), self.coefficients[claims["kind"]]))
+        logits = np.einsum("it,it->i", self._terms(claims, known), self.coefficients[claims["kind"]])
+        return _sigmoid(logits - self._doubts(lengths))
 
     def scores(self, samples: Samples) -> np.ndarray:
         """Of each document's answer; 0 if it has no known feature."""
@@ -103,10 +109,14 @@ class Calibration:
         """tree: each taxonomy node's parent, level and number of classes."""
         features, kinds, steps = claims_of(found.confidence, found.classes, found.scores, tree[1])
         known, rows = np.minimum(found.known.astype(float) / self.known_scale, 1), np.cumsum(kinds == CLASS) - 1
-        terms = _terms(features, steps, known[rows], found.terms[rows].astype(float), *self.familiar)
-        return Probabilities(
-            *_combine(terms, kinds, self.coefficients, found.classes, *tree, found.confidence.shape[1], exclusive)
-        )
+        terms = _terms(features, steps, known[rows], *self.familiar[:2])
+        claims = terms, kinds, self.coefficients, self._doubts(found.terms)[rows]
+        return Probabilities(*_combine(*claims, found.classes, *tree, found.confidence.shape[1], exclusive))
+
+    def _doubts(self, lengths: np.ndarray) -> np.ndarray:
+        """In log-odds, for texts that may have been cut. A length of 0 was not recorded."""
+        times_shorter = np.where(lengths > 0, self.familiar[2] / np.maximum(lengths.astype(float), 1), 1)
+        return _CUT_POWER * np.log(np.clip(times_shorter, 1, _MOST_CUT))
 
     def _refitted(self, samples: Samples) -> "Calibration":
         """With these coefficients as the prior."""
@@ -118,10 +128,7 @@ class Calibration:
             fewest, few = np.quantile(samples.documents["terms"], [_UNFAMILIAR, _SHORTEST])
             short = max(fewest, min(few, _FEW_TERMS))
             fitted = replace(fitted, familiar=tuple(map(float, (*limits, short))))
-        terms, coefficients = (
-            fitted._terms(samples.claims, _known(samples), _lengths(samples)),
-            self.coefficients.copy(),
-        )
+        terms, coefficients = fitted._terms(samples.claims, _known(samples)), self.coefficients.copy()
         for kind in range(KINDS):
             signs, rows = _SIGNS.copy(), kinds == kind
             if kind == ALTERNATIVE:  # There the path is the answer's, so it may count either way.
@@ -130,9 +137,9 @@ class Calibration:
             coefficients[kind] = _logistic_fit(terms[rows], samples.claims["right"][rows], prior, signs)
         return replace(fitted, coefficients=coefficients)
 
-    def _terms(self, claims: np.ndarray, known: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    def _terms(self, claims: np.ndarray, known: np.ndarray) -> np.ndarray:
         steps = claims["steps"].astype(np.int64)
-        return _terms(claims["features"].copy(), steps, known.astype(float), lengths.astype(float), *self.familiar)
+        return _terms(claims["features"].copy(), steps, known.astype(float), *self.familiar[:2])
 
 
 def _answers_in(samples: Samples) -> int:
@@ -186,13 +193,7 @@ def _threshold(claims: np.ndarray, chances: np.ndarray, labels_a_document: float
 
 @allocating_kernel
 def _terms(
-    features: np.ndarray,
-    steps: np.ndarray,
-    known: np.ndarray,
-    lengths: np.ndarray,
-    least_known: float,
-    most_short: float,
-    fewest_terms: float,
+    features: np.ndarray, steps: np.ndarray, known: np.ndarray, least_known: float, most_short: float
 ) -> np.ndarray:
     """Cube roots turn the SVM's log-scores back into margins, and tame those of the other learners."""
     terms = np.empty((len(features), TERMS))
@@ -206,8 +207,6 @@ def _terms(
         terms[claim, _PREFIX], terms[claim, _KNOWN] = prefix, np.log(max(known[claim], 0.01))
         terms[claim, _STRANGE] = max(0.0, np.log(max(least_known, 0.01)) - terms[claim, _KNOWN])
         terms[claim, _STRANGE] += min(max(0.0, prefix - most_short), 1.0)
-        if 0 < lengths[claim] < fewest_terms:
-            terms[claim, _STRANGE] += np.log(min(fewest_terms / lengths[claim], 2.0))
         terms[claim, 4], terms[claim, 5], terms[claim, 6] = lead, lead / (0.2 + abs(lead)), share / (2 + abs(share))
         terms[claim, 7], terms[claim, 8], terms[claim, 9] = (
             min(answer, 1.0),
@@ -222,6 +221,7 @@ def _combine(
     terms: np.ndarray,
     kinds: np.ndarray,
     coefficients: np.ndarray,
+    doubts: np.ndarray,
     classes: np.ndarray,
     parents: np.ndarray,
     levels: np.ndarray,
@@ -234,7 +234,7 @@ def _combine(
     answers, along = np.zeros(classes.shape), np.zeros((len(classes), deepest))
     row, node, rank, left = -1, 0, 0, 1.0
     for claim in range(len(terms)):
-        logit = 0.0
+        logit = -doubts[claim]
         for term in range(TERMS):
             logit += terms[claim, term] * coefficients[kinds[claim], term]
         chance = 1 / (1 + np.exp(-min(max(logit, -30.0), 30.0)))

@@ -21,6 +21,19 @@ def test_a_score_is_the_chance_of_being_right_at_every_level(stock):
     assert right[scores[:, -1] < 0.6, -1].mean() < 0.7 < 0.95 < right[scores[:, -1] > 0.95, -1].mean()
 
 
+def test_the_doubt_about_short_texts_does_not_raise_the_scores_of_the_others(tmp_path):
+    def some_short(rows):
+        return [
+            row | {"text": " ".join(row["text"].split()[:4])} if at % 11 == 0 else row for at, row in enumerate(rows)
+        ]
+
+    model = streamhier.train(some_short(documents(6000, noise=0.3)), tmp_path / "model", features="words")
+    full = documents(6000, seed=1, noise=0.3)
+    answers = model.predict(full)
+    right = np.mean([one["path"] == row["path"] for one, row in zip(answers, full, strict=True)])
+    assert np.mean([one["score"] for one in answers]) == pytest.approx(right, abs=0.01)
+
+
 def test_scores_stay_true_through_updates_and_pruning(model):
     for seed in range(10, 14):
         model.update(documents(150, seed=seed, noise=0.3))
