@@ -24,6 +24,7 @@ class BatchTally:
         self._own, self._given = Counter[int](), Counter[int]()
         self._sources, self._decisions = Counter[int](), Counter[int]()
         self._expected = 0.0  # right answers, going by the scores
+        self._scored = 0  # the rows that have a score of the model's
 
     def add(self, labelled: Labelled) -> None:
         rejects = [reject.row for reject in labelled.batch.rejects]
@@ -39,6 +40,7 @@ class BatchTally:
         ):
             counter.update(dict(zip(*(part.tolist() for part in np.unique(values, return_counts=True)), strict=True)))
         self._expected += float(scores[evidence].sum())
+        self._scored += int(np.count_nonzero(evidence & (sources == MODEL)))
 
     def summary(self) -> Summary:
         predictor, sample, verdict = self._predictor, self.sample, self._labelling.verdict_on(self.sample)
@@ -49,6 +51,7 @@ class BatchTally:
         untried = sum(count for count, rule in zip(by_rule, rules, strict=True) if not rule.hits)
         too_high = sum(count * rule.deeper / (rule.hits + 1) for count, rule in zip(by_rule, rules, strict=True))
         is_known = predictor.calibration.calibrated and not reasons and sample.rows > untried
+        right = self._expected + self._scored * predictor.profile.understatement - too_high - untried
         reference = predictor.profile.counted
         summary: Summary = {
             "model_id": predictor.identity,
@@ -58,7 +61,7 @@ class BatchTally:
             "empty": sample.empty,
             "checked": self._sources[CHECKED],
             "by_rules": sum(by_rule),
-            "estimated_accuracy": (self._expected - too_high - untried) / (sample.rows - untried) if is_known else None,
+            "estimated_accuracy": min(max(right / (sample.rows - untried), 0.0), 1.0) if is_known else None,
             "drifted": bool(reasons),
             "reasons": reasons,
             "compared_with": len(reference.tested) if reference.can_compare else 0,

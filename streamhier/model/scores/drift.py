@@ -70,6 +70,12 @@ class Profile:
     def counted(self) -> "Reference":
         return Reference(self.tested[~self.tested["uncounted"]], self.taxonomy, self.gain)
 
+    @cached_property
+    def understatement(self) -> float:
+        """By how much the samples' scores fall short of their accuracy, since short texts are doubted."""
+        answered = self.tested[self.tested["known"] != 0]
+        return float(answered["right"].mean() - answered["score"].mean()) if len(answered) else 0.0
+
     def verdict(self, sample: BatchSample, *, by_class: bool) -> Verdict:
         """`by_class`: the rows were free to be of any class.
 

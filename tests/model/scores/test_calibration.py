@@ -21,7 +21,7 @@ def test_a_score_is_the_chance_of_being_right_at_every_level(stock):
     assert right[scores[:, -1] < 0.6, -1].mean() < 0.7 < 0.95 < right[scores[:, -1] > 0.95, -1].mean()
 
 
-def test_the_doubt_about_short_texts_does_not_raise_the_scores_of_the_others(tmp_path):
+def test_the_doubt_about_short_texts_moves_neither_the_other_scores_nor_the_estimate(tmp_path):
     def some_short(rows):
         return [
             row | {"text": " ".join(row["text"].split()[:4])} if at % 11 == 0 else row for at, row in enumerate(rows)
@@ -32,6 +32,9 @@ def test_the_doubt_about_short_texts_does_not_raise_the_scores_of_the_others(tmp
     answers = model.predict(full)
     right = np.mean([one["path"] == row["path"] for one, row in zip(answers, full, strict=True)])
     assert np.mean([one["score"] for one in answers]) == pytest.approx(right, abs=0.01)
+    mixed, summaries = some_short(full), []
+    model.predict(mixed, summary=summaries.append)
+    assert summaries[0]["estimated_accuracy"] == pytest.approx(model.evaluate(mixed)["accuracy"], abs=0.012)
 
 
 def test_scores_stay_true_through_updates_and_pruning(model):
