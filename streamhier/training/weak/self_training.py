@@ -15,7 +15,7 @@ from streamhier.model.session import WriteSession
 from streamhier.model.spec import TrainingSpec
 from streamhier.training.weak.teachers import Teacher, relabelled
 
-_KEPT_SHARES = (0.2, 0.4, 0.6)  # of the rows, in each round
+_KEPT_SHARES = (0.3, 0.6, 0.9)  # of the rows, in each round
 _MOST_ROWS = 500_000  # a fair sample, whose answers are held in memory
 
 
